@@ -1,0 +1,94 @@
+/* What the commands share. Each command is a file, and a row in main.c. */
+#ifndef UNSPOOL_CLI_CLI_H
+#define UNSPOOL_CLI_CLI_H
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include <unspool/locate.h>
+
+enum {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *help;
+    int (*run)(int argc, char **argv); /* argv[0] is the command's name. */
+};
+
+extern const struct command rules_command;
+
+/* ---- messages.c ---- */
+
+/* These print one line to stderr, and return the exit status that goes with it. */
+__attribute__((format(printf, 1, 2))) int fail(const char *format, ...);
+__attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,
+                                                      const char *format, ...);
+
+/* An unspool_warn_fn. Its context is the struct shared_options. */
+void print_warning(void *context, const char *message);
+
+/* Flushes stdout, and turns a failed write into a message and an exit status. */
+int finish_stdout(void);
+
+/* ---- options.c ---- */
+
+enum {
+    MOST_DEBUG_DIRS = 64,
+};
+
+/* Options that keep one spelling in every command. */
+struct shared_options {
+    const char *symfs;
+    const char *debug_dirs[MOST_DEBUG_DIRS];
+    size_t debug_dir_count;
+    bool quiet;
+};
+
+enum {
+    OPTION_SYMFS = 256,
+    OPTION_DEBUG_DIR,
+    OPTION_QUIET,
+    FIRST_COMMAND_OPTION = 300, /* A command numbers its own long options from here. */
+};
+
+/* clang-format off */
+#define SHARED_LONG_OPTIONS                                   \
+    {"symfs", required_argument, NULL, OPTION_SYMFS},         \
+    {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIR}, \
+    {"quiet", no_argument, NULL, OPTION_QUIET},               \
+    {"help", no_argument, NULL, 'h'}
+/* clang-format on */
+
+#define SHARED_OPTIONS_HELP                                                        \
+    "      --symfs DIR        look for files under DIR, as if it were the root\n"  \
+    "      --debug-dir DIR    also look for debug files in DIR; may be repeated\n" \
+    "      --quiet            print no warnings, progress or summary\n"            \
+    "  -h, --help             show this help\n"
+
+/*
+ * getopt_long() for a command. It handles the shared options itself, and exits after --help or
+ * wrong usage. `short_options` begins with ":h". Returns the command's own options, then -1.
+ */
+int next_option(const struct command *command, int argc, char **argv, const char *short_options,
+                const struct option *long_options, struct shared_options *shared);
+
+/* Reads a whole decimal number from `least` to `most`, or exits with a usage error. */
+unsigned long number_argument(const struct command *command, const char *option, const char *text,
+                              unsigned long least, unsigned long most);
+
+/* Reads a hexadecimal address, with or without "0x", with blanks around it. */
+bool parse_address(const char *text, uint64_t *address);
+
+/* Returns NULL after printing why. */
+unspool_locator *make_locator(const struct shared_options *shared);
+
+/* Opens a file that the user named. Returns NULL after printing why. */
+unspool_module *open_module(const char *path, unspool_locator *locator,
+                            struct shared_options *shared);
+
+#endif

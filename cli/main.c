@@ -1,0 +1,43 @@
+#include <signal.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const struct command *const commands[] = {
+    NULL,
+};
+
+static void print_help(FILE *stream)
+{
+    fputs("Usage: unspool COMMAND [OPTION...]\n"
+          "Exact call stacks, with names and lines.\n\n",
+          stream);
+    for (const struct command *const *command = commands; *command; command++)
+        fprintf(stream, "  %-10s %s\n", (*command)->name, (*command)->summary);
+    fputs(
+        "\n'unspool COMMAND --help' describes a command; 'unspool --version' gives the version.\n",
+        stream);
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN); /* Writers see EPIPE instead, and stop in good order. */
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    for (const struct command *const *command = commands; *command; command++) {
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return (*command)->run(argc - 1, argv + 1);
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help(stdout);
+        return finish_stdout();
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("unspool %s\n", unspool_version());
+        return finish_stdout();
+    }
+    fail("'%s' is not a command; see 'unspool --help'", argv[1]);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,97 @@
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+static _Noreturn void refuse_option(const struct command *command, char **argv, int problem)
+{
+    const char *argument = argv[optind - 1];
+    if (problem == ':')
+        exit(usage_error(command, "option '%s' needs a value", argument));
+    if (optopt > 0 && optopt < OPTION_SYMFS && strncmp(argument, "--", 2) != 0)
+        exit(usage_error(command, "option '-%c' is not supported", optopt));
+    exit(usage_error(command, "option '%s' is not supported", argument));
+}
+
+int next_option(const struct command *command, int argc, char **argv, const char *short_options,
+                const struct option *long_options, struct shared_options *shared)
+{
+    for (;;) {
+        int option = getopt_long(argc, argv, short_options, long_options, NULL);
+        switch (option) {
+        case OPTION_SYMFS:
+            shared->symfs = optarg;
+            break;
+        case OPTION_DEBUG_DIR:
+            if (shared->debug_dir_count == MOST_DEBUG_DIRS)
+                exit(usage_error(command, "--debug-dir may be given %d times", MOST_DEBUG_DIRS));
+            shared->debug_dirs[shared->debug_dir_count++] = optarg;
+            break;
+        case OPTION_QUIET:
+            shared->quiet = true;
+            break;
+        case 'h':
+            fputs(command->help, stdout);
+            exit(finish_stdout());
+        case ':':
+        case '?':
+            refuse_option(command, argv, option);
+        default:
+            return option;
+        }
+    }
+}
+
+unsigned long number_argument(const struct command *command, const char *option, const char *text,
+                              unsigned long least, unsigned long most)
+{
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || number < least || number > most)
+        exit(usage_error(command, "%s takes a number from %lu to %lu, not '%s'", option, least,
+                         most, text));
+    return number;
+}
+
+bool parse_address(const char *text, uint64_t *address)
+{
+    static const char blanks[] = " \t\r\n";
+    text += strspn(text, blanks);
+    char *end;
+    errno = 0;
+    *address = strtoull(text, &end, 16);
+    return isxdigit((unsigned char)text[0]) && errno == 0 && !end[strspn(end, blanks)];
+}
+
+unspool_locator *make_locator(const struct shared_options *shared)
+{
+    unspool_locator_options options = {
+        .size = sizeof options,
+        .symfs = shared->symfs,
+        .debug_dirs = shared->debug_dirs,
+        .debug_dir_count = shared->debug_dir_count,
+    };
+    unspool_error error;
+    unspool_locator *locator = unspool_locator_new(&options, &error);
+    if (!locator)
+        fail("%s", error.message);
+    return locator;
+}
+
+unspool_module *open_module(const char *path, unspool_locator *locator,
+                            struct shared_options *shared)
+{
+    unspool_module_options options = {
+        .size = sizeof options,
+        .locator = locator,
+        .warn = print_warning,
+        .warn_context = shared,
+    };
+    unspool_error error;
+    unspool_module *module = unspool_module_open(path, &options, &error);
+    if (!module)
+        fail("%s", error.message);
+    return module;
+}

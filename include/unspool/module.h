@@ -1,0 +1,62 @@
+/*
+ * A module is one executable or library. It does not know where it is loaded, so every process
+ * that maps the file can share it. Its tables are read on first use. Threads can share a module.
+ */
+#ifndef UNSPOOL_MODULE_H
+#define UNSPOOL_MODULE_H
+
+#include <unspool/common.h>
+
+typedef struct unspool_module unspool_module;
+typedef struct unspool_locator unspool_locator; /* See locate.h. */
+
+typedef struct unspool_module_options {
+    size_t size;
+    /* Finds separate debug files, and must outlive the module. With NULL, none is looked for. */
+    unspool_locator *locator;
+    unspool_warn_fn *warn;
+    void *warn_context;
+} unspool_module_options;
+
+/* A section that is already in memory. */
+typedef struct unspool_section {
+    const char
+        *name; /* As in ELF: ".eh_frame", ".debug_line". Names that begin ".text" are code. */
+    uint64_t link_address;
+    const void *data;
+    size_t data_size;
+} unspool_section;
+
+/* Maps the file at `path`. Returns NULL on failure. Thread-safe. */
+UNSPOOL_API unspool_module *
+unspool_module_open(const char *path, const unspool_module_options *options, unspool_error *error);
+
+/*
+ * The same for a whole file that is in memory. `name` appears in messages. The bytes are not
+ * copied: they stay the caller's and must outlive the module.
+ */
+UNSPOOL_API unspool_module *unspool_module_from_image(const char *name, const void *data,
+                                                      size_t data_size,
+                                                      const unspool_module_options *options,
+                                                      unspool_error *error);
+
+/*
+ * The same for loose sections. The array and the names are copied; the sections' bytes are not.
+ * Such a module has no file, so its link-time addresses serve as its file offsets.
+ */
+UNSPOOL_API unspool_module *unspool_module_from_sections(const char *name, unspool_arch arch,
+                                                         const unspool_section *sections,
+                                                         size_t section_count,
+                                                         const unspool_module_options *options,
+                                                         unspool_error *error);
+
+/* Drops the caller's hold. Address spaces and symbolizers that use the module keep it alive. */
+UNSPOOL_API void unspool_module_close(unspool_module *module);
+
+/* Thread-safe and signal-safe. */
+UNSPOOL_API unspool_arch unspool_module_arch(const unspool_module *module);
+
+/* The module's own build id, or NULL if it has none. Thread-safe and signal-safe. */
+UNSPOOL_API const uint8_t *unspool_module_build_id(const unspool_module *module, size_t *id_size);
+
+#endif

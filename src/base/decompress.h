@@ -1,0 +1,22 @@
+/* Decompressing whole buffers. */
+#ifndef UNSPOOL_BASE_DECOMPRESS_H
+#define UNSPOOL_BASE_DECOMPRESS_H
+
+#include "base/cursor.h"
+
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_ZLIB,
+    COMPRESSION_ZSTD,
+    COMPRESSION_XZ,
+    COMPRESSION_UNKNOWN,
+};
+
+/*
+ * Gives the plain bytes, which the caller frees. `plain_size` is the size that the container
+ * promises; xz needs none. Returns NULL on success, or the cause of failure in words.
+ */
+const char *us_decompress(enum compression kind, struct bytes packed, uint64_t plain_size,
+                          struct bytes *plain);
+
+#endif

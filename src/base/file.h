@@ -1,0 +1,19 @@
+/* Whole files. */
+#ifndef UNSPOOL_BASE_FILE_H
+#define UNSPOOL_BASE_FILE_H
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/text.h"
+
+/* Maps a regular file for reading. A FIFO, a device or a folder is refused without being opened. */
+bool us_file_map(const char *path, struct bytes *contents, unspool_error *error);
+void us_file_unmap(struct bytes contents);
+
+/* Appends a file that may not be mappable, as those in /proc are not, up to `limit` bytes. */
+bool us_file_read(const char *path, size_t limit, struct text *contents, unspool_error *error);
+
+/* What follows the last '/'. */
+const char *us_path_base_name(const char *path);
+
+#endif

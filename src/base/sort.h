@@ -1,0 +1,35 @@
+/* Sorting and searching arrays of structs whose first member is a uint64_t key. */
+#ifndef UNSPOOL_BASE_SORT_H
+#define UNSPOOL_BASE_SORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Stable, in linear time. Returns false, with the order unchanged, if memory ran out. */
+bool us_sort_by_key(void *items, size_t count, size_t item_size);
+
+static inline uint64_t key_of_item(const void *items, size_t index, size_t item_size)
+{
+    uint64_t key;
+    memcpy(&key, (const char *)items + index * item_size, sizeof key);
+    return key;
+}
+
+/* How many of the sorted items have a key of at most `key`. */
+static inline size_t count_keys_up_to(const void *items, size_t count, size_t item_size,
+                                      uint64_t key)
+{
+    if (count == 0)
+        return 0;
+    size_t first = 0;
+    while (count > 1) {
+        size_t half = count / 2;
+        first += key_of_item(items, first + half, item_size) <= key ? half : 0;
+        count -= half;
+    }
+    return first + (key_of_item(items, first, item_size) <= key);
+}
+
+#endif

@@ -1,0 +1,107 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/vec.h"
+
+bool us_text_grow(struct text *text, size_t extra)
+{
+    /* One byte more, so that there is always room for a NUL. */
+    if (extra == SIZE_MAX || !us_vec_grow(&text->data, &text->capacity, text->size, extra + 1, 1))
+        text->failed = true;
+    return !text->failed;
+}
+
+static ALWAYS_INLINE void add_number(struct text *text, uint64_t value, unsigned base,
+                                     bool negative, unsigned width, char pad)
+{
+    char digits[24];
+    size_t first = sizeof digits;
+    do {
+        digits[--first] = "0123456789abcdef"[value % base];
+        value /= base;
+    } while (value);
+    if (negative)
+        digits[--first] = '-';
+    while (first && sizeof digits - first < width)
+        digits[--first] = pad;
+    text_add(text, digits + first, sizeof digits - first);
+}
+
+void us_text_add_hex(struct text *text, uint64_t value, unsigned width, char pad)
+{
+    add_number(text, value, 16, false, width, pad);
+}
+
+void us_text_add_decimal(struct text *text, uint64_t value, unsigned width, char pad)
+{
+    add_number(text, value, 10, false, width, pad);
+}
+
+void us_text_add_signed(struct text *text, int64_t value, unsigned width)
+{
+    add_number(text, value < 0 ? -(uint64_t)value : (uint64_t)value, 10, value < 0, width, ' ');
+}
+
+void us_text_add_spaces(struct text *text, size_t count)
+{
+    if (count && text_reserve(text, count)) {
+        memset(text->data + text->size, ' ', count);
+        text->size += count;
+    }
+}
+
+void us_text_add_hex_bytes(struct text *text, struct bytes bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        us_text_add_hex(text, bytes.data[i], 2, '0');
+}
+
+void us_text_add_printable(struct text *text, const char *string)
+{
+    size_t start = text->size;
+    text_add_string(text, string);
+    if (text->size > start)
+        us_make_printable(text->data + start, text->size - start);
+}
+
+void us_text_format(struct text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (size <= 0 || !text_reserve(text, (size_t)size))
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(text->data + text->size, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    text->size += (size_t)size;
+}
+
+const char *us_text_string(struct text *text)
+{
+    if (text->failed || !text->data)
+        return "";
+    text->data[text->size] = '\0';
+    return text->data;
+}
+
+void us_text_free(struct text *text)
+{
+    free(text->data);
+    *text = (struct text){0};
+}
+
+void us_make_printable(char *data, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = (uint8_t)data[i];
+        if (UNLIKELY(byte < ' ' || byte == 0x7f))
+            data[i] = '?';
+        else if (UNLIKELY(byte == 0xc2) && i + 1 < size && ((uint8_t)data[i + 1] & 0xe0) == 0x80)
+            data[i] = data[i + 1] = '?'; /* U+0080 to U+009F are controls too. */
+    }
+}

@@ -1,0 +1,288 @@
+#include "object/elf/elf.h"
+
+enum {
+    ELFCLASS32 = 1,
+    ELFCLASS64 = 2,
+    ELFDATA2LSB = 1,
+    EM_386 = 3,
+    EM_ARM = 40,
+    EM_X86_64 = 62,
+    EM_AARCH64 = 183,
+    PT_LOAD = 1,
+    PT_DYNAMIC = 2,
+    PT_NOTE = 4,
+    PT_GNU_EH_FRAME = 0x6474e550,
+    PT_GNU_SFRAME = 0x6474e554,
+    PT_ARM_EXIDX = 0x70000001,
+    PF_X = 1,
+    SHF_EXECINSTR = 4,
+    SHF_COMPRESSED = 0x800,
+    SHN_XINDEX = 0xffff,
+    ELFCOMPRESS_ZLIB = 1,
+    ELFCOMPRESS_ZSTD = 2,
+    NT_GNU_BUILD_ID = 3,
+};
+
+struct header_table {
+    uint64_t offset;
+    uint64_t count;
+    uint16_t entry_size;
+};
+
+struct program_header {
+    uint32_t type;
+    uint64_t file_size;
+    struct segment segment;
+};
+
+struct section_header {
+    uint32_t name, type, link;
+    uint64_t flags, address, offset, size;
+};
+
+static bool recognises(struct bytes image)
+{
+    return bytes_equal(bytes_slice(image, 0, 4), bytes_of_string("\177ELF"));
+}
+
+static unspool_arch arch_of(uint16_t machine)
+{
+    switch (machine) {
+    case EM_X86_64:
+        return UNSPOOL_ARCH_X86_64;
+    case EM_AARCH64:
+        return UNSPOOL_ARCH_AARCH64;
+    case EM_386:
+        return UNSPOOL_ARCH_X86;
+    case EM_ARM:
+        return UNSPOOL_ARCH_ARM;
+    default:
+        return UNSPOOL_ARCH_UNKNOWN;
+    }
+}
+
+/* As much of a range as a file that was cut short still holds. */
+static struct bytes surviving_part(struct bytes image, uint64_t offset, uint64_t size)
+{
+    struct cursor cursor = cursor_at(image, offset);
+    return cursor_bytes(&cursor, MIN(size, cursor_left(&cursor)));
+}
+
+struct bytes us_elf_build_id_in(struct bytes notes)
+{
+    struct cursor cursor = cursor_over(notes);
+    while (cursor_left(&cursor)) {
+        uint32_t name_size = cursor_u32(&cursor);
+        uint32_t value_size = cursor_u32(&cursor);
+        uint32_t type = cursor_u32(&cursor);
+        struct bytes name = cursor_bytes(&cursor, name_size);
+        cursor_skip(&cursor, -name_size & 3);
+        struct bytes value = cursor_bytes(&cursor, value_size);
+        if (type == NT_GNU_BUILD_ID && bytes_equal(name, (struct bytes){(uint8_t *)"GNU", 4}))
+            return value;
+        cursor_skip(&cursor, -value_size & 3);
+    }
+    return (struct bytes){0};
+}
+
+static struct cursor table_entry(const struct object *object, struct header_table table,
+                                 uint64_t index)
+{
+    struct cursor cursor = cursor_at(object->image, table.offset);
+    cursor_array(&cursor, index, table.entry_size);
+    return cursor_take(&cursor, table.entry_size);
+}
+
+static bool read_program_header(const struct object *object, struct header_table table,
+                                uint64_t index, struct program_header *header)
+{
+    struct cursor cursor = table_entry(object, table, index);
+    struct segment *segment = &header->segment;
+    size_t word = object->address_size;
+    header->type = cursor_u32(&cursor);
+    uint32_t flags = word == 8 ? cursor_u32(&cursor) : 0;
+    segment->file_offset = cursor_uint(&cursor, word);
+    segment->link_address = cursor_uint(&cursor, word);
+    cursor_skip(&cursor, word);
+    header->file_size = cursor_uint(&cursor, word);
+    segment->memory_size = cursor_uint(&cursor, word);
+    if (word == 4)
+        flags = cursor_u32(&cursor);
+    segment->executable = flags & PF_X;
+    segment->contents = surviving_part(object->image, segment->file_offset, header->file_size);
+    return !cursor.failed;
+}
+
+static bool read_section_header(const struct object *object, struct header_table table,
+                                uint64_t index, struct section_header *header)
+{
+    struct cursor cursor = table_entry(object, table, index);
+    size_t word = object->address_size;
+    header->name = cursor_u32(&cursor);
+    header->type = cursor_u32(&cursor);
+    header->flags = cursor_uint(&cursor, word);
+    header->address = cursor_uint(&cursor, word);
+    header->offset = cursor_uint(&cursor, word);
+    header->size = cursor_uint(&cursor, word);
+    header->link = cursor_u32(&cursor);
+    return !cursor.failed;
+}
+
+static void read_compression_header(struct section *section, size_t word)
+{
+    struct cursor cursor = cursor_over(section->stored);
+    uint32_t type = (uint32_t)cursor_uint(&cursor, word);
+    section->size = cursor_uint(&cursor, word);
+    cursor_skip(&cursor, word);
+    section->stored = cursor_rest(&cursor);
+    section->compression = type == ELFCOMPRESS_ZLIB   ? COMPRESSION_ZLIB
+                           : type == ELFCOMPRESS_ZSTD ? COMPRESSION_ZSTD
+                                                      : COMPRESSION_UNKNOWN;
+}
+
+/* The older convention, which Go used until 1.19: ".zdebug_x" holds "ZLIB", a size and the data. */
+static bool adopt_zdebug_section(struct object *object, struct section *section)
+{
+    struct cursor cursor = cursor_over(section->stored);
+    if (bytes_equal(cursor_bytes(&cursor, 4), bytes_of_string("ZLIB"))) {
+        section->size = __builtin_bswap64(cursor_u64(&cursor));
+        section->stored = cursor_rest(&cursor);
+        section->compression = COMPRESSION_ZLIB;
+    }
+    char *name = us_arena_string(&object->arena, section->name + 1, strnlen(section->name + 1, 64));
+    if (name)
+        name[0] = '.';
+    section->name = name;
+    return name != NULL;
+}
+
+static bool add_section(struct object *object, const struct section_header *header,
+                        struct bytes names)
+{
+    const char *name = bytes_string_at(names, header->name);
+    struct section section = {
+        .name = name ? name : "",
+        .link_address = header->address,
+        .size = header->size,
+        .executable = header->flags & SHF_EXECINSTR,
+        .type = header->type,
+        .link = header->link,
+    };
+    if (header->type != SHT_NOBITS)
+        section.stored = surviving_part(object->image, header->offset, header->size);
+
+    if (header->flags & SHF_COMPRESSED) {
+        read_compression_header(&section, object->address_size);
+    } else if (strncmp(section.name, ".zdebug_", strlen(".zdebug_")) == 0) {
+        if (!adopt_zdebug_section(object, &section))
+            return false;
+    } else if (strcmp(section.name, ".gnu_debugdata") == 0) {
+        section.compression = COMPRESSION_XZ;
+    }
+    if (header->type == SHT_NOTE && !object->build_id.size)
+        object->build_id = us_elf_build_id_in(section.stored);
+    return vec_push(&object->sections, section);
+}
+
+static bool add_sections(struct object *object, struct header_table table, uint32_t names_index)
+{
+    if (!table.offset)
+        return true;
+
+    /* Numbers too large for the file header are kept in section 0. */
+    struct section_header header;
+    bool readable = read_section_header(object, table, 0, &header);
+    if (table.count == 0)
+        table.count = header.size;
+    if (names_index == SHN_XINDEX)
+        names_index = header.link;
+
+    readable = readable && read_section_header(object, table, names_index, &header);
+    struct bytes names = surviving_part(object->image, header.offset, header.size);
+    for (uint64_t i = 0; readable && i < table.count; i++) {
+        readable = read_section_header(object, table, i, &header);
+        if (readable && !add_section(object, &header, names))
+            return false;
+    }
+    if (!readable)
+        us_warn(&object->warner, "%s: its section headers are cut short or damaged", object->path);
+    return true;
+}
+
+static const char *section_name_of_segment(const struct object *object, uint32_t type)
+{
+    switch (type) {
+    case PT_DYNAMIC:
+        return ".dynamic";
+    case PT_GNU_EH_FRAME:
+        return ".eh_frame_hdr";
+    case PT_GNU_SFRAME:
+        return ".sframe";
+    case PT_ARM_EXIDX:
+        return object->arch == UNSPOOL_ARCH_ARM ? ".ARM.exidx" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* Also stands in for the section headers, where they were stripped. */
+static bool add_segments(struct object *object, struct header_table table)
+{
+    bool has_sections = object->sections.count > 0;
+    struct program_header header;
+    for (uint64_t i = 0; i < table.count && read_program_header(object, table, i, &header); i++) {
+        if (header.type == PT_LOAD && !vec_push(&object->segments, header.segment))
+            return false;
+        if (header.type == PT_NOTE && !object->build_id.size)
+            object->build_id = us_elf_build_id_in(header.segment.contents);
+
+        struct section section = {
+            .name = section_name_of_segment(object, header.type),
+            .link_address = header.segment.link_address,
+            .size = header.file_size,
+            .stored = header.segment.contents,
+            .type = SHT_PROGBITS,
+        };
+        if (!has_sections && section.name && !vec_push(&object->sections, section))
+            return false;
+    }
+    return true;
+}
+
+static bool parse(struct object *object, unspool_error *error)
+{
+    struct cursor cursor = cursor_at(object->image, 4);
+    uint8_t class = cursor_u8(&cursor);
+    uint8_t byte_order = cursor_u8(&cursor);
+    cursor_skip(&cursor, 12);
+    object->arch = arch_of(cursor_u16(&cursor));
+    object->address_size = class == ELFCLASS32 ? 4 : 8;
+    cursor_skip(&cursor, 4);
+    object->entry_point = cursor_uint(&cursor, object->address_size);
+
+    struct header_table segments, sections;
+    segments.offset = cursor_uint(&cursor, object->address_size);
+    sections.offset = cursor_uint(&cursor, object->address_size);
+    cursor_skip(&cursor, 6);
+    segments.entry_size = cursor_u16(&cursor);
+    segments.count = cursor_u16(&cursor);
+    sections.entry_size = cursor_u16(&cursor);
+    sections.count = cursor_u16(&cursor);
+    uint16_t names_index = cursor_u16(&cursor);
+
+    if (cursor.failed || (class != ELFCLASS32 && class != ELFCLASS64))
+        return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its ELF header is cut short or damaged",
+                       object->path);
+    if (byte_order != ELFDATA2LSB)
+        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: big-endian ELF is not supported",
+                       object->path);
+    if (!add_sections(object, sections, names_index) || !add_segments(object, segments))
+        return us_fail_memory(error);
+    return true;
+}
+
+const struct object_format us_elf_format = {
+    .recognises = recognises,
+    .parse = parse,
+    .list_symbols = us_elf_list_symbols,
+};

@@ -1,0 +1,139 @@
+#include "object/module.h"
+
+#include <stdlib.h>
+
+unspool_module *us_module_new(struct object *binary, const struct finder *finder,
+                              unspool_error *error)
+{
+    if (!binary)
+        return NULL;
+    unspool_module *module = calloc(1, sizeof *module);
+    if (!module) {
+        us_object_close(binary);
+        us_fail_memory(error);
+        return NULL;
+    }
+    atomic_init(&module->holders, 1);
+    module->binary = binary;
+    module->finder = finder;
+    return module;
+}
+
+static bool read_options(const unspool_module_options *given, struct warner *warner,
+                         const struct finder **finder, unspool_error *error)
+{
+    unspool_module_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
+        return false;
+    *warner = (struct warner){options.warn, options.warn_context};
+    *finder = (const struct finder *)options.locator;
+    return true;
+}
+
+unspool_module *unspool_module_open(const char *path, const unspool_module_options *options,
+                                    unspool_error *error)
+{
+    struct warner warner;
+    const struct finder *finder;
+    if (!read_options(options, &warner, &finder, error))
+        return NULL;
+    return us_module_new(us_object_open(path, warner, error), finder, error);
+}
+
+unspool_module *unspool_module_from_image(const char *name, const void *data, size_t data_size,
+                                          const unspool_module_options *options,
+                                          unspool_error *error)
+{
+    struct warner warner;
+    const struct finder *finder;
+    if (!read_options(options, &warner, &finder, error))
+        return NULL;
+    struct bytes image = {data, data_size};
+    return us_module_new(us_object_from_image(name, image, warner, error), finder, error);
+}
+
+unspool_module *unspool_module_from_sections(const char *name, unspool_arch arch,
+                                             const unspool_section *sections, size_t section_count,
+                                             const unspool_module_options *options,
+                                             unspool_error *error)
+{
+    struct warner warner;
+    const struct finder *finder;
+    if (!read_options(options, &warner, &finder, error))
+        return NULL;
+    return us_module_new(
+        us_object_from_sections(name, arch, sections, section_count, warner, error), finder, error);
+}
+
+unspool_module *us_module_hold(unspool_module *module)
+{
+    if (module)
+        atomic_fetch_add_explicit(&module->holders, 1, memory_order_relaxed);
+    return module;
+}
+
+void unspool_module_close(unspool_module *module)
+{
+    if (!module || atomic_fetch_sub_explicit(&module->holders, 1, memory_order_acq_rel) > 1)
+        return;
+    if (module->unwind_tables.data)
+        module->unwind_tables.release(module->unwind_tables.data);
+    us_symbol_index_free(&module->symbols);
+    us_object_close(module->mini_debug);
+    us_object_close(module->debug);
+    us_object_close(module->binary);
+    free(module);
+}
+
+unspool_arch unspool_module_arch(const unspool_module *module)
+{
+    return module->binary->arch;
+}
+
+const uint8_t *unspool_module_build_id(const unspool_module *module, size_t *id_size)
+{
+    *id_size = module->binary->build_id.size;
+    return *id_size ? module->binary->build_id.data : NULL;
+}
+
+struct object *us_module_debug_file(unspool_module *module)
+{
+    if (once_begin(&module->debug_sought)) {
+        unspool_error error = {.status = UNSPOOL_ERROR_NO_FILE};
+        struct file_query query = {.role = FILE_DEBUG, .referrer = module->binary};
+        if (module->finder)
+            module->debug = module->finder->find(module->finder, &query, &error);
+        module->debug_status = module->debug ? UNSPOOL_OK : error.status;
+        us_once_end(&module->debug_sought);
+    }
+    return module->debug;
+}
+
+struct object *us_module_mini_debug(unspool_module *module)
+{
+    if (once_begin(&module->mini_debug_sought)) {
+        const struct object *binary = module->binary;
+        struct bytes image = object_section_bytes(binary, ".gnu_debugdata");
+        unspool_error error;
+        if (image.size) {
+            module->mini_debug = us_object_from_image(binary->path, image, binary->warner, &error);
+            if (!module->mini_debug)
+                us_warn(&binary->warner, "%s (in .gnu_debugdata)", error.message);
+        }
+        us_once_end(&module->mini_debug_sought);
+    }
+    return module->mini_debug;
+}
+
+const struct symbol_index *us_module_symbols(unspool_module *module)
+{
+    if (once_begin(&module->symbols_indexed)) {
+        struct object *debug = us_module_debug_file(module);
+        struct object *files[] = {debug ? debug : us_module_mini_debug(module), module->binary};
+        if (!us_symbol_index_build(&module->symbols, files, COUNT_OF(files)))
+            us_warn(&module->binary->warner, "%s: out of memory for its symbols",
+                    module->binary->path);
+        us_once_end(&module->symbols_indexed);
+    }
+    return &module->symbols;
+}

@@ -1,0 +1,50 @@
+/* A binary together with the other files that describe it, each opened on first use. Thread-safe.
+ */
+#ifndef UNSPOOL_OBJECT_MODULE_H
+#define UNSPOOL_OBJECT_MODULE_H
+
+#include "object/finder.h"
+#include "object/symbol_index.h"
+
+/* What a higher layer has worked out about a module, kept for as long as the module lives. */
+struct attachment {
+    struct once made;
+    void *data;
+    void (*release)(void *data);
+};
+
+struct unspool_module {
+    atomic_size_t holders;
+    struct object *binary;
+    const struct finder *finder; /* May be NULL. */
+
+    struct once debug_sought;
+    struct object *debug;
+    unspool_status debug_status; /* Why `debug` is NULL. */
+
+    struct once mini_debug_sought;
+    struct object *mini_debug;
+
+    struct once symbols_indexed;
+    struct symbol_index symbols;
+
+    struct attachment unwind_tables;
+};
+
+/* Takes over `binary`, even on failure. Passes a NULL one through. */
+unspool_module *us_module_new(struct object *binary, const struct finder *finder,
+                              unspool_error *error);
+
+/* Adds a holder, for unspool_module_close() to drop. Accepts NULL. */
+unspool_module *us_module_hold(unspool_module *module);
+
+/* The separate debug file, or NULL. */
+struct object *us_module_debug_file(unspool_module *module);
+
+/* The object inside .gnu_debugdata, or NULL. */
+struct object *us_module_mini_debug(unspool_module *module);
+
+/* The symbols of the binary, its debug file and its MiniDebugInfo together. */
+const struct symbol_index *us_module_symbols(unspool_module *module);
+
+#endif

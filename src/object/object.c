@@ -1,0 +1,196 @@
+#include "object/object.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "object/elf/elf.h"
+
+static const struct object_format *const formats[] = {
+#if UNSPOOL_WITH_ELF
+    &us_elf_format,
+#endif
+    NULL,
+};
+
+static struct object *object_new(const char *name, struct warner warner, unspool_error *error)
+{
+    struct object *object = calloc(1, sizeof *object);
+    if (object) {
+        object->warner = warner;
+        object->path = us_arena_string(&object->arena, name, strlen(name));
+        if (object->path)
+            return object;
+    }
+    free(object);
+    us_fail_memory(error);
+    return NULL;
+}
+
+struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
+                                    unspool_error *error)
+{
+    const struct object_format *const *format = formats;
+    while (*format && !(*format)->recognises(image))
+        format++;
+    if (!*format) {
+        us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: not an executable or library of a known format",
+                name);
+        return NULL;
+    }
+
+    struct object *object = object_new(name, warner, error);
+    if (!object)
+        return NULL;
+    object->format = *format;
+    object->image = image;
+    if (object->format->parse(object, error))
+        return object;
+    us_object_close(object);
+    return NULL;
+}
+
+struct object *us_object_open(const char *path, struct warner warner, unspool_error *error)
+{
+    struct bytes file;
+    if (!us_file_map(path, &file, error))
+        return NULL;
+    struct object *object = us_object_from_image(path, file, warner, error);
+    if (object)
+        object->mapped_file = file;
+    else
+        us_file_unmap(file);
+    return object;
+}
+
+static bool add_loose_section(struct object *object, const unspool_section *given)
+{
+    struct section section = {
+        .name = us_arena_string(&object->arena, given->name, strlen(given->name)),
+        .link_address = given->link_address,
+        .size = given->data_size,
+        .stored = {given->data, given->data ? given->data_size : 0},
+        .executable = strncmp(given->name, ".text", strlen(".text")) == 0,
+    };
+    struct segment segment = {
+        .link_address = section.link_address,
+        .memory_size = section.size,
+        .file_offset = section.link_address,
+        .contents = section.stored,
+        .executable = section.executable,
+    };
+    bool is_loaded = section.executable || section.link_address;
+    return section.name && vec_push(&object->sections, section) &&
+           (!is_loaded || vec_push(&object->segments, segment));
+}
+
+struct object *us_object_from_sections(const char *name, unspool_arch arch,
+                                       const unspool_section *sections, size_t count,
+                                       struct warner warner, unspool_error *error)
+{
+    struct object *object = object_new(name, warner, error);
+    if (!object)
+        return NULL;
+    object->arch = arch;
+    object->address_size = arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM ? 4 : 8;
+    for (size_t i = 0; i < count; i++) {
+        if (!add_loose_section(object, &sections[i])) {
+            us_object_close(object);
+            us_fail_memory(error);
+            return NULL;
+        }
+    }
+    return object;
+}
+
+void us_object_close(struct object *object)
+{
+    if (!object)
+        return;
+    for (size_t i = 0; i < object->sections.count; i++)
+        free((void *)object->sections.items[i].plain.data);
+    free(object->sections.items);
+    free(object->segments.items);
+    us_arena_free(&object->arena);
+    us_file_unmap(object->mapped_file);
+    free(object);
+}
+
+struct section *us_object_section(const struct object *object, const char *name)
+{
+    for (size_t i = 0; object && i < object->sections.count; i++) {
+        struct section *section = &object->sections.items[i];
+        if (section->stored.size && strcmp(section->name, name) == 0)
+            return section;
+    }
+    return NULL;
+}
+
+struct bytes us_section_bytes(const struct object *object, struct section *section)
+{
+    if (!section)
+        return (struct bytes){0};
+    if (section->compression == COMPRESSION_NONE)
+        return section->stored;
+    if (once_begin(&section->unpacked)) {
+        const char *failure =
+            us_decompress(section->compression, section->stored, section->size, &section->plain);
+        if (failure)
+            us_warn(&object->warner, "%s: cannot read %s: %s", object->path, section->name,
+                    failure);
+        us_once_end(&section->unpacked);
+    }
+    return section->plain;
+}
+
+const struct segment *us_object_segment_at(const struct object *object, uint64_t link_address)
+{
+    for (size_t i = 0; i < object->segments.count; i++) {
+        const struct segment *segment = &object->segments.items[i];
+        if (link_address - segment->link_address < segment->memory_size)
+            return segment;
+    }
+    return NULL;
+}
+
+struct bytes us_object_bytes_at(const struct object *object, uint64_t link_address)
+{
+    const struct segment *segment = us_object_segment_at(object, link_address);
+    if (!segment)
+        return (struct bytes){0};
+    struct cursor cursor = cursor_at(segment->contents, link_address - segment->link_address);
+    return cursor_rest(&cursor);
+}
+
+bool us_object_is_code(const struct object *object, uint64_t link_address)
+{
+    bool has_code_sections = false;
+    for (size_t i = 0; i < object->sections.count; i++) {
+        const struct section *section = &object->sections.items[i];
+        if (section->executable && link_address - section->link_address < section->size)
+            return true;
+        has_code_sections |= section->executable;
+    }
+    const struct segment *segment = us_object_segment_at(object, link_address);
+    return !has_code_sections && segment && segment->executable;
+}
+
+bool us_object_link_address_of(const struct object *object, uint64_t file_offset, uint64_t size,
+                               uint64_t *link_address)
+{
+    if (!object->format) {
+        *link_address = file_offset;
+        return true;
+    }
+    /* lld packs segments with different biases into one file page, so permissions must decide. */
+    const struct segment *best = NULL;
+    for (size_t i = 0; i < object->segments.count; i++) {
+        const struct segment *segment = &object->segments.items[i];
+        bool overlaps = segment->file_offset - file_offset < size ||
+                        file_offset - segment->file_offset < segment->memory_size;
+        if (overlaps && (!best || (segment->executable && !best->executable)))
+            best = segment;
+    }
+    if (best)
+        *link_address = best->link_address - best->file_offset + file_offset;
+    return best != NULL;
+}

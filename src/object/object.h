@@ -1,0 +1,121 @@
+/* One view of every object format: segments, sections, symbols and a build id. Thread-safe. */
+#ifndef UNSPOOL_OBJECT_OBJECT_H
+#define UNSPOOL_OBJECT_OBJECT_H
+
+#include <unspool/module.h>
+
+#include "base/arena.h"
+#include "base/decompress.h"
+#include "base/error.h"
+#include "base/once.h"
+#include "base/vec.h"
+
+/* A part of the file that is loaded into memory. */
+struct segment {
+    uint64_t link_address;
+    uint64_t memory_size;
+    uint64_t file_offset;
+    struct bytes contents; /* Short or empty in a cut file or a separate debug file. */
+    bool executable;
+};
+
+struct section {
+    const char *name; /* Every format uses ELF's names. */
+    uint64_t link_address;
+    uint64_t size; /* Once loaded or decompressed. */
+    struct bytes stored;
+    enum compression compression;
+    bool executable;
+    uint32_t type, link; /* The format's own. */
+
+    struct once unpacked;
+    struct bytes plain;
+};
+
+enum symbol_binding {
+    SYMBOL_WEAK,
+    SYMBOL_LOCAL,
+    SYMBOL_GLOBAL,
+};
+
+/* A name for code. */
+struct symbol {
+    uint64_t link_address; /* Without the Thumb bit. */
+    uint64_t size;         /* 0 if the file does not say. */
+    const char *name;      /* Lasts as long as the object. */
+    uint8_t binding;       /* An enum symbol_binding. */
+    bool is_function;      /* Typed as one, unlike a label in assembly. */
+    bool is_thumb;
+    bool is_stub; /* A PLT entry, named after its target. */
+};
+
+struct symbol_list {
+    VEC(struct symbol) symbols;
+    struct arena names; /* Those that are not in the file as such. */
+};
+
+struct object;
+
+struct object_format {
+    bool (*recognises)(struct bytes image);
+    /* Fills in the object from its image. */
+    bool (*parse)(struct object *object, unspool_error *error);
+    /* Appends the symbols that name code, in any order. Returns false if memory ran out. */
+    bool (*list_symbols)(struct object *object, struct symbol_list *list);
+};
+
+struct object {
+    const struct object_format *format; /* NULL for loose sections. */
+    const char *path;                   /* Where it was found, or a name for messages. */
+    struct bytes image;
+    struct bytes mapped_file; /* Unmapped when the object is closed. */
+    struct warner warner;
+    struct arena arena; /* Used only while parsing. */
+
+    unspool_arch arch;
+    uint8_t address_size;
+    uint64_t entry_point; /* 0 if there is none. */
+    struct bytes build_id;
+    VEC(struct segment) segments;
+    VEC(struct section) sections;
+};
+
+/* These give NULL on failure. Bytes in memory stay the caller's. */
+struct object *us_object_open(const char *path, struct warner warner, unspool_error *error);
+struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
+                                    unspool_error *error);
+struct object *us_object_from_sections(const char *name, unspool_arch arch,
+                                       const unspool_section *sections, size_t count,
+                                       struct warner warner, unspool_error *error);
+void us_object_close(struct object *object);
+
+/* The first section of this name that has contents in the file, or NULL. `object` may be NULL. */
+struct section *us_object_section(const struct object *object, const char *name);
+
+/*
+ * A section's contents, decompressed on first use. Empty if `section` is NULL, or after a warning
+ * if it cannot be decompressed.
+ */
+struct bytes us_section_bytes(const struct object *object, struct section *section);
+
+static inline struct bytes object_section_bytes(const struct object *object, const char *name)
+{
+    return us_section_bytes(object, us_object_section(object, name));
+}
+
+const struct segment *us_object_segment_at(const struct object *object, uint64_t link_address);
+
+/* The loaded bytes from this address to the end of its segment; empty if there are none. */
+struct bytes us_object_bytes_at(const struct object *object, uint64_t link_address);
+
+/* Whether this address is in an executable section or, with no sections, such a segment. */
+bool us_object_is_code(const struct object *object, uint64_t link_address);
+
+/*
+ * For an executable mapping of `size` bytes from `file_offset`, gives the link-time address of its
+ * first byte. Returns false if no segment lies there.
+ */
+bool us_object_link_address_of(const struct object *object, uint64_t file_offset, uint64_t size,
+                               uint64_t *link_address);
+
+#endif

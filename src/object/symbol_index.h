@@ -1,0 +1,19 @@
+/* Symbols by address. Unwinding needs them for function bounds, and symbolizing for names. */
+#ifndef UNSPOOL_OBJECT_SYMBOL_INDEX_H
+#define UNSPOOL_OBJECT_SYMBOL_INDEX_H
+
+#include "object/object.h"
+
+struct symbol_index {
+    struct symbol_list list; /* Sorted, with one symbol an address. */
+};
+
+/* Merges the symbols of these files, skipping NULLs. If memory runs out, the index is empty. */
+bool us_symbol_index_build(struct symbol_index *index, struct object *const *files, size_t count);
+
+/* The symbol that covers this address, or NULL. */
+const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t link_address);
+
+void us_symbol_index_free(struct symbol_index *index);
+
+#endif

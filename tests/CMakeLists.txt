@@ -1,0 +1,18 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+# Each tests/unit/*_test.c is a cmocka program.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source IN LISTS unit_tests)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE unspool_static unspool_internals ${CMOCKA_LIBRARY})
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES LABELS unit)
+endforeach()
+
+# Each folder in tests/tools is a program that the end-to-end tests drive.
+file(GLOB tools CONFIGURE_DEPENDS tools/*/CMakeLists.txt)
+foreach(tool IN LISTS tools)
+  get_filename_component(folder ${tool} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

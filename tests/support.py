@@ -1,0 +1,42 @@
+"""Running the program under test, and the tools that it is compared with."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build" / "release"))
+UNSPOOL = BUILD / "unspool"
+PROGRAMS = ROOT / "tests" / "programs"
+
+
+def unavailable(reason):
+    """CI must run everything. Elsewhere the test is skipped, and says why."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need(tool):
+    """The path of a tool that the test cannot do without."""
+    return shutil.which(tool) or unavailable(f"{tool} is not installed")
+
+
+def run(*command, status=0, timeout=300, text=True, **options):
+    """Runs a command, checks its exit status (unless that is None) and captures its output."""
+    program = command[0] if isinstance(command[0], Path) else need(command[0])
+    options.setdefault("stdout", subprocess.PIPE)
+    options.setdefault("stderr", subprocess.PIPE)
+    if text:
+        options.setdefault("errors", "surrogateescape")
+    words = [str(word) for word in (program, *command[1:])]
+    done = subprocess.run(words, timeout=timeout, text=text, check=False, **options)
+    assert status in (None, done.returncode), f"{words} gave {done.returncode}:\n{done.stderr}"
+    return done
+
+
+def unspool(*arguments, **options):
+    return run(UNSPOOL, *arguments, **options)

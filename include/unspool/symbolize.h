@@ -36,6 +36,11 @@ typedef enum unspool_miss {
     UNSPOOL_MISS_NO_MEMORY,
 } unspool_miss;
 
+/* No inline chain is longer than this. */
+enum {
+    UNSPOOL_MAX_SOURCE_FRAMES = 256,
+};
+
 /* One level of an inline chain. What is unknown is NULL or 0. */
 typedef struct unspool_source_frame {
     const char *function;
@@ -70,5 +75,40 @@ UNSPOOL_API void unspool_symbolizer_free(unspool_symbolizer *symbolizer);
 UNSPOOL_API void unspool_symbolize(unspool_symbolizer *symbolizer, uint64_t link_address,
                                    unsigned want, unspool_source_frame *frames, size_t capacity,
                                    unspool_source_info *info);
+
+/*
+ * A cursor remembers where its last answer lay. Addresses may come in any order, but rising ones
+ * cost amortised constant time. Each thread needs its own.
+ */
+typedef struct unspool_symbol_cursor unspool_symbol_cursor;
+
+/* The symbolizer must outlive the cursor. Returns NULL on failure. */
+UNSPOOL_API unspool_symbol_cursor *unspool_symbol_cursor_new(unspool_symbolizer *symbolizer,
+                                                             unspool_error *error);
+
+/* Gives the same answer as unspool_symbolize(). */
+UNSPOOL_API void unspool_symbol_cursor_seek(unspool_symbol_cursor *cursor, uint64_t link_address,
+                                            unsigned want, unspool_source_frame *frames,
+                                            size_t capacity, unspool_source_info *info);
+
+UNSPOOL_API void unspool_symbol_cursor_free(unspool_symbol_cursor *cursor);
+
+/* The answers for many addresses. It owns their frames; the strings stay the symbolizer's. */
+typedef struct unspool_symbol_batch unspool_symbol_batch;
+
+/*
+ * Describes addresses that come in any order, faster than one call for each. Returns NULL on
+ * failure. Thread-safe.
+ */
+UNSPOOL_API unspool_symbol_batch *unspool_symbolize_batch(unspool_symbolizer *symbolizer,
+                                                          const uint64_t *link_addresses,
+                                                          size_t count, unsigned want,
+                                                          unspool_error *error);
+
+/* The answer for `link_addresses[index]`, or NULL past the last. Thread-safe. */
+UNSPOOL_API const unspool_source_info *unspool_symbol_batch_at(const unspool_symbol_batch *batch,
+                                                               size_t index);
+
+UNSPOOL_API void unspool_symbol_batch_free(unspool_symbol_batch *batch);
 
 #endif

@@ -1,0 +1,65 @@
+#include "symbols/names.h"
+
+#include <stdlib.h>
+
+#include "base/once.h"
+
+enum {
+    LONGEST_READABLE_NAME = 64 << 10,
+};
+
+struct name {
+    struct once demangled;
+    const char *readable;
+};
+
+void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context)
+{
+    *names = (struct names){demangle, context, .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static struct name *intern(struct names *names, const char *raw)
+{
+    pthread_mutex_lock(&names->lock);
+    struct name *name = us_map_get(&names->by_raw_pointer, (uintptr_t)raw);
+    if (!name && (name = us_arena_alloc(&names->arena, sizeof *name))) {
+        *name = (struct name){.readable = raw};
+        if (!us_map_put(&names->by_raw_pointer, (uintptr_t)raw, name))
+            name = NULL;
+    }
+    pthread_mutex_unlock(&names->lock);
+    return name;
+}
+
+static const char *demangle(struct names *names, const char *raw)
+{
+    char *buffer = malloc(LONGEST_READABLE_NAME);
+    const char *kept = NULL;
+    if (buffer && names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME)) {
+        size_t size = strnlen(buffer, LONGEST_READABLE_NAME);
+        pthread_mutex_lock(&names->lock);
+        kept = us_arena_string(&names->arena, buffer, size);
+        pthread_mutex_unlock(&names->lock);
+    }
+    free(buffer);
+    return kept ? kept : raw;
+}
+
+const char *us_names_readable(struct names *names, const char *raw)
+{
+    struct name *name = names->demangle && raw ? intern(names, raw) : NULL;
+    if (!name)
+        return raw;
+    if (once_begin(&name->demangled)) {
+        name->readable = demangle(names, raw);
+        us_once_end(&name->demangled);
+    }
+    return name->readable;
+}
+
+void us_names_free(struct names *names)
+{
+    pthread_mutex_destroy(&names->lock);
+    us_map_free(&names->by_raw_pointer);
+    us_arena_free(&names->arena);
+}

@@ -1,0 +1,25 @@
+/* Readable names: each raw name goes through the caller's demangler once. Thread-safe. */
+#ifndef UNSPOOL_SYMBOLS_NAMES_H
+#define UNSPOOL_SYMBOLS_NAMES_H
+
+#include <pthread.h>
+#include <unspool/symbolize.h>
+
+#include "base/map.h"
+
+struct names {
+    unspool_demangle_fn *demangle;
+    void *context;
+    pthread_mutex_t lock; /* Guards what follows. Never held while demangling. */
+    struct map by_raw_pointer;
+    struct arena arena;
+};
+
+void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context);
+
+/* `raw` must outlive `names`. It is given back if it cannot be demangled. */
+const char *us_names_readable(struct names *names, const char *raw);
+
+void us_names_free(struct names *names);
+
+#endif

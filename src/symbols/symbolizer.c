@@ -1,0 +1,163 @@
+#include <stdlib.h>
+#include <unspool/symbolize.h>
+
+#include "symbols/source.h"
+
+/* In order of preference. */
+static const struct debug_source *const sources[] = {
+    NULL,
+};
+
+struct opened_source {
+    struct once opened;
+    void *state;
+    unspool_miss miss; /* Why `state` is NULL. */
+};
+
+struct unspool_symbolizer {
+    unspool_module *module;
+    struct names names;
+    struct opened_source sources[COUNT_OF(sources)];
+};
+
+struct unspool_symbol_cursor {
+    unspool_symbolizer *symbolizer;
+    struct source_position positions[COUNT_OF(sources)];
+    const struct symbol *symbol; /* The last one found. */
+    const char *symbol_name;
+};
+
+unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,
+                                           const unspool_symbolizer_options *given,
+                                           unspool_error *error)
+{
+    unspool_symbolizer_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
+        return NULL;
+    if (!module) {
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a symbolizer needs a module");
+        return NULL;
+    }
+    unspool_symbolizer *symbolizer = calloc(1, sizeof *symbolizer);
+    if (!symbolizer) {
+        us_fail_memory(error);
+        return NULL;
+    }
+    symbolizer->module = us_module_hold(module);
+    us_names_init(&symbolizer->names, options.demangle, options.demangle_context);
+    return symbolizer;
+}
+
+void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    for (size_t i = 0; sources[i]; i++) {
+        if (symbolizer->sources[i].state)
+            sources[i]->close(symbolizer->sources[i].state);
+    }
+    us_names_free(&symbolizer->names);
+    unspool_module_close(symbolizer->module);
+    free(symbolizer);
+}
+
+static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
+{
+    unspool_symbolizer *symbolizer = cursor->symbolizer;
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(symbolizer->module), link_address);
+    if (symbol && symbol != cursor->symbol) {
+        cursor->symbol = symbol;
+        cursor->symbol_name = us_names_readable(&symbolizer->names, symbol->name);
+    }
+    return symbol != NULL;
+}
+
+/* Takes the first answer. If there is none, gives the first reason that says more than "none". */
+static unspool_miss ask_sources(unspool_symbol_cursor *cursor, struct source_query *query)
+{
+    unspool_symbolizer *symbolizer = cursor->symbolizer;
+    unspool_miss reason = UNSPOOL_MISS_NO_DEBUG_INFO;
+    for (size_t i = 0; sources[i]; i++) {
+        struct opened_source *source = &symbolizer->sources[i];
+        if (once_begin(&source->opened)) {
+            source->miss = sources[i]->open(symbolizer->module, &symbolizer->names, &source->state);
+            us_once_end(&source->opened);
+        }
+        query->position = &cursor->positions[i];
+        unspool_miss miss =
+            source->state ? sources[i]->describe(source->state, query) : source->miss;
+        if (query->frame_count)
+            return miss;
+        if (reason == UNSPOOL_MISS_NO_DEBUG_INFO)
+            reason = miss;
+    }
+    return reason;
+}
+
+static void name_outermost_frame(unspool_symbol_cursor *cursor, struct source_query *query)
+{
+    size_t last = query->frame_count ? query->frame_count - 1 : 0;
+    bool is_named = query->frame_count && query->frames[last].function && !query->prefers_symbol;
+    if (is_named || !find_symbol(cursor, query->link_address))
+        return;
+    if (!query->frame_count)
+        query->frames[query->frame_count++] = (unspool_source_frame){0};
+    query->frames[last].function = cursor->symbol_name;
+}
+
+void unspool_symbol_cursor_seek(unspool_symbol_cursor *cursor, uint64_t link_address, unsigned want,
+                                unspool_source_frame *frames, size_t capacity,
+                                unspool_source_info *info)
+{
+    const struct object *binary = cursor->symbolizer->module->binary;
+    struct source_query query = {
+        .link_address = link_address,
+        .wants_lines = want & UNSPOOL_WANT_LINES,
+        .wants_functions = want & UNSPOOL_WANT_FUNCTIONS,
+        .frames = frames,
+        .capacity = capacity,
+    };
+    *info = (unspool_source_info){.frames = frames};
+    if (!us_object_is_code(binary, link_address)) {
+        info->miss = UNSPOOL_MISS_NOT_CODE;
+        return;
+    }
+
+    if (capacity && (query.wants_lines || query.wants_functions)) {
+        info->miss = ask_sources(cursor, &query);
+        if (query.wants_functions)
+            name_outermost_frame(cursor, &query);
+        info->frame_count = query.frame_count;
+    }
+    if (!(want & UNSPOOL_WANT_SYMBOL))
+        return;
+    if (find_symbol(cursor, link_address)) {
+        info->symbol = cursor->symbol_name;
+        info->symbol_address = cursor->symbol->link_address;
+    } else if (!info->miss) {
+        info->miss = UNSPOOL_MISS_NO_DEBUG_INFO;
+    }
+}
+
+unspool_symbol_cursor *unspool_symbol_cursor_new(unspool_symbolizer *symbolizer,
+                                                 unspool_error *error)
+{
+    unspool_symbol_cursor *cursor = calloc(1, sizeof *cursor);
+    if (cursor)
+        cursor->symbolizer = symbolizer;
+    else
+        us_fail_memory(error);
+    return cursor;
+}
+
+void unspool_symbol_cursor_free(unspool_symbol_cursor *cursor)
+{
+    free(cursor);
+}
+
+void unspool_symbolize(unspool_symbolizer *symbolizer, uint64_t link_address, unsigned want,
+                       unspool_source_frame *frames, size_t capacity, unspool_source_info *info)
+{
+    unspool_symbol_cursor cursor = {.symbolizer = symbolizer};
+    unspool_symbol_cursor_seek(&cursor, link_address, want, frames, capacity, info);
+}

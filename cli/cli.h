@@ -22,6 +22,15 @@ struct command {
 
 extern const struct command rules_command;
 
+/* ---- demangle.c ---- */
+
+/* Each is an unspool_demangle_fn for C++ and Rust that needs no context. */
+
+/* As perf shows names: with no C++ parameters and no Rust hashes. */
+bool demangle_for_profile(void *context, const char *name, char *out, size_t capacity);
+/* As `addr2line -C` shows them. */
+bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
+
 /* ---- messages.c ---- */
 
 /* These print one line to stderr, and return the exit status that goes with it. */

@@ -4,6 +4,7 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
+    &rules_command,
     NULL,
 };
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/stamp.h"
+
 unspool_module *us_module_new(struct object *binary, const struct finder *finder,
                               unspool_error *error)
 {
@@ -14,6 +16,7 @@ unspool_module *us_module_new(struct object *binary, const struct finder *finder
         return NULL;
     }
     atomic_init(&module->holders, 1);
+    module->stamp = us_new_stamp();
     module->binary = binary;
     module->finder = finder;
     return module;

@@ -15,6 +15,7 @@ struct attachment {
 
 struct unspool_module {
     atomic_size_t holders;
+    uint64_t stamp; /* From us_new_stamp(). */
     struct object *binary;
     const struct finder *finder; /* May be NULL. */
 

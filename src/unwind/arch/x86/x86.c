@@ -1,0 +1,61 @@
+/* x86-64, with register numbers from the System V psABI. */
+#include "unwind/arch/arch.h"
+
+/* The size of a ModRM byte with the SIB byte and displacement that follow it. */
+static size_t operand_size(uint8_t modrm, uint8_t sib)
+{
+    unsigned mod = modrm >> 6, rm = modrm & 7;
+    if (mod == 3)
+        return 1;
+    bool has_sib = rm == 4;
+    bool has_no_base = mod == 0 && (has_sib ? sib & 7 : rm) == 5;
+    return 1U + has_sib + (mod == 1 ? 1U : mod == 2 || has_no_base ? 4U : 0U);
+}
+
+static bool ends_with_call(struct bytes code)
+{
+    enum {
+        LONGEST_CALL = 7
+    };
+    for (size_t size = 2; size <= LONGEST_CALL && size <= code.size; size++) {
+        struct cursor cursor = cursor_at(code, code.size - size);
+        uint8_t opcode = cursor_u8(&cursor), modrm = cursor_u8(&cursor), sib = cursor_u8(&cursor);
+        if (opcode == 0xe8 && size == 5)
+            return true;
+        if (opcode == 0xff && (modrm >> 3 & 7) == 2 && size == 1 + operand_size(modrm, sib))
+            return true;
+    }
+    return false;
+}
+
+static bool read_signal_trampoline_64(struct bytes code, struct row *row)
+{
+    /* rt_sigreturn's number into rax or eax, then syscall. */
+    static const uint8_t wide[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05};
+    static const uint8_t narrow[] = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
+    /* struct sigcontext, which lies 40 bytes into the ucontext at sp. */
+    static const uint8_t saved[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
+    if (!code_begins_with(code, wide, sizeof wide) &&
+        !code_begins_with(code, narrow, sizeof narrow))
+        return false;
+    row->cfa = rule_is_register(UNSPOOL_X86_64_RSP, 0);
+    for (size_t i = 0; i < COUNT_OF(saved); i++)
+        row->registers[saved[i]] = rule_at_cfa(40 + 8 * (int32_t)i);
+    return true;
+}
+
+static const char *const register_names_64[ROW_REGISTERS] = {
+    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
+    "r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+};
+
+const struct arch us_arch_x86_64 = {
+    .word_size = 8,
+    .pc = UNSPOOL_X86_64_RIP,
+    .sp = UNSPOOL_X86_64_RSP,
+    .fp = UNSPOOL_X86_64_RBP,
+    .return_column = UNSPOOL_X86_64_RIP,
+    .register_names = register_names_64,
+    .ends_with_call = ends_with_call,
+    .read_signal_trampoline = read_signal_trampoline_64,
+};

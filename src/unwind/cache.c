@@ -1,0 +1,169 @@
+#include "unwind/cache.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "unwind/lookup.h"
+
+enum {
+    CACHED_ROWS = 256,
+    PAIR_SIZE = 2 * sizeof(struct cache_entry),
+};
+
+struct cached_row {
+    uint64_t link_address, key;
+    bool exists;
+    struct row row;
+};
+
+bool us_cache_init(struct rule_cache *cache, size_t entry_count)
+{
+    /* calloc() leaves pages untouched until they are used, which aligned_alloc() cannot. */
+    size_t entries_size = entry_count * sizeof *cache->entries;
+    char *memory = calloc(1, PAIR_SIZE + entries_size + CACHED_ROWS * sizeof *cache->rows);
+    if (!memory)
+        return false;
+    char *aligned = memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE);
+    *cache = (struct rule_cache){
+        .entries = (struct cache_entry *)aligned,
+        .slot_mask = entry_count - 1,
+        .rows = (struct cached_row *)(aligned + entries_size),
+        .allocation = memory,
+    };
+    return true;
+}
+
+void us_cache_free(struct rule_cache *cache)
+{
+    free(cache->allocation);
+}
+
+static bool offset_from_base(const struct row *row, struct rule rule, int16_t *offset)
+{
+    return rule.kind == RULE_AT_CFA && !__builtin_add_overflow(row->cfa.offset, rule.offset, offset);
+}
+
+static struct step step_of_row(const struct arch *arch, const struct row *row)
+{
+    unspool_end end = row_end_of_walk(row);
+    if (end)
+        return (struct step){.kind = STEP_END, .method = (uint8_t)end};
+
+    struct step full = {.kind = STEP_FULL}, step = {.method = row->method};
+    struct rule return_rule = row->registers[row->return_column];
+    struct rule fp_rule = row->registers[arch->fp];
+    bool is_from_sp = row->cfa.base == arch->sp;
+    if (row->is_signal_frame || row->cfa.kind != RULE_IS_REGISTER ||
+        (!is_from_sp && row->cfa.base != arch->fp) ||
+        row->registers[arch->sp].kind != RULE_UNCHANGED ||
+        __builtin_add_overflow(row->cfa.offset, 0, &step.cfa_offset))
+        return full;
+
+    if (return_rule.kind == RULE_UNCHANGED) {
+        step.kind = STEP_LEAF;
+        bool has_link_register = row->return_column == arch->return_column &&
+                                 arch->return_column != arch->pc;
+        return has_link_register && is_from_sp && fp_rule.kind == RULE_UNCHANGED ? step : full;
+    }
+    step.kind = is_from_sp ? STEP_FROM_SP : STEP_FROM_FP;
+    if (!offset_from_base(row, return_rule, &step.return_offset))
+        return full;
+    step.fp_offset = step.return_offset;
+    if (fp_rule.kind == RULE_UNCHANGED)
+        return step;
+    bool is_saved = offset_from_base(row, fp_rule, &step.fp_offset);
+    return is_saved && step.fp_offset != step.return_offset ? step : full;
+}
+
+static struct step find_step(const struct arch *arch, unspool_module *module, uint64_t link_address,
+                             unspool_address_kind kind)
+{
+    struct row row;
+    enum lookup result = us_find_row(module, link_address, kind, &row);
+    if (result == LOOKUP_DAMAGED)
+        return (struct step){.kind = STEP_END, .method = UNSPOOL_END_BAD_DATA};
+    return result == LOOKUP_FOUND ? step_of_row(arch, &row) : (struct step){.kind = STEP_GUESS};
+}
+
+static bool holds(const struct cache_entry *entry, uint64_t address, uint64_t key)
+{
+    return entry->address == address && entry->key == key;
+}
+
+static struct cache_entry *probe(const struct rule_cache *cache, uint64_t address, uint64_t key)
+{
+    size_t slot = cache_slot(cache->slot_mask, address, cache_salt(key));
+    if (holds(&cache->entries[slot], address, key))
+        return &cache->entries[slot];
+    return holds(&cache->entries[slot ^ 1], address, key) ? &cache->entries[slot ^ 1] : NULL;
+}
+
+static struct cache_entry *insert(struct rule_cache *cache, struct cache_entry entry)
+{
+    size_t slot = cache_slot(cache->slot_mask, entry.address, cache_salt(entry.key));
+    if (cache->entries[slot].key)
+        cache->entries[slot ^ 1] = cache->entries[slot];
+    cache->entries[slot] = entry;
+    return &cache->entries[slot];
+}
+
+static const void *tag_at(const struct rule_cache *cache, const struct region *region,
+                          uint64_t runtime_address, unspool_address_kind kind)
+{
+    if (cache->choose_tag)
+        return cache->choose_tag(cache->tag_context, region, runtime_address, kind);
+    return region ? region->tag : NULL;
+}
+
+/* Entries by link-time address outlive a change of mappings, and serve every process. */
+static const struct cache_entry *module_entry(struct rule_cache *cache, const struct arch *arch,
+                                              const struct region *region, uint64_t runtime_address,
+                                              unspool_address_kind kind)
+{
+    struct cache_entry entry = {.address = runtime_address - region->load_bias,
+                                .key = region->module->stamp + kind};
+    const struct cache_entry *found = probe(cache, entry.address, entry.key);
+    if (found)
+        return found;
+    entry.step = find_step(arch, region->module, entry.address, kind);
+    entry.tag = tag_at(cache, region, runtime_address, kind);
+    return insert(cache, entry);
+}
+
+const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool_space *space,
+                                         const struct arch *arch, uint64_t runtime_address,
+                                         unspool_address_kind kind)
+{
+    struct cache_entry entry = {.address = runtime_address, .key = space->stamp + kind};
+    const struct cache_entry *found = probe(cache, entry.address, entry.key);
+    if (found)
+        return found;
+
+    cache->misses++;
+    const struct region *region =
+        us_space_region(space, runtime_address - (kind == UNSPOOL_ADDRESS_RETURN));
+    if (region && region->module && us_arch(region->module->binary->arch) == arch) {
+        found = module_entry(cache, arch, region, runtime_address, kind);
+        entry.step = found->step;
+        entry.tag = cache->choose_tag ? found->tag : region->tag;
+    } else {
+        entry.step.kind = region ? STEP_GUESS : STEP_UNMAPPED;
+        entry.tag = tag_at(cache, region, runtime_address, kind);
+    }
+    return insert(cache, entry);
+}
+
+const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
+                               uint64_t runtime_address, unspool_address_kind kind)
+{
+    uint64_t link_address = runtime_address - region->load_bias;
+    uint64_t key = region->module->stamp + kind;
+    struct cached_row *cached = &cache->rows[hash_mix(link_address ^ key << 32) % CACHED_ROWS];
+    if (cached->link_address != link_address || cached->key != key) {
+        cached->link_address = link_address;
+        cached->key = key;
+        cached->exists =
+            us_find_row(region->module, link_address, kind, &cached->row) == LOOKUP_FOUND;
+    }
+    return cached->exists ? &cached->row : NULL;
+}

@@ -1,0 +1,75 @@
+/* A walker's memory of rules. It holds only what follows from tables, never from a sample. */
+#ifndef UNSPOOL_UNWIND_CACHE_H
+#define UNSPOOL_UNWIND_CACHE_H
+
+#include "unwind/arch/arch.h"
+#include "unwind/space.h"
+
+enum step_kind {
+    STEP_FROM_SP, /* The fast tier: the offsets count from sp, */
+    STEP_FROM_FP, /* or from fp. */
+    STEP_LEAF,    /* From sp, but the return address is still in the link register. */
+    STEP_FULL,    /* Needs its whole row. */
+    STEP_END,     /* `method` holds an unspool_end. */
+    STEP_GUESS,   /* Code with no rule. */
+    STEP_UNMAPPED,
+};
+
+/* A row in eight bytes. */
+struct step {
+    int16_t return_offset;
+    int16_t fp_offset; /* Equal to `return_offset` if fp is unchanged. */
+    uint16_t cfa_offset;
+    uint8_t kind;
+    uint8_t method;
+};
+
+struct cache_entry {
+    uint64_t address;
+    uint64_t key; /* A space's or a module's stamp, plus the kind of address. */
+    const void *tag;
+    struct step step;
+};
+
+/*
+ * Chooses the tag for the frames at an address, once. `region` is NULL outside all mappings. Within
+ * a module, the answer must depend only on the module and the link-time address.
+ */
+typedef const void *tag_fn(void *context, const struct region *region, uint64_t runtime_address,
+                           unspool_address_kind kind);
+
+struct rule_cache {
+    struct cache_entry *entries; /* In pairs that share a line of memory. */
+    size_t slot_mask;
+    struct cached_row *rows;
+    void *allocation;
+    tag_fn *choose_tag; /* With NULL, a frame has its mapping's tag. */
+    void *tag_context;
+    uint64_t misses;
+};
+
+bool us_cache_init(struct rule_cache *cache, size_t entry_count);
+void us_cache_free(struct rule_cache *cache);
+
+/* Spreads the processes that have code at the same addresses. */
+static inline uint64_t cache_salt(uint64_t key)
+{
+    return key * 0x9e3779b97f4a7c15 >> 40;
+}
+
+/* As little as can be: this lies on the chain of dependent loads that bounds a walk's speed. */
+static inline size_t cache_slot(size_t slot_mask, uint64_t address, uint64_t salt)
+{
+    return (size_t)(address ^ salt) & slot_mask;
+}
+
+/* The entry for a run-time address, made if need be. It lasts until the next call. */
+const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool_space *space,
+                                         const struct arch *arch, uint64_t runtime_address,
+                                         unspool_address_kind kind);
+
+/* The whole row for an address in a region's module, or NULL. It lasts until the next call. */
+const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
+                               uint64_t runtime_address, unspool_address_kind kind);
+
+#endif

@@ -1,0 +1,231 @@
+#include "unwind/evaluate.h"
+#include "unwind/walker.h"
+
+enum {
+    MOST_STALLS = 16,
+    LARGEST_SIGNAL_FRAME = 64 << 10,
+};
+
+static unspool_end memory_ran_out(const unspool_walker *walker)
+{
+    return walker->has_left_stack ? UNSPOOL_END_OTHER_STACK : UNSPOOL_END_STACK_COPY;
+}
+
+static bool read_word(const unspool_walker *walker, uint64_t address, uint64_t *value)
+{
+    return snapshot_read(&walker->snapshot, address, walker->arch->word_size, value);
+}
+
+static struct position position_of(const unspool_walker *walker, const unspool_registers *registers,
+                                   const struct row *row, size_t depth)
+{
+    const struct arch *arch = walker->arch;
+    return (struct position){
+        .pc = registers->value[arch->pc] & walker->snapshot.address_mask,
+        .sp = registers->value[arch->sp],
+        .fp = register_is_known(registers, arch->fp) ? registers->value[arch->fp] : UNKNOWN_FP,
+        .depth = depth,
+        .kind = row->is_signal_frame ? UNSPOOL_ADDRESS_PC : UNSPOOL_ADDRESS_RETURN,
+        .method = row->method,
+    };
+}
+
+/* sp must rise. A leaf may leave it as it is, and a signal may come from any stack, a few times. */
+static unspool_end move_to(unspool_walker *walker, struct position caller)
+{
+    const struct position *at = &walker->at;
+    bool was_interrupted = caller.kind == UNSPOOL_ADDRESS_PC;
+    if (caller.sp <= at->sp) {
+        bool may_stall = was_interrupted || (caller.sp == at->sp && caller.pc != at->pc);
+        if (!may_stall || walker->stalls++ == MOST_STALLS)
+            return UNSPOOL_END_NO_PROGRESS;
+    }
+    if (was_interrupted && caller.sp - at->sp > LARGEST_SIGNAL_FRAME)
+        walker->has_left_stack = true;
+    walker->at = caller;
+    return UNSPOOL_END_NONE;
+}
+
+static struct position caller_of(const unspool_walker *walker, uint64_t pc, uint64_t sp,
+                                 uint64_t fp, uint8_t method)
+{
+    return (struct position){pc & walker->snapshot.address_mask,
+                             sp,
+                             fp,
+                             walker->at.depth + 1,
+                             UNSPOOL_ADDRESS_RETURN,
+                             method};
+}
+
+/* ---- The full tier ---- */
+
+static const struct row *row_at(unspool_walker *walker, const struct position *at,
+                                struct frame_view *view)
+{
+    const struct region *region =
+        us_space_region(walker->snapshot.space, at->pc - (at->kind == UNSPOOL_ADDRESS_RETURN));
+    if (!region || !region->module)
+        return NULL;
+    *view = (struct frame_view){walker->arch, &walker->snapshot, NULL, region->load_bias};
+    return us_cache_row(&walker->cache, region, at->pc, at->kind);
+}
+
+static unspool_registers *spare_registers(unspool_walker *walker)
+{
+    return &walker->scratch[walker->checkpoint_registers == &walker->scratch[0]];
+}
+
+static enum evaluation advance_checkpoint(unspool_walker *walker)
+{
+    struct frame_view view;
+    const struct row *row = row_at(walker, &walker->checkpoint, &view);
+    if (!row)
+        return EVALUATION_NEEDS_REGISTER;
+    view.registers = walker->checkpoint_registers;
+    unspool_registers *caller = spare_registers(walker);
+    walker->full_steps++;
+    enum evaluation result = us_evaluate_row(&view, row, caller);
+    if (result == EVALUATED) {
+        walker->checkpoint = position_of(walker, caller, row, walker->checkpoint.depth + 1);
+        walker->checkpoint_registers = caller;
+    }
+    return result;
+}
+
+static void keep_tracked_registers(const unspool_walker *walker, unspool_registers *registers)
+{
+    registers->known = 0;
+    register_set(registers, walker->arch->pc, walker->at.pc);
+    register_set(registers, walker->arch->sp, walker->at.sp);
+    if (walker->at.fp != UNKNOWN_FP)
+        register_set(registers, walker->arch->fp, walker->at.fp);
+}
+
+/* Most rows need no more than the fast tier tracked, and then the frames below need no replay. */
+static bool evaluate_with_tracked_registers(unspool_walker *walker, struct position *caller)
+{
+    struct frame_view view;
+    const struct row *row = row_at(walker, &walker->at, &view);
+    unspool_registers tracked = {0};
+    keep_tracked_registers(walker, &tracked);
+    view.registers = &tracked;
+    unspool_registers *result = spare_registers(walker);
+    walker->full_steps++;
+    if (!row || us_evaluate_row(&view, row, result) != EVALUATED)
+        return false;
+    *caller = position_of(walker, result, row, walker->at.depth + 1);
+    return caller->fp != UNKNOWN_FP;
+}
+
+static unspool_end full_step(unspool_walker *walker)
+{
+    struct position caller;
+    if (walker->checkpoint.depth < walker->at.depth &&
+        evaluate_with_tracked_registers(walker, &caller))
+        return move_to(walker, caller);
+
+    enum evaluation result = EVALUATED;
+    while (result == EVALUATED && walker->checkpoint.depth <= walker->at.depth)
+        result = advance_checkpoint(walker);
+    switch (result) {
+    case EVALUATED:
+        return move_to(walker, walker->checkpoint);
+    case EVALUATION_NEEDS_MEMORY:
+        return memory_ran_out(walker);
+    case EVALUATION_NEEDS_REGISTER:
+        return UNSPOOL_END_NO_RULE;
+    default:
+        return UNSPOOL_END_BAD_DATA;
+    }
+}
+
+/* ---- Eight-byte rules, where the fast tier gave up ---- */
+
+static unspool_end leaf_step(unspool_walker *walker, struct step step)
+{
+    const struct position *at = &walker->at;
+    const unspool_registers *registers = walker->checkpoint_registers;
+    unsigned link = walker->arch->return_column;
+    if (walker->checkpoint.depth != at->depth || !register_is_known(registers, link))
+        return full_step(walker);
+    return move_to(walker, caller_of(walker, registers->value[link], at->sp + step.cfa_offset,
+                                     at->fp, step.method));
+}
+
+static unspool_end simple_step(unspool_walker *walker, struct step step)
+{
+    const struct position *at = &walker->at;
+    uint64_t base = step.kind == STEP_FROM_FP ? at->fp : at->sp;
+    uint64_t return_slot = base + (uint64_t)step.return_offset;
+    uint64_t fp_slot = base + (uint64_t)step.fp_offset;
+    uint64_t pc, fp = at->fp;
+    if (base == UNKNOWN_FP || return_slot < at->sp)
+        return base + step.cfa_offset < at->sp ? UNSPOOL_END_NO_PROGRESS : full_step(walker);
+    if (!read_word(walker, return_slot, &pc))
+        return memory_ran_out(walker);
+    /* A slot below sp has been popped. */
+    if (fp_slot != return_slot && !read_word(walker, fp_slot, &fp))
+        fp = fp_slot < at->sp ? at->fp : UNKNOWN_FP;
+    return move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
+}
+
+/* ---- Code with no rule ---- */
+
+static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime_address)
+{
+    const struct region *region = us_space_region(walker->snapshot.space, runtime_address - 1);
+    if (!region || !region->module)
+        return region != NULL;
+    const struct object *binary = region->module->binary;
+    uint64_t link_address = runtime_address - region->load_bias;
+    const struct segment *segment = us_object_segment_at(binary, link_address - 1);
+    if (!segment)
+        return !binary->format;
+    struct bytes before = bytes_slice(segment->contents, 0, link_address - segment->link_address);
+    struct row unused;
+    return !before.size || walker->arch->ends_with_call(before) ||
+           walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), &unused);
+}
+
+static unspool_end frame_pointer_step(unspool_walker *walker)
+{
+    const struct position *at = &walker->at;
+    uint64_t word = walker->arch->word_size, pc, fp;
+    bool is_in_chain = at->method == UNSPOOL_METHOD_FRAME_POINTER;
+    if (at->fp == UNKNOWN_FP || at->fp % word)
+        return UNSPOOL_END_NO_RULE;
+    if (at->fp < at->sp)
+        return is_in_chain && at->fp ? UNSPOOL_END_NO_PROGRESS : UNSPOOL_END_NO_RULE;
+    if (!read_word(walker, at->fp, &fp) || !read_word(walker, at->fp + word, &pc))
+        return is_in_chain ? memory_ran_out(walker) : UNSPOOL_END_NO_RULE;
+
+    struct position caller =
+        caller_of(walker, pc, at->fp + 2 * word, fp, UNSPOOL_METHOD_FRAME_POINTER);
+    if (!may_be_return_address(walker, caller.pc))
+        return UNSPOOL_END_NO_RULE;
+    unspool_end end = move_to(walker, caller);
+
+    /* Nothing says where this frame saved the other registers, so no replay can cross it. */
+    unspool_registers *registers = spare_registers(walker);
+    keep_tracked_registers(walker, registers);
+    walker->checkpoint = walker->at;
+    walker->checkpoint_registers = registers;
+    return end;
+}
+
+unspool_end us_careful_step(unspool_walker *walker, struct step step)
+{
+    switch (step.kind) {
+    case STEP_FROM_SP:
+    case STEP_FROM_FP:
+        return simple_step(walker, step);
+    case STEP_LEAF:
+        return leaf_step(walker, step);
+    case STEP_FULL:
+        return full_step(walker);
+    case STEP_END:
+        return step.method;
+    default:
+        return frame_pointer_step(walker);
+    }
+}

@@ -1,0 +1,131 @@
+#include "unwind/lookup.h"
+
+#include <stdlib.h>
+
+#include "unwind/arch/arch.h"
+
+/* In order of preference. */
+static const struct table_format *const formats[] = {
+    &us_eh_frame_format,
+    &us_debug_frame_format,
+    &us_separate_debug_frame_format,
+};
+
+struct tables {
+    struct once opened[COUNT_OF(formats)];
+    void *table[COUNT_OF(formats)];
+};
+
+static void release_tables(void *data)
+{
+    struct tables *tables = data;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (tables->table[i])
+            formats[i]->close(tables->table[i]);
+    }
+    free(tables);
+}
+
+static const void *table_of(unspool_module *module, size_t format)
+{
+    struct attachment *attachment = &module->unwind_tables;
+    if (once_begin(&attachment->made)) {
+        attachment->data = calloc(1, sizeof(struct tables));
+        attachment->release = release_tables;
+        us_once_end(&attachment->made);
+    }
+    struct tables *tables = attachment->data;
+    if (tables && once_begin(&tables->opened[format])) {
+        tables->table[format] = formats[format]->open(module);
+        us_once_end(&tables->opened[format]);
+    }
+    return tables ? tables->table[format] : NULL;
+}
+
+void unspool_module_prepare(unspool_module *module)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        table_of(module, i);
+    us_module_symbols(module);
+}
+
+static enum lookup find_in_tables(unspool_module *module, uint64_t link_address, struct row *row)
+{
+    enum lookup outcome = LOOKUP_NOT_COVERED;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const void *table = table_of(module, i);
+        enum lookup result = table ? formats[i]->find(table, link_address, row) : outcome;
+        if (result == LOOKUP_FOUND)
+            return result;
+        if (result == LOOKUP_DAMAGED)
+            outcome = result;
+    }
+    return outcome;
+}
+
+static void begin_row(const struct arch *arch, uint64_t link_address, unspool_method method,
+                      struct row *row)
+{
+    *row = (struct row){
+        .start = link_address,
+        .end = link_address + 1,
+        .return_column = arch->return_column,
+        .method = (uint8_t)method,
+    };
+}
+
+static bool find_signal_trampoline(const unspool_module *module, const struct arch *arch,
+                                   uint64_t link_address, struct row *row)
+{
+    struct row found;
+    begin_row(arch, link_address, UNSPOOL_METHOD_SIGNAL_CONTEXT, &found);
+    found.return_column = arch->pc;
+    found.is_signal_frame = true;
+    if (!arch->read_signal_trampoline(us_object_bytes_at(module->binary, link_address), &found))
+        return false;
+    *row = found;
+    return true;
+}
+
+/* The kernel starts a program at its entry point, so the code there has no caller. */
+static bool is_entry_stub(unspool_module *module, uint64_t link_address)
+{
+    enum {
+        LONGEST_ENTRY_STUB = 96
+    };
+    uint64_t entry = module->binary->entry_point;
+    if (!entry || link_address - entry >= LONGEST_ENTRY_STUB)
+        return false;
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    return !symbol || !symbol->is_function || symbol->link_address == entry;
+}
+
+enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
+                        struct row *row)
+{
+    const struct arch *arch = us_arch(module->binary->arch);
+    if (!arch)
+        return LOOKUP_NOT_COVERED;
+    uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
+    enum lookup result = find_in_tables(module, instruction, row);
+
+    /* No call precedes a trampoline, so the row before it may belong to another function. */
+    bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
+    if (!is_inside_row && find_signal_trampoline(module, arch, link_address, row))
+        return LOOKUP_FOUND;
+    if (result == LOOKUP_NOT_COVERED && is_entry_stub(module, instruction)) {
+        begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
+        row->end_of_walk = UNSPOOL_END_ROOT;
+        return LOOKUP_FOUND;
+    }
+    return result;
+}
+
+void us_each_row(unspool_module *module, row_fn *visit, void *context)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const void *table = table_of(module, i);
+        if (table && !formats[i]->each_row(table, visit, context))
+            return;
+    }
+}

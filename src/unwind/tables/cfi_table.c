@@ -1,0 +1,213 @@
+/* Finding the FDE for an address: by the linker's search table, or else by an index of our own. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/sort.h"
+#include "unwind/tables/cfi.h"
+
+enum {
+    SEARCH_ENTRY_SIZE = 8,
+};
+
+struct indexed_fde {
+    uint64_t start;
+    uint64_t offset;
+};
+
+struct cfi_table {
+    const struct object *binary;
+    const struct object *file; /* The one that holds the section. */
+    struct cfi_section section;
+    struct bytes search_table; /* From .eh_frame_hdr; its numbers count from `search_base`. */
+    uint64_t search_base;
+    VEC(struct indexed_fde) index;
+};
+
+static const char *name_of(const struct cfi_table *table)
+{
+    return table->section.is_eh_frame ? ".eh_frame" : ".debug_frame";
+}
+
+static void warn_of_damage(const struct cfi_table *table, uint64_t offset)
+{
+    us_warn(&table->file->warner, "%s: %s is damaged at offset %#" PRIx64, table->file->path,
+            name_of(table), offset);
+}
+
+static bool build_index(struct cfi_table *table)
+{
+    const struct cfi_section *section = &table->section;
+    bool has_warned = false;
+    for (struct cursor cursor = cursor_over(section->bytes); cursor_left(&cursor);) {
+        uint64_t offset = cursor_offset(&cursor, section->bytes);
+        struct fde fde;
+        enum cfi_entry entry = us_cfi_next_entry(section, &cursor, &fde);
+        if (entry == CFI_DAMAGED && !has_warned) {
+            warn_of_damage(table, offset);
+            has_warned = true;
+        }
+        /* Entries for code that the linker removed stay behind in .debug_frame. */
+        bool is_live = entry == CFI_FDE && fde.start < fde.end &&
+                       (section->is_eh_frame || !table->binary->format ||
+                        us_object_is_code(table->binary, fde.start));
+        if (is_live && !vec_push(&table->index, (struct indexed_fde){fde.start, offset}))
+            return false;
+    }
+    return us_sort_by_key(table->index.items, table->index.count, sizeof *table->index.items);
+}
+
+static size_t count_fdes(const struct cfi_table *table)
+{
+    return table->index.count + table->search_table.size / SEARCH_ENTRY_SIZE;
+}
+
+static struct indexed_fde fde_at(const struct cfi_table *table, size_t position)
+{
+    if (table->index.count)
+        return table->index.items[position];
+    struct cursor cursor = cursor_at(table->search_table, position * SEARCH_ENTRY_SIZE);
+    uint64_t start = table->search_base + (uint64_t)(int32_t)cursor_u32(&cursor);
+    uint64_t address = table->search_base + (uint64_t)(int32_t)cursor_u32(&cursor);
+    return (struct indexed_fde){start, address - table->section.link_address};
+}
+
+static bool read_fde(const struct cfi_table *table, uint64_t offset, struct fde *fde)
+{
+    struct cursor cursor = cursor_at(table->section.bytes, offset);
+    return us_cfi_next_entry(&table->section, &cursor, fde) == CFI_FDE;
+}
+
+static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+{
+    const struct cfi_table *table = opened;
+    size_t first = 0;
+    for (size_t count = count_fdes(table); count > 1; count -= count / 2)
+        first += fde_at(table, first + count / 2).start <= link_address ? count / 2 : 0;
+
+    /* Of the entries that start at one address, all but one are empty. */
+    enum {
+        MOST_TWINS = 8
+    };
+    uint64_t start = fde_at(table, first).start;
+    for (size_t i = 0; start <= link_address && i <= MIN(first, MOST_TWINS); i++) {
+        struct indexed_fde entry = fde_at(table, first - i);
+        struct fde fde;
+        if (entry.start != start)
+            break;
+        if (!read_fde(table, entry.offset, &fde))
+            return LOOKUP_DAMAGED;
+        if (fde.start <= link_address && link_address < fde.end)
+            return us_cfi_row_at(&table->section, &fde, link_address, row) ? LOOKUP_FOUND
+                                                                           : LOOKUP_DAMAGED;
+    }
+    return LOOKUP_NOT_COVERED;
+}
+
+static bool each_row(const void *opened, row_fn *visit, void *context)
+{
+    const struct cfi_table *table = opened;
+    for (size_t i = 0; i < count_fdes(table); i++) {
+        uint64_t offset = fde_at(table, i).offset;
+        struct fde fde;
+        enum lookup result = read_fde(table, offset, &fde)
+                                 ? us_cfi_each_row(&table->section, &fde, visit, context)
+                                 : LOOKUP_DAMAGED;
+        if (result == LOOKUP_FOUND)
+            return false;
+        if (result == LOOKUP_DAMAGED)
+            warn_of_damage(table, offset);
+    }
+    return true;
+}
+
+static void close_table(void *opened)
+{
+    struct cfi_table *table = opened;
+    free(table->index.items);
+    free(table);
+}
+
+static void *finish_table(struct cfi_table *draft)
+{
+    struct cfi_table *table = NULL;
+    bool has_memory = draft->search_table.size || build_index(draft);
+    if (has_memory && count_fdes(draft)) {
+        table = malloc(sizeof *table);
+        has_memory = table != NULL;
+    }
+    if (!has_memory)
+        us_warn(&draft->file->warner, "%s: out of memory for %s", draft->file->path,
+                name_of(draft));
+    if (table)
+        *table = *draft;
+    else
+        free(draft->index.items);
+    return table;
+}
+
+/* The header also tells where .eh_frame is in a file that has no section headers. */
+static void read_eh_frame_header(struct cfi_table *table, struct section *found)
+{
+    struct cfi_section header = {us_section_bytes(table->file, found), found->link_address,
+                                 table->file->address_size, true};
+    struct cursor cursor = cursor_over(header.bytes);
+    uint8_t version = cursor_u8(&cursor);
+    uint8_t frame_encoding = cursor_u8(&cursor);
+    uint8_t count_encoding = cursor_u8(&cursor);
+    uint8_t entry_encoding = cursor_u8(&cursor);
+    uint64_t frame_address = us_cfi_pointer(&header, &cursor, frame_encoding);
+    if (version != 1 || cursor.failed)
+        return;
+    if (!table->section.bytes.size) {
+        table->section.bytes = us_object_bytes_at(table->file, frame_address);
+        table->section.link_address = frame_address;
+    }
+    if (count_encoding != DW_EH_PE_omit && entry_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+        uint64_t count = us_cfi_pointer(&header, &cursor, count_encoding);
+        table->search_table = cursor_array(&cursor, count, SEARCH_ENTRY_SIZE);
+        table->search_base = header.link_address;
+    }
+}
+
+static void *open_eh_frame(unspool_module *module)
+{
+    const struct object *binary = module->binary;
+    struct section *frames = us_object_section(binary, ".eh_frame");
+    struct section *header = us_object_section(binary, ".eh_frame_hdr");
+    struct cfi_table table = {
+        .binary = binary,
+        .file = binary,
+        .section = {us_section_bytes(binary, frames), frames ? frames->link_address : 0,
+                    binary->address_size, true},
+    };
+    if (header)
+        read_eh_frame_header(&table, header);
+    return finish_table(&table);
+}
+
+static void *open_debug_frame_in(const unspool_module *module, const struct object *file)
+{
+    struct cfi_table table = {
+        .binary = module->binary,
+        .file = file,
+        .section = {object_section_bytes(file, ".debug_frame"), 0, module->binary->address_size,
+                    false},
+    };
+    return file ? finish_table(&table) : NULL;
+}
+
+static void *open_debug_frame(unspool_module *module)
+{
+    return open_debug_frame_in(module, module->binary);
+}
+
+static void *open_separate_debug_frame(unspool_module *module)
+{
+    void *table = open_debug_frame_in(module, us_module_debug_file(module));
+    return table ? table : open_debug_frame_in(module, us_module_mini_debug(module));
+}
+
+const struct table_format us_eh_frame_format = {open_eh_frame, find, each_row, close_table};
+const struct table_format us_debug_frame_format = {open_debug_frame, find, each_row, close_table};
+const struct table_format us_separate_debug_frame_format = {open_separate_debug_frame, find,
+                                                            each_row, close_table};

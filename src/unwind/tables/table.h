@@ -1,0 +1,27 @@
+/* A format of unwind table. To add one, write a `struct table_format` and list it in lookup.c. */
+#ifndef UNSPOOL_UNWIND_TABLES_TABLE_H
+#define UNSPOOL_UNWIND_TABLES_TABLE_H
+
+#include "object/module.h"
+#include "unwind/row.h"
+
+enum lookup {
+    LOOKUP_FOUND,
+    LOOKUP_NOT_COVERED,
+    LOOKUP_DAMAGED,
+};
+
+struct table_format {
+    /* Returns NULL if the module has no such table. The rest neither allocate nor lock. */
+    void *(*open)(unspool_module *module);
+    enum lookup (*find)(const void *table, uint64_t link_address, struct row *row);
+    /* Warns of damage, and goes on. Returns false if `visit` did. */
+    bool (*each_row)(const void *table, row_fn *visit, void *context);
+    void (*close)(void *table);
+};
+
+extern const struct table_format us_eh_frame_format;
+extern const struct table_format us_debug_frame_format;
+extern const struct table_format us_separate_debug_frame_format;
+
+#endif

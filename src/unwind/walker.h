@@ -1,0 +1,38 @@
+/* A walker's insides. walker.c has the fast tier, and careful_step.c all the other steps. */
+#ifndef UNSPOOL_UNWIND_WALKER_H
+#define UNSPOOL_UNWIND_WALKER_H
+
+#include "unwind/cache.h"
+
+/* Any offset from it lies outside the stack, or below sp. */
+#define UNKNOWN_FP (UINT64_C(1) << 63)
+
+/* A frame, as far as the fast tier tracks it. */
+struct position {
+    uint64_t pc, sp, fp;
+    size_t depth;
+    uint8_t kind;   /* An unspool_address_kind. */
+    uint8_t method; /* How it was found. */
+};
+
+struct unspool_walker {
+    struct rule_cache cache;
+    uint64_t lookups, full_steps;
+
+    unspool_snapshot snapshot; /* With its address mask filled in. */
+    const struct arch *arch;
+    struct position at; /* The next frame to report. */
+    unspool_end end;
+    unsigned stalls;      /* Steps that did not raise sp. */
+    bool has_left_stack;  /* A signal frame led far from the copy. */
+
+    /* The last frame whose other registers are known too. */
+    struct position checkpoint;
+    const unspool_registers *checkpoint_registers;
+    unspool_registers scratch[2];
+};
+
+/* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */
+unspool_end us_careful_step(unspool_walker *walker, struct step step);
+
+#endif

@@ -55,12 +55,14 @@ struct shared_options {
     const char *symfs;
     const char *debug_dirs[MOST_DEBUG_DIRS];
     size_t debug_dir_count;
+    unsigned long debuginfod_seconds;
     bool quiet;
 };
 
 enum {
     OPTION_SYMFS = 256,
     OPTION_DEBUG_DIR,
+    OPTION_DEBUGINFOD,
     OPTION_QUIET,
     FIRST_COMMAND_OPTION = 300, /* A command numbers its own long options from here. */
 };
@@ -69,6 +71,7 @@ enum {
 #define SHARED_LONG_OPTIONS                                   \
     {"symfs", required_argument, NULL, OPTION_SYMFS},         \
     {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIR}, \
+    {"debuginfod", optional_argument, NULL, OPTION_DEBUGINFOD}, \
     {"quiet", no_argument, NULL, OPTION_QUIET},               \
     {"help", no_argument, NULL, 'h'}
 /* clang-format on */
@@ -76,6 +79,7 @@ enum {
 #define SHARED_OPTIONS_HELP                                                        \
     "      --symfs DIR        look for files under DIR, as if it were the root\n"  \
     "      --debug-dir DIR    also look for debug files in DIR; may be repeated\n" \
+    "      --debuginfod[=S]   fetch missing files from $DEBUGINFOD_URLS, S (30) seconds each\n" \
     "      --quiet            print no warnings, progress or summary\n"            \
     "  -h, --help             show this help\n"
 

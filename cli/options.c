@@ -29,6 +29,10 @@ int next_option(const struct command *command, int argc, char **argv, const char
                 exit(usage_error(command, "--debug-dir may be given %d times", MOST_DEBUG_DIRS));
             shared->debug_dirs[shared->debug_dir_count++] = optarg;
             break;
+        case OPTION_DEBUGINFOD:
+            shared->debuginfod_seconds =
+                optarg ? number_argument(command, "--debuginfod", optarg, 1, 86400) : 30;
+            break;
         case OPTION_QUIET:
             shared->quiet = true;
             break;
@@ -72,6 +76,7 @@ unspool_locator *make_locator(const struct shared_options *shared)
         .symfs = shared->symfs,
         .debug_dirs = shared->debug_dirs,
         .debug_dir_count = shared->debug_dir_count,
+        .debuginfod_seconds = shared->debuginfod_seconds,
     };
     unspool_error error;
     unspool_locator *locator = unspool_locator_new(&options, &error);

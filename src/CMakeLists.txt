@@ -32,7 +32,7 @@ endif()
 target_sources(unspool_objects PRIVATE ${sources})
 
 find_package(Threads REQUIRED)
-set(libraries Threads::Threads)
+set(libraries Threads::Threads ${CMAKE_DL_LIBS})
 macro(use_library feature library header package)
   if(UNSPOOL_WITH_${feature})
     find_library(UNSPOOL_${feature}_LIBRARY ${library})

@@ -13,6 +13,11 @@ typedef struct unspool_locator_options {
     size_t debug_dir_count;
     /* perf's build-id cache. The default is $PERF_BUILDID_DIR, or else ~/.debug. */
     const char *build_id_cache;
+    /*
+     * If not zero, what is found nowhere else is fetched from the servers in $DEBUGINFOD_URLS, in
+     * at most this many seconds a file. Nothing else in the library uses the network.
+     */
+    uint64_t debuginfod_seconds;
 } unspool_locator_options;
 
 /* Copies the options and their strings. Returns NULL on failure. */

@@ -41,12 +41,14 @@ enum symbol_binding {
 /* A name for code. */
 struct symbol {
     uint64_t link_address; /* Without the Thumb bit. */
-    uint64_t size;         /* 0 if the file does not say. */
+    uint64_t size;         /* Where the file does not say, the most that it can be. */
     const char *name;      /* Lasts as long as the object. */
+    uint32_t outer;        /* In an index: how far back the symbol that encloses it lies, or 0. */
     uint8_t binding;       /* An enum symbol_binding. */
-    bool is_function;      /* Typed as one, unlike a label in assembly. */
-    bool is_thumb;
-    bool is_stub; /* A PLT entry, named after its target. */
+    bool is_sized : 1;
+    bool is_function : 1; /* Typed as one, unlike a label in assembly. */
+    bool is_thumb : 1;
+    bool is_stub : 1; /* A PLT entry, named after its target. */
 };
 
 struct symbol_list {

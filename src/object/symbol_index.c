@@ -4,11 +4,15 @@
 
 #include "base/sort.h"
 
+enum {
+    DEEPEST_NESTING = 16,
+};
+
 /* Among aliases: sized, then not weak, then global, then fewer leading underscores, then longer. */
 static bool is_better_alias(const struct symbol *a, const struct symbol *b)
 {
-    if (!a->size != !b->size)
-        return a->size != 0;
+    if (a->is_sized != b->is_sized)
+        return a->is_sized;
     if (a->binding != b->binding)
         return a->binding > b->binding;
     size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
@@ -30,6 +34,39 @@ static void drop_aliases(struct symbol_list *list)
     list->symbols.count = kept;
 }
 
+static bool covers(const struct symbol *symbol, uint64_t link_address)
+{
+    return link_address - symbol->link_address < symbol->size;
+}
+
+static const struct symbol *innermost_cover(const struct symbol *nearest, uint64_t link_address)
+{
+    for (int depth = 0; !covers(nearest, link_address); depth++) {
+        if (!nearest->outer || depth == DEEPEST_NESTING)
+            return NULL;
+        nearest -= nearest->outer;
+    }
+    return nearest;
+}
+
+/* Links nested symbols, ends unsized ones at the next, and drops labels inside functions. */
+static void settle_overlaps(struct symbol_list *list)
+{
+    struct symbol *symbols = list->symbols.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < list->symbols.count; i++) {
+        struct symbol symbol = symbols[i], *previous = kept ? &symbols[kept - 1] : NULL;
+        if (previous && !previous->is_sized)
+            previous->size = MIN(previous->size, symbol.link_address - previous->link_address);
+        const struct symbol *outer = kept ? innermost_cover(previous, symbol.link_address) : NULL;
+        if (outer && !symbol.is_sized)
+            continue;
+        symbol.outer = outer ? (uint32_t)(&symbols[kept] - outer) : 0;
+        symbols[kept++] = symbol;
+    }
+    list->symbols.count = kept;
+}
+
 bool us_symbol_index_build(struct symbol_index *index, struct object *const *files, size_t count)
 {
     struct symbol_list *list = &index->list;
@@ -44,6 +81,7 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
         return false;
     }
     drop_aliases(list);
+    settle_overlaps(list);
     return true;
 }
 
@@ -52,10 +90,7 @@ const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t lin
     const struct symbol *symbols = index->list.symbols.items;
     size_t below =
         count_keys_up_to(symbols, index->list.symbols.count, sizeof *symbols, link_address);
-    if (!below)
-        return NULL;
-    const struct symbol *symbol = &symbols[below - 1];
-    return !symbol->size || link_address - symbol->link_address < symbol->size ? symbol : NULL;
+    return below ? innermost_cover(&symbols[below - 1], link_address) : NULL;
 }
 
 void us_symbol_index_free(struct symbol_index *index)

@@ -2,6 +2,7 @@
 #include <unspool/symbolize.h>
 
 #include "symbols/source.h"
+#include "unwind/lookup.h"
 
 /* In order of preference. */
 static const struct debug_source *const sources[] = {
@@ -61,15 +62,26 @@ void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
     free(symbolizer);
 }
 
+/* A symbol with no size must not name the stripped functions that follow it. */
+static bool lies_in_later_function(unspool_module *module, const struct symbol *symbol,
+                                   uint64_t link_address)
+{
+    struct row row;
+    return !symbol->is_sized && us_find_table_row(module, link_address, &row) == LOOKUP_FOUND &&
+           row.function_start > symbol->link_address;
+}
+
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_symbolizer *symbolizer = cursor->symbolizer;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(symbolizer->module), link_address);
-    if (symbol && symbol != cursor->symbol) {
+    if (!symbol || lies_in_later_function(symbolizer->module, symbol, link_address))
+        return false;
+    if (symbol != cursor->symbol) {
         cursor->symbol = symbol;
         cursor->symbol_name = us_names_readable(&symbolizer->names, symbol->name);
     }
-    return symbol != NULL;
+    return true;
 }
 
 /* Takes the first answer. If there is none, gives the first reason that says more than "none". */

@@ -49,7 +49,7 @@ void unspool_module_prepare(unspool_module *module)
     us_module_symbols(module);
 }
 
-static enum lookup find_in_tables(unspool_module *module, uint64_t link_address, struct row *row)
+enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row)
 {
     enum lookup outcome = LOOKUP_NOT_COVERED;
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
@@ -107,7 +107,7 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (!arch)
         return LOOKUP_NOT_COVERED;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
-    enum lookup result = find_in_tables(module, instruction, row);
+    enum lookup result = us_find_table_row(module, instruction, row);
 
     /* No call precedes a trampoline, so the row before it may belong to another function. */
     bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;

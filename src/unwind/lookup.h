@@ -8,6 +8,9 @@
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
                         struct row *row);
 
+/* The same, from tables alone, for the address of an instruction. */
+enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row);
+
 /* Every row of every table. Thread-safe. */
 void us_each_row(unspool_module *module, row_fn *visit, void *context);
 

@@ -21,6 +21,33 @@ extern const struct object_format us_elf_format;
 /* The GNU build id among these notes, or nothing. */
 struct bytes us_elf_build_id_in(struct bytes notes);
 
+enum {
+    STT_GNU_IFUNC = 10,
+};
+
+struct elf_symbol_table {
+    struct bytes entries, names;
+};
+
+struct elf_symbol {
+    const char *name; /* NULL if it has none, or is not there. */
+    uint8_t type, binding;
+    uint16_t section;
+    uint64_t value, size;
+};
+
+static inline size_t elf_symbol_size(const struct object *object)
+{
+    return object->address_size == 8 ? 24 : 16;
+}
+
+/* The table of type SHT_SYMTAB or SHT_DYNSYM. Empty if there is none. */
+struct elf_symbol_table us_elf_symbol_table(const struct object *object, uint32_t type);
+struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
+                                uint64_t index);
+
+/* Both return false if memory ran out. */
+bool us_elf_list_stubs(const struct object *object, struct symbol_list *list);
 bool us_elf_list_symbols(struct object *object, struct symbol_list *list);
 
 #endif

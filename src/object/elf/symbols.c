@@ -5,74 +5,135 @@ enum {
     STB_WEAK = 2,
     STT_NOTYPE = 0,
     STT_FUNC = 2,
-    STT_GNU_IFUNC = 10,
+    DT_HASH = 4,
+    DT_STRTAB = 5,
+    DT_SYMTAB = 6,
+    DT_GNU_HASH = 0x6ffffef5,
 };
 
-struct elf_symbol {
-    uint32_t name;
-    uint8_t type, binding;
-    uint16_t section;
-    uint64_t value, size;
-};
-
-static struct elf_symbol read_symbol(struct cursor *cursor, size_t word)
+struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
+                                uint64_t index)
 {
-    struct elf_symbol symbol = {.name = cursor_u32(cursor)};
+    size_t word = object->address_size;
+    struct cursor cursor = cursor_over(table.entries);
+    cursor_array(&cursor, index, elf_symbol_size(object));
+    struct elf_symbol symbol = {.name = bytes_string_at(table.names, cursor_u32(&cursor))};
     if (word == 4) {
-        symbol.value = cursor_u32(cursor);
-        symbol.size = cursor_u32(cursor);
+        symbol.value = cursor_u32(&cursor);
+        symbol.size = cursor_u32(&cursor);
     }
-    uint8_t info = cursor_u8(cursor);
+    uint8_t info = cursor_u8(&cursor);
     symbol.type = info & 0xf;
     symbol.binding = info >> 4;
-    cursor_skip(cursor, 1);
-    symbol.section = cursor_u16(cursor);
+    cursor_skip(&cursor, 1);
+    symbol.section = cursor_u16(&cursor);
     if (word == 8) {
-        symbol.value = cursor_u64(cursor);
-        symbol.size = cursor_u64(cursor);
+        symbol.value = cursor_u64(&cursor);
+        symbol.size = cursor_u64(&cursor);
     }
+    if (cursor.failed || (symbol.name && !symbol.name[0]))
+        symbol.name = NULL;
     return symbol;
 }
 
-static bool list_table(struct object *object, struct section *table, struct symbol_list *list)
+struct elf_symbol_table us_elf_symbol_table(const struct object *object, uint32_t type)
 {
-    if (table->link >= object->sections.count)
-        return true;
-    struct bytes names = us_section_bytes(object, &object->sections.items[table->link]);
-    struct cursor cursor = cursor_over(us_section_bytes(object, table));
-    while (cursor_left(&cursor)) {
-        struct elf_symbol raw = read_symbol(&cursor, object->address_size);
+    struct section *sections = object->sections.items;
+    for (size_t i = 0; i < object->sections.count; i++) {
+        if (sections[i].type == type && sections[i].link < object->sections.count)
+            return (struct elf_symbol_table){us_section_bytes(object, &sections[i]),
+                                             us_section_bytes(object, &sections[sections[i].link])};
+    }
+    return (struct elf_symbol_table){0};
+}
+
+/* The table does not say, but its last chain ends at the last symbol. */
+static uint64_t count_by_gnu_hash(struct bytes hash, size_t word)
+{
+    struct cursor cursor = cursor_over(hash);
+    uint32_t bucket_count = cursor_u32(&cursor), first_hashed = cursor_u32(&cursor);
+    cursor_skip(&cursor, 4 + (uint64_t)cursor_u32(&cursor) * word);
+    uint64_t last = 0;
+    for (uint32_t i = 0; i < bucket_count && !cursor.failed; i++) {
+        uint32_t chain_start = cursor_u32(&cursor);
+        last = MAX(last, chain_start);
+    }
+    cursor_array(&cursor, last - first_hashed, 4);
+    while (!cursor.failed && !(cursor_u32(&cursor) & 1))
+        last++;
+    return cursor.failed ? 0 : last + 1;
+}
+
+/* For a file with no section headers, where only the loader's view is left. */
+static struct elf_symbol_table loaded_symbol_table(const struct object *object)
+{
+    struct elf_symbol_table table = {0};
+    uint64_t count = 0;
+    struct bytes gnu_hash = {0};
+    struct cursor cursor = cursor_over(object_section_bytes(object, ".dynamic"));
+    for (uint64_t tag; (tag = cursor_uint(&cursor, object->address_size));) {
+        struct bytes target = us_object_bytes_at(object, cursor_uint(&cursor, object->address_size));
+        if (tag == DT_SYMTAB) {
+            table.entries = target;
+        } else if (tag == DT_STRTAB) {
+            table.names = target;
+        } else if (tag == DT_GNU_HASH) {
+            gnu_hash = target;
+        } else if (tag == DT_HASH) {
+            struct cursor header = cursor_at(target, 4);
+            count = cursor_u32(&header);
+        }
+    }
+    if (!count)
+        count = count_by_gnu_hash(gnu_hash, object->address_size);
+    table.entries = bytes_slice(table.entries, 0, count * elf_symbol_size(object));
+    return table;
+}
+
+static bool list_table(const struct object *object, struct elf_symbol_table table,
+                       bool has_sections, struct symbol_list *list)
+{
+    size_t count = table.entries.size / elf_symbol_size(object);
+    if (!vec_reserve(&list->symbols, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct elf_symbol raw = us_elf_symbol(object, table, i);
         bool is_function = raw.type == STT_FUNC || raw.type == STT_GNU_IFUNC;
-        if (cursor.failed || (!is_function && raw.type != STT_NOTYPE) ||
-            raw.section >= object->sections.count ||
-            !object->sections.items[raw.section].executable)
+        const struct section *section = has_sections && raw.section < object->sections.count
+                                            ? &object->sections.items[raw.section]
+                                            : NULL;
+        if (!raw.name || !raw.section || (section ? !section->executable : !is_function))
             continue;
+        /* Arm's "$a", "$t", "$x" and "$d" mark kinds of content; they name nothing. */
+        if (!is_function && (raw.type != STT_NOTYPE || raw.name[0] == '$'))
+            continue;
+
+        bool is_thumb = object->arch == UNSPOOL_ARCH_ARM && (raw.value & 1);
         struct symbol symbol = {
+            .link_address = raw.value - is_thumb,
             .size = raw.size,
-            .name = bytes_string_at(names, raw.name),
+            .name = raw.name,
             .binding = raw.binding == STB_LOCAL  ? SYMBOL_LOCAL
                        : raw.binding == STB_WEAK ? SYMBOL_WEAK
                                                  : SYMBOL_GLOBAL,
+            .is_sized = raw.size != 0,
             .is_function = is_function,
-            .is_thumb = object->arch == UNSPOOL_ARCH_ARM && (raw.value & 1),
+            .is_thumb = is_thumb,
         };
-        symbol.link_address = raw.value - symbol.is_thumb;
-        /* Arm's "$a", "$t", "$x" and "$d" mark kinds of content; they name nothing. */
-        if (!symbol.name || !symbol.name[0] || (!is_function && symbol.name[0] == '$'))
-            continue;
-        if (!vec_push(&list->symbols, symbol))
-            return false;
+        if (!raw.size && section && raw.value - section->link_address < section->size)
+            symbol.size = section->link_address + section->size - symbol.link_address;
+        if (symbol.size)
+            list->symbols.items[list->symbols.count++] = symbol;
     }
     return true;
 }
 
 bool us_elf_list_symbols(struct object *object, struct symbol_list *list)
 {
-    for (size_t i = 0; i < object->sections.count; i++) {
-        struct section *table = &object->sections.items[i];
-        if ((table->type == SHT_SYMTAB || table->type == SHT_DYNSYM) &&
-            !list_table(object, table, list))
-            return false;
-    }
-    return true;
+    struct elf_symbol_table full = us_elf_symbol_table(object, SHT_SYMTAB);
+    struct elf_symbol_table dynamic = us_elf_symbol_table(object, SHT_DYNSYM);
+    if (!full.entries.size && !dynamic.entries.size)
+        return list_table(object, loaded_symbol_table(object), false, list);
+    return list_table(object, full, true, list) && list_table(object, dynamic, true, list) &&
+           us_elf_list_stubs(object, list);
 }

@@ -243,6 +243,7 @@ static bool build_row(struct machine *machine, uint64_t link_address, struct row
     const struct state *now = &machine->now;
     row->end = run_to(machine, link_address);
     row->start = machine->location;
+    row->function_start = machine->fde->start;
     row->expressions = machine->section->bytes;
     row->cfa = now->cfa_expression.kind ? now->cfa_expression : now->cfa;
     memcpy(row->registers, now->registers, sizeof row->registers);

@@ -1,0 +1,190 @@
+/* Where debug info is shipped: GDB's conventions, dwz's, and those of split DWARF. */
+#include <stdlib.h>
+
+#if UNSPOOL_WITH_ZLIB
+#include <libdeflate.h>
+#endif
+
+#include "base/file.h"
+#include "locate/locator.h"
+
+/* The folder that really holds a file, or NULL. The caller frees it. */
+static char *folder_of(const struct object *object)
+{
+    char *path = object->mapped_file.size ? realpath(object->path, NULL) : NULL;
+    if (path)
+        *strrchr(path, '/') = '\0';
+    return path;
+}
+
+/* The folder as the target machine knows it. */
+static const char *without_symfs(const unspool_locator *locator, const char *folder)
+{
+    char *root = *locator->symfs ? realpath(locator->symfs, NULL) : NULL;
+    size_t size = root && strncmp(folder, root, strlen(root)) == 0 ? strlen(root) : 0;
+    free(root);
+    return folder[size] == '/' ? folder + size : folder;
+}
+
+static void try_build_id_folders(struct search *search)
+{
+    const unspool_locator *locator = search->locator;
+    for (size_t i = 0; i < locator->debug_dirs.count; i++)
+        us_search_try_build_id(search, locator->debug_dirs.items[i], ".debug");
+}
+
+static void try_debug_dirs(struct search *search, const char *folder, const char *name)
+{
+    const unspool_locator *locator = search->locator;
+    for (size_t i = 0; i < locator->debug_dirs.count; i++)
+        us_search_try(search, "%s%s/%s", locator->debug_dirs.items[i], folder, name);
+}
+
+/* perf's cache may hold an unstripped binary, or just another copy of ours. */
+static const char *check_it_adds_something(const struct search *search, struct object *candidate)
+{
+    const struct object *binary = search->context;
+    static const char *const sections[] = {".debug_info", ".debug_line", ".debug_frame", ".symtab"};
+    for (size_t i = 0; i < COUNT_OF(sections); i++) {
+        if (us_object_section(candidate, sections[i]) && !us_object_section(binary, sections[i]))
+            return NULL;
+    }
+    return "";
+}
+
+static const char *read_debug_link(const struct object *binary, uint32_t *checksum)
+{
+    struct cursor cursor = cursor_over(object_section_bytes(binary, ".gnu_debuglink"));
+    const char *name = cursor_string(&cursor);
+    cursor_skip(&cursor, -(strlen(name) + 1) & 3);
+    *checksum = cursor_u32(&cursor);
+    return cursor.failed || !*name ? NULL : name;
+}
+
+static const char *check_debug_link(const struct search *search, struct object *candidate)
+{
+    const struct object *binary = search->context;
+    if (check_it_adds_something(search, candidate))
+        return "";
+    if (binary->build_id.size && candidate->build_id.size &&
+        !bytes_equal(binary->build_id, candidate->build_id))
+        return "its build id does not match";
+#if UNSPOOL_WITH_ZLIB
+    uint32_t checksum;
+    read_debug_link(binary, &checksum);
+    bool matches = libdeflate_crc32(0, candidate->image.data, candidate->image.size) == checksum;
+    return matches ? NULL : "its checksum does not match";
+#else
+    return candidate->build_id.size ? NULL : "this build cannot check its checksum";
+#endif
+}
+
+static void follow_debug_link(struct search *search, const struct object *binary)
+{
+    uint32_t checksum;
+    const char *name = read_debug_link(binary, &checksum);
+    if (search->found || !name)
+        return;
+    char *folder = folder_of(binary);
+    search->build_id.size = 0;
+    search->find_fault = check_debug_link;
+    if (folder) {
+        us_search_try(search, "%s/%s", folder, name);
+        us_search_try(search, "%s/.debug/%s", folder, name);
+        try_debug_dirs(search, without_symfs(search->locator, folder), name);
+    }
+    try_debug_dirs(search, "", name);
+    free(folder);
+}
+
+static void search_for_debug_file(struct search *search, const struct object *binary)
+{
+    if (us_object_section(binary, ".debug_info") && us_object_section(binary, ".symtab"))
+        return;
+    search->context = binary;
+    search->build_id = binary->build_id;
+    search->find_fault = check_it_adds_something;
+    try_build_id_folders(search);
+    follow_debug_link(search, binary);
+
+    search->build_id = binary->build_id;
+    search->find_fault = check_it_adds_something;
+    us_search_try_build_id(search, search->locator->build_id_cache, "/debug");
+    us_search_try_build_id(search, search->locator->build_id_cache, "/elf");
+    us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
+}
+
+static const char *ask_the_caller(const struct search *search, struct object *candidate)
+{
+    const struct file_query *query = search->context;
+    bool is_accepted = !query->accept || query->accept(query->accept_context, candidate);
+    return is_accepted ? NULL : "it belongs to another build";
+}
+
+static void try_beside(struct search *search, const struct object *file, const char *name)
+{
+    char *folder = file && !search->found ? folder_of(file) : NULL;
+    if (folder)
+        us_search_try(search, "%s/%s", folder, name);
+    free(folder);
+}
+
+static void search_for_named_file(struct search *search, const struct file_query *query)
+{
+    const char *name = query->name, *base_name = us_path_base_name(name);
+    const char *symfs = search->locator->symfs, *start = query->compilation_directory;
+    bool is_absolute = *name == '/';
+    if (is_absolute || start) {
+        const char *folder = is_absolute ? "" : start, *slash = is_absolute ? "" : "/";
+        if (*symfs)
+            us_search_try(search, "%s/%s%s%s", symfs, folder, slash, name);
+        us_search_try(search, "%s%s%s", folder, slash, name);
+    }
+    const struct object *binary = query->binary == query->referrer ? NULL : query->binary;
+    if (!is_absolute && name != base_name) {
+        try_beside(search, query->referrer, name);
+        try_beside(search, binary, name);
+    }
+    try_build_id_folders(search);
+    try_beside(search, query->referrer, base_name);
+    try_beside(search, binary, base_name);
+
+    const char *below_debug_dir = strstr(name, "/.dwz/");
+    try_debug_dirs(search, "", below_debug_dir ? below_debug_dir + 1 : base_name);
+    us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
+}
+
+static void search_for_package(struct search *search, const struct file_query *query)
+{
+    const struct object *binary = query->binary ? query->binary : query->referrer;
+    struct text name = {0};
+    us_text_format(&name, "%s.dwp", us_path_base_name(binary->path));
+    us_search_try(search, "%s.dwp", binary->path);
+    try_beside(search, binary, us_text_string(&name));
+    if (binary != query->referrer) {
+        us_search_try(search, "%s.dwp", query->referrer->path);
+        try_beside(search, query->referrer, us_text_string(&name));
+    }
+    try_debug_dirs(search, "", us_text_string(&name));
+    us_text_free(&name);
+}
+
+struct object *us_find_debug_file(const struct finder *finder, const struct file_query *query,
+                                  unspool_error *error)
+{
+    struct search search = {
+        .locator = (const unspool_locator *)finder,
+        .warner = query->referrer->warner,
+        .build_id = query->build_id,
+        .find_fault = ask_the_caller,
+        .context = query,
+        .warns_of_rejects = true,
+    };
+    if (query->role == FILE_DEBUG)
+        search_for_debug_file(&search, query->referrer);
+    else if (query->role == FILE_SPLIT_PACKAGE)
+        search_for_package(&search, query);
+    else
+        search_for_named_file(&search, query);
+    return us_search_finish(&search, query->name ? query->name : query->referrer->path, error);
+}

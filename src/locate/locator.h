@@ -1,0 +1,54 @@
+/* A locator's insides, and one search through its candidates. */
+#ifndef UNSPOOL_LOCATE_LOCATOR_H
+#define UNSPOOL_LOCATE_LOCATOR_H
+
+#include <unspool/locate.h>
+
+#include "base/text.h"
+#include "locate/debuginfod.h"
+#include "object/finder.h"
+
+struct unspool_locator {
+    struct finder finder;
+    struct arena strings;
+    const char *symfs; /* "" if there is none. */
+    const char *build_id_cache;
+    VEC(const char *) debug_dirs;
+    struct debuginfod *debuginfod; /* NULL unless it was asked for. */
+};
+
+struct search {
+    const unspool_locator *locator;
+    struct warner warner;
+    struct bytes build_id; /* Empty if any will do. */
+    /* An optional further check. Gives NULL to accept, "" to pass over, or what is wrong. */
+    const char *(*find_fault)(const struct search *search, struct object *candidate);
+    const void *context;
+    bool warns_of_rejects;
+
+    struct object *found;
+    unspool_status status; /* The most telling reason so far. */
+    struct text tried;
+};
+
+/* These do nothing once a file has been found. */
+PRINTF_LIKE(2) void us_search_try(struct search *search, const char *format, ...);
+/* FOLDER/.build-id/ab/cdef..., then `ending`. */
+void us_search_try_build_id(struct search *search, const char *folder, const char *ending);
+void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind);
+/* Takes over a file that is already open. */
+void us_search_consider(struct search *search, struct object *candidate);
+
+/* Gives what was found, or says where `wanted` was looked for. */
+struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error);
+
+void us_add_build_id_path(struct text *path, const char *folder, struct bytes build_id);
+
+/* Old recordings pad a short id with zeros, and all cut a long one to 20 bytes. */
+bool us_build_id_matches(struct bytes recorded, struct bytes actual);
+
+/* The finder's function, in debug_files.c. */
+struct object *us_find_debug_file(const struct finder *finder, const struct file_query *query,
+                                  unspool_error *error);
+
+#endif

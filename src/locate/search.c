@@ -1,0 +1,119 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "locate/locator.h"
+
+bool us_build_id_matches(struct bytes recorded, struct bytes actual)
+{
+    enum {
+        RECORDED_SIZE = 20
+    };
+    if (recorded.size != RECORDED_SIZE || !actual.size)
+        return bytes_equal(recorded, actual);
+    uint8_t padded[RECORDED_SIZE] = {0};
+    memcpy(padded, actual.data, MIN(actual.size, sizeof padded));
+    return bytes_equal(recorded, (struct bytes){padded, sizeof padded});
+}
+
+void us_add_build_id_path(struct text *path, const char *folder, struct bytes build_id)
+{
+    us_text_format(path, "%s/.build-id/", folder);
+    us_text_add_hex_bytes(path, bytes_slice(build_id, 0, 1));
+    text_add_char(path, '/');
+    us_text_add_hex_bytes(path, bytes_slice(build_id, 1, build_id.size - 1));
+}
+
+static void note_attempt(struct search *search, const char *path, const char *fault)
+{
+    us_text_format(&search->tried, "%s%s", search->tried.size ? ", " : "", path);
+    if (!fault)
+        return;
+    us_text_format(&search->tried, " (%s)", fault);
+    if (search->warns_of_rejects)
+        us_warn(&search->warner, "%s: not used: %s", path, fault);
+}
+
+void us_search_consider(struct search *search, struct object *candidate)
+{
+    const char *fault = NULL;
+    if (search->build_id.size && !us_build_id_matches(search->build_id, candidate->build_id))
+        fault = "its build id does not match";
+    else if (search->find_fault)
+        fault = search->find_fault(search, candidate);
+    if (!fault) {
+        search->found = candidate;
+        return;
+    }
+    if (*fault) {
+        search->status = UNSPOOL_ERROR_BUILD_ID;
+        note_attempt(search, candidate->path, fault);
+    }
+    us_object_close(candidate);
+}
+
+static void try_path(struct search *search, const char *path)
+{
+    unspool_error error;
+    struct object *candidate = us_object_open(path, search->warner, &error);
+    if (candidate) {
+        us_search_consider(search, candidate);
+    } else if (error.status == UNSPOOL_ERROR_NO_FILE) {
+        note_attempt(search, path, NULL);
+    } else {
+        const char *cause = strrchr(error.message, ':');
+        note_attempt(search, path, cause && cause[1] ? cause + 2 : error.message);
+        if (search->status != UNSPOOL_ERROR_BUILD_ID)
+            search->status = error.status;
+    }
+}
+
+void us_search_try(struct search *search, const char *format, ...)
+{
+    if (search->found)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    char *path;
+    if (vasprintf(&path, format, arguments) >= 0) {
+        try_path(search, path);
+        free(path);
+    }
+    va_end(arguments);
+}
+
+void us_search_try_build_id(struct search *search, const char *folder, const char *ending)
+{
+    if (search->found || !search->build_id.size)
+        return;
+    struct text path = {0};
+    us_add_build_id_path(&path, folder, search->build_id);
+    text_add_string(&path, ending);
+    try_path(search, us_text_string(&path));
+    us_text_free(&path);
+}
+
+void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind)
+{
+    if (search->found || !search->build_id.size || !search->locator->debuginfod)
+        return;
+    const char *failure;
+    char *path = us_debuginfod_fetch(search->locator->debuginfod, kind, search->build_id, &failure);
+    if (path)
+        try_path(search, path);
+    else
+        note_attempt(search, "debuginfod", failure);
+    free(path);
+}
+
+struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error)
+{
+    if (!search->found)
+        us_fail(error, search->status ? search->status : UNSPOOL_ERROR_NO_FILE, "%s: %s%s%s",
+                wanted,
+                search->status == UNSPOOL_ERROR_BUILD_ID ? "only another build was found"
+                                                         : "no usable file was found",
+                search->tried.size ? "; tried " : "", us_text_string(&search->tried));
+    us_text_free(&search->tried);
+    return search->found;
+}

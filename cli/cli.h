@@ -76,11 +76,11 @@ enum {
     {"help", no_argument, NULL, 'h'}
 /* clang-format on */
 
-#define SHARED_OPTIONS_HELP                                                        \
-    "      --symfs DIR        look for files under DIR, as if it were the root\n"  \
-    "      --debug-dir DIR    also look for debug files in DIR; may be repeated\n" \
+#define SHARED_OPTIONS_HELP                                                                     \
+    "      --symfs DIR        look for files under DIR, as if it were the root\n"               \
+    "      --debug-dir DIR    also look for debug files in DIR; may be repeated\n"              \
     "      --debuginfod[=S]   fetch missing files from $DEBUGINFOD_URLS, S (30) seconds each\n" \
-    "      --quiet            print no warnings, progress or summary\n"            \
+    "      --quiet            print no warnings, progress or summary\n"                         \
     "  -h, --help             show this help\n"
 
 /*

@@ -31,11 +31,6 @@ bool us_fail(unspool_error *error, unspool_status status, const char *format, ..
     return false;
 }
 
-bool us_fail_memory(unspool_error *error)
-{
-    return us_fail(error, UNSPOOL_ERROR_MEMORY, "out of memory");
-}
-
 bool us_fail_errno(unspool_error *error, const char *path)
 {
     bool missing = errno == ENOENT || errno == ENOTDIR;

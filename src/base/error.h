@@ -8,8 +8,13 @@
 
 /* These fill in `error`, which may be NULL, and return false. */
 PRINTF_LIKE(3) bool us_fail(unspool_error *error, unspool_status status, const char *format, ...);
-bool us_fail_memory(unspool_error *error);
 bool us_fail_errno(unspool_error *error, const char *path);
+
+static inline bool us_fail_memory(unspool_error *error)
+{
+    us_fail(error, UNSPOOL_ERROR_MEMORY, "out of memory");
+    return false;
+}
 
 struct warner {
     unspool_warn_fn *warn;

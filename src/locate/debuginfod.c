@@ -67,7 +67,8 @@ struct debuginfod *us_debuginfod_load(uint64_t seconds, unspool_error *error)
     if (library && bind_function(library, "debuginfod_begin", &loaded->begin) &&
         bind_function(library, "debuginfod_end", &loaded->end) &&
         bind_function(library, "debuginfod_find_debuginfo", &loaded->find[DEBUGINFOD_DEBUG_INFO]) &&
-        bind_function(library, "debuginfod_find_executable", &loaded->find[DEBUGINFOD_EXECUTABLE]) &&
+        bind_function(library, "debuginfod_find_executable",
+                      &loaded->find[DEBUGINFOD_EXECUTABLE]) &&
         bind_function(library, "debuginfod_set_progressfn", &loaded->set_progress))
         return loaded;
     us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "debuginfod needs libdebuginfod: %s", dlerror());
@@ -91,7 +92,8 @@ char *us_debuginfod_fetch(struct debuginfod *debuginfod, enum debuginfod_file ki
     if (!session)
         return NULL;
     /* Even with a stalled server, the cache can answer. */
-    struct fetch fetch = {.deadline = debuginfod->is_stalled ? 0 : now() + (double)debuginfod->seconds};
+    struct fetch fetch = {.deadline =
+                              debuginfod->is_stalled ? 0 : now() + (double)debuginfod->seconds};
     current_fetch = &fetch;
     debuginfod->set_progress(session, stop_if_late);
     char *path = NULL;

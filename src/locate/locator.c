@@ -11,7 +11,8 @@ static const char *keep(unspool_locator *locator, const char *first, const char 
 {
     struct text text = {0};
     us_text_format(&text, "%s%s", first, second);
-    const char *kept = text.failed ? NULL : us_arena_string(&locator->strings, text.data, text.size);
+    const char *kept =
+        text.failed ? NULL : us_arena_string(&locator->strings, text.data, text.size);
     us_text_free(&text);
     return kept;
 }
@@ -24,9 +25,11 @@ static bool add_debug_dir(unspool_locator *locator, const char *root, const char
 
 static bool keep_options(unspool_locator *locator, const unspool_locator_options *options)
 {
-    const char *cache = options->build_id_cache ? options->build_id_cache : getenv("PERF_BUILDID_DIR");
+    const char *cache =
+        options->build_id_cache ? options->build_id_cache : getenv("PERF_BUILDID_DIR");
     const char *home = getenv("HOME");
-    locator->build_id_cache = cache ? keep(locator, cache, "") : keep(locator, home ? home : ".", "/.debug");
+    locator->build_id_cache =
+        cache ? keep(locator, cache, "") : keep(locator, home ? home : ".", "/.debug");
     locator->symfs = keep(locator, options->symfs ? options->symfs : "", "");
     bool whole = locator->build_id_cache && locator->symfs;
     for (size_t i = 0; whole && i < options->debug_dir_count; i++)

@@ -40,7 +40,8 @@ void us_cache_free(struct rule_cache *cache)
 
 static bool offset_from_base(const struct row *row, struct rule rule, int16_t *offset)
 {
-    return rule.kind == RULE_AT_CFA && !__builtin_add_overflow(row->cfa.offset, rule.offset, offset);
+    return rule.kind == RULE_AT_CFA &&
+           !__builtin_add_overflow(row->cfa.offset, rule.offset, offset);
 }
 
 static struct step step_of_row(const struct arch *arch, const struct row *row)
@@ -61,8 +62,8 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
 
     if (return_rule.kind == RULE_UNCHANGED) {
         step.kind = STEP_LEAF;
-        bool has_link_register = row->return_column == arch->return_column &&
-                                 arch->return_column != arch->pc;
+        bool has_link_register =
+            row->return_column == arch->return_column && arch->return_column != arch->pc;
         return has_link_register && is_from_sp && fp_rule.kind == RULE_UNCHANGED ? step : full;
     }
     step.kind = is_from_sp ? STEP_FROM_SP : STEP_FROM_FP;

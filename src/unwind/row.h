@@ -1,4 +1,5 @@
-/* How to leave a frame. Every table format and every analysis of code gives this one kind of row. */
+/* How to leave a frame. Every table format and every analysis of code gives this one kind of row.
+ */
 #ifndef UNSPOOL_UNWIND_ROW_H
 #define UNSPOOL_UNWIND_ROW_H
 
@@ -29,7 +30,7 @@ struct rule {
 };
 
 struct row {
-    uint64_t start, end; /* The link-time addresses at which it holds. */
+    uint64_t start, end;     /* The link-time addresses at which it holds. */
     uint64_t function_start; /* As the table has it. */
     struct bytes expressions;
     struct rule cfa;

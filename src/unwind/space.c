@@ -163,9 +163,9 @@ bool unspool_space_map(unspool_space *space, const unspool_mapping *given, unspo
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a mapping must end after it starts");
 
     uint64_t link_address = mapping.file_offset;
-    bool holds_module = mapping.module && us_object_link_address_of(
-                                              mapping.module->binary, mapping.file_offset,
-                                              mapping.end - mapping.start, &link_address);
+    bool holds_module =
+        mapping.module && us_object_link_address_of(mapping.module->binary, mapping.file_offset,
+                                                    mapping.end - mapping.start, &link_address);
     struct region region = {
         .start = mapping.start,
         .end = mapping.end,

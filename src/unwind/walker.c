@@ -155,7 +155,8 @@ size_t unspool_walk(unspool_walker *walker, const unspool_snapshot *snapshot, un
     while (!walker->end && count < capacity) {
         count += take_frame(walker, &frames[count]);
         if (!walker->end)
-            count = (size_t)(take_simple_frames(walker, frames + count, frames + capacity) - frames);
+            count =
+                (size_t)(take_simple_frames(walker, frames + count, frames + capacity) - frames);
     }
     if (end)
         *end = walker->end ? walker->end : UNSPOOL_END_DEPTH_LIMIT;

@@ -23,8 +23,8 @@ struct unspool_walker {
     const struct arch *arch;
     struct position at; /* The next frame to report. */
     unspool_end end;
-    unsigned stalls;      /* Steps that did not raise sp. */
-    bool has_left_stack;  /* A signal frame led far from the copy. */
+    unsigned stalls;     /* Steps that did not raise sp. */
+    bool has_left_stack; /* A signal frame led far from the copy. */
 
     /* The last frame whose other registers are known too. */
     struct position checkpoint;

@@ -69,7 +69,8 @@ void us_deferrals_finish(struct deferrals *deferrals, int32_t tid, struct bytes 
 
 static int compare_falling(const void *a, const void *b)
 {
-    return (*(const int32_t *)a < *(const int32_t *)b) - (*(const int32_t *)a > *(const int32_t *)b);
+    return (*(const int32_t *)a < *(const int32_t *)b) -
+           (*(const int32_t *)a > *(const int32_t *)b);
 }
 
 void us_deferrals_finish_all(struct deferrals *deferrals)

@@ -148,6 +148,7 @@ uint64_t us_record_time(const struct events *events, const struct record *record
 
 int32_t us_record_tid(const struct events *events, const struct record *record)
 {
-    uint64_t ids = trailing_field(events, record->body, SAMPLE_TID, SAMPLE_TIME | FIELDS_AFTER_TIME);
+    uint64_t ids =
+        trailing_field(events, record->body, SAMPLE_TID, SAMPLE_TIME | FIELDS_AFTER_TIME);
     return ids ? (int32_t)(ids >> 32) : -1;
 }

@@ -128,7 +128,8 @@ struct record {
     struct bytes body;
 };
 
-/* Takes one record. The cursor fails if it is not all there, or claims to be shorter than nothing. */
+/* Takes one record. The cursor fails if it is not all there, or claims to be shorter than nothing.
+ */
 static inline struct record cursor_record(struct cursor *cursor)
 {
     struct record record;

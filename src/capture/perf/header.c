@@ -124,7 +124,8 @@ static struct bytes read_part(struct file *file, uint64_t offset, uint64_t size)
     uint8_t *data = us_arena_alloc(&file->header->arena, (size_t)size);
     file->is_out_of_memory |= !data;
     size_t got;
-    bool is_whole = data && us_stream_read(file->stream, offset, data, (size_t)size, &got) && got == size;
+    bool is_whole =
+        data && us_stream_read(file->stream, offset, data, (size_t)size, &got) && got == size;
     return (struct bytes){data, is_whole ? (size_t)size : 0};
 }
 
@@ -212,9 +213,12 @@ unspool_arch us_header_arch(const struct perf_header *header)
         uint64_t register_mask;
         unspool_arch arch;
     } machines[] = {
-        {"x86_64", 0xff0fff, UNSPOOL_ARCH_X86_64},    {"x86", 0xffff, UNSPOOL_ARCH_X86},
-        {"i", 0xfff, UNSPOOL_ARCH_X86},               {"aarch64", 0x1ffffffff, UNSPOOL_ARCH_AARCH64},
-        {"arm64", 0x4001ffffffff, UNSPOOL_ARCH_AARCH64}, {"arm", 0xffff, UNSPOOL_ARCH_ARM},
+        {"x86_64", 0xff0fff, UNSPOOL_ARCH_X86_64},
+        {"x86", 0xffff, UNSPOOL_ARCH_X86},
+        {"i", 0xfff, UNSPOOL_ARCH_X86},
+        {"aarch64", 0x1ffffffff, UNSPOOL_ARCH_AARCH64},
+        {"arm64", 0x4001ffffffff, UNSPOOL_ARCH_AARCH64},
+        {"arm", 0xffff, UNSPOOL_ARCH_ARM},
     };
     struct bytes name = us_header_string(header, FEATURE_ARCH);
     uint64_t mask = 0;

@@ -33,7 +33,8 @@ static bool add_lane(struct perf_input *input, const char *name, int descriptor,
                                    .pool = &input->pool}};
     bool is_known = fstat(descriptor, status) == 0 || us_fail_errno(error, name);
     lane.stream.is_seekable = is_known && S_ISREG(status->st_mode);
-    if (!is_known || !((lane.stream.name && vec_push(&input->lanes, lane)) || us_fail_memory(error))) {
+    if (!is_known ||
+        !((lane.stream.name && vec_push(&input->lanes, lane)) || us_fail_memory(error))) {
         us_stream_close(&lane.stream);
         return false;
     }
@@ -149,7 +150,8 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
         return us_order_add(&input->order, stored, time, &input->lane->stream);
     }
     case RECORD_FINISHED_ROUND:
-        return input->lanes.count > 1 || us_order_end_round(&input->order, input->order.newest_time);
+        return input->lanes.count > 1 ||
+               us_order_end_round(&input->order, input->order.newest_time);
     case RECORD_SIMPLEPERF_EVENT_ID:
         return add_late_ids(&input->header.events, record->body);
     default:

@@ -113,8 +113,7 @@ static const uint8_t *read_again(struct order *order, const struct queued_record
     return NULL;
 }
 
-bool us_order_next(struct order *order, struct stored_record *stored,
-                   unspool_error *error)
+bool us_order_next(struct order *order, struct stored_record *stored, unspool_error *error)
 {
     const struct queued_record *queued = &order->queue.items[order->next++];
     leave_block(order, order->lent);

@@ -11,7 +11,7 @@
 /* A zeroed one is empty. */
 struct order {
     VEC(struct queued_record) queue;
-    size_t next, released; /* The records between these are in order, and free to go. */
+    size_t next, released;  /* The records between these are in order, and free to go. */
     size_t first_in_memory; /* Those before this have given up their blocks, if they could. */
     size_t held_blocks;
     uint64_t newest_time;
@@ -32,8 +32,7 @@ static inline bool order_has_next(const struct order *order)
 }
 
 /* The record lasts until the next call. Returns false if it could not be read again. */
-bool us_order_next(struct order *order, struct stored_record *stored,
-                   unspool_error *error);
+bool us_order_next(struct order *order, struct stored_record *stored, unspool_error *error);
 
 void us_order_free(struct order *order);
 

@@ -99,7 +99,8 @@ static bool next_of_group(struct perf_reader *reader, struct raw_sample *sample)
 static bool read_sample(struct perf_reader *reader, const struct stored_record *stored,
                         struct raw_sample *sample)
 {
-    const struct event *event = us_event_of_sample(&reader->input.header.events, stored->record.body);
+    const struct event *event =
+        us_event_of_sample(&reader->input.header.events, stored->record.body);
     if (!event || !us_parse_sample(event, &stored->record, sample)) {
         reader->unreadable_count++;
         return false;
@@ -141,7 +142,8 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
     case RECORD_SAMPLE:
         return read_sample(reader, stored, &happening->sample);
     case RECORD_CALLCHAIN_DEFERRED:
-        us_deferrals_finish(&reader->deferrals, us_record_tid(&header->events, record), record->body);
+        us_deferrals_finish(&reader->deferrals, us_record_tid(&header->events, record),
+                            record->body);
         return false;
     case RECORD_LOST:
         cursor_skip(&cursor, sizeof(uint64_t));

@@ -62,7 +62,8 @@ bool us_parse_sample(const struct event *event, const struct record *record,
 {
     struct cursor cursor = cursor_over(record->body);
     uint64_t fields = event->sample_type;
-    *sample = (struct raw_sample){.event = event, .leader = event, .mode = record->misc & MISC_MODE_MASK};
+    *sample =
+        (struct raw_sample){.event = event, .leader = event, .mode = record->misc & MISC_MODE_MASK};
     cursor_skip(&cursor, word_if(fields & SAMPLE_IDENTIFIER));
     sample->ip = fields & SAMPLE_IP ? cursor_u64(&cursor) : 0;
     sample->pid = fields & SAMPLE_TID ? (int32_t)cursor_u32(&cursor) : -1;
@@ -88,9 +89,9 @@ bool us_parse_sample(const struct event *event, const struct record *record,
 static const uint8_t dwarf_numbers[][64] = {
     [UNSPOOL_ARCH_X86_64] = {1, 4, 3, 2, 5, 6, 7, 8, 17, [16] = 9, 10, 11, 12, 13, 14, 15, 16},
     [UNSPOOL_ARCH_X86] = {1, 4, 2, 3, 7, 8, 6, 5, 9},
-    [UNSPOOL_ARCH_AARCH64] = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16, 17,
-                              18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33,
-                              [46] = 47},
+    [UNSPOOL_ARCH_AARCH64] = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10,       11, 12,
+                              13, 14, 15, 16, 17, 18, 19, 20, 21, 22,       23, 24,
+                              25, 26, 27, 28, 29, 30, 31, 32, 33, [46] = 47},
     /* A 64-bit kernel gives lr, sp and the pc in its own places. */
     [UNSPOOL_ARCH_ARM] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, [30] = 15, 14, 16},
 };

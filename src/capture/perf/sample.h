@@ -9,7 +9,8 @@
 
 struct raw_sample {
     const struct event *event;
-    const struct event *leader; /* The event that took it: another only in a group that reads counters. */
+    const struct event
+        *leader; /* The event that took it: another only in a group that reads counters. */
     uint64_t time, period, ip;
     int32_t pid, tid; /* -1 if unknown. */
     uint32_t cpu;

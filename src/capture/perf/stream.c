@@ -77,8 +77,8 @@ static bool read_more(struct stream *stream)
     block->used += got;
     stream->offset += got;
     bool lacks_promised_bytes = stream->end != UINT64_MAX && stream->offset < stream->end;
-    if (!got && (lacks_promised_bytes || untaken(&stream->stored).size ||
-                 untaken(&stream->unwrapped).size))
+    if (!got &&
+        (lacks_promised_bytes || untaken(&stream->stored).size || untaken(&stream->unwrapped).size))
         us_fail(&stream->trouble, UNSPOOL_ERROR_FORMAT, "%s: cut short at byte %" PRIu64,
                 stream->name, stream->offset);
     return got > 0;
@@ -98,7 +98,8 @@ static bool take_record(struct stream *stream, struct window *window, struct sto
     }
     bool is_in_file = stream->is_seekable && window == &stream->stored;
     stored->block = window->block;
-    stored->body_offset = is_in_file ? offset_of_untaken(stream) + RECORD_HEADER_SIZE : NO_FILE_OFFSET;
+    stored->body_offset =
+        is_in_file ? offset_of_untaken(stream) + RECORD_HEADER_SIZE : NO_FILE_OFFSET;
     window->taken += cursor_offset(&cursor, rest);
     return true;
 }

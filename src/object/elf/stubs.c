@@ -10,7 +10,8 @@ struct stub_names {
 };
 
 /* Gives the slot that the stub at the cursor jumps through, or 0. */
-typedef uint64_t stub_decoder(const struct stub_names *names, struct cursor *code, uint64_t address);
+typedef uint64_t stub_decoder(const struct stub_names *names, struct cursor *code,
+                              uint64_t address);
 
 static uint64_t decode_x86(const struct stub_names *names, struct cursor *code, uint64_t address)
 {

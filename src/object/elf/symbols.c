@@ -72,7 +72,8 @@ static struct elf_symbol_table loaded_symbol_table(const struct object *object)
     struct bytes gnu_hash = {0};
     struct cursor cursor = cursor_over(object_section_bytes(object, ".dynamic"));
     for (uint64_t tag; (tag = cursor_uint(&cursor, object->address_size));) {
-        struct bytes target = us_object_bytes_at(object, cursor_uint(&cursor, object->address_size));
+        struct bytes target =
+            us_object_bytes_at(object, cursor_uint(&cursor, object->address_size));
         if (tag == DT_SYMTAB) {
             table.entries = target;
         } else if (tag == DT_STRTAB) {

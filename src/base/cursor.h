@@ -30,6 +30,7 @@ struct cursor {
 
 static inline bool bytes_equal(struct bytes a, struct bytes b)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only empty bytes have no data. */
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
@@ -162,7 +163,8 @@ static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
 /* The low `bits` bits of `value`, 1 to 64 of them, as a signed number. */
 static inline int64_t sign_extend(uint64_t value, unsigned bits)
 {
-    return (int64_t)(value << (64 - bits)) >> (64 - bits);
+    unsigned spare = (64 - bits) % 64;
+    return (int64_t)(value << spare) >> spare;
 }
 
 static ALWAYS_INLINE uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)

@@ -24,6 +24,7 @@ static inline bool text_reserve(struct text *text, size_t extra)
 static inline void text_add(struct text *text, const void *data, size_t size)
 {
     if (size && text_reserve(text, size)) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only no bytes have no data. */
         memcpy(text->data + text->size, data, size);
         text->size += size;
     }

@@ -104,8 +104,7 @@ static void split(struct region_node *node, uint64_t address, struct region_node
     }
 }
 
-/* The lowest region that ends above this address. */
-static const struct region *first_region_after(const unspool_space *space, uint64_t address)
+const struct region *us_space_region_from(const unspool_space *space, uint64_t address)
 {
     const struct region *found = NULL;
     for (const struct region_node *node = space->root; node;) {
@@ -123,7 +122,7 @@ static const struct region *first_region_after(const unspool_space *space, uint6
 
 const struct region *us_space_region(const unspool_space *space, uint64_t runtime_address)
 {
-    const struct region *region = first_region_after(space, runtime_address);
+    const struct region *region = us_space_region_from(space, runtime_address);
     return region && region->start <= runtime_address ? region : NULL;
 }
 
@@ -184,7 +183,7 @@ bool unspool_space_map(unspool_space *space, const unspool_mapping *given, unspo
 
 bool unspool_space_unmap(unspool_space *space, uint64_t start, uint64_t end, unspool_error *error)
 {
-    const struct region *first = first_region_after(space, start);
+    const struct region *first = us_space_region_from(space, start);
     return start >= end || !first || first->start >= end || replace(space, start, end, NULL, error);
 }
 

@@ -21,4 +21,7 @@ struct unspool_space {
 /* The region that holds this address, or NULL. It lasts until the space changes. */
 const struct region *us_space_region(const unspool_space *space, uint64_t runtime_address);
 
+/* The same, or else the next region above the address. */
+const struct region *us_space_region_from(const unspool_space *space, uint64_t address);
+
 #endif

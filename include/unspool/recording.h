@@ -1,0 +1,105 @@
+/* From a perf recording to exact stacks, as perf's text or as a profile. */
+#ifndef UNSPOOL_RECORDING_H
+#define UNSPOOL_RECORDING_H
+
+#include <unspool/locate.h>
+#include <unspool/symbolize.h>
+
+/* A recording is a stream, so each handle can be written out once. */
+typedef struct unspool_recording unspool_recording;
+
+/* Which stacks show the functions that were inlined. */
+typedef enum unspool_inlining {
+    UNSPOOL_INLINE_UNWOUND, /* Those unwound from stack copies, as perf does. */
+    UNSPOOL_INLINE_ALWAYS,  /* Those from frame pointers too. */
+    UNSPOOL_INLINE_NEVER,
+} unspool_inlining;
+
+/* Told how many of the recording's bytes are done, by one thread at a time. A pipe's total is 0. */
+typedef void unspool_progress_fn(void *context, uint64_t done, uint64_t total);
+
+typedef struct unspool_recording_options {
+    size_t size;
+    unspool_locator *locator; /* Must outlive the recording. With NULL, the default places. */
+    const char *kallsyms;     /* A copy of the recorded kernel's /proc/kallsyms. */
+    unspool_demangle_fn *demangle;
+    void *demangle_context;
+    unspool_warn_fn *warn;
+    void *warn_context;
+    unspool_progress_fn *progress;
+    void *progress_context;
+    size_t jobs;      /* Threads, at most 32. The default is one a processor, up to 8. */
+    size_t max_stack; /* Of kernel frames, and of user frames. Default 16384. */
+    size_t inlining;  /* An unspool_inlining. */
+} unspool_recording_options;
+
+/* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */
+UNSPOOL_API unspool_recording *unspool_recording_open(const char *path,
+                                                      const unspool_recording_options *options,
+                                                      unspool_error *error);
+
+/* The same for an open file or pipe, which stays the caller's. `name` appears in messages. */
+UNSPOOL_API unspool_recording *
+unspool_recording_from_descriptor(const char *name, int descriptor,
+                                  const unspool_recording_options *options, unspool_error *error);
+
+UNSPOOL_API void unspool_recording_close(unspool_recording *recording);
+
+/*
+ * Takes the next part of the output. It is called by one thread at a time, not always the caller's.
+ * False ends the work, with UNSPOOL_ERROR_IO.
+ */
+typedef bool unspool_write_fn(void *context, const void *data, size_t size);
+
+enum {
+    UNSPOOL_SCRIPT_HEADER = 1 << 0,      /* Begin with what the recording says of itself. */
+    UNSPOOL_SCRIPT_NANOSECONDS = 1 << 1, /* Nine decimals of time. */
+    UNSPOOL_SCRIPT_NO_STACKS = 1 << 2,   /* One line a sample. */
+};
+
+typedef struct unspool_script_options {
+    size_t size;
+    const char *fields; /* As for `perf script -F`, such as "+pid,-period". */
+    uint64_t flags;
+} unspool_script_options;
+
+/* Writes every sample as `perf script` lays it out. */
+UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
+                                                const unspool_script_options *options,
+                                                unspool_write_fn *write, void *context,
+                                                unspool_error *error);
+
+enum {
+    UNSPOOL_PROFILE_BY_COUNT = 1 << 0, /* Each sample weighs 1, not its period. */
+};
+
+typedef struct unspool_profile_options {
+    size_t size;
+    const char *format; /* A name from docs/export.md. The default is "folded". */
+    const char *event;  /* The default is the first that was recorded. */
+    uint64_t flags;
+} unspool_profile_options;
+
+/* Writes the samples of one event as a profile. */
+UNSPOOL_API bool unspool_recording_write_profile(unspool_recording *recording,
+                                                 const unspool_profile_options *options,
+                                                 unspool_write_fn *write, void *context,
+                                                 unspool_error *error);
+
+typedef struct unspool_recording_summary {
+    size_t size;
+    uint64_t samples; /* Those written. */
+    uint64_t lost;    /* Those that the kernel dropped. */
+    uint64_t unwound; /* Samples with a copy of a user stack. */
+    uint64_t ends[16]; /* How many of these ended with each unspool_end. */
+    uint64_t short_copies;  /* Of those whose copy ran out: the kernel stopped before it was full. */
+    uint64_t missing_files; /* Of those with no rule: the last frame's binary was not found. */
+    uint64_t guessed;       /* Unwound stacks with a frame-pointer step in them. */
+    uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
+} unspool_recording_summary;
+
+/* What the writing met with. The caller sets `summary->size`. */
+UNSPOOL_API void unspool_recording_get_summary(const unspool_recording *recording,
+                                               unspool_recording_summary *summary);
+
+#endif

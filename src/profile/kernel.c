@@ -1,0 +1,138 @@
+#include "profile/kernel.h"
+
+#include <stdio.h>
+
+#include "base/file.h"
+#include "locate/locator.h"
+#include "object/elf/elf.h"
+
+enum {
+    LARGEST_NOTES = 1 << 20,
+};
+
+void us_kernel_identify(struct kernel_identity *identity, const struct mapping_change *mapping)
+{
+    static const char prefix[] = "[kernel.kallsyms]";
+    if (strncmp(mapping->path, prefix, strlen(prefix)) != 0)
+        return;
+    (void)snprintf(identity->anchor, sizeof identity->anchor, "%s", mapping->path + strlen(prefix));
+    identity->anchor_address = mapping->file_offset;
+    identity->build_id.size = (uint8_t)mapping->build_id.size;
+    if (mapping->build_id.size)
+        memcpy(identity->build_id.data, mapping->build_id.data, mapping->build_id.size);
+}
+
+static bool is_running_now(const struct kernel_identity *identity, bool has_our_release)
+{
+    struct text notes = {0};
+    struct bytes ours = {0}, recorded = build_id_bytes(&identity->build_id);
+#if UNSPOOL_WITH_ELF
+    if (us_file_read("/sys/kernel/notes", LARGEST_NOTES, &notes, NULL))
+        ours = us_elf_build_id_in(text_bytes(&notes));
+#endif
+    bool is_same = ours.size && recorded.size ? us_build_id_matches(recorded, ours) : has_our_release;
+    us_text_free(&notes);
+    return is_same;
+}
+
+/* Replaces the table, unless this one cannot be used. */
+static bool try_table(struct kernel *kernel, const char *path, unspool_error *error)
+{
+    const struct kernel_identity *identity = &kernel->identity;
+    struct kallsyms table = {0};
+    bool is_anchored = identity->anchor[0] && identity->anchor_address;
+    bool is_usable = us_kallsyms_read(&table, path, identity->anchor, error) &&
+                     (!is_anchored || table.anchor_address ||
+                      us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: it does not list %s", path,
+                              identity->anchor));
+    us_kallsyms_free(is_usable ? &kernel->table : &table);
+    if (is_usable) {
+        kernel->table = table;
+        kernel->shift = is_anchored ? identity->anchor_address - table.anchor_address : 0;
+    }
+    return is_usable;
+}
+
+static bool try_known_tables(struct kernel *kernel, const unspool_locator *locator,
+                             bool has_our_release, unspool_error *error)
+{
+    struct bytes build_id = build_id_bytes(&kernel->identity.build_id);
+    struct text path = {0};
+    if (build_id.size) {
+        us_add_build_id_path(&path, locator->build_id_cache, build_id);
+        text_add_string(&path, "/kallsyms");
+    }
+    bool is_cached = path.size && try_table(kernel, us_text_string(&path), NULL);
+    us_text_free(&path);
+    /* A copy from an earlier boot cannot name modules, so the live table may be better. */
+    if (is_cached && !kernel->shift)
+        return true;
+    if (is_running_now(&kernel->identity, has_our_release))
+        return try_table(kernel, "/proc/kallsyms", error) || is_cached;
+    return is_cached ||
+           us_fail(error, UNSPOOL_ERROR_NO_FILE,
+                   "the running kernel is not known to be the recorded one; use --kallsyms");
+}
+
+void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
+                    bool has_our_release)
+{
+    unspool_error error;
+    if (!(options->kallsyms ? try_table(kernel, options->kallsyms, &error)
+                            : try_known_tables(kernel, options->locator, has_our_release, &error)))
+        us_warn(&(struct warner){options->warn, options->warn_context},
+                "kernel frames have no names: %s", error.message);
+}
+
+/* The table has "nf_nat" where the recording has "[nf_nat]" or ".../nf-nat.ko.xz". */
+static bool is_module_named(const struct binary *binary, const char *name)
+{
+    const char *file = us_path_base_name(binary->path);
+    file += *file == '[';
+    for (; *name; name++, file++) {
+        if (*name != *file && !(*name == '_' && *file == '-'))
+            return false;
+    }
+    return *file == '.' || *file == ']';
+}
+
+static const struct kernel_symbol *symbol_at(const struct kernel *kernel,
+                                             const struct binary *binary, uint64_t runtime_address)
+{
+    const struct kallsyms *table = &kernel->table;
+    uint64_t address = runtime_address - kernel->shift;
+    const struct kernel_symbol *symbol = us_kallsyms_before(table, address);
+    if (!symbol)
+        return NULL;
+    if (binary->kind == BINARY_KERNEL)
+        return !symbol->module && address <= table->last_core_address ? symbol : NULL;
+    bool is_inside = symbol->module && !kernel->shift && symbol->address >= binary->start;
+    return is_inside && is_module_named(binary, kallsyms_string(table, symbol->module)) ? symbol
+                                                                                        : NULL;
+}
+
+const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,
+                               uint64_t runtime_address, bool is_return, uint64_t *start)
+{
+    static const char padding[] = "__pfx_";
+    if (binary->kind == BINARY_KERNEL_FUNCTION) {
+        *start = binary->start;
+        return binary->path;
+    }
+    /* The kernel's chain does not mark interrupted pcs, but a function's start is one. */
+    const struct kallsyms *table = &kernel->table;
+    const struct kernel_symbol *symbol = symbol_at(kernel, binary, runtime_address);
+    if (is_return && symbol && symbol->address + kernel->shift == runtime_address &&
+        strncmp(kallsyms_string(table, symbol->name), padding, strlen(padding)) == 0)
+        symbol = symbol_at(kernel, binary, runtime_address - 1);
+    if (!symbol)
+        return NULL;
+    *start = symbol->address + kernel->shift;
+    return us_names_readable(&kernel->names, kallsyms_string(table, symbol->name));
+}
+
+void us_kernel_free(struct kernel *kernel)
+{
+    us_names_free(&kernel->names);
+    us_kallsyms_free(&kernel->table);
+}

@@ -1,0 +1,216 @@
+#include "profile/processes.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "unwind/space.h"
+
+enum {
+    LONGEST_THREAD_NAME = 255,
+};
+
+static struct thread *find_thread(const struct processes *processes, int32_t tid)
+{
+    return us_map_get(&processes->threads_by_tid, (uint32_t)tid);
+}
+
+static void free_process(struct process *process)
+{
+    if (process)
+        unspool_space_free(process->space);
+    free(process);
+}
+
+/* It takes the pid from any older process. `parent`, which may be NULL, gives it its mappings. */
+static struct process *new_process(struct processes *processes, int32_t pid,
+                                   const struct process *parent)
+{
+    struct process *process = calloc(1, sizeof *process);
+    if (!process)
+        return NULL;
+    process->pid = pid;
+    process->space = parent ? unspool_space_copy(parent->space, NULL) : unspool_space_new(NULL);
+    if (process->space && us_map_put(&processes->by_pid, (uint32_t)pid, process))
+        return process;
+    free_process(process);
+    return NULL;
+}
+
+static void leave_process(struct processes *processes, struct process *process)
+{
+    if (!process || --process->thread_count)
+        return;
+    if (us_map_get(&processes->by_pid, (uint32_t)process->pid) == process)
+        us_map_remove(&processes->by_pid, (uint32_t)process->pid);
+    free_process(process);
+}
+
+static void free_thread(struct processes *processes, struct thread *thread)
+{
+    if (thread)
+        leave_process(processes, thread->process);
+    free(thread);
+}
+
+/* It takes the tid from any older thread. */
+static struct thread *new_thread(struct processes *processes, int32_t tid, struct process *process,
+                                 const struct dict_entry *name)
+{
+    if (!process)
+        return NULL;
+    process->thread_count++;
+    struct thread *thread = malloc(sizeof *thread), *older = find_thread(processes, tid);
+    if (!thread || !us_map_put(&processes->threads_by_tid, (uint32_t)tid, thread)) {
+        leave_process(processes, process);
+        free(thread);
+        return NULL;
+    }
+    *thread = (struct thread){name, process, 0};
+    free_thread(processes, older);
+    return thread;
+}
+
+static struct process *process_of(struct processes *processes, int32_t pid)
+{
+    struct process *process = us_map_get(&processes->by_pid, (uint32_t)pid);
+    return process ? process : new_process(processes, pid, NULL);
+}
+
+static const struct dict_entry *intern_name(struct processes *processes, struct bytes name)
+{
+    char printable[LONGEST_THREAD_NAME];
+    size_t size = MIN(name.size, sizeof printable);
+    if (size)
+        memcpy(printable, name.data, size);
+    us_make_printable(printable, size);
+    return us_dict_intern(&processes->names, (struct bytes){(uint8_t *)printable, size});
+}
+
+struct thread *us_processes_thread(struct processes *processes, int32_t pid, int32_t tid)
+{
+    struct thread *thread = find_thread(processes, tid);
+    if (LIKELY(thread && (thread->process->pid == pid || pid == -1 || tid == -1)))
+        return thread;
+    const struct dict_entry *name = tid ? NULL : intern_name(processes, bytes_of_string("swapper"));
+    return new_thread(processes, tid, process_of(processes, pid), name);
+}
+
+static bool rename_thread(struct processes *processes, const struct thread_change *change)
+{
+    struct thread *thread = us_processes_thread(processes, change->pid, change->tid);
+    if (!thread || !(thread->name = intern_name(processes, change->name)))
+        return false;
+    thread->departure = 0; /* A thread that calls exec takes the tid of its departed leader. */
+    if (!change->is_exec)
+        return true;
+    thread->process->frozen = NULL;
+    return unspool_space_unmap(thread->process->space, 0, UINT64_MAX, NULL);
+}
+
+static bool fork_thread(struct processes *processes, const struct thread_change *change)
+{
+    if (change->is_synthetic)
+        return us_processes_thread(processes, change->pid, change->tid) != NULL;
+    const struct thread *parent = find_thread(processes, change->parent_tid);
+    struct process *process =
+        change->pid == change->parent_pid
+            ? process_of(processes, change->pid)
+            : new_process(processes, change->pid,
+                          us_map_get(&processes->by_pid, (uint32_t)change->parent_pid));
+    return new_thread(processes, change->tid, process, parent ? parent->name : NULL) != NULL;
+}
+
+static void exit_thread(struct processes *processes, int32_t tid)
+{
+    struct thread *thread = find_thread(processes, tid);
+    if (!thread)
+        return;
+    thread->departure = ++processes->departures;
+    int32_t *slot = &processes->departed[processes->departures % DEPARTED_THREADS_KEPT];
+    const struct thread *oldest = find_thread(processes, *slot);
+    if (oldest && oldest->departure &&
+        oldest->departure + DEPARTED_THREADS_KEPT == processes->departures)
+        free_thread(processes, us_map_remove(&processes->threads_by_tid, (uint32_t)*slot));
+    *slot = tid;
+}
+
+static bool map_into(struct processes *processes, struct process *process,
+                     const struct mapping_change *change)
+{
+    if (change->start == change->end)
+        return true;
+    uint64_t stamp = process->space->stamp;
+    bool is_done;
+    if (change->is_code) {
+        const struct binary *binary = us_binary_of_mapping(processes->binaries, change);
+        unspool_mapping mapping = {sizeof mapping,      change->start,
+                                   change->end,         change->file_offset,
+                                   binary ? binary->module : NULL, binary};
+        is_done = binary && unspool_space_map(process->space, &mapping, NULL);
+    } else {
+        is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);
+    }
+    if (process->space->stamp != stamp)
+        process->frozen = NULL;
+    return is_done;
+}
+
+static bool change_mapping(struct processes *processes, const struct mapping_change *change)
+{
+    struct process *process = &processes->kernel;
+    if (!change->is_kernel) {
+        process = us_map_get(&processes->by_pid, (uint32_t)change->pid);
+        struct thread *leader =
+            process ? NULL : us_processes_thread(processes, change->pid, change->pid);
+        process = leader ? leader->process : process;
+    }
+    return process && map_into(processes, process, change);
+}
+
+/* A pipe gives a file's build id only before its first sample, after it has been mapped. */
+static bool correct_mappings(struct processes *processes, const char *path)
+{
+    const struct binary *mistaken = us_mistaken_binary(processes->binaries, path);
+    for (size_t i = 0; mistaken && i < processes->by_pid.capacity; i++) {
+        struct process *process = processes->by_pid.slots[i].value;
+        const struct region *region = process ? us_space_region_from(process->space, 0) : NULL;
+        while (region) {
+            struct mapping_change change = {process->pid, region->start, region->end,
+                                            region->start - region->file_bias, path,
+                                            .is_code = true};
+            if (region->tag == mistaken && !map_into(processes, process, &change))
+                return false;
+            region = us_space_region_from(process->space, change.end);
+        }
+    }
+    return true;
+}
+
+bool us_processes_apply(struct processes *processes, const struct happening *happening)
+{
+    switch (happening->kind) {
+    case HAPPENING_MAPPING:
+        return change_mapping(processes, &happening->mapping);
+    case HAPPENING_NAME:
+        return rename_thread(processes, &happening->thread);
+    case HAPPENING_FORK:
+        return fork_thread(processes, &happening->thread);
+    case HAPPENING_EXIT:
+        exit_thread(processes, happening->thread.tid);
+        return true;
+    case HAPPENING_BUILD_ID:
+        return correct_mappings(processes, happening->mapping.path);
+    default:
+        return true;
+    }
+}
+
+void us_processes_free(struct processes *processes)
+{
+    for (size_t i = 0; i < processes->threads_by_tid.capacity; i++)
+        free_thread(processes, processes->threads_by_tid.slots[i].value);
+    us_map_free(&processes->threads_by_tid);
+    us_map_free(&processes->by_pid);
+    us_dict_free(&processes->names);
+    unspool_space_free(processes->kernel.space);
+}

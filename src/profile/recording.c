@@ -1,0 +1,114 @@
+#include "profile/recording.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+enum {
+    MOST_DEFAULT_JOBS = 8, /* One thread reads, and cannot feed more. */
+    DEFAULT_MAX_STACK = 16384,
+};
+
+static size_t default_jobs(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return MOST_DEFAULT_JOBS;
+    return (size_t)MIN(CPU_COUNT(&allowed), MOST_DEFAULT_JOBS);
+}
+
+static bool take_options(unspool_recording *recording, const unspool_recording_options *given,
+                         unspool_error *error)
+{
+    unspool_recording_options *options = &recording->options;
+    if (!us_read_options(options, sizeof *options, given, error))
+        return false;
+    if (options->inlining > UNSPOOL_INLINE_NEVER)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
+    options->jobs = options->jobs ? MIN(options->jobs, MOST_JOBS) : default_jobs();
+    options->max_stack = options->max_stack ? options->max_stack : DEFAULT_MAX_STACK;
+    recording->warner = (struct warner){options->warn, options->warn_context};
+    if (options->kallsyms) {
+        options->kallsyms = recording->kallsyms_path = strdup(options->kallsyms);
+        if (!options->kallsyms)
+            return us_fail_memory(error);
+    }
+    if (!options->locator)
+        options->locator = recording->own_locator = unspool_locator_new(NULL, error);
+    return options->locator != NULL;
+}
+
+static bool prepare(unspool_recording *recording, unspool_error *error)
+{
+    const unspool_recording_options *options = &recording->options;
+    recording->machine = us_header_arch(recording_header(recording));
+    recording->binaries.options = options;
+    recording->binaries.input = &recording->reader.input;
+    recording->processes.binaries = &recording->binaries;
+    us_names_init(&recording->kernel.names, options->demangle, options->demangle_context);
+    for (size_t kind = 0; kind < PLACE_KINDS; kind++)
+        recording->unmapped[kind].kind = (uint8_t)kind;
+
+    struct mapping_change kernel = {.path = "[kernel.kallsyms]", .is_kernel = true};
+    recording->whole_kernel.tag = us_binary_of_mapping(&recording->binaries, &kernel);
+    recording->processes.kernel.space = unspool_space_new(NULL);
+    return (recording->whole_kernel.tag && recording->processes.kernel.space) ||
+           us_fail_memory(error);
+}
+
+static unspool_recording *open_recording(const char *name, int descriptor,
+                                         const unspool_recording_options *options,
+                                         unspool_error *error)
+{
+    unspool_recording *recording = calloc(1, sizeof *recording);
+    if (!recording) {
+        us_fail_memory(error);
+        return NULL;
+    }
+    if (take_options(recording, options, error) &&
+        us_input_open(&recording->reader.input, name, descriptor, error) &&
+        prepare(recording, error))
+        return recording;
+    unspool_recording_close(recording);
+    return NULL;
+}
+
+unspool_recording *unspool_recording_open(const char *path,
+                                          const unspool_recording_options *options,
+                                          unspool_error *error)
+{
+    return open_recording(path, -1, options, error);
+}
+
+unspool_recording *unspool_recording_from_descriptor(const char *name, int descriptor,
+                                                     const unspool_recording_options *options,
+                                                     unspool_error *error)
+{
+    if (descriptor >= 0)
+        return open_recording(name, descriptor, options, error);
+    us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: its descriptor is negative", name);
+    return NULL;
+}
+
+void unspool_recording_get_summary(const unspool_recording *recording,
+                                   unspool_recording_summary *summary)
+{
+    unspool_recording_summary ours = recording->summary;
+    const struct events *events = &recording_header(recording)->events;
+    ours.lost = reader_lost_count(&recording->reader);
+    for (size_t i = 0; i < events->list.count; i++)
+        ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);
+    us_write_sized(summary, &ours, sizeof ours);
+}
+
+void unspool_recording_close(unspool_recording *recording)
+{
+    if (!recording)
+        return;
+    us_processes_free(&recording->processes);
+    us_binaries_free(&recording->binaries);
+    us_kernel_free(&recording->kernel);
+    us_reader_close(&recording->reader);
+    unspool_locator_free(recording->own_locator);
+    free(recording->kallsyms_path);
+    free(recording);
+}

@@ -1,0 +1,193 @@
+#include "profile/stacks.h"
+
+#include <stdlib.h>
+
+#include "profile/recording.h"
+#include "unwind/walker.h"
+
+enum {
+    RECENT_PLACES = 1 << 13,
+    FRAMES_WITH_NO_STACK = 32, /* Those that the walker allows to leave sp where it was. */
+    CACHE_LINE = 64,
+    MOST_PREFETCHED = 8 << 10,
+};
+
+struct recent_place {
+    uint64_t address, key;
+    struct place *place;
+};
+
+static struct place *place_of(struct stacker *stacker, const struct region *region,
+                              uint64_t runtime_address, enum place_kind kind)
+{
+    struct place *place =
+        region ? us_place_in(region, runtime_address, kind, &stacker->places) : NULL;
+    stacker->is_out_of_memory |= region && !place;
+    return place ? place : &stacker->recording->unmapped[kind];
+}
+
+static const void *choose_tag(void *context, const struct region *region, uint64_t runtime_address,
+                              unspool_address_kind kind)
+{
+    return place_of(context, region, runtime_address, (enum place_kind)kind);
+}
+
+bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool wants_stacks)
+{
+    *stacker = (struct stacker){
+        .recording = recording,
+        .wants_stacks = wants_stacks,
+        .walker = unspool_walker_new(NULL, NULL),
+        .recent = calloc(RECENT_PLACES, sizeof *stacker->recent),
+    };
+    if (!stacker->walker || !stacker->recent)
+        return false;
+    stacker->walker->cache.choose_tag = choose_tag;
+    stacker->walker->cache.tag_context = stacker;
+    return true;
+}
+
+/* ---- Addresses that the kernel recorded ---- */
+
+/* The batch must have room for the frame. */
+static void add_recorded(struct stacker *stacker, struct batch *batch, const struct sample *sample,
+                         uint64_t address, bool is_kernel, enum place_kind kind)
+{
+    const unspool_space *space = is_kernel ? sample->kernel_space : sample->space;
+    bool is_return = kind == PLACE_RECORDED_RETURN;
+    uint64_t key = space->stamp * PLACE_KINDS + kind;
+    struct recent_place *recent = &stacker->recent[hash_mix(address + (key << 40)) % RECENT_PLACES];
+    if (UNLIKELY(recent->address != address || recent->key != key)) {
+        const struct region *region = us_space_region(space, address - is_return);
+        if (!region && is_kernel)
+            region = &stacker->recording->whole_kernel;
+        *recent = (struct recent_place){address, key, place_of(stacker, region, address, kind)};
+    }
+    batch->has_kernel_frames |= is_kernel;
+    batch->frames.items[batch->frames.count++] = (unspool_frame){
+        .address = address,
+        .tag = recent->place,
+        .kind = is_return ? UNSPOOL_ADDRESS_RETURN : UNSPOOL_ADDRESS_PC,
+        .method = is_return ? UNSPOOL_METHOD_FRAME_POINTER : UNSPOOL_METHOD_REGISTERS,
+    };
+}
+
+static void add_chain(struct stacker *stacker, struct batch *batch, const struct sample *sample,
+                      bool wants_user_frames)
+{
+    uint64_t context = sample->raw.mode == MISC_MODE_KERNEL ? CONTEXT_KERNEL : CONTEXT_USER;
+    size_t depth = 0;
+    for (struct cursor chain = cursor_over(sample->raw.chain); cursor_left(&chain);) {
+        uint64_t address = cursor_u64(&chain);
+        if (address >= LOWEST_CONTEXT) {
+            context = address;
+            depth = 0;
+        } else if ((context == CONTEXT_KERNEL || (context == CONTEXT_USER && wants_user_frames)) &&
+                   depth < stacker->recording->options.max_stack) {
+            add_recorded(stacker, batch, sample, address, context == CONTEXT_KERNEL,
+                         depth++ ? PLACE_RECORDED_RETURN : PLACE_RECORDED_PC);
+        }
+    }
+}
+
+/* ---- Copies of user stacks ---- */
+
+static void count_walk(unspool_recording_summary *tally, const struct sample *sample,
+                       const unspool_frame *frames, size_t count)
+{
+    bool has_guess = false;
+    for (size_t i = 0; i < count; i++)
+        has_guess |= frames[i].method == UNSPOOL_METHOD_FRAME_POINTER;
+    const struct place *last = count ? frames[count - 1].tag : NULL;
+    tally->unwound++;
+    tally->ends[sample->end]++;
+    tally->guessed += has_guess;
+    tally->short_copies += sample->end == UNSPOOL_END_STACK_COPY && !sample->raw.stack_is_full;
+    tally->missing_files += sample->end == UNSPOOL_END_NO_RULE && last && place_is_in_file(last) &&
+                            !last->binary->module && last->binary->trouble;
+}
+
+static void add_walk(struct stacker *stacker, struct batch *batch, struct sample *sample,
+                     size_t capacity)
+{
+    const struct raw_sample *raw = &sample->raw;
+    unspool_registers registers;
+    unspool_snapshot snapshot = {
+        .size = sizeof snapshot,
+        .arch = us_sample_registers(raw, stacker->recording->machine, &registers),
+        .space = sample->space,
+        .registers = &registers,
+        .stack = raw->stack.data,
+        .stack_size = raw->stack.size,
+    };
+    const struct arch *arch = us_arch(snapshot.arch);
+    unspool_frame *frames = batch->frames.items + batch->frames.count;
+    size_t count = 0;
+    sample->end = UNSPOOL_END_NO_RULE;
+    if (arch && (registers.known >> arch->sp & 1)) {
+        snapshot.stack_address = registers.value[arch->sp];
+        count = unspool_walk(stacker->walker, &snapshot, frames, capacity, &sample->end);
+    }
+    batch->frames.count += count;
+    count_walk(&stacker->tally, sample, frames, count);
+}
+
+/* A walk's loads each wait for the one before, so they must find the copy in the cache. */
+static void prefetch_stack(const struct raw_sample *raw)
+{
+    for (size_t i = 0; i < raw->registers.size; i += CACHE_LINE)
+        __builtin_prefetch(raw->registers.data + i);
+    for (size_t i = 0; i < MIN(raw->stack.size, MOST_PREFETCHED); i += CACHE_LINE)
+        __builtin_prefetch(raw->stack.data + i);
+}
+
+static bool add_stack(struct stacker *stacker, struct batch *batch, struct sample *sample)
+{
+    const struct raw_sample *raw = &sample->raw;
+    bool has_stack = stacker->wants_stacks && event_has_stacks(raw->leader);
+    bool has_copy = has_stack && event_copies_stack(raw->leader) && raw->register_abi;
+    size_t deepest = MIN(stacker->recording->options.max_stack,
+                         raw->stack.size / sizeof(uint32_t) + FRAMES_WITH_NO_STACK);
+    if (!vec_reserve(&batch->frames, raw->chain.size / sizeof(uint64_t) + deepest + 1))
+        return false;
+
+    sample->first_frame = batch->frames.count;
+    if (has_stack)
+        add_chain(stacker, batch, sample, !has_copy);
+    if (has_copy)
+        add_walk(stacker, batch, sample, deepest);
+    if (batch->frames.count == sample->first_frame)
+        add_recorded(stacker, batch, sample, raw->ip, raw->mode == MISC_MODE_KERNEL,
+                     has_stack ? PLACE_RECORDED_PC : PLACE_LONE_PC);
+    sample->frame_count = batch->frames.count - sample->first_frame;
+    return true;
+}
+
+bool us_stacker_unwind(struct stacker *stacker, struct batch *batch)
+{
+    for (size_t i = 0; i < batch->samples.count; i++) {
+        if (i + 1 < batch->samples.count && stacker->wants_stacks)
+            prefetch_stack(&batch->samples.items[i + 1].raw);
+        if (!add_stack(stacker, batch, &batch->samples.items[i]))
+            return false;
+    }
+    stacker->tally.samples += batch->samples.count;
+    return !stacker->is_out_of_memory;
+}
+
+void us_stacker_finish(struct stacker *stacker)
+{
+    unspool_recording_summary *sum = &stacker->recording->summary;
+    const unspool_recording_summary *tally = &stacker->tally;
+    sum->samples += tally->samples;
+    sum->unwound += tally->unwound;
+    for (size_t i = 0; i < COUNT_OF(sum->ends); i++)
+        sum->ends[i] += tally->ends[i];
+    sum->short_copies += tally->short_copies;
+    sum->missing_files += tally->missing_files;
+    sum->guessed += tally->guessed;
+
+    unspool_walker_free(stacker->walker);
+    free(stacker->recent);
+    us_arena_free(&stacker->places);
+}

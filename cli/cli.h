@@ -20,7 +20,7 @@ struct command {
     int (*run)(int argc, char **argv); /* argv[0] is the command's name. */
 };
 
-extern const struct command rules_command;
+extern const struct command script_command, export_command, rules_command;
 
 /* ---- demangle.c ---- */
 

@@ -4,6 +4,8 @@
 #include "cli.h"
 
 static const struct command *const commands[] = {
+    &script_command,
+    &export_command,
     &rules_command,
     NULL,
 };

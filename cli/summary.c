@@ -1,0 +1,74 @@
+/* How good the stacks are, and what would make them better. */
+#include <inttypes.h>
+
+#include <unspool/unwind.h>
+
+#include "reading.h"
+
+enum {
+    LARGEST_STACK_COPY = 65528,
+};
+
+/* Only all is 100%, and only none is 0%. */
+static double percent(uint64_t count, uint64_t total)
+{
+    double share = 100.0 * (double)count / (double)total;
+    if (count < total && share > 99.9)
+        return 99.9;
+    return count && share < 0.1 ? 0.1 : share;
+}
+
+static void print_share(uint64_t count, uint64_t total, const char *cause, const char *advice)
+{
+    if (count)
+        fprintf(stderr, "  %5.1f%% (%" PRIu64 ") %s: %s\n", percent(count, total), count, cause,
+                advice);
+}
+
+static void print_copy_shares(const unspool_recording_summary *summary)
+{
+    const char *cause = unspool_end_name(UNSPOOL_END_STACK_COPY);
+    uint64_t larger = summary->stack_copy_size * 4;
+    char advice[100] = "the kernel copies no more than this; --call-graph fp has no such limit";
+    if (summary->stack_copy_size < LARGEST_STACK_COPY)
+        snprintf(advice, sizeof advice, "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
+                 larger < LARGEST_STACK_COPY ? larger : LARGEST_STACK_COPY);
+    print_share(summary->ends[UNSPOOL_END_STACK_COPY] - summary->short_copies, summary->unwound,
+                cause, advice);
+    print_share(summary->short_copies, summary->unwound, cause,
+                "the kernel met a page of the stack that was not in memory");
+}
+
+static void print_shares(const unspool_recording_summary *summary)
+{
+    static const char *const advice[] = {
+        [UNSPOOL_END_NO_RULE] = "the code has no unwind table and no frame pointer",
+        [UNSPOOL_END_BAD_DATA] = "an unwind table is wrong or damaged",
+        [UNSPOOL_END_NO_PROGRESS] = "a frame led back to itself",
+        [UNSPOOL_END_DEPTH_LIMIT] = "raise --max-stack",
+        [UNSPOOL_END_OTHER_STACK] = "the callers are on a stack that was not copied",
+    };
+    print_copy_shares(summary);
+    print_share(summary->missing_files, summary->unwound, "a binary is missing",
+                "supply it with --symfs, or with perf archive");
+    for (size_t end = UNSPOOL_END_NO_RULE; end < sizeof advice / sizeof *advice; end++)
+        print_share(summary->ends[end] - (end == UNSPOOL_END_NO_RULE ? summary->missing_files : 0),
+                    summary->unwound, unspool_end_name((unspool_end)end), advice[end]);
+    print_share(summary->guessed, summary->unwound, "of all stacks hold a guess",
+                "a frame pointer was followed, which can skip a caller");
+}
+
+void print_summary(const unspool_recording *recording)
+{
+    unspool_recording_summary summary = {.size = sizeof summary};
+    unspool_recording_get_summary(recording, &summary);
+    fprintf(stderr, "unspool: %" PRIu64 " sample%s", summary.samples, summary.samples == 1 ? "" : "s");
+    if (summary.lost)
+        fprintf(stderr, ", %" PRIu64 " lost (%.1f%%)", summary.lost,
+                percent(summary.lost, summary.lost + summary.samples));
+    if (summary.unwound)
+        fprintf(stderr, "; %.1f%% of %" PRIu64 " unwound stacks are whole",
+                percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);
+    fputc('\n', stderr);
+    print_shares(&summary);
+}

@@ -1,0 +1,215 @@
+/* Folded stacks: a line "thread;root;...;leaf WEIGHT" for each distinct stack of names. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "export/profile.h"
+
+enum {
+    FLUSH_SIZE = 256 << 10,
+    PREFETCH_DISTANCE = 8,
+};
+
+typedef uint32_t name_id;
+
+struct folded {
+    const struct profile_request *request;
+    name_id end_names[UNSPOOL_END_OTHER_STACK + 1];
+
+    pthread_mutex_t lock; /* Guards the names. */
+    struct dict names;    /* To their ids, plus one. */
+    VEC(const struct dict_entry *) names_by_id;
+
+    struct dict weights; /* By stack: the ids of its names, root first. */
+};
+
+/* A place's label: its inline chain, outermost first. */
+struct label {
+    uint32_t count;
+    name_id names[];
+};
+
+/* A sample is rendered as this, and then its stack. */
+struct sample_heading {
+    uint64_t weight, stack_size;
+};
+
+/* Takes the name in `text` from `start` on, and cuts it off. Sets `failed` if memory ran out. */
+static name_id intern_name(struct folded *folded, struct text *text, size_t start)
+{
+    struct bytes name = bytes_slice(text_bytes(text), start, text->size - start);
+    for (size_t i = start; i < text->size; i++) {
+        if (UNLIKELY(text->data[i] == ';'))
+            text->data[i] = ':';
+    }
+    text->size = start;
+
+    pthread_mutex_lock(&folded->lock);
+    struct dict_entry *entry = us_dict_intern(&folded->names, name);
+    if (entry && !entry->value.number && vec_push(&folded->names_by_id, entry))
+        entry->value.number = folded->names_by_id.count;
+    uint64_t number = entry ? entry->value.number : 0;
+    pthread_mutex_unlock(&folded->lock);
+    text->failed |= !number;
+    return (name_id)(number - 1);
+}
+
+/* Puts the id of the name that ends `text` in the name's stead. */
+static void replace_with_id(struct folded *folded, struct text *text, size_t start)
+{
+    name_id id = intern_name(folded, text, start);
+    text_add(text, &id, sizeof id);
+}
+
+static void add_name_of_binary(const struct binary *binary, struct text *text)
+{
+    const char *name = binary ? us_path_base_name(binary->name) : "unknown";
+    if (*name == '[')
+        text_add_string(text, name);
+    else
+        us_text_format(text, "[%s]", name);
+}
+
+static const struct label *make_label(struct folded *folded, const struct place *place,
+                                      struct workspace *workspace)
+{
+    unspool_recording *recording = folded->request->recording;
+    struct place_names *names = &workspace->names;
+    us_name_place(place, &recording->kernel, (unspool_inlining)recording->options.inlining, false,
+                  names);
+    struct text *text = &workspace->scratch;
+    text->size = 0;
+    text_add(text, &(struct label){(uint32_t)names->frame_count}, sizeof(struct label));
+    for (size_t i = names->frame_count; i--;) {
+        size_t start = text->size;
+        if (names->frames[i].function)
+            us_text_add_printable(text, names->frames[i].function);
+        else
+            add_name_of_binary(place->binary, text);
+        replace_with_id(folded, text, start);
+    }
+    return us_keep_label(workspace, place);
+}
+
+static void add_stack(struct folded *folded, const unspool_frame *frames, size_t count,
+                      struct workspace *workspace, struct text *out)
+{
+    for (size_t i = count; i--;) {
+        if (i >= PREFETCH_DISTANCE)
+            __builtin_prefetch(frames[i - PREFETCH_DISTANCE].tag);
+        const struct label *label = place_label(frames[i].tag);
+        if (UNLIKELY(!label) && !(label = make_label(folded, frames[i].tag, workspace))) {
+            out->failed = true;
+            return;
+        }
+        for (size_t level = 0; level < label->count; level++)
+            text_add(out, &label->names[level], sizeof(name_id));
+    }
+}
+
+static name_id name_of_thread(struct folded *folded, const struct sample *sample, struct text *out)
+{
+    size_t start = out->size;
+    if (sample->thread_name)
+        text_add(out, sample->thread_name->key, sample->thread_name->key_size);
+    else
+        us_text_format(out, ":%d", (int)sample->raw.tid);
+    return intern_name(folded, out, start);
+}
+
+static void render(void *context, const struct batch *batch, struct workspace *workspace,
+                   struct text *out)
+{
+    struct folded *folded = context;
+    name_id thread = 0;
+    for (size_t i = 0; i < batch->samples.count; i++) {
+        const struct sample *sample = &batch->samples.items[i];
+        if (!i || !sample->thread_name || sample->thread_name != sample[-1].thread_name)
+            thread = name_of_thread(folded, sample, out);
+
+        size_t start = out->size;
+        struct sample_heading heading = {folded->request->weighs_by_count ? 1 : sample->raw.period, 0};
+        text_add(out, &heading, sizeof heading);
+        text_add(out, &thread, sizeof thread);
+        if (sample->end > UNSPOOL_END_ROOT)
+            text_add(out, &folded->end_names[sample->end], sizeof(name_id));
+        add_stack(folded, batch->frames.items + sample->first_frame, sample->frame_count, workspace,
+                  out);
+        if (out->failed)
+            return;
+        heading.stack_size = out->size - start - sizeof heading;
+        memcpy(out->data + start, &heading, sizeof heading);
+    }
+}
+
+static bool commit(void *context, struct bytes rendered, unspool_error *error)
+{
+    struct folded *folded = context;
+    for (struct cursor samples = cursor_over(rendered); cursor_left(&samples);) {
+        uint64_t weight = cursor_u64(&samples);
+        struct dict_entry *stack =
+            us_dict_intern(&folded->weights, cursor_bytes(&samples, cursor_u64(&samples)));
+        if (!stack)
+            return us_fail_memory(error);
+        stack->value.number += weight;
+    }
+    return true;
+}
+
+static void add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text)
+{
+    struct cursor ids = cursor_over((struct bytes){(const uint8_t *)stack->key, stack->key_size});
+    while (cursor_left(&ids)) {
+        const struct dict_entry *name = folded->names_by_id.items[cursor_u32(&ids)];
+        text_add(text, name->key, name->key_size);
+        text_add_char(text, cursor_left(&ids) ? ';' : ' ');
+    }
+    us_text_add_decimal(text, stack->value.number, 0, ' ');
+    text_add_char(text, '\n');
+}
+
+/* In the order in which the stacks first appeared. */
+static bool write_lines(const struct folded *folded, unspool_error *error)
+{
+    size_t count = folded->weights.by_hash.count, unfilled = count;
+    const struct dict_entry **stacks = calloc(count + 1, sizeof *stacks);
+    if (!stacks)
+        return us_fail_memory(error);
+    for (const struct dict_entry *stack = folded->weights.newest; stack; stack = stack->older)
+        stacks[--unfilled] = stack;
+
+    struct text text = {0};
+    bool is_written = true;
+    for (size_t i = unfilled; is_written && i < count; i++) {
+        add_line(folded, stacks[i], &text);
+        if (text.size >= FLUSH_SIZE || i + 1 == count)
+            is_written = output_flush(&folded->request->output, &text, error);
+    }
+    us_text_free(&text);
+    free(stacks);
+    return is_written;
+}
+
+static bool name_ends(struct folded *folded)
+{
+    struct text text = {0};
+    for (size_t end = UNSPOOL_END_ROOT + 1; end < COUNT_OF(folded->end_names); end++) {
+        us_text_format(&text, "[cut: %s]", unspool_end_name((unspool_end)end));
+        folded->end_names[end] = intern_name(folded, &text, 0);
+    }
+    bool is_done = !text.failed;
+    us_text_free(&text);
+    return is_done;
+}
+
+bool us_write_folded(const struct profile_request *request, unspool_error *error)
+{
+    struct folded folded = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct sink sink = {&folded, request->wanted_events, true, render, commit};
+    bool is_done = (name_ends(&folded) || us_fail_memory(error)) &&
+                   us_run_pipeline(request->recording, &sink, error) && write_lines(&folded, error);
+    us_dict_free(&folded.weights);
+    us_dict_free(&folded.names);
+    free(folded.names_by_id.items);
+    pthread_mutex_destroy(&folded.lock);
+    return is_done;
+}

@@ -1,6 +1,8 @@
 """Fixtures that all the end-to-end tests share. Plain helpers are in support.py."""
 
 import pytest
+from recordings import record
+from support import compile_program
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -12,3 +14,13 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
         patch.delenv("DEBUGINFOD_URLS", raising=False)
         yield home
+
+
+@pytest.fixture(scope="session")
+def subject(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("subject"), "subject.c", "gcc -O2 -g")
+
+
+@pytest.fixture(scope="session")
+def plain_recording(tmp_path_factory, subject):
+    return record(tmp_path_factory.mktemp("plain"), subject, "plain")

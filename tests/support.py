@@ -40,3 +40,17 @@ def run(*command, status=0, timeout=300, text=True, **options):
 
 def unspool(*arguments, **options):
     return run(UNSPOOL, *arguments, **options)
+
+
+def compile_program(folder, source, compiler="gcc -O2", name=None):
+    """Builds one of tests/programs. `compiler` holds the flags too."""
+    output = folder / (name or Path(source).stem)
+    run(*compiler.split(), PROGRAMS / source, "-o", output)
+    return output
+
+
+def symbol_address(binary, name):
+    for line in run("nm", binary).stdout.splitlines():
+        if line.endswith(f" {name}"):
+            return int(line.split()[0], 16)
+    raise LookupError(name)

@@ -6,32 +6,63 @@
 
 enum {
     DEEPEST_NESTING = 16,
+    MOST_RIVALS = 64,
 };
 
-/* Among aliases: sized, then not weak, then global, then fewer leading underscores, then longer. */
-static bool is_better_alias(const struct symbol *a, const struct symbol *b)
+bool us_is_better_name(const char *a, const char *b)
 {
-    if (a->is_sized != b->is_sized)
-        return a->is_sized;
-    if (a->binding != b->binding)
-        return a->binding > b->binding;
-    size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
-    if (a_underscores != b_underscores)
-        return a_underscores < b_underscores;
-    return strlen(a->name) > strlen(b->name);
+    size_t a_underscores = strspn(a, "_"), b_underscores = strspn(b, "_");
+    return a_underscores != b_underscores ? a_underscores < b_underscores : strlen(a) > strlen(b);
 }
 
-static void drop_aliases(struct symbol_list *list)
+/* Among aliases: sized, then not weak, then global. The name settles the rest. */
+static int rank_of(const struct symbol *symbol)
 {
-    struct symbol *symbols = list->symbols.items;
-    size_t kept = 0;
-    for (size_t i = 0; i < list->symbols.count; i++) {
-        if (!kept || symbols[kept - 1].link_address != symbols[i].link_address)
-            symbols[kept++] = symbols[i];
-        else if (is_better_alias(&symbols[i], &symbols[kept - 1]))
-            symbols[kept - 1] = symbols[i];
+    return symbol->is_sized * (SYMBOL_GLOBAL + 1) + symbol->binding;
+}
+
+static bool is_mangled(const char *name)
+{
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
+/* Returns false if memory ran out. */
+static bool choose_alias(struct symbol_index *index, const struct symbol *aliases, size_t count,
+                         struct symbol *chosen)
+{
+    struct symbol best = aliases[0];
+    bool has_mangled = false;
+    for (size_t i = 0; i < count; i++) {
+        int lead = rank_of(&aliases[i]) - rank_of(&best);
+        if (lead > 0 || (lead == 0 && us_is_better_name(aliases[i].name, best.name)))
+            best = aliases[i];
+        has_mangled |= is_mangled(aliases[i].name);
     }
-    list->symbols.count = kept;
+    for (size_t i = 0; has_mangled && i < MIN(count, MOST_RIVALS); i++) {
+        if (rank_of(&aliases[i]) != rank_of(&best))
+            continue;
+        if (!vec_push(&index->rivals, (struct rival){best.link_address, aliases[i].name}))
+            return false;
+        best.has_rivals = true;
+    }
+    *chosen = best;
+    return true;
+}
+
+static bool drop_aliases(struct symbol_index *index)
+{
+    struct symbol *symbols = index->list.symbols.items;
+    size_t count = index->list.symbols.count, kept = 0;
+    for (size_t first = 0, end = 1; first < count; first = end++, kept++) {
+        while (end < count && symbols[end].link_address == symbols[first].link_address)
+            end++;
+        if (end - first == 1)
+            symbols[kept] = symbols[first];
+        else if (!choose_alias(index, &symbols[first], end - first, &symbols[kept]))
+            return false;
+    }
+    index->list.symbols.count = kept;
+    return true;
 }
 
 static bool covers(const struct symbol *symbol, uint64_t link_address)
@@ -76,11 +107,10 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
             whole = files[i]->format->list_symbols(files[i], list);
     }
     if (!whole ||
-        !us_sort_by_key(list->symbols.items, list->symbols.count, sizeof(struct symbol))) {
+        !us_sort_by_key(list->symbols.items, list->symbols.count, sizeof(struct symbol)) || !drop_aliases(index)) {
         us_symbol_index_free(index);
         return false;
     }
-    drop_aliases(list);
     settle_overlaps(list);
     return true;
 }
@@ -96,6 +126,7 @@ const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t lin
 void us_symbol_index_free(struct symbol_index *index)
 {
     free(index->list.symbols.items);
+    free(index->rivals.items);
     us_arena_free(&index->list.names);
     *index = (struct symbol_index){0};
 }

@@ -4,9 +4,19 @@
 
 #include "object/object.h"
 
+/* One of the names of an address that can be compared only once they are demangled. */
+struct rival {
+    uint64_t link_address;
+    const char *name;
+};
+
 struct symbol_index {
     struct symbol_list list; /* Sorted, with one symbol an address. */
+    VEC(struct rival) rivals; /* Sorted. */
 };
+
+/* Of two aliases that are otherwise equal: fewer leading underscores, then longer. */
+bool us_is_better_name(const char *a, const char *b);
 
 /* Merges the symbols of these files, skipping NULLs. If memory runs out, the index is empty. */
 bool us_symbol_index_build(struct symbol_index *index, struct object *const *files, size_t count);

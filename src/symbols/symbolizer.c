@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <unspool/symbolize.h>
 
+#include "base/sort.h"
 #include "symbols/source.h"
 #include "unwind/lookup.h"
 
@@ -71,6 +72,22 @@ static bool lies_in_later_function(unspool_module *module, const struct symbol *
            row.function_start > symbol->link_address;
 }
 
+static const char *best_name(unspool_symbolizer *symbolizer, const struct symbol *symbol)
+{
+    if (!symbol->has_rivals || !symbolizer->names.demangle)
+        return us_names_readable(&symbolizer->names, symbol->name);
+    const struct symbol_index *index = us_module_symbols(symbolizer->module);
+    const struct rival *rivals = index->rivals.items;
+    const char *best = NULL;
+    for (size_t i = count_keys_up_to(rivals, index->rivals.count, sizeof *rivals, symbol->link_address);
+         i-- && rivals[i].link_address == symbol->link_address;) {
+        const char *name = us_names_readable(&symbolizer->names, rivals[i].name);
+        if (!best || !us_is_better_name(best, name))
+            best = name;
+    }
+    return best;
+}
+
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_symbolizer *symbolizer = cursor->symbolizer;
@@ -79,7 +96,7 @@ static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
         return false;
     if (symbol != cursor->symbol) {
         cursor->symbol = symbol;
-        cursor->symbol_name = us_names_readable(&symbolizer->names, symbol->name);
+        cursor->symbol_name = best_name(symbolizer, symbol);
     }
     return true;
 }

@@ -63,10 +63,13 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
     if (return_rule.kind == RULE_UNCHANGED) {
         step.kind = STEP_LEAF;
         bool has_link_register =
-            row->return_column == arch->return_column && arch->return_column != arch->pc;
+            row->return_column == arch->return_column && arch_has_link_register(arch);
         return has_link_register && is_from_sp && fp_rule.kind == RULE_UNCHANGED ? step : full;
     }
-    step.kind = is_from_sp ? STEP_FROM_SP : STEP_FROM_FP;
+    if (row->method == UNSPOOL_METHOD_INSTRUCTIONS)
+        step.kind = is_from_sp ? STEP_CHECKED_FROM_SP : STEP_CHECKED_FROM_FP;
+    else
+        step.kind = is_from_sp ? STEP_FROM_SP : STEP_FROM_FP;
     if (!offset_from_base(row, return_rule, &step.return_offset))
         return full;
     step.fp_offset = step.return_offset;

@@ -8,6 +8,8 @@
 enum step_kind {
     STEP_FROM_SP, /* The fast tier: the offsets count from sp, */
     STEP_FROM_FP, /* or from fp. */
+    STEP_CHECKED_FROM_SP, /* The same, but from no table, so the result needs a check. */
+    STEP_CHECKED_FROM_FP,
     STEP_LEAF,    /* From sp, but the return address is still in the link register. */
     STEP_FULL,    /* Needs its whole row. */
     STEP_END,     /* `method` holds an unspool_end. */

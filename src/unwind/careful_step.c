@@ -30,11 +30,29 @@ static struct position position_of(const unspool_walker *walker, const unspool_r
     };
 }
 
+static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime_address)
+{
+    const struct region *region = us_space_region(walker->snapshot.space, runtime_address - 1);
+    if (!region || !region->module)
+        return region != NULL;
+    const struct object *binary = region->module->binary;
+    uint64_t link_address = runtime_address - region->load_bias;
+    const struct segment *segment = us_object_segment_at(binary, link_address - 1);
+    if (!segment)
+        return !binary->format;
+    struct bytes before = bytes_slice(segment->contents, 0, link_address - segment->link_address);
+    struct row unused;
+    return !before.size || walker->arch->ends_with_call(before) ||
+           walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), 0, &unused);
+}
+
 /* sp must rise. A leaf may leave it as it is, and a signal may come from any stack, a few times. */
 static unspool_end move_to(unspool_walker *walker, struct position caller)
 {
     const struct position *at = &walker->at;
     bool was_interrupted = caller.kind == UNSPOOL_ADDRESS_PC;
+    if (caller.method >= UNSPOOL_METHOD_INSTRUCTIONS && !may_be_return_address(walker, caller.pc))
+        return UNSPOOL_END_NO_RULE;
     if (caller.sp <= at->sp) {
         bool may_stall = was_interrupted || (caller.sp == at->sp && caller.pc != at->pc);
         if (!may_stall || walker->stalls++ == MOST_STALLS)
@@ -155,7 +173,7 @@ static unspool_end leaf_step(unspool_walker *walker, struct step step)
 static unspool_end simple_step(unspool_walker *walker, struct step step)
 {
     const struct position *at = &walker->at;
-    uint64_t base = step.kind == STEP_FROM_FP ? at->fp : at->sp;
+    uint64_t base = step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ? at->fp : at->sp;
     uint64_t return_slot = base + (uint64_t)step.return_offset;
     uint64_t fp_slot = base + (uint64_t)step.fp_offset;
     uint64_t pc, fp = at->fp;
@@ -171,22 +189,6 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
 
 /* ---- Code with no rule ---- */
 
-static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime_address)
-{
-    const struct region *region = us_space_region(walker->snapshot.space, runtime_address - 1);
-    if (!region || !region->module)
-        return region != NULL;
-    const struct object *binary = region->module->binary;
-    uint64_t link_address = runtime_address - region->load_bias;
-    const struct segment *segment = us_object_segment_at(binary, link_address - 1);
-    if (!segment)
-        return !binary->format;
-    struct bytes before = bytes_slice(segment->contents, 0, link_address - segment->link_address);
-    struct row unused;
-    return !before.size || walker->arch->ends_with_call(before) ||
-           walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), &unused);
-}
-
 static unspool_end frame_pointer_step(unspool_walker *walker)
 {
     const struct position *at = &walker->at;
@@ -201,8 +203,6 @@ static unspool_end frame_pointer_step(unspool_walker *walker)
 
     struct position caller =
         caller_of(walker, pc, at->fp + 2 * word, fp, UNSPOOL_METHOD_FRAME_POINTER);
-    if (!may_be_return_address(walker, caller.pc))
-        return UNSPOOL_END_NO_RULE;
     unspool_end end = move_to(walker, caller);
 
     /* Nothing says where this frame saved the other registers, so no replay can cross it. */
@@ -218,6 +218,8 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
     switch (step.kind) {
     case STEP_FROM_SP:
     case STEP_FROM_FP:
+    case STEP_CHECKED_FROM_SP:
+    case STEP_CHECKED_FROM_FP:
         return simple_step(walker, step);
     case STEP_LEAF:
         return leaf_step(walker, step);

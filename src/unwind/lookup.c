@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
-#include "unwind/arch/arch.h"
+#include "unwind/analysis/analysis.h"
+
+enum {
+    LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
+};
 
 /* In order of preference. */
 static const struct table_format *const formats[] = {
@@ -75,29 +79,21 @@ static void begin_row(const struct arch *arch, uint64_t link_address, unspool_me
 }
 
 static bool find_signal_trampoline(const unspool_module *module, const struct arch *arch,
-                                   uint64_t link_address, struct row *row)
+                                   uint64_t link_address, unspool_address_kind kind, struct row *row)
 {
+    size_t most_done = kind == UNSPOOL_ADDRESS_PC ? LONGEST_TRAMPOLINE_START : 0;
     struct row found;
     begin_row(arch, link_address, UNSPOOL_METHOD_SIGNAL_CONTEXT, &found);
     found.return_column = arch->pc;
     found.is_signal_frame = true;
-    if (!arch->read_signal_trampoline(us_object_bytes_at(module->binary, link_address), &found))
-        return false;
-    *row = found;
-    return true;
-}
-
-/* The kernel starts a program at its entry point, so the code there has no caller. */
-static bool is_entry_stub(unspool_module *module, uint64_t link_address)
-{
-    enum {
-        LONGEST_ENTRY_STUB = 96
-    };
-    uint64_t entry = module->binary->entry_point;
-    if (!entry || link_address - entry >= LONGEST_ENTRY_STUB)
-        return false;
-    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
-    return !symbol || !symbol->is_function || symbol->link_address == entry;
+    for (size_t done = 0; done <= most_done; done++) {
+        struct bytes code = us_object_bytes_at(module->binary, link_address - done);
+        if (arch->read_signal_trampoline(code, done, &found)) {
+            *row = found;
+            return true;
+        }
+    }
+    return false;
 }
 
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
@@ -111,14 +107,12 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
 
     /* No call precedes a trampoline, so the row before it may belong to another function. */
     bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
-    if (!is_inside_row && find_signal_trampoline(module, arch, link_address, row))
+    if (!is_inside_row && find_signal_trampoline(module, arch, link_address, kind, row))
         return LOOKUP_FOUND;
-    if (result == LOOKUP_NOT_COVERED && is_entry_stub(module, instruction)) {
-        begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
-        row->end_of_walk = UNSPOOL_END_ROOT;
-        return LOOKUP_FOUND;
-    }
-    return result;
+    if (result != LOOKUP_NOT_COVERED || !us_object_is_code(module->binary, instruction))
+        return result;
+    begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
+    return us_analyse(module, arch, link_address, kind, row) ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
 }
 
 void us_each_row(unspool_module *module, row_fn *visit, void *context)

@@ -3,6 +3,7 @@
 #define UNSPOOL_UNWIND_ARCH_ARCH_H
 
 #include "object/module.h"
+#include "unwind/arch/instruction.h"
 #include "unwind/row.h"
 
 struct arch {
@@ -10,12 +11,19 @@ struct arch {
     uint8_t pc, sp, fp;    /* DWARF numbers. */
     uint8_t return_column; /* The link register, or the pc where a call pushes its address. */
     bool signs_addresses;  /* Return addresses may hold a signature in their high bits. */
+    bool has_thumb;        /* The lowest bit of an address of code is its instruction set. */
+    uint8_t stub_size;     /* Of the parts of .plt that are entered apart; 0 if only its start is. */
+    uint64_t preserved;    /* The registers that a call leaves as they were, sp aside. */
     const char *const *register_names; /* ROW_REGISTERS of them; NULL where there is none. */
 
+    decode_fn *decode;
     /* Whether this code ends with a call instruction. */
     bool (*ends_with_call)(struct bytes code);
-    /* If this code begins with a return from a signal handler, says where the context lies. */
-    bool (*read_signal_trampoline)(struct bytes code, struct row *row);
+    /*
+     * If this code begins with a return from a signal handler, and one of its instructions lies
+     * `done` bytes in, says where the context is then.
+     */
+    bool (*read_signal_trampoline)(struct bytes code, size_t done, struct row *row);
 };
 
 /* NULL if this build lacks the architecture. */
@@ -24,6 +32,16 @@ const struct arch *us_arch(unspool_arch id);
 static inline uint64_t arch_word_mask(const struct arch *arch)
 {
     return arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+}
+
+static inline bool arch_has_link_register(const struct arch *arch)
+{
+    return arch->return_column != arch->pc;
+}
+
+static inline bool arch_preserves(const struct arch *arch, unsigned number)
+{
+    return arch->preserved >> number & 1;
 }
 
 static inline bool code_begins_with(struct bytes code, const void *pattern, size_t size)

@@ -1,5 +1,6 @@
 /* x86-64, with register numbers from the System V psABI. */
 #include "unwind/arch/arch.h"
+#include "unwind/arch/x86/decode.h"
 
 /* The size of a ModRM byte with the SIB byte and displacement that follow it. */
 static size_t operand_size(uint8_t modrm, uint8_t sib)
@@ -28,15 +29,15 @@ static bool ends_with_call(struct bytes code)
     return false;
 }
 
-static bool read_signal_trampoline_64(struct bytes code, struct row *row)
+static bool read_signal_trampoline_64(struct bytes code, size_t done, struct row *row)
 {
     /* rt_sigreturn's number into rax or eax, then syscall. */
     static const uint8_t wide[] = {0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05};
     static const uint8_t narrow[] = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
     /* struct sigcontext, which lies 40 bytes into the ucontext at sp. */
     static const uint8_t saved[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
-    if (!code_begins_with(code, wide, sizeof wide) &&
-        !code_begins_with(code, narrow, sizeof narrow))
+    size_t size = code_begins_with(code, wide, sizeof wide) ? sizeof wide : code_begins_with(code, narrow, sizeof narrow) ? sizeof narrow : 0;
+    if (!size || (done && done != size - 2))
         return false;
     row->cfa = rule_is_register(UNSPOOL_X86_64_RSP, 0);
     for (size_t i = 0; i < COUNT_OF(saved); i++)
@@ -55,7 +56,10 @@ const struct arch us_arch_x86_64 = {
     .sp = UNSPOOL_X86_64_RSP,
     .fp = UNSPOOL_X86_64_RBP,
     .return_column = UNSPOOL_X86_64_RIP,
+    .stub_size = 16,
+    .preserved = 0xf048, /* rbx, rbp and r12 to r15 */
     .register_names = register_names_64,
+    .decode = us_x86_64_decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline_64,
 };

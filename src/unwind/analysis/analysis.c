@@ -1,0 +1,246 @@
+/* Finds a path through the code, and has the tracker follow it. */
+#include "unwind/analysis/analysis.h"
+
+#include "unwind/analysis/tracker.h"
+
+enum {
+    MOST_BLOCKS = 320,
+    MOST_INSTRUCTIONS = 20000,
+    MOST_PADDING = 16,
+    LONGEST_ENTRY_STUB = 128,
+    NO_BLOCK = UINT16_MAX,
+    /* The surest path wins. A call may never return, and an indirect jump may go anywhere. */
+    DOUBT_OF_CALL = 1,
+    DOUBT_OF_INDIRECT = 32,
+};
+
+/* A run of instructions that ends with the first one that may not go on to the next. */
+struct block {
+    int32_t offset; /* From the search's origin. */
+    uint16_t parent;
+    uint8_t doubt;
+    bool is_explored;
+};
+
+struct search {
+    unspool_module *module;
+    const struct arch *arch;
+    uint64_t origin;
+    uint64_t end;  /* Blocks lie from the origin up to this; with 0, anywhere. */
+    uint64_t goal; /* The address to reach; with 0, a return. */
+    bool is_in_stub;
+    bool knows_function; /* So a path cannot run into the next one unnoticed. */
+    unsigned budget;
+    uint16_t block_count;
+    struct block blocks[MOST_BLOCKS];
+};
+
+static uint64_t without_mode(const struct arch *arch, uint64_t address)
+{
+    return arch->has_thumb ? address & ~UINT64_C(1) : address;
+}
+
+static const struct symbol *function_at(const struct search *search, uint64_t address)
+{
+    const struct symbol *symbol =
+        us_symbol_at(us_module_symbols(search->module), without_mode(search->arch, address));
+    /* The part of a function that was moved out of line is entered with a frame. */
+    bool is_called = symbol && (symbol->is_function || symbol->is_stub) && !strstr(symbol->name, ".cold");
+    return is_called ? symbol : NULL;
+}
+
+static bool begins_function(const struct search *search, uint64_t address)
+{
+    const struct symbol *symbol = function_at(search, address);
+    return symbol && symbol->link_address == without_mode(search->arch, address);
+}
+
+static void add_block(struct search *search, uint16_t parent, uint64_t address, unsigned doubt)
+{
+    int64_t offset = (int64_t)(address - search->origin);
+    if (offset != (int32_t)offset || (search->end && (offset < 0 || address >= search->end)))
+        return;
+    struct block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX), false};
+    for (struct block *known = search->blocks; known < search->blocks + search->block_count; known++) {
+        if (known->offset == offset) {
+            if (!known->is_explored && block.doubt < known->doubt)
+                *known = block;
+            return;
+        }
+    }
+    if (search->block_count < MOST_BLOCKS)
+        search->blocks[search->block_count++] = block;
+}
+
+static uint16_t surest_unexplored_block(const struct search *search)
+{
+    uint16_t best = NO_BLOCK;
+    for (uint16_t i = 0; i < search->block_count; i++) {
+        const struct block *block = &search->blocks[i];
+        if (!block->is_explored && (best == NO_BLOCK || block->doubt < search->blocks[best].doubt))
+            best = i;
+    }
+    return best;
+}
+
+/* Reads a block up to the goal or through its last instruction, and gives the address reached. */
+static uint64_t read_block(struct search *search, uint16_t index, struct tracker *tracker,
+                           struct instruction *last)
+{
+    uint64_t address = search->origin + (uint64_t)search->blocks[index].offset;
+    struct cursor code =
+        cursor_over(us_object_bytes_at(search->module->binary, without_mode(search->arch, address)));
+    last->flow = FLOW_NEXT;
+    last->context = 0;
+    while (last->flow == FLOW_NEXT && address != search->goal) {
+        *last = (struct instruction){.context = last->context};
+        size_t left = cursor_left(&code);
+        search->arch->decode(&code, address, last);
+        if (code.failed || !search->budget)
+            *last = (struct instruction){.flow = FLOW_STOP};
+        else
+            search->budget--;
+        address += left - cursor_left(&code);
+        if (tracker)
+            us_tracker_apply(tracker, last);
+    }
+    return address;
+}
+
+/* Returns false if the budget ran out on the way. */
+static bool follow_path(struct search *search, uint16_t last_block, struct tracker *tracker)
+{
+    struct instruction last = {0};
+    for (uint16_t done = NO_BLOCK; done != last_block && last.flow != FLOW_STOP;) {
+        uint16_t next = last_block;
+        while (search->blocks[next].parent != done)
+            next = search->blocks[next].parent;
+        read_block(search, next, tracker, &last);
+        done = next;
+    }
+    return last.flow != FLOW_STOP;
+}
+
+static void add_successors(struct search *search, uint16_t index, const struct instruction *last,
+                           uint64_t next)
+{
+    unsigned doubt = search->blocks[index].doubt;
+    /* A stub that is not yet bound jumps to its own next instruction. */
+    if (last->flow == FLOW_BRANCH || (last->flow == FLOW_RETURN && search->is_in_stub && search->goal))
+        add_block(search, index, next, doubt);
+    if (last->flow == FLOW_BRANCH || (last->flow == FLOW_JUMP && !(search->goal && begins_function(search, last->target))))
+        add_block(search, index, last->target, doubt);
+    /* A call does not return into the function that it calls, or into any other. */
+    if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING && !begins_function(search, next))
+        add_block(search, index, next, doubt + DOUBT_OF_CALL);
+    if (last->flow == FLOW_INDIRECT)
+        add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
+}
+
+static void begin_search(struct search *search, uint64_t origin, uint64_t end, uint64_t goal)
+{
+    search->origin = origin;
+    search->end = end;
+    search->goal = goal;
+    search->budget = MOST_INSTRUCTIONS;
+    search->block_count = 0;
+    add_block(search, NO_BLOCK, origin, 0);
+}
+
+/* The block that holds the goal, or NO_BLOCK. */
+static uint16_t find_goal(struct search *search, unspool_address_kind kind)
+{
+    uint16_t index;
+    while ((index = surest_unexplored_block(search)) != NO_BLOCK) {
+        struct instruction last;
+        search->blocks[index].is_explored = true;
+        uint64_t next = read_block(search, index, NULL, &last);
+        /* A return address is reached through its call, though a branch may lead there too. */
+        if (next == search->goal && last.flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL))
+            break;
+        add_successors(search, index, &last, next);
+    }
+    return index;
+}
+
+static bool analyse_from_entry(struct search *search, int32_t pushed, unspool_address_kind kind,
+                               struct row *row)
+{
+    uint16_t last_block = find_goal(search, kind);
+    struct tracker tracker;
+    us_tracker_begin(&tracker, search->arch);
+    return last_block != NO_BLOCK && follow_path(search, last_block, &tracker) &&
+           us_row_after_entry(&tracker, pushed, row);
+}
+
+/* The kernel starts a program at its entry point, so the code that follows has no caller. */
+static bool is_in_entry_stub(struct search *search, uint64_t address, unspool_address_kind kind)
+{
+    uint64_t entry = search->module->binary->entry_point;
+    if (!entry || address - entry >= LONGEST_ENTRY_STUB)
+        return false;
+    begin_search(search, entry, entry + LONGEST_ENTRY_STUB, address);
+    return find_goal(search, kind) != NO_BLOCK;
+}
+
+static bool analyse_to_return(struct search *search, unspool_address_kind kind, struct row *row)
+{
+    for (uint16_t index; (index = surest_unexplored_block(search)) != NO_BLOCK;) {
+        struct instruction last;
+        search->blocks[index].is_explored = true;
+        uint64_t next = read_block(search, index, NULL, &last);
+        bool leaves = last.flow == FLOW_RETURN ||
+                      (last.flow == FLOW_JUMP && begins_function(search, last.target));
+        if (leaves || last.flow == FLOW_INDIRECT) {
+            struct tracker tracker;
+            us_tracker_begin(&tracker, search->arch);
+            if (kind == UNSPOOL_ADDRESS_RETURN)
+                us_tracker_apply(&tracker, &(struct instruction){.flow = FLOW_CALL});
+            if (follow_path(search, index, &tracker) && (leaves || tracker.has_just_popped) && (search->knows_function || !us_tracker_has_strayed(&tracker)) && us_row_before_return(&tracker, row))
+                return true;
+        }
+        if (!leaves)
+            add_successors(search, index, &last, next);
+    }
+    return false;
+}
+
+/* The stubs that bind a function on first use have no symbols, but lie at known places. */
+static bool begin_in_stub(struct search *search, uint64_t address, int32_t *pushed)
+{
+    const struct arch *arch = search->arch;
+    const struct section *stubs = us_object_section(search->module->binary, ".plt");
+    uint64_t offset = stubs ? address - stubs->link_address : 0;
+    if (!stubs || offset >= stubs->size)
+        return false;
+    uint64_t start = arch->stub_size ? offset - offset % arch->stub_size : 0;
+    /* Where a call pushes its return address, the stub that comes to the first has pushed too. */
+    *pushed = start || arch_has_link_register(arch) ? 0 : arch->word_size;
+    begin_search(search, stubs->link_address + start, stubs->link_address + stubs->size, address);
+    return true;
+}
+
+bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
+                unspool_address_kind kind, struct row *row)
+{
+    struct search search = {.module = module, .arch = arch};
+    if (is_in_entry_stub(&search, link_address, kind)) {
+        row->end_of_walk = UNSPOOL_END_ROOT;
+        return true;
+    }
+    uint64_t mode = link_address - without_mode(arch, link_address);
+    bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
+    const struct symbol *function = function_at(&search, link_address - mode - is_return);
+    int32_t pushed = 0;
+    if (function)
+        begin_search(&search, function->link_address + mode, function->link_address + function->size,
+                     link_address);
+    search.knows_function = function && function->is_sized;
+    search.is_in_stub = function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
+    if ((function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row))
+        return true;
+    if (is_return && begins_function(&search, link_address))
+        return false;
+    begin_search(&search, link_address, 0, 0);
+    return analyse_to_return(&search, kind, row);
+}

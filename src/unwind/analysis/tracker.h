@@ -1,0 +1,41 @@
+/* Follows registers and stack slots along one path, in terms of the registers at its start. */
+#ifndef UNSPOOL_UNWIND_ANALYSIS_TRACKER_H
+#define UNSPOOL_UNWIND_ANALYSIS_TRACKER_H
+
+#include "unwind/arch/arch.h"
+
+enum {
+    MOST_TRACKED_SLOTS = 40, /* A prologue's come first, so later ones can be dropped. */
+};
+
+/* base + offset, or what lay at that address when the path began. */
+struct value {
+    uint8_t base; /* REGISTER_ZERO for a constant. */
+    bool is_loaded;
+    int32_t offset;
+};
+
+struct tracker {
+    const struct arch *arch;
+    struct value registers[ROW_REGISTERS];
+    struct {
+        struct value address, value;
+    } slots[MOST_TRACKED_SLOTS];
+    size_t slot_count;
+    struct value sp_at_call; /* The highest at any. */
+    bool has_just_popped;    /* A saved register, with no call or branch since. */
+};
+
+void us_tracker_begin(struct tracker *tracker, const struct arch *arch);
+void us_tracker_apply(struct tracker *tracker, const struct instruction *instruction);
+
+/* The row at the end of a path from the function's entry. `pushed` bytes lay above its sp there. */
+bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct row *row);
+
+/* Whether a return has no frame left around some call: that one never returns, most likely. */
+bool us_tracker_has_strayed(const struct tracker *tracker);
+
+/* The row at the start of a path that ends in a return. */
+bool us_row_before_return(const struct tracker *tracker, struct row *row);
+
+#endif

@@ -1,0 +1,91 @@
+"""Making real recordings with perf, and reading the text that is printed for them."""
+
+import functools
+import re
+from collections import Counter, namedtuple
+
+from support import run, unavailable, unspool
+
+Frame = namedtuple("Frame", "address name module")
+Sample = namedtuple("Sample", "heading frames")
+
+FRAME = re.compile(r"\t *([0-9a-f]+) (.*?)(?:\+0x[0-9a-f]+)? \((.*)\)")
+DWARF = "--call-graph dwarf"
+ROOT_FRAMES = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
+BUSY_FRAMES = ["leaf", "inner", "outer"]
+
+
+@functools.cache
+def refusal(*options):
+    """Why perf cannot record in this way here, or None."""
+    done = run("perf", "record", "-q", "-o", "-", *options, "true", status=None, text=False)
+    return done.stderr.decode() if done.returncode else None
+
+
+def need_sampling(*options):
+    if reason := refusal(*(options or ("-e", "cpu-clock:u"))):
+        unavailable(f"perf cannot record here: {reason}")
+
+
+def need_kernel_samples():
+    need_sampling("-e", "cpu-clock:k", "-a")
+
+
+def record_command(output, options):
+    need_sampling()
+    event = [] if "-e " in options else ["-e", "cpu-clock:u"]
+    rate = [] if "-F " in options or "-c " in options else ["-F", "997"]
+    return ["perf", "record", "-q", *event, *rate, *options.split(), "-o", output]
+
+
+def record(folder, *command, options=DWARF, name="perf.data", piped=False, **run_options):
+    path = folder / name
+    if piped:
+        with path.open("wb") as output:
+            run(*record_command("-", options), "--", *command, stdout=output, **run_options)
+    else:
+        run(*record_command(path, options), "--", *command, **run_options)
+    return path
+
+
+def parse(text):
+    """The samples of a text in which all have stacks."""
+    assert text == "" or text.endswith("\n\n")
+    samples = []
+    for block in text.split("\n\n")[:-1]:
+        heading, *lines = block.split("\n")
+        matches = [FRAME.fullmatch(line) for line in lines]
+        assert all(matches), block
+        samples.append(Sample(heading, [Frame(int(m[1], 16), m[2], m[3]) for m in matches]))
+    return samples
+
+
+def script(path, *options, **run_options):
+    return unspool("script", "-i", path, *options, **run_options)
+
+
+def samples_of(path, *options, **run_options):
+    return parse(script(path, "--no-inline", *options, **run_options).stdout)
+
+
+def names(sample):
+    """Leaf first, without the kernel's frames, symbol versions or the suffixes of clones."""
+    user_frames = [frame for frame in sample.frames if frame.module != "[kernel.kallsyms]"]
+    return [re.sub(r"@@.*|\.(constprop|isra|part)\.\d+|_impl$", "", frame.name) for frame in user_frames]
+
+
+def stacks_ending_in(samples, function="leaf"):
+    """The distinct stacks of the samples that were taken in a function. There must be many."""
+    stacks = Counter(tuple(stack) for stack in map(names, samples) if stack[:1] == [function])
+    assert stacks.total() >= 30, Counter(tuple(names(sample)) for sample in samples).most_common(3)
+    return [list(stack) for stack in stacks]
+
+
+def whole_share(summary):
+    return float(re.search(r"([\d.]+)% of \d+ unwound stacks are whole", summary)[1])
+
+
+def perf_script(path, *options):
+    """perf's own text, without the frame that it invents where a stack copy runs out."""
+    text = run("perf", "script", "-i", path, "--no-inline", "--max-stack", "9999", *options).stdout
+    return text.replace("\tffffffffffffffff [unknown] ([unknown])\n", "")

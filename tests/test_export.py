@@ -1,0 +1,76 @@
+"""Folded stacks, and the tools that read our text."""
+
+import re
+from collections import Counter
+
+import pytest
+from recordings import DWARF, record, samples_of, script
+from support import compile_program, run, unspool
+
+
+def parse_folded(text):
+    lines = [line.rsplit(" ", 1) for line in text.splitlines()]
+    weights = {stack: int(weight) for stack, weight in lines}
+    assert len(weights) == len(lines)
+    return weights
+
+
+def folded(path, *options):
+    return parse_folded(unspool("export", "-i", path, "-o", "-", *options).stdout)
+
+
+def whole_and_busy(weights):
+    return {stack: weight for stack, weight in weights.items() if stack.endswith(";leaf")}
+
+
+def test_inferno_reads_our_text_and_agrees_with_our_folding(plain_recording):
+    text = script(plain_recording).stdout
+    theirs = parse_folded(run("inferno-collapse-perf", input=text).stdout)
+    ours = folded(plain_recording)
+    assert sum(ours.values()) == sum(theirs.values())
+    assert whole_and_busy(ours) == whole_and_busy(theirs) != {}
+
+
+def test_the_ending_picks_the_format(tmp_path, plain_recording):
+    output = tmp_path / "My Profile.FOLDED"
+    assert unspool("export", "-i", plain_recording, "-o", output).stdout == ""
+    assert parse_folded(output.read_text()) == folded(plain_recording)
+
+
+def test_weights_by_period_and_by_count(tmp_path, subject):
+    path = record(tmp_path, "sh", "-c", "ls -lR /usr/include | sort", options=f"{DWARF} -e page-faults:u")
+    periods = [int(period) for period in script(path, "-F", "period").stdout.split()]
+    assert len(set(periods)) > 1
+    assert sum(folded(path).values()) == sum(periods)
+    assert sum(folded(path, "--weight", "count").values()) == len(periods)
+
+
+def test_a_cut_stack_hangs_under_a_root_that_says_so(tmp_path, subject):
+    [stack] = whole_and_busy(folded(record(tmp_path, subject, "deep")))
+    assert re.fullmatch(r"subject;\[cut: stack copy ran out\](;descend)+;outer;inner;leaf", stack)
+
+
+def test_separators_in_a_name_stay_in_the_name(tmp_path, subject):
+    stacks = whole_and_busy(folded(record(tmp_path, subject, "threads", "a;b\nc 1")))
+    assert {stack.split(";")[0] for stack in stacks} == {"a:b?c 1"}
+
+
+@pytest.mark.parametrize(
+    ("source", "build", "busy"),
+    [
+        ("names.cpp", "g++ -O1", "shapes::Grid<int, 3>::fill"),
+        ("names.rs", "rustc -O", "names::shapes::Grid<T>::fill"),
+        ("names.rs", "rustc -O -C symbol-mangling-version=v0", "<names::shapes::Grid<u32>>::fill"),
+    ],
+)
+def test_names_are_demangled_without_parameters_or_hashes(tmp_path, source, build, busy):
+    samples = samples_of(record(tmp_path, compile_program(tmp_path, source, build)))
+    assert Counter(sample.frames[0].name for sample in samples).most_common(1)[0][0] == busy
+
+
+def test_stubs_are_named_after_their_targets(tmp_path):
+    for build in ("gcc -O2", "gcc -O2 -fuse-ld=lld", "gcc -O2 -fcf-protection -Wl,-z,ibtplt"):
+        program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin")
+        stacks = folded(record(tmp_path, program, options=f"{DWARF} -F 4000"), "--no-inline")
+        in_stubs = [stack.split(";") for stack in stacks if stack.endswith("@plt")]
+        assert ["__libc_start_call_main", "[stubs]", "labs@plt"] in [stack[-3:] for stack in in_stubs]

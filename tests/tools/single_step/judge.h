@@ -1,0 +1,40 @@
+/* Compares the walker, at every instruction, with a shadow stack of the calls that were made. */
+#ifndef JUDGE_H
+#define JUDGE_H
+
+#include <unspool/unwind.h>
+
+#include "base/map.h"
+
+enum {
+    DEEPEST_SHADOW = 1024,
+};
+
+struct shadow_frame {
+    uint64_t address;
+    uint64_t sp; /* The caller's, just before the call. */
+    unspool_address_kind kind;
+};
+
+struct judge {
+    unspool_space *space;
+    unspool_walker *walker;
+    struct shadow_frame shadow[DEEPEST_SHADOW];
+    size_t depth;
+    struct map verdicts; /* The worst at each address. */
+    uint64_t steps, exact_steps;
+};
+
+_Noreturn void give_up(const char *message);
+
+void judge_init(struct judge *judge);
+void judge_push(struct judge *judge, struct shadow_frame frame);
+void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t pc);
+
+/*
+ * Prints "VERDICT LINK_ADDRESS SYMBOL METHOD PATH" for each address that the walker left wrongly
+ * ("wrong") or could not leave ("short"), and then the totals. A mapping's tag is its path.
+ */
+void judge_finish(struct judge *judge);
+
+#endif

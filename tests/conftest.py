@@ -1,5 +1,7 @@
 """Fixtures that all the end-to-end tests share. Plain helpers are in support.py."""
 
+import os
+
 import pytest
 from recordings import record
 from support import compile_program
@@ -10,7 +12,9 @@ def private_home(tmp_path_factory):
     """Keeps perf's build-id cache, and any debuginfod setting, apart from the user's."""
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
-        patch.setenv("PERF_BUILDID_DIR", str(home / ".debug"))
+        patch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup")))
+        patch.setenv("HOME", str(home))
+        patch.delenv("PERF_BUILDID_DIR", raising=False)
         patch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
         patch.delenv("DEBUGINFOD_URLS", raising=False)
         yield home

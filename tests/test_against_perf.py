@@ -1,5 +1,6 @@
 """Our text against that of `perf script`, for real recordings."""
 
+import functools
 import re
 import subprocess
 
@@ -17,10 +18,16 @@ from recordings import (
 from support import ROOT, compile_program, run
 
 
+@functools.cache
+def is_empty(function, module):
+    pattern = rf"^\w+ [TW] {re.escape(function)}\("  # nm leaves out a size of zero.
+    return re.search(pattern, run("nm", "-DSC", module).stdout, re.MULTILINE) is not None
+
+
 def same_frames(ours, theirs):
-    """perf 6.1 gives stubs no names, or those of other stubs."""
+    """perf 6.1 misnames stubs, and may name code after an empty function that precedes it."""
     return len(ours) == len(theirs) and all(
-        a == b or (a.name.endswith("@plt") and a.address == b.address)
+        a == b or (a.address == b.address and (a.name.endswith("@plt") or is_empty(b.name, b.module)))
         for a, b in zip(ours, theirs, strict=True)
     )
 

@@ -70,7 +70,7 @@ def test_all_processors_with_a_process_older_than_the_recording(tmp_path, subjec
 @pytest.fixture
 def own_copy(tmp_path, subject, monkeypatch):
     """A binary that the test may spoil, in a folder with a space in its name."""
-    monkeypatch.setenv("PERF_BUILDID_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "my programs").mkdir()
     return shutil.copy(subject, tmp_path / "my programs" / "subject")
 

@@ -37,7 +37,7 @@ def real_pipe(tmp_path_factory, subject):
 @pytest.mark.parametrize(
     ("version", "ids", "base"),
     [("4.19.0", "    7", BASE), ("6.3.10", "    7", BASE), ("6.4.1", "    7", 0),
-     ("6.12.122", "      7", 0), (None, "      7", 0)],
+     ("6.12.122", "      7", 0), ("", "      7", 0)],
 )
 def test_columns_and_addresses_follow_the_recorder(tmp_path, program, chain, version, ids, base):
     made = with_program(program, version=version)

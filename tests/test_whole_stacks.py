@@ -63,7 +63,7 @@ def test_openssl_assembly(tmp_path):
 
 def test_the_lazy_binding_resolver(tmp_path):
     program = compile_program(tmp_path, "subject.c", "gcc -O2 -Wl,-z,lazy")
-    path = record(tmp_path, program, "binding", env={**os.environ, "LD_BIND_NOT": "1"})
+    path = record(tmp_path, program, "binding", options=f"{DWARF} -F 4000", env={**os.environ, "LD_BIND_NOT": "1"})
     stacks = [stack for stack in map(names, samples_of(path)) if "_dl_fixup" in stack]
     assert len(stacks) > 50
     called_by = {stack[stack.index("_dl_fixup") + 2] for stack in stacks}
@@ -100,7 +100,7 @@ def test_a_handler_on_another_stack_ends_with_that_reason(tmp_path, subject):
 
 @pytest.mark.parametrize("options", [DWARF, f"{DWARF} -N"])
 def test_the_vdso(tmp_path, subject, options, monkeypatch):
-    monkeypatch.setenv("PERF_BUILDID_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("HOME", str(tmp_path))
     samples = samples_of(record(tmp_path, subject, "clocks", options=options))
     in_vdso = [names(sample) for sample in samples if sample.frames[0].module == "[vdso]"]
     assert len(in_vdso) > 30

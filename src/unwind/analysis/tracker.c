@@ -155,7 +155,9 @@ static bool was_cleared(const struct tracker *tracker, unsigned number)
 static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, struct row *row)
 {
     const struct arch *arch = tracker->arch;
-    uint64_t candidates[] = {UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp, arch->preserved};
+    /* While gcc realigns sp, and fp is still the caller's, any register may hold the way back. */
+    bool has_fp = is_same(tracker->registers[arch->fp], initial(arch->fp));
+    uint64_t candidates[] = {UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp, has_fp ? (UINT64_C(1) << ROW_REGISTERS) - 1 : arch->preserved};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         for (uint64_t bits = candidates[i]; bits; bits &= bits - 1) {
             unsigned number = (unsigned)__builtin_ctzll(bits);

@@ -1,0 +1,53 @@
+"""The example, the demo, the install rules and the public headers."""
+
+import os
+import re
+
+import pytest
+from recordings import need_sampling
+from support import BUILD, ROOT, run
+
+HEADERS = sorted((ROOT / "include/unspool").glob("*.h"))
+
+
+def test_the_offline_example():
+    lines = run(BUILD / "examples/offline").stdout.splitlines()
+    assert [re.split(r"[@.]", line.split()[1])[0] for line in lines] == [
+        "save_state",
+        "main",
+        "__libc_start_call_main",
+        "__libc_start_main",
+        "_start",
+        "root",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_sample", [True, False])
+def test_the_demo(tmp_path, can_sample):
+    if can_sample:
+        need_sampling()
+    else:
+        (tmp_path / "perf").write_text("#!/bin/sh\necho No permission >&2\nexit 255\n")
+        (tmp_path / "perf").chmod(0o755)
+    done = run(ROOT / "scripts/demo", env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert ("refuses to sample" in done.stdout) != can_sample
+    assert re.search(r"^primes;_start;.*main;count_primes\S* \d+$", done.stdout, re.MULTILINE)
+    assert re.search(r"(100|99\.\d)\S*% of \d+ unwound stacks are whole", done.stderr)
+
+
+@pytest.mark.parametrize("compiler", ["gcc -xc -std=c11", "g++ -xc++ -std=c++11"])
+def test_each_header_stands_alone(compiler):
+    for header in HEADERS:
+        source = f"#include <unspool/{header.name}>\n"
+        flags = ["-Wall", "-Wpedantic", "-Werror", "-fsyntax-only", "-I", ROOT / "include", "-"]
+        assert run(*compiler.split(), *flags, input=source).stderr == ""
+
+
+def test_the_installed_library_exports_the_headers_functions_alone(tmp_path):
+    run("cmake", "--install", BUILD, "--prefix", tmp_path)
+    assert run(tmp_path / "bin/unspool", "--version").stdout.startswith("unspool ")
+    text = "".join((tmp_path / "include/unspool" / header.name).read_text() for header in HEADERS)
+    declared = set(re.findall(r"^UNSPOOL_API[^(]*?(\w+)\(", text, re.MULTILINE))
+    listing = run("nm", "-D", "--defined-only", next(tmp_path.glob("lib*/libunspool.so"))).stdout
+    assert set(re.findall(r" T (\w+)", listing)) == declared

@@ -1,0 +1,215 @@
+/* The walker's public API, on tables and stacks that are written out here. */
+#include "unit.h"
+
+#include <string.h>
+#include <unspool/unwind.h>
+
+#include "base/text.h"
+#include "unwind/space.h"
+
+enum {
+    TEXT = 0x1000,
+    FUNCTION_SIZE = 0x10,
+    STACK = 0x8000,
+    /* The functions, each with one row. */
+    PLAIN = TEXT,
+    ROOT = TEXT + 0x10,
+    PUSHES_RBX = TEXT + 0x20,
+    CFA_IN_RBX = TEXT + 0x30,
+    CFA_IN_MEMORY = TEXT + 0x40,
+    STANDS_STILL = TEXT + 0x50,
+    LOOPS_FOREVER = TEXT + 0x60,
+    DAMAGED = TEXT + 0x70,
+    NO_TABLE = TEXT + 0x80,
+    JIT = 0x5000,
+};
+
+static struct text table;
+static unspool_space *space;
+static unspool_walker *walker;
+static unspool_frame frames[8];
+static unspool_end end;
+
+static void add_entry(const void *head, size_t head_size, const char *instructions, size_t size)
+{
+    uint32_t length = (uint32_t)(head_size + size);
+    text_add(&table, &length, sizeof length);
+    text_add(&table, head, head_size);
+    text_add(&table, instructions, size);
+}
+
+static void add_fde(uint32_t start, const char *instructions, size_t size)
+{
+    add_entry((uint32_t[]){0, start, 0, FUNCTION_SIZE, 0}, 20, instructions, size);
+}
+
+#define FDE(start, instructions) add_fde(start, instructions, sizeof(instructions) - 1)
+
+static void map_module(void)
+{
+    static uint8_t traps[0x100];
+    memset(traps, 0xcc, sizeof traps);
+    unspool_section sections[] = {{".text", TEXT, traps, sizeof traps},
+                                  {".debug_frame", 0, table.data, table.size}};
+    unspool_module *module =
+        unspool_module_from_sections("made", UNSPOOL_ARCH_X86_64, sections, 2, NULL, NULL);
+    unspool_mapping mapping = {sizeof mapping, TEXT, TEXT + sizeof traps, TEXT, module, "tag"};
+    assert_true(module && unspool_space_map(space, &mapping, NULL));
+    unspool_module_close(module);
+}
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    /* cfa=rsp+8 ra=[cfa-8] */
+    add_entry("\xff\xff\xff\xff\x01\x00\x01\x78\x10", 9, "\x0c\x07\x08\x90\x01", 5);
+    FDE(PLAIN, "");
+    FDE(ROOT, "\x07\x10");
+    FDE(PUSHES_RBX, "\x0e\x10\x83\x02");
+    FDE(CFA_IN_RBX, "\x0c\x03\x08");
+    FDE(CFA_IN_MEMORY, "\x0f\x03\x77\x00\x06");
+    FDE(STANDS_STILL, "\x0e\x00\x90\x00");
+    FDE(LOOPS_FOREVER, "\x0f\x03\x2f\xfd\xff");
+    FDE(DAMAGED, "\x0b");
+    space = unspool_space_new(NULL);
+    walker = unspool_walker_new(NULL, NULL);
+    map_module();
+    return !unspool_space_map(space, &(unspool_mapping){sizeof(unspool_mapping), JIT, JIT + 0x100, 0, NULL, NULL}, NULL);
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    unspool_walker_free(walker);
+    unspool_space_free(space);
+    us_text_free(&table);
+    return 0;
+}
+
+static size_t walk(uint64_t pc, uint64_t fp, const uint64_t *stack, size_t size)
+{
+    unspool_registers registers = {
+        1 << UNSPOOL_X86_64_RIP | 1 << UNSPOOL_X86_64_RSP | 1 << UNSPOOL_X86_64_RBP,
+        {[UNSPOOL_X86_64_RIP] = pc, [UNSPOOL_X86_64_RSP] = STACK, [UNSPOOL_X86_64_RBP] = fp}};
+    unspool_snapshot snapshot = {sizeof snapshot, UNSPOOL_ARCH_X86_64, space, &registers,
+                                 stack, size, .stack_address = STACK};
+    /* The second walk is served by the cache. */
+    size_t count = unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end);
+    unspool_end first_end = end;
+    assert_int_equal(unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end), count);
+    assert_int_equal(end, first_end);
+    return count;
+}
+
+#define WALK(pc, fp, ...) walk(pc, fp, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+#define EXPECT(count, reason, walked)    \
+    do {                                 \
+        assert_int_equal(walked, count); \
+        assert_int_equal(end, UNSPOOL_END_##reason); \
+    } while (0)
+
+TEST(frames_say_how_they_were_found)
+{
+    EXPECT(3, ROOT, WALK(PLAIN, 0, PLAIN + 4, ROOT + 4));
+    unspool_frame caller = {PLAIN + 4, STACK + 8, frames[0].tag, UNSPOOL_ADDRESS_RETURN,
+                            UNSPOOL_METHOD_DEBUG_FRAME, {0}};
+    assert_memory_equal(&frames[1], &caller, sizeof caller);
+    assert_string_equal(frames[0].tag, "tag");
+    assert_int_equal(frames[0].method, UNSPOOL_METHOD_REGISTERS);
+
+    unspool_walker_stats stats = {.size = sizeof stats};
+    unspool_walker_get_stats(walker, &stats);
+    assert_int_equal(stats.cache_misses, 3);
+    assert_int_equal(stats.cache_hits, 3);
+}
+
+TEST(one_address_has_two_rules_as_a_pc_and_as_a_return_address)
+{
+    EXPECT(1, ROOT, WALK(ROOT, 0, 0));
+    EXPECT(3, ROOT, WALK(PLAIN, 0, ROOT, ROOT + 1));
+}
+
+TEST(each_end_has_its_reason)
+{
+    const uint64_t again = PLAIN + 1;
+    EXPECT(2, STACK_COPY, WALK(PLAIN, 0, again));
+    EXPECT(2, NO_RULE, WALK(PLAIN, 0, NO_TABLE + 1, 0));
+    EXPECT(1, BAD_DATA, WALK(PLAIN, 0, 0));
+    EXPECT(1, BAD_DATA, WALK(DAMAGED, 0, again));
+    EXPECT(1, BAD_DATA, WALK(LOOPS_FOREVER, 0, again));
+    EXPECT(1, NO_PROGRESS, WALK(STANDS_STILL + 1, 0, STANDS_STILL + 1));
+    EXPECT(8, DEPTH_LIMIT, WALK(PLAIN, 0, again, again, again, again, again, again, again, again));
+}
+
+TEST(a_samples_bad_bytes_are_not_remembered)
+{
+    EXPECT(1, STACK_COPY, WALK(CFA_IN_MEMORY, 0, 0x99990000));
+    EXPECT(2, ROOT, WALK(CFA_IN_MEMORY, 0, STACK + 24, 0, ROOT + 1));
+}
+
+TEST(a_register_that_the_fast_tier_skipped_is_recovered)
+{
+    EXPECT(4, ROOT, WALK(PLAIN, 0, PUSHES_RBX + 1, STACK + 32, CFA_IN_RBX + 1, 0, ROOT + 1));
+    EXPECT(2, NO_RULE, WALK(PLAIN, 0, CFA_IN_RBX + 1, ROOT + 1));
+}
+
+TEST(frame_pointers_are_checked_and_labelled)
+{
+    EXPECT(3, NO_RULE, WALK(JIT, STACK, STACK + 16, JIT + 8, 0, JIT + 9));
+    assert_int_equal(frames[1].method, UNSPOOL_METHOD_FRAME_POINTER);
+    EXPECT(2, NO_PROGRESS, WALK(JIT, STACK, STACK, JIT + 8)); /* It points to itself. */
+    EXPECT(1, NO_RULE, WALK(JIT, STACK, 0, ROOT + 8));        /* No call precedes that. */
+}
+
+TEST(a_removed_module_leaves_no_rule_behind)
+{
+    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
+    assert_true(unspool_space_unmap(space, ROOT, ROOT + FUNCTION_SIZE, NULL));
+    EXPECT(1, BAD_DATA, WALK(PLAIN, 0, ROOT + 1));
+    map_module();
+    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
+}
+
+TEST(spaces_and_their_copies_behave_like_arrays)
+{
+    enum { PAGES = 64, COPIES = 4 };
+    static char tags[2000];
+    static const void *models[COPIES][PAGES];
+    unspool_space *copies[COPIES];
+    for (size_t i = 0; i < COPIES; i++)
+        copies[i] = unspool_space_new(NULL);
+    for (size_t step = 0; step < sizeof tags; step++) {
+        size_t one = random_below(COPIES), other = random_below(COPIES), start = random_below(PAGES);
+        unspool_mapping mapping = {sizeof mapping, start, start + 1 + random_below(MIN(PAGES - start, 9)),
+                                   .tag = random_below(4) ? &tags[step] : NULL};
+        assert_true(mapping.tag ? unspool_space_map(copies[one], &mapping, NULL)
+                                : unspool_space_unmap(copies[one], start, mapping.end, NULL));
+        for (size_t page = start; page < mapping.end; page++)
+            models[one][page] = mapping.tag;
+        if (one != other && !random_below(10)) {
+            unspool_space_free(copies[other]);
+            copies[other] = unspool_space_copy(copies[one], NULL);
+            memcpy(models[other], models[one], sizeof models[one]);
+        }
+        for (size_t page = 0; page < PAGES; page++) {
+            const struct region *region = us_space_region(copies[other], page);
+            assert_ptr_equal(region ? region->tag : NULL, models[other][page]);
+        }
+    }
+    for (size_t i = 0; i < COPIES; i++)
+        unspool_space_free(copies[i]);
+}
+
+int main(void)
+{
+#define WITH_MODULE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        WITH_MODULE(frames_say_how_they_were_found),
+        WITH_MODULE(one_address_has_two_rules_as_a_pc_and_as_a_return_address),
+        WITH_MODULE(each_end_has_its_reason),
+        WITH_MODULE(a_samples_bad_bytes_are_not_remembered),
+        WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),
+        WITH_MODULE(frame_pointers_are_checked_and_labelled),
+        WITH_MODULE(a_removed_module_leaves_no_rule_behind),
+        cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -40,10 +40,9 @@ static size_t find_slot(const struct tracker *tracker, struct value address)
     return index;
 }
 
-static bool is_on_stack(const struct tracker *tracker, struct value address)
+static bool counts_from_register(struct value value)
 {
-    const struct arch *arch = tracker->arch;
-    return !address.is_loaded && (address.base == arch->sp || arch_preserves(arch, address.base));
+    return !value.is_loaded && value.base < ROW_REGISTERS;
 }
 
 static struct value load(const struct tracker *tracker, struct value address)
@@ -51,7 +50,7 @@ static struct value load(const struct tracker *tracker, struct value address)
     size_t index = find_slot(tracker, address);
     if (index < tracker->slot_count)
         return tracker->slots[index].value;
-    return is_on_stack(tracker, address) ? (struct value){address.base, true, address.offset} : unknown;
+    return counts_from_register(address) ? (struct value){address.base, true, address.offset} : unknown;
 }
 
 static void store(struct tracker *tracker, struct value address, struct value value)
@@ -164,7 +163,7 @@ static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, str
             struct value value = plus(tracker->registers[number], -cfa);
             if (counts_from(value, arch->sp) && value.offset != INT32_MIN) {
                 row->cfa = rule_is_register(number, -value.offset);
-                return row->cfa.offset >= size_of_call(arch);
+                return number != arch->sp || row->cfa.offset >= size_of_call(arch);
             }
         }
     }
@@ -222,8 +221,8 @@ bool us_row_before_return(const struct tracker *tracker, struct row *row)
     struct value target =
         arch_has_link_register(arch) ? tracker->registers[arch->return_column] : load(tracker, sp);
     struct rule link = rule_before_return(arch, target, arch->return_column, cfa);
-    int32_t least = rule_is_in_memory(link) ? size_of_call(arch) : 0;
-    if (!is_on_stack(tracker, cfa) || cfa.offset < least || link.kind == RULE_UNDEFINED)
+    int32_t least = rule_is_in_memory(link) && cfa.base == arch->sp ? size_of_call(arch) : 0;
+    if (!counts_from_register(cfa) || cfa.offset < least || link.kind == RULE_UNDEFINED)
         return false;
     row->cfa = rule_is_register(cfa.base, cfa.offset);
     for (unsigned number = 0; number < ROW_REGISTERS; number++) {

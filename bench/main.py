@@ -1,0 +1,18 @@
+"""Runs the benchmarks that are named, or all of them."""
+
+import sys
+
+import stacks
+from measure import WORK
+
+BENCHMARKS = {
+    "script": stacks.compare_programs,
+    "walker": stacks.compare_walkers,
+}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= BENCHMARKS.keys():
+        sys.exit(f"usage: bench/run [{' | '.join(BENCHMARKS)}]...")
+    WORK.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

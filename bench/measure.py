@@ -1,0 +1,54 @@
+"""Timing commands, and printing the results as tables."""
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "build/bench"
+UNSPOOL = ROOT / "build/release/unspool"
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+def run_once(command: Command, stdin: Path | None, through_pipe: bool) -> Cost:
+    # A child's peak starts at its parent's size, so a small parent must stand between.
+    wrapped: Command = ["/usr/bin/time", "-f", "%M", "-o", WORK / "peak", *command]
+    if through_pipe:
+        wrapped = ["sh", "-c", 'cat | "$@"', "sh", *wrapped]
+    with open(stdin or os.devnull, "rb") as source:
+        start = time.perf_counter()
+        subprocess.run(wrapped, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        seconds = time.perf_counter() - start
+    return Cost(seconds, int((WORK / "peak").read_text()) / 1024)
+
+
+def measure(*command: str | Path, stdin: Path | None = None, through_pipe: bool = False) -> Cost:
+    """The median of as many runs as fit in three seconds, up to 21, with output to /dev/null."""
+    runs: list[Cost] = []
+    while len(runs) < 21 and sum(run.seconds for run in runs) < 3:
+        runs.append(run_once(command, stdin, through_pipe))
+    return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
+
+
+def versus(theirs: Cost, ours: Cost) -> str:
+    return f"{theirs.seconds:.3g} s ({theirs.seconds / ours.seconds:.1f}x)"
+
+
+def print_heading(*columns: str) -> None:
+    print()
+    print_row(*columns)
+    print("|" + "---|" * len(columns))
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,7 +1,12 @@
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
 #include "cli.h"
+
+enum {
+    HEAP_STEP = 16 << 20,
+};
 
 static const struct command *const commands[] = {
     &script_command,
@@ -25,6 +30,11 @@ static void print_help(FILE *stream)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN); /* Writers see EPIPE instead, and stop in good order. */
+#ifdef M_TOP_PAD
+    /* Memory that is given back must be faulted in again, and each change stalls all threads. */
+    mallopt(M_TOP_PAD, HEAP_STEP);
+    mallopt(M_MMAP_THRESHOLD, HEAP_STEP);
+#endif
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;

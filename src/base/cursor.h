@@ -216,6 +216,8 @@ static inline const char *cursor_string(struct cursor *cursor)
 /* The string at `offset` in a string table, or NULL. */
 static inline const char *bytes_string_at(struct bytes table, uint64_t offset)
 {
+    if (offset < table.size && table.data[table.size - 1] == '\0')
+        return (const char *)table.data + offset;
     struct cursor cursor = cursor_at(table, offset);
     const char *string = cursor_string(&cursor);
     return cursor.failed ? NULL : string;

@@ -89,7 +89,7 @@ void us_map_free(struct map *map)
 /* Keys whose hashes collide take the following hash values. `*hash` ends at the first free one. */
 static struct dict_entry *search(const struct dict *dict, struct bytes key, uint64_t *hash)
 {
-    for (*hash = us_hash_bytes(key);; ++*hash) {
+    for (;; ++*hash) {
         struct dict_entry *entry = us_map_get(&dict->by_hash, *hash);
         if (!entry || bytes_equal(key, (struct bytes){(uint8_t *)entry->key, entry->key_size}))
             return entry;
@@ -98,13 +98,23 @@ static struct dict_entry *search(const struct dict *dict, struct bytes key, uint
 
 struct dict_entry *us_dict_find(const struct dict *dict, struct bytes key)
 {
-    uint64_t hash;
+    uint64_t hash = us_hash_bytes(key);
     return search(dict, key, &hash);
+}
+
+void us_dict_prefetch(const struct dict *dict, uint64_t hash)
+{
+    if (dict->by_hash.count)
+        __builtin_prefetch(&dict->by_hash.slots[home_of(&dict->by_hash, hash)]);
 }
 
 struct dict_entry *us_dict_intern(struct dict *dict, struct bytes key)
 {
-    uint64_t hash;
+    return us_dict_intern_hashed(dict, key, us_hash_bytes(key));
+}
+
+struct dict_entry *us_dict_intern_hashed(struct dict *dict, struct bytes key, uint64_t hash)
+{
     struct dict_entry *entry = search(dict, key, &hash);
     if (entry)
         return entry;

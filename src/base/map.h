@@ -49,6 +49,9 @@ struct dict_entry {
 struct dict_entry *us_dict_find(const struct dict *dict, struct bytes key);
 /* Finds the entry or adds it. Returns NULL if memory ran out. */
 struct dict_entry *us_dict_intern(struct dict *dict, struct bytes key);
+/* The same, for a caller that has had us_hash_bytes() of the key at hand to prefetch with. */
+struct dict_entry *us_dict_intern_hashed(struct dict *dict, struct bytes key, uint64_t hash);
+void us_dict_prefetch(const struct dict *dict, uint64_t hash);
 void us_dict_free(struct dict *dict);
 
 #endif

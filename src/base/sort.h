@@ -26,6 +26,9 @@ static inline size_t count_keys_up_to(const void *items, size_t count, size_t it
     size_t first = 0;
     while (count > 1) {
         size_t half = count / 2;
+        /* Both of the next probes, while this one's load is under way. */
+        __builtin_prefetch((const char *)items + (first + half / 2) * item_size);
+        __builtin_prefetch((const char *)items + (first + half + half / 2) * item_size);
         first += key_of_item(items, first + half, item_size) <= key ? half : 0;
         count -= half;
     }

@@ -14,28 +14,51 @@ static inline void cursor_skip_blanks(struct cursor *cursor)
 static inline struct bytes cursor_word(struct cursor *cursor)
 {
     cursor_skip_blanks(cursor);
+    /* Eight bytes at a time: a byte up to a space borrows when 0x21 is taken from it. */
+    const uint64_t ones = 0x0101010101010101;
+    struct cursor ahead = *cursor;
     size_t size = 0;
-    while (size < cursor_left(cursor) && cursor->at[size] > ' ')
-        size++;
+    for (uint64_t blanks = 0; !blanks;) {
+        size_t left = cursor_left(&ahead);
+        uint64_t bytes = left >= 8 ? cursor_u64(&ahead) : cursor_uint(&ahead, left);
+        blanks = (bytes - ones * 0x21) & ~bytes & ones * 0x80;
+        size += blanks ? (size_t)__builtin_ctzll(blanks) / 8 : 8;
+    }
     return cursor_bytes(cursor, size);
+}
+
+/* Eight hexadecimal digits at once, the first in the lowest byte. Clears `is_number` for others. */
+static inline uint64_t value_of_digits(uint64_t digits, bool *is_number)
+{
+    const uint64_t ones = 0x0101010101010101, tops = ones * 0x80, lower = digits | ones * ' ';
+    uint64_t decimal = (digits + ones * (0x80 - '0')) & ~(digits + ones * (0x7f - '9')) & tops;
+    uint64_t letters = (lower + ones * (0x80 - 'a')) & ~(lower + ones * (0x7f - 'f')) & tops;
+    *is_number &= (decimal | letters) == tops && !(digits & tops);
+    uint64_t value = __builtin_bswap64((digits & ones * 15) + (letters >> 7) * 9);
+    value = (value | value >> 4) & 0x00ff00ff00ff00ff;
+    value = (value | value >> 8) & 0x0000ffff0000ffff;
+    return (uint32_t)(value | value >> 16);
 }
 
 /* The next word as a hexadecimal number, with or without "0x". Any other word fails. */
 static inline uint64_t cursor_hex(struct cursor *cursor)
 {
-    struct cursor digits = cursor_over(cursor_word(cursor));
-    if (cursor_left(&digits) > 2 && digits.at[0] == '0' && (digits.at[1] | ' ') == 'x')
-        cursor_skip(&digits, 2);
-    bool is_number = cursor_left(&digits) && cursor_left(&digits) <= 16;
-    uint64_t value = 0;
-    while (cursor_left(&digits)) {
-        unsigned digit = cursor_u8(&digits);
-        is_number &= (digit - '0' < 10) | ((digit | ' ') - 'a' < 6);
-        value = value << 4 | ((digit & 15) + 9 * (digit >> 6));
+    struct bytes word = cursor_word(cursor);
+    if (word.size > 2 && word.data[0] == '0' && (word.data[1] | ' ') == 'x')
+        word = bytes_slice(word, 2, word.size - 2);
+    uint8_t padded[16];
+    bool is_number = word.size && word.size <= sizeof padded;
+    if (is_number && word.size < sizeof padded) {
+        memset(padded, '0', sizeof padded);
+        memcpy(padded + sizeof padded - word.size, word.data, word.size);
+        word = (struct bytes){padded, sizeof padded};
     }
+    struct cursor digits = cursor_over(word);
+    uint64_t high = value_of_digits(cursor_u64(&digits), &is_number);
+    uint64_t low = value_of_digits(cursor_u64(&digits), &is_number);
     if (!is_number)
         cursor_fail(cursor);
-    return value;
+    return high << 32 | low;
 }
 
 #endif

@@ -1,17 +1,38 @@
 #include "capture/block.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    SLAB_SIZE = 2 << 20,
+};
+
+/* With small pages, each sample's stack would cost a walk of the page tables or two. */
+static void add_slab(struct block_pool *pool)
+{
+    struct block *slab = vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
+    if (!slab)
+        return;
+#ifdef MADV_HUGEPAGE
+    madvise(slab, SLAB_SIZE, MADV_HUGEPAGE); /* Only for speed, so it may fail. */
+#endif
+    pool->slabs.items[pool->slabs.count++] = slab;
+    for (size_t i = 0; i < SLAB_SIZE / sizeof *slab; i++) {
+        slab[i].next_free = pool->free;
+        pool->free = &slab[i];
+    }
+}
 
 struct block *us_block_new(struct block_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
+    if (!pool->free)
+        add_slab(pool);
     struct block *block = pool->free;
     if (block)
         pool->free = block->next_free;
     pthread_mutex_unlock(&pool->lock);
 
-    if (!block)
-        block = aligned_alloc(_Alignof(struct block), sizeof *block);
     if (block) {
         atomic_init(&block->holders, 1);
         block->pool = pool;
@@ -52,10 +73,8 @@ uint8_t *us_block_append(struct block_pool *pool, struct block **block, size_t s
 
 void us_block_pool_free(struct block_pool *pool)
 {
-    while (pool->free) {
-        struct block *block = pool->free;
-        pool->free = block->next_free;
-        free(block);
-    }
+    for (size_t i = 0; i < pool->slabs.count; i++)
+        free(pool->slabs.items[i]);
+    free(pool->slabs.items);
     pthread_mutex_destroy(&pool->lock);
 }

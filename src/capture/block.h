@@ -6,15 +6,17 @@
 #include <stdatomic.h>
 
 #include "base/cursor.h"
+#include "base/vec.h"
 
 enum {
-    BLOCK_SIZE = 512 << 10,
+    BLOCK_SIZE = (512 << 10) - 64, /* Four blocks, with their headers, fill a huge page. */
 };
 
 /* Reuses the block that was freed last, which is the likeliest to be in the processor's cache. */
 struct block_pool {
     pthread_mutex_t lock;
     struct block *free;
+    VEC(struct block *) slabs;
 };
 
 struct block {

@@ -3,7 +3,7 @@
 #define UNSPOOL_PROFILE_PLACES_H
 
 #include "profile/kernel.h"
-#include "unwind/space.h"
+#include "unwind/cache.h"
 
 enum place_kind {
     PLACE_UNWOUND_PC, /* These two equal the kinds of address. */
@@ -15,6 +15,7 @@ enum place_kind {
 };
 
 struct place {
+    struct tag_start tag;
     _Atomic(const void *) label; /* The output's own; NULL until it has made one. */
     struct binary *binary;       /* NULL outside all mappings. */
     /* Anonymous memory has one place for all its addresses. The kernel's are run-time ones. */

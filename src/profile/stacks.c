@@ -6,6 +6,7 @@
 #include "unwind/walker.h"
 
 enum {
+    CACHED_RULES = 1 << 16,
     RECENT_PLACES = 1 << 13,
     FRAMES_WITH_NO_STACK = 32, /* Those that the walker allows to leave sp where it was. */
     CACHE_LINE = 64,
@@ -26,10 +27,10 @@ static struct place *place_of(struct stacker *stacker, const struct region *regi
     return place ? place : &stacker->recording->unmapped[kind];
 }
 
-static const void *choose_tag(void *context, const struct region *region, uint64_t runtime_address,
+static struct tag_start *choose_tag(void *context, const struct region *region, uint64_t runtime_address,
                               unspool_address_kind kind)
 {
-    return place_of(context, region, runtime_address, (enum place_kind)kind);
+    return &place_of(context, region, runtime_address, (enum place_kind)kind)->tag;
 }
 
 bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool wants_stacks)
@@ -37,7 +38,7 @@ bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool
     *stacker = (struct stacker){
         .recording = recording,
         .wants_stacks = wants_stacks,
-        .walker = unspool_walker_new(NULL, NULL),
+        .walker = unspool_walker_new(&(unspool_walker_options){sizeof(unspool_walker_options), CACHED_RULES}, NULL),
         .recent = calloc(RECENT_PLACES, sizeof *stacker->recent),
     };
     if (!stacker->walker || !stacker->recent)

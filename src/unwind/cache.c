@@ -129,8 +129,18 @@ static const struct cache_entry *module_entry(struct rule_cache *cache, const st
     const struct cache_entry *found = probe(cache, entry.address, entry.key);
     if (found)
         return found;
-    entry.step = find_step(arch, region->module, entry.address, kind);
     entry.tag = tag_at(cache, region, runtime_address, kind);
+    struct tag_start *shared = cache->choose_tag ? (struct tag_start *)entry.tag : NULL;
+    union {
+        uint64_t bits;
+        struct step step;
+    } known = {shared ? atomic_load_explicit(&shared->step, memory_order_relaxed) : 0};
+    if (!known.bits) {
+        known.step = find_step(arch, region->module, entry.address, kind);
+        if (shared)
+            atomic_store_explicit(&shared->step, known.bits, memory_order_relaxed);
+    }
+    entry.step = known.step;
     return insert(cache, entry);
 }
 

@@ -2,6 +2,8 @@
 #ifndef UNSPOOL_UNWIND_CACHE_H
 #define UNSPOOL_UNWIND_CACHE_H
 
+#include <stdatomic.h>
+
 #include "unwind/arch/arch.h"
 #include "unwind/space.h"
 
@@ -33,11 +35,16 @@ struct cache_entry {
     struct step step;
 };
 
+/* How a tag from a `tag_fn` begins. It is zero at first; walkers share their steps through it. */
+struct tag_start {
+    _Atomic uint64_t step;
+};
+
 /*
  * Chooses the tag for the frames at an address, once. `region` is NULL outside all mappings. Within
  * a module, the answer must depend only on the module and the link-time address.
  */
-typedef const void *tag_fn(void *context, const struct region *region, uint64_t runtime_address,
+typedef struct tag_start *tag_fn(void *context, const struct region *region, uint64_t runtime_address,
                            unspool_address_kind kind);
 
 struct rule_cache {

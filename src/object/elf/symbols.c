@@ -17,7 +17,8 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
     size_t word = object->address_size;
     struct cursor cursor = cursor_over(table.entries);
     cursor_array(&cursor, index, elf_symbol_size(object));
-    struct elf_symbol symbol = {.name = bytes_string_at(table.names, cursor_u32(&cursor))};
+    uint32_t name_offset = cursor_u32(&cursor);
+    struct elf_symbol symbol = {.name = bytes_string_at(table.names, name_offset)};
     if (word == 4) {
         symbol.value = cursor_u32(&cursor);
         symbol.size = cursor_u32(&cursor);
@@ -31,7 +32,7 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
         symbol.value = cursor_u64(&cursor);
         symbol.size = cursor_u64(&cursor);
     }
-    if (cursor.failed || (symbol.name && !symbol.name[0]))
+    if (cursor.failed || !name_offset)
         symbol.name = NULL;
     return symbol;
 }

@@ -73,7 +73,7 @@ static uint8_t read_base(struct machine *machine)
     return (uint8_t)MIN(number, UNSPOOL_REGISTER_COUNT);
 }
 
-static int32_t read_offset(struct machine *machine, bool is_signed, int64_t factor)
+static ALWAYS_INLINE int32_t read_offset(struct machine *machine, bool is_signed, int64_t factor)
 {
     int64_t number = (int64_t)cursor_leb128(&machine->code, is_signed);
     int32_t offset;

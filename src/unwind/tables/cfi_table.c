@@ -61,7 +61,7 @@ static size_t count_fdes(const struct cfi_table *table)
     return table->index.count + table->search_table.size / SEARCH_ENTRY_SIZE;
 }
 
-static struct indexed_fde fde_at(const struct cfi_table *table, size_t position)
+static ALWAYS_INLINE struct indexed_fde fde_at(const struct cfi_table *table, size_t position)
 {
     if (table->index.count)
         return table->index.items[position];
@@ -77,12 +77,26 @@ static bool read_fde(const struct cfi_table *table, uint64_t offset, struct fde 
     return us_cfi_next_entry(&table->section, &cursor, fde) == CFI_FDE;
 }
 
+/* The last entry that starts at or before an address, or else the first. */
+static size_t search(const struct cfi_table *table, uint64_t link_address)
+{
+    if (table->index.count) {
+        size_t count = count_keys_up_to(table->index.items, table->index.count, sizeof *table->index.items, link_address);
+        return count ? count - 1 : 0;
+    }
+    size_t first = 0;
+    for (size_t count = count_fdes(table); count > 1; count -= count / 2) {
+        __builtin_prefetch(table->search_table.data + (first + count / 4) * SEARCH_ENTRY_SIZE);
+        __builtin_prefetch(table->search_table.data + (first + count / 2 + count / 4) * SEARCH_ENTRY_SIZE);
+        first += (count / 2) & -(size_t)(fde_at(table, first + count / 2).start <= link_address);
+    }
+    return first;
+}
+
 static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
 {
     const struct cfi_table *table = opened;
-    size_t first = 0;
-    for (size_t count = count_fdes(table); count > 1; count -= count / 2)
-        first += fde_at(table, first + count / 2).start <= link_address ? count / 2 : 0;
+    size_t first = search(table, link_address);
 
     /* Of the entries that start at one address, all but one are empty. */
     enum {

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, WORK, measure, print_heading, print_row, versus
+from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
 
 WORKLOADS = ROOT / "bench/workloads"
 SECONDS = "15"  # At 3999 samples a second with 8 KB copies, about 500 MB.
@@ -43,18 +43,19 @@ def recording(name: str) -> Path:
 
 
 def compare_programs() -> None:
-    print_heading("Recording", "MB", "`script --no-inline`", "peak MB", "perf", "`export`", "samply", "`cat`")
+    print_heading("Recording", "MB", "`script --no-inline`", "peak MB", "perf", "`export`", "samply", "`export` over `cat`")
     for name in RECORDINGS:
         path, is_piped = recording(name), "piped" in name
-        source, stdin = ("-", path) if is_piped else (str(path), None)
-        cat = measure("cat", stdin=path, through_pipe=is_piped)
-        options = ["--no-inline", "-i", source]
-        script = measure(UNSPOOL, "script", *options, stdin=stdin, through_pipe=is_piped)
-        export = measure(UNSPOOL, "export", "-o", "-", *options, stdin=stdin, through_pipe=is_piped)
-        perf = measure("perf", "script", *options, stdin=stdin, through_pipe=is_piped)
-        samply = "cannot read it"
+        options = ["--no-inline", "-i", "-" if is_piped else str(path)]
+        commands: list[Command] = [
+            ["cat"],
+            [UNSPOOL, "script", *options],
+            [UNSPOOL, "export", "-o", "-", *options],
+            ["perf", "script", *options],
+        ]
         if not RECORDINGS[name][1]:
-            samply = versus(measure("samply", "import", "--save-only", "-o", os.devnull, path), export)
+            commands.append(["samply", "import", "--save-only", "-o", os.devnull, path])
+        cat, script, export, perf, *samply = measure(commands, path, is_piped)
         print_row(
             name,
             f"{path.stat().st_size / 1e6:.0f}",
@@ -62,8 +63,8 @@ def compare_programs() -> None:
             f"{max(script.megabytes, export.megabytes):.0f}",
             versus(perf, script),
             f"{export.seconds:.3f} s",
-            samply,
-            versus(cat, export),
+            versus(samply[0], export) if samply else "",
+            f"{export.seconds / cat.seconds:.1f}",
         )
 
 

@@ -134,8 +134,11 @@ static void add_walk(struct stacker *stacker, struct batch *batch, struct sample
 }
 
 /* A walk's loads each wait for the one before, so they must find the copy in the cache. */
-static void prefetch_stack(const struct raw_sample *raw)
+static void prefetch_walk(const struct stacker *stacker, const struct sample *sample)
 {
+    const struct raw_sample *raw = &sample->raw;
+    if (raw->stack.size)
+        us_cache_prefetch(&stacker->walker->cache, sample->space, raw->ip);
     for (size_t i = 0; i < raw->registers.size; i += CACHE_LINE)
         __builtin_prefetch(raw->registers.data + i);
     for (size_t i = 0; i < MIN(raw->stack.size, MOST_PREFETCHED); i += CACHE_LINE)
@@ -168,7 +171,7 @@ bool us_stacker_unwind(struct stacker *stacker, struct batch *batch)
 {
     for (size_t i = 0; i < batch->samples.count; i++) {
         if (i + 1 < batch->samples.count && stacker->wants_stacks)
-            prefetch_stack(&batch->samples.items[i + 1].raw);
+            prefetch_walk(stacker, &batch->samples.items[i + 1]);
         if (!add_stack(stacker, batch, &batch->samples.items[i]))
             return false;
     }

@@ -167,6 +167,14 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
     return insert(cache, entry);
 }
 
+void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc)
+{
+    __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc, cache_salt(space->stamp))]);
+    const struct region *region = us_space_region(space, pc);
+    if (region && region->module)
+        __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias, cache_salt(region->module->stamp))]);
+}
+
 const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
                                uint64_t runtime_address, unspool_address_kind kind)
 {

@@ -77,6 +77,9 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
                                          const struct arch *arch, uint64_t runtime_address,
                                          unspool_address_kind kind);
 
+/* Starts to fetch what us_cache_entry() will look at for a pc. */
+void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc);
+
 /* The whole row for an address in a region's module, or NULL. It lasts until the next call. */
 const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
                                uint64_t runtime_address, unspool_address_kind kind);

@@ -27,12 +27,16 @@ def run_once(command: Command, stdin: Path | None, through_pipe: bool) -> Cost:
         wrapped = ["sh", "-c", 'cat | "$@"', "sh", *wrapped]
     with open(stdin or os.devnull, "rb") as source:
         start = time.perf_counter()
-        subprocess.run(wrapped, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        subprocess.run(
+            wrapped, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
+        )
         seconds = time.perf_counter() - start
     return Cost(seconds, int((WORK / "peak").read_text()) / 1024)
 
 
-def measure(commands: Sequence[Command], stdin: Path | None = None, through_pipe: bool = False) -> list[Cost]:
+def measure(
+    commands: Sequence[Command], stdin: Path | None = None, through_pipe: bool = False
+) -> list[Cost]:
     """Each command's median of up to 11 runs, or 8 seconds' worth, with output to /dev/null.
 
     The commands take turns, so that a change in the machine's load falls on all of them alike.

@@ -10,15 +10,40 @@ from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_
 WORKLOADS = ROOT / "bench/workloads"
 SECONDS = "15"  # At 3999 samples a second with 8 KB copies, about 500 MB.
 SOURCES = [*ROOT.glob("src/base/*.c"), *ROOT.glob("src/unwind/*.c")]
-COMPILE = ["gcc", "-O1", "-w", "-D_GNU_SOURCE", '-DUNSPOOL_VERSION=""', f"-I{ROOT}/src", f"-I{ROOT}/include", "-c"]
+COMPILE = [
+    "gcc",
+    "-O1",
+    "-w",
+    "-D_GNU_SOURCE",
+    '-DUNSPOOL_VERSION=""',
+    f"-I{ROOT}/src",
+    f"-I{ROOT}/include",
+    "-c",
+]
 
 
 def repeated(command: list[str]) -> list[str]:
-    return ["timeout", "--foreground", SECONDS, "sh", "-c", f"while :; do {shlex.join(command)}; done"]
+    return [
+        "timeout",
+        "--foreground",
+        SECONDS,
+        "sh",
+        "-c",
+        f"while :; do {shlex.join(command)}; done",
+    ]
 
 
 PYTHON = ["/usr/bin/python3", str(WORKLOADS / "mixed.py"), SECONDS]
-CLANG = ["timeout", SECONDS, "clang++", "-std=c++17", "-O2", "-DKINDS=15", "-c", str(WORKLOADS / "templates.cpp")]
+CLANG = [
+    "timeout",
+    SECONDS,
+    "clang++",
+    "-std=c++17",
+    "-O2",
+    "-DKINDS=15",
+    "-c",
+    str(WORKLOADS / "templates.cpp"),
+]
 RECORDINGS = {
     "CPython": (PYTHON, []),
     "clang++": (CLANG, []),
@@ -33,17 +58,43 @@ def recording(name: str) -> Path:
     path = WORK / f"{name}.data"
     if not path.exists():
         command, options = RECORDINGS[name]
-        record = ["perf", "record", "-q", "-e", "cpu-clock", "-F", "3999", "-m", "1024", "--call-graph", "dwarf"]
+        record = [
+            "perf",
+            "record",
+            "-q",
+            "-e",
+            "cpu-clock",
+            "-F",
+            "3999",
+            "-m",
+            "1024",
+            "--call-graph",
+            "dwarf",
+        ]
         unfinished = path.with_suffix(".part")
         with (WORK / "piped" if "-" in options else Path(os.devnull)).open("wb") as output:
-            subprocess.run([*record, "-o", unfinished, *options, *command], stdout=output, cwd=WORK, check=False)
+            subprocess.run(
+                [*record, "-o", unfinished, *options, *command],
+                stdout=output,
+                cwd=WORK,
+                check=False,
+            )
         (WORK / "piped" if "-" in options else unfinished).rename(path)
         os.sync()
     return path
 
 
 def compare_programs() -> None:
-    print_heading("Recording", "MB", "`script --no-inline`", "peak MB", "perf", "`export`", "samply", "`export` over `cat`")
+    print_heading(
+        "Recording",
+        "MB",
+        "`script --no-inline`",
+        "peak MB",
+        "perf",
+        "`export`",
+        "samply",
+        "`export` over `cat`",
+    )
     for name in RECORDINGS:
         path, is_piped = recording(name), "piped" in name
         options = ["--no-inline", "-i", "-" if is_piped else str(path)]
@@ -74,7 +125,11 @@ def compare_walkers() -> None:
     cargo = ["cargo", "run", "--quiet", "--release", f"--target-dir={WORK}/target", "--"]
     print_heading("Recording", "Frames: ours, framehop's", "Cold, ns a frame", "Warm, ns a frame")
     for name in ("CPython", "clang++"):
-        output = subprocess.check_output([*cargo, recording(name)], cwd=ROOT / "bench/replay", env=environment, text=True)
+        output = subprocess.check_output(
+            [*cargo, recording(name)], cwd=ROOT / "bench/replay", env=environment, text=True
+        )
         ours, theirs = ([float(word) for word in line.split()[1:]] for line in output.splitlines())
-        times = [f"{ours[i]:.1f} against {theirs[i]:.1f} ({theirs[i] / ours[i]:.1f}x)" for i in (1, 2)]
+        times = [
+            f"{ours[i]:.1f} against {theirs[i]:.1f} ({theirs[i] / ours[i]:.1f}x)" for i in (1, 2)
+        ]
         print_row(name, f"{ours[0]:.0f}, {theirs[0]:.0f}", *times)

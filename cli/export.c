@@ -44,8 +44,8 @@ static int run(int argc, char **argv)
     struct reading reading = {.command = &export_command};
     unspool_profile_options options = {.size = sizeof options};
     const char *output = NULL, *weight = "period";
-    for (int option; (option = next_reading_option(&reading, argc, argv, READING_SHORT_OPTIONS "o:",
-                                                   long_options)) != -1;) {
+    for (int option; (option = next_reading_option(
+                          &reading, argc, argv, READING_SHORT_OPTIONS "o:", long_options)) != -1;) {
         if (option == 'o')
             output = optarg;
         else if (option == OPTION_FORMAT)
@@ -62,7 +62,8 @@ static int run(int argc, char **argv)
     if (!output)
         return usage_error(&export_command, "name the output with -o");
     if (!options.format && !(options.format = format_of_path(output)))
-        return usage_error(&export_command, "'%s' does not end in .folded, so give --format", output);
+        return usage_error(&export_command, "'%s' does not end in .folded, so give --format",
+                           output);
     return convert_recording(&reading, write_profile, &options, output);
 }
 
@@ -75,7 +76,7 @@ const struct command export_command = {
             "  -o, --output OUT       the file to write; '-' is standard output\n"
             "      --format F         the format, whatever the ending: folded\n"
             "      --event NAME       the event to use (the first)\n"
-            "      --weight W         'period' (the event's own unit) or 'count' (samples)\n"
-            READING_OPTIONS_HELP,
+            "      --weight W         'period' (the event's own unit) or 'count' "
+            "(samples)\n" READING_OPTIONS_HELP,
     .run = run,
 };

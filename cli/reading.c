@@ -12,7 +12,8 @@ int next_reading_option(struct reading *reading, int argc, char **argv, const ch
     const struct command *command = reading->command;
     unspool_recording_options *options = &reading->options;
     for (;;) {
-        int option = next_option(command, argc, argv, short_options, long_options, &reading->shared);
+        int option =
+            next_option(command, argc, argv, short_options, long_options, &reading->shared);
         if (option == 'i')
             reading->input = optarg;
         else if (option == OPTION_KALLSYMS)
@@ -22,7 +23,8 @@ int next_reading_option(struct reading *reading, int argc, char **argv, const ch
         else if (option == OPTION_JOBS)
             options->jobs = number_argument(command, "--jobs", optarg, 1, INT32_MAX);
         else if (option == OPTION_INLINE || option == OPTION_NO_INLINE)
-            options->inlining = option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
+            options->inlining =
+                option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
         else if (option == -1 && optind < argc)
             exit(usage_error(command, "unexpected '%s'; a recording follows -i", argv[optind]));
         else if (option != 'f')
@@ -112,7 +114,8 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
 {
     unspool_locator *locator = reading->options.locator = make_locator(&reading->shared);
     unspool_recording *recording = locator ? open_recording(reading, output_path) : NULL;
-    int status = recording ? write_out(reading, recording, writer, options, output_path) : EXIT_FAILED;
+    int status =
+        recording ? write_out(reading, recording, writer, options, output_path) : EXIT_FAILED;
     unspool_recording_close(recording);
     unspool_locator_free(locator);
     return status;

@@ -38,16 +38,16 @@ enum {
     {"jobs", required_argument, NULL, OPTION_JOBS}
 /* clang-format on */
 
-#define READING_OPTIONS_HELP \
+#define READING_OPTIONS_HELP                                                                  \
     "  -i, --input FILE       the recording; '-' is standard input (default: a pipe there,\n" \
-    "                         or else perf.data)\n" \
-    "      --no-inline        leave out the functions that were inlined\n" \
-    "      --inline           show them in frame-pointer recordings too\n" \
-    "      --max-stack N      keep N kernel and N user frames of a stack (16384)\n" \
-    "      --kallsyms FILE    the recorded kernel's symbols\n" \
-    "      --jobs N           use N threads (one a processor, up to 8)\n" \
-    "  -f, --force            accepted, as by perf; a file's owner is never checked\n" \
-    SHARED_OPTIONS_HELP
+    "                         or else perf.data)\n"                                           \
+    "      --no-inline        leave out the functions that were inlined\n"                    \
+    "      --inline           show them in frame-pointer recordings too\n"                    \
+    "      --max-stack N      keep N kernel and N user frames of a stack (16384)\n"           \
+    "      --kallsyms FILE    the recorded kernel's symbols\n"                                \
+    "      --jobs N           use N threads (one a processor, up to 8)\n"                     \
+    "  -f, --force            accepted, as by perf; a file's owner is never "                 \
+    "checked\n" SHARED_OPTIONS_HELP
 
 /* next_option(), which also handles the options above and refuses other arguments. */
 int next_reading_option(struct reading *reading, int argc, char **argv, const char *short_options,

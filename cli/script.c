@@ -36,8 +36,9 @@ static int run(int argc, char **argv)
     struct reading reading = {.command = &script_command};
     unspool_script_options options = {.size = sizeof options};
     char *fields = NULL;
-    for (int option; (option = next_reading_option(&reading, argc, argv, READING_SHORT_OPTIONS "F:G",
-                                                   long_options)) != -1;) {
+    for (int option;
+         (option = next_reading_option(&reading, argc, argv, READING_SHORT_OPTIONS "F:G",
+                                       long_options)) != -1;) {
         if (option == 'F')
             options.fields = fields = add_fields(fields, optarg);
         else if (option == 'G')
@@ -55,13 +56,14 @@ static int run(int argc, char **argv)
 const struct command script_command = {
     .name = "script",
     .summary = "print a perf recording's samples and stacks, as 'perf script' does",
-    .help = "Usage: unspool script [OPTION...]\n"
-            "Prints each sample of a perf recording with its stack, as 'perf script' does.\n\n"
-            "  -F, --fields LIST      the fields to show, or +FIELD and -FIELD to change the usual:\n"
-            "                         comm pid tid cpu time period event ip sym symoff dso dsoff\n"
-            "                         srcline\n"
-            "  -G, --hide-call-graph  show one line a sample\n"
-            "      --header           begin with what the recording says of itself\n"
-            "      --ns               show times to the nanosecond\n" READING_OPTIONS_HELP,
+    .help =
+        "Usage: unspool script [OPTION...]\n"
+        "Prints each sample of a perf recording with its stack, as 'perf script' does.\n\n"
+        "  -F, --fields LIST      the fields to show, or +FIELD and -FIELD to change the usual:\n"
+        "                         comm pid tid cpu time period event ip sym symoff dso dsoff\n"
+        "                         srcline\n"
+        "  -G, --hide-call-graph  show one line a sample\n"
+        "      --header           begin with what the recording says of itself\n"
+        "      --ns               show times to the nanosecond\n" READING_OPTIONS_HELP,
     .run = run,
 };

@@ -31,7 +31,8 @@ static void print_copy_shares(const unspool_recording_summary *summary)
     uint64_t larger = summary->stack_copy_size * 4;
     char advice[100] = "the kernel copies no more than this; --call-graph fp has no such limit";
     if (summary->stack_copy_size < LARGEST_STACK_COPY)
-        snprintf(advice, sizeof advice, "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
+        snprintf(advice, sizeof advice,
+                 "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
                  larger < LARGEST_STACK_COPY ? larger : LARGEST_STACK_COPY);
     print_share(summary->ends[UNSPOOL_END_STACK_COPY] - summary->short_copies, summary->unwound,
                 cause, advice);
@@ -62,7 +63,8 @@ void print_summary(const unspool_recording *recording)
 {
     unspool_recording_summary summary = {.size = sizeof summary};
     unspool_recording_get_summary(recording, &summary);
-    fprintf(stderr, "unspool: %" PRIu64 " sample%s", summary.samples, summary.samples == 1 ? "" : "s");
+    fprintf(stderr, "unspool: %" PRIu64 " sample%s", summary.samples,
+            summary.samples == 1 ? "" : "s");
     if (summary.lost)
         fprintf(stderr, ", %" PRIu64 " lost (%.1f%%)", summary.lost,
                 percent(summary.lost, summary.lost + summary.samples));

@@ -18,7 +18,8 @@ enum {
 
 static unspool_registers registers;
 static char stack[16 << 10];
-static unspool_snapshot snapshot = {.size = sizeof snapshot, .registers = &registers, .stack = stack};
+static unspool_snapshot snapshot = {
+    .size = sizeof snapshot, .registers = &registers, .stack = stack};
 
 static void set_register(unsigned number, uint64_t value)
 {
@@ -75,7 +76,8 @@ static void read_mappings(unspool_space *space, unspool_locator *locator, FILE *
 
 static void print_frame(const unspool_space *space, const unspool_frame *frame)
 {
-    uint64_t link_address = 0, instruction = frame->address - (frame->kind == UNSPOOL_ADDRESS_RETURN);
+    uint64_t link_address = 0,
+             instruction = frame->address - (frame->kind == UNSPOOL_ADDRESS_RETURN);
     unspool_module *module = unspool_space_find(space, instruction, &link_address);
     /* A real program keeps one symbolizer for each module. */
     unspool_symbolizer *symbolizer = unspool_symbolizer_new(module, NULL, NULL);

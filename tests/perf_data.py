@@ -58,7 +58,9 @@ class Recording:
         return self.time if time is None else time
 
     def add(self, kind, body, misc=IN_USER, pid=7, time=None):
-        self.records.append(pack(kind, body + struct.pack("<iiQQ", pid, pid, self.tick(time), 1), misc))
+        self.records.append(
+            pack(kind, body + struct.pack("<iiQQ", pid, pid, self.tick(time), 1), misc)
+        )
 
     def name(self, name, pid=7, misc=IN_USER):
         self.add(COMM, struct.pack("<ii", pid, pid) + padded(name), misc)

@@ -71,7 +71,9 @@ def samples_of(path, *options, **run_options):
 def names(sample):
     """Leaf first, without the kernel's frames, symbol versions or the suffixes of clones."""
     user_frames = [frame for frame in sample.frames if frame.module != "[kernel.kallsyms]"]
-    return [re.sub(r"@@.*|\.(constprop|isra|part)\.\d+|_impl$", "", frame.name) for frame in user_frames]
+    return [
+        re.sub(r"@@.*|\.(constprop|isra|part)\.\d+|_impl$", "", frame.name) for frame in user_frames
+    ]
 
 
 def stacks_ending_in(samples, function="leaf"):

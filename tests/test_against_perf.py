@@ -27,7 +27,8 @@ def is_empty(function, module):
 def same_frames(ours, theirs):
     """perf 6.1 misnames stubs, and may name code after an empty function that precedes it."""
     return len(ours) == len(theirs) and all(
-        a == b or (a.address == b.address and (a.name.endswith("@plt") or is_empty(b.name, b.module)))
+        a == b
+        or (a.address == b.address and (a.name.endswith("@plt") or is_empty(b.name, b.module)))
         for a, b in zip(ours, theirs, strict=True)
     )
 

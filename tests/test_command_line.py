@@ -41,7 +41,9 @@ def test_every_command_has_help():
     ],
 )
 def test_wrong_usage_is_named(plain_recording, arguments, named):
-    done = unspool(*arguments.split(), status=2, cwd=plain_recording.parent, stdin=subprocess.DEVNULL)
+    done = unspool(
+        *arguments.split(), status=2, cwd=plain_recording.parent, stdin=subprocess.DEVNULL
+    )
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
     assert named in done.stderr
 
@@ -97,14 +99,18 @@ def test_a_cut_recording_gives_its_whole_samples(tmp_path, subject, form):
     kept = parse(done.stdout)
     assert len(whole) * (0.1 if form == "compressed" else 0.8) < len(kept) < len(whole)
     assert [(s.heading, len(s.frames)) for s in kept if s.frames[0].name == "leaf"] == [
-        (s.heading, len(s.frames)) for s in whole if s.frames[0].name == "leaf" and s.heading in {k.heading for k in kept}
+        (s.heading, len(s.frames))
+        for s in whole
+        if s.frames[0].name == "leaf" and s.heading in {k.heading for k in kept}
     ]
     assert f"warning: {path}: cut short at byte" in done.stderr
 
 
 def test_a_killed_recorder(tmp_path, subject):
     path = tmp_path / "perf.data"
-    with subprocess.Popen([*record_command(path, DWARF), subject, "plain", "30"], start_new_session=True) as perf:
+    with subprocess.Popen(
+        [*record_command(path, DWARF), subject, "plain", "30"], start_new_session=True
+    ) as perf:
         while perf.poll() is None and (not path.exists() or path.stat().st_size < 1 << 20):
             time.sleep(0.01)
         os.killpg(perf.pid, signal.SIGKILL)
@@ -128,6 +134,7 @@ def test_damage_anywhere_ends_in_good_order(tmp_path, subject, options):
         assert all(line.startswith(("unspool: ", "  ")) for line in done.stderr.split("\n")[:-1])
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("command", [["script"], ["export", "-o", "-"]])
 def test_a_closed_pipe_and_a_full_disk(plain_recording, command):
     reader, writer = os.pipe()
@@ -146,22 +153,29 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, plain_recording):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 
-    done = unspool("export", "-i", plain_recording, "-o", output, status=1, preexec_fn=limit_file_size)
+    done = unspool(
+        "export", "-i", plain_recording, "-o", output, status=1, preexec_fn=limit_file_size
+    )
     assert done.stderr == f"unspool: {output}: File too large\n"
     assert (output.read_text(), os.listdir(tmp_path)) == ("old\n", ["out.folded"])
 
 
 def test_export_never_replaces_its_input(plain_recording):
-    done = unspool("export", "-i", plain_recording, "-o", plain_recording, "--format=folded", status=1)
+    done = unspool(
+        "export", "-i", plain_recording, "-o", plain_recording, "--format=folded", status=1
+    )
     assert "would replace the recording" in done.stderr
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_a_live_pipe_is_printed_as_it_comes_with_progress_on_a_terminal(jobs):
     made = Recording()
     terminal, side = pty.openpty()
     command = [UNSPOOL, "script", "--jobs", jobs]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=side, bufsize=0) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=side, bufsize=0
+    ) as process:
         process.stdin.write(made.start)
         for _ in range(2):
             made.records.clear()
@@ -183,6 +197,7 @@ def many_processes(tmp_path_factory, subject):
     return record(tmp_path_factory.mktemp("many"), "sh", "-c", loop, subject, options=options)
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("command", [["script"], ["export", "-o", "-"]])
 def test_output_is_the_same_for_any_number_of_jobs(many_processes, command):
     runs = [unspool(*command, "-i", many_processes, "--jobs", jobs) for jobs in (1, 2, 5, 64)]

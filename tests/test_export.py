@@ -38,7 +38,9 @@ def test_the_ending_picks_the_format(tmp_path, plain_recording):
 
 
 def test_weights_by_period_and_by_count(tmp_path, subject):
-    path = record(tmp_path, "sh", "-c", "ls -lR /usr/include | sort", options=f"{DWARF} -e page-faults:u")
+    path = record(
+        tmp_path, "sh", "-c", "ls -lR /usr/include | sort", options=f"{DWARF} -e page-faults:u"
+    )
     periods = [int(period) for period in script(path, "-F", "period").stdout.split()]
     assert len(set(periods)) > 1
     assert sum(folded(path).values()) == sum(periods)
@@ -73,4 +75,6 @@ def test_stubs_are_named_after_their_targets(tmp_path):
         program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin")
         stacks = folded(record(tmp_path, program, options=f"{DWARF} -F 4000"), "--no-inline")
         in_stubs = [stack.split(";") for stack in stacks if stack.endswith("@plt")]
-        assert ["__libc_start_call_main", "[stubs]", "labs@plt"] in [stack[-3:] for stack in in_stubs]
+        assert ["__libc_start_call_main", "[stubs]", "labs@plt"] in [
+            stack[-3:] for stack in in_stubs
+        ]

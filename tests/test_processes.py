@@ -93,7 +93,9 @@ def test_a_rebuilt_binary_is_refused(tmp_path, own_copy, options):
     done = script(path)
     in_binary = [s for s in parse(done.stdout) if s.frames[0].module == str(own_copy)]
     assert stacks_ending_in(in_binary, "[unknown]") == [["[unknown]"]]
-    assert f"{own_copy}: only another build was found; tried {own_copy} (its build id" in done.stderr
+    assert (
+        f"{own_copy}: only another build was found; tried {own_copy} (its build id" in done.stderr
+    )
     assert "a binary is missing: supply it with --symfs" in done.stderr
 
 
@@ -124,7 +126,9 @@ def test_symfs(tmp_path, own_copy):
 
 def test_a_deleted_binary_is_read_from_its_process(tmp_path, own_copy):
     need_kernel_samples()  # /proc/PID/map_files asks for the same privilege.
-    with subprocess.Popen(["sh", "-c", 'read -r go; exec "$0" plain 20', own_copy], stdin=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["sh", "-c", 'read -r go; exec "$0" plain 20', own_copy], stdin=subprocess.PIPE
+    ) as process:
         path = tmp_path / "perf.data"
         command = record_command(path, f"{DWARF} --buildid-mmap -p {process.pid}")
         run(*command, "sh", "-c", f"echo > /proc/{process.pid}/fd/0; sleep 0.6")

@@ -30,7 +30,9 @@ def test_the_demo(tmp_path, can_sample):
     else:
         (tmp_path / "perf").write_text("#!/bin/sh\necho No permission >&2\nexit 255\n")
         (tmp_path / "perf").chmod(0o755)
-    done = run(ROOT / "scripts/demo", env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    done = run(
+        ROOT / "scripts/demo", env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    )
     assert ("refuses to sample" in done.stdout) != can_sample
     assert re.search(r"^primes;_start;.*main;count_primes\S* \d+$", done.stdout, re.MULTILINE)
     assert re.search(r"(100|99\.\d)\S*% of \d+ unwound stacks are whole", done.stderr)

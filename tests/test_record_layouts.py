@@ -36,8 +36,13 @@ def real_pipe(tmp_path_factory, subject):
 
 @pytest.mark.parametrize(
     ("version", "ids", "base"),
-    [("4.19.0", "    7", BASE), ("6.3.10", "    7", BASE), ("6.4.1", "    7", 0),
-     ("6.12.122", "      7", 0), ("", "      7", 0)],
+    [
+        ("4.19.0", "    7", BASE),
+        ("6.3.10", "    7", BASE),
+        ("6.4.1", "    7", 0),
+        ("6.12.122", "      7", 0),
+        ("", "      7", 0),
+    ],
 )
 def test_columns_and_addresses_follow_the_recorder(tmp_path, program, chain, version, ids, base):
     made = with_program(program, version=version)
@@ -82,7 +87,9 @@ def test_compressed_records_straddle_their_wrappers(tmp_path, real_pipe, wrapper
         if wrapper == "old":
             output.append(pack(data.COMPRESSED, piece))
         elif wrapper == "new":
-            output.append(pack(data.COMPRESSED2, words(len(piece)) + piece + bytes(-len(piece) % 8)))
+            output.append(
+                pack(data.COMPRESSED2, words(len(piece)) + piece + bytes(-len(piece) % 8))
+            )
         else:
             output.append(pack(data.COMPRESSED2, words(len(piece) + 16) + piece))
     (tmp_path / "wrapped").write_bytes(b"".join(output))
@@ -125,7 +132,10 @@ def test_a_synthetic_fork_keeps_the_mappings(tmp_path, program, chain):
     made.task(data.EXIT, 7, 1)
     made.task(data.FORK, 7, 1)  # The pid is used again, by a child of a process with no mappings.
     made.sample(chain[0])
-    assert [names(s) for s in samples_of(made.save(tmp_path))] == [["leaf", "inner", "outer"], ["[unknown]"]]
+    assert [names(s) for s in samples_of(made.save(tmp_path))] == [
+        ["leaf", "inner", "outer"],
+        ["[unknown]"],
+    ]
 
 
 def test_a_mapping_in_the_middle_of_another(tmp_path, program, chain):

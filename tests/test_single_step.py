@@ -90,4 +90,6 @@ def test_the_listed_table_is_wrong_by_readelf():
 
 def test_the_stepper_notices_a_wrong_table(tmp_path):
     program = compile_program(tmp_path, "wrong_table.c")
-    assert {fault.symbol for fault in step_through(STEPPER, program, "1").faults} == {"two_epilogues"}
+    assert {fault.symbol for fault in step_through(STEPPER, program, "1").faults} == {
+        "two_epilogues"
+    }

@@ -53,7 +53,9 @@ def test_a_file_with_no_section_headers(tmp_path, subject):
 
 @pytest.mark.slow
 def test_openssl_assembly(tmp_path):
-    path = record(tmp_path, "openssl", "speed", "-seconds", "1", "rsa2048", options=f"{DWARF},16384")
+    path = record(
+        tmp_path, "openssl", "speed", "-seconds", "1", "rsa2048", options=f"{DWARF},16384"
+    )
     done = script(path, "--no-inline")
     assert whole_share(done.stderr) >= 99
     samples = parse(done.stdout)
@@ -63,7 +65,13 @@ def test_openssl_assembly(tmp_path):
 
 def test_the_lazy_binding_resolver(tmp_path):
     program = compile_program(tmp_path, "subject.c", "gcc -O2 -Wl,-z,lazy")
-    path = record(tmp_path, program, "binding", options=f"{DWARF} -F 4000", env={**os.environ, "LD_BIND_NOT": "1"})
+    path = record(
+        tmp_path,
+        program,
+        "binding",
+        options=f"{DWARF} -F 4000",
+        env={**os.environ, "LD_BIND_NOT": "1"},
+    )
     stacks = [stack for stack in map(names, samples_of(path)) if "_dl_fixup" in stack]
     assert len(stacks) > 50
     called_by = {stack[stack.index("_dl_fixup") + 2] for stack in stacks}
@@ -79,7 +87,9 @@ def test_a_realigned_frame(tmp_path, subject):
 @pytest.mark.parametrize("options", [DWARF, "-g"])
 def test_a_call_that_ends_its_function(tmp_path, options):
     build = "gcc -O1 -falign-functions=1 -fno-omit-frame-pointer"
-    path = record(tmp_path, compile_program(tmp_path, "subject.c", build), "no_return", options=options)
+    path = record(
+        tmp_path, compile_program(tmp_path, "subject.c", build), "no_return", options=options
+    )
     [stack] = stacks_ending_in(samples_of(path))
     assert stack[stack.index("outer") :][:4] == ["outer", "finish", "no_return", "main"]
 
@@ -121,9 +131,14 @@ def test_a_short_copy_is_reported_and_its_advice_works(tmp_path, subject):
     [stack] = stacks_ending_in(parse(done.stdout))
     assert stack == [*BUSY_FRAMES, *["descend"] * (len(stack) - 3)]
     assert whole_share(done.stderr) < 5
-    assert "stack copy ran out: record with a larger copy, as in --call-graph dwarf,32768" in done.stderr
+    assert (
+        "stack copy ran out: record with a larger copy, as in --call-graph dwarf,32768"
+        in done.stderr
+    )
 
-    [stack] = stacks_ending_in(samples_of(record(tmp_path, subject, "deep", options=f"{DWARF},32768")))
+    [stack] = stacks_ending_in(
+        samples_of(record(tmp_path, subject, "deep", options=f"{DWARF},32768"))
+    )
     assert stack == [*BUSY_FRAMES, *["descend"] * 21, "deep"]
 
 

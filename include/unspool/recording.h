@@ -88,13 +88,13 @@ UNSPOOL_API bool unspool_recording_write_profile(unspool_recording *recording,
 
 typedef struct unspool_recording_summary {
     size_t size;
-    uint64_t samples; /* Those written. */
-    uint64_t lost;    /* Those that the kernel dropped. */
-    uint64_t unwound; /* Samples with a copy of a user stack. */
-    uint64_t ends[16]; /* How many of these ended with each unspool_end. */
-    uint64_t short_copies;  /* Of those whose copy ran out: the kernel stopped before it was full. */
-    uint64_t missing_files; /* Of those with no rule: the last frame's binary was not found. */
-    uint64_t guessed;       /* Unwound stacks with a frame-pointer step in them. */
+    uint64_t samples;      /* Those written. */
+    uint64_t lost;         /* Those that the kernel dropped. */
+    uint64_t unwound;      /* Samples with a copy of a user stack. */
+    uint64_t ends[16];     /* How many of these ended with each unspool_end. */
+    uint64_t short_copies; /* Of those whose copy ran out: the kernel stopped before it was full. */
+    uint64_t missing_files;   /* Of those with no rule: the last frame's binary was not found. */
+    uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
 } unspool_recording_summary;
 

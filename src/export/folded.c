@@ -127,7 +127,8 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             thread = name_of_thread(folded, sample, out);
 
         size_t start = out->size;
-        struct sample_heading heading = {.weight = folded->request->weighs_by_count ? 1 : sample->raw.period};
+        struct sample_heading heading = {
+            .weight = folded->request->weighs_by_count ? 1 : sample->raw.period};
         text_add(out, &heading, sizeof heading);
         text_add(out, &thread, sizeof thread);
         if (sample->end > UNSPOOL_END_ROOT)
@@ -137,7 +138,8 @@ static void render(void *context, const struct batch *batch, struct workspace *w
         if (out->failed)
             return;
         heading.stack_size = out->size - start - sizeof heading;
-        heading.hash = us_hash_bytes(bytes_slice(text_bytes(out), start + sizeof heading, heading.stack_size));
+        heading.hash =
+            us_hash_bytes(bytes_slice(text_bytes(out), start + sizeof heading, heading.stack_size));
         memcpy(out->data + start, &heading, sizeof heading);
     }
 }
@@ -152,8 +154,8 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     }
     for (struct cursor samples = cursor_over(rendered); cursor_left(&samples);) {
         uint64_t hash = cursor_u64(&samples), weight = cursor_u64(&samples);
-        struct dict_entry *stack =
-            us_dict_intern_hashed(&folded->weights, cursor_bytes(&samples, cursor_u64(&samples)), hash);
+        struct dict_entry *stack = us_dict_intern_hashed(
+            &folded->weights, cursor_bytes(&samples, cursor_u64(&samples)), hash);
         if (!stack)
             return us_fail_memory(error);
         stack->value.number += weight;

@@ -69,9 +69,10 @@ static bool write_event(profile_writer_fn *write, struct profile_request *reques
 
     struct text others = {0};
     list_others(events, wanted, &others);
-    bool is_done = chosen ? write(request, error)
-                          : us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: it has no event '%s', only %s",
-                                    recording->reader.input.name, name, us_text_string(&others));
+    bool is_done = chosen
+                       ? write(request, error)
+                       : us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: it has no event '%s', only %s",
+                                 recording->reader.input.name, name, us_text_string(&others));
     if (is_done && chosen && !name && recording->unwanted_count)
         us_warn(&recording->warner, "the profile is of %s; it leaves out %" PRIu64 " samples of %s",
                 chosen->name, recording->unwanted_count, us_text_string(&others));
@@ -101,8 +102,9 @@ bool unspool_recording_write_profile(unspool_recording *recording,
         .output = {write, context},
     };
     bool *wanted = calloc(recording_header(recording)->events.list.count, sizeof *wanted);
-    bool is_done = wanted ? write_event(formats[format].write, &request, options.event, wanted, error)
-                          : us_fail_memory(error);
+    bool is_done = wanted
+                       ? write_event(formats[format].write, &request, options.event, wanted, error)
+                       : us_fail_memory(error);
     free(wanted);
     return is_done;
 }

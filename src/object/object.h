@@ -49,7 +49,7 @@ struct symbol {
     bool is_function : 1; /* Typed as one, unlike a label in assembly. */
     bool is_thumb : 1;
     bool has_rivals : 1; /* In an index. */
-    bool is_stub : 1; /* A PLT entry, named after its target. */
+    bool is_stub : 1;    /* A PLT entry, named after its target. */
 };
 
 struct symbol_list {

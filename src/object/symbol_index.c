@@ -107,7 +107,8 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
             whole = files[i]->format->list_symbols(files[i], list);
     }
     if (!whole ||
-        !us_sort_by_key(list->symbols.items, list->symbols.count, sizeof(struct symbol)) || !drop_aliases(index)) {
+        !us_sort_by_key(list->symbols.items, list->symbols.count, sizeof(struct symbol)) ||
+        !drop_aliases(index)) {
         us_symbol_index_free(index);
         return false;
     }

@@ -11,7 +11,7 @@ struct rival {
 };
 
 struct symbol_index {
-    struct symbol_list list; /* Sorted, with one symbol an address. */
+    struct symbol_list list;  /* Sorted, with one symbol an address. */
     VEC(struct rival) rivals; /* Sorted. */
 };
 

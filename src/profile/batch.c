@@ -85,7 +85,8 @@ bool us_batch_fill(struct batch *batch, unspool_recording *recording, const bool
     }
     batch->progress = input->done_size;
     note_kernel(batch, recording);
-    return !input->failure.status || us_fail(error, input->failure.status, "%s", input->failure.message);
+    return !input->failure.status ||
+           us_fail(error, input->failure.status, "%s", input->failure.message);
 }
 
 void us_batch_release_input(struct batch *batch)

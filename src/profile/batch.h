@@ -5,7 +5,7 @@
 #include "profile/kernel.h"
 
 struct sample {
-    struct raw_sample raw; /* Its bytes are gone once it has been unwound. */
+    struct raw_sample raw;                /* Its bytes are gone once it has been unwound. */
     const struct dict_entry *thread_name; /* NULL if unknown. */
     const unspool_space *space, *kernel_space;
 
@@ -18,7 +18,7 @@ struct batch {
     VEC(struct sample) samples;
     VEC(unspool_frame) frames; /* Leaf first. Each tag is a struct place. */
     bool has_kernel_frames;
-    uint64_t progress; /* How many of the recording's bytes had been read by its end. */
+    uint64_t progress;             /* How many of the recording's bytes had been read by its end. */
     struct kernel_identity kernel; /* As far as it was known by then. */
 
     VEC(struct block *) blocks;

@@ -106,7 +106,8 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
 
     unspool_error error = {0};
     if (was_deleted && !build_id.size)
-        us_fail(&error, UNSPOOL_ERROR_NO_FILE, "%s: it has no build id to find it by", binary->path);
+        us_fail(&error, UNSPOOL_ERROR_NO_FILE, "%s: it has no build id to find it by",
+                binary->path);
     else if (path[0] != '[' || begins_with(path, "[vdso"))
         binary->module = locate(binaries, path, build_id, &error);
     if (!binary->module && build_id.size && path[0] == '/') {
@@ -181,7 +182,8 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
     if (!binary || binary->kind != BINARY_FILE)
         return NULL;
     struct bytes recorded = us_header_build_id(&binaries->input->header, path);
-    bool is_right = binary->module && us_build_id_matches(recorded, binary->module->binary->build_id);
+    bool is_right =
+        binary->module && us_build_id_matches(recorded, binary->module->binary->build_id);
     return is_right ? NULL : binary;
 }
 

@@ -30,7 +30,8 @@ static bool is_running_now(const struct kernel_identity *identity, bool has_our_
     if (us_file_read("/sys/kernel/notes", LARGEST_NOTES, &notes, NULL))
         ours = us_elf_build_id_in(text_bytes(&notes));
 #endif
-    bool is_same = ours.size && recorded.size ? us_build_id_matches(recorded, ours) : has_our_release;
+    bool is_same =
+        ours.size && recorded.size ? us_build_id_matches(recorded, ours) : has_our_release;
     us_text_free(&notes);
     return is_same;
 }
@@ -41,10 +42,10 @@ static bool try_table(struct kernel *kernel, const char *path, unspool_error *er
     const struct kernel_identity *identity = &kernel->identity;
     struct kallsyms table = {0};
     bool is_anchored = identity->anchor[0] && identity->anchor_address;
-    bool is_usable = us_kallsyms_read(&table, path, identity->anchor, error) &&
-                     (!is_anchored || table.anchor_address ||
-                      us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: it does not list %s", path,
-                              identity->anchor));
+    bool is_usable =
+        us_kallsyms_read(&table, path, identity->anchor, error) &&
+        (!is_anchored || table.anchor_address ||
+         us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: it does not list %s", path, identity->anchor));
     us_kallsyms_free(is_usable ? &kernel->table : &table);
     if (is_usable) {
         kernel->table = table;

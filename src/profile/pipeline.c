@@ -37,7 +37,11 @@ struct pipeline {
     uint64_t read, unwinding, rendering, committed;
     size_t waiting_frames;
     bool is_reading, is_committing, has_read_all;
-    enum { KERNEL_UNREAD, KERNEL_LOADING, KERNEL_LOADED } kernel_state;
+    enum {
+        KERNEL_UNREAD,
+        KERNEL_LOADING,
+        KERNEL_LOADED
+    } kernel_state;
     unspool_error failure;
 };
 
@@ -94,7 +98,8 @@ static bool try_commit(struct worker *worker)
     pthread_mutex_unlock(&pipeline->lock);
 
     const unspool_recording_options *options = &pipeline->recording->options;
-    bool is_done = pipeline->sink->commit(pipeline->sink->context, text_bytes(output), &worker->error);
+    bool is_done =
+        pipeline->sink->commit(pipeline->sink->context, text_bytes(output), &worker->error);
     if (options->progress)
         options->progress(options->progress_context, slot->batch->progress,
                           pipeline->recording->reader.input.total_size);
@@ -198,7 +203,8 @@ static bool try_unwind(struct worker *worker)
     pthread_cond_broadcast(&pipeline->changed);
     pthread_mutex_unlock(&pipeline->lock);
 
-    bool is_done = us_stacker_unwind(&worker->stacker, slot->batch) || us_fail_memory(&worker->error);
+    bool is_done =
+        us_stacker_unwind(&worker->stacker, slot->batch) || us_fail_memory(&worker->error);
     us_batch_release_input(slot->batch);
 
     end_task(worker, is_done);
@@ -236,8 +242,8 @@ static void run_workers(struct pipeline *pipeline, struct worker *workers)
     for (size_t i = 0; i < pipeline->jobs; i++) {
         workers[i].pipeline = pipeline;
         workers[i].workspace.label_allowance = LABEL_BUDGET / pipeline->jobs;
-        is_ready &= us_stacker_init(&workers[i].stacker, pipeline->recording,
-                                    pipeline->sink->wants_stacks);
+        is_ready &=
+            us_stacker_init(&workers[i].stacker, pipeline->recording, pipeline->sink->wants_stacks);
     }
     if (!is_ready)
         us_fail_memory(&pipeline->failure);
@@ -261,7 +267,8 @@ static void run_workers(struct pipeline *pipeline, struct worker *workers)
 static void free_pipeline(struct pipeline *pipeline)
 {
     for (; pipeline->committed < pipeline->read; pipeline->committed++)
-        pipeline->spare.items[pipeline->spare.count++] = slot_of(pipeline, pipeline->committed)->batch;
+        pipeline->spare.items[pipeline->spare.count++] =
+            slot_of(pipeline, pipeline->committed)->batch;
     for (size_t i = 0; i < pipeline->spare.count; i++) {
         us_batch_free(pipeline->spare.items[i]);
         free(pipeline->spare.items[i]);
@@ -288,7 +295,8 @@ static void warn_of_input(const unspool_recording *recording)
 bool us_run_pipeline(unspool_recording *recording, const struct sink *sink, unspool_error *error)
 {
     if (recording->was_written)
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: a recording can be written out only once",
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: a recording can be written out only once",
                        recording->reader.input.name);
     recording->was_written = true;
     struct pipeline pipeline = {

@@ -143,9 +143,12 @@ static bool map_into(struct processes *processes, struct process *process,
     bool is_done;
     if (change->is_code) {
         const struct binary *binary = us_binary_of_mapping(processes->binaries, change);
-        unspool_mapping mapping = {sizeof mapping,      change->start,
-                                   change->end,         change->file_offset,
-                                   binary ? binary->module : NULL, binary};
+        unspool_mapping mapping = {sizeof mapping,
+                                   change->start,
+                                   change->end,
+                                   change->file_offset,
+                                   binary ? binary->module : NULL,
+                                   binary};
         is_done = binary && unspool_space_map(process->space, &mapping, NULL);
     } else {
         is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);
@@ -175,9 +178,9 @@ static bool correct_mappings(struct processes *processes, const char *path)
         struct process *process = processes->by_pid.slots[i].value;
         const struct region *region = process ? us_space_region_from(process->space, 0) : NULL;
         while (region) {
-            struct mapping_change change = {process->pid, region->start, region->end,
-                                            region->start - region->file_bias, path,
-                                            .is_code = true};
+            struct mapping_change change = {process->pid, region->start,
+                                            region->end,  region->start - region->file_bias,
+                                            path,         .is_code = true};
             if (region->tag == mistaken && !map_into(processes, process, &change))
                 return false;
             region = us_space_region_from(process->space, change.end);

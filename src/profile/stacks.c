@@ -27,8 +27,8 @@ static struct place *place_of(struct stacker *stacker, const struct region *regi
     return place ? place : &stacker->recording->unmapped[kind];
 }
 
-static struct tag_start *choose_tag(void *context, const struct region *region, uint64_t runtime_address,
-                              unspool_address_kind kind)
+static struct tag_start *choose_tag(void *context, const struct region *region,
+                                    uint64_t runtime_address, unspool_address_kind kind)
 {
     return &place_of(context, region, runtime_address, (enum place_kind)kind)->tag;
 }
@@ -38,7 +38,8 @@ bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool
     *stacker = (struct stacker){
         .recording = recording,
         .wants_stacks = wants_stacks,
-        .walker = unspool_walker_new(&(unspool_walker_options){sizeof(unspool_walker_options), CACHED_RULES}, NULL),
+        .walker = unspool_walker_new(
+            &(unspool_walker_options){sizeof(unspool_walker_options), CACHED_RULES}, NULL),
         .recent = calloc(RECENT_PLACES, sizeof *stacker->recent),
     };
     if (!stacker->walker || !stacker->recent)

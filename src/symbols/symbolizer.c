@@ -79,7 +79,8 @@ static const char *best_name(unspool_symbolizer *symbolizer, const struct symbol
     const struct symbol_index *index = us_module_symbols(symbolizer->module);
     const struct rival *rivals = index->rivals.items;
     const char *best = NULL;
-    for (size_t i = count_keys_up_to(rivals, index->rivals.count, sizeof *rivals, symbol->link_address);
+    for (size_t i =
+             count_keys_up_to(rivals, index->rivals.count, sizeof *rivals, symbol->link_address);
          i-- && rivals[i].link_address == symbol->link_address;) {
         const char *name = us_names_readable(&symbolizer->names, rivals[i].name);
         if (!best || !us_is_better_name(best, name))

@@ -172,7 +172,8 @@ void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *spac
     __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc, cache_salt(space->stamp))]);
     const struct region *region = us_space_region(space, pc);
     if (region && region->module)
-        __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias, cache_salt(region->module->stamp))]);
+        __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias,
+                                                      cache_salt(region->module->stamp))]);
 }
 
 const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,

@@ -8,14 +8,14 @@
 #include "unwind/space.h"
 
 enum step_kind {
-    STEP_FROM_SP, /* The fast tier: the offsets count from sp, */
-    STEP_FROM_FP, /* or from fp. */
+    STEP_FROM_SP,         /* The fast tier: the offsets count from sp, */
+    STEP_FROM_FP,         /* or from fp. */
     STEP_CHECKED_FROM_SP, /* The same, but from no table, so the result needs a check. */
     STEP_CHECKED_FROM_FP,
-    STEP_LEAF,    /* From sp, but the return address is still in the link register. */
-    STEP_FULL,    /* Needs its whole row. */
-    STEP_END,     /* `method` holds an unspool_end. */
-    STEP_GUESS,   /* Code with no rule. */
+    STEP_LEAF,  /* From sp, but the return address is still in the link register. */
+    STEP_FULL,  /* Needs its whole row. */
+    STEP_END,   /* `method` holds an unspool_end. */
+    STEP_GUESS, /* Code with no rule. */
     STEP_UNMAPPED,
 };
 
@@ -44,8 +44,8 @@ struct tag_start {
  * Chooses the tag for the frames at an address, once. `region` is NULL outside all mappings. Within
  * a module, the answer must depend only on the module and the link-time address.
  */
-typedef struct tag_start *tag_fn(void *context, const struct region *region, uint64_t runtime_address,
-                           unspool_address_kind kind);
+typedef struct tag_start *tag_fn(void *context, const struct region *region,
+                                 uint64_t runtime_address, unspool_address_kind kind);
 
 struct rule_cache {
     struct cache_entry *entries; /* In pairs that share a line of memory. */

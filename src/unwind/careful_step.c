@@ -43,7 +43,8 @@ static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime
     struct bytes before = bytes_slice(segment->contents, 0, link_address - segment->link_address);
     struct row unused;
     return !before.size || walker->arch->ends_with_call(before) ||
-           walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), 0, &unused);
+           walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), 0,
+                                                &unused);
 }
 
 /* sp must rise. A leaf may leave it as it is, and a signal may come from any stack, a few times. */
@@ -173,7 +174,8 @@ static unspool_end leaf_step(unspool_walker *walker, struct step step)
 static unspool_end simple_step(unspool_walker *walker, struct step step)
 {
     const struct position *at = &walker->at;
-    uint64_t base = step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ? at->fp : at->sp;
+    uint64_t base =
+        step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ? at->fp : at->sp;
     uint64_t return_slot = base + (uint64_t)step.return_offset;
     uint64_t fp_slot = base + (uint64_t)step.fp_offset;
     uint64_t pc, fp = at->fp;

@@ -79,7 +79,8 @@ static void begin_row(const struct arch *arch, uint64_t link_address, unspool_me
 }
 
 static bool find_signal_trampoline(const unspool_module *module, const struct arch *arch,
-                                   uint64_t link_address, unspool_address_kind kind, struct row *row)
+                                   uint64_t link_address, unspool_address_kind kind,
+                                   struct row *row)
 {
     size_t most_done = kind == UNSPOOL_ADDRESS_PC ? LONGEST_TRAMPOLINE_START : 0;
     struct row found;

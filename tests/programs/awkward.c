@@ -116,13 +116,15 @@ FRAME void signals(void)
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_outer_signal}, NULL);
     raise(SIGUSR1);
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_outer_signal, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_outer_signal, .sa_flags = SA_ONSTACK},
+              NULL);
     raise(SIGUSR1);
 }
 
 FRAME void with_vfork(void)
 {
-    pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork): it is the subject. */
+    pid_t child =
+        vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork): it is the subject. */
     if (child == 0)
         _exit(0);
     waitpid(child, NULL, 0);
@@ -138,7 +140,8 @@ FRAME void tour_of_libc(void)
     struct tm date;
     clock_gettime(CLOCK_MONOTONIC, &now);
     snprintf(text, sizeof text, "%g %5d %-8s %#lx %.3e", 2.5 + sink, 42, "word", 255UL, 1e100);
-    sink = (int)strtod(text, NULL) + (int)strtol(text + 4, NULL, 0) + fnmatch("*[0-9] w?rd*", text, 0);
+    sink =
+        (int)strtod(text, NULL) + (int)strtol(text + 4, NULL, 0) + fnmatch("*[0-9] w?rd*", text, 0);
     strftime(text, sizeof text, "%c %j %U", gmtime_r(&now.tv_sec, &date));
 
     regex_t pattern;

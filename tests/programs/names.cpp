@@ -15,5 +15,5 @@ int main(int argc, char **argv)
 {
     shapes::Grid<int, 3> grid;
     FOR_SECONDS(0.1)
-        grid.fill(argc, argv[0]);
+    grid.fill(argc, argv[0]);
 }

@@ -9,5 +9,5 @@ FRAME void NAME(void)
 void run_plugin(void)
 {
     FOR_SECONDS(0.1)
-        NAME();
+    NAME();
 }

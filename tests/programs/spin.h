@@ -6,7 +6,7 @@
 static volatile unsigned sink;
 
 /* The count is in memory, so that the caller needs a frame only for its own reasons. */
-#define SPIN(rounds)                                  \
+#define SPIN(rounds)                                    \
     for (unsigned round = 0; round < (rounds); round++) \
     sink += round
 
@@ -17,4 +17,5 @@ static inline double seconds_used(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-#define FOR_SECONDS(seconds) for (double until = seconds_used() + (seconds); seconds_used() < until;)
+#define FOR_SECONDS(seconds) \
+    for (double until = seconds_used() + (seconds); seconds_used() < until;)

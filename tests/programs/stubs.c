@@ -5,7 +5,8 @@
 
 int main(void)
 {
-    FOR_SECONDS(0.2) {
+    FOR_SECONDS(0.2)
+    {
         for (long i = 0; i < 100000; i++)
             sink += (unsigned)labs(i);
     }

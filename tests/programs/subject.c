@@ -31,7 +31,7 @@ FRAME void inner(void)
 FRAME void outer(double seconds)
 {
     FOR_SECONDS(seconds)
-        inner();
+    inner();
 }
 
 FRAME void plain(char **arguments)
@@ -96,7 +96,8 @@ FRAME void clocks(char **arguments)
 {
     (void)arguments;
     struct timespec now;
-    FOR_SECONDS(0.2) {
+    FOR_SECONDS(0.2)
+    {
         for (int i = 0; i < 10000; i++)
             clock_gettime(CLOCK_MONOTONIC, &now);
     }
@@ -108,7 +109,7 @@ FRAME void system_calls(char **arguments)
     static char buffer[1 << 16];
     int zeros = open("/dev/zero", O_RDONLY);
     FOR_SECONDS(0.2)
-        sink += (unsigned)read(zeros, buffer, sizeof buffer);
+    sink += (unsigned)read(zeros, buffer, sizeof buffer);
 }
 
 /* The call is its last instruction, so the return address lies in the next function. */
@@ -140,7 +141,9 @@ FRAME void in_handler(char **arguments)
     static char other_stack[1 << 16];
     static void (*volatile fault)(void) = fault_at_once;
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
-    sigaction(SIGILL, &(struct sigaction){.sa_handler = handler, .sa_flags = *arguments ? SA_ONSTACK : 0}, NULL);
+    sigaction(SIGILL,
+              &(struct sigaction){.sa_handler = handler, .sa_flags = *arguments ? SA_ONSTACK : 0},
+              NULL);
     fault();
     sink++;
 }
@@ -194,7 +197,8 @@ FRAME void plugins(char **arguments)
 /* With LD_BIND_NOT set, each of these calls goes through the loader. */
 FRAME void binding(char **arguments)
 {
-    FOR_SECONDS(0.2) {
+    FOR_SECONDS(0.2)
+    {
         for (int i = 0; i < 1000; i++)
             sink += (unsigned)strtol(arguments[-1], NULL, 10);
     }
@@ -202,14 +206,17 @@ FRAME void binding(char **arguments)
 
 int main(int argc, char **argv)
 {
-#define SCENE(name) {#name, name}
+#define SCENE(name) \
+    {               \
+#name, name \
+    }
     static const struct {
         const char *name;
         void (*play)(char **arguments);
     } scenes[] = {
-        SCENE(plain),     SCENE(deep),       SCENE(recursion), SCENE(realigned), SCENE(clocks),
-        SCENE(no_return), SCENE(in_handler), SCENE(forks),     SCENE(executes),  SCENE(threads),
-        SCENE(binding),   SCENE(system_calls),
+        SCENE(plain),    SCENE(deep),      SCENE(recursion),  SCENE(realigned),
+        SCENE(clocks),   SCENE(no_return), SCENE(in_handler), SCENE(forks),
+        SCENE(executes), SCENE(threads),   SCENE(binding),    SCENE(system_calls),
 #ifndef STATIC
         SCENE(plugins),
 #endif

@@ -71,8 +71,9 @@ TEST(sorting_is_stable)
         }
         assert_true(us_sort_by_key(items, count, sizeof *items));
         for (size_t i = 1; i < count; i++)
-            assert_true(items[i - 1].key < items[i].key ||
-                        (items[i - 1].key == items[i].key && items[i - 1].position < items[i].position));
+            assert_true(
+                items[i - 1].key < items[i].key ||
+                (items[i - 1].key == items[i].key && items[i - 1].position < items[i].position));
     }
 }
 

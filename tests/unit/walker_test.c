@@ -73,7 +73,8 @@ static int set_up(__attribute__((unused)) void **state)
     space = unspool_space_new(NULL);
     walker = unspool_walker_new(NULL, NULL);
     map_module();
-    return !unspool_space_map(space, &(unspool_mapping){sizeof(unspool_mapping), JIT, JIT + 0x100, 0, NULL, NULL}, NULL);
+    return !unspool_space_map(
+        space, &(unspool_mapping){sizeof(unspool_mapping), JIT, JIT + 0x100, 0, NULL, NULL}, NULL);
 }
 
 static int tear_down(__attribute__((unused)) void **state)
@@ -89,8 +90,9 @@ static size_t walk(uint64_t pc, uint64_t fp, const uint64_t *stack, size_t size)
     unspool_registers registers = {
         1 << UNSPOOL_X86_64_RIP | 1 << UNSPOOL_X86_64_RSP | 1 << UNSPOOL_X86_64_RBP,
         {[UNSPOOL_X86_64_RIP] = pc, [UNSPOOL_X86_64_RSP] = STACK, [UNSPOOL_X86_64_RBP] = fp}};
-    unspool_snapshot snapshot = {sizeof snapshot, UNSPOOL_ARCH_X86_64, space, &registers,
-                                 stack, size, .stack_address = STACK};
+    unspool_snapshot snapshot = {
+        sizeof snapshot,       UNSPOOL_ARCH_X86_64, space, &registers, stack, size,
+        .stack_address = STACK};
     /* The second walk is served by the cache. */
     size_t count = unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end);
     unspool_end first_end = end;
@@ -100,17 +102,18 @@ static size_t walk(uint64_t pc, uint64_t fp, const uint64_t *stack, size_t size)
 }
 
 #define WALK(pc, fp, ...) walk(pc, fp, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
-#define EXPECT(count, reason, walked)    \
-    do {                                 \
-        assert_int_equal(walked, count); \
+#define EXPECT(count, reason, walked)                \
+    do {                                             \
+        assert_int_equal(walked, count);             \
         assert_int_equal(end, UNSPOOL_END_##reason); \
     } while (0)
 
 TEST(frames_say_how_they_were_found)
 {
     EXPECT(3, ROOT, WALK(PLAIN, 0, PLAIN + 4, ROOT + 4));
-    unspool_frame caller = {PLAIN + 4, STACK + 8, frames[0].tag, UNSPOOL_ADDRESS_RETURN,
-                            UNSPOOL_METHOD_DEBUG_FRAME, {0}};
+    unspool_frame caller = {
+        PLAIN + 4, STACK + 8, frames[0].tag, UNSPOOL_ADDRESS_RETURN, UNSPOOL_METHOD_DEBUG_FRAME,
+        {0}};
     assert_memory_equal(&frames[1], &caller, sizeof caller);
     assert_string_equal(frames[0].tag, "tag");
     assert_int_equal(frames[0].method, UNSPOOL_METHOD_REGISTERS);
@@ -170,15 +173,20 @@ TEST(a_removed_module_leaves_no_rule_behind)
 
 TEST(spaces_and_their_copies_behave_like_arrays)
 {
-    enum { PAGES = 64, COPIES = 4 };
+    enum {
+        PAGES = 64,
+        COPIES = 4
+    };
     static char tags[2000];
     static const void *models[COPIES][PAGES];
     unspool_space *copies[COPIES];
     for (size_t i = 0; i < COPIES; i++)
         copies[i] = unspool_space_new(NULL);
     for (size_t step = 0; step < sizeof tags; step++) {
-        size_t one = random_below(COPIES), other = random_below(COPIES), start = random_below(PAGES);
-        unspool_mapping mapping = {sizeof mapping, start, start + 1 + random_below(MIN(PAGES - start, 9)),
+        size_t one = random_below(COPIES), other = random_below(COPIES),
+               start = random_below(PAGES);
+        unspool_mapping mapping = {sizeof mapping, start,
+                                   start + 1 + random_below(MIN(PAGES - start, 9)),
                                    .tag = random_below(4) ? &tags[step] : NULL};
         assert_true(mapping.tag ? unspool_space_map(copies[one], &mapping, NULL)
                                 : unspool_space_unmap(copies[one], start, mapping.end, NULL));

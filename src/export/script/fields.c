@@ -9,20 +9,13 @@ static const struct {
     enum field field;
     uint64_t needs; /* In the event's samples. */
 } known_fields[] = {
-    {"comm", FIELD_COMM, 0},
-    {"pid", FIELD_PID, SAMPLE_TID},
-    {"tid", FIELD_TID, SAMPLE_TID},
-    {"cpu", FIELD_CPU, SAMPLE_CPU},
-    {"time", FIELD_TIME, SAMPLE_TIME},
-    {"period", FIELD_PERIOD, 0},
-    {"event", FIELD_EVENT, 0},
-    {"trace", FIELD_TRACE, 0},
-    {"ip", FIELD_IP, SAMPLE_IP},
-    {"sym", FIELD_SYM, 0},
-    {"symoff", FIELD_SYMOFF, 0},
-    {"dso", FIELD_DSO, 0},
-    {"dsoff", FIELD_DSOFF, 0},
-    {"srcline", FIELD_SRCLINE, 0},
+    {"comm", FIELD_COMM, 0},           {"pid", FIELD_PID, SAMPLE_TID},
+    {"tid", FIELD_TID, SAMPLE_TID},    {"cpu", FIELD_CPU, SAMPLE_CPU},
+    {"time", FIELD_TIME, SAMPLE_TIME}, {"period", FIELD_PERIOD, 0},
+    {"event", FIELD_EVENT, 0},         {"trace", FIELD_TRACE, 0},
+    {"ip", FIELD_IP, SAMPLE_IP},       {"sym", FIELD_SYM, 0},
+    {"symoff", FIELD_SYMOFF, 0},       {"dso", FIELD_DSO, 0},
+    {"dsoff", FIELD_DSOFF, 0},         {"srcline", FIELD_SRCLINE, 0},
 };
 
 static unsigned field_named(struct bytes name)

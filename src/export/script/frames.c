@@ -63,7 +63,9 @@ static void add_source_line(const struct place *place, const unspool_source_fram
         text_add_string(text, "\n  ");
         text_add_string(text, us_path_base_name(place->binary->name));
         text_add_char(text, '[');
-        us_text_add_hex(text, shown(place, place->is_in_module ? place->link_address : place->file_offset), 0, ' ');
+        us_text_add_hex(
+            text, shown(place, place->is_in_module ? place->link_address : place->file_offset), 0,
+            ' ');
         text_add_char(text, ']');
     }
 }
@@ -103,7 +105,8 @@ static void replace_addresses(char *lines, const struct label *label, uint64_t a
 {
     char digits[ADDRESS_WIDTH];
     for (size_t i = ADDRESS_WIDTH; i--; address >>= 4)
-        digits[i] = (char)(address || i == ADDRESS_WIDTH - 1 ? "0123456789abcdef"[address & 15] : ' ');
+        digits[i] =
+            (char)(address || i == ADDRESS_WIDTH - 1 ? "0123456789abcdef"[address & 15] : ' ');
     char *line = lines;
     for (uint32_t left = label->frame_count; line && left--;) {
         memcpy(++line, digits, sizeof digits);

@@ -45,7 +45,8 @@ static const struct symbol *function_at(const struct search *search, uint64_t ad
     const struct symbol *symbol =
         us_symbol_at(us_module_symbols(search->module), without_mode(search->arch, address));
     /* The part of a function that was moved out of line is entered with a frame. */
-    bool is_called = symbol && (symbol->is_function || symbol->is_stub) && !strstr(symbol->name, ".cold");
+    bool is_called =
+        symbol && (symbol->is_function || symbol->is_stub) && !strstr(symbol->name, ".cold");
     return is_called ? symbol : NULL;
 }
 
@@ -61,7 +62,8 @@ static void add_block(struct search *search, uint16_t parent, uint64_t address, 
     if (offset != (int32_t)offset || (search->end && (offset < 0 || address >= search->end)))
         return;
     struct block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX), false};
-    for (struct block *known = search->blocks; known < search->blocks + search->block_count; known++) {
+    for (struct block *known = search->blocks; known < search->blocks + search->block_count;
+         known++) {
         if (known->offset == offset) {
             if (!known->is_explored && block.doubt < known->doubt)
                 *known = block;
@@ -88,8 +90,8 @@ static uint64_t read_block(struct search *search, uint16_t index, struct tracker
                            struct instruction *last)
 {
     uint64_t address = search->origin + (uint64_t)search->blocks[index].offset;
-    struct cursor code =
-        cursor_over(us_object_bytes_at(search->module->binary, without_mode(search->arch, address)));
+    struct cursor code = cursor_over(
+        us_object_bytes_at(search->module->binary, without_mode(search->arch, address)));
     last->flow = FLOW_NEXT;
     last->context = 0;
     while (last->flow == FLOW_NEXT && address != search->goal) {
@@ -126,12 +128,15 @@ static void add_successors(struct search *search, uint16_t index, const struct i
 {
     unsigned doubt = search->blocks[index].doubt;
     /* A stub that is not yet bound jumps to its own next instruction. */
-    if (last->flow == FLOW_BRANCH || (last->flow == FLOW_RETURN && search->is_in_stub && search->goal))
+    if (last->flow == FLOW_BRANCH ||
+        (last->flow == FLOW_RETURN && search->is_in_stub && search->goal))
         add_block(search, index, next, doubt);
-    if (last->flow == FLOW_BRANCH || (last->flow == FLOW_JUMP && !(search->goal && begins_function(search, last->target))))
+    if (last->flow == FLOW_BRANCH ||
+        (last->flow == FLOW_JUMP && !(search->goal && begins_function(search, last->target))))
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
-    if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING && !begins_function(search, next))
+    if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING &&
+        !begins_function(search, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
     if (last->flow == FLOW_INDIRECT)
         add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
@@ -156,7 +161,8 @@ static uint16_t find_goal(struct search *search, unspool_address_kind kind)
         search->blocks[index].is_explored = true;
         uint64_t next = read_block(search, index, NULL, &last);
         /* A return address is reached through its call, though a branch may lead there too. */
-        if (next == search->goal && last.flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL))
+        if (next == search->goal &&
+            last.flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL))
             break;
         add_successors(search, index, &last, next);
     }
@@ -196,7 +202,9 @@ static bool analyse_to_return(struct search *search, unspool_address_kind kind, 
             us_tracker_begin(&tracker, search->arch);
             if (kind == UNSPOOL_ADDRESS_RETURN)
                 us_tracker_apply(&tracker, &(struct instruction){.flow = FLOW_CALL});
-            if (follow_path(search, index, &tracker) && (leaves || tracker.has_just_popped) && (search->knows_function || !us_tracker_has_strayed(&tracker)) && us_row_before_return(&tracker, row))
+            if (follow_path(search, index, &tracker) && (leaves || tracker.has_just_popped) &&
+                (search->knows_function || !us_tracker_has_strayed(&tracker)) &&
+                us_row_before_return(&tracker, row))
                 return true;
         }
         if (!leaves)
@@ -233,10 +241,11 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     const struct symbol *function = function_at(&search, link_address - mode - is_return);
     int32_t pushed = 0;
     if (function)
-        begin_search(&search, function->link_address + mode, function->link_address + function->size,
-                     link_address);
+        begin_search(&search, function->link_address + mode,
+                     function->link_address + function->size, link_address);
     search.knows_function = function && function->is_sized;
-    search.is_in_stub = function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
+    search.is_in_stub =
+        function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     if ((function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row))
         return true;
     if (is_return && begins_function(&search, link_address))

@@ -50,7 +50,8 @@ static struct value load(const struct tracker *tracker, struct value address)
     size_t index = find_slot(tracker, address);
     if (index < tracker->slot_count)
         return tracker->slots[index].value;
-    return counts_from_register(address) ? (struct value){address.base, true, address.offset} : unknown;
+    return counts_from_register(address) ? (struct value){address.base, true, address.offset}
+                                         : unknown;
 }
 
 static void store(struct tracker *tracker, struct value address, struct value value)
@@ -110,7 +111,8 @@ void us_tracker_apply(struct tracker *tracker, const struct instruction *instruc
     if (instruction->flow == FLOW_CALL) {
         clobbered |= ~(arch->preserved | UINT64_C(1) << arch->sp);
         struct value sp = tracker->registers[arch->sp];
-        if (sp.base != REGISTER_UNKNOWN && (sp.base != tracker->sp_at_call.base || sp.offset > tracker->sp_at_call.offset))
+        if (sp.base != REGISTER_UNKNOWN &&
+            (sp.base != tracker->sp_at_call.base || sp.offset > tracker->sp_at_call.offset))
             tracker->sp_at_call = sp;
     }
     for (clobbered &= (UINT64_C(1) << ROW_REGISTERS) - 1; clobbered; clobbered &= clobbered - 1)
@@ -131,7 +133,8 @@ static struct rule rule_after_entry(const struct tracker *tracker, unsigned numb
     struct value sp = tracker->registers[tracker->arch->sp];
     for (size_t i = 0; i < tracker->slot_count; i++) {
         struct value slot = plus(tracker->slots[i].address, -cfa);
-        bool is_popped = counts_from(sp, tracker->arch->sp) && tracker->slots[i].address.offset < sp.offset;
+        bool is_popped =
+            counts_from(sp, tracker->arch->sp) && tracker->slots[i].address.offset < sp.offset;
         if (is_same(tracker->slots[i].value, initial(number)) && !is_popped && slot.offset < 0)
             return rule_at_cfa(slot.offset);
     }
@@ -156,7 +159,8 @@ static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, str
     const struct arch *arch = tracker->arch;
     /* While gcc realigns sp, and fp is still the caller's, any register may hold the way back. */
     bool has_fp = is_same(tracker->registers[arch->fp], initial(arch->fp));
-    uint64_t candidates[] = {UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp, has_fp ? (UINT64_C(1) << ROW_REGISTERS) - 1 : arch->preserved};
+    uint64_t candidates[] = {UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp,
+                             has_fp ? (UINT64_C(1) << ROW_REGISTERS) - 1 : arch->preserved};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         for (uint64_t bits = candidates[i]; bits; bits &= bits - 1) {
             unsigned number = (unsigned)__builtin_ctzll(bits);
@@ -227,7 +231,8 @@ bool us_row_before_return(const struct tracker *tracker, struct row *row)
     row->cfa = rule_is_register(cfa.base, cfa.offset);
     for (unsigned number = 0; number < ROW_REGISTERS; number++) {
         if (arch_preserves(arch, number))
-            row->registers[number] = rule_before_return(arch, tracker->registers[number], number, cfa);
+            row->registers[number] =
+                rule_before_return(arch, tracker->registers[number], number, cfa);
     }
     row->registers[arch->return_column] = link;
     return true;

@@ -12,8 +12,8 @@ struct arch {
     uint8_t return_column; /* The link register, or the pc where a call pushes its address. */
     bool signs_addresses;  /* Return addresses may hold a signature in their high bits. */
     bool has_thumb;        /* The lowest bit of an address of code is its instruction set. */
-    uint8_t stub_size;     /* Of the parts of .plt that are entered apart; 0 if only its start is. */
-    uint64_t preserved;    /* The registers that a call leaves as they were, sp aside. */
+    uint8_t stub_size;  /* Of the parts of .plt that are entered apart; 0 if only its start is. */
+    uint64_t preserved; /* The registers that a call leaves as they were, sp aside. */
     const char *const *register_names; /* ROW_REGISTERS of them; NULL where there is none. */
 
     decode_fn *decode;

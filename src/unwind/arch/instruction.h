@@ -50,10 +50,9 @@ static inline void add_effect(struct instruction *instruction, enum effect_kind 
                               unsigned base, int64_t offset)
 {
     if (instruction->effect_count < MOST_EFFECTS)
-        instruction->effects[instruction->effect_count++] =
-            (struct effect){(uint8_t)kind, (uint8_t)reg,
-                            (uint8_t)(offset == (int32_t)offset ? base : REGISTER_UNKNOWN),
-                            (int32_t)offset};
+        instruction->effects[instruction->effect_count++] = (struct effect){
+            (uint8_t)kind, (uint8_t)reg,
+            (uint8_t)(offset == (int32_t)offset ? base : REGISTER_UNKNOWN), (int32_t)offset};
 }
 
 static inline void clobber(struct instruction *instruction, unsigned reg)

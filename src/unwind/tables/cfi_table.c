@@ -81,13 +81,15 @@ static bool read_fde(const struct cfi_table *table, uint64_t offset, struct fde 
 static size_t search(const struct cfi_table *table, uint64_t link_address)
 {
     if (table->index.count) {
-        size_t count = count_keys_up_to(table->index.items, table->index.count, sizeof *table->index.items, link_address);
+        size_t count = count_keys_up_to(table->index.items, table->index.count,
+                                        sizeof *table->index.items, link_address);
         return count ? count - 1 : 0;
     }
     size_t first = 0;
     for (size_t count = count_fdes(table); count > 1; count -= count / 2) {
         __builtin_prefetch(table->search_table.data + (first + count / 4) * SEARCH_ENTRY_SIZE);
-        __builtin_prefetch(table->search_table.data + (first + count / 2 + count / 4) * SEARCH_ENTRY_SIZE);
+        __builtin_prefetch(table->search_table.data +
+                           (first + count / 2 + count / 4) * SEARCH_ENTRY_SIZE);
         first += (count / 2) & -(size_t)(fde_at(table, first + count / 2).start <= link_address);
     }
     return first;

@@ -47,7 +47,8 @@ static void check_stepped_walk(struct judge *judge, const unspool_snapshot *snap
     unspool_frame frame;
     unspool_walk_begin(judge->walker, snapshot);
     for (size_t i = 0; i < count; i++) {
-        if (unspool_walk_next(judge->walker, &frame) || memcmp(&frame, &frames[i], sizeof frame) != 0)
+        if (unspool_walk_next(judge->walker, &frame) ||
+            memcmp(&frame, &frames[i], sizeof frame) != 0)
             give_up("a stepped walk differs from the whole walk");
     }
     if (end != UNSPOOL_END_DEPTH_LIMIT && unspool_walk_next(judge->walker, &frame) != end)
@@ -74,7 +75,8 @@ void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t
     record(judge, pc, EXACT);
 
     /* The blame goes to the last frame that was right. */
-    uint64_t culprit = frames[right - 1].address - (frames[right - 1].kind == UNSPOOL_ADDRESS_RETURN);
+    uint64_t culprit =
+        frames[right - 1].address - (frames[right - 1].kind == UNSPOOL_ADDRESS_RETURN);
     if (right < count || (claims_root && !is_whole))
         record(judge, culprit, WRONG);
     else if (!claims_root)
@@ -93,7 +95,8 @@ static void report(const struct judge *judge, uint64_t address, const char *verd
     unspool_source_info info;
     unspool_symbolize(symbolizer, link_address, UNSPOOL_WANT_SYMBOL, NULL, 0, &info);
     struct row row;
-    bool has_row = us_find_row(region->module, link_address, UNSPOOL_ADDRESS_PC, &row) == LOOKUP_FOUND;
+    bool has_row =
+        us_find_row(region->module, link_address, UNSPOOL_ADDRESS_PC, &row) == LOOKUP_FOUND;
     printf("%s %" PRIx64 " %s %.8s %s\n", verdict, link_address, info.symbol ? info.symbol : "?",
            has_row ? unspool_method_name(row.method) : "none", (const char *)region->tag);
     unspool_symbolizer_free(symbolizer);
@@ -106,7 +109,8 @@ void judge_finish(struct judge *judge)
         if (verdict && verdict != EXACT)
             report(judge, judge->verdicts.slots[i].key, *verdict);
     }
-    printf("%zu addresses %" PRIu64 " steps %" PRIu64 " exact\n", judge->verdicts.count, judge->steps, judge->exact_steps);
+    printf("%zu addresses %" PRIu64 " steps %" PRIu64 " exact\n", judge->verdicts.count,
+           judge->steps, judge->exact_steps);
     us_map_free(&judge->verdicts);
     unspool_walker_free(judge->walker);
     unspool_space_free(judge->space);

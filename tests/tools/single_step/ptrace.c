@@ -57,7 +57,8 @@ static size_t read_memory(const struct tracee *tracee, uint64_t address, void *o
 static bool read_beyond_copy(void *context, uint64_t address, void *out, size_t size)
 {
     const struct tracee *tracee = context;
-    return tracee->regs.rsp - 1 - address >= PAGE && read_memory(tracee, address, out, size) == size;
+    return tracee->regs.rsp - 1 - address >= PAGE &&
+           read_memory(tracee, address, out, size) == size;
 }
 
 static void read_mappings(struct tracee *tracee)
@@ -73,7 +74,8 @@ static void read_mappings(struct tracee *tracee)
         struct dict_entry *entry = us_dict_intern(
             &tracee->modules, (struct bytes){(const uint8_t *)path, strcspn(path, "\n")});
         if (!entry->value.pointer)
-            entry->value.pointer = unspool_locate_module(tracee->locator, entry->key, NULL, 0, NULL, NULL);
+            entry->value.pointer =
+                unspool_locate_module(tracee->locator, entry->key, NULL, 0, NULL, NULL);
         mapping.module = entry->value.pointer;
         mapping.tag = entry->key;
         unspool_space_map(tracee->judge.space, &mapping, NULL);

@@ -36,7 +36,8 @@ static void emit(const struct decoder *decoder, enum effect_kind kind, unsigned 
 /* Without REX, the byte registers 4 to 7 are parts of the first four. */
 static void overwrite(const struct decoder *decoder, unsigned number, bool is_byte)
 {
-    clobber(decoder->out, dwarf_number(decoder, is_byte && !decoder->fields.rex ? number & 3 : number));
+    clobber(decoder->out,
+            dwarf_number(decoder, is_byte && !decoder->fields.rex ? number & 3 : number));
 }
 
 static void overwrite_operand(const struct decoder *decoder, bool is_byte)
@@ -127,7 +128,8 @@ static bool is_within(unsigned opcode, unsigned first, unsigned last)
 
 static enum flow flow_of(unsigned opcode)
 {
-    if (is_within(opcode, 0x70, 0x7f) || is_within(opcode, 0x180, 0x18f) || is_within(opcode, 0xe0, 0xe3))
+    if (is_within(opcode, 0x70, 0x7f) || is_within(opcode, 0x180, 0x18f) ||
+        is_within(opcode, 0xe0, 0xe3))
         return FLOW_BRANCH;
     if (opcode == 0xe9 || opcode == 0xeb)
         return FLOW_JUMP;
@@ -166,12 +168,14 @@ static void decode_other_write(const struct decoder *decoder)
     if (opcode == 0x63 || opcode == 0x69 || opcode == 0x6b || opcode == 0x87 || opcode == 0x1af ||
         is_within(opcode, 0x140, 0x14f) || is_within(opcode | 8, 0x1be, 0x1bf))
         overwrite(decoder, fields->reg, false);
-    if (is_within(opcode, 0x40, 0x4f) || is_within(opcode, 0x91, 0x97) || is_within(opcode, 0xb8, 0xbf) ||
-        opcode == 0x87 || opcode == 0xc1 || opcode == 0xc7 || opcode == 0xd1 || opcode == 0xd3)
+    if (is_within(opcode, 0x40, 0x4f) || is_within(opcode, 0x91, 0x97) ||
+        is_within(opcode, 0xb8, 0xbf) || opcode == 0x87 || opcode == 0xc1 || opcode == 0xc7 ||
+        opcode == 0xd1 || opcode == 0xd3)
         overwrite_operand(decoder, false);
 }
 
-static void decode(struct cursor *code, uint64_t link_address, int word_size, struct instruction *out)
+static void decode(struct cursor *code, uint64_t link_address, int word_size,
+                   struct instruction *out)
 {
     struct decoder decoder = {.out = out, .word_size = word_size};
     size_t left = cursor_left(code);
@@ -181,7 +185,8 @@ static void decode(struct cursor *code, uint64_t link_address, int word_size, st
 
     out->flow = (uint8_t)flow_of(opcode);
     if (out->flow == FLOW_BRANCH || out->flow == FLOW_JUMP || out->flow == FLOW_CALL)
-        out->target = link_address + (left - cursor_left(code)) + (uint64_t)decoder.fields.immediate;
+        out->target =
+            link_address + (left - cursor_left(code)) + (uint64_t)decoder.fields.immediate;
     if (opcode == 0xe8 && !decoder.fields.immediate) {
         out->flow = FLOW_NEXT; /* A call to the next instruction, to learn its address. */
         push(&decoder, X86_INDEXED);

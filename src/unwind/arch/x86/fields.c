@@ -74,7 +74,8 @@ static void read_operand(struct cursor *code, bool has_segment, struct x86_field
 /* Outside 64-bit mode, these prefixes are older instructions unless a register operand follows. */
 static bool is_vector_prefix(unsigned byte, struct cursor code, bool is_64_bit)
 {
-    return (byte == 0xc4 || byte == 0xc5 || byte == 0x62) && (is_64_bit || cursor_u8(&code) >= 0xc0);
+    return (byte == 0xc4 || byte == 0xc5 || byte == 0x62) &&
+           (is_64_bit || cursor_u8(&code) >= 0xc0);
 }
 
 static char read_vector_opcode(struct cursor *code, unsigned prefix, struct x86_fields *fields)
@@ -89,7 +90,8 @@ static char read_vector_opcode(struct cursor *code, unsigned prefix, struct x86_
 }
 
 /* Returns its shape. */
-static char read_opcode(struct cursor *code, unsigned byte, bool is_64_bit, struct x86_fields *fields)
+static char read_opcode(struct cursor *code, unsigned byte, bool is_64_bit,
+                        struct x86_fields *fields)
 {
     if (is_vector_prefix(byte, *code, is_64_bit))
         return read_vector_opcode(code, byte, fields);

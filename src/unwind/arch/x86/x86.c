@@ -36,7 +36,9 @@ static bool read_signal_trampoline_64(struct bytes code, size_t done, struct row
     static const uint8_t narrow[] = {0xb8, 15, 0, 0, 0, 0x0f, 0x05};
     /* struct sigcontext, which lies 40 bytes into the ucontext at sp. */
     static const uint8_t saved[] = {8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16};
-    size_t size = code_begins_with(code, wide, sizeof wide) ? sizeof wide : code_begins_with(code, narrow, sizeof narrow) ? sizeof narrow : 0;
+    size_t size = code_begins_with(code, wide, sizeof wide)       ? sizeof wide
+                  : code_begins_with(code, narrow, sizeof narrow) ? sizeof narrow
+                                                                  : 0;
     if (!size || (done && done != size - 2))
         return false;
     row->cfa = rule_is_register(UNSPOOL_X86_64_RSP, 0);

@@ -152,7 +152,7 @@ def test_recordings_that_need_no_unwinding(tmp_path, options):
 def test_options(plain_recording, options):
     def busy_samples(text):
         separator = "\n\n" if "\n\n" in text else "\n"
-        # The first and last few may lie in the loader or the start-up code, which perf cannot leave.
+        # The first and last few may lie in start-up code, which perf cannot leave.
         return text.split(separator)[10:-10]
 
     ours = busy_samples(script(plain_recording, "--no-inline", *options.split()).stdout)

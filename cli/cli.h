@@ -20,7 +20,7 @@ struct command {
     int (*run)(int argc, char **argv); /* argv[0] is the command's name. */
 };
 
-extern const struct command script_command, export_command, rules_command;
+extern const struct command script_command, export_command, addr2line_command, rules_command;
 
 /* ---- demangle.c ---- */
 
@@ -43,6 +43,16 @@ void print_warning(void *context, const char *message);
 
 /* Flushes stdout, and turns a failed write into a message and an exit status. */
 int finish_stdout(void);
+
+/* Returns the exit status. */
+int print_version(void);
+
+/* ---- strings.c ---- */
+
+/* Control characters become '?'. */
+void print_plain_text(const char *text);
+/* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
+void print_json_string(const char *text);
 
 /* ---- options.c ---- */
 

@@ -11,6 +11,7 @@ enum {
 static const struct command *const commands[] = {
     &script_command,
     &export_command,
+    &addr2line_command,
     &rules_command,
     NULL,
 };
@@ -35,6 +36,10 @@ int main(int argc, char **argv)
     mallopt(M_TOP_PAD, HEAP_STEP);
     mallopt(M_MMAP_THRESHOLD, HEAP_STEP);
 #endif
+    /* Through a link named "addr2line", or such as "aarch64-linux-gnu-addr2line". */
+    const char *last_word = argc ? strrchr(basename(argv[0]), '-') : NULL;
+    if (argc && strcmp(last_word ? last_word + 1 : basename(argv[0]), "addr2line") == 0)
+        return addr2line_command.run(argc, argv);
     if (argc < 2) {
         print_help(stderr);
         return EXIT_USAGE;
@@ -47,10 +52,8 @@ int main(int argc, char **argv)
         print_help(stdout);
         return finish_stdout();
     }
-    if (strcmp(argv[1], "--version") == 0) {
-        printf("unspool %s\n", unspool_version());
-        return finish_stdout();
-    }
+    if (strcmp(argv[1], "--version") == 0)
+        return print_version();
     fail("'%s' is not a command; see 'unspool --help'", argv[1]);
     return EXIT_USAGE;
 }

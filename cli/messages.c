@@ -40,3 +40,9 @@ int finish_stdout(void)
     /* A reader such as `head` may leave once it has seen enough. */
     return errno == EPIPE ? EXIT_DONE : fail("standard output: %s", strerror(errno));
 }
+
+int print_version(void)
+{
+    printf("unspool %s\n", unspool_version());
+    return finish_stdout();
+}

@@ -17,6 +17,7 @@ typedef struct unspool_symbolizer_options {
     size_t size;
     unspool_demangle_fn *demangle; /* With NULL, names stay raw. */
     void *demangle_context;
+    size_t jobs; /* Threads for a batch, at most 32. The default is one a processor, up to 8. */
 } unspool_symbolizer_options;
 
 /* What to find out. Only the data that the answer needs is read. */

@@ -24,3 +24,14 @@ bool us_vec_grow(void *items_pointer, size_t *capacity, size_t count, size_t ext
     *capacity = wanted;
     return true;
 }
+
+void us_vec_shrink(void *items_pointer, size_t *capacity, size_t count, size_t item_size)
+{
+    void *items;
+    memcpy(&items, items_pointer, sizeof items);
+    void *shrunk = count && count < *capacity ? realloc(items, count * item_size) : NULL;
+    if (shrunk) {
+        memcpy(items_pointer, &shrunk, sizeof shrunk);
+        *capacity = count;
+    }
+}

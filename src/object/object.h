@@ -26,7 +26,7 @@ struct section {
     struct bytes stored;
     enum compression compression;
     bool executable;
-    uint32_t type, link; /* The format's own. */
+    uint32_t type, link, info; /* The format's own. */
 
     struct once unpacked;
     struct bytes plain;
@@ -77,6 +77,7 @@ struct object {
 
     unspool_arch arch;
     uint8_t address_size;
+    bool is_relocatable; /* Its symbols count from their sections. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
     VEC(struct segment) segments;

@@ -118,7 +118,7 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         check_trust(binaries, binary, &error);
 
     unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
-                                          binaries->options->demangle_context};
+                                          binaries->options->demangle_context, 1};
     if (binary->module)
         binary->symbolizer = unspool_symbolizer_new(binary->module, &options, &error);
     if (error.status)

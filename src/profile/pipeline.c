@@ -47,7 +47,6 @@ struct pipeline {
 
 struct worker {
     struct pipeline *pipeline;
-    pthread_t thread;
     struct stacker stacker;
     struct workspace workspace;
     unspool_error error;
@@ -222,9 +221,9 @@ static bool try_any_task(struct worker *worker)
            (reading_may_block && try_unwind(worker)) || try_read(worker) || try_unwind(worker);
 }
 
-static void *work(void *argument)
+static void work(void *workers, size_t job)
 {
-    struct worker *worker = argument;
+    struct worker *worker = (struct worker *)workers + job;
     struct pipeline *pipeline = worker->pipeline;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->failure.status &&
@@ -233,7 +232,6 @@ static void *work(void *argument)
             pthread_cond_wait(&pipeline->changed, &pipeline->lock);
     }
     pthread_mutex_unlock(&pipeline->lock);
-    return NULL;
 }
 
 static void run_workers(struct pipeline *pipeline, struct worker *workers)
@@ -248,15 +246,7 @@ static void run_workers(struct pipeline *pipeline, struct worker *workers)
     if (!is_ready)
         us_fail_memory(&pipeline->failure);
 
-    /* If the system refuses a thread, the others do its share. */
-    size_t started = 1;
-    while (started < pipeline->jobs &&
-           pthread_create(&workers[started].thread, NULL, work, &workers[started]) == 0)
-        started++;
-    work(&workers[0]);
-    while (--started)
-        pthread_join(workers[started].thread, NULL);
-
+    us_run_jobs(pipeline->jobs, work, workers);
     for (size_t i = 0; i < pipeline->jobs; i++) {
         us_stacker_finish(&workers[i].stacker);
         us_arena_free(&workers[i].workspace.labels);

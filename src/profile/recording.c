@@ -1,20 +1,10 @@
 #include "profile/recording.h"
 
-#include <sched.h>
 #include <stdlib.h>
 
 enum {
-    MOST_DEFAULT_JOBS = 8, /* One thread reads, and cannot feed more. */
     DEFAULT_MAX_STACK = 16384,
 };
-
-static size_t default_jobs(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return MOST_DEFAULT_JOBS;
-    return (size_t)MIN(CPU_COUNT(&allowed), MOST_DEFAULT_JOBS);
-}
 
 static bool take_options(unspool_recording *recording, const unspool_recording_options *given,
                          unspool_error *error)
@@ -24,7 +14,7 @@ static bool take_options(unspool_recording *recording, const unspool_recording_o
         return false;
     if (options->inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
-    options->jobs = options->jobs ? MIN(options->jobs, MOST_JOBS) : default_jobs();
+    options->jobs = us_count_jobs(options->jobs);
     options->max_stack = options->max_stack ? options->max_stack : DEFAULT_MAX_STACK;
     recording->warner = (struct warner){options->warn, options->warn_context};
     if (options->kallsyms) {

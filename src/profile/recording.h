@@ -2,12 +2,9 @@
 #ifndef UNSPOOL_PROFILE_RECORDING_H
 #define UNSPOOL_PROFILE_RECORDING_H
 
+#include "base/jobs.h"
 #include "profile/places.h"
 #include "profile/processes.h"
-
-enum {
-    MOST_JOBS = 32,
-};
 
 struct unspool_recording {
     unspool_recording_options options; /* With the defaults filled in. */

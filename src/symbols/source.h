@@ -33,6 +33,10 @@ struct debug_source {
     /* Thread-safe. With no frames in the answer, the next source is asked. */
     unspool_miss (*describe)(void *state, struct source_query *query);
     void (*close)(void *state);
+    /* Optional. Unpacks what `describe` will need, on another thread than `open`. */
+    void (*read_ahead)(unspool_module *module);
 };
+
+extern const struct debug_source us_dwarf_source;
 
 #endif

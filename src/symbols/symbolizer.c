@@ -1,32 +1,14 @@
-#include <stdlib.h>
-#include <unspool/symbolize.h>
+#include "symbols/symbolizer.h"
 
+#include <stdlib.h>
+
+#include "base/jobs.h"
 #include "base/sort.h"
-#include "symbols/source.h"
 #include "unwind/lookup.h"
 
 /* In order of preference. */
-static const struct debug_source *const sources[] = {
-    NULL,
-};
-
-struct opened_source {
-    struct once opened;
-    void *state;
-    unspool_miss miss; /* Why `state` is NULL. */
-};
-
-struct unspool_symbolizer {
-    unspool_module *module;
-    struct names names;
-    struct opened_source sources[COUNT_OF(sources)];
-};
-
-struct unspool_symbol_cursor {
-    unspool_symbolizer *symbolizer;
-    struct source_position positions[COUNT_OF(sources)];
-    const struct symbol *symbol; /* The last one found. */
-    const char *symbol_name;
+static const struct debug_source *const sources[SOURCE_COUNT] = {
+    &us_dwarf_source,
 };
 
 unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,
@@ -46,6 +28,7 @@ unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,
         return NULL;
     }
     symbolizer->module = us_module_hold(module);
+    symbolizer->jobs = us_count_jobs(options.jobs);
     us_names_init(&symbolizer->names, options.demangle, options.demangle_context);
     return symbolizer;
 }
@@ -54,13 +37,23 @@ void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    for (size_t i = 0; sources[i]; i++) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
         if (symbolizer->sources[i].state)
             sources[i]->close(symbolizer->sources[i].state);
     }
     us_names_free(&symbolizer->names);
     unspool_module_close(symbolizer->module);
     free(symbolizer);
+}
+
+void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
+{
+    for (size_t i = 0; (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)) && i < COUNT_OF(sources); i++) {
+        if (sources[i]->read_ahead && !once_is_done(&symbolizer->sources[i].opened))
+            sources[i]->read_ahead(symbolizer->module);
+    }
+    if (want & (UNSPOOL_WANT_SYMBOL | UNSPOOL_WANT_FUNCTIONS))
+        us_module_symbols(symbolizer->module);
 }
 
 /* A symbol with no size must not name the stripped functions that follow it. */
@@ -107,7 +100,7 @@ static unspool_miss ask_sources(unspool_symbol_cursor *cursor, struct source_que
 {
     unspool_symbolizer *symbolizer = cursor->symbolizer;
     unspool_miss reason = UNSPOOL_MISS_NO_DEBUG_INFO;
-    for (size_t i = 0; sources[i]; i++) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
         struct opened_source *source = &symbolizer->sources[i];
         if (once_begin(&source->opened)) {
             source->miss = sources[i]->open(symbolizer->module, &symbolizer->names, &source->state);

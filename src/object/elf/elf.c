@@ -4,6 +4,7 @@ enum {
     ELFCLASS32 = 1,
     ELFCLASS64 = 2,
     ELFDATA2LSB = 1,
+    ET_REL = 1,
     EM_386 = 3,
     EM_ARM = 40,
     EM_X86_64 = 62,
@@ -36,7 +37,7 @@ struct program_header {
 };
 
 struct section_header {
-    uint32_t name, type, link;
+    uint32_t name, type, link, info;
     uint64_t flags, address, offset, size;
 };
 
@@ -125,6 +126,7 @@ static bool read_section_header(const struct object *object, struct header_table
     header->offset = cursor_uint(&cursor, word);
     header->size = cursor_uint(&cursor, word);
     header->link = cursor_u32(&cursor);
+    header->info = cursor_u32(&cursor);
     return !cursor.failed;
 }
 
@@ -167,6 +169,7 @@ static bool add_section(struct object *object, const struct section_header *head
         .executable = header->flags & SHF_EXECINSTR,
         .type = header->type,
         .link = header->link,
+        .info = header->info,
     };
     if (header->type != SHT_NOBITS)
         section.stored = surviving_part(object->image, header->offset, header->size);
@@ -254,7 +257,8 @@ static bool parse(struct object *object, unspool_error *error)
     struct cursor cursor = cursor_at(object->image, 4);
     uint8_t class = cursor_u8(&cursor);
     uint8_t byte_order = cursor_u8(&cursor);
-    cursor_skip(&cursor, 12);
+    cursor_skip(&cursor, 10);
+    uint16_t type = cursor_u16(&cursor);
     object->arch = arch_of(cursor_u16(&cursor));
     object->address_size = class == ELFCLASS32 ? 4 : 8;
     cursor_skip(&cursor, 4);
@@ -276,7 +280,7 @@ static bool parse(struct object *object, unspool_error *error)
     if (byte_order != ELFDATA2LSB)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: big-endian ELF is not supported",
                        object->path);
-    if (!add_sections(object, sections, names_index) || !add_segments(object, segments))
+    if (!add_sections(object, sections, names_index) || !add_segments(object, segments) || (type == ET_REL && !us_elf_link(object)))
         return us_fail_memory(error);
     return true;
 }

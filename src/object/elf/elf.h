@@ -46,7 +46,8 @@ struct elf_symbol_table us_elf_symbol_table(const struct object *object, uint32_
 struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
                                 uint64_t index);
 
-/* Both return false if memory ran out. */
+/* These return false if memory ran out. */
+bool us_elf_link(struct object *object);
 bool us_elf_list_stubs(const struct object *object, struct symbol_list *list);
 bool us_elf_list_symbols(struct object *object, struct symbol_list *list);
 

@@ -32,6 +32,8 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
         symbol.value = cursor_u64(&cursor);
         symbol.size = cursor_u64(&cursor);
     }
+    if (object->is_relocatable && symbol.section < object->sections.count)
+        symbol.value += object->sections.items[symbol.section].link_address;
     if (cursor.failed || !name_offset)
         symbol.name = NULL;
     return symbol;

@@ -1,0 +1,197 @@
+#include "addr2line.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    OPTION_JSON = FIRST_COMMAND_OPTION,
+    OPTION_JOBS,
+    MOST_IN_BATCH = 1 << 18,
+    INPUT_SIZE = 1 << 16, /* No line is longer. */
+    OUTPUT_SIZE = 1 << 16,
+};
+
+#define NO_ADDRESS UINT64_MAX
+
+struct session {
+    struct shared_options shared;
+    struct answer_style style;
+    const char *path, *section_name;
+    unspool_symbolizer_options options;
+
+    unspool_symbolizer *symbolizer;
+    unspool_section section; /* Addresses count from its start. */
+    size_t count;
+    uint64_t asked[MOST_IN_BATCH], link_addresses[MOST_IN_BATCH];
+};
+
+/* Returns false after printing why. */
+static bool answer_all(struct session *session)
+{
+    const struct answer_style *style = &session->style;
+    bool wants_functions = style->shows_functions || style->shows_inlines || style->is_json;
+    unspool_error error;
+    unspool_symbol_batch *batch =
+        unspool_symbolize_batch(session->symbolizer, session->link_addresses, session->count,
+                                UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U), &error);
+    if (!batch) {
+        fail("%s", error.message);
+        return false;
+    }
+    for (size_t i = 0; i < session->count && !ferror_unlocked(stdout); i++)
+        print_answer(style, session->asked[i], unspool_symbol_batch_at(batch, i));
+    unspool_symbol_batch_free(batch);
+    session->count = 0;
+    return true;
+}
+
+/* Every line gets an answer, as callers count them. perf marks the end of its questions with ",". */
+static bool ask(struct session *session, char *text)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf", blanks[] = " \t\r";
+    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        text += strlen(byte_order_mark);
+    text += strspn(text, blanks);
+    text[strcspn(text, blanks)] = '\0';
+    uint64_t address;
+    bool is_address = parse_address(text, &address);
+    if (!is_address && *text && strcmp(text, ",") != 0)
+        print_warning(&session->shared, "a line that is not a hexadecimal address is answered as unknown");
+    bool is_inside = is_address && (!session->section_name || address < session->section.data_size);
+    session->asked[session->count] = is_address ? address : 0;
+    session->link_addresses[session->count++] = is_inside ? session->section.link_address + address : NO_ADDRESS;
+    return session->count < MOST_IN_BATCH || answer_all(session);
+}
+
+/* Asks each whole line, and moves the rest to the front. */
+static bool ask_lines(struct session *session, char *input, size_t *size)
+{
+    char *line = input;
+    for (char *end; (end = memchr(line, '\n', *size - (size_t)(line - input))); line = end + 1) {
+        *end = '\0';
+        if (!ask(session, line))
+            return false;
+    }
+    *size -= (size_t)(line - input);
+    memmove(input, line, *size);
+    return *size < INPUT_SIZE || !fail("standard input: a line is longer than %d bytes", INPUT_SIZE);
+}
+
+/* What has come is answered together, but never held back to wait for more. */
+static bool ask_standard_input(struct session *session)
+{
+    static char input[INPUT_SIZE + 1];
+    size_t size = 0;
+    for (ssize_t got = 1; got && !ferror_unlocked(stdout);) {
+        struct pollfd request = {.fd = STDIN_FILENO, .events = POLLIN};
+        if (poll(&request, 1, 0) == 0) {
+            if (!answer_all(session))
+                return false;
+            if (fflush(stdout) != 0)
+                break;
+        }
+        got = read(STDIN_FILENO, input + size, INPUT_SIZE - size);
+        if (got < 0 && errno != EINTR)
+            return !fail("standard input: %s", strerror(errno));
+        size += got < 0 ? 0 : (size_t)got;
+        if (!ask_lines(session, input, &size))
+            return false;
+    }
+    input[size] = '\0';
+    return !size || ask(session, input);
+}
+
+static int serve(struct session *session, unspool_module *module, char **arguments)
+{
+    static char output[OUTPUT_SIZE];
+    unspool_arch arch = unspool_module_arch(module);
+    session->style.address_digits = arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM ? 8 : 16;
+    if (session->section_name && !unspool_module_section(module, session->section_name, &session->section))
+        return fail("%s: it has no section '%s'", session->path, session->section_name);
+    unspool_error error;
+    session->symbolizer = unspool_symbolizer_new(module, &session->options, &error);
+    if (!session->symbolizer)
+        return fail("%s", error.message);
+
+    setvbuf(stdout, output, _IOFBF, sizeof output);
+    bool is_done = *arguments || ask_standard_input(session);
+    for (; is_done && *arguments; arguments++)
+        is_done = ask(session, *arguments);
+    return is_done && answer_all(session) ? finish_stdout() : EXIT_FAILED;
+}
+
+static void take_option(struct session *session, int option)
+{
+    struct answer_style *style = &session->style;
+    style->shows_addresses |= option == 'a';
+    style->shows_functions |= option == 'f';
+    style->shows_inlines |= option == 'i';
+    style->is_pretty |= option == 'p';
+    style->shows_base_names |= option == 's';
+    style->is_json |= option == OPTION_JSON;
+    if (option == 'e')
+        session->path = optarg;
+    else if (option == 'j')
+        session->section_name = optarg;
+    else if (option == 'C')
+        session->options.demangle = optarg && strcmp(optarg, "none") == 0 ? NULL : demangle_in_full;
+    else if (option == OPTION_JOBS)
+        session->options.jobs = number_argument(&addr2line_command, "--jobs", optarg, 1, INT32_MAX);
+    else if (option == 'v' || option == 'V')
+        exit(print_version());
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option long_options[] = {
+        SHARED_LONG_OPTIONS,
+        {"exe", required_argument, NULL, 'e'},
+        {"addresses", no_argument, NULL, 'a'},
+        {"functions", no_argument, NULL, 'f'},
+        {"inlines", no_argument, NULL, 'i'},
+        {"demangle", optional_argument, NULL, 'C'},
+        {"pretty-print", no_argument, NULL, 'p'},
+        {"basenames", no_argument, NULL, 's'},
+        {"section", required_argument, NULL, 'j'},
+        {"version", no_argument, NULL, 'V'},
+        {"json", no_argument, NULL, OPTION_JSON},
+        {"jobs", required_argument, NULL, OPTION_JOBS},
+        {0},
+    };
+    /* Static, so that it is still in use at the exit, which frees it far faster than we could. */
+    static struct session session;
+    session.path = "a.out";
+    session.options = (unspool_symbolizer_options){.size = sizeof session.options};
+    for (int option; (option = next_option(&addr2line_command, argc, argv, ":he:afiCpsj:vV", long_options, &session.shared)) != -1;)
+        take_option(&session, option);
+
+    unspool_locator *locator = make_locator(&session.shared);
+    unspool_module *module = locator ? open_module(session.path, locator, &session.shared) : NULL;
+    int status = module ? serve(&session, module, argv + optind) : EXIT_FAILED;
+    unspool_module_close(module);
+    if (!session.symbolizer)
+        unspool_locator_free(locator);
+    return status;
+}
+
+const struct command addr2line_command = {
+    .name = "addr2line",
+    .summary = "turn addresses into functions and source lines",
+    .help = "Usage: unspool addr2line [OPTION...] [ADDRESS...]\n"
+            "Turns hexadecimal link-time addresses into source lines, as GNU addr2line does.\n"
+            "With no ADDRESS, answers each line of standard input.\n\n"
+            "  -e, --exe FILE         the binary (a.out)\n"
+            "  -a, --addresses        show each address\n"
+            "  -f, --functions        show function names\n"
+            "  -i, --inlines          show the functions that the code was inlined into\n"
+            "  -C, --demangle         demangle C++ and Rust names\n"
+            "  -p, --pretty-print     show each frame on one line\n"
+            "  -s, --basenames        show files without their folders\n"
+            "  -j, --section NAME     take addresses as offsets into this section\n"
+            "      --json             show all that is known, as one JSON object a line\n"
+            "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
+    .run = run,
+};

@@ -1,0 +1,62 @@
+/* Users' text on stdout. It can neither break a line nor drive a terminal. */
+#include <string.h>
+
+#include "cli.h"
+
+/* How many of the first bytes are ASCII that is safe to print, give or take the last few. */
+static size_t span_of_safe_words(const char *text, size_t size)
+{
+    const uint64_t ones = 0x0101010101010101;
+    size_t done = 0;
+    for (uint64_t word; done + sizeof word <= size; done += sizeof word) {
+        memcpy(&word, text + done, sizeof word);
+        if (((word - ones * ' ') | (word + ones) | word) & ones * 0x80)
+            break;
+    }
+    return done;
+}
+
+static bool is_control(const unsigned char *character)
+{
+    return character[0] < ' ' || character[0] == 0x7f || (character[0] == 0xc2 && (character[1] & 0xe0) == 0x80);
+}
+
+void print_plain_text(const char *text)
+{
+    size_t safe = span_of_safe_words(text, strlen(text));
+    fwrite_unlocked(text, 1, safe, stdout);
+    for (const unsigned char *rest = (const unsigned char *)text + safe; *rest; rest++) {
+        bool is_hidden = is_control(rest);
+        putchar_unlocked(is_hidden ? '?' : *rest);
+        rest += is_hidden && *rest == 0xc2;
+    }
+}
+
+/* The size of the UTF-8 character that begins here, or 0 if none does (RFC 3629, section 4). */
+static size_t size_of_character(const unsigned char *at)
+{
+    size_t size = *at < 0x80 ? 1 : *at < 0xc2 || *at > 0xf4 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    unsigned least = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
+    unsigned most = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
+    for (size_t i = 1; i < size; i++, least = 0x80, most = 0xbf) {
+        if (at[i] < least || at[i] > most)
+            return 0;
+    }
+    return size;
+}
+
+void print_json_string(const char *text)
+{
+    fputs_unlocked(text ? "\"" : "null", stdout);
+    if (!text)
+        return;
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        size_t size = size_of_character(at);
+        if (!size || is_control(at) || *at == '"' || *at == '\\')
+            printf("\\u%04x", size ? at[size - 1] : 0xfffd);
+        else
+            fwrite_unlocked(at, 1, size, stdout);
+        at += size ? size : 1;
+    }
+    putchar_unlocked('"');
+}

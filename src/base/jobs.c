@@ -1,0 +1,48 @@
+#include "base/jobs.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "base/compiler.h"
+
+enum {
+    MOST_DEFAULT_JOBS = 8, /* Reading and writing take one thread, which cannot feed more. */
+};
+
+struct job {
+    void (*work)(void *context, size_t job);
+    void *context;
+    size_t number;
+    pthread_t thread;
+};
+
+size_t us_count_jobs(size_t wanted)
+{
+    cpu_set_t allowed;
+    if (wanted)
+        return MIN(wanted, MOST_JOBS);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return MOST_DEFAULT_JOBS;
+    return (size_t)MIN(CPU_COUNT(&allowed), MOST_DEFAULT_JOBS);
+}
+
+static void *run_job(void *argument)
+{
+    const struct job *job = argument;
+    job->work(job->context, job->number);
+    return NULL;
+}
+
+void us_run_jobs(size_t count, void (*work)(void *context, size_t job), void *context)
+{
+    struct job jobs[MOST_JOBS];
+    size_t started = 1;
+    for (; started < count; started++) {
+        jobs[started] = (struct job){.work = work, .context = context, .number = started};
+        if (pthread_create(&jobs[started].thread, NULL, run_job, &jobs[started]) != 0)
+            break;
+    }
+    work(context, 0);
+    while (--started)
+        pthread_join(jobs[started].thread, NULL);
+}

@@ -1,0 +1,34 @@
+/* A symbolizer's insides. */
+#ifndef UNSPOOL_SYMBOLS_SYMBOLIZER_H
+#define UNSPOOL_SYMBOLS_SYMBOLIZER_H
+
+#include "symbols/source.h"
+
+enum {
+    SOURCE_COUNT = 1,
+};
+
+struct opened_source {
+    struct once opened;
+    void *state;
+    unspool_miss miss; /* Why `state` is NULL. */
+};
+
+struct unspool_symbolizer {
+    unspool_module *module;
+    struct names names;
+    size_t jobs;
+    struct opened_source sources[SOURCE_COUNT];
+};
+
+struct unspool_symbol_cursor {
+    unspool_symbolizer *symbolizer;
+    struct source_position positions[SOURCE_COUNT];
+    const struct symbol *symbol; /* The last one found. */
+    const char *symbol_name;
+};
+
+/* Work for a thread that would otherwise wait while another opens the debug info. */
+void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want);
+
+#endif

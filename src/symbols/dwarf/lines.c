@@ -101,12 +101,11 @@ static bool run_program(struct machine *machine, const struct line_header *heade
     const uint64_t instruction_size = header->instruction_size;
     const uint8_t opcode_base = header->opcode_base;
     struct {
-        uint16_t address;
-        int16_t line;
+        uint32_t address, line;
     } advances[UINT8_MAX + 1] = {0};
     for (unsigned opcode = opcode_base; opcode <= UINT8_MAX; opcode++) {
-        advances[opcode].address = (uint16_t)((opcode - opcode_base) / header->line_range * instruction_size);
-        advances[opcode].line = (int16_t)(header->line_base + (int)((opcode - opcode_base) % header->line_range));
+        advances[opcode].address = (uint32_t)((opcode - opcode_base) / header->line_range * instruction_size);
+        advances[opcode].line = (uint32_t)(header->line_base + (int)((opcode - opcode_base) % header->line_range));
     }
 
     struct line_row row = initial_row;
@@ -115,7 +114,7 @@ static bool run_program(struct machine *machine, const struct line_header *heade
         uint8_t opcode = cursor_u8(&cursor);
         if (opcode >= opcode_base || opcode == DW_LNS_copy) {
             row.address += advances[opcode].address;
-            row.line += (uint32_t)advances[opcode].line;
+            row.line += advances[opcode].line;
             add_row(machine, row);
             row.discriminator = 0;
             continue;

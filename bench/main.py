@@ -2,12 +2,15 @@
 
 import sys
 
+import lines
 import stacks
 from measure import WORK
 
 BENCHMARKS = {
     "script": stacks.compare_programs,
     "walker": stacks.compare_walkers,
+    "inline": stacks.compare_inline_frames,
+    "addr2line": lines.compare_programs,
 }
 
 if __name__ == "__main__":

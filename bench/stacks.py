@@ -119,6 +119,13 @@ def compare_programs() -> None:
         )
 
 
+def compare_inline_frames() -> None:
+    print_heading("Recording", "`script`", "peak MB", "perf")
+    path = recording("CPython")
+    ours, perf = measure([[UNSPOOL, "script", "-i", path], ["perf", "script", "-i", path]])
+    print_row("CPython", f"{ours.seconds:.3f} s", f"{ours.megabytes:.0f}", versus(perf, ours))
+
+
 def compare_walkers() -> None:
     library = UNSPOOL.parent / "src"
     environment = {**os.environ, "RUSTFLAGS": f"-L {library}", "LD_LIBRARY_PATH": str(library)}

@@ -34,9 +34,9 @@ static bool answer_all(struct session *session)
     const struct answer_style *style = &session->style;
     bool wants_functions = style->shows_functions || style->shows_inlines || style->is_json;
     unspool_error error;
-    unspool_symbol_batch *batch =
-        unspool_symbolize_batch(session->symbolizer, session->link_addresses, session->count,
-                                UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U), &error);
+    unspool_symbol_batch *batch = unspool_symbolize_batch(
+        session->symbolizer, session->link_addresses, session->count,
+        UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U), &error);
     if (!batch) {
         fail("%s", error.message);
         return false;
@@ -48,7 +48,8 @@ static bool answer_all(struct session *session)
     return true;
 }
 
-/* Every line gets an answer, as callers count them. perf marks the end of its questions with ",". */
+/* Every line gets an answer, as callers count them. perf marks the end of its questions with ",".
+ */
 static bool ask(struct session *session, char *text)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf", blanks[] = " \t\r";
@@ -59,10 +60,12 @@ static bool ask(struct session *session, char *text)
     uint64_t address;
     bool is_address = parse_address(text, &address);
     if (!is_address && *text && strcmp(text, ",") != 0)
-        print_warning(&session->shared, "a line that is not a hexadecimal address is answered as unknown");
+        print_warning(&session->shared,
+                      "a line that is not a hexadecimal address is answered as unknown");
     bool is_inside = is_address && (!session->section_name || address < session->section.data_size);
     session->asked[session->count] = is_address ? address : 0;
-    session->link_addresses[session->count++] = is_inside ? session->section.link_address + address : NO_ADDRESS;
+    session->link_addresses[session->count++] =
+        is_inside ? session->section.link_address + address : NO_ADDRESS;
     return session->count < MOST_IN_BATCH || answer_all(session);
 }
 
@@ -77,7 +80,8 @@ static bool ask_lines(struct session *session, char *input, size_t *size)
     }
     *size -= (size_t)(line - input);
     memmove(input, line, *size);
-    return *size < INPUT_SIZE || !fail("standard input: a line is longer than %d bytes", INPUT_SIZE);
+    return *size < INPUT_SIZE ||
+           !fail("standard input: a line is longer than %d bytes", INPUT_SIZE);
 }
 
 /* What has come is answered together, but never held back to wait for more. */
@@ -109,7 +113,8 @@ static int serve(struct session *session, unspool_module *module, char **argumen
     static char output[OUTPUT_SIZE];
     unspool_arch arch = unspool_module_arch(module);
     session->style.address_digits = arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM ? 8 : 16;
-    if (session->section_name && !unspool_module_section(module, session->section_name, &session->section))
+    if (session->section_name &&
+        !unspool_module_section(module, session->section_name, &session->section))
         return fail("%s: it has no section '%s'", session->path, session->section_name);
     unspool_error error;
     session->symbolizer = unspool_symbolizer_new(module, &session->options, &error);
@@ -165,7 +170,8 @@ static int run(int argc, char **argv)
     static struct session session;
     session.path = "a.out";
     session.options = (unspool_symbolizer_options){.size = sizeof session.options};
-    for (int option; (option = next_option(&addr2line_command, argc, argv, ":he:afiCpsj:vV", long_options, &session.shared)) != -1;)
+    for (int option; (option = next_option(&addr2line_command, argc, argv, ":he:afiCpsj:vV",
+                                           long_options, &session.shared)) != -1;)
         take_option(&session, option);
 
     unspool_locator *locator = make_locator(&session.shared);
@@ -180,18 +186,19 @@ static int run(int argc, char **argv)
 const struct command addr2line_command = {
     .name = "addr2line",
     .summary = "turn addresses into functions and source lines",
-    .help = "Usage: unspool addr2line [OPTION...] [ADDRESS...]\n"
-            "Turns hexadecimal link-time addresses into source lines, as GNU addr2line does.\n"
-            "With no ADDRESS, answers each line of standard input.\n\n"
-            "  -e, --exe FILE         the binary (a.out)\n"
-            "  -a, --addresses        show each address\n"
-            "  -f, --functions        show function names\n"
-            "  -i, --inlines          show the functions that the code was inlined into\n"
-            "  -C, --demangle         demangle C++ and Rust names\n"
-            "  -p, --pretty-print     show each frame on one line\n"
-            "  -s, --basenames        show files without their folders\n"
-            "  -j, --section NAME     take addresses as offsets into this section\n"
-            "      --json             show all that is known, as one JSON object a line\n"
-            "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
+    .help =
+        "Usage: unspool addr2line [OPTION...] [ADDRESS...]\n"
+        "Turns hexadecimal link-time addresses into source lines, as GNU addr2line does.\n"
+        "With no ADDRESS, answers each line of standard input.\n\n"
+        "  -e, --exe FILE         the binary (a.out)\n"
+        "  -a, --addresses        show each address\n"
+        "  -f, --functions        show function names\n"
+        "  -i, --inlines          show the functions that the code was inlined into\n"
+        "  -C, --demangle         demangle C++ and Rust names\n"
+        "  -p, --pretty-print     show each frame on one line\n"
+        "  -s, --basenames        show files without their folders\n"
+        "  -j, --section NAME     take addresses as offsets into this section\n"
+        "      --json             show all that is known, as one JSON object a line\n"
+        "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
     .run = run,
 };

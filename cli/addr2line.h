@@ -12,6 +12,7 @@ struct answer_style {
 };
 
 /* Writes to stdout, whose lock the caller need not take: no other thread prints. */
-void print_answer(const struct answer_style *style, uint64_t address, const unspool_source_info *info);
+void print_answer(const struct answer_style *style, uint64_t address,
+                  const unspool_source_info *info);
 
 #endif

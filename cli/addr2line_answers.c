@@ -72,12 +72,9 @@ static void print_as_json(const struct answer_style *style, uint64_t address,
                           const unspool_source_info *info, size_t count)
 {
     static const char *const misses[] = {
-        [UNSPOOL_MISS_NOT_CODE] = "not code",
-        [UNSPOOL_MISS_NO_DEBUG_INFO] = "no debug info",
-        [UNSPOOL_MISS_NO_FILE] = "no file",
-        [UNSPOOL_MISS_WRONG_BUILD_ID] = "wrong build id",
-        [UNSPOOL_MISS_DAMAGED] = "damaged",
-        [UNSPOOL_MISS_NO_MEMORY] = "no memory",
+        [UNSPOOL_MISS_NOT_CODE] = "not code", [UNSPOOL_MISS_NO_DEBUG_INFO] = "no debug info",
+        [UNSPOOL_MISS_NO_FILE] = "no file",   [UNSPOOL_MISS_WRONG_BUILD_ID] = "wrong build id",
+        [UNSPOOL_MISS_DAMAGED] = "damaged",   [UNSPOOL_MISS_NO_MEMORY] = "no memory",
     };
     print_number("{\"address\":\"0x", address, 16, 1);
     print("\",\"frames\":[");
@@ -96,10 +93,12 @@ static void print_as_json(const struct answer_style *style, uint64_t address,
     print("}\n");
 }
 
-void print_answer(const struct answer_style *style, uint64_t address, const unspool_source_info *info)
+void print_answer(const struct answer_style *style, uint64_t address,
+                  const unspool_source_info *info)
 {
     if (style->is_json)
         print_as_json(style, address, info, info->frame_count);
     else
-        print_as_gnu(style, address, info->frames, style->shows_inlines ? info->frame_count : info->frame_count > 0);
+        print_as_gnu(style, address, info->frames,
+                     style->shows_inlines ? info->frame_count : info->frame_count > 0);
 }

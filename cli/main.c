@@ -9,11 +9,7 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &script_command,
-    &export_command,
-    &addr2line_command,
-    &rules_command,
-    NULL,
+    &script_command, &export_command, &addr2line_command, &rules_command, NULL,
 };
 
 static void print_help(FILE *stream)

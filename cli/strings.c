@@ -18,7 +18,8 @@ static size_t span_of_safe_words(const char *text, size_t size)
 
 static bool is_control(const unsigned char *character)
 {
-    return character[0] < ' ' || character[0] == 0x7f || (character[0] == 0xc2 && (character[1] & 0xe0) == 0x80);
+    return character[0] < ' ' || character[0] == 0x7f ||
+           (character[0] == 0xc2 && (character[1] & 0xe0) == 0x80);
 }
 
 void print_plain_text(const char *text)
@@ -35,7 +36,11 @@ void print_plain_text(const char *text)
 /* The size of the UTF-8 character that begins here, or 0 if none does (RFC 3629, section 4). */
 static size_t size_of_character(const unsigned char *at)
 {
-    size_t size = *at < 0x80 ? 1 : *at < 0xc2 || *at > 0xf4 ? 0 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    size_t size = *at < 0x80                 ? 1
+                  : *at < 0xc2 || *at > 0xf4 ? 0
+                  : *at < 0xe0               ? 2
+                  : *at < 0xf0               ? 3
+                                             : 4;
     unsigned least = *at == 0xe0 ? 0xa0 : *at == 0xf0 ? 0x90 : 0x80;
     unsigned most = *at == 0xed ? 0x9f : *at == 0xf4 ? 0x8f : 0xbf;
     for (size_t i = 1; i < size; i++, least = 0x80, most = 0xbf) {

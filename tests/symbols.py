@@ -14,7 +14,9 @@ Level = namedtuple("Level", "function file line column")
 def code_ranges(binary):
     pattern = r"PROGBITS +(\w{8,16}) \w+ (\w+) \w+ +AX"
     headers = run("readelf", "-SW", binary).stdout
-    return [range(int(a, 16), int(a, 16) + int(size, 16)) for a, size in re.findall(pattern, headers)]
+    return [
+        range(int(a, 16), int(a, 16) + int(size, 16)) for a, size in re.findall(pattern, headers)
+    ]
 
 
 def random_addresses(binary, count):
@@ -32,12 +34,16 @@ def as_input(addresses):
 
 def answers(binary, addresses, *options, **run_options):
     """Our JSON answers, and what we said on stderr."""
-    done = unspool("addr2line", "--json", "-e", binary, *options, input=as_input(addresses), **run_options)
+    done = unspool(
+        "addr2line", "--json", "-e", binary, *options, input=as_input(addresses), **run_options
+    )
     return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
 
 
 def chain_of(answer):
-    return [Level(f["function"], f["file"], f["line"] or 0, f["column"] or 0) for f in answer["frames"]]
+    return [
+        Level(f["function"], f["file"], f["line"] or 0, f["column"] or 0) for f in answer["frames"]
+    ]
 
 
 def chains(binary, addresses, *options, **run_options):
@@ -50,7 +56,10 @@ def llvm_chains(binary, addresses):
     options = ["--output-style=JSON", "--no-demangle", f"--obj={binary}"]
     lines = run("llvm-symbolizer", *options, input=as_input(addresses)).stdout.splitlines()
     return [
-        [Level(f["FunctionName"], f["FileName"], f["Line"], f["Column"]) for f in json.loads(line)["Symbol"]]
+        [
+            Level(f["FunctionName"], f["FileName"], f["Line"], f["Column"])
+            for f in json.loads(line)["Symbol"]
+        ]
         for line in lines
     ]
 
@@ -73,5 +82,7 @@ def differences(binary, addresses, reference=None):
     """Where we differ from llvm-symbolizer, and the share of addresses that have inline frames."""
     ours, theirs = chains(binary, addresses), llvm_chains(reference or binary, addresses)
     pairs = zip(addresses, map(comparable, ours), map(comparable, theirs), strict=True)
-    differing = [(hex(at), a, b) for at, a, b in pairs if len(a) != len(b) or not all(map(same_level, a, b))]
+    differing = [
+        (hex(at), a, b) for at, a, b in pairs if len(a) != len(b) or not all(map(same_level, a, b))
+    ]
     return differing, sum(len(chain) > 1 for chain in ours) / len(ours)

@@ -8,9 +8,10 @@ import subprocess
 import pytest
 from recordings import DWARF, ROOT_FRAMES, parse, record, script, stacks_ending_in
 from support import UNSPOOL, run, symbol_address, unspool
-from symbols import answers, as_input, chains, every_address, random_addresses
 from test_debug_info import IN_MAIN, build, marked, simplified
 from test_rules import library
+
+from symbols import answers, as_input, chains, every_address, random_addresses
 
 
 @pytest.fixture(scope="module")
@@ -27,14 +28,21 @@ def busy(program):
     return next(address for address, chain in found if simplified([chain]) == {IN_MAIN})
 
 
-@pytest.mark.parametrize("options", ["", "-f", "-i", "-a", "-afi", "-fip", "-ip", "-afipsC", "-f --section=.text"])
+@pytest.mark.parametrize(
+    "options", ["", "-f", "-i", "-a", "-afi", "-fip", "-ip", "-afipsC", "-f --section=.text"]
+)
 def test_the_layout_is_gnus(program, busy, options):
     addresses = [0, 0xFFFFFFF, symbol_address(program, "main"), symbol_address(program, "physical")]
     arguments = [*options.split(), "-e", program, *map(hex, addresses)]
     assert unspool("addr2line", *arguments).stdout == run("addr2line", *arguments).stdout
     # GNU repeats the innermost discriminator on the other levels.
-    ours, theirs = (run(*command, *arguments, hex(busy)).stdout for command in ([UNSPOOL, "addr2line"], ["addr2line"]))
-    assert [line.split(" (disc")[0] for line in ours.split("\n")] == [line.split(" (disc")[0] for line in theirs.split("\n")]
+    ours, theirs = (
+        run(*command, *arguments, hex(busy)).stdout
+        for command in ([UNSPOOL, "addr2line"], ["addr2line"])
+    )
+    assert [line.split(" (disc")[0] for line in ours.split("\n")] == [
+        line.split(" (disc")[0] for line in theirs.split("\n")
+    ]
 
 
 def test_input_as_people_save_it(program, busy):
@@ -47,7 +55,9 @@ def test_input_as_people_save_it(program, busy):
 
 def test_each_line_of_a_pipe_is_answered_at_once(program, busy):
     command = [UNSPOOL, "addr2line", "-fe", program]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
         for question, start in ((f"{busy:x}\n", b"innermost\n"), (",\n", b"??\n??:0\n")):
             process.stdin.write(question.encode())
             assert select.select([process.stdout], [], [], 30)[0]
@@ -56,14 +66,20 @@ def test_each_line_of_a_pipe_is_answered_at_once(program, busy):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [("-e missing 0", "missing: No such file"), ("0", "a.out: No such file"), ("-e program -j .none 0", "no section '.none'")],
+    [
+        ("-e missing 0", "missing: No such file"),
+        ("0", "a.out: No such file"),
+        ("-e program -j .none 0", "no section '.none'"),
+    ],
 )
 def test_failures(program, arguments, cause):
     assert cause in unspool("addr2line", *arguments.split(), status=1, cwd=program.parent).stderr
 
 
 def test_a_miss_says_why(program):
-    found, _ = answers(program, [0, symbol_address(program, "_start"), symbol_address(program, "main")])
+    found, _ = answers(
+        program, [0, symbol_address(program, "_start"), symbol_address(program, "main")]
+    )
     assert [answer["miss"] for answer in found] == ["not code", "no debug info", None]
 
 
@@ -71,7 +87,10 @@ def test_a_miss_says_why(program):
 def test_answers_are_the_same_for_any_number_of_jobs():
     libc = library("libc.so.6")
     questions = as_input(random_addresses(libc, 5000))
-    outputs = {unspool("addr2line", "-fiCe", libc, "--jobs", jobs, input=questions).stdout for jobs in (1, 2, 7)}
+    outputs = {
+        unspool("addr2line", "-fiCe", libc, "--jobs", jobs, input=questions).stdout
+        for jobs in (1, 2, 7)
+    }
     assert len(outputs) == 1
 
 
@@ -79,13 +98,18 @@ def name_of(folder, symbol, *options):
     (folder / "f.c").write_text("void f(void) {}\n")
     run("gcc", "-c", "f.c", cwd=folder)
     run("objcopy", "--redefine-sym", f"f={symbol}", "f.o", cwd=folder)
-    return unspool("addr2line", "-fCe", folder / "f.o", *options, "0", timeout=10).stdout.split("\n")[0]
+    return unspool("addr2line", "-fCe", folder / "f.o", *options, "0", timeout=10).stdout.split(
+        "\n"
+    )[0]
 
 
 def test_names_stay_text(tmp_path):
     symbol = 'a"\\\n\033[2J\x9bé' + os.fsdecode(b"\xff")
     assert name_of(tmp_path, symbol) == 'a"\\??[2J?é' + os.fsdecode(b"\xff")
-    assert json.loads(name_of(tmp_path, symbol, "--json"))["frames"][0]["function"] == symbol[:-1] + "\ufffd"
+    assert (
+        json.loads(name_of(tmp_path, symbol, "--json"))["frames"][0]["function"]
+        == symbol[:-1] + "\ufffd"
+    )
 
 
 def test_demangling_is_bounded(tmp_path):
@@ -93,10 +117,20 @@ def test_demangling_is_bounded(tmp_path):
         """f(P<P<...>, P<...>>), where each level refers back to the one inside it."""
         digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
         ids = [*digits, *(f"1{digit}" for digit in digits)]
-        return "_Z1f1PI" + "S_I" * depth + "iiE" + "".join(f"S{ids[level]}_E" for level in range(depth))
+        return (
+            "_Z1f1PI"
+            + "S_I" * depth
+            + "iiE"
+            + "".join(f"S{ids[level]}_E" for level in range(depth))
+        )
 
     assert name_of(tmp_path, doubled(1)) == "f(P<P<int, int>, P<int, int> >)"
-    for symbol in (doubled(60), "_Z1f" + "P" * 5000 + "i", "_RINvC1a1f" + "R" * 5000 + "hE", "_Zbroken"):
+    for symbol in (
+        doubled(60),
+        "_Z1f" + "P" * 5000 + "i",
+        "_RINvC1a1f" + "R" * 5000 + "hE",
+        "_Zbroken",
+    ):
         assert name_of(tmp_path, symbol) == symbol
     assert name_of(tmp_path, "_RNvCs1234_5crate4main") == "crate::main"
 
@@ -108,17 +142,23 @@ def recording(program):
 
 def test_script_and_export_show_inline_frames(recording, program):
     samples = parse(script(recording).stdout)
-    assert stacks_ending_in(samples, "innermost") == [["innermost", "middle", "physical", *ROOT_FRAMES]]
+    assert stacks_ending_in(samples, "innermost") == [
+        ["innermost", "middle", "physical", *ROOT_FRAMES]
+    ]
     frames = next(sample.frames for sample in samples if sample.frames[0].name == "innermost")
     assert [frame.module for frame in frames[:3]] == ["inlined", "inlined", str(program)]
     assert len({frame.address for frame in frames[:3]}) == 1
-    assert ";main;physical;middle;innermost " in unspool("export", "-i", recording, "-o", "-").stdout
+    assert (
+        ";main;physical;middle;innermost " in unspool("export", "-i", recording, "-o", "-").stdout
+    )
     assert "middle" not in unspool("export", "-i", recording, "-o", "-", "--no-inline").stdout
 
 
 def test_source_lines(recording):
     text = script(recording, "-F", "ip,sym,srcline").stdout
-    lines = next(block for block in text.split("\n\n") if "innermost" in block).strip("\n").split("\n")
+    lines = (
+        next(block for block in text.split("\n\n") if "innermost" in block).strip("\n").split("\n")
+    )
     places = [f"  {file}:{line}" for _, file, line in (*IN_MAIN, (None, *marked("main.c", "MAIN")))]
     assert lines[1:8:2] == [f"{places[0]} (inlined)", f"{places[1]} (inlined)", *places[2:]]
 
@@ -131,12 +171,17 @@ def test_inline_frames_for_frame_pointers_on_request(tmp_path, program):
 
 
 def test_perf_can_use_it(tmp_path, program):
-    (tmp_path / "addr2line").write_text(f'#!/bin/sh\ntouch "$0.used"\nexec "{tmp_path}/link/addr2line" "$@"\n')
+    (tmp_path / "addr2line").write_text(
+        f'#!/bin/sh\ntouch "$0.used"\nexec "{tmp_path}/link/addr2line" "$@"\n'
+    )
     (tmp_path / "addr2line").chmod(0o755)
     (tmp_path / "link").mkdir()
     (tmp_path / "link/addr2line").symlink_to(UNSPOOL)
     path = record(tmp_path, program, options=DWARF)
     environment = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    text = run("perf", "script", "--inline", "-i", path, env=environment).stdout
+    # perf puts its own folder first on the path, if it was run by a name that shows it.
+    text = run("env", "perf", "script", "--inline", "-i", path, env=environment).stdout
     assert (tmp_path / "addr2line.used").exists()
-    assert stacks_ending_in(parse(text), "innermost") == [["innermost", "middle", "physical", *ROOT_FRAMES]]
+    assert stacks_ending_in(parse(text), "innermost") == [
+        ["innermost", "middle", "physical", *ROOT_FRAMES]
+    ]

@@ -11,6 +11,7 @@ import time
 
 import pytest
 from support import PROGRAMS, compile_program, need, run, symbol_address, unspool
+
 from symbols import answers, chain_of, chains, differences, every_address
 
 SOURCES = PROGRAMS / "lines"
@@ -38,11 +39,17 @@ def inlined_into(function, file, mark):
     )
 
 
-IN_MAIN, IN_OTHER = inlined_into("physical", "main.c", "PHYSICAL"), inlined_into("other_half", "other.c", "OTHER")
+IN_MAIN, IN_OTHER = (
+    inlined_into("physical", "main.c", "PHYSICAL"),
+    inlined_into("other_half", "other.c", "OTHER"),
+)
 
 
 def simplified(found):
-    return {tuple((f.function, os.path.basename(f.file or ""), f.line) for f in chain) for chain in found}
+    return {
+        tuple((f.function, os.path.basename(f.file or ""), f.line) for f in chain)
+        for chain in found
+    }
 
 
 def describe(binary, *options, **run_options):
@@ -67,8 +74,16 @@ def program(tmp_path, original):
 @pytest.mark.parametrize(
     "flags",
     [
-        *(f"{compiler} -O2 -gdwarf-{version}" for compiler in ("gcc", "clang") for version in (2, 3, 4, 5)),
-        *(f"{compiler} -O2 -gdwarf-{version} -gdwarf64" for compiler in ("gcc", "clang") for version in (4, 5)),
+        *(
+            f"{compiler} -O2 -gdwarf-{version}"
+            for compiler in ("gcc", "clang")
+            for version in (2, 3, 4, 5)
+        ),
+        *(
+            f"{compiler} -O2 -gdwarf-{version} -gdwarf64"
+            for compiler in ("gcc", "clang")
+            for version in (4, 5)
+        ),
         "gcc -O0",
         "gcc -O2 -no-pie -ffunction-sections -fdebug-types-section",
         "clang -O2 -ffunction-sections -fuse-ld=lld",
@@ -87,18 +102,21 @@ def test_references_across_units(tmp_path, flags):
     assert (*IN_OTHER, ("main", "main.c", marked("main.c", "MAIN")[1] + 1)) in found
 
 
-@pytest.mark.parametrize("package", [False, True])
-@pytest.mark.parametrize("version", [4, 5])
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_split_dwarf(tmp_path, compiler, version, package):
+@pytest.mark.parametrize(
+    ("compiler", "version", "packer"),
+    [
+        *((compiler, version, None) for compiler in ("gcc", "clang") for version in (4, 5)),
+        ("gcc", 4, "dwp"),
+        ("clang", 4, "llvm-dwp"),
+        ("clang", 5, "llvm-dwp"),
+    ],
+)
+def test_split_dwarf(tmp_path, compiler, version, packer):
     flags = f"{compiler} -O2 -gdwarf-{version} -ffunction-sections"
     whole = describe(build(tmp_path, flags, "whole"))
     binary = build(tmp_path, f"{flags} -gsplit-dwarf")
-    if package:
-        # Neither of Debian 12's tools can pack gcc's DWARF 5, which clang's stands in for.
-        if (compiler, version) == ("gcc", 5):
-            binary = build(tmp_path, f"{flags} -gsplit-dwarf -gdwarf-4")
-        run("dwp" if compiler == "gcc" else "llvm-dwp", "-e", binary, "-o", f"{binary}.dwp", cwd=tmp_path)
+    if packer:
+        run(packer, "-e", binary, "-o", f"{binary}.dwp", cwd=tmp_path)
         for unit in tmp_path.glob("*.dwo"):
             unit.unlink()
     assert describe(binary) == whole
@@ -109,7 +127,9 @@ def test_a_split_unit_that_is_missing_or_stale_leaves_lines_and_symbols(tmp_path
     binary = build(tmp_path, "gcc -O2 -gsplit-dwarf")
     first, second = sorted(tmp_path.glob("*.dwo"))
     second.replace(first)
-    found, warnings = answers(binary, [symbol_address(binary, name) for name in ("physical", "other_half")])
+    found, warnings = answers(
+        binary, [symbol_address(binary, name) for name in ("physical", "other_half")]
+    )
     assert [answer["miss"] for answer in found] == ["wrong build id", "no file"]
     assert [chain_of(answer)[0].function for answer in found] == ["physical", "other_half"]
     assert all(chain_of(answer)[0].line for answer in found)
@@ -139,7 +159,9 @@ def build_id(binary):
 
 def test_a_build_id_folder(tmp_path, program, original):
     name = build_id(program)
-    split_off(program, tmp_path / "my symbols/.build-id" / name[:2] / f"{name[2:]}.debug", link=False)
+    split_off(
+        program, tmp_path / "my symbols/.build-id" / name[:2] / f"{name[2:]}.debug", link=False
+    )
     assert misses(program) == ("no debug info", "")
     assert describe(program, "--debug-dir", tmp_path / "my symbols") == describe(original)
 
@@ -149,7 +171,10 @@ def test_a_debug_link_is_checked_and_the_search_goes_on(tmp_path, program, origi
     split_off(program, right)
     assert describe(program) == describe(original)
     wrong.write_bytes(right.read_bytes() + b"changed")
-    assert misses(program) == (None, f"unspool: warning: {wrong}: not used: its checksum does not match\n")
+    assert misses(program) == (
+        None,
+        f"unspool: warning: {wrong}: not used: its checksum does not match\n",
+    )
     right.unlink()
     assert misses(program)[0] == "wrong build id"
     wrong.unlink()
@@ -197,12 +222,24 @@ def test_mini_debug_info(tmp_path, program):
     assert unspool("addr2line", "-fe", program, hex(address)).stdout == "physical\n??:?\n"
 
 
-@pytest.mark.parametrize("flags", ["gcc -gdwarf-4", "gcc", "gcc -fuse-ld=lld", "clang -fuse-ld=lld"])
+@pytest.mark.parametrize(
+    "flags", ["gcc -gdwarf-4", "gcc", "gcc -fuse-ld=lld", "clang -fuse-ld=lld"]
+)
 def test_code_that_the_linker_removed(tmp_path, flags):
     body = "".join(f"    sink += {number};\n" for number in range(900))
-    source = f"volatile int sink;\nvoid dead(void) {{\n{body}}}\nint main(void) {{ return sink; }}\n"
+    source = (
+        f"volatile int sink;\nvoid dead(void) {{\n{body}}}\nint main(void) {{ return sink; }}\n"
+    )
     (tmp_path / "dead.c").write_text(source)
-    run(*flags.split(), "-O1", "-g", "-ffunction-sections", "-Wl,--gc-sections", "dead.c", cwd=tmp_path)
+    run(
+        *flags.split(),
+        "-O1",
+        "-g",
+        "-ffunction-sections",
+        "-Wl,--gc-sections",
+        "dead.c",
+        cwd=tmp_path,
+    )
     found = {level[::2] for chain in describe(tmp_path / "a.out") for level in chain}
     assert {level for level in found if level[1] or level[0] == "dead"} == {("main", 904)}
 
@@ -226,11 +263,25 @@ def test_units_with_no_aranges_no_ranges_or_no_functions(tmp_path):
     assert describe(binary) == found
 
 
-@pytest.mark.parametrize("flags", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"])
+@pytest.mark.parametrize(
+    "flags", ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4", "clang -gdwarf-5"]
+)
 def test_a_relative_folder_is_not_doubled(tmp_path, flags):
     shutil.copytree(SOURCES, tmp_path, dirs_exist_ok=True)
-    run(*flags.split(), "-O2", f"-fdebug-prefix-map={tmp_path}=rel", "main.c", "other.c", cwd=tmp_path)
-    files = {os.path.normpath(level.file) for chain in describe(tmp_path / "a.out") for level in chain if level.file}
+    run(
+        *flags.split(),
+        "-O2",
+        f"-fdebug-prefix-map={tmp_path}=rel",
+        "main.c",
+        "other.c",
+        cwd=tmp_path,
+    )
+    files = {
+        os.path.normpath(level.file)
+        for chain in describe(tmp_path / "a.out")
+        for level in chain
+        if level.file
+    }
     assert files == {"rel/main.c", "rel/other.c", "rel/shared.h"}
 
 
@@ -250,14 +301,30 @@ def test_stripped_code_does_not_take_its_neighbours_name(tmp_path):
     hidden, exported = symbol_address(binary, "rarely"), symbol_address(binary, "other_half")
     run("strip", binary)
     after = [address for address in every_address(binary) if address > exported][-1]
-    assert [[f.function for f in chain] for chain in chains(binary, [hidden, exported, after])] == [[], ["other_half"], []]
+    assert [[f.function for f in chain] for chain in chains(binary, [hidden, exported, after])] == [
+        [],
+        ["other_half"],
+        [],
+    ]
 
 
 def test_folded_functions_get_one_name(tmp_path):
-    source = "".join(f"int {name}(int x) {{ return x * 77; }}\n" for name in ("b", "the_longest", "__a_longer_one"))
+    source = "".join(
+        f"int {name}(int x) {{ return x * 77; }}\n"
+        for name in ("b", "the_longest", "__a_longer_one")
+    )
     (tmp_path / "same.c").write_text(source)
-    run("clang", "-O1", "-shared", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all", "-fvisibility=hidden",
-        "same.c", cwd=tmp_path)
+    run(
+        "clang",
+        "-O1",
+        "-shared",
+        "-ffunction-sections",
+        "-fuse-ld=lld",
+        "-Wl,--icf=all",
+        "-fvisibility=hidden",
+        "same.c",
+        cwd=tmp_path,
+    )
     binary = tmp_path / "a.out"
     assert chains(binary, [symbol_address(binary, "b")])[0][0].function == "the_longest"
 
@@ -265,7 +332,17 @@ def test_folded_functions_get_one_name(tmp_path):
 def test_an_object_file_by_section(tmp_path):
     for target in ("x86_64", "i386", "aarch64", "armv7"):
         binary = tmp_path / f"{target}.o"
-        run("clang", f"--target={target}-linux", "-O1", "-g", "-ffunction-sections", "-c", SOURCES / "other.c", "-o", binary)
+        run(
+            "clang",
+            f"--target={target}-linux",
+            "-O1",
+            "-g",
+            "-ffunction-sections",
+            "-c",
+            SOURCES / "other.c",
+            "-o",
+            binary,
+        )
         assert IN_OTHER in simplified(chains(binary, range(200), "-j", ".text.other_half"))
 
 
@@ -275,7 +352,10 @@ def test_damaged_functions_cost_no_lines_and_no_other_unit(program, original):
     patch(program, section(program, ".debug_info")[0] + int(entry[1], 16), b"\x7f")
     addresses = "".join(f"{address:x}\n" for address in every_address(program))
     lines = unspool("addr2line", "-e", program, input=addresses)
-    assert (lines.stdout, lines.stderr) == (unspool("addr2line", "-e", original, input=addresses).stdout, "")
+    assert (lines.stdout, lines.stderr) == (
+        unspool("addr2line", "-e", original, input=addresses).stdout,
+        "",
+    )
 
     found, warnings = answers(program, every_address(program))
     assert warnings == f"unspool: warning: {program}: the unit at offset 0 has damaged entries\n"
@@ -299,15 +379,24 @@ def test_a_damaged_header_costs_only_its_unit(program, name, offset, data):
     assert warnings.count("\n") == 1
 
 
-@pytest.mark.parametrize("flags", ["gcc -O2", "clang -O2 -ffunction-sections", "gcc -O2 -gdwarf-3 -flto"])
+@pytest.mark.parametrize(
+    "flags", ["gcc -O2", "clang -O2 -ffunction-sections", "gcc -O2 -gdwarf-3 -flto"]
+)
 def test_any_damage_leaves_one_answer_for_each_address(tmp_path, flags):
     binary = build(tmp_path, flags)
     image, addresses, chance = binary.read_bytes(), every_address(binary)[::3], random.Random(4)
-    spans = [section(binary, name) for name in set(re.findall(r"\.debug_\w+", run("readelf", "-SW", binary).stdout))]
+    spans = [
+        section(binary, name)
+        for name in set(re.findall(r"\.debug_\w+", run("readelf", "-SW", binary).stdout))
+    ]
     for _ in range(100):
         binary.write_bytes(image)
         for offset, size in chance.choices(sorted(spans), k=chance.choice([1, 3, 20])):
-            patch(binary, offset + chance.randrange(size), chance.choice([b"\xff" * 4, b"\0", chance.randbytes(2)]))
+            patch(
+                binary,
+                offset + chance.randrange(size),
+                chance.choice([b"\xff" * 4, b"\0", chance.randbytes(2)]),
+            )
         assert len(answers(binary, addresses, timeout=20)[0]) == len(addresses)
 
 
@@ -318,7 +407,12 @@ def listener():
 
 
 def with_server(tmp_path, port):
-    return {**os.environ, "DEBUGINFOD_URLS": f"http://127.0.0.1:{port}", "XDG_CACHE_HOME": str(tmp_path / "cache"), "no_proxy": "127.0.0.1"}
+    return {
+        **os.environ,
+        "DEBUGINFOD_URLS": f"http://127.0.0.1:{port}",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def test_debuginfod_is_asked_only_on_request_and_for_a_limited_time(tmp_path, program, listener):
@@ -347,7 +441,12 @@ def test_a_real_debuginfod_and_its_cache(tmp_path, program, original, listener):
         try:
             for attempt in range(300):  # Until it has indexed the file.
                 probe = {**environment, "XDG_CACHE_HOME": str(tmp_path / f"probe{attempt}")}
-                if run("debuginfod-find", "debuginfo", build_id(program), env=probe, status=None).returncode == 0:
+                if (
+                    run(
+                        "debuginfod-find", "debuginfo", build_id(program), env=probe, status=None
+                    ).returncode
+                    == 0
+                ):
                     break
                 time.sleep(0.1)
             assert describe(program, "--debuginfod", env=environment) == describe(original)

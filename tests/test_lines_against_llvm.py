@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from support import PROGRAMS, ROOT, compile_program, run
-from symbols import differences, random_addresses
 from test_rules import library
+
+from symbols import differences, random_addresses
 
 pytestmark = pytest.mark.slow
 

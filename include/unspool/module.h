@@ -60,7 +60,8 @@ UNSPOOL_API unspool_arch unspool_module_arch(const unspool_module *module);
  * Finds a section of the binary by name. Its `data` is NULL unless the file holds it, uncompressed.
  * In an object file, the sections of code are laid out in order from address 0. Thread-safe.
  */
-UNSPOOL_API bool unspool_module_section(const unspool_module *module, const char *name, unspool_section *section);
+UNSPOOL_API bool unspool_module_section(const unspool_module *module, const char *name,
+                                        unspool_section *section);
 
 /* The module's own build id, or NULL if it has none. Thread-safe and signal-safe. */
 UNSPOOL_API const uint8_t *unspool_module_build_id(const unspool_module *module, size_t *id_size);

@@ -36,16 +36,18 @@ static inline size_t count_keys_up_to(const void *items, size_t count, size_t it
 }
 
 /* The same, given an earlier answer. Rising keys take time by the logarithm of their distance. */
-static inline size_t count_keys_from(const void *items, size_t count, size_t item_size, uint64_t key,
-                                     size_t earlier)
+static inline size_t count_keys_from(const void *items, size_t count, size_t item_size,
+                                     uint64_t key, size_t earlier)
 {
     if (!earlier || earlier > count || key_of_item(items, earlier - 1, item_size) > key)
         return count_keys_up_to(items, count, item_size, key);
     size_t step = 1;
-    for (; step <= count - earlier && key_of_item(items, earlier + step - 1, item_size) <= key; step *= 2)
+    for (; step <= count - earlier && key_of_item(items, earlier + step - 1, item_size) <= key;
+         step *= 2)
         earlier += step;
     size_t unknown = step <= count - earlier ? step - 1 : count - earlier;
-    return earlier + count_keys_up_to((const char *)items + earlier * item_size, unknown, item_size, key);
+    return earlier +
+           count_keys_up_to((const char *)items + earlier * item_size, unknown, item_size, key);
 }
 
 #endif

@@ -52,7 +52,8 @@ static void open_span(struct sweep *sweep, const struct span *span)
     if (sweep->open_count == MOST_OPEN_SPANS)
         make_room(sweep, span->start);
     size_t place = sweep->open_count++;
-    for (; place && (sweep->open[place - 1]->value ^ sweep->flip) > (span->value ^ sweep->flip); place--)
+    for (; place && (sweep->open[place - 1]->value ^ sweep->flip) > (span->value ^ sweep->flip);
+         place--)
         sweep->open[place] = sweep->open[place - 1];
     sweep->open[place] = span;
     add_edge(sweep, span->start);

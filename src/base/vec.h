@@ -20,7 +20,8 @@
     (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 
 /* Gives back the room that is unused. */
-#define vec_shrink(vec) us_vec_shrink(&(vec)->items, &(vec)->capacity, (vec)->count, sizeof *(vec)->items)
+#define vec_shrink(vec) \
+    us_vec_shrink(&(vec)->items, &(vec)->capacity, (vec)->count, sizeof *(vec)->items)
 
 void us_vec_shrink(void *items_pointer, size_t *capacity, size_t count, size_t item_size);
 bool us_vec_grow(void *items_pointer, size_t *capacity, size_t count, size_t extra,

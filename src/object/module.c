@@ -93,13 +93,16 @@ unspool_arch unspool_module_arch(const unspool_module *module)
     return module->binary->arch;
 }
 
-bool unspool_module_section(const unspool_module *module, const char *name, unspool_section *section)
+bool unspool_module_section(const unspool_module *module, const char *name,
+                            unspool_section *section)
 {
     for (size_t i = 0; i < module->binary->sections.count; i++) {
         const struct section *found = &module->binary->sections.items[i];
         if (strcmp(found->name, name) == 0) {
             bool is_at_hand = !found->compression && found->stored.size == found->size;
-            *section = (unspool_section){found->name, found->link_address, is_at_hand ? found->stored.data : NULL, (size_t)found->size};
+            *section =
+                (unspool_section){found->name, found->link_address,
+                                  is_at_hand ? found->stored.data : NULL, (size_t)found->size};
             return true;
         }
     }

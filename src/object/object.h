@@ -77,7 +77,7 @@ struct object {
 
     unspool_arch arch;
     uint8_t address_size;
-    bool is_relocatable; /* Its symbols count from their sections. */
+    bool is_relocatable;  /* Its symbols count from their sections. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
     VEC(struct segment) segments;

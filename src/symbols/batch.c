@@ -42,7 +42,8 @@ static bool answer(struct work *work, size_t first, size_t end, struct arena *ar
             *info = work->batch->infos[requests[i - 1].index];
             continue;
         }
-        unspool_symbol_cursor_seek(&cursor, requests[i].link_address, work->want, frames, COUNT_OF(frames), info);
+        unspool_symbol_cursor_seek(&cursor, requests[i].link_address, work->want, frames,
+                                   COUNT_OF(frames), info);
         info->frames = us_arena_copy(arena, frames, info->frame_count * sizeof *frames);
         if (!info->frames)
             return false;
@@ -59,7 +60,8 @@ static void answer_runs(void *context, size_t job)
         us_symbolizer_read_ahead(work->symbolizer, work->want);
     for (size_t taken; (taken = atomic_fetch_add(&work->runs_taken, 1)) < runs;) {
         /* Runs that are taken together lie far apart, so their threads need different units. */
-        size_t first = (taken % work->jobs * RUNS_FOR_EACH_THREAD + taken / work->jobs) * work->run_size;
+        size_t first =
+            (taken % work->jobs * RUNS_FOR_EACH_THREAD + taken / work->jobs) * work->run_size;
         if (!answer(work, first, MIN(first + work->run_size, count), &arena))
             work->is_out_of_memory = true;
     }

@@ -48,7 +48,8 @@ void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
 
 void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
 {
-    for (size_t i = 0; (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)) && i < COUNT_OF(sources); i++) {
+    for (size_t i = 0;
+         (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)) && i < COUNT_OF(sources); i++) {
         if (sources[i]->read_ahead && !once_is_done(&symbolizer->sources[i].opened))
             sources[i]->read_ahead(symbolizer->module);
     }

@@ -280,7 +280,8 @@ static bool parse(struct object *object, unspool_error *error)
     if (byte_order != ELFDATA2LSB)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: big-endian ELF is not supported",
                        object->path);
-    if (!add_sections(object, sections, names_index) || !add_segments(object, segments) || (type == ET_REL && !us_elf_link(object)))
+    if (!add_sections(object, sections, names_index) || !add_segments(object, segments) ||
+        (type == ET_REL && !us_elf_link(object)))
         return us_fail_memory(error);
     return true;
 }

@@ -1,6 +1,6 @@
 /*
- * Object files and kernel modules. All their sections begin at zero, and their debug info has yet to
- * be relocated. We lay the code out in order, and relocate copies, as a linker would.
+ * Object files and kernel modules. All their sections begin at zero, and their debug info has yet
+ * to be relocated. We lay the code out in order, and relocate copies, as a linker would.
  */
 #include "object/elf/elf.h"
 
@@ -12,8 +12,9 @@ static size_t size_of_relocation(unspool_arch arch, uint32_t type)
         uint32_t type;
         size_t size;
     } types[] = {
-        {UNSPOOL_ARCH_X86_64, 1, 8},    {UNSPOOL_ARCH_X86_64, 10, 4}, {UNSPOOL_ARCH_AARCH64, 257, 8},
-        {UNSPOOL_ARCH_AARCH64, 258, 4}, {UNSPOOL_ARCH_X86, 1, 4},     {UNSPOOL_ARCH_ARM, 2, 4},
+        {UNSPOOL_ARCH_X86_64, 1, 8},    {UNSPOOL_ARCH_X86_64, 10, 4},
+        {UNSPOOL_ARCH_AARCH64, 257, 8}, {UNSPOOL_ARCH_AARCH64, 258, 4},
+        {UNSPOOL_ARCH_X86, 1, 4},       {UNSPOOL_ARCH_ARM, 2, 4},
     };
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         if (types[i].arch == arch && types[i].type == type)
@@ -26,7 +27,8 @@ static void relocate(const struct object *object, struct section *relocations,
                      struct elf_symbol_table symbols, uint8_t *copy, size_t copy_size)
 {
     size_t word = object->address_size;
-    for (struct cursor cursor = cursor_over(us_section_bytes(object, relocations)); cursor_left(&cursor);) {
+    for (struct cursor cursor = cursor_over(us_section_bytes(object, relocations));
+         cursor_left(&cursor);) {
         uint64_t offset = cursor_uint(&cursor, word), info = cursor_uint(&cursor, word);
         size_t size = size_of_relocation(object->arch, (uint32_t)(word == 8 ? info : info & 0xff));
         struct cursor place = cursor_at((struct bytes){copy, copy_size}, offset);
@@ -52,8 +54,9 @@ bool us_elf_link(struct object *object)
     size_t allowance = object->image.size; /* Sound sections do not overlap. */
     for (size_t i = 0, last_target = 0; i < object->sections.count; i++) {
         size_t target = sections[i].info;
-        if ((sections[i].type != SHT_RELA && sections[i].type != SHT_REL) || target <= last_target ||
-            target >= object->sections.count || strncmp(sections[target].name, ".debug_", strlen(".debug_")) != 0 ||
+        if ((sections[i].type != SHT_RELA && sections[i].type != SHT_REL) ||
+            target <= last_target || target >= object->sections.count ||
+            strncmp(sections[target].name, ".debug_", strlen(".debug_")) != 0 ||
             __builtin_sub_overflow(allowance, sections[target].stored.size, &allowance))
             continue;
         struct bytes plain = us_section_bytes(object, &sections[target]);

@@ -24,12 +24,14 @@ static unspool_miss why_there_is_none(const unspool_module *module)
 
 static const struct object *holder_of_dwarf(unspool_module *module)
 {
-    return us_object_section(module->binary, ".debug_info") ? module->binary : us_module_debug_file(module);
+    return us_object_section(module->binary, ".debug_info") ? module->binary
+                                                            : us_module_debug_file(module);
 }
 
 static void read_ahead(unspool_module *module)
 {
-    static const char *const names[] = {".debug_line", ".debug_str", ".debug_abbrev", ".debug_rnglists", ".debug_ranges"};
+    static const char *const names[] = {".debug_line", ".debug_str", ".debug_abbrev",
+                                        ".debug_rnglists", ".debug_ranges"};
     const struct object *object = holder_of_dwarf(module);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct section *section = us_object_section(object, names[i]);
@@ -68,10 +70,12 @@ static unspool_miss describe(void *state, struct source_query *query)
         return unit->miss;
 
     unspool_source_frame place = {0};
-    bool has_line = query->wants_lines && us_find_line(unit, query->link_address, query->position, &place);
+    bool has_line =
+        query->wants_lines && us_find_line(unit, query->link_address, query->position, &place);
     /* A skeleton may have functions of its own, for when its split unit is not at hand. */
     struct unit *split = query->wants_functions ? us_split_unit(unit) : NULL;
-    bool has_function = query->wants_functions && us_find_functions(split ? split : unit, unit, place, query);
+    bool has_function =
+        query->wants_functions && us_find_functions(split ? split : unit, unit, place, query);
     if (has_line && !has_function)
         query->frames[query->frame_count++] = place;
 

@@ -61,7 +61,7 @@ struct unit {
     struct encoding encoding;
     uint64_t abbreviation_offset;
     uint64_t split_id;
-    bool is_listed;   /* In .debug_aranges. */
+    bool is_listed;    /* In .debug_aranges. */
     atomic_uchar miss; /* An unspool_miss, once any part of it could not be read. */
 
     struct once root_read;
@@ -185,7 +185,8 @@ void us_line_table_free(struct line_table *table);
 
 /*
  * Makes the query's answer the inline chain at its address, with `innermost` as the place of the
- * first level. `unit` has the functions, and `skeleton` the file names. False if there is no function.
+ * first level. `unit` has the functions, and `skeleton` the file names. False if there is no
+ * function.
  */
 bool us_find_functions(struct unit *unit, struct unit *skeleton, unspool_source_frame innermost,
                        struct source_query *query);
@@ -195,8 +196,8 @@ void us_function_table_free(struct function_table *table);
 /* ---- function_names.c ---- */
 
 /*
- * The name of the function that the entry at this offset of the unit's entries stands for, as stored;
- * or NULL. `*is_bare` tells that its symbol would say more.
+ * The name of the function that the entry at this offset of the unit's entries stands for, as
+ * stored; or NULL. `*is_bare` tells that its symbol would say more.
  */
 const char *us_function_name(struct unit *unit, uint64_t offset, bool *is_bare);
 

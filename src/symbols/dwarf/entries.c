@@ -116,7 +116,8 @@ bool us_abbreviations_read(struct abbreviations *table, struct cursor cursor,
     size_t size = cursor_left(&cursor);
     table->encoding = encoding;
     for (uint64_t code; table->list.count < most && (code = cursor_uleb(&cursor));) {
-        struct abbreviation abbreviation = {.code = code, .first_field = (uint32_t)table->fields.count};
+        struct abbreviation abbreviation = {.code = code,
+                                            .first_field = (uint32_t)table->fields.count};
         abbreviation.kind = (uint8_t)kind_of(cursor_uleb(&cursor));
         abbreviation.has_children = cursor_u8(&cursor);
         if (!vec_reserve(&table->fields, MOST_ATTRIBUTES))

@@ -50,7 +50,7 @@ struct field {
 struct abbreviation {
     uint64_t code;
     uint32_t first_field;
-    uint32_t tail_size; /* What follows the last field, */
+    uint32_t tail_size;  /* What follows the last field, */
     uint32_t fixed_size; /* and the whole entry, or VARIABLE_SIZE. */
     uint16_t field_count;
     uint8_t kind;
@@ -76,8 +76,8 @@ void us_abbreviations_free(struct abbreviations *table);
 const struct abbreviation *us_search_abbreviation(const struct abbreviations *table, uint64_t code);
 
 /* Begins the next entry. NULL for the end of a list of children, or with the cursor failed. */
-static ALWAYS_INLINE const struct abbreviation *cursor_abbreviation(struct cursor *cursor,
-                                                                    const struct abbreviations *table)
+static ALWAYS_INLINE const struct abbreviation *
+cursor_abbreviation(struct cursor *cursor, const struct abbreviations *table)
 {
     uint64_t code = cursor_uleb(cursor);
     if (LIKELY(code - 1 < table->list.count && table->list.items[code - 1].code == code))
@@ -120,7 +120,8 @@ static ALWAYS_INLINE void cursor_entry(struct cursor *cursor, const struct abbre
     entry->present = present;
 }
 
-static ALWAYS_INLINE void cursor_skip_entry(struct cursor *cursor, const struct abbreviations *table,
+static ALWAYS_INLINE void cursor_skip_entry(struct cursor *cursor,
+                                            const struct abbreviations *table,
                                             const struct abbreviation *abbreviation)
 {
     struct entry unused;

@@ -18,7 +18,8 @@ struct dwarf_file *us_dwarf_file_new(struct dwarf *dwarf, const struct object *o
                                      const char *suffix)
 {
     static const char *const names[SECTION_COUNT] = {
-        "info", "abbrev", "str", "str_offsets", "rnglists", "ranges", "addr", "line", "line_str", "aranges",
+        "info",   "abbrev", "str",  "str_offsets", "rnglists",
+        "ranges", "addr",   "line", "line_str",    "aranges",
     };
     struct dwarf_file *file = malloc(sizeof *file);
     if (!file)
@@ -99,9 +100,12 @@ bool us_list_units(struct dwarf_file *file)
             next = next == offset ? us_next_listed_unit(file, offset) : next;
             if (next == UINT64_MAX && !cursor.failed)
                 next = cursor_offset(&cursor, file->info);
+            if (file->units.count)
+                file->units.items[file->units.count - 1].miss = UNSPOOL_MISS_DAMAGED;
             if (!damaged++)
-                us_warn(&file->object->warner, "%s: the unit at offset %#" PRIx64 " has a damaged header",
-                        file->object->path, offset);
+                us_warn(&file->object->warner,
+                        "%s: the list of units is damaged at offset %#" PRIx64, file->object->path,
+                        offset);
         }
         previous = is_sound ? offset : MAX(previous, MIN(offset, next));
         offset = next;
@@ -111,6 +115,7 @@ bool us_list_units(struct dwarf_file *file)
 
 struct unit *us_unit_at(const struct dwarf_file *file, uint64_t offset)
 {
-    size_t count = count_keys_up_to(file->units.items, file->units.count, sizeof(struct unit), offset);
+    size_t count =
+        count_keys_up_to(file->units.items, file->units.count, sizeof(struct unit), offset);
     return count ? &file->units.items[count - 1] : NULL;
 }

@@ -19,7 +19,8 @@ static struct location follow(struct unit *unit, struct value reference)
         offset += unit->offset;
     } else {
         if (reference.value_class != CLASS_FILE_REFERENCE)
-            file = reference.value_class == CLASS_SUPPLEMENT_REFERENCE ? us_supplement(file->dwarf) : NULL;
+            file = reference.value_class == CLASS_SUPPLEMENT_REFERENCE ? us_supplement(file->dwarf)
+                                                                       : NULL;
         unit = file ? us_unit_at(file, offset) : NULL;
     }
     if (!unit || !us_unit_prepare(unit))
@@ -46,12 +47,15 @@ const char *us_function_name(struct unit *unit, uint64_t offset, bool *is_bare)
     const char *name = NULL;
     *is_bare = false;
     for (int i = 0; i < MOST_REFERENCES && read_entry(location, &entry); i++) {
-        const char *linkage_name = us_unit_string(location.unit, entry_value(&entry, AT_LINKAGE_NAME));
+        const char *linkage_name =
+            us_unit_string(location.unit, entry_value(&entry, AT_LINKAGE_NAME));
         if (linkage_name)
             return linkage_name;
         if (!name)
             name = us_unit_string(location.unit, entry_value(&entry, AT_NAME));
-        location = follow(location.unit, entry_value(&entry, entry_has(&entry, AT_ORIGIN) ? AT_ORIGIN : AT_SPECIFICATION));
+        location = follow(
+            location.unit,
+            entry_value(&entry, entry_has(&entry, AT_ORIGIN) ? AT_ORIGIN : AT_SPECIFICATION));
     }
     *is_bare = unit->has_mangled_names;
     return name;

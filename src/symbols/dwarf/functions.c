@@ -25,7 +25,8 @@ struct function {
     struct span_map scope_map;
 };
 
-static bool list_functions(struct unit *unit, const struct abbreviations *table, struct span_list *list)
+static bool list_functions(struct unit *unit, const struct abbreviations *table,
+                           struct span_list *list)
 {
     struct function_table *functions = &unit->functions;
     struct cursor cursor = cursor_over(unit->entries);
@@ -40,9 +41,11 @@ static bool list_functions(struct unit *unit, const struct abbreviations *table,
         }
         struct entry entry;
         cursor_entry(&cursor, table, abbreviation, &entry);
-        if (!vec_push(&functions->functions, (struct function){.entry_offset = unit->entries.size - left}))
+        if (!vec_push(&functions->functions,
+                      (struct function){.entry_offset = unit->entries.size - left}))
             return us_unit_lacks_memory(unit);
-        if (!cursor.failed && !us_add_ranges(unit, &entry, (uint32_t)functions->functions.count - 1, list))
+        if (!cursor.failed &&
+            !us_add_ranges(unit, &entry, (uint32_t)functions->functions.count - 1, list))
             return false;
     }
     return !cursor.failed || us_unit_damaged(unit, "entries");
@@ -74,17 +77,20 @@ static uint32_t add_scope(struct unit *unit, struct function *function, const st
     uint32_t depth = function->scopes.items[parent].depth + 1;
     if (depth == UNSPOOL_MAX_SOURCE_FRAMES)
         return NO_SPAN;
-    bool is_added = vec_push(&function->scopes,
-                             (struct scope){
-                                 .entry_offset = entry_offset,
-                                 .parent = parent,
-                                 .depth = depth,
-                                 .call_file = entry_has(entry, AT_CALL_FILE) ? (uint32_t)entry->values[AT_CALL_FILE].number : UINT32_MAX,
-                                 .call_line = (uint32_t)entry_value(entry, AT_CALL_LINE).number,
-                                 .call_column = (uint32_t)entry_value(entry, AT_CALL_COLUMN).number,
-                                 .discriminator = (uint32_t)entry_value(entry, AT_DISCRIMINATOR).number,
-                             }) ||
-                    us_unit_lacks_memory(unit);
+    bool is_added =
+        vec_push(&function->scopes,
+                 (struct scope){
+                     .entry_offset = entry_offset,
+                     .parent = parent,
+                     .depth = depth,
+                     .call_file = entry_has(entry, AT_CALL_FILE)
+                                      ? (uint32_t)entry->values[AT_CALL_FILE].number
+                                      : UINT32_MAX,
+                     .call_line = (uint32_t)entry_value(entry, AT_CALL_LINE).number,
+                     .call_column = (uint32_t)entry_value(entry, AT_CALL_COLUMN).number,
+                     .discriminator = (uint32_t)entry_value(entry, AT_DISCRIMINATOR).number,
+                 }) ||
+        us_unit_lacks_memory(unit);
     return is_added && us_add_ranges(unit, entry, index, list) ? index : NO_SPAN;
 }
 
@@ -105,7 +111,8 @@ static void list_scopes(struct unit *unit, struct function *function, struct spa
         if (abbreviation->kind == ENTRY_INLINED && scope != NO_SPAN) {
             struct entry entry;
             cursor_entry(&cursor, table, abbreviation, &entry);
-            scope = cursor.failed ? NO_SPAN : add_scope(unit, function, &entry, entry_offset, scope, list);
+            scope = cursor.failed ? NO_SPAN
+                                  : add_scope(unit, function, &entry, entry_offset, scope, list);
         } else {
             cursor_skip_entry(&cursor, table, abbreviation);
             scope = depth && abbreviation->kind != ENTRY_OTHER ? NO_SPAN : scope;
@@ -122,12 +129,14 @@ static void list_scopes(struct unit *unit, struct function *function, struct spa
 static void read_function(struct unit *unit, struct function *function)
 {
     struct span_list list = {0};
-    function->name = us_names_readable(unit->file->dwarf->names,
-                                       us_function_name(unit, function->entry_offset, &function->is_name_bare));
+    function->name =
+        us_names_readable(unit->file->dwarf->names,
+                          us_function_name(unit, function->entry_offset, &function->is_name_bare));
     if (vec_push(&function->scopes, (struct scope){0}))
         list_scopes(unit, function, &list);
     vec_shrink(&function->scopes);
-    if (!us_span_map_build(&function->scope_map, &list, HIGHEST_VALUE_WINS) || !function->scopes.count)
+    if (!us_span_map_build(&function->scope_map, &list, HIGHEST_VALUE_WINS) ||
+        !function->scopes.count)
         us_unit_lacks_memory(unit);
 }
 
@@ -136,7 +145,8 @@ static const char *name_of_scope(struct unit *unit, struct scope *scope)
     const char *name = atomic_load_explicit(&scope->name, memory_order_acquire);
     if (!name) {
         bool is_bare;
-        name = us_names_readable(unit->file->dwarf->names, us_function_name(unit, scope->entry_offset, &is_bare));
+        name = us_names_readable(unit->file->dwarf->names,
+                                 us_function_name(unit, scope->entry_offset, &is_bare));
         atomic_store_explicit(&scope->name, name, memory_order_release);
     }
     return name;
@@ -153,7 +163,8 @@ bool us_find_functions(struct unit *unit, struct unit *skeleton, unspool_source_
         us_once_end(&function->read);
     }
 
-    uint32_t index = span_map_find(&function->scope_map, query->link_address, &query->position->scope);
+    uint32_t index =
+        span_map_find(&function->scope_map, query->link_address, &query->position->scope);
     unspool_source_frame frame = innermost;
     while (index != NO_SPAN && index) {
         struct scope *scope = &function->scopes.items[index];
@@ -162,8 +173,12 @@ bool us_find_functions(struct unit *unit, struct unit *skeleton, unspool_source_
             query->frames[query->frame_count++] = frame;
         }
         if (query->wants_lines)
-            frame = (unspool_source_frame){NULL, us_source_path(skeleton, scope->call_file), scope->call_line,
-                                           scope->call_column, scope->discriminator, 0};
+            frame = (unspool_source_frame){NULL,
+                                           us_source_path(skeleton, scope->call_file),
+                                           scope->call_line,
+                                           scope->call_column,
+                                           scope->discriminator,
+                                           0};
         index = scope->parent;
     }
     frame.function = function->name;

@@ -68,16 +68,19 @@ static bool read_list(const struct unit *unit, struct cursor *cursor, bool is_fi
 static bool read_header(struct unit *unit, struct line_header *header)
 {
     struct encoding *encoding = &header->encoding;
-    struct cursor section = cursor_at(us_dwarf_section(unit->file, SECTION_LINE), unit->line_table_offset);
+    struct cursor section =
+        cursor_at(us_dwarf_section(unit->file, SECTION_LINE), unit->line_table_offset);
     struct cursor table = cursor_dwarf_unit(&section, &encoding->offset_size);
     uint16_t version = cursor_u16(&table);
     encoding->version = (uint8_t)version;
-    encoding->address_size = version >= 5 ? (uint8_t)cursor_u16(&table) : unit->encoding.address_size;
+    encoding->address_size =
+        version >= 5 ? (uint8_t)cursor_u16(&table) : unit->encoding.address_size;
     struct cursor cursor = cursor_take(&table, cursor_uint(&table, encoding->offset_size));
     header->program = cursor_rest(&table);
 
     header->instruction_size = cursor_u8(&cursor);
-    cursor_skip(&cursor, version >= 4 ? 2 : 1); /* Bundles of operations, and what is a statement. */
+    cursor_skip(&cursor,
+                version >= 4 ? 2 : 1); /* Bundles of operations, and what is a statement. */
     header->line_base = (int8_t)cursor_u8(&cursor);
     header->line_range = cursor_u8(&cursor);
     header->opcode_base = cursor_u8(&cursor);
@@ -130,7 +133,9 @@ static char *join_path(const struct unit *unit, const struct line_header *header
 {
     const char *const *directories = header->directories.items;
     struct text path = {0};
-    add_part(&path, unit->directory ? unit->directory : header->directories.count ? directories[0] : NULL);
+    add_part(&path, unit->directory             ? unit->directory
+                    : header->directories.count ? directories[0]
+                                                : NULL);
     if (file->directory < header->directories.count &&
         (file->directory || (directories[0] && is_absolute(directories[0]))))
         add_part(&path, directories[file->directory]);

@@ -68,7 +68,8 @@ static ALWAYS_INLINE void add_row(struct machine *machine, struct line_row row)
         machine->is_out_of_memory = true;
 }
 
-static ALWAYS_INLINE void run_extended(struct machine *machine, struct cursor operation, struct line_row *row)
+static ALWAYS_INLINE void run_extended(struct machine *machine, struct cursor operation,
+                                       struct line_row *row)
 {
     switch (cursor_u8(&operation)) {
     case DW_LNE_end_sequence:
@@ -104,8 +105,10 @@ static bool run_program(struct machine *machine, const struct line_header *heade
         uint32_t address, line;
     } advances[UINT8_MAX + 1] = {0};
     for (unsigned opcode = opcode_base; opcode <= UINT8_MAX; opcode++) {
-        advances[opcode].address = (uint32_t)((opcode - opcode_base) / header->line_range * instruction_size);
-        advances[opcode].line = (uint32_t)(header->line_base + (int)((opcode - opcode_base) % header->line_range));
+        advances[opcode].address =
+            (uint32_t)((opcode - opcode_base) / header->line_range * instruction_size);
+        advances[opcode].line =
+            (uint32_t)(header->line_base + (int)((opcode - opcode_base) % header->line_range));
     }
 
     struct line_row row = initial_row;
@@ -160,8 +163,9 @@ static bool list_sequences(const struct line_table *table, uint32_t value, struc
         return false;
     for (uint32_t i = 0; i < table->sequences.count; i++) {
         const struct sequence *sequence = &table->sequences.items[i];
-        list->spans.items[list->spans.count++] = (struct span){
-            table->rows.items[sequence->first_row].address, sequence->end, value == NO_SPAN ? i : value};
+        list->spans.items[list->spans.count++] =
+            (struct span){table->rows.items[sequence->first_row].address, sequence->end,
+                          value == NO_SPAN ? i : value};
     }
     return true;
 }
@@ -193,7 +197,8 @@ bool us_find_line(struct unit *unit, uint64_t link_address, struct source_positi
         return false;
     const struct sequence *sequence = &table->sequences.items[index];
     const struct line_row *rows = table->rows.items + sequence->first_row;
-    position->row = count_keys_from(rows, sequence->row_count, sizeof *rows, link_address, position->row);
+    position->row =
+        count_keys_from(rows, sequence->row_count, sizeof *rows, link_address, position->row);
     const struct line_row *row = &rows[position->row - 1];
     frame->file = us_source_path(unit, row->file);
     frame->line = row->line;

@@ -9,12 +9,14 @@ enum {
     DW_SECT_RNGLISTS = 8,
 };
 
-static struct object *find_file(const struct dwarf *dwarf, struct file_query query, unspool_error *error)
+static struct object *find_file(const struct dwarf *dwarf, struct file_query query,
+                                unspool_error *error)
 {
     const struct finder *finder = dwarf->module->finder;
     query.referrer = dwarf->main->object;
     query.binary = dwarf->module->binary;
-    us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no locator was given to find it", query.name ? query.name : "");
+    us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no locator was given to find it",
+            query.name ? query.name : "");
     return finder ? finder->find(finder, &query, error) : NULL;
 }
 
@@ -121,14 +123,16 @@ static bool find_shares(struct bytes index, uint64_t id, struct share shares[SEC
     struct cursor cursor = cursor_over(index);
     uint32_t version = cursor_u32(&cursor), column_count = cursor_u32(&cursor);
     uint32_t unit_count = cursor_u32(&cursor), slot_count = cursor_u32(&cursor);
-    struct bytes ids = cursor_array(&cursor, slot_count, 8), rows = cursor_array(&cursor, slot_count, 4);
+    struct bytes ids = cursor_array(&cursor, slot_count, 8),
+                 rows = cursor_array(&cursor, slot_count, 4);
     struct bytes offsets = cursor_array(&cursor, (unit_count + UINT64_C(1)) * column_count, 4);
     struct bytes sizes = cursor_array(&cursor, (uint64_t)unit_count * column_count, 4);
     if (cursor.failed)
         return false;
 
     uint64_t mask = slot_count - 1, slot = id & mask, row = 0;
-    for (uint32_t tries = slot_count; tries-- && (row = item_of(rows, slot, 4)) && item_of(ids, slot, 8) != id;)
+    for (uint32_t tries = slot_count;
+         tries-- && (row = item_of(rows, slot, 4)) && item_of(ids, slot, 8) != id;)
         slot = (slot + ((id >> 32 & mask) | 1)) & mask;
     for (uint32_t column = 0; row && column < column_count; column++) {
         uint64_t kind = item_of(offsets, column, 4);
@@ -136,10 +140,11 @@ static bool find_shares(struct bytes index, uint64_t id, struct share shares[SEC
                                      : kind == DW_SECT_ABBREV      ? SECTION_ABBREV
                                      : kind == DW_SECT_STR_OFFSETS ? SECTION_STR_OFFSETS
                                      : kind == DW_SECT_RNGLISTS && version == 5 ? SECTION_RNGLISTS
-                                                                   : SECTION_COUNT;
+                                                                                : SECTION_COUNT;
         if (section != SECTION_COUNT)
-            shares[section] = (struct share){(uint32_t)item_of(offsets, row * column_count + column, 4),
-                                             (uint32_t)item_of(sizes, (row - 1) * column_count + column, 4)};
+            shares[section] =
+                (struct share){(uint32_t)item_of(offsets, row * column_count + column, 4),
+                               (uint32_t)item_of(sizes, (row - 1) * column_count + column, 4)};
     }
     return row && shares[SECTION_INFO].size;
 }
@@ -152,7 +157,8 @@ static bool adopt_from_package(struct unit *skeleton)
         us_once_end(&dwarf->package_sought);
     }
     struct share shares[SECTION_COUNT] = {0};
-    if (!find_shares(object_section_bytes(dwarf->package, ".debug_cu_index"), skeleton->split_id, shares))
+    if (!find_shares(object_section_bytes(dwarf->package, ".debug_cu_index"), skeleton->split_id,
+                     shares))
         return false;
     struct dwarf_file *file = us_dwarf_file_new(dwarf, dwarf->package, ".dwo");
     if (file)
@@ -178,7 +184,8 @@ static void find_split_unit(struct unit *skeleton)
         skeleton->split_file->own_object = object;
         return;
     }
-    skeleton->miss = error.status == UNSPOOL_ERROR_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID : UNSPOOL_MISS_NO_FILE;
+    skeleton->miss =
+        error.status == UNSPOOL_ERROR_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID : UNSPOOL_MISS_NO_FILE;
     if (!atomic_exchange(&dwarf->has_warned_of_split, true))
         us_warn(&dwarf->main->object->warner, "%s: inline frames are missing: %s",
                 dwarf->main->object->path, error.message);

@@ -27,7 +27,8 @@ struct collector {
 static bool add(const struct collector *collector, uint64_t start, uint64_t end)
 {
     struct span_list *list = collector->list;
-    if (list->spans.count > SPANS_ALWAYS_ALLOWED + collector->unit->file->info.size * MOST_SPANS_A_BYTE)
+    if (list->spans.count >
+        SPANS_ALWAYS_ALLOWED + collector->unit->file->info.size * MOST_SPANS_A_BYTE)
         return us_unit_damaged(collector->unit, "ranges");
     return start >= end || vec_push(&list->spans, (struct span){start, end, collector->value}) ||
            us_unit_lacks_memory(collector->unit);
@@ -107,8 +108,9 @@ bool us_add_ranges(struct unit *unit, const struct entry *entry, uint32_t value,
 {
     struct collector collector = {unit, list, value};
     if (entry_has(entry, AT_RANGES))
-        return unit->encoding.version >= 5 ? add_list(&collector, find_list(unit, entry->values[AT_RANGES]))
-                                           : add_old_list(&collector, entry->values[AT_RANGES].number);
+        return unit->encoding.version >= 5
+                   ? add_list(&collector, find_list(unit, entry->values[AT_RANGES]))
+                   : add_old_list(&collector, entry->values[AT_RANGES].number);
     if (!entry_has(entry, AT_LOW_PC) || !entry_has(entry, AT_HIGH_PC))
         return true;
     struct value high = entry->values[AT_HIGH_PC];

@@ -17,17 +17,20 @@ static struct listing cursor_listing(struct cursor *cursor)
     uint16_t version = cursor_u16(&listing.ranges);
     listing.unit_offset = cursor_uint(&listing.ranges, offset_size);
     listing.address_size = cursor_u8(&listing.ranges);
-    if (version != 2 || cursor_u8(&listing.ranges) || (listing.address_size != 4 && listing.address_size != 8))
+    if (version != 2 || cursor_u8(&listing.ranges) ||
+        (listing.address_size != 4 && listing.address_size != 8))
         cursor_fail(&listing.ranges);
     else
-        cursor_skip(&listing.ranges, -cursor_offset(&listing.ranges, whole) % (2 * (size_t)listing.address_size));
+        cursor_skip(&listing.ranges,
+                    -cursor_offset(&listing.ranges, whole) % (2 * (size_t)listing.address_size));
     return listing;
 }
 
 uint64_t us_next_listed_unit(const struct dwarf_file *file, uint64_t offset)
 {
     uint64_t next = UINT64_MAX;
-    for (struct cursor cursor = cursor_over(us_dwarf_section(file, SECTION_ARANGES)); cursor_left(&cursor);) {
+    for (struct cursor cursor = cursor_over(us_dwarf_section(file, SECTION_ARANGES));
+         cursor_left(&cursor);) {
         struct listing listing = cursor_listing(&cursor);
         if (!listing.ranges.failed && listing.unit_offset > offset)
             next = MIN(next, listing.unit_offset);
@@ -46,7 +49,8 @@ bool us_map_listed_units(struct dwarf *dwarf)
 {
     const struct dwarf_file *file = dwarf->main;
     struct span_list list = {0};
-    for (struct cursor cursor = cursor_over(us_dwarf_section(file, SECTION_ARANGES)); cursor_left(&cursor);) {
+    for (struct cursor cursor = cursor_over(us_dwarf_section(file, SECTION_ARANGES));
+         cursor_left(&cursor);) {
         struct listing listing = cursor_listing(&cursor);
         struct unit *unit = us_unit_at(file, listing.unit_offset);
         while (unit && unit->offset == listing.unit_offset && cursor_left(&listing.ranges)) {

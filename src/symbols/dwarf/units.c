@@ -36,7 +36,9 @@ static struct abbreviations *read_abbreviations(struct unit *unit, uint64_t key)
         return NULL;
     }
     struct abbreviations *table = calloc(1, sizeof *table);
-    if (table && us_abbreviations_read(table, cursor_at(section, unit->abbreviation_offset), unit->encoding, SIZE_MAX) &&
+    if (table &&
+        us_abbreviations_read(table, cursor_at(section, unit->abbreviation_offset), unit->encoding,
+                              SIZE_MAX) &&
         us_map_put(&file->abbreviations, key, table)) {
         file->abbreviation_bytes_read += table->stored_size;
         return table;
@@ -50,7 +52,8 @@ static struct abbreviations *read_abbreviations(struct unit *unit, uint64_t key)
 
 const struct abbreviations *us_unit_abbreviations(struct unit *unit)
 {
-    const struct abbreviations *table = atomic_load_explicit(&unit->abbreviations, memory_order_acquire);
+    const struct abbreviations *table =
+        atomic_load_explicit(&unit->abbreviations, memory_order_acquire);
     if (LIKELY(table))
         return table;
     struct encoding encoding = unit->encoding;
@@ -65,7 +68,8 @@ const struct abbreviations *us_unit_abbreviations(struct unit *unit)
     return table;
 }
 
-static bool read_root_with(const struct unit *unit, const struct abbreviations *table, struct entry *root)
+static bool read_root_with(const struct unit *unit, const struct abbreviations *table,
+                           struct entry *root)
 {
     struct cursor cursor = cursor_over(unit->entries);
     const struct abbreviation *abbreviation = table ? cursor_abbreviation(&cursor, table) : NULL;
@@ -78,8 +82,10 @@ static bool read_root_with(const struct unit *unit, const struct abbreviations *
 bool us_unit_read_root(struct unit *unit, struct entry *root)
 {
     struct abbreviations first = {0};
-    struct cursor start = cursor_at(us_dwarf_section(unit->file, SECTION_ABBREV), unit->abbreviation_offset);
-    bool is_read = us_abbreviations_read(&first, start, unit->encoding, 1) && read_root_with(unit, &first, root);
+    struct cursor start =
+        cursor_at(us_dwarf_section(unit->file, SECTION_ABBREV), unit->abbreviation_offset);
+    bool is_read = us_abbreviations_read(&first, start, unit->encoding, 1) &&
+                   read_root_with(unit, &first, root);
     us_abbreviations_free(&first);
     return is_read || read_root_with(unit, us_unit_abbreviations(unit), root) ||
            us_unit_damaged(unit, "entries");
@@ -100,8 +106,9 @@ static void take_root(struct unit *unit, const struct entry *root)
     unit->string_base = entry_has(root, AT_STRING_BASE) ? root->values[AT_STRING_BASE].number
                         : has_headers                   ? length_size + 4
                                                         : 0;
-    unit->range_list_base = entry_has(root, AT_RANGE_LIST_BASE) ? root->values[AT_RANGE_LIST_BASE].number
-                                                                : length_size + 8;
+    unit->range_list_base = entry_has(root, AT_RANGE_LIST_BASE)
+                                ? root->values[AT_RANGE_LIST_BASE].number
+                                : length_size + 8;
     unit->address_base = entry_value(root, AT_ADDRESS_BASE).number;
     unit->split_ranges_base = entry_value(root, AT_SPLIT_RANGES_BASE).number;
     if (entry_has(root, AT_SPLIT_ID))

@@ -73,7 +73,7 @@ def comparable(chain):
 
 
 def same_level(ours, theirs):
-    """LLVM 14 puts a relative compilation directory twice before the files of DWARF 5 that lie in it."""
+    """With DWARF 5, LLVM 14 doubles a relative compilation directory."""
     folder = os.path.dirname(ours.file)
     return ours == theirs or ours._replace(file=os.path.join(folder, ours.file)) == theirs
 

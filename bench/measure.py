@@ -37,14 +37,14 @@ def run_once(command: Command, stdin: Path | None, through_pipe: bool) -> Cost:
 def measure(
     commands: Sequence[Command], stdin: Path | None = None, through_pipe: bool = False
 ) -> list[Cost]:
-    """Each command's median of up to 11 runs, or 8 seconds' worth, with output to /dev/null.
+    """Each command's median of up to 11 runs, or 5 seconds' worth, with output to /dev/null.
 
     The commands take turns, so that a change in the machine's load falls on all of them alike.
     """
     all_runs: list[list[Cost]] = [[] for _ in commands]
     for _ in range(11):
         for command, runs in zip(commands, all_runs, strict=True):
-            if sum(run.seconds for run in runs) < 8:
+            if sum(run.seconds for run in runs) < 5:
                 runs.append(run_once(command, stdin, through_pipe))
     return [sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2] for runs in all_runs]
 

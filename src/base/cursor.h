@@ -71,7 +71,6 @@ static inline void cursor_skip(struct cursor *cursor, uint64_t size)
     if (UNLIKELY(size > cursor->left)) {
         cursor_fail(cursor);
     } else if (size) {
-        ASSUME(cursor->at);
         cursor->at += size;
         cursor->left -= (size_t)size;
     }

@@ -19,6 +19,7 @@ static void add_edge(struct sweep *sweep, uint64_t start)
 {
     struct span_map *map = sweep->map;
     uint32_t value = sweep->open_count ? sweep->open[sweep->open_count - 1]->value : NO_SPAN;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `count` are filled. */
     if (map->count && map->edges[map->count - 1].start == start)
         map->count--;
     if (!map->count || map->edges[map->count - 1].value != value)

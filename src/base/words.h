@@ -44,8 +44,12 @@ static inline uint64_t value_of_digits(uint64_t digits, bool *is_number)
 static inline uint64_t cursor_hex(struct cursor *cursor)
 {
     struct bytes word = cursor_word(cursor);
+    if (!word.data) {
+        cursor_fail(cursor);
+        return 0;
+    }
     if (word.size > 2 && word.data[0] == '0' && (word.data[1] | ' ') == 'x')
-        word = bytes_slice(word, 2, word.size - 2);
+        word = (struct bytes){word.data + 2, word.size - 2};
     uint8_t padded[16];
     bool is_number = word.size && word.size <= sizeof padded;
     if (is_number && word.size < sizeof padded) {

@@ -132,7 +132,7 @@ static void read_function(struct unit *unit, struct function *function)
     function->name =
         us_names_readable(unit->file->dwarf->names,
                           us_function_name(unit, function->entry_offset, &function->is_name_bare));
-    if (vec_push(&function->scopes, (struct scope){0}))
+    if (vec_push(&function->scopes, (struct scope){.depth = 0}))
         list_scopes(unit, function, &list);
     vec_shrink(&function->scopes);
     if (!us_span_map_build(&function->scope_map, &list, HIGHEST_VALUE_WINS) ||

@@ -10,7 +10,7 @@ enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
     OPTION_JOBS,
     MOST_IN_BATCH = 1 << 15, /* More is no faster, and their answers take memory. */
-    INPUT_SIZE = 1 << 16, /* No line is longer. */
+    INPUT_SIZE = 1 << 16,    /* No line is longer. */
     OUTPUT_SIZE = 1 << 16,
 };
 

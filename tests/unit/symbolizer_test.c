@@ -35,7 +35,8 @@ TEST(every_way_of_asking_gives_the_same_answer)
         offset = (offset + random_below(random_below(20) ? 12 : text.data_size)) % text.data_size;
         addresses[i] = text.link_address + offset;
     }
-    unspool_symbol_batch *batch = unspool_symbolize_batch(symbolizer, addresses, COUNT, EVERYTHING, NULL);
+    unspool_symbol_batch *batch =
+        unspool_symbolize_batch(symbolizer, addresses, COUNT, EVERYTHING, NULL);
     unspool_symbol_cursor *cursor = unspool_symbol_cursor_new(symbolizer, NULL);
     size_t inlined = 0;
     for (size_t i = 0; i < COUNT; i++) {
@@ -75,7 +76,8 @@ TEST(overlapping_spans_behave_like_an_array)
                 model[i] = lowest_wins ? MIN(model[i], value) : value;
         }
         struct span_map map;
-        assert_true(us_span_map_build(&map, &list, lowest_wins ? LOWEST_VALUE_WINS : HIGHEST_VALUE_WINS));
+        assert_true(
+            us_span_map_build(&map, &list, lowest_wins ? LOWEST_VALUE_WINS : HIGHEST_VALUE_WINS));
         for (size_t i = 0, hint = 0; i < 300; i++) {
             size_t address = i < COUNT_OF(model) ? i : random_below(COUNT_OF(model));
             assert_int_equal(span_map_find(&map, address, &hint), model[address]);

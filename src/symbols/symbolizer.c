@@ -9,6 +9,7 @@
 /* In order of preference. */
 static const struct debug_source *const sources[SOURCE_COUNT] = {
     &us_dwarf_source,
+    &us_go_source,
 };
 
 unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,

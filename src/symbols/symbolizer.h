@@ -5,7 +5,7 @@
 #include "symbols/source.h"
 
 enum {
-    SOURCE_COUNT = 1,
+    SOURCE_COUNT = 2,
 };
 
 struct opened_source {

@@ -196,7 +196,7 @@ static unspool_end frame_pointer_step(unspool_walker *walker)
     const struct position *at = &walker->at;
     uint64_t word = walker->arch->word_size, pc, fp;
     bool is_in_chain = at->method == UNSPOOL_METHOD_FRAME_POINTER;
-    if (at->fp == UNKNOWN_FP || at->fp % word)
+    if (at->fp == UNKNOWN_FP || at->fp % word || walker->arch->frame_record == FRAME_RECORD_NONE)
         return UNSPOOL_END_NO_RULE;
     if (at->fp < at->sp)
         return is_in_chain && at->fp ? UNSPOOL_END_NO_PROGRESS : UNSPOOL_END_NO_RULE;
@@ -215,8 +215,25 @@ static unspool_end frame_pointer_step(unspool_walker *walker)
     return end;
 }
 
+/* A rule that says where fp was saved also says how far above sp the frame's record lies. */
+static bool recover_sp(unspool_walker *walker, struct step step)
+{
+    struct position *at = &walker->at;
+    bool is_from_sp = step.kind == STEP_FROM_SP || step.kind == STEP_CHECKED_FROM_SP;
+    if (!is_from_sp || step.return_offset != step.fp_offset + walker->arch->word_size ||
+        at->fp == UNKNOWN_FP || at->fp - (uint64_t)step.fp_offset < at->sp)
+        return step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP || step.kind == STEP_END;
+    at->sp = walker->checkpoint.sp = at->fp - (uint64_t)step.fp_offset;
+    unspool_registers *registers = spare_registers(walker);
+    keep_tracked_registers(walker, registers);
+    walker->checkpoint_registers = registers;
+    return true;
+}
+
 unspool_end us_careful_step(unspool_walker *walker, struct step step)
 {
+    if (UNLIKELY(walker_lacks_sp(walker)) && !recover_sp(walker, step))
+        return frame_pointer_step(walker);
     switch (step.kind) {
     case STEP_FROM_SP:
     case STEP_FROM_FP:

@@ -63,9 +63,9 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
 
     if (!snapshot->address_mask)
         snapshot->address_mask = arch->signs_addresses ? snapshot->space->address_mask : UINT64_MAX;
-    snapshot->address_mask &= arch_word_mask(arch);
+    snapshot->address_mask &= arch_word_mask(arch) - arch->has_thumb;
     walker->at = walker->checkpoint = (struct position){
-        .pc = registers->value[arch->pc],
+        .pc = registers->value[arch->pc] & ~(uint64_t)arch->has_thumb,
         .sp = registers->value[arch->sp],
         .fp = register_is_known(registers, arch->fp) ? registers->value[arch->fp] : UNKNOWN_FP,
         .kind = UNSPOOL_ADDRESS_PC,
@@ -109,7 +109,7 @@ static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *
 {
     const unspool_snapshot *snapshot = &walker->snapshot;
     struct position *at = &walker->at;
-    if (snapshot->stack_size < sizeof(uint64_t) || at->kind != UNSPOOL_ADDRESS_RETURN)
+    if (snapshot->stack_size < sizeof(uint64_t) || at->kind != UNSPOOL_ADDRESS_RETURN || walker_lacks_sp(walker))
         return first;
     const struct cache_entry *entries = walker->cache.entries;
     const size_t slot_mask = walker->cache.slot_mask;

@@ -32,6 +32,12 @@ struct unspool_walker {
     unspool_registers scratch[2];
 };
 
+/* Whether `at.sp` is only a lower bound. */
+static inline bool walker_lacks_sp(const unspool_walker *walker)
+{
+    return walker->at.method == UNSPOOL_METHOD_FRAME_POINTER && walker->arch->frame_record == FRAME_RECORD_ANYWHERE;
+}
+
 /* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */
 unspool_end us_careful_step(unspool_walker *walker, struct step step);
 

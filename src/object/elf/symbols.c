@@ -1,4 +1,5 @@
 #include "object/elf/elf.h"
+#include "object/go.h"
 
 enum {
     STB_LOCAL = 0,
@@ -136,6 +137,8 @@ bool us_elf_list_symbols(struct object *object, struct symbol_list *list)
 {
     struct elf_symbol_table full = us_elf_symbol_table(object, SHT_SYMTAB);
     struct elf_symbol_table dynamic = us_elf_symbol_table(object, SHT_DYNSYM);
+    if (!full.entries.size && !us_go_list_symbols(object, list))
+        return false;
     if (!full.entries.size && !dynamic.entries.size)
         return list_table(object, loaded_symbol_table(object), false, list);
     return list_table(object, full, true, list) && list_table(object, dynamic, true, list) &&

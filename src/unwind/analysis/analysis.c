@@ -228,16 +228,38 @@ static bool begin_in_stub(struct search *search, uint64_t address, int32_t *push
     return true;
 }
 
+/* A sample does not say. Nearly every Arm instruction begins with the condition "always". */
+static bool is_thumb(const struct search *search, uint64_t link_address, uint64_t instruction)
+{
+    enum { WORDS_LOOKED_AT = 8, ALWAYS = 14 };
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
+    if (link_address % 4 || (symbol && symbol->is_function && !symbol->is_stub))
+        return link_address % 4 || symbol->is_thumb;
+    struct cursor code = cursor_over(us_object_bytes_at(search->module->binary, link_address - 2 * WORDS_LOOKED_AT));
+    unsigned votes = 0;
+    for (int i = 0; i < WORDS_LOOKED_AT; i++)
+        votes += cursor_u32(&code) >> 28 == ALWAYS;
+    return votes <= WORDS_LOOKED_AT / 2;
+}
+
+/* A thread's first function is called from the C library's clone(), on a stack that is empty. */
+static bool starts_threads(const struct symbol *function)
+{
+    const char *name = function ? function->name + strspn(function->name, "_") : "";
+    return strcmp(name, "clone") == 0 || strcmp(name, "clone3") == 0;
+}
+
 bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
                 unspool_address_kind kind, struct row *row)
 {
     struct search search = {.module = module, .arch = arch};
+    bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
+    uint64_t mode = arch->has_thumb && is_thumb(&search, link_address, link_address - is_return);
+    link_address |= mode;
     if (is_in_entry_stub(&search, link_address, kind)) {
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
-    uint64_t mode = link_address - without_mode(arch, link_address);
-    bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
     const struct symbol *function = function_at(&search, link_address - mode - is_return);
     int32_t pushed = 0;
     if (function)
@@ -248,6 +270,10 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     if ((function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row))
         return true;
+    if (is_return && starts_threads(function)) {
+        row->end_of_walk = UNSPOOL_END_ROOT;
+        return true;
+    }
     if (is_return && begins_function(&search, link_address))
         return false;
     begin_search(&search, link_address, 0, 0);

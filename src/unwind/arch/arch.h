@@ -6,7 +6,15 @@
 #include "unwind/arch/instruction.h"
 #include "unwind/row.h"
 
+/* Where the saved frame pointer and return address lie, in a function that keeps the chain. */
+enum frame_record {
+    FRAME_RECORD_AT_TOP,
+    FRAME_RECORD_ANYWHERE, /* So the chain does not give the caller's sp. */
+    FRAME_RECORD_NONE,     /* Compilers do not agree. */
+};
+
 struct arch {
+    enum frame_record frame_record;
     uint8_t word_size;
     uint8_t pc, sp, fp;    /* DWARF numbers. */
     uint8_t return_column; /* The link register, or the pc where a call pushes its address. */
@@ -49,6 +57,6 @@ static inline bool code_begins_with(struct bytes code, const void *pattern, size
     return bytes_equal(bytes_slice(code, 0, size), (struct bytes){pattern, size});
 }
 
-extern const struct arch us_arch_x86_64;
+extern const struct arch us_arch_x86_64, us_arch_aarch64, us_arch_x86, us_arch_arm;
 
 #endif

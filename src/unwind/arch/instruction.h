@@ -46,6 +46,18 @@ struct instruction {
     struct effect effects[MOST_EFFECTS];
 };
 
+/* When a load or a store moves its base register. */
+enum indexing {
+    INDEX_NONE,
+    INDEX_BEFORE,
+    INDEX_AFTER,
+};
+
+static inline uint32_t bits_of(uint32_t word, unsigned lowest, unsigned count)
+{
+    return word >> lowest & ((1U << count) - 1);
+}
+
 static inline void add_effect(struct instruction *instruction, enum effect_kind kind, unsigned reg,
                               unsigned base, int64_t offset)
 {

@@ -23,5 +23,7 @@ struct table_format {
 extern const struct table_format us_eh_frame_format;
 extern const struct table_format us_debug_frame_format;
 extern const struct table_format us_separate_debug_frame_format;
+extern const struct table_format us_go_format;
+extern const struct table_format us_exidx_format;
 
 #endif

@@ -1,4 +1,4 @@
-/* x86-64, with register numbers from the System V psABI. */
+/* x86-64 and x86, with register numbers from their System V psABIs. */
 #include "unwind/arch/arch.h"
 #include "unwind/arch/x86/decode.h"
 
@@ -64,4 +64,42 @@ const struct arch us_arch_x86_64 = {
     .decode = us_x86_64_decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline_64,
+};
+
+static bool read_signal_trampoline_32(struct bytes code, size_t done, struct row *row)
+{
+    /* The old one pops the signal's number. Each then makes its system call by int $0x80. */
+    static const uint8_t old[] = {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80};
+    static const uint8_t real_time[] = {0xb8, 173, 0, 0, 0, 0xcd, 0x80};
+    /* struct sigcontext, after its four segment registers. We have no use for two of them. */
+    static const uint8_t saved[] = {7, 6, 5, 4, 3, 2, 1, 0, 0, 0, 8};
+    int32_t context; /* For the other: three arguments, a siginfo, and the start of a ucontext. */
+    if (code_begins_with(code, old, sizeof old) && (done <= 1 || done == 6))
+        context = done ? 0 : 4;
+    else if (code_begins_with(code, real_time, sizeof real_time) && (done == 0 || done == 5))
+        context = 12 + 128 + 20;
+    else
+        return false;
+    row->cfa = rule_is_register(UNSPOOL_X86_ESP, 0);
+    for (size_t i = COUNT_OF(saved); i--;)
+        row->registers[saved[i]] = rule_at_cfa(context + 16 + 4 * (int32_t)i);
+    return true;
+}
+
+static const char *const register_names_32[ROW_REGISTERS] = {
+    "eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip",
+};
+
+const struct arch us_arch_x86 = {
+    .word_size = 4,
+    .pc = UNSPOOL_X86_EIP,
+    .sp = UNSPOOL_X86_ESP,
+    .fp = UNSPOOL_X86_EBP,
+    .return_column = UNSPOOL_X86_EIP,
+    .stub_size = 16,
+    .preserved = 0xe8, /* ebx, ebp, esi and edi */
+    .register_names = register_names_32,
+    .decode = us_x86_decode,
+    .ends_with_call = ends_with_call,
+    .read_signal_trampoline = read_signal_trampoline_32,
 };

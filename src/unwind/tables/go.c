@@ -1,0 +1,92 @@
+/* Rules from Go's own table. Unlike its .debug_frame, that knows where stacks begin and are switched. */
+#include "object/go.h"
+
+#include <stdlib.h>
+
+#include "unwind/arch/arch.h"
+#include "unwind/tables/table.h"
+
+struct go_rules {
+    struct go_table table;
+    const struct arch *arch;
+};
+
+static bool is_named(const struct go_function *function, const char *name)
+{
+    return strcmp(function->name, name) == 0;
+}
+
+/* A signal handler makes it look as if the interrupted code had called these. */
+static void undo_injected_call(const struct arch *arch, struct row *row)
+{
+    row->is_signal_frame = true;
+    if (!arch_has_link_register(arch))
+        return;
+    struct rule link = row->registers[arch->return_column];
+    row->registers[arch->pc] = link.kind ? link : rule_is_register(arch->return_column, 0);
+    row->registers[arch->return_column] = rule_at_cfa(0);
+    row->registers[arch->sp] = (struct rule){RULE_IS_CFA, 0, arch->word_size == 8 ? 16 : 4};
+    row->return_column = arch->pc;
+}
+
+static bool make_row(const struct go_rules *rules, const struct go_function *function,
+                     uint64_t link_address, struct row *row)
+{
+    const struct arch *arch = rules->arch;
+    struct go_value frame;
+    if (!us_go_value_at(&rules->table, function, function->sp_values, link_address, &frame) ||
+        frame.value < 0 || frame.value > INT32_MAX / 2)
+        return false;
+    *row = (struct row){frame.start, frame.end, function->start, .cfa = rule_is_register(arch->sp, frame.value),
+                        .return_column = arch->return_column, .method = UNSPOOL_METHOD_GO_TABLE};
+    if (!arch_has_link_register(arch)) {
+        row->cfa.offset += arch->word_size;
+        row->registers[arch->pc] = rule_at_cfa(-arch->word_size);
+    } else if (frame.value) {
+        row->registers[arch->return_column] = rule_at_cfa(-frame.value);
+    }
+
+    /* Go's own tracebacks stop at its signal handler, but the kernel's frame lies above that. */
+    if (function->is_outermost && !is_named(function, "runtime.sigtramp"))
+        row->end_of_walk = UNSPOOL_END_ROOT;
+    else if (function->switches_stacks)
+        row->end_of_walk = UNSPOOL_END_OTHER_STACK;
+    else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic"))
+        undo_injected_call(arch, row);
+    return true;
+}
+
+static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+{
+    const struct go_rules *rules = opened;
+    struct go_function function;
+    bool is_found = us_go_function_at(&rules->table, link_address, &function) && make_row(rules, &function, link_address, row);
+    return is_found ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
+}
+
+static bool each_row(const void *opened, row_fn *visit, void *context)
+{
+    const struct go_rules *rules = opened;
+    for (uint64_t i = 0; i < rules->table.function_count; i++) {
+        struct go_function function;
+        struct row row;
+        if (!us_go_function(&rules->table, i, &function))
+            continue;
+        for (uint64_t at = function.start; at < function.end && make_row(rules, &function, at, &row); at = row.end) {
+            if (!visit(context, &row))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void *open_table(unspool_module *module)
+{
+    struct go_rules found = {.arch = us_arch(module->binary->arch)};
+    struct go_rules *rules = found.arch && us_go_table_open(module->binary, &found.table) ? malloc(sizeof *rules) : NULL;
+    if (rules)
+        *rules = found;
+    return rules;
+}
+
+const struct table_format us_go_format = {open_table, find, each_row, free};

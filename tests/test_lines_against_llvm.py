@@ -43,5 +43,5 @@ def test_rust(tmp_path):
 
 
 def test_go(tmp_path):
-    run("go", "build", "-o", tmp_path / "library", PROGRAMS / "library.go")
+    run("go", "build", "-o", tmp_path / "library", PROGRAMS / "go/library.go")
     check(tmp_path / "library")

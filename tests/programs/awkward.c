@@ -12,7 +12,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline)) static
+#define FRAME __attribute__((noinline, unused)) static
+
+#ifdef ONLY_CALLS /* For a stepper that follows no signals. */
+#define ROUNDS 6
+#else
+#define ROUNDS 40
+#endif
 
 static volatile int sink;
 
@@ -162,10 +168,12 @@ FRAME _Noreturn void never_returns(int status)
 int main(int argc, char **argv)
 {
     (void)argv;
+#ifndef ONLY_CALLS
     signals();
     with_vfork();
+#endif
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
-    for (int i = 0; i < 40; i++) {
+    for (int i = 0; i < ROUNDS; i++) {
         sink = (recurse(i % 4) + early_return(i) + jump_table(i % 6)) & 1;
         with_alloca((size_t)argc * 100);
         realigned((size_t)argc * 24);

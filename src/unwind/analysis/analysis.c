@@ -8,6 +8,8 @@ enum {
     MOST_INSTRUCTIONS = 20000,
     MOST_PADDING = 16,
     LONGEST_ENTRY_STUB = 128,
+    FURTHEST_PROLOGUE = 4096,
+    MOST_PROLOGUES = 3,
     NO_BLOCK = UINT16_MAX,
     /* The surest path wins. A call may never return, and an indirect jump may go anywhere. */
     DOUBT_OF_CALL = 1,
@@ -30,6 +32,7 @@ struct search {
     uint64_t goal; /* The address to reach; with 0, a return. */
     bool is_in_stub;
     bool knows_function; /* So a path cannot run into the next one unnoticed. */
+    bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
     unsigned budget;
     uint16_t block_count;
     struct block blocks[MOST_BLOCKS];
@@ -175,8 +178,10 @@ static bool analyse_from_entry(struct search *search, int32_t pushed, unspool_ad
     uint16_t last_block = find_goal(search, kind);
     struct tracker tracker;
     us_tracker_begin(&tracker, search->arch);
-    return last_block != NO_BLOCK && follow_path(search, last_block, &tracker) &&
-           us_row_after_entry(&tracker, pushed, row);
+    if (last_block == NO_BLOCK || !follow_path(search, last_block, &tracker))
+        return false;
+    search->may_have_frame_pointer = tracker.registers[search->arch->fp].base == search->arch->sp;
+    return us_row_after_entry(&tracker, pushed, row);
 }
 
 /* The kernel starts a program at its entry point, so the code that follows has no caller. */
@@ -228,23 +233,53 @@ static bool begin_in_stub(struct search *search, uint64_t address, int32_t *push
     return true;
 }
 
-/* A sample does not say. Nearly every Arm instruction begins with the condition "always". */
+static bool saves_link_register(const struct search *search, uint64_t address)
+{
+    const struct arch *arch = search->arch;
+    struct cursor code = cursor_over(us_object_bytes_at(search->module->binary, without_mode(arch, address)));
+    struct instruction instruction = {0};
+    arch->decode(&code, address, &instruction);
+    const struct effect *first = &instruction.effects[0], *last = &instruction.effects[MAX(instruction.effect_count, 1) - 1];
+    return first->kind == EFFECT_SET && first->reg == arch->sp && last->kind == EFFECT_STORE && last->reg == arch->return_column;
+}
+
+/* A stripped function that never returns: it starts at a push of the link register that leads here. */
+static bool analyse_from_prologue(struct search *search, uint64_t address, unspool_address_kind kind, struct row *row)
+{
+    uint64_t step = address & 1 ? 2 : 4;
+    unsigned tries = arch_has_link_register(search->arch) ? MOST_PROLOGUES : 0;
+    for (uint64_t back = step; tries && back < FURTHEST_PROLOGUE; back += step) {
+        if (!saves_link_register(search, address - back))
+            continue;
+        begin_search(search, address - back, address + FURTHEST_PROLOGUE, address);
+        if (analyse_from_entry(search, 0, kind, row))
+            return true;
+        tries--;
+    }
+    return false;
+}
+
+/* A sample does not say. Most Arm words begin with the condition "always", and few of Thumb's do. */
 static bool is_thumb(const struct search *search, uint64_t link_address, uint64_t instruction)
 {
-    enum { WORDS_LOOKED_AT = 8, ALWAYS = 14 };
+    enum { WORDS_LOOKED_AT = 32, ALWAYS = 14, VECTOR_OR_PRELOAD = 0x7a };
     const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
     if (link_address % 4 || (symbol && symbol->is_function && !symbol->is_stub))
         return link_address % 4 || symbol->is_thumb;
     struct cursor code = cursor_over(us_object_bytes_at(search->module->binary, link_address - 2 * WORDS_LOOKED_AT));
     unsigned votes = 0;
-    for (int i = 0; i < WORDS_LOOKED_AT; i++)
-        votes += cursor_u32(&code) >> 28 == ALWAYS;
-    return votes <= WORDS_LOOKED_AT / 2;
+    for (int i = 0; i < WORDS_LOOKED_AT; i++) {
+        uint32_t word = cursor_u32(&code);
+        votes += word >> 28 == ALWAYS || word >> 25 == VECTOR_OR_PRELOAD;
+    }
+    return votes < WORDS_LOOKED_AT * 2 / 5;
 }
 
-/* A thread's first function is called from the C library's clone(), on a stack that is empty. */
-static bool starts_threads(const struct symbol *function)
+/* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends just before. */
+static bool starts_threads(const struct search *search, uint64_t return_address)
 {
+    const struct symbol *function = function_at(search, return_address - 2);
+    function = function ? function : function_at(search, return_address - MOST_PADDING);
     const char *name = function ? function->name + strspn(function->name, "_") : "";
     return strcmp(name, "clone") == 0 || strcmp(name, "clone3") == 0;
 }
@@ -268,14 +303,16 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     search.knows_function = function && function->is_sized;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
-    if ((function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row))
+    bool has_row = (function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row);
+    if (has_row && (!search.may_have_frame_pointer || row->cfa.base != arch->sp))
         return true;
-    if (is_return && starts_threads(function)) {
+    if (is_return && starts_threads(&search, link_address)) {
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
     if (is_return && begins_function(&search, link_address))
-        return false;
+        return has_row;
     begin_search(&search, link_address, 0, 0);
-    return analyse_to_return(&search, kind, row);
+    return analyse_to_return(&search, kind, row) || has_row ||
+           (!function && analyse_from_prologue(&search, link_address, kind, row));
 }

@@ -1,6 +1,7 @@
 #include "judge.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unspool/symbolize.h>
@@ -17,6 +18,14 @@ void give_up(const char *message)
 {
     fprintf(stderr, "%s\n", message);
     exit(1);
+}
+
+void share_one_processor(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
 }
 
 void judge_init(struct judge *judge)

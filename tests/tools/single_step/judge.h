@@ -27,6 +27,9 @@ struct judge {
 
 _Noreturn void give_up(const char *message);
 
+/* A stepper and its program take turns, which is several times as fast on one processor. */
+void share_one_processor(void);
+
 void judge_init(struct judge *judge);
 void judge_push(struct judge *judge, struct shadow_frame frame);
 void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t pc);

@@ -1,13 +1,12 @@
 /*
  * single_step [--loader] PROGRAM [ARGUMENT...]
  *
- * Runs an x86-64 program one instruction at a time, from its entry point or from the loader's.
+ * Runs an x86-64 or x86 program one instruction at a time, from its entry point or from the loader's.
  * Once the program handles SIGUSR2, that interrupts it every so often.
  */
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +35,12 @@ struct tracee {
     bool takes_interrupts;
     unsigned open_handlers;
 };
+
+static size_t word_size(const struct tracee *tracee)
+{
+    enum { COMPATIBILITY_SEGMENT = 0x23 };
+    return tracee->regs.cs == COMPATIBILITY_SEGMENT ? 4 : 8;
+}
 
 static int open_in_proc(const struct tracee *tracee, const char *name, int flags)
 {
@@ -73,6 +78,11 @@ static void read_mappings(struct tracee *tracee)
         mapping.file_offset = strtoull(rest + 5, NULL, 16);
         struct dict_entry *entry = us_dict_intern(
             &tracee->modules, (struct bytes){(const uint8_t *)path, strcspn(path, "\n")});
+        if (word_size(tracee) == 4 && strcmp(entry->key, "[vdso]") == 0) {
+            static uint8_t image[16 << 10];
+            size_t size = read_memory(tracee, mapping.start, image, MIN(sizeof image, mapping.end - mapping.start));
+            entry->value.pointer = unspool_module_from_image("[vdso32]", image, size, NULL, NULL);
+        }
         if (!entry->value.pointer)
             entry->value.pointer =
                 unspool_locate_module(tracee->locator, entry->key, NULL, 0, NULL, NULL);
@@ -91,9 +101,11 @@ static void check(struct tracee *tracee)
                                    {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
                                     r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
                                     r->rip}};
+    if (word_size(tracee) == 4)
+        registers = (unspool_registers){(1 << 9) - 1, {r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp, r->rsi, r->rdi, r->rip}};
     unspool_snapshot snapshot = {
         .size = sizeof snapshot,
-        .arch = UNSPOOL_ARCH_X86_64,
+        .arch = word_size(tracee) == 4 ? UNSPOOL_ARCH_X86 : UNSPOOL_ARCH_X86_64,
         .space = tracee->judge.space,
         .registers = &registers,
         .stack = stack,
@@ -144,8 +156,8 @@ static void run_to_entry_point(struct tracee *tracee)
 
 static void push_return_address(struct tracee *tracee)
 {
-    struct shadow_frame frame = {0, tracee->regs.rsp + 8, UNSPOOL_ADDRESS_RETURN};
-    read_memory(tracee, tracee->regs.rsp, &frame.address, sizeof frame.address);
+    struct shadow_frame frame = {0, tracee->regs.rsp + word_size(tracee), UNSPOOL_ADDRESS_RETURN};
+    read_memory(tracee, tracee->regs.rsp, &frame.address, word_size(tracee));
     judge_push(&tracee->judge, frame);
 }
 
@@ -174,10 +186,10 @@ static void follow_system_call(struct tracee *tracee, const struct user_regs_str
 /* Returns false once the program has exited. */
 static bool step(struct tracee *tracee)
 {
-    static const uint8_t prefixes[] = {0x2e, 0x3e, 0x64, 0x66, 0x67, 0xf2, 0xf3};
+    static const uint8_t prefixes[] = {0x2e, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
     uint8_t code[18] = {0}, *opcode = code;
     read_memory(tracee, tracee->regs.rip, code, 15);
-    while (memchr(prefixes, *opcode, sizeof prefixes) || (*opcode & 0xf0) == 0x40)
+    while (memchr(prefixes, *opcode, sizeof prefixes) || ((*opcode & 0xf0) == 0x40 && word_size(tracee) == 8))
         opcode++;
 
     struct user_regs_struct before = tracee->regs;
@@ -186,7 +198,7 @@ static bool step(struct tracee *tracee)
         return true;
     if (signal_number && signal_number != SIGTRAP)
         enter_handler(tracee, signal_number);
-    else if (*opcode == 0xe8 || (*opcode == 0xff && (opcode[1] >> 3 & 7) == 2))
+    else if ((*opcode == 0xe8 && memcmp(opcode + 1, "\0\0\0", 4) != 0) || (*opcode == 0xff && (opcode[1] >> 3 & 7) == 2))
         push_return_address(tracee);
     else if (*opcode == 0xc3 || *opcode == 0xc2)
         tracee->judge.depth--;
@@ -197,11 +209,7 @@ static bool step(struct tracee *tracee)
 
 static void start(struct tracee *tracee, char **command)
 {
-    /* The two take turns, which is several times as fast on one processor. */
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET((size_t)sched_getcpu(), &one);
-    sched_setaffinity(0, sizeof one, &one);
+    share_one_processor();
     tracee->pid = fork();
     if (tracee->pid == 0) {
         dup2(STDERR_FILENO, STDOUT_FILENO);

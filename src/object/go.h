@@ -1,4 +1,5 @@
-/* Go's table of functions, .gopclntab, from Go 1.18 on. The runtime needs it, so strip leaves it. */
+/* Go's table of functions, .gopclntab, from Go 1.18 on. The runtime needs it, so strip leaves it.
+ */
 #ifndef UNSPOOL_OBJECT_GO_H
 #define UNSPOOL_OBJECT_GO_H
 
@@ -31,9 +32,10 @@ struct go_value {
 /* These return false if there is none. They allocate nothing. */
 bool us_go_table_open(const struct object *object, struct go_table *table);
 bool us_go_function(const struct go_table *table, uint64_t index, struct go_function *function);
-bool us_go_function_at(const struct go_table *table, uint64_t link_address, struct go_function *function);
-bool us_go_value_at(const struct go_table *table, const struct go_function *function, uint32_t values,
-                    uint64_t link_address, struct go_value *found);
+bool us_go_function_at(const struct go_table *table, uint64_t link_address,
+                       struct go_function *function);
+bool us_go_value_at(const struct go_table *table, const struct go_function *function,
+                    uint32_t values, uint64_t link_address, struct go_value *found);
 
 /* Adds a symbol for each function. Returns false if memory ran out. */
 bool us_go_list_symbols(const struct object *object, struct symbol_list *list);

@@ -222,7 +222,8 @@ static bool recover_sp(unspool_walker *walker, struct step step)
     bool is_from_sp = step.kind == STEP_FROM_SP || step.kind == STEP_CHECKED_FROM_SP;
     if (!is_from_sp || step.return_offset != step.fp_offset + walker->arch->word_size ||
         at->fp == UNKNOWN_FP || at->fp - (uint64_t)step.fp_offset < at->sp)
-        return step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP || step.kind == STEP_END;
+        return step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ||
+               step.kind == STEP_END;
     at->sp = walker->checkpoint.sp = at->fp - (uint64_t)step.fp_offset;
     unspool_registers *registers = spare_registers(walker);
     keep_tracked_registers(walker, registers);

@@ -10,10 +10,7 @@ enum {
 
 /* In order of preference. */
 static const struct table_format *const formats[] = {
-    &us_eh_frame_format,
-    &us_go_format,
-    &us_debug_frame_format,
-    &us_separate_debug_frame_format,
+    &us_eh_frame_format, &us_go_format, &us_debug_frame_format, &us_separate_debug_frame_format,
     &us_exidx_format,
 };
 
@@ -111,12 +108,15 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     /* No call precedes a trampoline, so the row before it may belong to another function. */
     bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
     /* The rows that Arm's trampolines have do not say that the caller was interrupted. */
-    if ((!is_inside_row || arch_has_link_register(arch)) && find_signal_trampoline(module, arch, link_address, kind, row))
+    if ((!is_inside_row || arch_has_link_register(arch)) &&
+        find_signal_trampoline(module, arch, link_address, kind, row))
         return LOOKUP_FOUND;
 
     /* Arm's tables hold only at calls: they know nothing of prologues and epilogues. */
-    bool is_rough = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_ARM_EXIDX && kind == UNSPOOL_ADDRESS_PC;
-    if ((result != LOOKUP_NOT_COVERED && !is_rough) || !us_object_is_code(module->binary, instruction))
+    bool is_rough = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_ARM_EXIDX &&
+                    kind == UNSPOOL_ADDRESS_PC;
+    if ((result != LOOKUP_NOT_COVERED && !is_rough) ||
+        !us_object_is_code(module->binary, instruction))
         return result;
     struct row analysed;
     begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, &analysed);

@@ -109,7 +109,8 @@ static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *
 {
     const unspool_snapshot *snapshot = &walker->snapshot;
     struct position *at = &walker->at;
-    if (snapshot->stack_size < sizeof(uint64_t) || at->kind != UNSPOOL_ADDRESS_RETURN || walker_lacks_sp(walker))
+    if (snapshot->stack_size < sizeof(uint64_t) || at->kind != UNSPOOL_ADDRESS_RETURN ||
+        walker_lacks_sp(walker))
         return first;
     const struct cache_entry *entries = walker->cache.entries;
     const size_t slot_mask = walker->cache.slot_mask;

@@ -20,6 +20,11 @@
 #define ROUNDS 40
 #endif
 
+#ifdef __aarch64__
+/* A step between an exclusive load and its store makes the store fail, so libc must use neither. */
+_Bool has_atomic_instructions __asm__("__aarch64_have_lse_atomics") = 1;
+#endif
+
 static volatile int sink;
 
 FRAME void touch(volatile char *memory, size_t size)

@@ -31,7 +31,7 @@ struct search {
     uint64_t end;  /* Blocks lie from the origin up to this; with 0, anywhere. */
     uint64_t goal; /* The address to reach; with 0, a return. */
     bool is_in_stub;
-    bool knows_function; /* So a path cannot run into the next one unnoticed. */
+    bool knows_function;         /* So a path cannot run into the next one unnoticed. */
     bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
     unsigned budget;
     uint16_t block_count;
@@ -236,15 +236,20 @@ static bool begin_in_stub(struct search *search, uint64_t address, int32_t *push
 static bool saves_link_register(const struct search *search, uint64_t address)
 {
     const struct arch *arch = search->arch;
-    struct cursor code = cursor_over(us_object_bytes_at(search->module->binary, without_mode(arch, address)));
+    struct cursor code =
+        cursor_over(us_object_bytes_at(search->module->binary, without_mode(arch, address)));
     struct instruction instruction = {0};
     arch->decode(&code, address, &instruction);
-    const struct effect *first = &instruction.effects[0], *last = &instruction.effects[MAX(instruction.effect_count, 1) - 1];
-    return first->kind == EFFECT_SET && first->reg == arch->sp && last->kind == EFFECT_STORE && last->reg == arch->return_column;
+    const struct effect *first = &instruction.effects[0],
+                        *last = &instruction.effects[MAX(instruction.effect_count, 1) - 1];
+    return first->kind == EFFECT_SET && first->reg == arch->sp && last->kind == EFFECT_STORE &&
+           last->reg == arch->return_column;
 }
 
-/* A stripped function that never returns: it starts at a push of the link register that leads here. */
-static bool analyse_from_prologue(struct search *search, uint64_t address, unspool_address_kind kind, struct row *row)
+/* A stripped function that never returns: it starts at a push of the link register that leads here.
+ */
+static bool analyse_from_prologue(struct search *search, uint64_t address,
+                                  unspool_address_kind kind, struct row *row)
 {
     uint64_t step = address & 1 ? 2 : 4;
     unsigned tries = arch_has_link_register(search->arch) ? MOST_PROLOGUES : 0;
@@ -259,14 +264,20 @@ static bool analyse_from_prologue(struct search *search, uint64_t address, unspo
     return false;
 }
 
-/* A sample does not say. Most Arm words begin with the condition "always", and few of Thumb's do. */
+/* A sample does not say. Most Arm words begin with the condition "always", and few of Thumb's do.
+ */
 static bool is_thumb(const struct search *search, uint64_t link_address, uint64_t instruction)
 {
-    enum { WORDS_LOOKED_AT = 32, ALWAYS = 14, VECTOR_OR_PRELOAD = 0x7a };
+    enum {
+        WORDS_LOOKED_AT = 32,
+        ALWAYS = 14,
+        VECTOR_OR_PRELOAD = 0x7a
+    };
     const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
-    if (link_address % 4 || (symbol && symbol->is_function && !symbol->is_stub))
+    if (link_address % 4 || (symbol && (symbol->is_function || symbol->is_stub)))
         return link_address % 4 || symbol->is_thumb;
-    struct cursor code = cursor_over(us_object_bytes_at(search->module->binary, link_address - 2 * WORDS_LOOKED_AT));
+    struct cursor code =
+        cursor_over(us_object_bytes_at(search->module->binary, link_address - 2 * WORDS_LOOKED_AT));
     unsigned votes = 0;
     for (int i = 0; i < WORDS_LOOKED_AT; i++) {
         uint32_t word = cursor_u32(&code);
@@ -275,7 +286,8 @@ static bool is_thumb(const struct search *search, uint64_t link_address, uint64_
     return votes < WORDS_LOOKED_AT * 2 / 5;
 }
 
-/* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends just before. */
+/* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends just before.
+ */
 static bool starts_threads(const struct search *search, uint64_t return_address)
 {
     const struct symbol *function = function_at(search, return_address - 2);
@@ -303,7 +315,8 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     search.knows_function = function && function->is_sized;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
-    bool has_row = (function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row);
+    bool has_row =
+        (function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row);
     if (has_row && (!search.may_have_frame_pointer || row->cfa.base != arch->sp))
         return true;
     if (is_return && starts_threads(&search, link_address)) {

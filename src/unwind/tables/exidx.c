@@ -1,4 +1,5 @@
-/* .ARM.exidx and .ARM.extab, as Arm's Exception Handling ABI defines them in sections 6, 7 and 10. */
+/* .ARM.exidx and .ARM.extab, as Arm's Exception Handling ABI defines them in sections 6, 7 and 10.
+ */
 #include <stdlib.h>
 
 #include "unwind/tables/table.h"
@@ -27,11 +28,13 @@ static uint64_t start_of(const struct exidx *table, size_t index)
 {
     struct cursor entry = cursor_at(table->entries, index * ENTRY_SIZE);
     uint32_t word = cursor_u32(&entry);
-    return entry.failed ? UINT32_MAX : target_of(table->link_address + index * ENTRY_SIZE, word) & ~UINT64_C(1);
+    return entry.failed ? UINT32_MAX
+                        : target_of(table->link_address + index * ENTRY_SIZE, word) & ~UINT64_C(1);
 }
 
 /* Opcodes run from the high byte of each word down. Returns how many there are, or 0 on damage. */
-static size_t gather_opcodes(const struct exidx *table, uint64_t place, uint32_t word, uint8_t *opcodes)
+static size_t gather_opcodes(const struct exidx *table, uint64_t place, uint32_t word,
+                             uint8_t *opcodes)
 {
     struct cursor more = {0};
     if (!(word >> 31)) {
@@ -89,13 +92,16 @@ static bool run_opcode(uint8_t opcode, struct cursor *rest, struct row *row)
 
 static enum lookup read_row(const struct exidx *table, size_t index, struct row *row)
 {
-    enum { FINISH = 0xb0 };
+    enum {
+        FINISH = 0xb0
+    };
     struct cursor entry = cursor_at(table->entries, index * ENTRY_SIZE + 4);
     uint32_t word = cursor_u32(&entry);
     if (word == CANNOT_UNWIND)
         return LOOKUP_NOT_COVERED;
     uint8_t opcodes[MOST_OPCODES];
-    size_t count = gather_opcodes(table, table->link_address + index * ENTRY_SIZE + 4, word, opcodes);
+    size_t count =
+        gather_opcodes(table, table->link_address + index * ENTRY_SIZE + 4, word, opcodes);
     *row = (struct row){
         .start = start_of(table, index),
         .end = start_of(table, index + 1),
@@ -121,7 +127,8 @@ static enum lookup find(const void *opened, uint64_t link_address, struct row *r
     size_t first = 0;
     for (size_t count = table->entries.size / ENTRY_SIZE; count > 1; count -= count / 2)
         first += start_of(table, first + count / 2) <= link_address ? count / 2 : 0;
-    bool is_covered = start_of(table, first) <= link_address && us_object_is_code(table->binary, link_address);
+    bool is_covered =
+        start_of(table, first) <= link_address && us_object_is_code(table->binary, link_address);
     return is_covered ? read_row(table, first, row) : LOOKUP_NOT_COVERED;
 }
 
@@ -132,7 +139,8 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
         struct row row;
         enum lookup result = read_row(table, i, &row);
         if (result == LOOKUP_DAMAGED)
-            us_warn(&table->binary->warner, "%s: entry %zu of .ARM.exidx is damaged", table->binary->path, i);
+            us_warn(&table->binary->warner, "%s: entry %zu of .ARM.exidx is damaged",
+                    table->binary->path, i);
         if (result == LOOKUP_FOUND && !visit(context, &row))
             return false;
     }
@@ -142,10 +150,12 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
 static void *open_table(unspool_module *module)
 {
     struct section *section = us_object_section(module->binary, ".ARM.exidx");
-    bool exists = section && section->size >= ENTRY_SIZE && module->binary->arch == UNSPOOL_ARCH_ARM;
+    bool exists =
+        section && section->size >= ENTRY_SIZE && module->binary->arch == UNSPOOL_ARCH_ARM;
     struct exidx *table = exists ? malloc(sizeof *table) : NULL;
     if (table)
-        *table = (struct exidx){module->binary, us_section_bytes(module->binary, section), section->link_address};
+        *table = (struct exidx){module->binary, us_section_bytes(module->binary, section),
+                                section->link_address};
     return table;
 }
 

@@ -1,4 +1,5 @@
-/* Rules from Go's own table. Unlike its .debug_frame, that knows where stacks begin and are switched. */
+/* Rules from Go's own table. Unlike its .debug_frame, that knows where stacks begin and are
+ * switched. */
 #include "object/go.h"
 
 #include <stdlib.h>
@@ -37,8 +38,12 @@ static bool make_row(const struct go_rules *rules, const struct go_function *fun
     if (!us_go_value_at(&rules->table, function, function->sp_values, link_address, &frame) ||
         frame.value < 0 || frame.value > INT32_MAX / 2)
         return false;
-    *row = (struct row){frame.start, frame.end, function->start, .cfa = rule_is_register(arch->sp, frame.value),
-                        .return_column = arch->return_column, .method = UNSPOOL_METHOD_GO_TABLE};
+    *row = (struct row){frame.start,
+                        frame.end,
+                        function->start,
+                        .cfa = rule_is_register(arch->sp, frame.value),
+                        .return_column = arch->return_column,
+                        .method = UNSPOOL_METHOD_GO_TABLE};
     if (!arch_has_link_register(arch)) {
         row->cfa.offset += arch->word_size;
         row->registers[arch->pc] = rule_at_cfa(-arch->word_size);
@@ -60,7 +65,8 @@ static enum lookup find(const void *opened, uint64_t link_address, struct row *r
 {
     const struct go_rules *rules = opened;
     struct go_function function;
-    bool is_found = us_go_function_at(&rules->table, link_address, &function) && make_row(rules, &function, link_address, row);
+    bool is_found = us_go_function_at(&rules->table, link_address, &function) &&
+                    make_row(rules, &function, link_address, row);
     return is_found ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
 }
 
@@ -72,7 +78,8 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
         struct row row;
         if (!us_go_function(&rules->table, i, &function))
             continue;
-        for (uint64_t at = function.start; at < function.end && make_row(rules, &function, at, &row); at = row.end) {
+        for (uint64_t at = function.start;
+             at < function.end && make_row(rules, &function, at, &row); at = row.end) {
             if (!visit(context, &row))
                 return false;
         }
@@ -83,7 +90,8 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
 static void *open_table(unspool_module *module)
 {
     struct go_rules found = {.arch = us_arch(module->binary->arch)};
-    struct go_rules *rules = found.arch && us_go_table_open(module->binary, &found.table) ? malloc(sizeof *rules) : NULL;
+    struct go_rules *rules =
+        found.arch && us_go_table_open(module->binary, &found.table) ? malloc(sizeof *rules) : NULL;
     if (rules)
         *rules = found;
     return rules;

@@ -1,8 +1,8 @@
 /*
  * single_step [--loader] PROGRAM [ARGUMENT...]
  *
- * Runs an x86-64 or x86 program one instruction at a time, from its entry point or from the loader's.
- * Once the program handles SIGUSR2, that interrupts it every so often.
+ * Runs an x86-64 or x86 program one instruction at a time, from its entry point or from the
+ * loader's. Once the program handles SIGUSR2, that interrupts it every so often.
  */
 #include <elf.h>
 #include <fcntl.h>
@@ -38,7 +38,9 @@ struct tracee {
 
 static size_t word_size(const struct tracee *tracee)
 {
-    enum { COMPATIBILITY_SEGMENT = 0x23 };
+    enum {
+        COMPATIBILITY_SEGMENT = 0x23
+    };
     return tracee->regs.cs == COMPATIBILITY_SEGMENT ? 4 : 8;
 }
 
@@ -80,7 +82,8 @@ static void read_mappings(struct tracee *tracee)
             &tracee->modules, (struct bytes){(const uint8_t *)path, strcspn(path, "\n")});
         if (word_size(tracee) == 4 && strcmp(entry->key, "[vdso]") == 0) {
             static uint8_t image[16 << 10];
-            size_t size = read_memory(tracee, mapping.start, image, MIN(sizeof image, mapping.end - mapping.start));
+            size_t size = read_memory(tracee, mapping.start, image,
+                                      MIN(sizeof image, mapping.end - mapping.start));
             entry->value.pointer = unspool_module_from_image("[vdso32]", image, size, NULL, NULL);
         }
         if (!entry->value.pointer)
@@ -102,7 +105,8 @@ static void check(struct tracee *tracee)
                                     r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15,
                                     r->rip}};
     if (word_size(tracee) == 4)
-        registers = (unspool_registers){(1 << 9) - 1, {r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp, r->rsi, r->rdi, r->rip}};
+        registers = (unspool_registers){
+            (1 << 9) - 1, {r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp, r->rsi, r->rdi, r->rip}};
     unspool_snapshot snapshot = {
         .size = sizeof snapshot,
         .arch = word_size(tracee) == 4 ? UNSPOOL_ARCH_X86 : UNSPOOL_ARCH_X86_64,
@@ -189,7 +193,8 @@ static bool step(struct tracee *tracee)
     static const uint8_t prefixes[] = {0x2e, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3};
     uint8_t code[18] = {0}, *opcode = code;
     read_memory(tracee, tracee->regs.rip, code, 15);
-    while (memchr(prefixes, *opcode, sizeof prefixes) || ((*opcode & 0xf0) == 0x40 && word_size(tracee) == 8))
+    while (memchr(prefixes, *opcode, sizeof prefixes) ||
+           ((*opcode & 0xf0) == 0x40 && word_size(tracee) == 8))
         opcode++;
 
     struct user_regs_struct before = tracee->regs;
@@ -198,7 +203,8 @@ static bool step(struct tracee *tracee)
         return true;
     if (signal_number && signal_number != SIGTRAP)
         enter_handler(tracee, signal_number);
-    else if ((*opcode == 0xe8 && memcmp(opcode + 1, "\0\0\0", 4) != 0) || (*opcode == 0xff && (opcode[1] >> 3 & 7) == 2))
+    else if ((*opcode == 0xe8 && memcmp(opcode + 1, "\0\0\0", 4) != 0) ||
+             (*opcode == 0xff && (opcode[1] >> 3 & 7) == 2))
         push_return_address(tracee);
     else if (*opcode == 0xc3 || *opcode == 0xc2)
         tracee->judge.depth--;

@@ -46,7 +46,8 @@ static const char *ask(struct guest *guest, const char *request)
     while ((next = getc_unlocked(guest->replies)) != '$' && next != EOF)
         continue;
     size_t size = 0;
-    while ((next = getc_unlocked(guest->replies)) != '#' && next != EOF && size + 1 < sizeof guest->reply)
+    while ((next = getc_unlocked(guest->replies)) != '#' && next != EOF &&
+           size + 1 < sizeof guest->reply)
         guest->reply[size++] = (char)next;
     guest->reply[size] = '\0';
     if (next != '#')
@@ -58,7 +59,8 @@ static const char *ask(struct guest *guest, const char *request)
 static void take_hex(const char *digits, void *out, size_t size)
 {
     for (size_t i = 0; i < size; i++, digits += 2)
-        ((uint8_t *)out)[i] = (uint8_t)((digits[0] % 16 + digits[0] / 64 * 9) << 4 | (digits[1] % 16 + digits[1] / 64 * 9));
+        ((uint8_t *)out)[i] = (uint8_t)((digits[0] % 16 + digits[0] / 64 * 9) << 4 |
+                                        (digits[1] % 16 + digits[1] / 64 * 9));
 }
 
 /* As in a recording, what lies below sp is not to be had. */
@@ -100,7 +102,8 @@ static bool follows_call(const struct guest *guest, uint64_t from, uint64_t link
     uint64_t address;
     const unspool_module *module = unspool_space_find(guest->judge.space, from, &address);
     struct cursor code = cursor_over(us_object_bytes_at(module->binary, address));
-    bool is_thumb = guest->arch->has_thumb && (guest->registers.value[guest->arch->return_column] & 1);
+    bool is_thumb =
+        guest->arch->has_thumb && (guest->registers.value[guest->arch->return_column] & 1);
     return !is_thumb || link - from == (cursor_u16(&code) >= 0xe800 ? 4 : 2);
 }
 
@@ -115,7 +118,8 @@ static void follow_step(struct guest *guest, const unspool_registers *before)
     bool has_jumped = now[arch->pc] != link && now[arch->pc] - from > 4;
     if (top && now[arch->pc] == top->address && now[arch->sp] == top->sp)
         judge->depth--;
-    else if (has_jumped && (link == from + 4 || link == from + 2) && follows_call(guest, from, link))
+    else if (has_jumped && (link == from + 4 || link == from + 2) &&
+             follows_call(guest, from, link))
         judge_push(judge, (struct shadow_frame){link, now[arch->sp], UNSPOOL_ADDRESS_RETURN});
 }
 
@@ -130,7 +134,8 @@ static void start(struct guest *guest, char **argv)
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[3]);
     int connection = socket(AF_UNIX, SOCK_STREAM, 0);
-    for (int tries = 0; connect(connection, (struct sockaddr *)&address, sizeof address) != 0; tries++) {
+    for (int tries = 0; connect(connection, (struct sockaddr *)&address, sizeof address) != 0;
+         tries++) {
         if (tries == 3000)
             give_up("qemu did not start");
         usleep(10000);
@@ -148,12 +153,17 @@ int main(int argc, char **argv)
     judge_init(&guest.judge);
     for (size_t i = 0; i < module->binary->segments.count; i++) {
         const struct segment *segment = &module->binary->segments.items[i];
-        unspool_mapping mapping = {sizeof mapping, segment->link_address, segment->link_address + segment->memory_size,
-                                   segment->file_offset, module, argv[2]};
+        unspool_mapping mapping = {sizeof mapping,
+                                   segment->link_address,
+                                   segment->link_address + segment->memory_size,
+                                   segment->file_offset,
+                                   module,
+                                   argv[2]};
         if (segment->executable)
             unspool_space_map(guest.judge.space, &mapping, NULL);
     }
-    unspool_snapshot snapshot = {sizeof snapshot, unspool_module_arch(module), guest.judge.space, &guest.registers,
+    unspool_snapshot snapshot = {sizeof snapshot,     unspool_module_arch(module),
+                                 guest.judge.space,   &guest.registers,
                                  .read = read_memory, .read_context = &guest};
     share_one_processor();
     start(&guest, argv);

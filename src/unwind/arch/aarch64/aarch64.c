@@ -19,7 +19,9 @@ static enum flow flow_of(uint32_t word)
     if (word >> 24 == 0x54 || (word & 0x7c000000) == 0x34000000)
         return FLOW_BRANCH;
     if (word >> 25 == 0x6b) /* Through a register, with or without authentication. */
-        return bits_of(word, 21, 3) == 1 ? FLOW_CALL : bits_of(word, 21, 3) == 2 ? FLOW_RETURN : FLOW_INDIRECT;
+        return bits_of(word, 21, 3) == 1   ? FLOW_CALL
+               : bits_of(word, 21, 3) == 2 ? FLOW_RETURN
+                                           : FLOW_INDIRECT;
     return word >> 16 == 0 || word >> 21 == 0x6a1 ? FLOW_STOP : FLOW_NEXT; /* udf and brk */
 }
 
@@ -40,7 +42,8 @@ static void transfer(struct instruction *out, uint32_t word, bool is_whole, unsi
         add_effect(out, EFFECT_SET, base, base, offset);
     for (int i = 0; i < (second == REGISTER_UNKNOWN ? 1 : 2); i++) {
         if (is_general && is_whole)
-            add_effect(out, is_load ? EFFECT_LOAD : EFFECT_STORE, registers[i], base, (indexing ? 0 : offset) + 8 * i);
+            add_effect(out, is_load ? EFFECT_LOAD : EFFECT_STORE, registers[i], base,
+                       (indexing ? 0 : offset) + 8 * i);
         else if (is_general && is_load)
             clobber(out, registers[i]);
     }
@@ -55,11 +58,14 @@ static void decode_memory(uint32_t word, struct instruction *out)
     bool is_whole = size == 3 && !bits_of(word, 23, 1);
     if (bits_of(word, 27, 3) == 5) {
         unsigned scale = bits_of(word, 26, 1) ? 4U << size : size == 2 ? 8 : 4;
-        transfer(out, word, size == 2, bits_of(word, 10, 5), sign_extend(word >> 15, 7) * scale, indexings[bits_of(word, 23, 2)]);
+        transfer(out, word, size == 2, bits_of(word, 10, 5), sign_extend(word >> 15, 7) * scale,
+                 indexings[bits_of(word, 23, 2)]);
     } else if ((word & 0x3b000000) == 0x39000000) {
-        transfer(out, word, is_whole, REGISTER_UNKNOWN, (int64_t)bits_of(word, 10, 12) << size, INDEX_NONE);
+        transfer(out, word, is_whole, REGISTER_UNKNOWN, (int64_t)bits_of(word, 10, 12) << size,
+                 INDEX_NONE);
     } else if ((word & 0x3b200000) == 0x38000000) {
-        transfer(out, word, is_whole, REGISTER_UNKNOWN, sign_extend(word >> 12, 9), indexings[bits_of(word, 10, 2)]);
+        transfer(out, word, is_whole, REGISTER_UNKNOWN, sign_extend(word >> 12, 9),
+                 indexings[bits_of(word, 10, 2)]);
     } else if (bits_of(word, 22, 1) && !bits_of(word, 26, 1)) {
         clobber(out, or_zero(word & 31));
     }
@@ -117,8 +123,9 @@ static bool read_signal_trampoline(struct bytes code, size_t done, struct row *r
 }
 
 static const char *const register_names[ROW_REGISTERS] = {
-    "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10", "x11", "x12", "x13", "x14", "x15", "x16",
-    "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc",
+    "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10",
+    "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21",
+    "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc",
 };
 
 const struct arch us_arch_aarch64 = {

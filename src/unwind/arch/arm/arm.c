@@ -36,19 +36,26 @@ static unsigned read_system_call(struct bytes code, size_t *first_size)
 
 static bool read_signal_trampoline(struct bytes code, size_t done, struct row *row)
 {
-    enum { SIGRETURN = 119, RT_SIGRETURN = 173, SIGINFO_SIZE = 128, REGISTERS_IN_UCONTEXT = 32 };
+    enum {
+        SIGRETURN = 119,
+        RT_SIGRETURN = 173,
+        SIGINFO_SIZE = 128,
+        REGISTERS_IN_UCONTEXT = 32
+    };
     size_t first_size;
     unsigned call = read_system_call(code, &first_size);
     if ((call != SIGRETURN && call != RT_SIGRETURN) || (done && done != first_size))
         return false;
     row->cfa = rule_is_register(SP, 0);
     for (int32_t number = 0; number <= PC; number++)
-        row->registers[number] = rule_at_cfa((call == RT_SIGRETURN ? SIGINFO_SIZE : 0) + REGISTERS_IN_UCONTEXT + 4 * number);
+        row->registers[number] = rule_at_cfa((call == RT_SIGRETURN ? SIGINFO_SIZE : 0) +
+                                             REGISTERS_IN_UCONTEXT + 4 * number);
     return true;
 }
 
 static const char *const register_names[ROW_REGISTERS] = {
-    "r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc",
+    "r0", "r1", "r2",  "r3",  "r4",  "r5", "r6", "r7",
+    "r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc",
 };
 
 const struct arch us_arch_arm = {

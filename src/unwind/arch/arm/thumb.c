@@ -26,7 +26,9 @@ static void decode_miscellaneous(uint32_t half, uint64_t link_address, struct in
         add_effect(out, EFFECT_SET, SP, SP, (half & 0x80 ? -4 : 4) * (int64_t)(half & 0x7f));
     } else if ((half & 0xf600) == 0xb400) {
         bool is_pop = bits_of(half, 11, 1);
-        us_arm_decode_multiple((is_pop ? 0x08bd0000 : 0x092d0000) | (half & 0xff) | bits_of(half, 8, 1) << (is_pop ? PC : LR), out);
+        us_arm_decode_multiple((is_pop ? 0x08bd0000 : 0x092d0000) | (half & 0xff) |
+                                   bits_of(half, 8, 1) << (is_pop ? PC : LR),
+                               out);
     } else if ((half & 0xf500) == 0xb100) {
         go_to(out, FLOW_BRANCH, link_address, bits_of(half, 9, 1) << 6 | bits_of(half, 3, 5) << 1);
     } else if (half >> 8 == 0xbf && (half & 15)) {
@@ -41,7 +43,8 @@ static void decode_narrow(uint32_t half, uint64_t link_address, struct instructi
     unsigned low = half & 7, high = bits_of(half, 8, 3), group = half >> 11;
     int64_t byte = half & 0xff;
     if (half >> 10 == 7)
-        us_arm_set(out, low, bits_of(half, 3, 3), (half & 0x200 ? -1 : 1) * (int64_t)bits_of(half, 6, 3));
+        us_arm_set(out, low, bits_of(half, 3, 3),
+                   (half & 0x200 ? -1 : 1) * (int64_t)bits_of(half, 6, 3));
     else if (group == 4 || group == 6 || group == 7)
         us_arm_set(out, high, group == 4 ? REGISTER_ZERO : high, group == 7 ? -byte : byte);
     else if (half >> 10 == 0x11)
@@ -67,20 +70,27 @@ static void decode_wide_branch(uint32_t word, uint64_t link_address, struct inst
     uint32_t sign = bits_of(word, 26, 1), j1 = bits_of(word, 13, 1), j2 = bits_of(word, 11, 1);
     if (word & 0x5000)
         go_to(out, word & 0x4000 ? FLOW_CALL : FLOW_JUMP, link_address,
-              2 * sign_extend(sign << 23 | (j1 ^ sign ^ 1) << 22 | (j2 ^ sign ^ 1) << 21 | bits_of(word, 16, 10) << 11 | (word & 0x7ff), 24));
+              2 * sign_extend(sign << 23 | (j1 ^ sign ^ 1) << 22 | (j2 ^ sign ^ 1) << 21 |
+                                  bits_of(word, 16, 10) << 11 | (word & 0x7ff),
+                              24));
     else if (bits_of(word, 23, 3) != 7)
         go_to(out, FLOW_BRANCH, link_address,
-              2 * sign_extend(sign << 19 | j2 << 18 | j1 << 17 | bits_of(word, 16, 6) << 11 | (word & 0x7ff), 20));
+              2 * sign_extend(sign << 19 | j2 << 18 | j1 << 17 | bits_of(word, 16, 6) << 11 |
+                                  (word & 0x7ff),
+                              20));
     else if ((word & 0xfff0f000) == 0xf7f0a000)
         out->flow = FLOW_STOP;
 }
 
 static void decode_wide_constant(uint32_t word, struct instruction *out)
 {
-    unsigned result = bits_of(word, 8, 4), first = bits_of(word, 16, 4), operation = bits_of(word, 21, 5);
+    unsigned result = bits_of(word, 8, 4), first = bits_of(word, 16, 4),
+             operation = bits_of(word, 21, 5);
     uint32_t plain = bits_of(word, 26, 1) << 11 | bits_of(word, 12, 3) << 8 | (word & 0xff);
     /* Constants that repeat a byte are too large for a frame, so we need not work them out. */
-    int64_t expanded = plain < 0x100 ? plain : plain < 0x400 ? INT64_MAX : (0x80 | (plain & 0x7f)) << (32 - (plain >> 7));
+    int64_t expanded = plain < 0x100   ? plain
+                       : plain < 0x400 ? INT64_MAX
+                                       : (0x80 | (plain & 0x7f)) << (32 - (plain >> 7));
     if (result == PC)
         return;
     if (operation == 0x08 || operation == 0x0d)
@@ -95,14 +105,18 @@ static void decode_wide_constant(uint32_t word, struct instruction *out)
 
 static void decode_wide_transfer(uint32_t word, bool is_pair, struct instruction *out)
 {
-    bool is_long = !is_pair && bits_of(word, 23, 1), is_indexed = !is_pair && !is_long && !bits_of(word, 11, 1);
-    bool is_before = bits_of(word, is_pair ? 24 : 10, 1), writes_back = bits_of(word, is_pair ? 21 : 8, 1);
+    bool is_long = !is_pair && bits_of(word, 23, 1),
+         is_indexed = !is_pair && !is_long && !bits_of(word, 11, 1);
+    bool is_before = bits_of(word, is_pair ? 24 : 10, 1),
+         writes_back = bits_of(word, is_pair ? 21 : 8, 1);
     int32_t offset = (int32_t)(is_long ? word & 0xfff : (word & 0xff) << 2 * is_pair);
     struct transfer transfer = {
         .is_load = bits_of(word, 20, 1),
         .base = is_indexed ? REGISTER_UNKNOWN : bits_of(word, 16, 4),
         .offset = is_long || bits_of(word, is_pair ? 23 : 9, 1) ? offset : -offset,
-        .indexing = is_long || !writes_back ? INDEX_NONE : is_before ? INDEX_BEFORE : INDEX_AFTER,
+        .indexing = is_long || !writes_back ? INDEX_NONE
+                    : is_before             ? INDEX_BEFORE
+                                            : INDEX_AFTER,
         .registers = (uint16_t)(1U << bits_of(word, 12, 4)),
         .later_registers = (uint16_t)(is_pair ? 1U << bits_of(word, 8, 4) : 0),
     };
@@ -110,11 +124,13 @@ static void decode_wide_transfer(uint32_t word, bool is_pair, struct instruction
 }
 
 /* `rest` is the code that follows, where a switch has its table. */
-static void decode_wide(uint32_t word, uint64_t link_address, struct cursor rest, struct instruction *out)
+static void decode_wide(uint32_t word, uint64_t link_address, struct cursor rest,
+                        struct instruction *out)
 {
     unsigned result = bits_of(word, 8, 4);
     if ((word & 0xffffffe0) == 0xe8dff000)
-        go_to(out, FLOW_INDIRECT, link_address, 2 * (int64_t)cursor_uint(&rest, word & 0x10 ? 2 : 1));
+        go_to(out, FLOW_INDIRECT, link_address,
+              2 * (int64_t)cursor_uint(&rest, word & 0x10 ? 2 : 1));
     else if ((word & 0xf8008000) == 0xf0008000)
         decode_wide_branch(word, link_address, out);
     else if (word >> 27 == 0x1e)
@@ -126,7 +142,8 @@ static void decode_wide(uint32_t word, uint64_t link_address, struct cursor rest
     else if ((word & 0xffef70f0) == 0xea4f0000 && result != PC)
         us_arm_set(out, result, word & 15, 0);
     else if ((word & 0xffe070f0) == 0xeb000000 || (word & 0xffe070f0) == 0xeba00000)
-        add_effect(out, bits_of(word, 23, 1) ? EFFECT_SUBTRACT : EFFECT_ADD, result, bits_of(word, 16, 4), word & 15);
+        add_effect(out, bits_of(word, 23, 1) ? EFFECT_SUBTRACT : EFFECT_ADD, result,
+                   bits_of(word, 16, 4), word & 15);
     else if (word >> 25 == 0x75 || word >> 25 == 0x7d)
         clobber(out, result);
     else if (word >> 28 == 0xe && !us_arm_decode_multiple(word, out))

@@ -21,7 +21,7 @@
 
 static const char too_large[] = "it is past the limit on decompressed size";
 static const char no_memory[] = "out of memory";
-static const char damaged[] = "its compressed data is damaged";
+__attribute__((unused)) static const char damaged[] = "its compressed data is damaged";
 
 static uint64_t size_limit(struct bytes packed)
 {

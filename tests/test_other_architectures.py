@@ -1,8 +1,10 @@
 """x86 under ptrace, and aarch64, Arm and Thumb under qemu: the whole chain at every instruction."""
 
+import os
 import tempfile
 
 import pytest
+from android import keep_only_mini_debug_info, make_apk
 from recordings import (
     BUSY_FRAMES,
     DWARF,
@@ -14,53 +16,126 @@ from recordings import (
     whole_share,
 )
 from stepping import step_through
-from support import BUILD, compile_program, need
+from support import BUILD, PROGRAMS, ROOT, compile_program, need, run
 
 STEPPERS = BUILD / "tests/tools/single_step"
+AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
+
+PARSERS = [
+    PROGRAMS / "parsers.c",
+    *(
+        source
+        for folder in ("base", "object", "unwind", "symbols")
+        for source in (ROOT / "src" / folder).rglob("*.c")
+    ),
+    *(f"-I{ROOT / folder}" for folder in ("include", "src")),
+    *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),
+    "-D_GNU_SOURCE",
+    '-DUNSPOOL_VERSION=""',
+]
 
 
-def step_under_qemu(folder, qemu, build):
-    program = compile_program(folder, "awkward.c", f"{build} -static -DONLY_CALLS")
+def clang(target):
+    return f"clang --target={target} -fuse-ld=lld"
+
+
+@pytest.fixture(scope="module")
+def small_input(tmp_path_factory):
+    build = "gcc -O2 -g -shared -fPIC -nostartfiles -DNAME=work"
+    return compile_program(tmp_path_factory.mktemp("input"), "plugin.c", build)
+
+
+def build_static(folder, build):
+    program = folder / "awkward"
+    run(*build.split(), "-static", "-DEMULATED", PROGRAMS / "awkward.c", *PARSERS, "-o", program)
+    return program
+
+
+def step_under_qemu(target, program, *arguments):
+    qemu = need(f"qemu-{target.split('-')[0]}")
+    environment = {"PATH": os.environ["PATH"], "QEMU_LD_PREFIX": f"/usr/{target}"}
     with tempfile.TemporaryDirectory() as short:  # A socket's path has little room.
-        report = step_through(STEPPERS / "qemu_step", need(qemu), program, f"{short}/gdb")
+        return step_through(
+            STEPPERS / "qemu_step", qemu, f"{short}/gdb", program, *arguments, env=environment
+        )
+
+
+def check(report, wrong_tables):
+    """Only the listed functions, whose tables are wrong, may give any other chain."""
     print(report)
-    return report
+    assert report.addresses > 20000
+    assert {fault.symbol for fault in report.faults} <= wrong_tables
+    assert report.exact_steps > 0.99 * report.steps
 
 
-def test_x86(tmp_path):
-    program = compile_program(tmp_path, "awkward.c", "i686-linux-gnu-gcc -O2 -static -DONLY_CALLS")
-    report = step_through(STEPPERS / "single_step", "--loader", program)
-    # glibc's table for _start covers a helper that it calls, and memcpy's omits its pushes.
-    assert {(fault.symbol, fault.method) for fault in report.faults} <= {
-        ("_start", "eh_frame"),
-        ("memcpy", "eh_frame"),
-    }
-    assert report.addresses > 15000
+def check_arm(report):
+    """Its tables hold only at calls, and the code that glibc wrote by hand has none."""
+    print(report)
+    assert report.addresses > 20000
+    # This symbol says that it is Thumb, but switches to Arm after one instruction.
+    wrong = {fault.symbol for fault in report.faults if fault.verdict == "wrong"}
+    assert wrong <= {"__memset_from_thumb"}
+    assert len(report.faults) < 0.01 * report.addresses
     assert report.exact_steps > 0.99 * report.steps
 
 
 @pytest.mark.slow
-def test_aarch64_with_pointer_authentication(tmp_path):
-    report = step_under_qemu(
-        tmp_path, "qemu-aarch64", "aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard"
+@pytest.mark.parametrize("build", [f"{X86}-gcc -O2", f"{clang(X86)} -O2"])
+def test_x86(tmp_path, small_input, build):
+    program = build_static(tmp_path, build)
+    # glibc's table for _start covers a helper that it calls, and memcpy's omits its pushes.
+    check(
+        step_through(STEPPERS / "single_step", "--loader", program, small_input),
+        {"_start", "memcpy"},
     )
-    assert report.addresses > 10000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("signing", ["standard", "none"])
+@pytest.mark.parametrize("compiler", [f"{AARCH64}-gcc", clang(AARCH64)])
+def test_aarch64(tmp_path, small_input, compiler, signing):
+    program = build_static(tmp_path, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}")
     # glibc's table for _start also covers the jump to main, and not its own first instruction.
-    assert {(fault.symbol, fault.method) for fault in report.faults} <= {("_start", "eh_frame")}
-    assert len(report.faults) <= 3
+    check(step_under_qemu(AARCH64, program, small_input), {"_start"})
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["-mthumb", "-marm"])
-def test_arm_with_exidx(tmp_path, mode):
-    report = step_under_qemu(
-        tmp_path, "qemu-arm", f"arm-linux-gnueabihf-gcc -O2 -funwind-tables {mode}"
+@pytest.mark.parametrize("compiler", [f"{ARM}-gcc", clang(ARM)])
+def test_arm_with_exidx(tmp_path, small_input, compiler, mode):
+    program = build_static(tmp_path, f"{compiler} -O2 -funwind-tables {mode}")
+    check_arm(step_under_qemu(ARM, program, small_input))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "target, android", [(AARCH64, "aarch64-linux-android29"), (ARM, "thumbv7a-linux-androideabi29")]
+)
+def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, target, android):
+    """Android's C library is not to be had, so the library is built against glibc and run by it."""
+    library, program = tmp_path / "libsubject.so", tmp_path / "awkward"
+    flags = "-O2 -g -fPIC -shared -nostdlib -fno-unwind-tables -fno-asynchronous-unwind-tables"
+    headers = [f"-isystem/usr/{target}/include", "-D__ARM_PCS_VFP", "-U__ANDROID__"]
+    support_code = run(f"{target}-gcc", "-print-libgcc-file-name").stdout.strip()
+    run(
+        *clang(android).split(),
+        *flags.split(),
+        *headers,
+        *PARSERS,
+        support_code,
+        "-Wl,-Bsymbolic",
+        "-o",
+        library,
     )
-    assert report.addresses > 10000
-    # This symbol says that it is Thumb, but switches to Arm after one instruction.
-    assert {fault.symbol for fault in report.faults if fault.verdict == "wrong"} <= {
-        "__memset_from_thumb"
-    }
+    flags = (
+        "-O2 -funwind-tables -DEMULATED -no-pie -Wl,-z,now,--no-as-needed,--allow-shlib-undefined"
+    )
+    run(f"{target}-gcc", *flags.split(), PROGRAMS / "awkward.c", library, "-o", program)
+    apk, offset = make_apk(keep_only_mini_debug_info(library))
+    report = step_under_qemu(target, program, small_input, library, apk, offset)
+    print(report)
+    assert report.addresses > 20000
+    assert [fault for fault in report.faults if fault.path == str(apk)] == []
     assert report.exact_steps > 0.99 * report.steps
 
 

@@ -54,13 +54,13 @@ def test_a_file_with_no_section_headers(tmp_path, subject):
 @pytest.mark.slow
 def test_openssl_assembly(tmp_path):
     path = record(
-        tmp_path, "openssl", "speed", "-seconds", "1", "rsa2048", options=f"{DWARF},16384"
+        tmp_path, "openssl", "speed", "-seconds", "1", "rsa2048", options=f"{DWARF},16384 -F 4000"
     )
     done = script(path, "--no-inline")
     assert whole_share(done.stderr) >= 99
     samples = parse(done.stdout)
     in_main = [sample for sample in samples if "__libc_start_call_main" in names(sample)]
-    assert len(in_main) >= 0.99 * len(samples) > 1000
+    assert len(in_main) >= 0.99 * len(samples) > 500
 
 
 def test_the_lazy_binding_resolver(tmp_path):

@@ -16,6 +16,8 @@ typedef struct unspool_module_options {
     unspool_locator *locator;
     unspool_warn_fn *warn;
     void *warn_context;
+    /* If the file is an APK: the offset of a mapping of the library that is wanted from it. */
+    uint64_t offset_in_archive;
 } unspool_module_options;
 
 /* A section that is already in memory. */
@@ -27,7 +29,10 @@ typedef struct unspool_section {
     size_t data_size;
 } unspool_section;
 
-/* Maps the file at `path`. Returns NULL on failure. Thread-safe. */
+/*
+ * Maps the file at `path`, which may name a library in an APK, as "base.apk!/lib/x86/libx.so" does.
+ * Returns NULL on failure. Thread-safe.
+ */
 UNSPOOL_API unspool_module *
 unspool_module_open(const char *path, const unspool_module_options *options, unspool_error *error);
 

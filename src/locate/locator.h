@@ -21,6 +21,7 @@ struct search {
     const unspool_locator *locator;
     struct warner warner;
     struct bytes build_id; /* Empty if any will do. */
+    uint64_t offset_in_archive;
     /* An optional further check. Gives NULL to accept, "" to pass over, or what is wrong. */
     const char *(*find_fault)(const struct search *search, struct object *candidate);
     const void *context;

@@ -22,50 +22,44 @@ unspool_module *us_module_new(struct object *binary, const struct finder *finder
     return module;
 }
 
-static bool read_options(const unspool_module_options *given, struct warner *warner,
-                         const struct finder **finder, unspool_error *error)
+static struct warner warner_of(const unspool_module_options *options)
+{
+    return (struct warner){options->warn, options->warn_context};
+}
+
+unspool_module *unspool_module_open(const char *path, const unspool_module_options *given,
+                                    unspool_error *error)
 {
     unspool_module_options options;
     if (!us_read_options(&options, sizeof options, given, error))
-        return false;
-    *warner = (struct warner){options.warn, options.warn_context};
-    *finder = (const struct finder *)options.locator;
-    return true;
-}
-
-unspool_module *unspool_module_open(const char *path, const unspool_module_options *options,
-                                    unspool_error *error)
-{
-    struct warner warner;
-    const struct finder *finder;
-    if (!read_options(options, &warner, &finder, error))
         return NULL;
-    return us_module_new(us_object_open(path, warner, error), finder, error);
+    return us_module_new(
+        us_object_open(path, options.offset_in_archive, warner_of(&options), error),
+        (const struct finder *)options.locator, error);
 }
 
 unspool_module *unspool_module_from_image(const char *name, const void *data, size_t data_size,
-                                          const unspool_module_options *options,
-                                          unspool_error *error)
+                                          const unspool_module_options *given, unspool_error *error)
 {
-    struct warner warner;
-    const struct finder *finder;
-    if (!read_options(options, &warner, &finder, error))
+    unspool_module_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
     struct bytes image = {data, data_size};
-    return us_module_new(us_object_from_image(name, image, warner, error), finder, error);
+    return us_module_new(us_object_from_image(name, image, warner_of(&options), error),
+                         (const struct finder *)options.locator, error);
 }
 
 unspool_module *unspool_module_from_sections(const char *name, unspool_arch arch,
                                              const unspool_section *sections, size_t section_count,
-                                             const unspool_module_options *options,
+                                             const unspool_module_options *given,
                                              unspool_error *error)
 {
-    struct warner warner;
-    const struct finder *finder;
-    if (!read_options(options, &warner, &finder, error))
+    unspool_module_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
     return us_module_new(
-        us_object_from_sections(name, arch, sections, section_count, warner, error), finder, error);
+        us_object_from_sections(name, arch, sections, section_count, warner_of(&options), error),
+        (const struct finder *)options.locator, error);
 }
 
 unspool_module *us_module_hold(unspool_module *module)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "object/archive.h"
 #include "object/elf/elf.h"
 
 static const struct object_format *const formats[] = {
@@ -49,16 +50,41 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
     return NULL;
 }
 
-struct object *us_object_open(const char *path, struct warner warner, unspool_error *error)
+/* Android's loader and simpleperf write a member's path as "base.apk!/lib/x.so". */
+static bool map_file_or_archive(const char *path, struct bytes *file, const char **member_name,
+                                unspool_error *error)
+{
+    const char *mark = strstr(path, "!/");
+    *member_name = NULL;
+    if (us_file_map(path, file, error))
+        return true;
+    char *archive = mark ? strndup(path, (size_t)(mark - path)) : NULL;
+    if (archive && us_file_map(archive, file, NULL))
+        *member_name = mark + strlen("!/");
+    free(archive);
+    return *member_name != NULL;
+}
+
+struct object *us_object_open(const char *path, uint64_t offset_in_archive, struct warner warner,
+                              unspool_error *error)
 {
     struct bytes file;
-    if (!us_file_map(path, &file, error))
+    const char *member_name;
+    if (!map_file_or_archive(path, &file, &member_name, error))
         return NULL;
-    struct object *object = us_object_from_image(path, file, warner, error);
-    if (object)
-        object->mapped_file = file;
-    else
+    struct bytes image = file;
+    const char *failure = member_name || is_archive(file)
+                              ? us_archive_member(file, member_name, offset_in_archive, &image)
+                              : NULL;
+    struct object *object = failure ? NULL : us_object_from_image(path, image, warner, error);
+    if (failure)
+        us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, failure);
+    if (!object) {
         us_file_unmap(file);
+        return NULL;
+    }
+    object->mapped_file = file;
+    object->image_offset = member_name ? 0 : (uint64_t)(image.data - file.data);
     return object;
 }
 
@@ -181,6 +207,7 @@ bool us_object_link_address_of(const struct object *object, uint64_t file_offset
         *link_address = file_offset;
         return true;
     }
+    file_offset -= object->image_offset;
     /* lld packs segments with different biases into one file page, so permissions must decide. */
     const struct segment *best = NULL;
     for (size_t i = 0; i < object->segments.count; i++) {

@@ -72,12 +72,14 @@ struct object {
     const char *path;                   /* Where it was found, or a name for messages. */
     struct bytes image;
     struct bytes mapped_file; /* Unmapped when the object is closed. */
+    uint64_t image_offset;    /* What the offsets of mappings count before the image. */
     struct warner warner;
     struct arena arena; /* Used only while parsing. */
 
     unspool_arch arch;
     uint8_t address_size;
-    bool is_relocatable;  /* Its symbols count from their sections. */
+    bool is_relocatable; /* Its symbols count from their sections. */
+    bool is_android;
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
     VEC(struct segment) segments;
@@ -85,7 +87,8 @@ struct object {
 };
 
 /* These give NULL on failure. Bytes in memory stay the caller's. */
-struct object *us_object_open(const char *path, struct warner warner, unspool_error *error);
+struct object *us_object_open(const char *path, uint64_t offset_in_archive, struct warner warner,
+                              unspool_error *error);
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
                                     unspool_error *error);
 struct object *us_object_from_sections(const char *name, unspool_arch arch,

@@ -42,14 +42,15 @@ bool us_is_from_this_kernel(const struct perf_header *header)
     return uname(&system) == 0 && bytes_equal(release, bytes_of_string(system.release));
 }
 
-static unspool_module *locate(const struct binaries *binaries, const char *path,
-                              struct bytes build_id, unspool_error *error)
+static unspool_module *locate(const struct binaries *binaries, const struct mapping_change *mapping,
+                              const char *path, struct bytes build_id, unspool_error *error)
 {
     const unspool_recording_options *options = binaries->options;
     unspool_module_options module_options = {
         .size = sizeof module_options,
         .warn = options->warn,
         .warn_context = options->warn_context,
+        .offset_in_archive = mapping->file_offset,
     };
     return unspool_locate_module(options->locator, path, build_id.data, build_id.size,
                                  &module_options, error);
@@ -62,12 +63,12 @@ static unspool_module *locate_in_process(const struct binaries *binaries,
 {
     struct text view = {0};
     us_text_format(&view, "/proc/%" PRId32 "/root%s", mapping->pid, path);
-    unspool_module *module = locate(binaries, us_text_string(&view), build_id, NULL);
+    unspool_module *module = locate(binaries, mapping, us_text_string(&view), build_id, NULL);
     view.size = 0;
     us_text_format(&view, "/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
                    mapping->start, mapping->end);
     if (!module)
-        module = locate(binaries, us_text_string(&view), build_id, NULL);
+        module = locate(binaries, mapping, us_text_string(&view), build_id, NULL);
     us_text_free(&view);
     return module;
 }
@@ -109,7 +110,7 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         us_fail(&error, UNSPOOL_ERROR_NO_FILE, "%s: it has no build id to find it by",
                 binary->path);
     else if (path[0] != '[' || begins_with(path, "[vdso"))
-        binary->module = locate(binaries, path, build_id, &error);
+        binary->module = locate(binaries, mapping, path, build_id, &error);
     if (!binary->module && build_id.size && path[0] == '/') {
         binary->module = locate_in_process(binaries, mapping, path, build_id);
         error.status = binary->module ? UNSPOOL_OK : error.status;
@@ -137,7 +138,13 @@ static struct binary *new_binary(struct binaries *binaries, enum binary_kind kin
     return binary;
 }
 
-/* A binary's identity is its path, a NUL, and then its build id or, in the kernel, its address. */
+static bool is_apk(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    return ending && strcmp(ending, ".apk") == 0;
+}
+
+/* A binary's identity is its path, a NUL, and then its build id or where it lies. */
 struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping_change *mapping)
 {
     enum binary_kind kind = kind_of(mapping);
@@ -157,6 +164,8 @@ struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapp
         text_add_string(&identity, mapping->path);
     }
     text_add_char(&identity, '\0');
+    if (is_apk(mapping->path))
+        text_add(&identity, &mapping->file_offset, sizeof mapping->file_offset);
     if (kind == BINARY_FILE)
         text_add(&identity, build_id.data, build_id.size);
     else if (kind > BINARY_KERNEL)

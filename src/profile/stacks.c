@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "profile/recording.h"
-#include "unwind/walker.h"
+#include "profile/splice.h"
 
 enum {
     CACHED_RULES = 1 << 16,
@@ -130,6 +130,11 @@ static void add_walk(struct stacker *stacker, struct batch *batch, struct sample
         snapshot.stack_address = registers.value[arch->sp];
         count = unspool_walk(stacker->walker, &snapshot, frames, capacity, &sample->end);
     }
+    if (sample->end == UNSPOOL_END_STACK_COPY || sample->end == UNSPOOL_END_OTHER_STACK)
+        count = us_splice_chain(stacker->walker, us_user_chain(raw), frames, count,
+                                MIN(capacity + raw->chain.size / sizeof(uint64_t),
+                                    stacker->recording->options.max_stack),
+                                &sample->end);
     batch->frames.count += count;
     count_walk(&stacker->tally, sample, frames, count);
 }

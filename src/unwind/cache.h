@@ -12,10 +12,11 @@ enum step_kind {
     STEP_FROM_FP,         /* or from fp. */
     STEP_CHECKED_FROM_SP, /* The same, but from no table, so the result needs a check. */
     STEP_CHECKED_FROM_FP,
-    STEP_LEAF,  /* From sp, but the return address is still in the link register. */
-    STEP_FULL,  /* Needs its whole row. */
-    STEP_END,   /* `method` holds an unspool_end. */
-    STEP_GUESS, /* Code with no rule. */
+    STEP_LEAF,   /* From sp, but the return address is still in the link register. */
+    STEP_FULL,   /* Needs its whole row. */
+    STEP_END,    /* `method` holds an unspool_end. */
+    STEP_SWITCH, /* Its callers are on another stack. `method` holds an enum crossing. */
+    STEP_GUESS,  /* Code with no rule. */
     STEP_UNMAPPED,
 };
 

@@ -189,6 +189,21 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
     return move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
 }
 
+static unspool_end switch_step(unspool_walker *walker, enum crossing crossing)
+{
+    unspool_registers *registers = spare_registers(walker);
+    struct row row = {.method = crossing == CROSSING_BY_GOROUTINE ? UNSPOOL_METHOD_GO_TABLE
+                                                                  : UNSPOOL_METHOD_FRAME_POINTER};
+    if (!us_cross_stack_switch(walker, crossing, registers))
+        return UNSPOOL_END_OTHER_STACK;
+    struct position caller = position_of(walker, registers, &row, walker->at.depth + 1);
+    if (!may_be_return_address(walker, caller.pc) || walker->stalls++ == MOST_STALLS)
+        return UNSPOOL_END_OTHER_STACK;
+    walker->at = walker->checkpoint = caller;
+    walker->checkpoint_registers = registers;
+    return UNSPOOL_END_NONE;
+}
+
 /* ---- Code with no rule ---- */
 
 static unspool_end frame_pointer_step(unspool_walker *walker)
@@ -223,7 +238,7 @@ static bool recover_sp(unspool_walker *walker, struct step step)
     if (!is_from_sp || step.return_offset != step.fp_offset + walker->arch->word_size ||
         at->fp == UNKNOWN_FP || at->fp - (uint64_t)step.fp_offset < at->sp)
         return step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ||
-               step.kind == STEP_END;
+               step.kind == STEP_END || step.kind == STEP_SWITCH;
     at->sp = walker->checkpoint.sp = at->fp - (uint64_t)step.fp_offset;
     unspool_registers *registers = spare_registers(walker);
     keep_tracked_registers(walker, registers);
@@ -247,6 +262,8 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
         return full_step(walker);
     case STEP_END:
         return step.method;
+    case STEP_SWITCH:
+        return switch_step(walker, step.method);
     default:
         return frame_pointer_step(walker);
     }

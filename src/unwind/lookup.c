@@ -10,8 +10,8 @@ enum {
 
 /* In order of preference. */
 static const struct table_format *const formats[] = {
-    &us_eh_frame_format, &us_go_format, &us_debug_frame_format, &us_separate_debug_frame_format,
-    &us_exidx_format,
+    &us_eh_frame_format, &us_go_format,    &us_debug_frame_format, &us_separate_debug_frame_format,
+    &us_sframe_format,   &us_exidx_format,
 };
 
 struct tables {
@@ -96,6 +96,15 @@ static bool find_signal_trampoline(const unspool_module *module, const struct ar
     return false;
 }
 
+/* bionic enters these with a zero return address, which its older tables do not say. */
+static bool is_bionic_root(unspool_module *module, uint64_t link_address)
+{
+    const struct symbol *symbol =
+        module->binary->is_android ? us_symbol_at(us_module_symbols(module), link_address) : NULL;
+    return symbol && (strcmp(symbol->name, "__start_thread") == 0 ||
+                      strcmp(symbol->name, "_start_main") == 0);
+}
+
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
                         struct row *row)
 {
@@ -103,6 +112,11 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (!arch)
         return LOOKUP_NOT_COVERED;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
+    if (is_bionic_root(module, instruction)) {
+        begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
+        row->end_of_walk = UNSPOOL_END_ROOT;
+        return LOOKUP_FOUND;
+    }
     enum lookup result = us_find_table_row(module, instruction, row);
 
     /* No call precedes a trampoline, so the row before it may belong to another function. */
@@ -113,8 +127,9 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         return LOOKUP_FOUND;
 
     /* Arm's tables hold only at calls: they know nothing of prologues and epilogues. */
-    bool is_rough = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_ARM_EXIDX &&
-                    kind == UNSPOOL_ADDRESS_PC;
+    bool is_rough =
+        result == LOOKUP_FOUND &&
+        (row->is_rough || (row->method == UNSPOOL_METHOD_ARM_EXIDX && kind == UNSPOOL_ADDRESS_PC));
     if ((result != LOOKUP_NOT_COVERED && !is_rough) ||
         !us_object_is_code(module->binary, instruction))
         return result;

@@ -29,6 +29,13 @@ struct rule {
     int32_t offset;
 };
 
+/* How to find the callers of a function that moves to another stack. */
+enum crossing {
+    CROSSING_NONE,
+    CROSSING_BY_FRAME_POINTER,
+    CROSSING_BY_GOROUTINE,
+};
+
 struct row {
     uint64_t start, end;     /* The link-time addresses at which it holds. */
     uint64_t function_start; /* As the table has it. */
@@ -38,6 +45,8 @@ struct row {
     uint8_t return_column;
     uint8_t method;       /* An unspool_method. */
     uint8_t end_of_walk;  /* An unspool_end, if there is no caller to find. */
+    uint8_t crossing;     /* An enum crossing, if the walk would end with "other stack". */
+    bool is_rough;        /* What the instructions show is to be preferred. */
     bool is_signal_frame; /* The caller was interrupted: its address is a pc. */
 };
 

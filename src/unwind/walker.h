@@ -42,4 +42,8 @@ static inline bool walker_lacks_sp(const unspool_walker *walker)
 /* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */
 unspool_end us_careful_step(unspool_walker *walker, struct step step);
 
+/* Gives what can be known of the caller of a function that has switched stacks. */
+bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
+                           unspool_registers *caller);
+
 #endif

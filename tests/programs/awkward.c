@@ -14,16 +14,17 @@
 
 #define FRAME __attribute__((noinline, unused)) static
 
-#ifdef ONLY_CALLS /* For a stepper that follows no signals. */
-#define ROUNDS 6
-#else
-#define ROUNDS 40
-#endif
-
 #ifdef __aarch64__
 /* A step between an exclusive load and its store makes the store fail, so libc must use neither. */
 _Bool has_atomic_instructions __asm__("__aarch64_have_lse_atomics") = 1;
 #endif
+
+enum {
+    ROUNDS = 40
+};
+
+/* In parsers.c, for the builds that have it. */
+__attribute__((weak)) int run_parsers(const char *path);
 
 static volatile int sink;
 
@@ -93,6 +94,20 @@ FRAME void large_frame(void)
     touch(buffer, sizeof buffer);
 }
 
+#ifdef __ARM_FEATURE_SVE
+#include <arm_sve.h>
+
+/* The size of its frame depends on the length of the vectors, so its table reads VG. */
+FRAME void scalable_frame(void)
+{
+    svint8_t vector = svdup_s8(1);
+    touch((volatile char *)&vector, 16);
+    sink = (int)svaddv(svptrue_b8(), vector) & 1;
+}
+#else
+#define scalable_frame() (void)0
+#endif
+
 FRAME int many_arguments(int count, ...)
 {
     va_list arguments;
@@ -123,6 +138,7 @@ static void on_outer_signal(int signal_number)
 FRAME void signals(void)
 {
     static char other_stack[1 << 16];
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_outer_signal}, NULL);
     raise(SIGUSR1);
@@ -172,20 +188,17 @@ FRAME _Noreturn void never_returns(int status)
 
 int main(int argc, char **argv)
 {
-    (void)argv;
-#ifndef ONLY_CALLS
-    signals();
+#ifndef EMULATED /* There a child would share the stepper's connection. */
     with_vfork();
 #endif
-    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
+    signals();
     for (int i = 0; i < ROUNDS; i++) {
         sink = (recurse(i % 4) + early_return(i) + jump_table(i % 6)) & 1;
         with_alloca((size_t)argc * 100);
         realigned((size_t)argc * 24);
-        large_frame();
-        sink = many_arguments(9, 1, 2, 3, 4, 5, 6, 7, 8, i) & 1;
+        large_frame(); scalable_frame();        sink = many_arguments(9, 1, 2, 3, 4, 5, 6, 7, 8, i) & 1;
     }
     sigaction(SIGUSR2, NULL, &(struct sigaction){0}); /* Tells the stepper to stop interrupting. */
     tour_of_libc();
-    never_returns(0);
+    never_returns(run_parsers ? run_parsers(argv[1]) : 0);
 }

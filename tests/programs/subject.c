@@ -103,6 +103,27 @@ FRAME void clocks(char **arguments)
     }
 }
 
+FRAME int by_text(const void *a, const void *b)
+{
+    char first[32], second[32];
+    snprintf(first, sizeof first, "%g", *(const double *)a);
+    snprintf(second, sizeof second, "%g", *(const double *)b);
+    return strcmp(first, second);
+}
+
+/* Spends its time in the C library's code, which calls back. */
+FRAME void library(char **arguments)
+{
+    (void)arguments;
+    double numbers[100];
+    FOR_SECONDS(1)
+    {
+        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+            numbers[i] = (double)(i * 7919 % 101) / 3;
+        qsort(numbers, sizeof numbers / sizeof *numbers, sizeof *numbers, by_text);
+    }
+}
+
 FRAME void system_calls(char **arguments)
 {
     (void)arguments;
@@ -216,7 +237,7 @@ int main(int argc, char **argv)
     } scenes[] = {
         SCENE(plain),    SCENE(deep),      SCENE(recursion),  SCENE(realigned),
         SCENE(clocks),   SCENE(no_return), SCENE(in_handler), SCENE(forks),
-        SCENE(executes), SCENE(threads),   SCENE(binding),    SCENE(system_calls),
+        SCENE(executes), SCENE(threads),   SCENE(binding),    SCENE(system_calls), SCENE(library),
 #ifndef STATIC
         SCENE(plugins),
 #endif

@@ -85,6 +85,14 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     return !cursor.failed;
 }
 
+struct bytes us_user_chain(const struct raw_sample *sample)
+{
+    struct cursor chain = cursor_over(sample->chain);
+    while (cursor_left(&chain) && cursor_u64(&chain) != CONTEXT_USER)
+        continue;
+    return cursor_rest(&chain);
+}
+
 /* For each bit of the kernel's register mask: the DWARF number plus one, or 0 if we have no use. */
 static const uint8_t dwarf_numbers[][64] = {
     [UNSPOOL_ARCH_X86_64] = {1, 4, 3, 2, 5, 6, 7, 8, 17, [16] = 9, 10, 11, 12, 13, 14, 15, 16},

@@ -33,6 +33,9 @@ bool us_parse_sample(const struct event *event, const struct record *record,
 void us_read_counter(const struct event *event, struct cursor *counters, uint64_t *id,
                      uint64_t *value);
 
+/* The part of its chain that is the user's, with no marker. */
+struct bytes us_user_chain(const struct raw_sample *sample);
+
 /* Gives the user registers by DWARF number, and the architecture that the thread was running. */
 unspool_arch us_sample_registers(const struct raw_sample *sample, unspool_arch machine,
                                  unspool_registers *registers);

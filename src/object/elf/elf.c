@@ -182,6 +182,7 @@ static bool add_section(struct object *object, const struct section_header *head
     } else if (strcmp(section.name, ".gnu_debugdata") == 0) {
         section.compression = COMPRESSION_XZ;
     }
+    object->is_android |= strcmp(section.name, ".note.android.ident") == 0;
     if (header->type == SHT_NOTE && !object->build_id.size)
         object->build_id = us_elf_build_id_in(section.stored);
     return vec_push(&object->sections, section);

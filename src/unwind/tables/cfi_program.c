@@ -251,6 +251,8 @@ static bool build_row(struct machine *machine, uint64_t link_address, struct row
     row->method =
         machine->section->is_eh_frame ? UNSPOOL_METHOD_EH_FRAME : UNSPOOL_METHOD_DEBUG_FRAME;
     row->end_of_walk = UNSPOOL_END_NONE;
+    row->crossing = CROSSING_NONE;
+    row->is_rough = false;
     row->is_signal_frame = machine->fde->is_signal_frame;
     return !machine->code.failed;
 }

@@ -30,6 +30,19 @@ static void undo_injected_call(const struct arch *arch, struct row *row)
     row->return_column = arch->pc;
 }
 
+static enum crossing crossing_of(const struct go_function *function)
+{
+    /* These leave fp at their frame on the stack that they came from. */
+    static const char *const keepers[] = {"runtime.systemstack", "runtime.asmcgocall",
+                                          "runtime.cgocallback", "runtime.nanotime1",
+                                          "runtime.walltime",    "time.now"};
+    for (size_t i = 0; i < COUNT_OF(keepers); i++) {
+        if (is_named(function, keepers[i]))
+            return CROSSING_BY_FRAME_POINTER;
+    }
+    return is_named(function, "runtime.morestack") ? CROSSING_BY_GOROUTINE : CROSSING_NONE;
+}
+
 static bool make_row(const struct go_rules *rules, const struct go_function *function,
                      uint64_t link_address, struct row *row)
 {
@@ -51,10 +64,17 @@ static bool make_row(const struct go_rules *rules, const struct go_function *fun
         row->registers[arch->return_column] = rule_at_cfa(-frame.value);
     }
 
+    /* 64-bit code saves fp just below the return address, which on aarch64 is below sp. */
+    if (arch->word_size == 8 && frame.value)
+        row->registers[arch->fp] = rule_at_cfa(row->registers[arch->return_column].offset - 8);
+
+    /* C calls this one, and it lays out its frame as C would. */
+    row->is_rough = is_named(function, "crosscall2");
+    row->crossing = (uint8_t)crossing_of(function);
     /* Go's own tracebacks stop at its signal handler, but the kernel's frame lies above that. */
     if (function->is_outermost && !is_named(function, "runtime.sigtramp"))
         row->end_of_walk = UNSPOOL_END_ROOT;
-    else if (function->switches_stacks)
+    else if (function->switches_stacks || row->crossing)
         row->end_of_walk = UNSPOOL_END_OTHER_STACK;
     else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic"))
         undo_injected_call(arch, row);

@@ -24,6 +24,7 @@ extern const struct table_format us_eh_frame_format;
 extern const struct table_format us_debug_frame_format;
 extern const struct table_format us_separate_debug_frame_format;
 extern const struct table_format us_go_format;
+extern const struct table_format us_sframe_format;
 extern const struct table_format us_exidx_format;
 
 #endif

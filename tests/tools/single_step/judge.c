@@ -14,12 +14,6 @@ static const char *const verdicts[] = {"exact", "short", "wrong"};
 #define SHORT (&verdicts[1])
 #define WRONG (&verdicts[2])
 
-void give_up(const char *message)
-{
-    fprintf(stderr, "%s\n", message);
-    exit(1);
-}
-
 void share_one_processor(void)
 {
     cpu_set_t one;
@@ -28,10 +22,10 @@ void share_one_processor(void)
     sched_setaffinity(0, sizeof one, &one);
 }
 
-void judge_init(struct judge *judge)
+void judge_init(struct judge *judge, struct target *target)
 {
-    *judge = (struct judge){unspool_space_new(NULL), .walker = unspool_walker_new(NULL, NULL)};
-    if (!judge->space || !judge->walker)
+    *judge = (struct judge){target, .walker = unspool_walker_new(NULL, NULL)};
+    if (!judge->walker)
         give_up("out of memory");
 }
 
@@ -64,12 +58,13 @@ static void check_stepped_walk(struct judge *judge, const unspool_snapshot *snap
         give_up("a stepped walk ends otherwise than the whole walk");
 }
 
-void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t pc)
+void judge_check(struct judge *judge, uint64_t pc)
 {
+    unspool_snapshot snapshot = target_snapshot(judge->target);
     static unspool_frame frames[DEEPEST_SHADOW + 2];
     unspool_end end;
-    size_t count = unspool_walk(judge->walker, snapshot, frames, COUNT_OF(frames), &end);
-    check_stepped_walk(judge, snapshot, frames, count, end);
+    size_t count = unspool_walk(judge->walker, &snapshot, frames, COUNT_OF(frames), &end);
+    check_stepped_walk(judge, &snapshot, frames, count, end);
     if (!count || frames[0].address != pc)
         give_up("a walk does not begin at the pc");
 
@@ -79,7 +74,8 @@ void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t
            frames[right].kind == judge->shadow[judge->depth - right].kind)
         right++;
     bool is_whole = right == judge->depth + 1, claims_root = end == UNSPOOL_END_ROOT;
-    judge->steps++;
+    if (++judge->steps == MOST_STEPS)
+        give_up("the program does not end");
     judge->exact_steps += is_whole && claims_root && right == count;
     record(judge, pc, EXACT);
 
@@ -94,7 +90,7 @@ void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t
 
 static void report(const struct judge *judge, uint64_t address, const char *verdict)
 {
-    const struct region *region = us_space_region(judge->space, address);
+    const struct region *region = us_space_region(judge->target->space, address);
     if (!region || !region->module) {
         printf("%s %" PRIx64 " ? none ?\n", verdict, address);
         return;
@@ -122,5 +118,4 @@ void judge_finish(struct judge *judge)
            judge->steps, judge->exact_steps);
     us_map_free(&judge->verdicts);
     unspool_walker_free(judge->walker);
-    unspool_space_free(judge->space);
 }

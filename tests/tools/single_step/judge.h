@@ -2,12 +2,11 @@
 #ifndef JUDGE_H
 #define JUDGE_H
 
-#include <unspool/unwind.h>
-
-#include "base/map.h"
+#include "target.h"
 
 enum {
     DEEPEST_SHADOW = 1024,
+    MOST_STEPS = 3000000,
 };
 
 struct shadow_frame {
@@ -17,7 +16,7 @@ struct shadow_frame {
 };
 
 struct judge {
-    unspool_space *space;
+    struct target *target;
     unspool_walker *walker;
     struct shadow_frame shadow[DEEPEST_SHADOW];
     size_t depth;
@@ -25,14 +24,12 @@ struct judge {
     uint64_t steps, exact_steps;
 };
 
-_Noreturn void give_up(const char *message);
-
 /* A stepper and its program take turns, which is several times as fast on one processor. */
 void share_one_processor(void);
 
-void judge_init(struct judge *judge);
+void judge_init(struct judge *judge, struct target *target);
 void judge_push(struct judge *judge, struct shadow_frame frame);
-void judge_check(struct judge *judge, const unspool_snapshot *snapshot, uint64_t pc);
+void judge_check(struct judge *judge, uint64_t pc);
 
 /*
  * Prints "VERDICT LINK_ADDRESS SYMBOL METHOD PATH" for each address that the walker left wrongly

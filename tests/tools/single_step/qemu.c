@@ -1,10 +1,10 @@
 /*
- * qemu_step QEMU PROGRAM SOCKET
+ * qemu_step QEMU SOCKET PROGRAM INPUT [LIBRARY ARCHIVE OFFSET]
  *
- * Runs a static aarch64 or Arm program under qemu-user, one instruction at a time. It speaks GDB's
- * remote protocol, over a socket that qemu makes at the path given.
+ * Runs an aarch64 or Arm program under qemu-user, one instruction at a time. It speaks GDB's remote
+ * protocol, over a socket that qemu makes at the path given. Once the program has taken a signal of
+ * its own, SIGUSR2 interrupts it for a while.
  */
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,24 +16,28 @@
 
 #include "judge.h"
 #include "unwind/arch/arch.h"
+#include "unwind/space.h"
+
+#define GUEST_BASE "0x10000000000"
 
 enum {
-    CHUNK = 1024,
-    MOST_CHUNKS = 16,
+    GDB_SIGTRAP = 5,
+    GDB_SIGCHLD = 20,
+    GDB_SIGUSR2 = 31,
+    STEPS_BETWEEN_SIGNALS = 29,
+    INTERRUPTS = 200,
+    MOST_OPEN_HANDLERS = 4,
+    PAGE = 4096,
 };
 
 struct guest {
     FILE *replies;
     char reply[1 << 16];
     const struct arch *arch;
-    unspool_registers registers;
+    struct target target;
     struct judge judge;
-    /* The memory that was read at this step. */
-    struct {
-        uint64_t address;
-        uint8_t data[CHUNK];
-    } chunks[MOST_CHUNKS];
-    size_t chunk_count;
+    unspool_registers interrupted[MOST_OPEN_HANDLERS];
+    size_t open_handlers, handled_count;
 };
 
 static const char *ask(struct guest *guest, const char *request)
@@ -63,48 +67,30 @@ static void take_hex(const char *digits, void *out, size_t size)
                                         (digits[1] % 16 + digits[1] / 64 * 9));
 }
 
-/* As in a recording, what lies below sp is not to be had. */
-static bool read_memory(void *context, uint64_t address, void *out, size_t size)
-{
-    struct guest *guest = context;
-    uint64_t start = address - address % CHUNK;
-    if (address < guest->registers.value[guest->arch->sp] || address + size > start + CHUNK)
-        return false;
-    size_t i = 0;
-    while (i < guest->chunk_count && guest->chunks[i].address != start)
-        i++;
-    if (i == guest->chunk_count) {
-        char request[64];
-        snprintf(request, sizeof request, "m%" PRIx64 ",%x", start, CHUNK);
-        if (i == MOST_CHUNKS || strlen(ask(guest, request)) != 2 * CHUNK)
-            return false;
-        guest->chunks[guest->chunk_count++].address = start;
-        take_hex(guest->reply, guest->chunks[i].data, CHUNK);
-    }
-    memcpy(out, guest->chunks[i].data + (address - start), size);
-    return true;
-}
-
 /* GDB numbers the general registers as DWARF does. */
 static void read_registers(struct guest *guest)
 {
     const char *digits = ask(guest, "g");
     size_t word = guest->arch->word_size;
-    guest->registers = (unspool_registers){.known = (UINT64_C(2) << guest->arch->pc) - 1};
+    unspool_registers *registers = &guest->target.registers;
+    *registers = (unspool_registers){.known = (UINT64_C(2) << guest->arch->pc) - 1};
     for (size_t number = 0; number <= guest->arch->pc; number++)
-        take_hex(digits + 2 * word * number, &guest->registers.value[number], word);
-    guest->chunk_count = 0;
+        take_hex(digits + 2 * word * number, &registers->value[number], word);
+    guest->target.sp = registers->value[guest->arch->sp];
+    if (guest->target.arch == UNSPOOL_ARCH_AARCH64) {
+        registers->known |= UINT64_C(1) << UNSPOOL_AARCH64_VG;
+        registers->value[UNSPOOL_AARCH64_VG] = 8; /* The vector length that start() asks for, in words. */
+    }
 }
 
 /* The link register may be left over from a call, when a branch lies just before that call. */
 static bool follows_call(const struct guest *guest, uint64_t from, uint64_t link)
 {
-    uint64_t address;
-    const unspool_module *module = unspool_space_find(guest->judge.space, from, &address);
-    struct cursor code = cursor_over(us_object_bytes_at(module->binary, address));
+    uint16_t first_half = 0;
+    target_read(&guest->target, from, &first_half, sizeof first_half);
     bool is_thumb =
-        guest->arch->has_thumb && (guest->registers.value[guest->arch->return_column] & 1);
-    return !is_thumb || link - from == (cursor_u16(&code) >= 0xe800 ? 4 : 2);
+        guest->arch->has_thumb && (guest->target.registers.value[guest->arch->return_column] & 1);
+    return !is_thumb || link - from == (first_half >= 0xe800 ? 4 : 2);
 }
 
 /* A call is a jump that leaves the next instruction's address in the link register. */
@@ -112,7 +98,7 @@ static void follow_step(struct guest *guest, const unspool_registers *before)
 {
     const struct arch *arch = guest->arch;
     struct judge *judge = &guest->judge;
-    const uint64_t *now = guest->registers.value, from = before->value[arch->pc];
+    const uint64_t *now = guest->target.registers.value, from = before->value[arch->pc];
     uint64_t link = now[arch->return_column] & ~UINT64_C(1);
     const struct shadow_frame *top = judge->depth ? &judge->shadow[judge->depth - 1] : NULL;
     bool has_jumped = now[arch->pc] != link && now[arch->pc] - from > 4;
@@ -123,16 +109,71 @@ static void follow_step(struct guest *guest, const unspool_registers *before)
         judge_push(judge, (struct shadow_frame){link, now[arch->sp], UNSPOOL_ADDRESS_RETURN});
 }
 
+/* qemu stops only after the handler's first instruction, which may have pushed or signed lr. */
+static void enter_handler(struct guest *guest, const unspool_registers *before)
+{
+    const struct arch *arch = guest->arch;
+    uint64_t link = guest->target.registers.value[arch->return_column] & 0xfffffffffffe;
+    if (guest->open_handlers == MOST_OPEN_HANDLERS)
+        give_up("too many nested signals");
+    guest->interrupted[guest->open_handlers++] = *before;
+    guest->handled_count++;
+    judge_push(&guest->judge, (struct shadow_frame){before->value[arch->pc],
+                                                    before->value[arch->sp], UNSPOOL_ADDRESS_PC});
+    judge_push(&guest->judge, (struct shadow_frame){link, 0, UNSPOOL_ADDRESS_RETURN});
+    if (!us_space_region(guest->target.space, link))
+        target_map_code(&guest->target, link - link % PAGE, PAGE, "[sigtramp]");
+}
+
+/* The return from a signal also runs the instruction that was interrupted. */
+static void follow_step_in_handler(struct guest *guest, const unspool_registers *before)
+{
+    struct judge *judge = &guest->judge;
+    const struct shadow_frame *top = &judge->shadow[judge->depth - 1];
+    if (top->kind == UNSPOOL_ADDRESS_PC && guest->target.sp != before->value[guest->arch->sp]) {
+        judge->depth--;
+        follow_step(guest, &guest->interrupted[--guest->open_handlers]);
+    } else if (!top->sp && guest->target.registers.value[guest->arch->pc] == top->address) {
+        judge->depth--;
+    } else {
+        follow_step(guest, before);
+    }
+}
+
+/* Returns the signal that stopped the program, in GDB's numbering, or 0 if it has exited. */
+static uint8_t step(struct guest *guest, uint8_t signal_number)
+{
+    unspool_registers before = guest->target.registers;
+    char request[16] = "s";
+    if (signal_number != GDB_SIGTRAP)
+        snprintf(request, sizeof request, "vCont;S%02x", signal_number);
+    if (*ask(guest, request) != 'T')
+        return 0;
+    uint8_t stop;
+    take_hex(guest->reply + 1, &stop, 1);
+    read_registers(guest);
+    if (signal_number != GDB_SIGTRAP)
+        enter_handler(guest, &before);
+    else if (guest->open_handlers)
+        follow_step_in_handler(guest, &before);
+    else
+        follow_step(guest, &before);
+    return stop == GDB_SIGCHLD ? GDB_SIGTRAP : stop;
+}
+
 static void start(struct guest *guest, char **argv)
 {
-    if (fork() == 0) {
+    bool is_aarch64 = guest->target.arch == UNSPOOL_ARCH_AARCH64;
+pid_t pid = fork();
+    if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
-        execlp(argv[1], argv[1], "-cpu", "max", "-g", argv[3], argv[2], NULL);
+        execlp(argv[1], argv[1], "-cpu", is_aarch64 ? "max,sve-default-vector-length=64" : "max", "-B", GUEST_BASE, "-g", argv[2], argv[3], argv[4],
+               NULL);
         _exit(1);
     }
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[3]);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[2]);
     int connection = socket(AF_UNIX, SOCK_STREAM, 0);
     for (int tries = 0; connect(connection, (struct sockaddr *)&address, sizeof address) != 0;
          tries++) {
@@ -141,45 +182,60 @@ static void start(struct guest *guest, char **argv)
         usleep(10000);
     }
     guest->replies = fdopen(connection, "r");
+    guest->target.base = strtoull(GUEST_BASE, NULL, 0);
+    target_attach(&guest->target, pid);
+}
+
+/* The loader has exclusive loads and stores, which never succeed with a step between them. */
+static void run_to_entry_point(struct guest *guest, const char *path)
+{
+    struct object *program = us_object_open(path, 0, (struct warner){0}, NULL);
+    if (!program)
+        give_up("the program cannot be read");
+    char request[32];
+    snprintf(request, sizeof request, "Z0,%llx,4",
+             (unsigned long long)(program->entry_point & ~UINT64_C(1)));
+    us_object_close(program);
+    if (strcmp(ask(guest, request), "OK") != 0 || *ask(guest, "c") != 'T')
+        give_up("the entry point was not reached");
+    *request = 'z';
+    ask(guest, request);
 }
 
 int main(int argc, char **argv)
 {
     static struct guest guest;
-    unspool_module *module = argc == 4 ? unspool_module_open(argv[2], NULL, NULL) : NULL;
-    if (!module)
-        give_up("usage: qemu_step QEMU PROGRAM SOCKET");
-    guest.arch = us_arch(unspool_module_arch(module));
-    judge_init(&guest.judge);
-    for (size_t i = 0; i < module->binary->segments.count; i++) {
-        const struct segment *segment = &module->binary->segments.items[i];
-        unspool_mapping mapping = {sizeof mapping,
-                                   segment->link_address,
-                                   segment->link_address + segment->memory_size,
-                                   segment->file_offset,
-                                   module,
-                                   argv[2]};
-        if (segment->executable)
-            unspool_space_map(guest.judge.space, &mapping, NULL);
-    }
-    unspool_snapshot snapshot = {sizeof snapshot,     unspool_module_arch(module),
-                                 guest.judge.space,   &guest.registers,
-                                 .read = read_memory, .read_context = &guest};
+    struct target *target = &guest.target;
+    if (argc != 5 && argc != 8)
+        give_up("usage: qemu_step QEMU SOCKET PROGRAM INPUT [LIBRARY ARCHIVE OFFSET]");
+    if (argc == 8)
+        *target = (struct target){
+            .library = argv[5], .archive = argv[6], .library_offset = strtoull(argv[7], NULL, 10)};
+    target->arch = strstr(argv[1], "aarch64") ? UNSPOOL_ARCH_AARCH64 : UNSPOOL_ARCH_ARM;
+    guest.arch = us_arch(target->arch);
     share_one_processor();
     start(&guest, argv);
-    for (read_registers(&guest);;) {
-        unspool_registers before = guest.registers;
-        judge_check(&guest.judge, &snapshot, before.value[guest.arch->pc]);
-        if (strncmp(ask(&guest, "s"), "T05", 3) != 0)
-            break;
-        read_registers(&guest);
-        follow_step(&guest, &before);
+    if (target->library)
+        run_to_entry_point(&guest, argv[3]);
+    judge_init(&guest.judge, target);
+    read_registers(&guest);
+    unsigned countdown = STEPS_BETWEEN_SIGNALS;
+    for (uint8_t stop = GDB_SIGTRAP; stop; stop = step(&guest, stop)) {
+        uint64_t pc = target->registers.value[guest.arch->pc];
+        if (!us_space_region(target->space, pc))
+            target_read_mappings(target);
+        judge_check(&guest.judge, pc);
+        if (guest.handled_count && guest.handled_count < INTERRUPTS && !guest.open_handlers &&
+            stop == GDB_SIGTRAP && !--countdown) {
+            stop = GDB_SIGUSR2;
+            countdown = STEPS_BETWEEN_SIGNALS;
+        }
     }
     if (strncmp(guest.reply, "W00", 3) != 0)
         give_up("the program failed");
     fclose(guest.replies);
     wait(NULL);
     judge_finish(&guest.judge);
-    unspool_module_close(module);
+    target_free(target);
     return 0;
 }

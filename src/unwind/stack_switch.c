@@ -1,0 +1,75 @@
+/* Follows Go from one of its stacks to another, where the other one can be read. */
+#include "unwind/evaluate.h"
+#include "unwind/walker.h"
+
+/* Offsets in the runtime's structs on 64-bit targets. They have held from Go 1.18 on. */
+enum {
+    G_THREAD = 48,
+    G_SAVED_SP = 56,
+    G_SAVED_PC = 64,
+    G_SAVED_SELF = 72,
+    G_SAVED_LINK = 88, /* Before Go 1.25, a zero comes first. */
+    /* m.curg moves between releases, but it is the only goroutine between these. */
+    M_FIRST_CANDIDATE = 168,
+    M_LAST_CANDIDATE = 208,
+    X86_64_R14 = 14,
+    AARCH64_X28 = 28,
+};
+
+static uint64_t word_at(const unspool_walker *walker, uint64_t address)
+{
+    uint64_t value;
+    return snapshot_read(&walker->snapshot, address, walker->arch->word_size, &value) ? value : 0;
+}
+
+static uint64_t running_goroutine(const unspool_walker *walker)
+{
+    const unspool_registers *registers = walker->snapshot.registers;
+    unsigned g = arch_has_link_register(walker->arch) ? AARCH64_X28 : X86_64_R14;
+    if (walker->arch->word_size != 8 || !register_is_known(registers, g))
+        return 0;
+    uint64_t thread = word_at(walker, registers->value[g] + G_THREAD);
+    for (uint64_t at = M_FIRST_CANDIDATE; thread && at <= M_LAST_CANDIDATE; at += 8) {
+        uint64_t goroutine = word_at(walker, thread + at);
+        if (goroutine && word_at(walker, goroutine + G_THREAD) == thread &&
+            word_at(walker, goroutine + G_SAVED_SELF) == goroutine)
+            return goroutine;
+    }
+    return 0;
+}
+
+/* morestack clears fp, but saves the state of the function that ran out of stack. */
+static bool resume_goroutine(const unspool_walker *walker, unspool_registers *caller)
+{
+    const struct arch *arch = walker->arch;
+    uint64_t goroutine = running_goroutine(walker);
+    if (!goroutine)
+        return false;
+    uint64_t link = word_at(walker, goroutine + G_SAVED_LINK);
+    register_set(caller, arch->return_column,
+                 link ? link : word_at(walker, goroutine + G_SAVED_LINK + 8));
+    register_set(caller, arch->pc, word_at(walker, goroutine + G_SAVED_PC));
+    register_set(caller, arch->sp, word_at(walker, goroutine + G_SAVED_SP));
+    return caller->value[arch->sp] != 0;
+}
+
+static bool follow_frame_record(const unspool_walker *walker, unspool_registers *caller)
+{
+    const struct arch *arch = walker->arch;
+    uint64_t fp = walker->at.fp;
+    register_set(caller, arch->fp, word_at(walker, fp));
+    register_set(caller, arch->pc, word_at(walker, fp + 8));
+    register_set(caller, arch->sp, fp + 16);
+    return arch->word_size == 8 && fp != UNKNOWN_FP;
+}
+
+bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
+                           unspool_registers *caller)
+{
+    caller->known = 0;
+    /* An interrupted function may be on either stack, with its frame half made. */
+    if (walker->at.kind != UNSPOOL_ADDRESS_RETURN || crossing == CROSSING_NONE)
+        return false;
+    return crossing == CROSSING_BY_GOROUTINE ? resume_goroutine(walker, caller)
+                                             : follow_frame_record(walker, caller);
+}

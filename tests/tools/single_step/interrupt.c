@@ -1,0 +1,64 @@
+/*
+ * interrupt PROGRAM [ARGUMENT...]
+ *
+ * Stops an x86-64 program's first thread every so often, with all its memory at hand. Prints each
+ * stack on a line: its functions, leaf first, and then why it ended.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <unspool/symbolize.h>
+
+#include "target.h"
+
+static void print_stack(struct target *target, unspool_walker *walker, struct map *symbolizers)
+{
+    struct user_regs_struct registers;
+    ptrace(PTRACE_GETREGS, target->pid, NULL, &registers);
+    target_take_registers(target, &registers);
+    target_read_mappings(target);
+    unspool_snapshot snapshot = target_snapshot(target);
+    unspool_walk_begin(walker, &snapshot);
+    unspool_end end;
+    for (unspool_frame frame; !(end = unspool_walk_next(walker, &frame));) {
+        uint64_t address;
+        unspool_module *module =
+            unspool_space_find(target->space, frame.address - frame.kind, &address);
+        unspool_source_info info = {0};
+        if (module && !us_map_get(symbolizers, (uintptr_t)module))
+            us_map_put(symbolizers, (uintptr_t)module, unspool_symbolizer_new(module, NULL, NULL));
+        if (module)
+            unspool_symbolize(us_map_get(symbolizers, (uintptr_t)module), address,
+                              UNSPOOL_WANT_SYMBOL, NULL, 0, &info);
+        printf("%s;", info.symbol ? info.symbol : "?");
+    }
+    puts(unspool_end_name(end));
+}
+
+int main(int argc, char **argv)
+{
+    static struct target target;
+    static struct map symbolizers;
+    pid_t pid = argc > 1 ? fork() : -1;
+    if (pid == 0 && ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
+        execv(argv[1], argv + 1);
+    int status;
+    if (pid <= 0 || waitpid(pid, &status, 0) < 0 || !WIFSTOPPED(status))
+        give_up("usage: interrupt PROGRAM [ARGUMENT...]");
+    target_attach(&target, pid);
+    unspool_walker *walker = unspool_walker_new(NULL, NULL);
+    while (WIFSTOPPED(status)) {
+        long signal_number = WSTOPSIG(status);
+        bool is_ours = signal_number == SIGSTOP || signal_number == SIGTRAP;
+        if (signal_number == SIGSTOP)
+            print_stack(&target, walker, &symbolizers);
+        ptrace(PTRACE_CONT, pid, NULL, is_ours ? 0 : signal_number);
+        usleep(200);
+        tgkill(pid, pid, SIGSTOP);
+        waitpid(pid, &status, 0);
+    }
+    unspool_walker_free(walker);
+    return status != 0;
+}

@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build" / "release"))
 UNSPOOL = BUILD / "unspool"
+EMULATOR = (BUILD / "emulator").read_text().split()
 PROGRAMS = ROOT / "tests" / "programs"
 
 
@@ -33,6 +34,8 @@ def run(*command, status=0, timeout=300, text=True, **options):
     if text:
         options.setdefault("errors", "surrogateescape")
     words = [str(word) for word in (program, *command[1:])]
+    if Path(program).resolve().is_relative_to(BUILD.resolve()):
+        words = [*EMULATOR, *words]
     done = subprocess.run(words, timeout=timeout, text=text, check=False, **options)
     assert status in (None, done.returncode), f"{words} gave {done.returncode}:\n{done.stderr}"
     return done

@@ -5,12 +5,13 @@ import re
 
 import pytest
 from recordings import names, parse, record, script, stacks_ending_in
-from support import PROGRAMS, run, symbol_address
+from support import BUILD, PROGRAMS, run, symbol_address
 
 from symbols import chains, comparable, random_addresses
 
 pytestmark = pytest.mark.slow
 
+OLD_GO = "/usr/lib/go-1.19/bin/go"
 ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
 # Go marks the functions that set sp to something that no table can describe.
 SWITCHES = re.compile(
@@ -18,16 +19,16 @@ SWITCHES = re.compile(
 )
 
 
-def build(folder, source, *flags, arch="amd64"):
+def build(folder, source, *flags, arch="amd64", go="go"):
     output = folder / f"{source}{len(flags)}"
     run(
-        "go",
+        go,
         "build",
         *flags,
         "-o",
         output,
         PROGRAMS / f"go/{source}.go",
-        env={**os.environ, "GOARCH": arch},
+        env={**os.environ, "GOARCH": arch, "GOROOT": ""},
     )
     return output
 
@@ -71,3 +72,67 @@ def test_a_stripped_program_has_the_lines_and_inline_chains_of_its_dwarf(tmp_pat
         if [level[1:] for level in pair[0]] != [level[1:] for level in pair[1]]
     ]
     assert len(differing) < len(pairs) / 100, differing[:2]
+
+
+MAIN = "main.main;runtime.main;runtime.goexit;root"
+INTO_C = "runtime.asmcgocall;runtime.cgocall"
+
+
+def live_stacks(program, scene):
+    """What is seen with all the memory at hand: names, leaf first, and then the end."""
+    stacks = run(BUILD / "tests/tools/single_step/interrupt", program, scene).stdout
+    return re.sub(r"\.abi0|_cgoexp_\w+?_", "", stacks).splitlines()
+
+
+def stacks_through(stacks, function):
+    """The parts from a function upward, where it is a caller."""
+    found = {f"{function};{stack.split(f';{function};', 1)[1]}" for stack in stacks if f";{function};" in stack}
+    assert found, stacks[-5:]
+    return found
+
+
+@pytest.fixture(scope="module", params=["go", OLD_GO])
+def switches(request, tmp_path_factory):
+    return build(tmp_path_factory.mktemp("switches"), "switches", go=request.param)
+
+
+def test_cgo_is_crossed_in_both_directions(switches):
+    [stack] = {stack for stack in live_stacks(switches, "throughC") if stack.startswith("burn;")}
+    assert re.fullmatch(
+        rf"burn;(\w+;)?{INTO_C};main._Cfunc_burn;(main.callBack;)?callBack;runtime.cgocallbackg1;"
+        rf"(runtime.cgocallbackg;)+runtime.cgocallback;crosscall2;callBack;relay;(\w+;)?{INTO_C};"
+        rf"main._Cfunc_relay;main.throughC;{MAIN}",
+        stack,
+    )
+
+
+def test_systemstack_is_crossed(switches):
+    stacks = stacks_through(live_stacks(switches, "allocate"), "runtime.(*mheap).alloc.func1")
+    assert all(";runtime.systemstack;runtime.(*mheap).alloc;" in stack for stack in stacks)
+    assert any(stack.endswith(f"main.allocate;{MAIN}") for stack in stacks)
+    assert all(stack.endswith(";root") for stack in stacks)
+
+
+def test_morestack_is_crossed(switches):
+    stacks = stacks_through(live_stacks(switches, "grow"), "runtime.copystack")
+    grown = {stack for stack in stacks if "runtime.morestack" in stack}
+    descending = f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
+    assert any(re.fullmatch(descending, stack) for stack in grown), grown
+    assert all(stack.endswith(";root") for stack in grown)
+
+
+def test_a_signal_frame_is_crossed(switches):
+    stacks = stacks_through(live_stacks(switches, "signal"), "runtime.sigtramp")
+    assert any(stack.endswith(f"syscall.Tgkill;main.signal;{MAIN}") for stack in stacks), stacks
+
+
+def test_a_fault_shows_the_function_that_made_it(switches):
+    stacks = live_stacks(switches, "fault")
+    assert stacks_through(stacks, "runtime.sigpanic") == {f"runtime.sigpanic;main.load;main.fault;{MAIN}"}
+
+
+def test_a_recording_of_cgo_ends_at_the_switch(tmp_path, switches):
+    done = script(record(tmp_path, switches, "throughC"), "--no-inline")
+    [stack] = stacks_ending_in(parse(done.stdout.replace(".abi0+", "+")), "burn")
+    assert stack[-1] == "runtime.asmcgocall"
+    assert "other stack" in done.stderr

@@ -155,3 +155,11 @@ def test_musl_inside_a_signal_handler(tmp_path):
     assert stack[:4] == [*BUSY_FRAMES, "handler"]
     assert stack[5:] == ["fault_at_once", "in_handler", "main", "libc_start_main_stage2", "_start"]
     assert whole_share(script(path).stderr) >= 99
+
+
+def test_musl_on_an_alternate_stack(tmp_path):
+    program = compile_program(tmp_path, "subject.c", "musl-gcc -O2 -static -DSTATIC")
+    stacks = run(STEPPERS / "interrupt", program, "in_handler", "alternate").stdout.splitlines()
+    assert {stack for stack in stacks if stack.startswith("leaf;")} == {
+        "leaf;inner;outer;handler;__restore_rt;fault_at_once;in_handler;main;libc_start_main_stage2;_start;root"
+    }

@@ -15,7 +15,7 @@ from recordings import (
     stacks_ending_in,
     whole_share,
 )
-from support import compile_program, run
+from support import compile_program, run, symbol_address, unspool
 
 NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
 
@@ -148,3 +148,32 @@ def test_a_wrong_table_is_no_root(tmp_path):
     assert stacks_ending_in(parse(done.stdout), "two_epilogues") == [["two_epilogues"]]
     assert whole_share(done.stderr) < 5
     assert "bad data" in done.stderr
+
+
+def test_a_fiber_on_a_dirty_stack_ends_at_its_entry(tmp_path, subject):
+    done = script(record(tmp_path, subject, "on_fiber"), "--no-inline")
+    [stack] = stacks_ending_in(parse(done.stdout))
+    assert stack[:4] == [*BUSY_FRAMES, "fiber"]
+    assert len(stack) == 5
+    assert whole_share(done.stderr) >= 99
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_tiny_functions_and_stubs_with_no_table_keep_their_callers(tmp_path, linker):
+    build = f"gcc -O1 -fno-builtin -fno-omit-frame-pointer {NO_EH_FRAME} -fuse-ld={linker}"
+    path = record(tmp_path, compile_program(tmp_path, "tiny.c", build), options=f"{DWARF} -F 8000")
+    stacks = {tuple(names(sample)) for sample in samples_of(path)}
+    callers = {stack[1:] for stack in stacks if stack[0] in ("labs", "labs@plt")}
+    assert callers == {("tiny", "caller", *ROOT_FRAMES)}
+    assert {stack[1:] for stack in stacks if stack[0] == "tiny"} == {("caller", *ROOT_FRAMES)}
+
+
+def test_rust_with_only_debug_frame(tmp_path):
+    build = "rustc -O -g -C panic=abort -C force-unwind-tables=no"
+    program = compile_program(tmp_path, "busy.rs", build)
+    assert "debug_frame" in unspool("rules", program, hex(symbol_address(program, "leaf"))).stdout
+    path = record(tmp_path, program)
+    [stack] = stacks_ending_in(samples_of(path))
+    assert stack[:3] == ["leaf", "inner", "busy::main"]
+    assert stack[-4:] == ROOT_FRAMES
+    assert whole_share(script(path).stderr) >= 99

@@ -50,7 +50,7 @@ static enum evaluation evaluate_register(const struct frame_view *frame, const s
 
     uint64_t slot = *value;
     /* gcc's rule for a realigned frame, "fp is at [fp]", outlasts the pop and points above it. */
-    if (number == frame->arch->fp && rule.kind == RULE_AT_EXPRESSION && !row->is_signal_frame &&
+    if (number == frame->arch->fp && rule.kind != RULE_AT_CFA && !row->is_signal_frame &&
         slot >= cfa && register_is_known(frame->registers, number) &&
         slot == frame->registers->value[number])
         return value_of_register(frame, number, value);

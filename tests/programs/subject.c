@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "spin.h"
@@ -149,7 +150,7 @@ FRAME void no_return(char **arguments)
 FRAME void handler(int signal_number)
 {
     outer(0.2);
-    _exit(signal_number != SIGILL);
+    _exit(signal_number != SIGILL && signal_number != SIGTRAP);
 }
 
 FRAME void fault_at_once(void)
@@ -162,12 +163,35 @@ FRAME void in_handler(char **arguments)
     static char other_stack[1 << 16];
     static void (*volatile fault)(void) = fault_at_once;
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
-    sigaction(SIGILL,
-              &(struct sigaction){.sa_handler = handler, .sa_flags = *arguments ? SA_ONSTACK : 0},
-              NULL);
+    struct sigaction action = {.sa_handler = handler, .sa_flags = *arguments ? SA_ONSTACK : 0};
+sigaction(SIGILL, &action, NULL);
+sigaction(SIGTRAP, &action, NULL); /* As on aarch64. */
     fault();
     sink++;
 }
+
+#ifndef STATIC
+FRAME void fiber(void)
+{
+    outer(0.2);
+    sink++;
+}
+
+/* What lies above the fiber's entry looks like return addresses. */
+FRAME void on_fiber(char **arguments)
+{
+    (void)arguments;
+    static void *dirty[1 << 13];
+    static ucontext_t entered, left;
+    for (size_t i = 0; i < sizeof dirty / sizeof *dirty; i++)
+        dirty[i] = __builtin_return_address(0);
+    getcontext(&entered);
+    entered.uc_stack = (stack_t){.ss_sp = dirty, .ss_size = sizeof dirty / 2};
+    entered.uc_link = &left;
+    makecontext(&entered, fiber, 0);
+    swapcontext(&left, &entered);
+}
+#endif
 
 FRAME void forks(char **arguments)
 {
@@ -239,7 +263,7 @@ int main(int argc, char **argv)
         SCENE(clocks),   SCENE(no_return), SCENE(in_handler), SCENE(forks),
         SCENE(executes), SCENE(threads),   SCENE(binding),    SCENE(system_calls), SCENE(library),
 #ifndef STATIC
-        SCENE(plugins),
+        SCENE(plugins), SCENE(on_fiber),
 #endif
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {

@@ -5,6 +5,7 @@
 #include <unspool/unwind.h>
 
 #include "base/text.h"
+#include "profile/splice.h"
 #include "unwind/space.h"
 
 enum {
@@ -162,6 +163,22 @@ TEST(frame_pointers_are_checked_and_labelled)
     EXPECT(1, NO_RULE, WALK(JIT, STACK, 0, ROOT + 8));        /* No call precedes that. */
 }
 
+static size_t splice(size_t count, const uint64_t *chain, size_t size)
+{
+    return us_splice_chain(walker, (struct bytes){(const uint8_t *)chain, size}, frames, count, COUNT_OF(frames), &end);
+}
+
+#define SPLICE(count, ...) splice(count, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+
+TEST(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted)
+{
+    EXPECT(2, STACK_COPY, WALK(JIT, STACK, STACK + 64, JIT + 8));
+    EXPECT(2, STACK_COPY, SPLICE(2, JIT, JIT + 9, ROOT + 1)); /* They disagree. */
+    EXPECT(3, STACK_COPY, SPLICE(2, JIT, JIT + 8, PLAIN + 1, ROOT + 1)); /* PLAIN keeps no chain. */
+    EXPECT(4, ROOT, SPLICE(2, JIT, JIT + 8, JIT + 12, ROOT + 1));
+    assert_int_equal(frames[3].method, UNSPOOL_METHOD_FRAME_POINTER);
+}
+
 TEST(a_removed_module_leaves_no_rule_behind)
 {
     EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
@@ -216,7 +233,8 @@ int main(void)
         WITH_MODULE(a_samples_bad_bytes_are_not_remembered),
         WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),
         WITH_MODULE(frame_pointers_are_checked_and_labelled),
-        WITH_MODULE(a_removed_module_leaves_no_rule_behind),
+        WITH_MODULE(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted),
+WITH_MODULE(a_removed_module_leaves_no_rule_behind),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

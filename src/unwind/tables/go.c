@@ -76,7 +76,7 @@ static bool make_row(const struct go_rules *rules, const struct go_function *fun
         row->end_of_walk = UNSPOOL_END_ROOT;
     else if (function->switches_stacks || row->crossing)
         row->end_of_walk = UNSPOOL_END_OTHER_STACK;
-    else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic"))
+    else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic") || is_named(function, "runtime.sigpanic0"))
         undo_injected_call(arch, row);
     return true;
 }

@@ -55,8 +55,11 @@ int main(int argc, char **argv)
         if (signal_number == SIGSTOP)
             print_stack(&target, walker, &symbolizers);
         ptrace(PTRACE_CONT, pid, NULL, is_ours ? 0 : signal_number);
-        usleep(200);
-        tgkill(pid, pid, SIGSTOP);
+        /* Any other signal came while the last stop was on its way. */
+if (is_ours) {
+usleep(200);
+tgkill(pid, pid, SIGSTOP);
+}
         waitpid(pid, &status, 0);
     }
     unspool_walker_free(walker);

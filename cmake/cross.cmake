@@ -1,0 +1,15 @@
+# Builds for UNSPOOL_TARGET, a Debian triplet, with the libraries that scripts/setup fetches.
+string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${UNSPOOL_TARGET})
+string(REPLACE i686 i386 multiarch ${UNSPOOL_TARGET})
+string(REPLACE i686 i386 emulated ${CMAKE_SYSTEM_PROCESSOR})
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_C_COMPILER ${UNSPOOL_TARGET}-gcc)
+set(CMAKE_LIBRARY_ARCHITECTURE ${multiarch})
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${emulated} -L /usr/${UNSPOOL_TARGET})
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES UNSPOOL_TARGET)
+
+get_filename_component(CMAKE_FIND_ROOT_PATH ${CMAKE_CURRENT_LIST_DIR}/../build/tools/${multiarch}
+                       ABSOLUTE)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)

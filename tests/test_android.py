@@ -16,11 +16,15 @@ def library(tmp_path):
     return compile_program(tmp_path, "in_apk.c", BUILD, "libsubject.so")
 
 
-@pytest.mark.parametrize("function, callers", [("work", ROOT_FRAMES), ("__start_thread", ["__start_thread"])])
+@pytest.mark.parametrize(
+    "function, callers", [("work", ROOT_FRAMES), ("__start_thread", ["__start_thread"])]
+)
 def test_a_recording(tmp_path, library, function, callers):
     apk, offset = make_apk(keep_only_mini_debug_info(library))
     loader = compile_program(tmp_path, "in_apk.c")
-    done = script(record(tmp_path, loader, apk, offset, symbol_address(library, function)), "--no-inline")
+    done = script(
+        record(tmp_path, loader, apk, offset, symbol_address(library, function)), "--no-inline"
+    )
     [stack] = stacks_ending_in(parse(done.stdout))
     assert [name for name in stack if name != "work"] == ["leaf", "inner", *callers]
     assert whole_share(done.stderr) >= 99
@@ -30,7 +34,9 @@ def test_a_member_is_named_as_simpleperf_names_it(library):
     apk, _ = make_apk(keep_only_mini_debug_info(library))
     address = hex(symbol_address(library, "inner"))
     assert "debug_frame" in unspool("rules", f"{apk}!/{MEMBER}", address).stdout
-    assert unspool("addr2line", "-f", "-e", f"{apk}!/{MEMBER}", address).stdout.startswith("inner\n")
+    assert unspool("addr2line", "-f", "-e", f"{apk}!/{MEMBER}", address).stdout.startswith(
+        "inner\n"
+    )
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,6 @@ def test_the_vdso(read):
 def test_stripped_go(read):
     samples, _ = read("go-allocate")
     callers = ["main.allocate", "main.churn", "main.main", "runtime.main", "runtime.goexit"]
-    assert stacks_ending_in(samples, "main.fill") == [["main.fill", *callers]]
+    assert stacks_ending_in(samples, "main.allocate") == [callers]
     ends = {names(sample)[-1] for sample in samples}
     assert {end for end in ends if end not in ROOTS and not SWITCHES.fullmatch(end)} == set()

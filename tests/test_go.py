@@ -86,7 +86,11 @@ def live_stacks(program, scene):
 
 def stacks_through(stacks, function):
     """The parts from a function upward, where it is a caller."""
-    found = {f"{function};{stack.split(f';{function};', 1)[1]}" for stack in stacks if f";{function};" in stack}
+    found = {
+        f"{function};{stack.split(f';{function};', 1)[1]}"
+        for stack in stacks
+        if f";{function};" in stack
+    }
     assert found, stacks[-5:]
     return found
 
@@ -116,7 +120,9 @@ def test_systemstack_is_crossed(switches):
 def test_morestack_is_crossed(switches):
     stacks = stacks_through(live_stacks(switches, "grow"), "runtime.copystack")
     grown = {stack for stack in stacks if "runtime.morestack" in stack}
-    descending = f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
+    descending = (
+        f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
+    )
     assert any(re.fullmatch(descending, stack) for stack in grown), grown
     assert all(stack.endswith(";root") for stack in grown)
 
@@ -128,7 +134,9 @@ def test_a_signal_frame_is_crossed(switches):
 
 def test_a_fault_shows_the_function_that_made_it(switches):
     stacks = live_stacks(switches, "fault")
-    assert stacks_through(stacks, "runtime.sigpanic") == {f"runtime.sigpanic;main.load;main.fault;{MAIN}"}
+    assert stacks_through(stacks, "runtime.sigpanic") == {
+        f"runtime.sigpanic;main.load;main.fault;{MAIN}"
+    }
 
 
 def test_a_recording_of_cgo_ends_at_the_switch(tmp_path, switches):

@@ -94,7 +94,9 @@ def test_x86(tmp_path, small_input, build):
 @pytest.mark.parametrize("signing", ["standard", "none"])
 @pytest.mark.parametrize("compiler", [f"{AARCH64}-gcc", clang(AARCH64)])
 def test_aarch64(tmp_path, small_input, compiler, signing):
-    program = build_static(tmp_path, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}")
+    program = build_static(
+        tmp_path, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}"
+    )
     # glibc's table for _start also covers the jump to main, and not its own first instruction.
     check(step_under_qemu(AARCH64, program, small_input), {"_start"})
 

@@ -6,7 +6,8 @@ from support import ROOT, compile_program, run, symbol_address, unspool
 from test_single_step import STEPPER, WRONG_TABLES
 
 # SFrame cannot describe a realigned frame before version 3, and gas leaves such functions out.
-REALIGNED = {"realigned"}
+# A frame pointer then leads to the caller, but not to its sp.
+REALIGNED = {"realigned", "main"}
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
@@ -25,4 +26,6 @@ def test_every_instruction(tmp_path, version):
     assert {line.split()[1] for line in rules} == {"sframe"}
     assert "sframe" in unspool("rules", program, hex(symbol_address(program, "recurse"))).stdout
     faults = [f for f in step_through(STEPPER, program).faults if f.symbol not in WRONG_TABLES]
-    assert {(fault.verdict, fault.symbol) for fault in faults} <= {("short", name) for name in REALIGNED if version < 3}
+    assert {(fault.verdict, fault.symbol) for fault in faults} <= {
+        ("short", name) for name in REALIGNED if version < 3
+    }

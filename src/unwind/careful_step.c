@@ -192,8 +192,10 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
 static unspool_end switch_step(unspool_walker *walker, enum crossing crossing)
 {
     unspool_registers *registers = spare_registers(walker);
-    struct row row = {.method = crossing == CROSSING_BY_GOROUTINE ? UNSPOOL_METHOD_GO_TABLE
-                                                                  : UNSPOOL_METHOD_FRAME_POINTER};
+    struct row row = {.method =
+                          crossing != CROSSING_BY_FRAME_POINTER && crossing != CROSSING_BY_DEPTH
+                              ? UNSPOOL_METHOD_GO_TABLE
+                              : UNSPOOL_METHOD_FRAME_POINTER};
     if (!us_cross_stack_switch(walker, crossing, registers))
         return UNSPOOL_END_OTHER_STACK;
     struct position caller = position_of(walker, registers, &row, walker->at.depth + 1);

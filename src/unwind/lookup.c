@@ -5,6 +5,7 @@
 #include "unwind/analysis/analysis.h"
 
 enum {
+    LONGEST_CALL = 8,
     LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
 };
 
@@ -105,6 +106,31 @@ static bool is_bionic_root(unspool_module *module, uint64_t link_address)
                       strcmp(symbol->name, "_start_main") == 0);
 }
 
+/* Whether code begins by taking another register for its sp, perhaps after a landing pad. */
+static bool begins_with_new_stack(const struct arch *arch, struct bytes bytes)
+{
+    struct cursor code = cursor_over(bytes);
+    struct instruction first = {0};
+    for (int i = 0; i < 2 && first.flow == FLOW_NEXT && !first.effect_count; i++)
+        arch->decode(&code, 0, &first);
+    const struct effect *effect = &first.effects[0];
+    return first.effect_count == 1 && effect->kind == EFFECT_SET && effect->reg == arch->sp &&
+           effect->base != arch->sp && effect->base != arch->fp;
+}
+
+/* makecontext() plants the start of a function as a fiber's first return address. */
+static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint64_t return_address,
+                          struct row *scratch)
+{
+    struct bytes before = bytes_slice(
+        us_object_bytes_at(module->binary, return_address - LONGEST_CALL), 0, LONGEST_CALL);
+    return !arch->ends_with_call(before) &&
+           us_find_table_row(module, return_address, scratch) == LOOKUP_FOUND &&
+           scratch->function_start == return_address &&
+           (row_end_of_walk(scratch) == UNSPOOL_END_ROOT ||
+            begins_with_new_stack(arch, us_object_bytes_at(module->binary, return_address)));
+}
+
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
                         struct row *row)
 {
@@ -112,7 +138,8 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (!arch)
         return LOOKUP_NOT_COVERED;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
-    if (is_bionic_root(module, instruction)) {
+    if (is_bionic_root(module, instruction) ||
+        (kind == UNSPOOL_ADDRESS_RETURN && is_fiber_root(module, arch, link_address, row))) {
         begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
         row->end_of_walk = UNSPOOL_END_ROOT;
         return LOOKUP_FOUND;

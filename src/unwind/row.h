@@ -33,7 +33,11 @@ struct rule {
 enum crossing {
     CROSSING_NONE,
     CROSSING_BY_FRAME_POINTER,
-    CROSSING_BY_GOROUTINE,
+    CROSSING_BY_GOROUTINE, /* Which has saved all its state. */
+    CROSSING_BY_DEPTH,     /* In the goroutine's stack, which may have moved since. */
+    /* Before Go 1.21, the functions that switch have no frame on x86-64. */
+    CROSSING_FRAMELESS_BY_DEPTH,
+    CROSSING_FRAMELESS_BY_SAVED_SP,
 };
 
 struct row {

@@ -4,6 +4,7 @@
 
 /* Offsets in the runtime's structs on 64-bit targets. They have held from Go 1.18 on. */
 enum {
+    G_STACK_TOP = 8,
     G_THREAD = 48,
     G_SAVED_SP = 56,
     G_SAVED_PC = 64,
@@ -26,7 +27,7 @@ static uint64_t running_goroutine(const unspool_walker *walker)
 {
     const unspool_registers *registers = walker->snapshot.registers;
     unsigned g = arch_has_link_register(walker->arch) ? AARCH64_X28 : X86_64_R14;
-    if (walker->arch->word_size != 8 || !register_is_known(registers, g))
+    if (!register_is_known(registers, g))
         return 0;
     uint64_t thread = word_at(walker, registers->value[g] + G_THREAD);
     for (uint64_t at = M_FIRST_CANDIDATE; thread && at <= M_LAST_CANDIDATE; at += 8) {
@@ -53,14 +54,37 @@ static bool resume_goroutine(const unspool_walker *walker, unspool_registers *ca
     return caller->value[arch->sp] != 0;
 }
 
-static bool follow_frame_record(const unspool_walker *walker, unspool_registers *caller)
+/* asmcgocall keeps its goroutine and its depth on the system stack. Gives 0 if it did not switch.
+ */
+static uint64_t sp_from_depth(const unspool_walker *walker)
+{
+    static const struct {
+        uint8_t goroutine, depth;
+    } layouts[] = {{8, 0}, {0, 8}, {48, 40}};
+    for (size_t i = 0; i < COUNT_OF(layouts); i++) {
+        uint64_t goroutine = word_at(walker, walker->at.sp + layouts[i].goroutine);
+        if (goroutine && word_at(walker, goroutine + G_SAVED_SELF) == goroutine)
+            return word_at(walker, goroutine + G_STACK_TOP) -
+                   word_at(walker, walker->at.sp + layouts[i].depth);
+    }
+    return 0;
+}
+
+static bool return_from(const unspool_walker *walker, uint64_t sp, unspool_registers *caller)
+{
+    register_set(caller, walker->arch->pc, word_at(walker, sp));
+    register_set(caller, walker->arch->sp, sp + 8);
+    return sp != 0;
+}
+
+static bool follow_frame_record(const unspool_walker *walker, uint64_t fp,
+                                unspool_registers *caller)
 {
     const struct arch *arch = walker->arch;
-    uint64_t fp = walker->at.fp;
     register_set(caller, arch->fp, word_at(walker, fp));
     register_set(caller, arch->pc, word_at(walker, fp + 8));
     register_set(caller, arch->sp, fp + 16);
-    return arch->word_size == 8 && fp != UNKNOWN_FP;
+    return fp != UNKNOWN_FP;
 }
 
 bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
@@ -68,8 +92,26 @@ bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
 {
     caller->known = 0;
     /* An interrupted function may be on either stack, with its frame half made. */
-    if (walker->at.kind != UNSPOOL_ADDRESS_RETURN || crossing == CROSSING_NONE)
+    if (walker->at.kind != UNSPOOL_ADDRESS_RETURN || walker->arch->word_size != 8)
         return false;
-    return crossing == CROSSING_BY_GOROUTINE ? resume_goroutine(walker, caller)
-                                             : follow_frame_record(walker, caller);
+    uint64_t found;
+    switch (crossing) {
+    case CROSSING_BY_FRAME_POINTER:
+        return follow_frame_record(walker, walker->at.fp, caller);
+    case CROSSING_BY_GOROUTINE:
+        return resume_goroutine(walker, caller);
+    case CROSSING_BY_DEPTH:
+        found = sp_from_depth(walker);
+        /* On aarch64, Go's frame record begins just below sp. */
+        return follow_frame_record(
+            walker, found ? found - (arch_has_link_register(walker->arch) ? 8 : 0) : walker->at.fp,
+            caller);
+    case CROSSING_FRAMELESS_BY_DEPTH:
+        return return_from(walker, sp_from_depth(walker), caller);
+    case CROSSING_FRAMELESS_BY_SAVED_SP:
+        found = running_goroutine(walker);
+        return found && return_from(walker, word_at(walker, found + G_SAVED_SP), caller);
+    default:
+        return false;
+    }
 }

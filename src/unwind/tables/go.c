@@ -30,12 +30,16 @@ static void undo_injected_call(const struct arch *arch, struct row *row)
     row->return_column = arch->pc;
 }
 
-static enum crossing crossing_of(const struct go_function *function)
+static enum crossing crossing_of(const struct go_function *function, bool has_frame)
 {
+    if (is_named(function, "runtime.asmcgocall"))
+        return has_frame ? CROSSING_BY_DEPTH : CROSSING_FRAMELESS_BY_DEPTH;
+    if (is_named(function, "runtime.systemstack") && !has_frame)
+        return CROSSING_FRAMELESS_BY_SAVED_SP;
+
     /* These leave fp at their frame on the stack that they came from. */
-    static const char *const keepers[] = {"runtime.systemstack", "runtime.asmcgocall",
-                                          "runtime.cgocallback", "runtime.nanotime1",
-                                          "runtime.walltime",    "time.now"};
+    static const char *const keepers[] = {"runtime.systemstack", "runtime.cgocallback",
+                                          "runtime.nanotime1", "runtime.walltime", "time.now"};
     for (size_t i = 0; i < COUNT_OF(keepers); i++) {
         if (is_named(function, keepers[i]))
             return CROSSING_BY_FRAME_POINTER;
@@ -70,13 +74,14 @@ static bool make_row(const struct go_rules *rules, const struct go_function *fun
 
     /* C calls this one, and it lays out its frame as C would. */
     row->is_rough = is_named(function, "crosscall2");
-    row->crossing = (uint8_t)crossing_of(function);
+    row->crossing = (uint8_t)crossing_of(function, frame.value);
     /* Go's own tracebacks stop at its signal handler, but the kernel's frame lies above that. */
     if (function->is_outermost && !is_named(function, "runtime.sigtramp"))
         row->end_of_walk = UNSPOOL_END_ROOT;
     else if (function->switches_stacks || row->crossing)
         row->end_of_walk = UNSPOOL_END_OTHER_STACK;
-    else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic") || is_named(function, "runtime.sigpanic0"))
+    else if (is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic") ||
+             is_named(function, "runtime.sigpanic0"))
         undo_injected_call(arch, row);
     return true;
 }

@@ -90,6 +90,8 @@ static bool take_row(const struct sframe *table, struct function *function, stru
         .function_start = function->start,
         .return_column = arch->return_column,
         .method = UNSPOOL_METHOD_SFRAME,
+        /* GNU ld gives the stubs in .plt.got a push that they do not make. */
+        .is_rough = function->block_size != 0,
         .is_signal_frame = function->info & INFO_SIGNAL_FRAME,
     };
     uint8_t info = cursor_u8(&function->rows);

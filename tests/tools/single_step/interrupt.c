@@ -37,6 +37,17 @@ static void print_stack(struct target *target, unspool_walker *walker, struct ma
     puts(unspool_end_name(end));
 }
 
+/* Returns false if something else happened first. */
+static bool step(pid_t pid, unsigned count, int *status)
+{
+    while (count--) {
+        ptrace(PTRACE_SINGLESTEP, pid, NULL, NULL);
+        if (waitpid(pid, status, 0) < 0 || !WIFSTOPPED(*status) || WSTOPSIG(*status) != SIGTRAP)
+            return false;
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     static struct target target;
@@ -49,17 +60,26 @@ int main(int argc, char **argv)
         give_up("usage: interrupt PROGRAM [ARGUMENT...]");
     target_attach(&target, pid);
     unspool_walker *walker = unspool_walker_new(NULL, NULL);
-    while (WIFSTOPPED(status)) {
+    for (unsigned entries = 0, was_signalled = false; WIFSTOPPED(status);) {
         long signal_number = WSTOPSIG(status);
         bool is_ours = signal_number == SIGSTOP || signal_number == SIGTRAP;
+        /* A stop that waited behind a signal comes at its handler's entry, so go further in. */
+        unsigned steps = signal_number == SIGSTOP && was_signalled ? entries++ % 200 : 0;
+        if (steps && !step(pid, steps, &status)) {
+            ptrace(PTRACE_CONT, pid, NULL, WSTOPSIG(status));
+            tgkill(pid, pid, SIGSTOP);
+            waitpid(pid, &status, 0);
+            continue;
+        }
+        was_signalled = !is_ours;
         if (signal_number == SIGSTOP)
             print_stack(&target, walker, &symbolizers);
         ptrace(PTRACE_CONT, pid, NULL, is_ours ? 0 : signal_number);
         /* Any other signal came while the last stop was on its way. */
-if (is_ours) {
-usleep(200);
-tgkill(pid, pid, SIGSTOP);
-}
+        if (is_ours) {
+            usleep(200);
+            tgkill(pid, pid, SIGSTOP);
+        }
         waitpid(pid, &status, 0);
     }
     unspool_walker_free(walker);

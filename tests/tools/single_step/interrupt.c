@@ -13,6 +13,11 @@
 
 #include "target.h"
 
+enum {
+    MOST_FRAMES = 1000,
+    MOST_SECONDS = 60
+};
+
 static void print_stack(struct target *target, unspool_walker *walker, struct map *symbolizers)
 {
     struct user_regs_struct registers;
@@ -22,7 +27,10 @@ static void print_stack(struct target *target, unspool_walker *walker, struct ma
     unspool_snapshot snapshot = target_snapshot(target);
     unspool_walk_begin(walker, &snapshot);
     unspool_end end;
+    unsigned depth = 0;
     for (unspool_frame frame; !(end = unspool_walk_next(walker, &frame));) {
+        if (++depth > MOST_FRAMES)
+            give_up("a stack does not end");
         uint64_t address;
         unspool_module *module =
             unspool_space_find(target->space, frame.address - frame.kind, &address);
@@ -58,6 +66,8 @@ int main(int argc, char **argv)
     int status;
     if (pid <= 0 || waitpid(pid, &status, 0) < 0 || !WIFSTOPPED(status))
         give_up("usage: interrupt PROGRAM [ARGUMENT...]");
+    ptrace(PTRACE_SETOPTIONS, pid, NULL, PTRACE_O_EXITKILL);
+    alarm(MOST_SECONDS);
     target_attach(&target, pid);
     unspool_walker *walker = unspool_walker_new(NULL, NULL);
     for (unsigned entries = 0, was_signalled = false; WIFSTOPPED(status);) {

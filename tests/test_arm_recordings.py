@@ -11,7 +11,7 @@ from recordings import (
     whole_share,
 )
 from support import ROOT, run
-from test_go import ROOTS, SWITCHES
+from test_go import unexplained_ends
 
 pytestmark = pytest.mark.portable
 
@@ -57,8 +57,8 @@ def test_the_vdso(read):
 
 
 def test_stripped_go(read):
-    samples, _ = read("go-allocate")
+    samples, summary = read("go-allocate")
     callers = ["main.allocate", "main.churn", "main.main", "runtime.main", "runtime.goexit"]
     assert stacks_ending_in(samples, "main.allocate") == [callers]
-    ends = {names(sample)[-1] for sample in samples}
-    assert {end for end in ends if end not in ROOTS and not SWITCHES.fullmatch(end)} == set()
+    assert unexplained_ends(samples) == []
+    assert "no rule" not in summary

@@ -19,6 +19,13 @@ SWITCHES = re.compile(
 )
 
 
+def unexplained_ends(samples):
+    """Last frames that are no root and no switch. A signal handler has a stack of its own, too."""
+    stacks = [names(sample) for sample in samples]
+    ends = [stack[-1] for stack in stacks if "runtime.sigtramp" not in stack]
+    return [end for end in ends if end not in ROOTS and not SWITCHES.fullmatch(end)]
+
+
 def build(folder, source, *flags, arch="amd64", go="go"):
     output = folder / f"{source}{len(flags)}"
     run(
@@ -46,9 +53,8 @@ def test_stacks_are_whole_or_end_at_a_switch(tmp_path, flags):
         "runtime.goexit",
     ]
     assert stacks_ending_in(samples, "main.fill") == [truth]
-    ends = [names(sample)[-1] for sample in samples]
-    unexplained = [end for end in ends if end not in ROOTS and not SWITCHES.fullmatch(end)]
-    assert len(unexplained) <= len(ends) // 100, unexplained
+    unexplained = unexplained_ends(samples)
+    assert len(unexplained) <= len(samples) // 100, unexplained
     assert "other stack" in done.stderr
 
 

@@ -48,7 +48,7 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
 {
     unspool_end end = row_end_of_walk(row);
     if (end == UNSPOOL_END_OTHER_STACK && row->crossing)
-        return (struct step){.kind = STEP_SWITCH, .method = row->crossing};
+        return (struct step){.kind = STEP_SWITCH};
     if (end)
         return (struct step){.kind = STEP_END, .method = (uint8_t)end};
 

@@ -15,7 +15,7 @@ enum step_kind {
     STEP_LEAF,   /* From sp, but the return address is still in the link register. */
     STEP_FULL,   /* Needs its whole row. */
     STEP_END,    /* `method` holds an unspool_end. */
-    STEP_SWITCH, /* Its callers are on another stack. `method` holds an enum crossing. */
+    STEP_SWITCH, /* Its callers are on another stack. */
     STEP_GUESS,  /* Code with no rule. */
     STEP_UNMAPPED,
 };

@@ -189,16 +189,14 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
     return move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
 }
 
-static unspool_end switch_step(unspool_walker *walker, enum crossing crossing)
+static unspool_end switch_step(unspool_walker *walker)
 {
+    struct frame_view view;
+    const struct row *row = row_at(walker, &walker->at, &view);
     unspool_registers *registers = spare_registers(walker);
-    struct row row = {.method =
-                          crossing != CROSSING_BY_FRAME_POINTER && crossing != CROSSING_BY_DEPTH
-                              ? UNSPOOL_METHOD_GO_TABLE
-                              : UNSPOOL_METHOD_FRAME_POINTER};
-    if (!us_cross_stack_switch(walker, crossing, registers))
+    if (!row || !us_cross_stack_switch(walker, row, registers))
         return UNSPOOL_END_OTHER_STACK;
-    struct position caller = position_of(walker, registers, &row, walker->at.depth + 1);
+    struct position caller = position_of(walker, registers, row, walker->at.depth + 1);
     if (!may_be_return_address(walker, caller.pc) || walker->stalls++ == MOST_STALLS)
         return UNSPOOL_END_OTHER_STACK;
     walker->at = walker->checkpoint = caller;
@@ -265,7 +263,7 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
     case STEP_END:
         return step.method;
     case STEP_SWITCH:
-        return switch_step(walker, step.method);
+        return switch_step(walker);
     default:
         return frame_pointer_step(walker);
     }

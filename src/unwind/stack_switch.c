@@ -77,17 +77,19 @@ static bool return_from(const unspool_walker *walker, uint64_t sp, unspool_regis
     return sp != 0;
 }
 
-static bool follow_frame_record(const unspool_walker *walker, uint64_t fp,
+static bool follow_frame_record(const unspool_walker *walker, const struct row *row, uint64_t fp,
                                 unspool_registers *caller)
 {
     const struct arch *arch = walker->arch;
     register_set(caller, arch->fp, word_at(walker, fp));
     register_set(caller, arch->pc, word_at(walker, fp + 8));
-    register_set(caller, arch->sp, fp + 16);
+    /* The record tops the frame on x86-64, and begins just below it on aarch64. */
+    register_set(caller, arch->sp,
+                 fp + 8 + (arch_has_link_register(arch) ? (uint64_t)row->cfa.offset : 8));
     return fp != UNKNOWN_FP;
 }
 
-bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
+bool us_cross_stack_switch(const unspool_walker *walker, const struct row *row,
                            unspool_registers *caller)
 {
     caller->known = 0;
@@ -95,17 +97,16 @@ bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
     if (walker->at.kind != UNSPOOL_ADDRESS_RETURN || walker->arch->word_size != 8)
         return false;
     uint64_t found;
-    switch (crossing) {
+    switch (row->crossing) {
     case CROSSING_BY_FRAME_POINTER:
-        return follow_frame_record(walker, walker->at.fp, caller);
+        return follow_frame_record(walker, row, walker->at.fp, caller);
     case CROSSING_BY_GOROUTINE:
         return resume_goroutine(walker, caller);
     case CROSSING_BY_DEPTH:
         found = sp_from_depth(walker);
-        /* On aarch64, Go's frame record begins just below sp. */
         return follow_frame_record(
-            walker, found ? found - (arch_has_link_register(walker->arch) ? 8 : 0) : walker->at.fp,
-            caller);
+            walker, row,
+            found ? found - (arch_has_link_register(walker->arch) ? 8 : 0) : walker->at.fp, caller);
     case CROSSING_FRAMELESS_BY_DEPTH:
         return return_from(walker, sp_from_depth(walker), caller);
     case CROSSING_FRAMELESS_BY_SAVED_SP:

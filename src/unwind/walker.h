@@ -43,7 +43,7 @@ static inline bool walker_lacks_sp(const unspool_walker *walker)
 unspool_end us_careful_step(unspool_walker *walker, struct step step);
 
 /* Gives what can be known of the caller of a function that has switched stacks. */
-bool us_cross_stack_switch(const unspool_walker *walker, enum crossing crossing,
+bool us_cross_stack_switch(const unspool_walker *walker, const struct row *row,
                            unspool_registers *caller);
 
 #endif

@@ -118,9 +118,10 @@ def test_cgo_is_crossed_in_both_directions(switches):
 
 def test_systemstack_is_crossed(switches):
     stacks = stacks_through(live_stacks(switches, "allocate"), "runtime.(*mheap).alloc.func1")
-    assert all(";runtime.systemstack;runtime.(*mheap).alloc;" in stack for stack in stacks)
-    assert any(stack.endswith(f"main.allocate;{MAIN}") for stack in stacks)
-    assert all(stack.endswith(";root") for stack in stacks)
+    crossing = "runtime.(*mheap).alloc.func1;runtime.systemstack;runtime.(*mheap).alloc;"
+    assert any(s.startswith(crossing) and s.endswith(f"main.allocate;{MAIN}") for s in stacks)
+    # The runtime allocates on its own stack too, where it starts and where it schedules.
+    assert all(stack.endswith(";root") for stack in stacks if "runtime.systemstack" in stack)
 
 
 def test_morestack_is_crossed(switches):

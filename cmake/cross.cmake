@@ -6,7 +6,9 @@ string(REPLACE i686 i386 emulated ${CMAKE_SYSTEM_PROCESSOR})
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_C_COMPILER ${UNSPOOL_TARGET}-gcc)
 set(CMAKE_LIBRARY_ARCHITECTURE ${multiarch})
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${emulated} -L /usr/${UNSPOOL_TARGET})
+# The host may have a C library for the target too, which hangs with the target's loader.
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${emulated} -L /usr/${UNSPOOL_TARGET} -E
+                                  LD_LIBRARY_PATH=/usr/${UNSPOOL_TARGET}/lib)
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES UNSPOOL_TARGET)
 
 get_filename_component(CMAKE_FIND_ROOT_PATH ${CMAKE_CURRENT_LIST_DIR}/../build/tools/${multiarch}

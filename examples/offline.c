@@ -50,6 +50,11 @@ __attribute__((noinline, no_sanitize("address"))) static void save_state(const c
     set_register(UNSPOOL_X86_ESP, snapshot.stack_address);
     set_register(UNSPOOL_X86_EBP, (uint32_t)context.uc_mcontext.gregs[REG_EBP]);
     set_register(UNSPOOL_X86_EIP, (uint32_t)context.uc_mcontext.gregs[REG_EIP]);
+#elif defined(__arm__)
+    snapshot.arch = UNSPOOL_ARCH_ARM;
+    snapshot.stack_address = context.uc_mcontext.arm_sp;
+    set_register(UNSPOOL_ARM_SP, snapshot.stack_address);
+    set_register(UNSPOOL_ARM_PC, context.uc_mcontext.arm_lr);
 #endif
     size_t size = (size_t)((uintptr_t)top - snapshot.stack_address);
     const volatile char *source = top - size;

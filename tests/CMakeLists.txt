@@ -13,7 +13,7 @@ foreach(source IN LISTS unit_tests)
   target_link_libraries(${name} PRIVATE unspool_static unspool_internals ${CMOCKA_LIBRARY})
   target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES LABELS unit)
+  set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 300)
 endforeach()
 
 # Each folder in tests/tools is a program that the end-to-end tests drive.

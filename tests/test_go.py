@@ -84,21 +84,24 @@ MAIN = "main.main;runtime.main;runtime.goexit;root"
 INTO_C = "runtime.asmcgocall;runtime.cgocall"
 
 
-def live_stacks(program, scene):
-    """What is seen with all the memory at hand: names, leaf first, and then the end."""
-    stacks = run(BUILD / "tests/tools/single_step/interrupt", program, scene).stdout
-    return re.sub(r"\.abi0|_cgoexp_\w+?_", "", stacks).splitlines()
+def live_stacks(program, scene, wanted):
+    """What is seen with all the memory at hand: names, leaf first, and then the end.
+
+    Stops fall by chance, so the program is run until the end of some stack matches `wanted`.
+    """
+    stacks = set()
+    for _ in range(20):
+        output = run(BUILD / "tests/tools/single_step/interrupt", program, scene).stdout
+        stacks |= set(re.sub(r"\.abi0|_cgoexp_\w+?_", "", output).splitlines())
+        if any(re.search(f"{wanted}$", stack) for stack in stacks):
+            return stacks
+    pytest.fail(f"no stack ends with {wanted}: {stacks}")
 
 
 def stacks_through(stacks, function):
     """The parts from a function upward, where it is a caller."""
-    found = {
-        f"{function};{stack.split(f';{function};', 1)[1]}"
-        for stack in stacks
-        if f";{function};" in stack
-    }
-    assert found, stacks[-5:]
-    return found
+    parts = (stack.partition(f";{function};") for stack in stacks)
+    return {f"{function};{callers}" for _, found, callers in parts if found}
 
 
 @pytest.fixture(scope="module", params=["go", OLD_GO])
@@ -107,43 +110,40 @@ def switches(request, tmp_path_factory):
 
 
 def test_cgo_is_crossed_in_both_directions(switches):
-    [stack] = {stack for stack in live_stacks(switches, "throughC") if stack.startswith("burn;")}
-    assert re.fullmatch(
+    truth = (
         rf"burn;(\w+;)?{INTO_C};main._Cfunc_burn;(main.callBack;)?callBack;runtime.cgocallbackg1;"
         rf"(runtime.cgocallbackg;)+runtime.cgocallback;crosscall2;callBack;relay;(\w+;)?{INTO_C};"
-        rf"main._Cfunc_relay;main.throughC;{MAIN}",
-        stack,
+        rf"main._Cfunc_relay;main.throughC;{MAIN}"
     )
+    [stack] = {s for s in live_stacks(switches, "throughC", truth) if s.startswith("burn;")}
+    assert re.fullmatch(truth, stack)
 
 
 def test_systemstack_is_crossed(switches):
-    stacks = stacks_through(live_stacks(switches, "allocate"), "runtime.(*mheap).alloc.func1")
-    crossing = "runtime.(*mheap).alloc.func1;runtime.systemstack;runtime.(*mheap).alloc;"
-    assert any(s.startswith(crossing) and s.endswith(f"main.allocate;{MAIN}") for s in stacks)
+    truth = rf"alloc.func1;runtime.systemstack;runtime.\(\*mheap\).alloc;.*;main.allocate;{MAIN}"
+    stacks = stacks_through(
+        live_stacks(switches, "allocate", truth), "runtime.(*mheap).alloc.func1"
+    )
     # The runtime allocates on its own stack too, where it starts and where it schedules.
     assert all(stack.endswith(";root") for stack in stacks if "runtime.systemstack" in stack)
 
 
 def test_morestack_is_crossed(switches):
-    stacks = stacks_through(live_stacks(switches, "grow"), "runtime.copystack")
-    grown = {stack for stack in stacks if "runtime.morestack" in stack}
-    descending = (
-        f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
-    )
-    assert any(re.fullmatch(descending, stack) for stack in grown), grown
-    assert all(stack.endswith(";root") for stack in grown)
+    truth = f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
+    stacks = stacks_through(live_stacks(switches, "grow", truth), "runtime.copystack")
+    assert all(stack.endswith(";root") for stack in stacks if "main.descend" in stack)
 
 
 def test_a_signal_frame_is_crossed(switches):
-    stacks = stacks_through(live_stacks(switches, "signal"), "runtime.sigtramp")
-    assert any(stack.endswith(f"syscall.Tgkill;main.signal;{MAIN}") for stack in stacks), stacks
+    stacks = live_stacks(
+        switches, "signal", f"runtime.sigtramp;.*syscall.Tgkill;main.signal;{MAIN}"
+    )
+    assert all(stack.endswith(MAIN) for stack in stacks if "syscall.Tgkill;" in stack)
 
 
 def test_a_fault_shows_the_function_that_made_it(switches):
-    stacks = live_stacks(switches, "fault")
-    assert stacks_through(stacks, "runtime.sigpanic") == {
-        f"runtime.sigpanic;main.load;main.fault;{MAIN}"
-    }
+    truth = f"runtime.sigpanic;main.load;main.fault;{MAIN}"
+    assert stacks_through(live_stacks(switches, "fault", truth), "runtime.sigpanic") == {truth}
 
 
 def test_a_recording_of_cgo_ends_at_the_switch(tmp_path, switches):

@@ -1,6 +1,7 @@
 """x86 under ptrace, and aarch64, Arm and Thumb under qemu: the whole chain at every instruction."""
 
 import os
+import re
 import tempfile
 
 import pytest
@@ -68,6 +69,16 @@ def check(report, wrong_tables):
     assert report.exact_steps > 0.99 * report.steps
 
 
+def addresses_after_popping_calls(program):
+    """The few bytes after each call of an x86 function that ends with `ret $4`."""
+    code = run("llvm-objdump", "-d", "--no-show-raw-insn", program).stdout
+    popping = {
+        part.split()[1][:-1] for part in code.split("\n\n") if re.search(r"retl\s+\$4", part)
+    }
+    calls = re.findall(r"(\w+):\s+calll\s+\w+ (\S+)", code)
+    return {int(at, 16) + n for at, callee in calls if callee in popping for n in range(5, 32)}
+
+
 def check_arm(report):
     """Its tables hold only at calls, and the code that glibc wrote by hand has none."""
     print(report)
@@ -83,11 +94,13 @@ def check_arm(report):
 @pytest.mark.parametrize("build", [f"{X86}-gcc -O2", f"{clang(X86)} -O2"])
 def test_x86(tmp_path, small_input, build):
     program = build_static(tmp_path, build)
-    # glibc's table for _start covers a helper that it calls, and memcpy's omits its pushes.
-    check(
-        step_through(STEPPERS / "single_step", "--loader", program, small_input),
-        {"_start", "memcpy"},
-    )
+    report = step_through(STEPPERS / "single_step", "--loader", program, small_input)
+    # clang's tables are late to note that a callee has popped the address of its result.
+    late = addresses_after_popping_calls(program) if "clang" in build else set()
+    faults = [f for f in report.faults if f.verdict == "wrong" or int(f.address, 16) not in late]
+    # glibc's table for _start covers a helper that it calls. The others miss a push or a pop.
+    wrong_tables = {"_start", "memcpy", "__memchr_sse2_bsf", "__strnlen_sse2"}
+    check(report._replace(faults=faults), wrong_tables)
 
 
 @pytest.mark.slow

@@ -153,15 +153,14 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         find_signal_trampoline(module, arch, link_address, kind, row))
         return LOOKUP_FOUND;
 
-    /* Arm's tables hold only at calls: they know nothing of prologues and epilogues. */
-    bool is_rough =
-        result == LOOKUP_FOUND &&
-        (row->is_rough || (row->method == UNSPOOL_METHOD_ARM_EXIDX && kind == UNSPOOL_ADDRESS_PC));
+    bool is_rough = result == LOOKUP_FOUND &&
+                    (row->is_rough || (row->holds_only_at_calls && kind == UNSPOOL_ADDRESS_PC));
     if ((result != LOOKUP_NOT_COVERED && !is_rough) ||
         !us_object_is_code(module->binary, instruction))
         return result;
     struct row analysed;
     begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, &analysed);
+    analysed.function_start = is_rough && row->holds_only_at_calls ? row->function_start : 0;
     if (!us_analyse(module, arch, link_address, kind, &analysed))
         return result;
     *row = analysed;

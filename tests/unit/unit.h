@@ -11,11 +11,11 @@
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
-static inline uint64_t random_below(uint64_t limit)
+static inline size_t random_below(size_t limit)
 {
     static uint64_t seed = 1;
     seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (seed >> 24) % limit;
+    return (size_t)((seed >> 24) % limit);
 }
 
 #endif

@@ -50,6 +50,7 @@ static void map_module(void)
 {
     static uint8_t traps[0x100];
     memset(traps, 0xcc, sizeof traps);
+    traps[ROOT - TEXT - 5] = 0xe8; /* PLAIN ends with a call. */
     unspool_section sections[] = {{".text", TEXT, traps, sizeof traps},
                                   {".debug_frame", 0, table.data, table.size}};
     unspool_module *module =
@@ -165,15 +166,17 @@ TEST(frame_pointers_are_checked_and_labelled)
 
 static size_t splice(size_t count, const uint64_t *chain, size_t size)
 {
-    return us_splice_chain(walker, (struct bytes){(const uint8_t *)chain, size}, frames, count, COUNT_OF(frames), &end);
+    return us_splice_chain(walker, (struct bytes){(const uint8_t *)chain, size}, frames, count,
+                           COUNT_OF(frames), &end);
 }
 
-#define SPLICE(count, ...) splice(count, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
+#define SPLICE(count, ...) \
+    splice(count, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}))
 
 TEST(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted)
 {
     EXPECT(2, STACK_COPY, WALK(JIT, STACK, STACK + 64, JIT + 8));
-    EXPECT(2, STACK_COPY, SPLICE(2, JIT, JIT + 9, ROOT + 1)); /* They disagree. */
+    EXPECT(2, STACK_COPY, SPLICE(2, JIT, JIT + 9, ROOT + 1));            /* They disagree. */
     EXPECT(3, STACK_COPY, SPLICE(2, JIT, JIT + 8, PLAIN + 1, ROOT + 1)); /* PLAIN keeps no chain. */
     EXPECT(4, ROOT, SPLICE(2, JIT, JIT + 8, JIT + 12, ROOT + 1));
     assert_int_equal(frames[3].method, UNSPOOL_METHOD_FRAME_POINTER);
@@ -234,7 +237,7 @@ int main(void)
         WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),
         WITH_MODULE(frame_pointers_are_checked_and_labelled),
         WITH_MODULE(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted),
-WITH_MODULE(a_removed_module_leaves_no_rule_behind),
+        WITH_MODULE(a_removed_module_leaves_no_rule_behind),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

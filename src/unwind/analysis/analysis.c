@@ -312,11 +312,14 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     if (function)
         begin_search(&search, function->link_address + mode,
                      function->link_address + function->size, link_address);
+    else if (row->function_start)
+        begin_search(&search, row->function_start | mode, link_address + FURTHEST_PROLOGUE,
+                     link_address);
     search.knows_function = function && function->is_sized;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
-    bool has_row =
-        (function || search.is_in_stub) && analyse_from_entry(&search, pushed, kind, row);
+    bool has_entry = function || search.is_in_stub || row->function_start;
+    bool has_row = has_entry && analyse_from_entry(&search, pushed, kind, row);
     if (has_row && (!search.may_have_frame_pointer || row->cfa.base != arch->sp))
         return true;
     if (is_return && starts_threads(&search, link_address)) {

@@ -252,9 +252,32 @@ static bool build_row(struct machine *machine, uint64_t link_address, struct row
         machine->section->is_eh_frame ? UNSPOOL_METHOD_EH_FRAME : UNSPOOL_METHOD_DEBUG_FRAME;
     row->end_of_walk = UNSPOOL_END_NONE;
     row->crossing = CROSSING_NONE;
-    row->is_rough = false;
+    row->is_rough = row->holds_only_at_calls = false;
     row->is_signal_frame = machine->fde->is_signal_frame;
     return !machine->code.failed;
+}
+
+static bool has_frame(const struct machine *machine)
+{
+    const struct state *now = &machine->now;
+    return now->cfa_expression.kind || now->cfa.offset ||
+           now->cfa.base != machine->initial.cfa.base;
+}
+
+/* Whether a frame is made and never taken down, as in clang's tables for Arm and, to 14, aarch64.
+ */
+static bool omits_epilogues(struct machine *machine)
+{
+    bool had_frame = false;
+    for (uint64_t end; machine->location < machine->fde->end && !machine->code.failed;
+         machine->location = end) {
+        end = run_to(machine, machine->location);
+        bool is_first = machine->location == machine->fde->start;
+        if (has_frame(machine) ? is_first : had_frame)
+            return false;
+        had_frame = has_frame(machine);
+    }
+    return had_frame;
 }
 
 bool us_cfi_row_at(const struct cfi_section *section, const struct fde *fde, uint64_t link_address,
@@ -262,7 +285,14 @@ bool us_cfi_row_at(const struct cfi_section *section, const struct fde *fde, uin
 {
     struct machine machine;
     start(&machine, section, fde);
-    return build_row(&machine, link_address, row);
+    if (!build_row(&machine, link_address, row))
+        return false;
+    bool call_pushes_nothing = !machine.initial.cfa.offset;
+    if (call_pushes_nothing && !fde->is_signal_frame) {
+        start(&machine, section, fde);
+        row->holds_only_at_calls = omits_epilogues(&machine);
+    }
+    return true;
 }
 
 enum lookup us_cfi_each_row(const struct cfi_section *section, const struct fde *fde, row_fn *visit,

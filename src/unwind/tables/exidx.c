@@ -107,6 +107,7 @@ static enum lookup read_row(const struct exidx *table, size_t index, struct row 
         .end = start_of(table, index + 1),
         .cfa = rule_is_register(SP, 0),
         .method = UNSPOOL_METHOD_ARM_EXIDX,
+        .holds_only_at_calls = true,
     };
     struct cursor rest = cursor_over((struct bytes){opcodes, count});
     for (uint8_t opcode; cursor_left(&rest) && (opcode = cursor_u8(&rest)) != FINISH;) {

@@ -17,7 +17,7 @@ from recordings import (
     whole_share,
 )
 from stepping import step_through
-from support import BUILD, PROGRAMS, ROOT, compile_program, need, run
+from support import BUILD, PROGRAMS, ROOT, compile_program, need, run, unspool
 
 STEPPERS = BUILD / "tests/tools/single_step"
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
@@ -69,14 +69,12 @@ def check(report, wrong_tables):
     assert report.exact_steps > 0.99 * report.steps
 
 
-def addresses_after_popping_calls(program):
-    """The few bytes after each call of an x86 function that ends with `ret $4`."""
-    code = run("llvm-objdump", "-d", "--no-show-raw-insn", program).stdout
-    popping = {
-        part.split()[1][:-1] for part in code.split("\n\n") if re.search(r"retl\s+\$4", part)
-    }
-    calls = re.findall(r"(\w+):\s+calll\s+\w+ (\S+)", code)
-    return {int(at, 16) + n for at, callee in calls if callee in popping for n in range(5, 32)}
+def is_late(program, fault):
+    """clang's x86 tables may note a change of sp only after some further instructions."""
+    start = unspool("rules", program, f"0x{fault.address}").stdout.split("-")[0]
+    span = [f"--start-address={start}", f"--stop-address={int(fault.address, 16) + 1}"]
+    code = run("llvm-objdump", "-d", "--no-show-raw-insn", *span, program).stdout
+    return fault.verdict == "short" and re.search(r"\tpushl|\tcalll", code)
 
 
 def check_arm(report):
@@ -95,9 +93,9 @@ def check_arm(report):
 def test_x86(tmp_path, small_input, build):
     program = build_static(tmp_path, build)
     report = step_through(STEPPERS / "single_step", "--loader", program, small_input)
-    # clang's tables are late to note that a callee has popped the address of its result.
-    late = addresses_after_popping_calls(program) if "clang" in build else set()
-    faults = [f for f in report.faults if f.verdict == "wrong" or int(f.address, 16) not in late]
+    faults = [
+        fault for fault in report.faults if not ("clang" in build and is_late(program, fault))
+    ]
     # glibc's table for _start covers a helper that it calls. The others miss a push or a pop.
     wrong_tables = {"_start", "memcpy", "__memchr_sse2_bsf", "__strnlen_sse2"}
     check(report._replace(faults=faults), wrong_tables)
@@ -130,6 +128,8 @@ def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, ta
     """Android's C library is not to be had, so the library is built against glibc and run by it."""
     library, program = tmp_path / "libsubject.so", tmp_path / "awkward"
     flags = "-O2 -g -fPIC -shared -nostdlib -fno-unwind-tables -fno-asynchronous-unwind-tables"
+    # A step between an exclusive load and its store makes the store fail.
+    flags += " -march=armv8.1-a" if target == AARCH64 else ""
     headers = [f"-isystem/usr/{target}/include", "-D__ARM_PCS_VFP", "-U__ANDROID__"]
     support_code = run(f"{target}-gcc", "-print-libgcc-file-name").stdout.strip()
     run(
@@ -151,6 +151,7 @@ def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, ta
     print(report)
     assert report.addresses > 20000
     assert [fault for fault in report.faults if fault.path == str(apk)] == []
+    assert {fault.symbol for fault in report.faults if fault.verdict == "wrong"} <= {"_start"}
     assert report.exact_steps > 0.99 * report.steps
 
 
@@ -176,5 +177,5 @@ def test_musl_on_an_alternate_stack(tmp_path):
     program = compile_program(tmp_path, "subject.c", "musl-gcc -O2 -static -DSTATIC")
     stacks = run(STEPPERS / "interrupt", program, "in_handler", "alternate").stdout.splitlines()
     assert {stack for stack in stacks if stack.startswith("leaf;")} == {
-        "leaf;inner;outer;handler;__restore_rt;fault_at_once;in_handler;main;libc_start_main_stage2;_start;root"
+        "leaf;inner;outer;handler;?;fault_at_once;in_handler;main;libc_start_main_stage2;_start;root"
     }

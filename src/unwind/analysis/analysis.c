@@ -33,6 +33,7 @@ struct search {
     bool is_in_stub;
     bool knows_function;         /* So a path cannot run into the next one unnoticed. */
     bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
+    bool is_past_indirect;       /* The last block read is one that an indirect jump may lead to. */
     unsigned budget;
     uint16_t block_count;
     struct block blocks[MOST_BLOCKS];
@@ -200,6 +201,7 @@ static bool analyse_to_return(struct search *search, unspool_address_kind kind, 
         struct instruction last;
         search->blocks[index].is_explored = true;
         uint64_t next = read_block(search, index, NULL, &last);
+        search->is_past_indirect = search->blocks[index].doubt >= DOUBT_OF_INDIRECT;
         bool leaves = last.flow == FLOW_RETURN ||
                       (last.flow == FLOW_JUMP && begins_function(search, last.target));
         if (leaves || last.flow == FLOW_INDIRECT) {
@@ -329,6 +331,9 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     if (is_return && begins_function(&search, link_address))
         return has_row;
     begin_search(&search, link_address, 0, 0);
-    return analyse_to_return(&search, kind, row) || has_row ||
-           (!function && analyse_from_prologue(&search, link_address, kind, row));
+    has_row |= analyse_to_return(&search, kind, row);
+    /* An indirect jump may be a tail call, after which the frame is gone. */
+    if (function || (has_row && !search.is_past_indirect))
+        return has_row;
+    return analyse_from_prologue(&search, link_address, kind, row) || has_row;
 }

@@ -10,7 +10,8 @@
 
 #include "unwind/arch/arch.h"
 
-/* Fills in a row that has only its addresses so far. Allocates nothing. Thread-safe. */
+/* Fills in a row that has only its addresses so far, and the function's start if a table gave it.
+ * Allocates nothing. Thread-safe. */
 bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
                 unspool_address_kind kind, struct row *row);
 

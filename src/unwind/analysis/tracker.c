@@ -166,8 +166,10 @@ static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, str
             unsigned number = (unsigned)__builtin_ctzll(bits);
             struct value value = plus(tracker->registers[number], -cfa);
             if (counts_from(value, arch->sp) && value.offset != INT32_MIN) {
+                if (number == arch->sp && -value.offset < size_of_call(arch))
+                    return false;
                 row->cfa = rule_is_register(number, -value.offset);
-                return number != arch->sp || row->cfa.offset >= size_of_call(arch);
+                return true;
             }
         }
     }

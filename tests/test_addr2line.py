@@ -7,11 +7,13 @@ import subprocess
 
 import pytest
 from recordings import DWARF, ROOT_FRAMES, parse, record, script, stacks_ending_in
-from support import UNSPOOL, run, symbol_address, unspool
+from support import EMULATOR, UNSPOOL, run, symbol_address, unspool
 from test_debug_info import IN_MAIN, build, marked, simplified
 from test_rules import library
 
 from symbols import answers, as_input, chains, every_address, random_addresses
+
+pytestmark = pytest.mark.portable
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +56,7 @@ def test_input_as_people_save_it(program, busy):
 
 
 def test_each_line_of_a_pipe_is_answered_at_once(program, busy):
-    command = [UNSPOOL, "addr2line", "-fe", program]
+    command = [*EMULATOR, UNSPOOL, "addr2line", "-fe", program]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as process:
@@ -170,6 +172,7 @@ def test_inline_frames_for_frame_pointers_on_request(tmp_path, program):
     assert stack[:3] == ["innermost", "middle", "physical"]
 
 
+@pytest.mark.skipif(bool(EMULATOR), reason="perf cannot start an emulated program")
 def test_perf_can_use_it(tmp_path, program):
     (tmp_path / "addr2line").write_text(
         f'#!/bin/sh\ntouch "$0.used"\nexec "{tmp_path}/link/addr2line" "$@"\n'

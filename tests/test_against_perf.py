@@ -17,6 +17,8 @@ from recordings import (
 )
 from support import ROOT, compile_program, run
 
+pytestmark = pytest.mark.portable
+
 
 @functools.cache
 def is_empty(function, module):
@@ -25,10 +27,17 @@ def is_empty(function, module):
 
 
 def same_frames(ours, theirs):
-    """perf 6.1 misnames stubs, and may name code after an empty function that precedes it."""
+    """perf 6.1 misnames stubs and the vdso, and may name code after an empty function that precedes it."""
     return len(ours) == len(theirs) and all(
         a == b
-        or (a.address == b.address and (a.name.endswith("@plt") or is_empty(b.name, b.module)))
+        or (
+            a.address == b.address
+            and (
+                a.name.endswith("@plt")
+                or a.module == b.module == "[vdso]"
+                or is_empty(b.name, b.module)
+            )
+        )
         for a, b in zip(ours, theirs, strict=True)
     )
 

@@ -5,6 +5,8 @@ from android import MEMBER, keep_only_mini_debug_info, make_apk
 from recordings import ROOT_FRAMES, parse, record, script, stacks_ending_in, whole_share
 from support import compile_program, symbol_address, unspool
 
+pytestmark = pytest.mark.portable
+
 BUILD = (
     "clang --target=x86_64-linux-android29 -fuse-ld=lld -DLIBRARY -O2 -g -fPIC -shared -nostdlib"
     " -fno-asynchronous-unwind-tables -fno-unwind-tables -Wl,--no-rosegment,-Bsymbolic"

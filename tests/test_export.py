@@ -7,6 +7,8 @@ import pytest
 from recordings import DWARF, record, samples_of, script
 from support import compile_program, run, unspool
 
+pytestmark = pytest.mark.portable
+
 
 def parse_folded(text):
     lines = [line.rsplit(" ", 1) for line in text.splitlines()]

@@ -9,6 +9,8 @@ from perf_data import Recording, pack, words
 from recordings import names, record, samples_of, script
 from support import compile_program, run, symbol_address, unspool
 
+pytestmark = pytest.mark.portable
+
 BASE = 0x400000
 
 

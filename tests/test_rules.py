@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from support import run, unspool
 
+pytestmark = pytest.mark.portable
+
 FDE = re.compile(r"\w+ \w+ \w+ FDE cie=(\w+) pc=(\w+)\.\.(\w+)")
 CIE = re.compile(r"(\w+) \w+ \w+ CIE")
 

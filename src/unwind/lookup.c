@@ -131,24 +131,29 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
             begins_with_new_stack(arch, us_object_bytes_at(module->binary, return_address)));
 }
 
-/* glibc's table for its aarch64 resolver puts the link register above the frame. */
-static bool is_in_resolver(const struct arch *arch, const struct row *row)
+/*
+ * glibc's table for its aarch64 resolver leaves out the two words that the stub pushed, so the
+ * link register lies above the frame. It says that much only after the landing pad.
+ */
+static void correct_resolver(unspool_module *module, const struct arch *arch, struct row *row)
 {
-    struct rule link = row->registers[arch->return_column];
-    return arch_has_link_register(arch) && row->method == UNSPOOL_METHOD_EH_FRAME &&
-           !row->is_signal_frame && link.kind == RULE_AT_CFA && link.offset == arch->word_size;
-}
-
-/* The table leaves out two words that the stub pushed, which are popped before the last jump. */
-static void correct_resolver(const struct arch *arch, struct bytes bytes, struct row *row)
-{
-    struct cursor code = cursor_over(bytes);
-    struct instruction next = {0};
-    arch->decode(&code, 0, &next);
-    if (next.flow == FLOW_INDIRECT || next.flow == FLOW_RETURN)
-        row->registers[arch->return_column].kind = RULE_UNCHANGED;
-    else
-        row->registers[arch->sp] = (struct rule){RULE_IS_CFA, 0, 2 * arch->word_size};
+    enum {
+        INSTRUCTION = 4
+    };
+    if (row->start == row->function_start && row->end == row->start + INSTRUCTION) {
+        uint64_t start = row->start;
+        bool is_pad = us_find_table_row(module, row->end, row) == LOOKUP_FOUND &&
+                      row->function_start == start &&
+                      row->registers[arch->return_column].offset > 0;
+        if (!is_pad)
+            us_find_table_row(module, start, row);
+    }
+    struct rule *link = &row->registers[arch->return_column];
+    if (row->is_signal_frame || link->kind != RULE_AT_CFA || link->offset != arch->word_size)
+        return;
+    row->registers[arch->sp] = (struct rule){RULE_IS_CFA, 0, 2 * arch->word_size};
+    if (row->cfa.offset < 0) /* They have been popped. */
+        *link = (struct rule){.kind = RULE_UNCHANGED};
 }
 
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
@@ -165,8 +170,8 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         return LOOKUP_FOUND;
     }
     enum lookup result = us_find_table_row(module, instruction, row);
-    if (result == LOOKUP_FOUND && is_in_resolver(arch, row))
-        correct_resolver(arch, us_object_bytes_at(module->binary, link_address), row);
+    if (result == LOOKUP_FOUND && module->binary->arch == UNSPOOL_ARCH_AARCH64)
+        correct_resolver(module, arch, row);
 
     /* No call precedes a trampoline, so the row before it may belong to another function. */
     bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;

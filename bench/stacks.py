@@ -131,9 +131,14 @@ def compare_walkers() -> None:
     environment = {**os.environ, "RUSTFLAGS": f"-L {library}", "LD_LIBRARY_PATH": str(library)}
     cargo = ["cargo", "run", "--quiet", "--release", f"--target-dir={WORK}/target", "--"]
     print_heading("Recording", "Frames: ours, framehop's", "Cold, ns a frame", "Warm, ns a frame")
-    for name in ("CPython", "clang++"):
+    stored = WORK / "arm"
+    stored.mkdir(exist_ok=True)
+    subprocess.check_call(["tar", "-xf", ROOT / "tests/stored/arm.tar.xz", "-C", stored])
+    inputs = {name: [recording(name)] for name in ("CPython", "clang++")}
+    inputs["aarch64, glibc"] = [stored / "eh_frame-library.data", stored / "symfs"]
+    for name, arguments in inputs.items():
         output = subprocess.check_output(
-            [*cargo, recording(name)], cwd=ROOT / "bench/replay", env=environment, text=True
+            [*cargo, *arguments], cwd=ROOT / "bench/replay", env=environment, text=True
         )
         ours, theirs = ([float(word) for word in line.split()[1:]] for line in output.splitlines())
         times = [

@@ -27,7 +27,7 @@ def is_empty(function, module):
 
 
 def same_frames(ours, theirs):
-    """perf 6.1 misnames stubs and the vdso, and may name code after an empty function that precedes it."""
+    """perf 6.1 misnames stubs and the vdso, and may name code after an empty function."""
     return len(ours) == len(theirs) and all(
         a == b
         or (

@@ -63,7 +63,6 @@ def step_under_qemu(target, program, *arguments):
 
 def check(report, wrong_tables):
     """Only the listed functions, whose tables are wrong, may give any other chain."""
-    print(report)
     assert report.addresses > 20000
     assert {fault.symbol for fault in report.faults} <= wrong_tables
     assert report.exact_steps > 0.99 * report.steps
@@ -79,7 +78,6 @@ def is_late(program, fault):
 
 def check_arm(report):
     """Its tables hold only at calls, and the code that glibc wrote by hand has none."""
-    print(report)
     assert report.addresses > 20000
     # This symbol says that it is Thumb, but switches to Arm after one instruction.
     wrong = {fault.symbol for fault in report.faults if fault.verdict == "wrong"}
@@ -148,7 +146,6 @@ def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, ta
     run(f"{target}-gcc", *flags.split(), PROGRAMS / "awkward.c", library, "-o", program)
     apk, offset = make_apk(keep_only_mini_debug_info(library))
     report = step_under_qemu(target, program, small_input, library, apk, offset)
-    print(report)
     assert report.addresses > 20000
     assert [fault for fault in report.faults if fault.path == str(apk)] == []
     assert {fault.symbol for fault in report.faults if fault.verdict == "wrong"} <= {"_start"}

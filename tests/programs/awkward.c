@@ -196,7 +196,9 @@ int main(int argc, char **argv)
         sink = (recurse(i % 4) + early_return(i) + jump_table(i % 6)) & 1;
         with_alloca((size_t)argc * 100);
         realigned((size_t)argc * 24);
-        large_frame(); scalable_frame();        sink = many_arguments(9, 1, 2, 3, 4, 5, 6, 7, 8, i) & 1;
+        large_frame();
+        scalable_frame();
+        sink = many_arguments(9, 1, 2, 3, 4, 5, 6, 7, 8, i) & 1;
     }
     sigaction(SIGUSR2, NULL, &(struct sigaction){0}); /* Tells the stepper to stop interrupting. */
     tour_of_libc();

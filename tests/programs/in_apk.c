@@ -15,13 +15,22 @@ __attribute__((noinline)) static unsigned leaf(void)
     return sum;
 }
 
-__attribute__((noinline)) static unsigned inner(void) { return leaf() * leaf(); }
+__attribute__((noinline)) static unsigned inner(void)
+{
+    return leaf() * leaf();
+}
 
-__attribute__((visibility("protected"))) unsigned work(void) { return inner() + 1; }
+__attribute__((visibility("protected"))) unsigned work(void)
+{
+    return inner() + 1;
+}
 
 /* Where bionic begins a thread. */
 unsigned start_thread(void) __asm__("__start_thread");
-unsigned start_thread(void) { return work() + 1; }
+unsigned start_thread(void)
+{
+    return work() + 1;
+}
 
 #else
 #include <fcntl.h>
@@ -32,8 +41,10 @@ unsigned start_thread(void) { return work() + 1; }
 
 int main(int argc, char **argv)
 {
-    if (argc != 4) return 2;
-    char *code = mmap(NULL, 1 << 13, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(argv[1], O_RDONLY), strtol(argv[2], NULL, 10));
+    if (argc != 4)
+        return 2;
+    char *code = mmap(NULL, 1 << 13, PROT_READ | PROT_EXEC, MAP_PRIVATE, open(argv[1], O_RDONLY),
+                      strtol(argv[2], NULL, 10));
     unsigned (*function)(void);
     *(void **)&function = code + strtol(argv[3], NULL, 10);
     FOR_SECONDS(0.2) sink += function();

@@ -164,8 +164,8 @@ FRAME void in_handler(char **arguments)
     static void (*volatile fault)(void) = fault_at_once;
     sigaltstack(&(stack_t){.ss_sp = other_stack, .ss_size = sizeof other_stack}, NULL);
     struct sigaction action = {.sa_handler = handler, .sa_flags = *arguments ? SA_ONSTACK : 0};
-sigaction(SIGILL, &action, NULL);
-sigaction(SIGTRAP, &action, NULL); /* As on aarch64. */
+    sigaction(SIGILL, &action, NULL);
+    sigaction(SIGTRAP, &action, NULL); /* As on aarch64. */
     fault();
     sink++;
 }
@@ -259,11 +259,11 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(char **arguments);
     } scenes[] = {
-        SCENE(plain),    SCENE(deep),      SCENE(recursion),  SCENE(realigned),
-        SCENE(clocks),   SCENE(no_return), SCENE(in_handler), SCENE(forks),
-        SCENE(executes), SCENE(threads),   SCENE(binding),    SCENE(system_calls), SCENE(library),
+        SCENE(plain),     SCENE(deep),         SCENE(recursion), SCENE(realigned), SCENE(clocks),
+        SCENE(no_return), SCENE(in_handler),   SCENE(forks),     SCENE(executes),  SCENE(threads),
+        SCENE(binding),   SCENE(system_calls), SCENE(library),
 #ifndef STATIC
-        SCENE(plugins), SCENE(on_fiber),
+        SCENE(plugins),   SCENE(on_fiber),
 #endif
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {

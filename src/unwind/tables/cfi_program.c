@@ -238,10 +238,10 @@ static void start(struct machine *machine, const struct cfi_section *section, co
         machine->code = cursor_over(fde->instructions);
 }
 
-static bool build_row(struct machine *machine, uint64_t link_address, struct row *row)
+static bool take_row(const struct machine *machine, uint64_t end, struct row *row)
 {
     const struct state *now = &machine->now;
-    row->end = run_to(machine, link_address);
+    row->end = end;
     row->start = machine->location;
     row->function_start = machine->fde->start;
     row->expressions = machine->section->bytes;
@@ -264,20 +264,26 @@ static bool has_frame(const struct machine *machine)
            now->cfa.base != machine->initial.cfa.base;
 }
 
-/* Whether a frame is made and never taken down, as in clang's tables for Arm and, to 14, aarch64.
+/*
+ * Also finds whether a frame is made and never taken down. clang's tables for Arm, and until
+ * version 15 for aarch64, leave out the epilogues.
  */
-static bool omits_epilogues(struct machine *machine)
+static bool build_row_and_seek_epilogue(struct machine *machine, uint64_t link_address,
+                                        struct row *row)
 {
-    bool had_frame = false;
-    for (uint64_t end; machine->location < machine->fde->end && !machine->code.failed;
-         machine->location = end) {
-        end = run_to(machine, machine->location);
-        bool is_first = machine->location == machine->fde->start;
-        if (has_frame(machine) ? is_first : had_frame)
-            return false;
+    const struct fde *fde = machine->fde;
+    bool is_built = false, had_frame = false, is_exact = false;
+    while (machine->location < fde->end && !machine->code.failed && !(is_built && is_exact)) {
+        uint64_t end = run_to(machine, machine->location);
+        if (!is_built && end > link_address)
+            is_built = take_row(machine, end, row);
+        /* A part that is entered with a frame is no function, so its code says too little. */
+        is_exact |= has_frame(machine) ? machine->location == fde->start : had_frame;
         had_frame = has_frame(machine);
+        machine->location = end;
     }
-    return had_frame;
+    row->holds_only_at_calls = had_frame && !is_exact;
+    return is_built;
 }
 
 bool us_cfi_row_at(const struct cfi_section *section, const struct fde *fde, uint64_t link_address,
@@ -285,14 +291,10 @@ bool us_cfi_row_at(const struct cfi_section *section, const struct fde *fde, uin
 {
     struct machine machine;
     start(&machine, section, fde);
-    if (!build_row(&machine, link_address, row))
-        return false;
     bool call_pushes_nothing = !machine.initial.cfa.offset;
-    if (call_pushes_nothing && !fde->is_signal_frame) {
-        start(&machine, section, fde);
-        row->holds_only_at_calls = omits_epilogues(&machine);
-    }
-    return true;
+    if (call_pushes_nothing && !fde->is_signal_frame)
+        return build_row_and_seek_epilogue(&machine, link_address, row);
+    return take_row(&machine, run_to(&machine, link_address), row);
 }
 
 enum lookup us_cfi_each_row(const struct cfi_section *section, const struct fde *fde, row_fn *visit,
@@ -302,7 +304,7 @@ enum lookup us_cfi_each_row(const struct cfi_section *section, const struct fde 
     struct row row;
     start(&machine, section, fde);
     for (; machine.location < fde->end; machine.location = row.end) {
-        if (!build_row(&machine, machine.location, &row))
+        if (!take_row(&machine, run_to(&machine, machine.location), &row))
             return LOOKUP_DAMAGED;
         if (!visit(context, &row))
             return LOOKUP_FOUND;

@@ -79,7 +79,8 @@ static void read_registers(struct guest *guest)
     guest->target.sp = registers->value[guest->arch->sp];
     if (guest->target.arch == UNSPOOL_ARCH_AARCH64) {
         registers->known |= UINT64_C(1) << UNSPOOL_AARCH64_VG;
-        registers->value[UNSPOOL_AARCH64_VG] = 8; /* The vector length that start() asks for, in words. */
+        registers->value[UNSPOOL_AARCH64_VG] =
+            8; /* The vector length that start() asks for, in words. */
     }
 }
 
@@ -164,12 +165,12 @@ static uint8_t step(struct guest *guest, uint8_t signal_number)
 static void start(struct guest *guest, char **argv)
 {
     bool is_aarch64 = guest->target.arch == UNSPOOL_ARCH_AARCH64;
-pid_t pid = fork();
+    pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         dup2(STDERR_FILENO, STDOUT_FILENO);
-        execlp(argv[1], argv[1], "-cpu", is_aarch64 ? "max,sve-default-vector-length=64" : "max", "-B", GUEST_BASE, "-g", argv[2], argv[3], argv[4],
-               NULL);
+        execlp(argv[1], argv[1], "-cpu", is_aarch64 ? "max,sve-default-vector-length=64" : "max",
+               "-B", GUEST_BASE, "-g", argv[2], argv[3], argv[4], NULL);
         _exit(1);
     }
     struct sockaddr_un address = {.sun_family = AF_UNIX};

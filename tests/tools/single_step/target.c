@@ -8,7 +8,8 @@
 enum {
     LARGEST_COPY = 8 << 10,
     LARGEST_CODE = 16 << 10,
-    RED_ZONE = 128, PADDING = 16,
+    RED_ZONE = 128,
+    PADDING = 16,
     COMPATIBILITY_SEGMENT = 0x23,
 };
 

@@ -91,7 +91,7 @@ def compare_programs() -> None:
         "`script --no-inline`",
         "peak MB",
         "perf",
-        "`export`",
+        "`export --no-inline`",
         "samply",
         "`export` over `cat`",
     )

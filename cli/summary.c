@@ -43,7 +43,8 @@ static void print_copy_shares(const unspool_recording_summary *summary)
 static void print_shares(const unspool_recording_summary *summary)
 {
     static const char *const advice[] = {
-        [UNSPOOL_END_NO_RULE] = "the code has no unwind table and no frame pointer",
+        [UNSPOOL_END_NO_RULE] =
+            "the code has no unwind table, or a mapping or register was not recorded",
         [UNSPOOL_END_BAD_DATA] = "an unwind table is wrong or damaged",
         [UNSPOOL_END_NO_PROGRESS] = "a frame led back to itself",
         [UNSPOOL_END_DEPTH_LIMIT] = "raise --max-stack",

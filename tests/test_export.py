@@ -80,3 +80,10 @@ def test_stubs_are_named_after_their_targets(tmp_path):
         assert ["__libc_start_call_main", "[stubs]", "labs@plt"] in [
             stack[-3:] for stack in in_stubs
         ]
+
+
+def test_a_frame_pointer_stack_that_is_limited_is_marked(tmp_path):
+    program = compile_program(tmp_path, "subject.c", "gcc -O0")
+    path = record(tmp_path, program, "plain", options="-g")
+    folded = unspool("export", "-i", path, "--max-stack", "1", "-o", "-").stdout
+    assert ";[cut: depth limit];leaf " in folded

@@ -115,6 +115,23 @@ def test_a_binary_that_cannot_be_checked_and_is_newer_is_pointed_out(tmp_path, o
     assert f"{own_copy}: it is newer than the recording" in script(path).stderr
 
 
+def test_an_older_binary_moved_into_place_is_pointed_out(tmp_path, own_copy):
+    path = record(tmp_path, own_copy, "plain", piped=True)
+    earlier = path.stat().st_mtime - 60
+    os.utime(path, (earlier, earlier))
+    os.utime(own_copy, (0, 0))
+    assert str(own_copy) not in script(path).stderr
+    other = compile_program(tmp_path, "subject.c", "gcc -O0", "other")
+    os.utime(other, (0, 0))
+    other.rename(own_copy)
+    assert f"{own_copy}: it is newer than the recording" in script(path).stderr
+
+
+def test_a_part_of_a_folder_is_refused(tmp_path, own_copy):
+    path = record(tmp_path, own_copy, "plain", options=f"{DWARF} --threads")
+    assert "name its folder" in script(path / "data", status=1).stderr
+
+
 def test_symfs(tmp_path, own_copy):
     path = record(tmp_path, own_copy, "plain", options=f"{DWARF} -N --buildid-all")
     moved = tmp_path / "other root" / own_copy.relative_to("/")

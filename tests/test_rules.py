@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import run, unspool
+from support import compile_program, run, unspool
 
 pytestmark = pytest.mark.portable
 
@@ -97,3 +97,9 @@ def test_a_file_that_is_no_binary_is_named(tmp_path):
     done = unspool("rules", notes, status=1)
     assert done.stdout == ""
     assert re.fullmatch(f"unspool: {notes}: .+\n", done.stderr)
+
+
+def test_an_object_file_has_no_rules_yet(tmp_path):
+    done = unspool("rules", compile_program(tmp_path, "subject.c", "gcc -O2 -c"))
+    assert done.stdout == ""
+    assert "until it is linked" in done.stderr

@@ -73,21 +73,30 @@ static unspool_module *locate_in_process(const struct binaries *binaries,
     return module;
 }
 
+/* A file that was moved into place, as by a package upgrade, keeps its older time of writing. */
+static bool is_newer(const char *path, uint64_t recorded_inode, time_t recorded_time)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    bool is_replaced = recorded_inode && status.st_ino != recorded_inode;
+    return (is_replaced ? MAX(status.st_ctime, status.st_mtime) : status.st_mtime) > recorded_time;
+}
+
 /* With no build id to check, these are the only signs that a file is not the one recorded. */
-static void check_trust(const struct binaries *binaries, struct binary *binary,
+static void check_trust(const struct binaries *binaries, struct binary *binary, uint64_t inode,
                         unspool_error *error)
 {
     const struct perf_input *input = binaries->input;
     const struct object *file = binary->module->binary;
     bool names_kernel = input->header.features[FEATURE_OS_RELEASE].size;
-    struct stat status;
     if (!file->mapped_file.size && names_kernel && !us_is_from_this_kernel(&input->header)) {
         us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no copy of the recorded kernel's was found",
                 binary->path);
         unspool_module_close(binary->module);
         binary->module = NULL;
     } else if (input->total_size && strcmp(file->path, binary->path) == 0 &&
-               stat(file->path, &status) == 0 && status.st_mtime > input->modified) {
+               is_newer(file->path, inode, input->modified)) {
         us_fail(error, UNSPOOL_ERROR_BUILD_ID,
                 "%s: it is newer than the recording, which has no build id to check it by",
                 binary->path);
@@ -116,7 +125,7 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         error.status = binary->module ? UNSPOOL_OK : error.status;
     }
     if (binary->module && !build_id.size)
-        check_trust(binaries, binary, &error);
+        check_trust(binaries, binary, mapping->inode, &error);
 
     unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
                                           binaries->options->demangle_context, 1};

@@ -74,7 +74,7 @@ static void add_recorded(struct stacker *stacker, struct batch *batch, const str
     };
 }
 
-static void add_chain(struct stacker *stacker, struct batch *batch, const struct sample *sample,
+static void add_chain(struct stacker *stacker, struct batch *batch, struct sample *sample,
                       bool wants_user_frames)
 {
     uint64_t context = sample->raw.mode == MISC_MODE_KERNEL ? CONTEXT_KERNEL : CONTEXT_USER;
@@ -84,10 +84,12 @@ static void add_chain(struct stacker *stacker, struct batch *batch, const struct
         if (address >= LOWEST_CONTEXT) {
             context = address;
             depth = 0;
-        } else if ((context == CONTEXT_KERNEL || (context == CONTEXT_USER && wants_user_frames)) &&
-                   depth < stacker->recording->options.max_stack) {
-            add_recorded(stacker, batch, sample, address, context == CONTEXT_KERNEL,
-                         depth++ ? PLACE_RECORDED_RETURN : PLACE_RECORDED_PC);
+        } else if (context == CONTEXT_KERNEL || (context == CONTEXT_USER && wants_user_frames)) {
+            if (depth == stacker->recording->options.max_stack)
+                sample->end = UNSPOOL_END_DEPTH_LIMIT;
+            else
+                add_recorded(stacker, batch, sample, address, context == CONTEXT_KERNEL,
+                             depth++ ? PLACE_RECORDED_RETURN : PLACE_RECORDED_PC);
         }
     }
 }
@@ -162,6 +164,7 @@ static bool add_stack(struct stacker *stacker, struct batch *batch, struct sampl
         return false;
 
     sample->first_frame = batch->frames.count;
+    sample->end = UNSPOOL_END_NONE;
     if (has_stack)
         add_chain(stacker, batch, sample, !has_copy);
     if (has_copy)

@@ -200,6 +200,19 @@ static bool advance(struct perf_input *input)
     return change_lane(input) || us_fail_memory(&input->failure);
 }
 
+/* perf record --threads writes a folder: the header to "data", and the samples to "data.0" and on.
+ */
+static bool is_in_folder_of_threads(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    struct text first = {0};
+    us_text_format(&first, "%s.0", name);
+    bool is_part =
+        strcmp(slash ? slash + 1 : name, "data") == 0 && access(us_text_string(&first), F_OK) == 0;
+    us_text_free(&first);
+    return is_part;
+}
+
 bool us_input_open(struct perf_input *input, const char *name, int descriptor, unspool_error *error)
 {
     *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -209,6 +222,9 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
         is_open = add_lane(input, name, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), &status, error);
     else if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
         is_open = add_lanes_of_folder(input, name, &status, error);
+    else if (is_in_folder_of_threads(name))
+        is_open = us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                          "%s: it is one part of a recording; name its folder", name);
     else
         is_open = add_lane(input, name, open(name, O_RDONLY | O_CLOEXEC), &status, error);
     if (!is_open || !read_header(input, (uint64_t)status.st_size, error))

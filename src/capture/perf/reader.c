@@ -25,8 +25,11 @@ static bool read_mapping(const struct record *record, struct mapping_change *map
     if (record->type == RECORD_MMAP2) {
         uint8_t id_size = (uint8_t)cursor_u32(&cursor);
         struct bytes id = cursor_bytes(&cursor, BUILD_ID_FIELD_SIZE);
+        struct cursor inode = cursor_at(id, sizeof(uint32_t));
         if (record->misc & MISC_MMAP_BUILD_ID)
             mapping->build_id = bytes_slice(id, 0, id_size);
+        else
+            mapping->inode = cursor_u64(&inode);
         /* The mappings that perf makes up for the kernel have no protection at all. */
         uint32_t protection = (uint32_t)cursor_u64(&cursor);
         mapping->is_code &= mapping->is_kernel || (protection & PROTECTION_EXECUTE);

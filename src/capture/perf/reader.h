@@ -19,6 +19,7 @@ struct mapping_change {
     uint64_t start, end, file_offset;
     const char *path;
     struct bytes build_id; /* Empty unless the record itself has it. */
+    uint64_t inode;        /* 0 if it is not known. */
     bool is_code;
     bool is_kernel;
     bool is_one_function; /* Code that the kernel made, as for BPF. `path` is its name. */

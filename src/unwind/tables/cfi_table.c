@@ -196,6 +196,11 @@ static void *open_eh_frame(unspool_module *module)
         .section = {us_section_bytes(binary, frames), frames ? frames->link_address : 0,
                     binary->address_size, true},
     };
+    if (frames && binary->is_relocatable) {
+        us_warn(&binary->warner, "%s: its .eh_frame has no addresses until it is linked",
+                binary->path);
+        return NULL;
+    }
     if (header)
         read_eh_frame_header(&table, header);
     return finish_table(&table);

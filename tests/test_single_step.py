@@ -69,12 +69,12 @@ def test_the_loader_and_libc_together_are_over_20000_addresses(tmp_path):
 @pytest.mark.parametrize("build", ["gcc -O2", "gcc -O0", "clang -O2", "clang -O0"])
 def test_code_with_no_table_is_read(tmp_path, build):
     program = compile_program(tmp_path, "awkward.c", f"{build} {NO_EH_FRAME}")
-    faults = [f for f in step_through(STEPPER, program).faults if f.symbol not in WRONG_TABLES]
-    # gcc reaches a realigned frame's arguments through a pointer that it keeps in the frame.
-    assert {(fault.verdict, fault.symbol) for fault in faults} <= {
-        ("short", "realigned"),
-        ("short", "main"),
-    }
+    report = step_through(STEPPER, program)
+    faults = [(f.verdict, f.symbol) for f in report.faults if f.symbol not in WRONG_TABLES]
+    # gcc reaches a realigned frame's arguments through a pointer that it keeps in the frame. Those
+    # steps are counted at the one call in main.
+    assert faults == ([("short", "main")] if "gcc" in build else [])
+    assert report.exact_steps > 0.95 * report.steps
 
 
 def test_the_listed_table_is_wrong_by_readelf():

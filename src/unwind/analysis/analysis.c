@@ -28,8 +28,9 @@ struct search {
     unspool_module *module;
     const struct arch *arch;
     uint64_t origin;
-    uint64_t end;  /* Blocks lie from the origin up to this; with 0, anywhere. */
-    uint64_t goal; /* The address to reach; with 0, a return. */
+    uint64_t end;          /* Blocks lie from the origin up to this; with 0, anywhere. */
+    uint64_t goal;         /* The address to reach; with 0, a return. */
+    uint64_t function_end; /* 0 if it is not known. */
     bool is_in_stub;
     bool knows_function;         /* So a path cannot run into the next one unnoticed. */
     bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
@@ -140,7 +141,7 @@ static void add_successors(struct search *search, uint16_t index, const struct i
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
     if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING &&
-        !begins_function(search, next))
+        without_mode(search->arch, next) != search->function_end && !begins_function(search, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
     if (last->flow == FLOW_INDIRECT)
         add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
@@ -318,6 +319,7 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         begin_search(&search, row->function_start | mode, link_address + FURTHEST_PROLOGUE,
                      link_address);
     search.knows_function = function && function->is_sized;
+    search.function_end = search.knows_function ? function->link_address + function->size : 0;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     bool has_entry = function || search.is_in_stub || row->function_start;
@@ -328,7 +330,8 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
-    if (is_return && begins_function(&search, link_address))
+    if (is_return &&
+        (link_address - mode == search.function_end || begins_function(&search, link_address)))
         return has_row;
     begin_search(&search, link_address, 0, 0);
     has_row |= analyse_to_return(&search, kind, row);

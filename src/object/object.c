@@ -187,6 +187,13 @@ struct bytes us_object_bytes_at(const struct object *object, uint64_t link_addre
     return cursor_rest(&cursor);
 }
 
+struct bytes us_object_bytes_before(const struct object *object, uint64_t link_address)
+{
+    const struct segment *segment = us_object_segment_at(object, link_address - 1);
+    return segment ? bytes_slice(segment->contents, 0, link_address - segment->link_address)
+                   : (struct bytes){0};
+}
+
 bool us_object_is_code(const struct object *object, uint64_t link_address)
 {
     bool has_code_sections = false;

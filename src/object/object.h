@@ -115,6 +115,9 @@ const struct segment *us_object_segment_at(const struct object *object, uint64_t
 /* The loaded bytes from this address to the end of its segment; empty if there are none. */
 struct bytes us_object_bytes_at(const struct object *object, uint64_t link_address);
 
+/* The loaded bytes that lead up to this address within a segment; empty if there are none. */
+struct bytes us_object_bytes_before(const struct object *object, uint64_t link_address);
+
 /* Whether this address is in an executable section or, with no sections, such a segment. */
 bool us_object_is_code(const struct object *object, uint64_t link_address);
 

@@ -37,10 +37,9 @@ static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime
         return region != NULL;
     const struct object *binary = region->module->binary;
     uint64_t link_address = runtime_address - region->load_bias;
-    const struct segment *segment = us_object_segment_at(binary, link_address - 1);
-    if (!segment)
+    if (!us_object_segment_at(binary, link_address - 1))
         return !binary->format;
-    struct bytes before = bytes_slice(segment->contents, 0, link_address - segment->link_address);
+    struct bytes before = us_object_bytes_before(binary, link_address);
     struct row unused;
     return !before.size || walker->arch->ends_with_call(before) ||
            walker->arch->read_signal_trampoline(us_object_bytes_at(binary, link_address), 0,

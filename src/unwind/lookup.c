@@ -5,7 +5,6 @@
 #include "unwind/analysis/analysis.h"
 
 enum {
-    LONGEST_CALL = 8,
     LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
 };
 
@@ -122,9 +121,7 @@ static bool begins_with_new_stack(const struct arch *arch, struct bytes bytes)
 static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint64_t return_address,
                           struct row *scratch)
 {
-    struct bytes before = bytes_slice(
-        us_object_bytes_at(module->binary, return_address - LONGEST_CALL), 0, LONGEST_CALL);
-    return !arch->ends_with_call(before) &&
+    return !arch->ends_with_call(us_object_bytes_before(module->binary, return_address)) &&
            us_find_table_row(module, return_address, scratch) == LOOKUP_FOUND &&
            scratch->function_start == return_address &&
            (row_end_of_walk(scratch) == UNSPOOL_END_ROOT ||

@@ -51,8 +51,7 @@ struct row {
     uint8_t end_of_walk;      /* An unspool_end, if there is no caller to find. */
     uint8_t crossing;         /* An enum crossing, if the walk would end with "other stack". */
     bool is_rough;            /* What the instructions show is to be preferred. */
-    bool holds_only_at_calls; /* So it is rough for a pc, which may be in a prologue or an epilogue.
-                               */
+    bool holds_only_at_calls; /* So it is rough for a pc, which may be in an epilogue. */
     bool is_signal_frame;     /* The caller was interrupted: its address is a pc. */
 };
 

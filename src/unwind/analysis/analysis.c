@@ -30,9 +30,8 @@ struct search {
     uint64_t origin;
     uint64_t end;          /* Blocks lie from the origin up to this; with 0, anywhere. */
     uint64_t goal;         /* The address to reach; with 0, a return. */
-    uint64_t function_end; /* 0 if it is not known. */
+    uint64_t function_end; /* With 0, a path may run into the next function unnoticed. */
     bool is_in_stub;
-    bool knows_function;         /* So a path cannot run into the next one unnoticed. */
     bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
     bool is_past_indirect;       /* The last block read is one that an indirect jump may lead to. */
     unsigned budget;
@@ -59,6 +58,12 @@ static bool begins_function(const struct search *search, uint64_t address)
 {
     const struct symbol *symbol = function_at(search, address);
     return symbol && symbol->link_address == without_mode(search->arch, address);
+}
+
+static bool is_past_function(const struct search *search, uint64_t return_address)
+{
+    return without_mode(search->arch, return_address) == search->function_end ||
+           begins_function(search, return_address);
 }
 
 static void add_block(struct search *search, uint16_t parent, uint64_t address, unsigned doubt)
@@ -141,7 +146,7 @@ static void add_successors(struct search *search, uint16_t index, const struct i
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
     if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING &&
-        without_mode(search->arch, next) != search->function_end && !begins_function(search, next))
+        !is_past_function(search, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
     if (last->flow == FLOW_INDIRECT)
         add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
@@ -211,7 +216,7 @@ static bool analyse_to_return(struct search *search, unspool_address_kind kind, 
             if (kind == UNSPOOL_ADDRESS_RETURN)
                 us_tracker_apply(&tracker, &(struct instruction){.flow = FLOW_CALL});
             if (follow_path(search, index, &tracker) && (leaves || tracker.has_just_popped) &&
-                (search->knows_function || !us_tracker_has_strayed(&tracker)) &&
+                (search->function_end || !us_tracker_has_strayed(&tracker)) &&
                 us_row_before_return(&tracker, row))
                 return true;
         }
@@ -318,8 +323,8 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     else if (row->function_start)
         begin_search(&search, row->function_start | mode, link_address + FURTHEST_PROLOGUE,
                      link_address);
-    search.knows_function = function && function->is_sized;
-    search.function_end = search.knows_function ? function->link_address + function->size : 0;
+    search.function_end =
+        function && function->is_sized ? function->link_address + function->size : 0;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     bool has_entry = function || search.is_in_stub || row->function_start;
@@ -330,8 +335,7 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
-    if (is_return &&
-        (link_address - mode == search.function_end || begins_function(&search, link_address)))
+    if (is_return && is_past_function(&search, link_address))
         return has_row;
     begin_search(&search, link_address, 0, 0);
     has_row |= analyse_to_return(&search, kind, row);

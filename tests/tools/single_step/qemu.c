@@ -79,8 +79,8 @@ static void read_registers(struct guest *guest)
     guest->target.sp = registers->value[guest->arch->sp];
     if (guest->target.arch == UNSPOOL_ARCH_AARCH64) {
         registers->known |= UINT64_C(1) << UNSPOOL_AARCH64_VG;
-        registers->value[UNSPOOL_AARCH64_VG] =
-            8; /* The vector length that start() asks for, in words. */
+        /* The vector length that start() asks for, in words. */
+        registers->value[UNSPOOL_AARCH64_VG] = 8;
     }
 }
 

@@ -2,6 +2,7 @@
 
 import sys
 
+import in_process
 import lines
 import stacks
 from measure import WORK
@@ -11,6 +12,7 @@ BENCHMARKS = {
     "walker": stacks.compare_walkers,
     "inline": stacks.compare_inline_frames,
     "addr2line": lines.compare_programs,
+    "backtrace": in_process.compare_backtraces,
 }
 
 if __name__ == "__main__":

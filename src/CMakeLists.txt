@@ -29,7 +29,12 @@ endif()
 if(NOT UNSPOOL_WITH_ARM)
   list(FILTER sources EXCLUDE REGEX "^unwind/arch/arm/")
 endif()
+if(NOT UNSPOOL_WITH_SELF OR NOT UNSPOOL_WITH_ELF OR NOT CMAKE_SYSTEM_NAME MATCHES "Linux|Android")
+  list(FILTER sources EXCLUDE REGEX "^capture/self/")
+endif()
 target_sources(unspool_objects PRIVATE ${sources})
+# A backtrace begins in our own frames, and binding a function late takes kilobytes of stack.
+target_compile_options(unspool_objects PRIVATE -fasynchronous-unwind-tables -fno-plt)
 
 find_package(Threads REQUIRED)
 set(libraries Threads::Threads ${CMAKE_DL_LIBS})
@@ -57,7 +62,7 @@ foreach(library unspool_shared unspool_static)
 endforeach()
 set_target_properties(unspool_shared PROPERTIES VERSION ${PROJECT_VERSION}
                                                 SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_options(unspool_shared PRIVATE
+target_link_options(unspool_shared PRIVATE LINKER:-z,now
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/libunspool.map)
 
 install(TARGETS unspool_shared unspool_static)

@@ -114,6 +114,7 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_SFRAME,
     UNSPOOL_METHOD_ARM_EXIDX,
     UNSPOOL_METHOD_GO_TABLE,
+    UNSPOOL_METHOD_CALLBACK,       /* A JIT supplied the rule. */
     UNSPOOL_METHOD_SIGNAL_CONTEXT, /* Saved by the kernel, above a trampoline known by its bytes. */
     UNSPOOL_METHOD_INSTRUCTIONS,   /* No table: worked out by reading the function's code. */
     UNSPOOL_METHOD_FRAME_POINTER,  /* No table: a checked guess, which can skip a caller. */
@@ -129,6 +130,7 @@ typedef enum unspool_end {
     UNSPOOL_END_NO_PROGRESS, /* The next frame would not lie above this one. */
     UNSPOOL_END_DEPTH_LIMIT,
     UNSPOOL_END_OTHER_STACK, /* The callers are on another stack, which cannot be read. */
+    UNSPOOL_END_UNAVAILABLE, /* A backtrace was not set up, or too many ran at once. */
 } unspool_end;
 
 typedef struct unspool_frame {

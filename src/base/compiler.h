@@ -6,6 +6,14 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+/* For a function whose own frame matters: it is neither inlined, nor cloned, nor split. */
+#if defined(__clang__)
+#define KEPT_WHOLE __attribute__((noinline))
+#else
+#define KEPT_WHOLE __attribute__((noipa))
+#endif
+/* For a function that reads other functions' frames. */
+#define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -13,7 +13,7 @@ static const struct object_format *const formats[] = {
     NULL,
 };
 
-static struct object *object_new(const char *name, struct warner warner, unspool_error *error)
+struct object *us_object_new(const char *name, struct warner warner, unspool_error *error)
 {
     struct object *object = calloc(1, sizeof *object);
     if (object) {
@@ -39,7 +39,7 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
         return NULL;
     }
 
-    struct object *object = object_new(name, warner, error);
+    struct object *object = us_object_new(name, warner, error);
     if (!object)
         return NULL;
     object->format = *format;
@@ -113,7 +113,7 @@ struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error)
 {
-    struct object *object = object_new(name, warner, error);
+    struct object *object = us_object_new(name, warner, error);
     if (!object)
         return NULL;
     object->arch = arch;
@@ -137,6 +137,7 @@ void us_object_close(struct object *object)
     free(object->sections.items);
     free(object->segments.items);
     us_arena_free(&object->arena);
+    us_arena_free(&object->image_memory);
     us_file_unmap(object->mapped_file);
     free(object);
 }

@@ -57,6 +57,12 @@ struct symbol_list {
     struct arena names; /* Those that are not in the file as such. */
 };
 
+/* The most that a view of a loaded binary keeps. */
+enum {
+    MOST_LOADED_SEGMENTS = 12,
+    MOST_LOADED_SECTIONS = 4,
+};
+
 struct object;
 
 struct object_format {
@@ -71,8 +77,9 @@ struct object {
     const struct object_format *format; /* NULL for loose sections. */
     const char *path;                   /* Where it was found, or a name for messages. */
     struct bytes image;
-    struct bytes mapped_file; /* Unmapped when the object is closed. */
-    uint64_t image_offset;    /* What the offsets of mappings count before the image. */
+    struct bytes mapped_file;  /* Unmapped when the object is closed. */
+    struct arena image_memory; /* Or this holds the image. */
+    uint64_t image_offset;     /* What the offsets of mappings count before the image. */
     struct warner warner;
     struct arena arena; /* Used only while parsing. */
 
@@ -80,6 +87,8 @@ struct object {
     uint8_t address_size;
     bool is_relocatable; /* Its symbols count from their sections. */
     bool is_android;
+    bool is_generated;    /* It describes a JIT's code, which keeps to no ABI. */
+    bool is_loaded;       /* A view of this process's memory, for which nothing may be allocated. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
     VEC(struct segment) segments;
@@ -87,6 +96,7 @@ struct object {
 };
 
 /* These give NULL on failure. Bytes in memory stay the caller's. */
+struct object *us_object_new(const char *name, struct warner warner, unspool_error *error);
 struct object *us_object_open(const char *path, uint64_t offset_in_archive, struct warner warner,
                               unspool_error *error);
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,

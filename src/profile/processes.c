@@ -176,14 +176,15 @@ static bool correct_mappings(struct processes *processes, const char *path)
     const struct binary *mistaken = us_mistaken_binary(processes->binaries, path);
     for (size_t i = 0; mistaken && i < processes->by_pid.capacity; i++) {
         struct process *process = processes->by_pid.slots[i].value;
-        const struct region *region = process ? us_space_region_from(process->space, 0) : NULL;
+        const struct region *region =
+            process ? us_space_region_from(process->space, LAYER_MAPPINGS, 0) : NULL;
         while (region) {
             struct mapping_change change = {process->pid, region->start,
                                             region->end,  region->start - region->file_bias,
                                             path,         .is_code = true};
             if (region->tag == mistaken && !map_into(processes, process, &change))
                 return false;
-            region = us_space_region_from(process->space, change.end);
+            region = us_space_region_from(process->space, LAYER_MAPPINGS, change.end);
         }
     }
     return true;

@@ -18,7 +18,7 @@ static bool skip_overlap(struct cursor *chain, uint64_t address_mask, const unsp
 /* Whether fp points at this frame's own record, so that the chain's next entry is its caller. */
 static bool keeps_chain(const struct arch *arch, struct step step)
 {
-    if (step.kind == STEP_GUESS || step.kind == STEP_SWITCH)
+    if (step.kind == STEP_GUESS || step.kind == STEP_UNKNOWN_CODE || step.kind == STEP_SWITCH)
         return true;
     bool is_from_fp = step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP;
     bool has_record =

@@ -3,17 +3,11 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "unwind/lookup.h"
+#include "unwind/generated.h"
 
 enum {
     CACHED_ROWS = 256,
     PAIR_SIZE = 2 * sizeof(struct cache_entry),
-};
-
-struct cached_row {
-    uint64_t link_address, key;
-    bool exists;
-    struct row row;
 };
 
 bool us_cache_init(struct rule_cache *cache, size_t entry_count)
@@ -28,6 +22,7 @@ bool us_cache_init(struct rule_cache *cache, size_t entry_count)
         .entries = (struct cache_entry *)aligned,
         .slot_mask = entry_count - 1,
         .rows = (struct cached_row *)(aligned + entries_size),
+        .row_mask = CACHED_ROWS - 1,
         .allocation = memory,
     };
     return true;
@@ -81,14 +76,38 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
     return is_saved && step.fp_offset != step.return_offset ? step : full;
 }
 
-static struct step find_step(const struct arch *arch, unspool_module *module, uint64_t link_address,
-                             unspool_address_kind kind)
+/* What identifies a region's rules, wherever it lies; 0 if it has none for this architecture. */
+static uint64_t stamp_of(const struct arch *arch, const struct region *region)
 {
-    struct row row;
-    enum lookup result = us_find_row(module, link_address, kind, &row);
-    if (result == LOOKUP_DAMAGED)
+    if (region && region->code)
+        return region->code->stamp;
+    bool has_module = region && region->module && us_arch(region->module->binary->arch) == arch;
+    return has_module ? region->module->stamp : 0;
+}
+
+static void find_row(struct rule_cache *cache, const struct arch *arch, const struct region *region,
+                     uint64_t runtime_address, unspool_address_kind kind, struct cached_row *found)
+{
+    found->link_address = runtime_address - region->load_bias;
+    found->key = stamp_of(arch, region) + kind;
+    found->result =
+        region->code
+            ? us_find_generated_row(region->code, arch, found->link_address, kind, &found->row)
+            : us_find_row(region->module, found->link_address, kind, &cache->room, &found->row);
+}
+
+struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
+                         const struct region *region, uint64_t runtime_address,
+                         unspool_address_kind kind)
+{
+    if (!stamp_of(arch, region))
+        return (struct step){.kind = region ? STEP_UNKNOWN_CODE : STEP_UNMAPPED};
+    struct cached_row *found = &cache->latest;
+    find_row(cache, arch, region, runtime_address, kind, found);
+    if (found->result == LOOKUP_DAMAGED)
         return (struct step){.kind = STEP_END, .method = UNSPOOL_END_BAD_DATA};
-    return result == LOOKUP_FOUND ? step_of_row(arch, &row) : (struct step){.kind = STEP_GUESS};
+    return found->result == LOOKUP_FOUND ? step_of_row(arch, &found->row)
+                                         : (struct step){.kind = STEP_GUESS};
 }
 
 static bool holds(const struct cache_entry *entry, uint64_t address, uint64_t key)
@@ -127,7 +146,7 @@ static const struct cache_entry *module_entry(struct rule_cache *cache, const st
                                               unspool_address_kind kind)
 {
     struct cache_entry entry = {.address = runtime_address - region->load_bias,
-                                .key = region->module->stamp + kind};
+                                .key = stamp_of(arch, region) + kind};
     const struct cache_entry *found = probe(cache, entry.address, entry.key);
     if (found)
         return found;
@@ -138,7 +157,7 @@ static const struct cache_entry *module_entry(struct rule_cache *cache, const st
         struct step step;
     } known = {shared ? atomic_load_explicit(&shared->step, memory_order_relaxed) : 0};
     if (!known.bits) {
-        known.step = find_step(arch, region->module, entry.address, kind);
+        known.step = us_find_step(cache, arch, region, runtime_address, kind);
         if (shared)
             atomic_store_explicit(&shared->step, known.bits, memory_order_relaxed);
     }
@@ -158,12 +177,12 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
     cache->misses++;
     const struct region *region =
         us_space_region(space, runtime_address - (kind == UNSPOOL_ADDRESS_RETURN));
-    if (region && region->module && us_arch(region->module->binary->arch) == arch) {
+    if (stamp_of(arch, region)) {
         found = module_entry(cache, arch, region, runtime_address, kind);
         entry.step = found->step;
         entry.tag = cache->choose_tag ? found->tag : region->tag;
     } else {
-        entry.step.kind = region ? STEP_GUESS : STEP_UNMAPPED;
+        entry.step = us_find_step(cache, arch, region, runtime_address, kind);
         entry.tag = tag_at(cache, region, runtime_address, kind);
     }
     return insert(cache, entry);
@@ -178,17 +197,20 @@ void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *spac
                                                       cache_salt(region->module->stamp))]);
 }
 
-const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
-                               uint64_t runtime_address, unspool_address_kind kind)
+const struct row *us_cache_row(struct rule_cache *cache, const struct arch *arch,
+                               const struct region *region, uint64_t runtime_address,
+                               unspool_address_kind kind)
 {
+    uint64_t stamp = stamp_of(arch, region), key = stamp + kind;
+    if (!stamp)
+        return NULL;
     uint64_t link_address = runtime_address - region->load_bias;
-    uint64_t key = region->module->stamp + kind;
-    struct cached_row *cached = &cache->rows[hash_mix(link_address ^ key << 32) % CACHED_ROWS];
+    struct cached_row *cached = &cache->rows[hash_mix(link_address ^ key << 32) & cache->row_mask];
     if (cached->link_address != link_address || cached->key != key) {
-        cached->link_address = link_address;
-        cached->key = key;
-        cached->exists =
-            us_find_row(region->module, link_address, kind, &cached->row) == LOOKUP_FOUND;
+        if (cache->latest.link_address == link_address && cache->latest.key == key)
+            *cached = cache->latest;
+        else
+            find_row(cache, arch, region, runtime_address, kind, cached);
     }
-    return cached->exists ? &cached->row : NULL;
+    return cached->result == LOOKUP_FOUND ? &cached->row : NULL;
 }

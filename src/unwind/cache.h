@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "unwind/arch/arch.h"
+#include "unwind/lookup.h"
 #include "unwind/space.h"
 
 enum step_kind {
@@ -12,11 +12,12 @@ enum step_kind {
     STEP_FROM_FP,         /* or from fp. */
     STEP_CHECKED_FROM_SP, /* The same, but from no table, so the result needs a check. */
     STEP_CHECKED_FROM_FP,
-    STEP_LEAF,   /* From sp, but the return address is still in the link register. */
-    STEP_FULL,   /* Needs its whole row. */
-    STEP_END,    /* `method` holds an unspool_end. */
-    STEP_SWITCH, /* Its callers are on another stack. */
-    STEP_GUESS,  /* Code with no rule. */
+    STEP_LEAF,         /* From sp, but the return address is still in the link register. */
+    STEP_FULL,         /* Needs its whole row. */
+    STEP_END,          /* `method` holds an unspool_end. */
+    STEP_SWITCH,       /* Its callers are on another stack. */
+    STEP_GUESS,        /* Code with no rule. */
+    STEP_UNKNOWN_CODE, /* Nor is it known what the code is. */
     STEP_UNMAPPED,
 };
 
@@ -48,14 +49,23 @@ struct tag_start {
 typedef struct tag_start *tag_fn(void *context, const struct region *region,
                                  uint64_t runtime_address, unspool_address_kind kind);
 
+struct cached_row {
+    uint64_t link_address, key;
+    enum lookup result;
+    struct row row;
+};
+
 struct rule_cache {
     struct cache_entry *entries; /* In pairs that share a line of memory. */
     size_t slot_mask;
     struct cached_row *rows;
+    size_t row_mask;
     void *allocation;
     tag_fn *choose_tag; /* With NULL, a frame has its mapping's tag. */
     void *tag_context;
     uint64_t misses;
+    struct cached_row latest; /* The row of the last step that was found. */
+    struct lookup_room room;
 };
 
 bool us_cache_init(struct rule_cache *cache, size_t entry_count);
@@ -81,8 +91,15 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
 /* Starts to fetch what us_cache_entry() will look at for a pc. */
 void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc);
 
-/* The whole row for an address in a region's module, or NULL. It lasts until the next call. */
-const struct row *us_cache_row(struct rule_cache *cache, const struct region *region,
-                               uint64_t runtime_address, unspool_address_kind kind);
+/* The step for an address in a region, which may be NULL, from its tables and not from any entry.
+ */
+struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
+                         const struct region *region, uint64_t runtime_address,
+                         unspool_address_kind kind);
+
+/* The whole row for the same, or NULL. It lasts until the next call. */
+const struct row *us_cache_row(struct rule_cache *cache, const struct arch *arch,
+                               const struct region *region, uint64_t runtime_address,
+                               unspool_address_kind kind);
 
 #endif

@@ -1,23 +1,12 @@
-#include "unwind/evaluate.h"
-#include "unwind/walker.h"
+#include "unwind/careful_step.h"
 
 enum {
     MOST_STALLS = 16,
     LARGEST_SIGNAL_FRAME = 64 << 10,
 };
 
-static unspool_end memory_ran_out(const unspool_walker *walker)
-{
-    return walker->has_left_stack ? UNSPOOL_END_OTHER_STACK : UNSPOOL_END_STACK_COPY;
-}
-
-static bool read_word(const unspool_walker *walker, uint64_t address, uint64_t *value)
-{
-    return snapshot_read(&walker->snapshot, address, walker->arch->word_size, value);
-}
-
-static struct position position_of(const unspool_walker *walker, const unspool_registers *registers,
-                                   const struct row *row, size_t depth)
+struct position us_position_of(const unspool_walker *walker, const unspool_registers *registers,
+                               const struct row *row, size_t depth)
 {
     const struct arch *arch = walker->arch;
     return (struct position){
@@ -32,8 +21,11 @@ static struct position position_of(const unspool_walker *walker, const unspool_r
 
 static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime_address)
 {
-    const struct region *region = us_space_region(walker->snapshot.space, runtime_address - 1);
-    if (!region || !region->module)
+    const struct live_code *live = walker->live;
+    if (live && live->is_known_return(live->context, runtime_address))
+        return true;
+    const struct region *region = walker_region(walker, runtime_address, UNSPOOL_ADDRESS_RETURN);
+    if (!region || !region->module || region->module->binary->is_generated)
         return region != NULL;
     const struct object *binary = region->module->binary;
     uint64_t link_address = runtime_address - region->load_bias;
@@ -47,7 +39,7 @@ static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime
 }
 
 /* sp must rise. A leaf may leave it as it is, and a signal may come from any stack, a few times. */
-static unspool_end move_to(unspool_walker *walker, struct position caller)
+unspool_end us_move_to(unspool_walker *walker, struct position caller)
 {
     const struct position *at = &walker->at;
     bool was_interrupted = caller.kind == UNSPOOL_ADDRESS_PC;
@@ -64,33 +56,16 @@ static unspool_end move_to(unspool_walker *walker, struct position caller)
     return UNSPOOL_END_NONE;
 }
 
-static struct position caller_of(const unspool_walker *walker, uint64_t pc, uint64_t sp,
-                                 uint64_t fp, uint8_t method)
-{
-    return (struct position){pc & walker->snapshot.address_mask,
-                             sp,
-                             fp,
-                             walker->at.depth + 1,
-                             UNSPOOL_ADDRESS_RETURN,
-                             method};
-}
-
 /* ---- The full tier ---- */
 
 static const struct row *row_at(unspool_walker *walker, const struct position *at,
                                 struct frame_view *view)
 {
-    const struct region *region =
-        us_space_region(walker->snapshot.space, at->pc - (at->kind == UNSPOOL_ADDRESS_RETURN));
-    if (!region || !region->module)
+    const struct region *region = walker_region(walker, at->pc, at->kind);
+    if (!region)
         return NULL;
     *view = (struct frame_view){walker->arch, &walker->snapshot, NULL, region->load_bias};
-    return us_cache_row(&walker->cache, region, at->pc, at->kind);
-}
-
-static unspool_registers *spare_registers(unspool_walker *walker)
-{
-    return &walker->scratch[walker->checkpoint_registers == &walker->scratch[0]];
+    return us_cache_row(&walker->cache, walker->arch, region, at->pc, at->kind);
 }
 
 static enum evaluation advance_checkpoint(unspool_walker *walker)
@@ -104,19 +79,19 @@ static enum evaluation advance_checkpoint(unspool_walker *walker)
     walker->full_steps++;
     enum evaluation result = us_evaluate_row(&view, row, caller);
     if (result == EVALUATED) {
-        walker->checkpoint = position_of(walker, caller, row, walker->checkpoint.depth + 1);
+        walker->checkpoint = us_position_of(walker, caller, row, walker->checkpoint.depth + 1);
         walker->checkpoint_registers = caller;
     }
     return result;
 }
 
-static void keep_tracked_registers(const unspool_walker *walker, unspool_registers *registers)
+const unspool_registers *us_all_registers(unspool_walker *walker)
 {
-    registers->known = 0;
-    register_set(registers, walker->arch->pc, walker->at.pc);
-    register_set(registers, walker->arch->sp, walker->at.sp);
-    if (walker->at.fp != UNKNOWN_FP)
-        register_set(registers, walker->arch->fp, walker->at.fp);
+    while (walker->checkpoint.depth < walker->at.depth) {
+        if (advance_checkpoint(walker) != EVALUATED)
+            forget_other_registers(walker);
+    }
+    return walker->checkpoint_registers;
 }
 
 /* Most rows need no more than the fast tier tracked, and then the frames below need no replay. */
@@ -124,14 +99,13 @@ static bool evaluate_with_tracked_registers(unspool_walker *walker, struct posit
 {
     struct frame_view view;
     const struct row *row = row_at(walker, &walker->at, &view);
-    unspool_registers tracked = {0};
-    keep_tracked_registers(walker, &tracked);
-    view.registers = &tracked;
+    keep_tracked_registers(walker, &walker->tracked);
+    view.registers = &walker->tracked;
     unspool_registers *result = spare_registers(walker);
     walker->full_steps++;
     if (!row || us_evaluate_row(&view, row, result) != EVALUATED)
         return false;
-    *caller = position_of(walker, result, row, walker->at.depth + 1);
+    *caller = us_position_of(walker, result, row, walker->at.depth + 1);
     return caller->fp != UNKNOWN_FP;
 }
 
@@ -140,14 +114,14 @@ static unspool_end full_step(unspool_walker *walker)
     struct position caller;
     if (walker->checkpoint.depth < walker->at.depth &&
         evaluate_with_tracked_registers(walker, &caller))
-        return move_to(walker, caller);
+        return us_move_to(walker, caller);
 
     enum evaluation result = EVALUATED;
     while (result == EVALUATED && walker->checkpoint.depth <= walker->at.depth)
         result = advance_checkpoint(walker);
     switch (result) {
     case EVALUATED:
-        return move_to(walker, walker->checkpoint);
+        return us_move_to(walker, walker->checkpoint);
     case EVALUATION_NEEDS_MEMORY:
         return memory_ran_out(walker);
     case EVALUATION_NEEDS_REGISTER:
@@ -166,8 +140,8 @@ static unspool_end leaf_step(unspool_walker *walker, struct step step)
     unsigned link = walker->arch->return_column;
     if (walker->checkpoint.depth != at->depth || !register_is_known(registers, link))
         return full_step(walker);
-    return move_to(walker, caller_of(walker, registers->value[link], at->sp + step.cfa_offset,
-                                     at->fp, step.method));
+    return us_move_to(walker, caller_of(walker, registers->value[link], at->sp + step.cfa_offset,
+                                        at->fp, step.method));
 }
 
 static unspool_end simple_step(unspool_walker *walker, struct step step)
@@ -185,7 +159,7 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
     /* A slot below sp has been popped. */
     if (fp_slot != return_slot && !read_word(walker, fp_slot, &fp))
         fp = fp_slot < at->sp ? at->fp : UNKNOWN_FP;
-    return move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
+    return us_move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
 }
 
 static unspool_end switch_step(unspool_walker *walker)
@@ -195,7 +169,7 @@ static unspool_end switch_step(unspool_walker *walker)
     unspool_registers *registers = spare_registers(walker);
     if (!row || !us_cross_stack_switch(walker, row, registers))
         return UNSPOOL_END_OTHER_STACK;
-    struct position caller = position_of(walker, registers, row, walker->at.depth + 1);
+    struct position caller = us_position_of(walker, registers, row, walker->at.depth + 1);
     if (!may_be_return_address(walker, caller.pc) || walker->stalls++ == MOST_STALLS)
         return UNSPOOL_END_OTHER_STACK;
     walker->at = walker->checkpoint = caller;
@@ -203,52 +177,10 @@ static unspool_end switch_step(unspool_walker *walker)
     return UNSPOOL_END_NONE;
 }
 
-/* ---- Code with no rule ---- */
-
-static unspool_end frame_pointer_step(unspool_walker *walker)
-{
-    const struct position *at = &walker->at;
-    uint64_t word = walker->arch->word_size, pc, fp;
-    bool is_in_chain = at->method == UNSPOOL_METHOD_FRAME_POINTER;
-    if (at->fp == UNKNOWN_FP || at->fp % word || walker->arch->frame_record == FRAME_RECORD_NONE)
-        return UNSPOOL_END_NO_RULE;
-    if (at->fp < at->sp)
-        return is_in_chain && at->fp ? UNSPOOL_END_NO_PROGRESS : UNSPOOL_END_NO_RULE;
-    if (!read_word(walker, at->fp, &fp) || !read_word(walker, at->fp + word, &pc))
-        return is_in_chain ? memory_ran_out(walker) : UNSPOOL_END_NO_RULE;
-
-    struct position caller =
-        caller_of(walker, pc, at->fp + 2 * word, fp, UNSPOOL_METHOD_FRAME_POINTER);
-    unspool_end end = move_to(walker, caller);
-
-    /* Nothing says where this frame saved the other registers, so no replay can cross it. */
-    unspool_registers *registers = spare_registers(walker);
-    keep_tracked_registers(walker, registers);
-    walker->checkpoint = walker->at;
-    walker->checkpoint_registers = registers;
-    return end;
-}
-
-/* A rule that says where fp was saved also says how far above sp the frame's record lies. */
-static bool recover_sp(unspool_walker *walker, struct step step)
-{
-    struct position *at = &walker->at;
-    bool is_from_sp = step.kind == STEP_FROM_SP || step.kind == STEP_CHECKED_FROM_SP;
-    if (!is_from_sp || step.return_offset != step.fp_offset + walker->arch->word_size ||
-        at->fp == UNKNOWN_FP || at->fp - (uint64_t)step.fp_offset < at->sp)
-        return step.kind == STEP_FROM_FP || step.kind == STEP_CHECKED_FROM_FP ||
-               step.kind == STEP_END || step.kind == STEP_SWITCH;
-    at->sp = walker->checkpoint.sp = at->fp - (uint64_t)step.fp_offset;
-    unspool_registers *registers = spare_registers(walker);
-    keep_tracked_registers(walker, registers);
-    walker->checkpoint_registers = registers;
-    return true;
-}
-
 unspool_end us_careful_step(unspool_walker *walker, struct step step)
 {
-    if (UNLIKELY(walker_lacks_sp(walker)) && !recover_sp(walker, step))
-        return frame_pointer_step(walker);
+    if (UNLIKELY(walker_lacks_sp(walker)) && !us_recover_sp(walker, step))
+        return us_guess_step(walker, step);
     switch (step.kind) {
     case STEP_FROM_SP:
     case STEP_FROM_FP:
@@ -264,6 +196,6 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
     case STEP_SWITCH:
         return switch_step(walker);
     default:
-        return frame_pointer_step(walker);
+        return us_guess_step(walker, step);
     }
 }

@@ -15,6 +15,7 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_SFRAME] = "sframe",
         [UNSPOOL_METHOD_ARM_EXIDX] = "exidx",
         [UNSPOOL_METHOD_GO_TABLE] = "gopclntab",
+        [UNSPOOL_METHOD_CALLBACK] = "callback",
         [UNSPOOL_METHOD_SIGNAL_CONTEXT] = "signal context",
         [UNSPOOL_METHOD_INSTRUCTIONS] = "instructions",
         [UNSPOOL_METHOD_FRAME_POINTER] = "frame pointer",
@@ -33,6 +34,7 @@ const char *unspool_end_name(unspool_end end)
         [UNSPOOL_END_NO_PROGRESS] = "no progress",
         [UNSPOOL_END_DEPTH_LIMIT] = "depth limit",
         [UNSPOOL_END_OTHER_STACK] = "other stack",
+        [UNSPOOL_END_UNAVAILABLE] = "unavailable",
     };
     return (size_t)end < COUNT_OF(names) ? names[end] : "unknown";
 }
@@ -142,8 +144,9 @@ static bool describe(void *context, const struct row *row)
 bool unspool_rule_at(unspool_module *module, uint64_t link_address, unspool_rule_fn *visit,
                      void *context)
 {
+    struct lookup_room room;
     struct row row;
-    if (us_find_row(module, link_address, UNSPOOL_ADDRESS_PC, &row) != LOOKUP_FOUND)
+    if (us_find_row(module, link_address, UNSPOOL_ADDRESS_PC, &room, &row) != LOOKUP_FOUND)
         return false;
     struct describer describer = {us_arch(module->binary->arch), {0}, visit, context};
     describe(&describer, &row);

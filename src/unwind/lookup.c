@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "unwind/analysis/analysis.h"
-
 enum {
     LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
 };
@@ -14,17 +12,14 @@ static const struct table_format *const formats[] = {
     &us_sframe_format,   &us_exidx_format,
 };
 
-struct tables {
-    struct once opened[COUNT_OF(formats)];
-    void *table[COUNT_OF(formats)];
-};
+_Static_assert(COUNT_OF(formats) == TABLE_FORMAT_COUNT, "each format needs its room");
 
 static void release_tables(void *data)
 {
     struct tables *tables = data;
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        if (tables->table[i])
-            formats[i]->close(tables->table[i]);
+        if (tables->exists[i] && formats[i]->close)
+            formats[i]->close(&tables->rooms[i]);
     }
     free(tables);
 }
@@ -33,16 +28,17 @@ static const void *table_of(unspool_module *module, size_t format)
 {
     struct attachment *attachment = &module->unwind_tables;
     if (once_begin(&attachment->made)) {
-        attachment->data = calloc(1, sizeof(struct tables));
+        if (!attachment->data)
+            attachment->data = calloc(1, sizeof(struct tables));
         attachment->release = release_tables;
         us_once_end(&attachment->made);
     }
     struct tables *tables = attachment->data;
     if (tables && once_begin(&tables->opened[format])) {
-        tables->table[format] = formats[format]->open(module);
+        tables->exists[format] = formats[format]->open(module, &tables->rooms[format]);
         us_once_end(&tables->opened[format]);
     }
-    return tables ? tables->table[format] : NULL;
+    return tables && tables->exists[format] ? &tables->rooms[format] : NULL;
 }
 
 void unspool_module_prepare(unspool_module *module)
@@ -66,34 +62,33 @@ enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, str
     return outcome;
 }
 
-static void begin_row(const struct arch *arch, uint64_t link_address, unspool_method method,
-                      struct row *row)
+bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
+                            unspool_address_kind kind, struct row *row)
 {
-    *row = (struct row){
-        .start = link_address,
-        .end = link_address + 1,
-        .return_column = arch->return_column,
-        .method = (uint8_t)method,
-    };
+    size_t most_done = kind == UNSPOOL_ADDRESS_PC ? MIN(LONGEST_TRAMPOLINE_START, offset) : 0;
+    begin_row(arch, 0, UNSPOOL_METHOD_SIGNAL_CONTEXT, row);
+    row->return_column = arch->pc;
+    row->is_signal_frame = true;
+    for (size_t done = 0; done <= most_done; done++) {
+        struct cursor start = cursor_at(code, offset - done);
+        if (arch->read_signal_trampoline(cursor_rest(&start), done, row))
+            return true;
+    }
+    return false;
 }
 
 static bool find_signal_trampoline(const unspool_module *module, const struct arch *arch,
                                    uint64_t link_address, unspool_address_kind kind,
                                    struct row *row)
 {
-    size_t most_done = kind == UNSPOOL_ADDRESS_PC ? LONGEST_TRAMPOLINE_START : 0;
-    struct row found;
-    begin_row(arch, link_address, UNSPOOL_METHOD_SIGNAL_CONTEXT, &found);
-    found.return_column = arch->pc;
-    found.is_signal_frame = true;
-    for (size_t done = 0; done <= most_done; done++) {
-        struct bytes code = us_object_bytes_at(module->binary, link_address - done);
-        if (arch->read_signal_trampoline(code, done, &found)) {
-            *row = found;
-            return true;
-        }
-    }
-    return false;
+    const struct segment *segment = us_object_segment_at(module->binary, link_address);
+    if (!segment ||
+        !us_find_trampoline_row(arch, segment->contents,
+                                (size_t)(link_address - segment->link_address), kind, row))
+        return false;
+    row->start = link_address;
+    row->end = link_address + 1;
+    return true;
 }
 
 /* bionic enters these with a zero return address, which its older tables do not say. */
@@ -106,7 +101,7 @@ static bool is_bionic_root(unspool_module *module, uint64_t link_address)
 }
 
 /* Whether code begins by taking another register for its sp, perhaps after a landing pad. */
-static bool begins_with_new_stack(const struct arch *arch, struct bytes bytes)
+static NOINLINE bool begins_with_new_stack(const struct arch *arch, struct bytes bytes)
 {
     struct cursor code = cursor_over(bytes);
     struct instruction first = {0};
@@ -154,9 +149,10 @@ static void correct_resolver(unspool_module *module, const struct arch *arch, st
 }
 
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
-                        struct row *row)
+                        struct lookup_room *room, struct row *row)
 {
     const struct arch *arch = us_arch(module->binary->arch);
+    struct row *other = &room->row;
     if (!arch)
         return LOOKUP_NOT_COVERED;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
@@ -174,20 +170,21 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
     /* The rows that Arm's trampolines have do not say that the caller was interrupted. */
     if ((!is_inside_row || arch_has_link_register(arch)) &&
-        find_signal_trampoline(module, arch, link_address, kind, row))
+        find_signal_trampoline(module, arch, link_address, kind, other)) {
+        *row = *other;
         return LOOKUP_FOUND;
+    }
 
     bool is_rough = result == LOOKUP_FOUND &&
                     (row->is_rough || (row->holds_only_at_calls && kind == UNSPOOL_ADDRESS_PC));
-    if ((result != LOOKUP_NOT_COVERED && !is_rough) ||
+    if ((result != LOOKUP_NOT_COVERED && !is_rough) || module->binary->is_generated ||
         !us_object_is_code(module->binary, instruction))
         return result;
-    struct row analysed;
-    begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, &analysed);
-    analysed.function_start = is_rough && row->holds_only_at_calls ? row->function_start : 0;
-    if (!us_analyse(module, arch, link_address, kind, &analysed))
+    begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, other);
+    other->function_start = is_rough && row->holds_only_at_calls ? row->function_start : 0;
+    if (!us_analyse(module, arch, link_address, kind, &room->analysis, other))
         return result;
-    *row = analysed;
+    *row = *other;
     return LOOKUP_FOUND;
 }
 

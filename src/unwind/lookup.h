@@ -2,14 +2,36 @@
 #ifndef UNSPOOL_UNWIND_LOOKUP_H
 #define UNSPOOL_UNWIND_LOOKUP_H
 
+#include "unwind/analysis/analysis.h"
 #include "unwind/tables/table.h"
+
+enum {
+    TABLE_FORMAT_COUNT = 6,
+};
+
+/* A module's `unwind_tables`. One that may not allocate is given these beforehand, zeroed. */
+struct tables {
+    struct once opened[TABLE_FORMAT_COUNT];
+    bool exists[TABLE_FORMAT_COUNT];
+    struct table_room rooms[TABLE_FORMAT_COUNT];
+};
+
+/* What a lookup needs beyond the stack that a signal handler can spare. */
+struct lookup_room {
+    struct analysis_room analysis;
+    struct row row;
+};
 
 /* For a return address, pass the address itself. Thread-safe. */
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
-                        struct row *row);
+                        struct lookup_room *room, struct row *row);
 
 /* The same, from tables alone, for the address of an instruction. */
 enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row);
+
+/* Whether a return from a signal handler lies at `offset` in this code. `row` changes anyway. */
+bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
+                            unspool_address_kind kind, struct row *row);
 
 /* Every row of every table. Thread-safe. */
 void us_each_row(unspool_module *module, row_fn *visit, void *context);

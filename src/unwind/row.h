@@ -22,8 +22,9 @@ enum rule_kind {
     RULE_IS_EXPRESSION,
 };
 
-/* Where the caller's value of a register is. */
-struct rule {
+/* Where the caller's value of a register is. Packed, as hundreds lie on a signal handler's stack.
+ */
+struct __attribute__((packed)) rule {
     uint8_t kind;
     uint8_t base;
     int32_t offset;

@@ -8,7 +8,7 @@
 
 #include "base/map.h"
 #include "base/stamp.h"
-#include "object/module.h"
+#include "unwind/generated.h"
 
 struct region_node {
     struct region region;
@@ -32,6 +32,7 @@ static void release(struct region_node *node)
         struct region_node *right = node->right;
         release(node->left);
         unspool_module_close(node->region.module);
+        us_code_release(node->region.code);
         free(node);
         node = right;
     }
@@ -48,6 +49,7 @@ static struct region_node *new_node(struct region region, bool *failed)
     }
     *node = (struct region_node){.region = region, .holders = 1};
     us_module_hold(region.module);
+    us_code_hold(region.code);
     return node;
 }
 
@@ -104,10 +106,11 @@ static void split(struct region_node *node, uint64_t address, struct region_node
     }
 }
 
-const struct region *us_space_region_from(const unspool_space *space, uint64_t address)
+const struct region *us_space_region_from(const unspool_space *space, enum layer layer,
+                                          uint64_t address)
 {
     const struct region *found = NULL;
-    for (const struct region_node *node = space->root; node;) {
+    for (const struct region_node *node = space->roots[layer]; node;) {
         if (address < node->region.end) {
             found = &node->region;
             if (address >= found->start)
@@ -120,37 +123,100 @@ const struct region *us_space_region_from(const unspool_space *space, uint64_t a
     return found;
 }
 
-const struct region *us_space_region(const unspool_space *space, uint64_t runtime_address)
+static const struct region *first_overlap(const unspool_space *space, enum layer layer,
+                                          uint64_t start, uint64_t last)
 {
-    const struct region *region = us_space_region_from(space, runtime_address);
-    return region && region->start <= runtime_address ? region : NULL;
+    const struct region *region = us_space_region_from(space, layer, start);
+    return region && region->start <= last ? region : NULL;
 }
 
-static bool replace(unspool_space *space, uint64_t start, uint64_t end, const struct region *added,
-                    unspool_error *error)
+const struct region *us_space_region(const unspool_space *space, uint64_t runtime_address)
+{
+    const struct region *code = first_overlap(space, LAYER_CODE, runtime_address, runtime_address);
+    return code ? code : first_overlap(space, LAYER_MAPPINGS, runtime_address, runtime_address);
+}
+
+/* Works on a copy, so that a failure changes nothing. */
+static bool cut_out(const unspool_space *space, enum layer layer, uint64_t start, uint64_t end,
+                    struct region_node **root)
 {
     bool failed = false;
     struct region_node *low, *covered, *high;
-    split(hold(space->root), start, &low, &high, &failed);
+    split(hold(space->roots[layer]), start, &low, &high, &failed);
     split(high, end, &covered, &high, &failed);
     release(covered);
 
-    const struct region *straddler = us_space_region(space, end);
-    if (straddler && straddler->start < end) {
+    const struct region *straddler = first_overlap(space, layer, end, end - 1);
+    if (straddler) {
         struct region rest = *straddler;
         rest.start = end;
         high = join(new_node(rest, &failed), high, &failed);
     }
-    if (added)
-        low = join(low, new_node(*added, &failed), &failed);
-    struct region_node *root = join(low, high, &failed);
+    *root = join(low, high, &failed);
+    return !failed;
+}
 
-    release(failed ? root : space->root);
-    if (failed)
+/* Into a gap. Only the nodes that are shared are copied, and before anything changes. */
+static bool insert(struct region_node **root, const struct region *region)
+{
+    bool failed = false;
+    struct region_node *added = new_node(*region, &failed), **place = NULL, **link = root;
+    while (!failed && *link) {
+        if (atomic_load_explicit(&(*link)->holders, memory_order_acquire) > 1) {
+            struct region_node *copy = make_private(hold(*link), &failed);
+            if (!copy)
+                break;
+            release(*link);
+            *link = copy;
+        }
+        if (!place && priority(added) > priority(*link))
+            place = link;
+        link = (*link)->region.start < region->start ? &(*link)->right : &(*link)->left;
+    }
+    if (failed) {
+        release(added);
+        return false;
+    }
+    place = place ? place : link;
+    split(*place, region->start, &added->left, &added->right, &failed);
+    *place = added;
+    return true;
+}
+
+static bool replace(unspool_space *space, enum layer layer, uint64_t start, uint64_t end,
+                    const struct region *added, unspool_error *error)
+{
+    if (start < end && first_overlap(space, layer, start, end - 1)) {
+        struct region_node *root;
+        bool is_done = cut_out(space, layer, start, end, &root) && (!added || insert(&root, added));
+        release(is_done ? space->roots[layer] : root);
+        if (!is_done)
+            return us_fail_memory(error);
+        space->roots[layer] = root;
+    } else if (!added) {
+        return true;
+    } else if (!insert(&space->roots[layer], added)) {
         return us_fail_memory(error);
-    space->root = root;
+    }
     space->stamp = us_new_stamp();
     return true;
+}
+
+bool us_space_add(unspool_space *space, enum layer layer, const struct region *region,
+                  unspool_error *error)
+{
+    if (!replace(space, layer, region->start, region->end, region, error))
+        return false;
+    /* The kernel's half of memory, where x86-64 has its vsyscall page, says nothing of ours. */
+    if (region->start <= INT64_MAX)
+        space->address_mask |= UINT64_MAX >> __builtin_clzll((region->end - 1) | 1);
+    return true;
+}
+
+bool us_space_remove(unspool_space *space, enum layer layer, uint64_t start, uint64_t end,
+                     unspool_error *error)
+{
+    return replace(space, layer, start, end, NULL, error);
 }
 
 bool unspool_space_map(unspool_space *space, const unspool_mapping *given, unspool_error *error)
@@ -173,18 +239,12 @@ bool unspool_space_map(unspool_space *space, const unspool_mapping *given, unspo
         .module = holds_module ? mapping.module : NULL,
         .tag = mapping.tag,
     };
-    if (!replace(space, region.start, region.end, &region, error))
-        return false;
-    /* The kernel's half of memory, where x86-64 has its vsyscall page, says nothing of ours. */
-    if (region.start <= INT64_MAX)
-        space->address_mask |= UINT64_MAX >> __builtin_clzll((region.end - 1) | 1);
-    return true;
+    return us_space_add(space, LAYER_MAPPINGS, &region, error);
 }
 
 bool unspool_space_unmap(unspool_space *space, uint64_t start, uint64_t end, unspool_error *error)
 {
-    const struct region *first = us_space_region_from(space, start);
-    return start >= end || !first || first->start >= end || replace(space, start, end, NULL, error);
+    return us_space_remove(space, LAYER_MAPPINGS, start, end, error);
 }
 
 unspool_module *unspool_space_find(const unspool_space *space, uint64_t runtime_address,
@@ -205,7 +265,8 @@ unspool_space *unspool_space_copy(const unspool_space *space, unspool_error *err
         return NULL;
     }
     *copy = *space;
-    hold(copy->root);
+    for (size_t layer = 0; layer < LAYER_COUNT; layer++)
+        hold(copy->roots[layer]);
     return copy;
 }
 
@@ -217,7 +278,7 @@ unspool_space *unspool_space_new(unspool_error *error)
 
 void unspool_space_free(unspool_space *space)
 {
-    if (space)
-        release(space->root);
+    for (size_t layer = 0; space && layer < LAYER_COUNT; layer++)
+        release(space->roots[layer]);
     free(space);
 }

@@ -57,8 +57,8 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
         return;
     const struct arch *arch = walker->arch = us_arch(snapshot->arch);
     const unspool_registers *registers = snapshot->registers;
-    if (!arch || !snapshot->space || !registers || !register_is_known(registers, arch->pc) ||
-        !register_is_known(registers, arch->sp))
+    if (!arch || (!snapshot->space && !walker->live) || !registers ||
+        !register_is_known(registers, arch->pc) || !register_is_known(registers, arch->sp))
         return;
 
     if (!snapshot->address_mask)

@@ -1,4 +1,5 @@
-/* A walker's insides. walker.c has the fast tier, and careful_step.c all the other steps. */
+/* A walker's insides. walker.c has the fast tier, and careful_step.h leads to all the other steps.
+ */
 #ifndef UNSPOOL_UNWIND_WALKER_H
 #define UNSPOOL_UNWIND_WALKER_H
 
@@ -15,11 +16,21 @@ struct position {
     uint8_t method; /* How it was found. */
 };
 
+/* Stands in for the address space, in a process whose code may come and go during the walk. */
+struct live_code {
+    /* The region lasts until the next call. */
+    const struct region *(*find_region)(void *context, uint64_t address, unspool_address_kind kind);
+    /* A short cut: whether an earlier walk found this to be a return address, which it still is. */
+    bool (*is_known_return)(void *context, uint64_t address);
+    void *context;
+};
+
 struct unspool_walker {
     struct rule_cache cache;
     uint64_t lookups, full_steps;
 
-    unspool_snapshot snapshot; /* With its address mask filled in. */
+    unspool_snapshot snapshot;    /* With its address mask filled in. */
+    const struct live_code *live; /* Usually NULL. */
     const struct arch *arch;
     struct position at; /* The next frame to report. */
     unspool_end end;
@@ -29,7 +40,8 @@ struct unspool_walker {
     /* The last frame whose other registers are known too. */
     struct position checkpoint;
     const unspool_registers *checkpoint_registers;
-    unspool_registers scratch[2];
+    unspool_registers scratch[2], tracked;
+    struct row guessed_row;
 };
 
 /* Whether `at.sp` is only a lower bound. */

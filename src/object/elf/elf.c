@@ -16,6 +16,7 @@ enum {
     PT_GNU_SFRAME = 0x6474e554,
     PT_ARM_EXIDX = 0x70000001,
     PF_X = 1,
+    PF_R = 4,
     SHF_EXECINSTR = 4,
     SHF_COMPRESSED = 0x800,
     SHN_XINDEX = 0xffff,
@@ -32,6 +33,7 @@ struct header_table {
 
 struct program_header {
     uint32_t type;
+    bool is_readable;
     uint64_t file_size;
     struct segment segment;
 };
@@ -110,6 +112,7 @@ static bool read_program_header(const struct object *object, struct header_table
     if (word == 4)
         flags = cursor_u32(&cursor);
     segment->executable = flags & PF_X;
+    header->is_readable = flags & PF_R;
     segment->contents = surviving_part(object->image, segment->file_offset, header->file_size);
     return !cursor.failed;
 }
@@ -229,6 +232,18 @@ static const char *section_name_of_segment(const struct object *object, uint32_t
     }
 }
 
+static struct section section_of_segment(const struct object *object,
+                                         const struct program_header *header)
+{
+    return (struct section){
+        .name = section_name_of_segment(object, header->type),
+        .link_address = header->segment.link_address,
+        .size = header->file_size,
+        .stored = header->segment.contents,
+        .type = SHT_PROGBITS,
+    };
+}
+
 /* Also stands in for the section headers, where they were stripped. */
 static bool add_segments(struct object *object, struct header_table table)
 {
@@ -240,49 +255,68 @@ static bool add_segments(struct object *object, struct header_table table)
         if (header.type == PT_NOTE && !object->build_id.size)
             object->build_id = us_elf_build_id_in(header.segment.contents);
 
-        struct section section = {
-            .name = section_name_of_segment(object, header.type),
-            .link_address = header.segment.link_address,
-            .size = header.file_size,
-            .stored = header.segment.contents,
-            .type = SHT_PROGBITS,
-        };
+        struct section section = section_of_segment(object, &header);
         if (!has_sections && section.name && !vec_push(&object->sections, section))
             return false;
     }
     return true;
 }
 
-static bool parse(struct object *object, unspool_error *error)
+/* The objects that JITs and perf inject write may have addresses for their sections alone. */
+static bool add_segments_of_sections(struct object *object)
+{
+    for (size_t i = 0; i < object->sections.count; i++) {
+        const struct section *section = &object->sections.items[i];
+        struct segment segment = {section->link_address, section->size,
+                                  (uintptr_t)section->stored.data - (uintptr_t)object->image.data,
+                                  section->stored, true};
+        if (section->executable && section->link_address && !vec_push(&object->segments, segment))
+            return false;
+    }
+    return true;
+}
+
+struct file_header {
+    uint8_t class, byte_order;
+    uint16_t type, names_index;
+    struct header_table segments, sections;
+};
+
+static bool read_file_header(struct object *object, struct file_header *header)
 {
     struct cursor cursor = cursor_at(object->image, 4);
-    uint8_t class = cursor_u8(&cursor);
-    uint8_t byte_order = cursor_u8(&cursor);
+    header->class = cursor_u8(&cursor);
+    header->byte_order = cursor_u8(&cursor);
     cursor_skip(&cursor, 10);
-    uint16_t type = cursor_u16(&cursor);
+    header->type = cursor_u16(&cursor);
     object->arch = arch_of(cursor_u16(&cursor));
-    object->address_size = class == ELFCLASS32 ? 4 : 8;
+    object->address_size = header->class == ELFCLASS32 ? 4 : 8;
     cursor_skip(&cursor, 4);
     object->entry_point = cursor_uint(&cursor, object->address_size);
-
-    struct header_table segments, sections;
-    segments.offset = cursor_uint(&cursor, object->address_size);
-    sections.offset = cursor_uint(&cursor, object->address_size);
+    header->segments.offset = cursor_uint(&cursor, object->address_size);
+    header->sections.offset = cursor_uint(&cursor, object->address_size);
     cursor_skip(&cursor, 6);
-    segments.entry_size = cursor_u16(&cursor);
-    segments.count = cursor_u16(&cursor);
-    sections.entry_size = cursor_u16(&cursor);
-    sections.count = cursor_u16(&cursor);
-    uint16_t names_index = cursor_u16(&cursor);
+    header->segments.entry_size = cursor_u16(&cursor);
+    header->segments.count = cursor_u16(&cursor);
+    header->sections.entry_size = cursor_u16(&cursor);
+    header->sections.count = cursor_u16(&cursor);
+    header->names_index = cursor_u16(&cursor);
+    return !cursor.failed && (header->class == ELFCLASS32 || header->class == ELFCLASS64);
+}
 
-    if (cursor.failed || (class != ELFCLASS32 && class != ELFCLASS64))
+static bool parse(struct object *object, unspool_error *error)
+{
+    struct file_header header;
+    if (!read_file_header(object, &header))
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its ELF header is cut short or damaged",
                        object->path);
-    if (byte_order != ELFDATA2LSB)
+    if (header.byte_order != ELFDATA2LSB)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: big-endian ELF is not supported",
                        object->path);
-    if (!add_sections(object, sections, names_index) || !add_segments(object, segments) ||
-        (type == ET_REL && !us_elf_link(object)))
+    if (!add_sections(object, header.sections, header.names_index) ||
+        !add_segments(object, header.segments) ||
+        (!header.segments.count && !add_segments_of_sections(object)) ||
+        (header.type == ET_REL && !us_elf_link(object)))
         return us_fail_memory(error);
     return true;
 }
@@ -292,3 +326,55 @@ const struct object_format us_elf_format = {
     .parse = parse,
     .list_symbols = us_elf_list_symbols,
 };
+
+/* ---- A binary that is loaded in this process ---- */
+
+static struct header_table native_table(struct bytes program_headers)
+{
+    uint16_t entry_size = sizeof(void *) == 8 ? 56 : 32;
+    return (struct header_table){0, program_headers.size / entry_size, entry_size};
+}
+
+bool us_elf_find_loaded(struct bytes page, struct bytes *program_headers, uint64_t *load_bias)
+{
+    struct object object = {.image = page};
+    struct file_header file;
+    if (!recognises(page) || !read_file_header(&object, &file))
+        return false;
+    *program_headers =
+        bytes_slice(page, file.segments.offset, file.segments.count * file.segments.entry_size);
+    struct program_header header;
+    for (uint64_t i = 0;
+         i < file.segments.count && read_program_header(&object, file.segments, i, &header); i++) {
+        *load_bias =
+            (uintptr_t)page.data - (header.segment.link_address - header.segment.file_offset);
+        if (header.type == PT_LOAD)
+            return true;
+    }
+    return false;
+}
+
+void us_elf_view_loaded(struct object *object, struct bytes program_headers, uint64_t load_bias)
+{
+    object->format = &us_elf_format;
+    object->is_loaded = true;
+    object->address_size = sizeof(void *);
+    object->image = program_headers;
+    struct header_table table = native_table(program_headers);
+    struct program_header header;
+    for (uint64_t i = 0; i < table.count && read_program_header(object, table, i, &header); i++) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives the bias as a number. */
+        const uint8_t *loaded =
+            (const uint8_t *)(uintptr_t)(load_bias + header.segment.link_address);
+        header.segment.contents =
+            (struct bytes){loaded, header.is_readable ? (size_t)header.file_size : 0};
+        struct section section = section_of_segment(object, &header);
+        if (header.type == PT_LOAD && object->segments.count < MOST_LOADED_SEGMENTS)
+            object->segments.items[object->segments.count++] = header.segment;
+        else if (header.type == PT_NOTE && !object->build_id.size)
+            object->build_id = us_elf_build_id_in(header.segment.contents);
+        else if (section.name && object->sections.count < MOST_LOADED_SECTIONS)
+            object->sections.items[object->sections.count++] = section;
+    }
+    object->image = (struct bytes){0};
+}

@@ -21,6 +21,16 @@ extern const struct object_format us_elf_format;
 /* The GNU build id among these notes, or nothing. */
 struct bytes us_elf_build_id_in(struct bytes notes);
 
+/* ---- A binary that is loaded in this process. Neither function allocates. ---- */
+
+/* Given the page of its ELF header. */
+bool us_elf_find_loaded(struct bytes page, struct bytes *program_headers, uint64_t *load_bias);
+
+/* Fills in a new object, which must have room for MOST_LOADED_ segments and sections. */
+void us_elf_view_loaded(struct object *object, struct bytes program_headers, uint64_t load_bias);
+
+/* ---- Symbols ---- */
+
 enum {
     STT_GNU_IFUNC = 10,
 };
@@ -45,6 +55,9 @@ static inline size_t elf_symbol_size(const struct object *object)
 struct elf_symbol_table us_elf_symbol_table(const struct object *object, uint32_t type);
 struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
                                 uint64_t index);
+
+/* The link-time address of a symbol that this file defines, of any type; or else 0. */
+uint64_t us_elf_find_symbol(const struct object *object, const char *name);
 
 /* These return false if memory ran out. */
 bool us_elf_link(struct object *object);

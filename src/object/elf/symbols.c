@@ -144,3 +144,20 @@ bool us_elf_list_symbols(struct object *object, struct symbol_list *list)
     return list_table(object, full, true, list) && list_table(object, dynamic, true, list) &&
            us_elf_list_stubs(object, list);
 }
+
+uint64_t us_elf_find_symbol(const struct object *object, const char *name)
+{
+    static const uint32_t types[] = {SHT_DYNSYM, SHT_SYMTAB};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        struct elf_symbol_table table = us_elf_symbol_table(object, types[i]);
+        /* Few files have the name at all. */
+        if (!table.names.size || !memmem(table.names.data, table.names.size, name, strlen(name)))
+            continue;
+        for (size_t index = 0; index < table.entries.size / elf_symbol_size(object); index++) {
+            struct elf_symbol symbol = us_elf_symbol(object, table, index);
+            if (symbol.name && symbol.section && strcmp(symbol.name, name) == 0)
+                return symbol.value;
+        }
+    }
+    return 0;
+}

@@ -1,10 +1,7 @@
 /* Finds a path through the code, and has the tracker follow it. */
 #include "unwind/analysis/analysis.h"
 
-#include "unwind/analysis/tracker.h"
-
 enum {
-    MOST_BLOCKS = 320,
     MOST_INSTRUCTIONS = 20000,
     MOST_PADDING = 16,
     LONGEST_ENTRY_STUB = 128,
@@ -14,14 +11,6 @@ enum {
     /* The surest path wins. A call may never return, and an indirect jump may go anywhere. */
     DOUBT_OF_CALL = 1,
     DOUBT_OF_INDIRECT = 32,
-};
-
-/* A run of instructions that ends with the first one that may not go on to the next. */
-struct block {
-    int32_t offset; /* From the search's origin. */
-    uint16_t parent;
-    uint8_t doubt;
-    bool is_explored;
 };
 
 struct search {
@@ -36,7 +25,8 @@ struct search {
     bool is_past_indirect;       /* The last block read is one that an indirect jump may lead to. */
     unsigned budget;
     uint16_t block_count;
-    struct block blocks[MOST_BLOCKS];
+    struct code_block *blocks;
+    struct tracker *tracker;
 };
 
 static uint64_t without_mode(const struct arch *arch, uint64_t address)
@@ -71,8 +61,8 @@ static void add_block(struct search *search, uint16_t parent, uint64_t address, 
     int64_t offset = (int64_t)(address - search->origin);
     if (offset != (int32_t)offset || (search->end && (offset < 0 || address >= search->end)))
         return;
-    struct block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX), false};
-    for (struct block *known = search->blocks; known < search->blocks + search->block_count;
+    struct code_block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX), false};
+    for (struct code_block *known = search->blocks; known < search->blocks + search->block_count;
          known++) {
         if (known->offset == offset) {
             if (!known->is_explored && block.doubt < known->doubt)
@@ -88,7 +78,7 @@ static uint16_t surest_unexplored_block(const struct search *search)
 {
     uint16_t best = NO_BLOCK;
     for (uint16_t i = 0; i < search->block_count; i++) {
-        const struct block *block = &search->blocks[i];
+        const struct code_block *block = &search->blocks[i];
         if (!block->is_explored && (best == NO_BLOCK || block->doubt < search->blocks[best].doubt))
             best = i;
     }
@@ -183,12 +173,12 @@ static bool analyse_from_entry(struct search *search, int32_t pushed, unspool_ad
                                struct row *row)
 {
     uint16_t last_block = find_goal(search, kind);
-    struct tracker tracker;
-    us_tracker_begin(&tracker, search->arch);
-    if (last_block == NO_BLOCK || !follow_path(search, last_block, &tracker))
+    struct tracker *tracker = search->tracker;
+    us_tracker_begin(tracker, search->arch);
+    if (last_block == NO_BLOCK || !follow_path(search, last_block, tracker))
         return false;
-    search->may_have_frame_pointer = tracker.registers[search->arch->fp].base == search->arch->sp;
-    return us_row_after_entry(&tracker, pushed, row);
+    search->may_have_frame_pointer = tracker->registers[search->arch->fp].base == search->arch->sp;
+    return us_row_after_entry(tracker, pushed, row);
 }
 
 /* The kernel starts a program at its entry point, so the code that follows has no caller. */
@@ -211,13 +201,13 @@ static bool analyse_to_return(struct search *search, unspool_address_kind kind, 
         bool leaves = last.flow == FLOW_RETURN ||
                       (last.flow == FLOW_JUMP && begins_function(search, last.target));
         if (leaves || last.flow == FLOW_INDIRECT) {
-            struct tracker tracker;
-            us_tracker_begin(&tracker, search->arch);
+            struct tracker *tracker = search->tracker;
+            us_tracker_begin(tracker, search->arch);
             if (kind == UNSPOOL_ADDRESS_RETURN)
-                us_tracker_apply(&tracker, &(struct instruction){.flow = FLOW_CALL});
-            if (follow_path(search, index, &tracker) && (leaves || tracker.has_just_popped) &&
-                (search->function_end || !us_tracker_has_strayed(&tracker)) &&
-                us_row_before_return(&tracker, row))
+                us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+            if (follow_path(search, index, tracker) && (leaves || tracker->has_just_popped) &&
+                (search->function_end || !us_tracker_has_strayed(tracker)) &&
+                us_row_before_return(tracker, row))
                 return true;
         }
         if (!leaves)
@@ -305,9 +295,10 @@ static bool starts_threads(const struct search *search, uint64_t return_address)
 }
 
 bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
-                unspool_address_kind kind, struct row *row)
+                unspool_address_kind kind, struct analysis_room *room, struct row *row)
 {
-    struct search search = {.module = module, .arch = arch};
+    struct search search = {
+        .module = module, .arch = arch, .blocks = room->blocks, .tracker = &room->tracker};
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
     uint64_t mode = arch->has_thumb && is_thumb(&search, link_address, link_address - is_return);
     link_address |= mode;

@@ -8,11 +8,37 @@
 #ifndef UNSPOOL_UNWIND_ANALYSIS_ANALYSIS_H
 #define UNSPOOL_UNWIND_ANALYSIS_ANALYSIS_H
 
-#include "unwind/arch/arch.h"
+#include "unwind/analysis/tracker.h"
 
-/* Fills in a row that has only its addresses so far, and the function's start if a table gave it.
- * Allocates nothing. Thread-safe. */
+enum {
+    MOST_BLOCKS = 320,
+};
+
+/* A run of instructions that ends with the first one that may not go on to the next. */
+struct code_block {
+    int32_t offset; /* From the search's origin. */
+    uint16_t parent;
+    uint8_t doubt;
+    bool is_explored;
+};
+
+struct analysis_room {
+    struct code_block blocks[MOST_BLOCKS];
+    struct tracker tracker;
+};
+
+/*
+ * Fills in a row that has only its addresses so far, and the function's start if a table gave it.
+ * Allocates nothing. Thread-safe.
+ */
 bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
-                unspool_address_kind kind, struct row *row);
+                unspool_address_kind kind, struct analysis_room *room, struct row *row);
+
+/*
+ * The same for a pc in code that keeps frame pointers, if the instructions from there on show that
+ * its frame is yet to be made, or is being taken down.
+ */
+bool us_analyse_frame_edge(const struct arch *arch, struct bytes code, struct tracker *tracker,
+                           struct row *row);
 
 #endif

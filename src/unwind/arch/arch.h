@@ -52,6 +52,17 @@ static inline bool arch_preserves(const struct arch *arch, unsigned number)
     return arch->preserved >> number & 1;
 }
 
+/* A row for one address, in which every register is unchanged. */
+static inline void begin_row(const struct arch *arch, uint64_t link_address, unspool_method method,
+                             struct row *row)
+{
+    memset(row, 0, sizeof *row);
+    row->start = link_address;
+    row->end = link_address + 1;
+    row->return_column = arch->return_column;
+    row->method = (uint8_t)method;
+}
+
 static inline bool code_begins_with(struct bytes code, const void *pattern, size_t size)
 {
     return bytes_equal(bytes_slice(code, 0, size), (struct bytes){pattern, size});

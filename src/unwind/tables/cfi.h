@@ -16,6 +16,7 @@ enum {
     DW_EH_PE_sdata4 = 0x0b,
     DW_EH_PE_sdata8 = 0x0c,
     DW_EH_PE_pcrel = 0x10,
+    DW_EH_PE_textrel = 0x20,
     DW_EH_PE_datarel = 0x30,
     DW_EH_PE_aligned = 0x50,
     DW_EH_PE_omit = 0xff,
@@ -26,6 +27,7 @@ struct cfi_section {
     uint64_t link_address;
     uint8_t address_size;
     bool is_eh_frame;
+    uint64_t text_address; /* Only JITs count from it. */
 };
 
 /* A function's entry, together with what its CIE says. */
@@ -53,6 +55,11 @@ uint64_t us_cfi_pointer(const struct cfi_section *section, struct cursor *cursor
 /* Reads the entry at the cursor, and moves past it if its length can be trusted. */
 enum cfi_entry us_cfi_next_entry(const struct cfi_section *section, struct cursor *cursor,
                                  struct fde *fde);
+
+/* ---- cfi_table.c ---- */
+
+/* Opens a lone .eh_frame, for the other functions of us_eh_frame_format. False if it has no FDE. */
+bool us_cfi_open_section(struct cfi_section section, struct table_room *room);
 
 /* ---- cfi_program.c ---- */
 

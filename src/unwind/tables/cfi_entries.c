@@ -42,6 +42,9 @@ uint64_t us_cfi_pointer(const struct cfi_section *section, struct cursor *cursor
     case DW_EH_PE_pcrel:
         base = here;
         break;
+    case DW_EH_PE_textrel:
+        base = section->text_address;
+        break;
     case DW_EH_PE_datarel:
         base = section->link_address;
         break;

@@ -15,13 +15,15 @@ struct indexed_fde {
 };
 
 struct cfi_table {
-    const struct object *binary;
-    const struct object *file; /* The one that holds the section. */
+    const struct object *binary; /* These two are NULL for generated code. */
+    const struct object *file;   /* The one that holds the section. */
     struct cfi_section section;
     struct bytes search_table; /* From .eh_frame_hdr; its numbers count from `search_base`. */
     uint64_t search_base;
     VEC(struct indexed_fde) index;
 };
+
+_Static_assert(sizeof(struct cfi_table) <= sizeof(struct table_room), "it must fit");
 
 static const char *name_of(const struct cfi_table *table)
 {
@@ -30,8 +32,9 @@ static const char *name_of(const struct cfi_table *table)
 
 static void warn_of_damage(const struct cfi_table *table, uint64_t offset)
 {
-    us_warn(&table->file->warner, "%s: %s is damaged at offset %#" PRIx64, table->file->path,
-            name_of(table), offset);
+    if (table->file)
+        us_warn(&table->file->warner, "%s: %s is damaged at offset %#" PRIx64, table->file->path,
+                name_of(table), offset);
 }
 
 static bool build_index(struct cfi_table *table)
@@ -138,34 +141,26 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
 
 static void close_table(void *opened)
 {
-    struct cfi_table *table = opened;
-    free(table->index.items);
-    free(table);
+    free(((struct cfi_table *)opened)->index.items);
 }
 
-static void *finish_table(struct cfi_table *draft)
+static bool finish_table(struct cfi_table *table)
 {
-    struct cfi_table *table = NULL;
-    bool has_memory = draft->search_table.size || build_index(draft);
-    if (has_memory && count_fdes(draft)) {
-        table = malloc(sizeof *table);
-        has_memory = table != NULL;
-    }
-    if (!has_memory)
-        us_warn(&draft->file->warner, "%s: out of memory for %s", draft->file->path,
-                name_of(draft));
-    if (table)
-        *table = *draft;
-    else
-        free(draft->index.items);
-    return table;
+    bool has_memory = table->search_table.size || build_index(table);
+    if (!has_memory && table->file)
+        us_warn(&table->file->warner, "%s: out of memory for %s", table->file->path,
+                name_of(table));
+    if (has_memory && count_fdes(table))
+        return true;
+    close_table(table);
+    return false;
 }
 
 /* The header also tells where .eh_frame is in a file that has no section headers. */
 static void read_eh_frame_header(struct cfi_table *table, struct section *found)
 {
     struct cfi_section header = {us_section_bytes(table->file, found), found->link_address,
-                                 table->file->address_size, true};
+                                 table->file->address_size, true, 0};
     struct cursor cursor = cursor_over(header.bytes);
     uint8_t version = cursor_u8(&cursor);
     uint8_t frame_encoding = cursor_u8(&cursor);
@@ -185,47 +180,58 @@ static void read_eh_frame_header(struct cfi_table *table, struct section *found)
     }
 }
 
-static void *open_eh_frame(unspool_module *module)
+static bool open_eh_frame(unspool_module *module, void *room)
 {
     const struct object *binary = module->binary;
     struct section *frames = us_object_section(binary, ".eh_frame");
     struct section *header = us_object_section(binary, ".eh_frame_hdr");
-    struct cfi_table table = {
+    unspool_section text = {0};
+    unspool_module_section(module, ".text", &text);
+    struct cfi_table *table = room;
+    *table = (struct cfi_table){
         .binary = binary,
         .file = binary,
         .section = {us_section_bytes(binary, frames), frames ? frames->link_address : 0,
-                    binary->address_size, true},
+                    binary->address_size, true, text.link_address},
     };
-    if (frames && binary->is_relocatable) {
+    if (frames && binary->is_relocatable && !binary->is_generated) {
         us_warn(&binary->warner, "%s: its .eh_frame has no addresses until it is linked",
                 binary->path);
-        return NULL;
+        return false;
     }
     if (header)
-        read_eh_frame_header(&table, header);
-    return finish_table(&table);
+        read_eh_frame_header(table, header);
+    return binary->is_loaded ? table->search_table.size != 0 : finish_table(table);
 }
 
-static void *open_debug_frame_in(const unspool_module *module, const struct object *file)
+bool us_cfi_open_section(struct cfi_section section, struct table_room *room)
 {
-    struct cfi_table table = {
+    struct cfi_table *table = (struct cfi_table *)room;
+    *table = (struct cfi_table){.section = section};
+    return finish_table(table);
+}
+
+static bool open_debug_frame_in(const unspool_module *module, const struct object *file,
+                                struct cfi_table *table)
+{
+    *table = (struct cfi_table){
         .binary = module->binary,
         .file = file,
         .section = {object_section_bytes(file, ".debug_frame"), 0, module->binary->address_size,
-                    false},
+                    false, 0},
     };
-    return file ? finish_table(&table) : NULL;
+    return table->section.bytes.size && finish_table(table);
 }
 
-static void *open_debug_frame(unspool_module *module)
+static bool open_debug_frame(unspool_module *module, void *room)
 {
-    return open_debug_frame_in(module, module->binary);
+    return open_debug_frame_in(module, module->binary, room);
 }
 
-static void *open_separate_debug_frame(unspool_module *module)
+static bool open_separate_debug_frame(unspool_module *module, void *room)
 {
-    void *table = open_debug_frame_in(module, us_module_debug_file(module));
-    return table ? table : open_debug_frame_in(module, us_module_mini_debug(module));
+    return open_debug_frame_in(module, us_module_debug_file(module), room) ||
+           open_debug_frame_in(module, us_module_mini_debug(module), room);
 }
 
 const struct table_format us_eh_frame_format = {open_eh_frame, find, each_row, close_table};

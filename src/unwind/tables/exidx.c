@@ -1,7 +1,5 @@
 /* .ARM.exidx and .ARM.extab, as Arm's Exception Handling ABI defines them in sections 6, 7 and 10.
  */
-#include <stdlib.h>
-
 #include "unwind/tables/table.h"
 
 enum {
@@ -64,9 +62,9 @@ static void pop(struct row *row, uint32_t registers)
 /* The row's CFA serves as the virtual sp. Returns false for opcodes that give no rule. */
 static bool run_opcode(uint8_t opcode, struct cursor *rest, struct row *row)
 {
-    int32_t *offset = &row->cfa.offset;
+    struct rule *cfa = &row->cfa;
     if (opcode < 0x80) {
-        *offset += (opcode & 0x40 ? -4 : 4) * ((opcode & 0x3f) + 1);
+        cfa->offset += (opcode & 0x40 ? -4 : 4) * ((opcode & 0x3f) + 1);
     } else if (opcode < 0x90) {
         uint32_t registers = (opcode & 15U) << 12 | (uint32_t)cursor_u8(rest) << 4;
         pop(row, registers);
@@ -79,11 +77,11 @@ static bool run_opcode(uint8_t opcode, struct cursor *rest, struct row *row)
     } else if (opcode == 0xb1) {
         pop(row, cursor_u8(rest) & 15);
     } else if (opcode == 0xb2) {
-        *offset += 0x204 + 4 * (int32_t)(cursor_uleb(rest) & 0x3fffff);
+        cfa->offset += 0x204 + 4 * (int32_t)(cursor_uleb(rest) & 0x3fffff);
     } else if (opcode == 0xb3 || opcode == 0xc8 || opcode == 0xc9) {
-        *offset += 8 * ((cursor_u8(rest) & 15) + 1) + (opcode == 0xb3 ? 4 : 0);
+        cfa->offset += 8 * ((cursor_u8(rest) & 15) + 1) + (opcode == 0xb3 ? 4 : 0);
     } else if (opcode >> 3 == 0xb8 >> 3 || opcode >> 3 == 0xd0 >> 3) {
-        *offset += 8 * ((opcode & 7) + 1) + (opcode < 0xc0 ? 4 : 0);
+        cfa->offset += 8 * ((opcode & 7) + 1) + (opcode < 0xc0 ? 4 : 0);
     } else {
         return false;
     }
@@ -148,16 +146,14 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
     return true;
 }
 
-static void *open_table(unspool_module *module)
+static bool open_table(unspool_module *module, void *table)
 {
     struct section *section = us_object_section(module->binary, ".ARM.exidx");
-    bool exists =
-        section && section->size >= ENTRY_SIZE && module->binary->arch == UNSPOOL_ARCH_ARM;
-    struct exidx *table = exists ? malloc(sizeof *table) : NULL;
-    if (table)
-        *table = (struct exidx){module->binary, us_section_bytes(module->binary, section),
-                                section->link_address};
-    return table;
+    if (!section || section->size < ENTRY_SIZE || module->binary->arch != UNSPOOL_ARCH_ARM)
+        return false;
+    *(struct exidx *)table = (struct exidx){
+        module->binary, us_section_bytes(module->binary, section), section->link_address};
+    return true;
 }
 
-const struct table_format us_exidx_format = {open_table, find, each_row, free};
+const struct table_format us_exidx_format = {open_table, find, each_row, NULL};

@@ -2,8 +2,6 @@
  * switched. */
 #include "object/go.h"
 
-#include <stdlib.h>
-
 #include "unwind/arch/arch.h"
 #include "unwind/tables/table.h"
 
@@ -112,14 +110,12 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
     return true;
 }
 
-static void *open_table(unspool_module *module)
+static bool open_table(unspool_module *module, void *table)
 {
-    struct go_rules found = {.arch = us_arch(module->binary->arch)};
-    struct go_rules *rules =
-        found.arch && us_go_table_open(module->binary, &found.table) ? malloc(sizeof *rules) : NULL;
-    if (rules)
-        *rules = found;
-    return rules;
+    _Static_assert(sizeof(struct go_rules) <= sizeof(struct table_room), "it must fit");
+    struct go_rules *rules = table;
+    rules->arch = us_arch(module->binary->arch);
+    return rules->arch && us_go_table_open(module->binary, &rules->table);
 }
 
-const struct table_format us_go_format = {open_table, find, each_row, free};
+const struct table_format us_go_format = {open_table, find, each_row, NULL};

@@ -1,5 +1,4 @@
 /* SFrame, versions 1 to 3, as binutils specifies it. It tracks only the CFA, fp and the return. */
-#include <stdlib.h>
 
 #include "unwind/arch/arch.h"
 #include "unwind/tables/table.h"
@@ -171,14 +170,15 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
     return true;
 }
 
-static void *open_table(unspool_module *module)
+static bool open_table(unspool_module *module, void *table)
 {
+    _Static_assert(sizeof(struct sframe) <= sizeof(struct table_room), "it must fit");
     const struct object *binary = module->binary;
     struct section *section = us_object_section(binary, ".sframe");
     struct sframe found = {us_arch(binary->arch), section ? section->link_address : 0,
                            .whole = us_section_bytes(binary, section)};
     if (!section || !found.arch)
-        return NULL;
+        return false;
 
     struct cursor cursor = cursor_over(found.whole);
     uint16_t magic = cursor_u16(&cursor);
@@ -201,12 +201,10 @@ static void *open_table(unspool_module *module)
         (found.function_count && !found.functions.size)) {
         us_warn(&binary->warner, "%s: .sframe is damaged, or of a kind that is not supported",
                 binary->path);
-        return NULL;
+        return false;
     }
-    struct sframe *table = found.function_count ? malloc(sizeof *table) : NULL;
-    if (table)
-        *table = found;
-    return table;
+    *(struct sframe *)table = found;
+    return found.function_count != 0;
 }
 
-const struct table_format us_sframe_format = {open_table, find, each_row, free};
+const struct table_format us_sframe_format = {open_table, find, each_row, NULL};

@@ -11,13 +11,18 @@ enum lookup {
     LOOKUP_DAMAGED,
 };
 
+/* Each format's state fits in this, so that a signal handler can open a table that has no index. */
+struct table_room {
+    uint64_t words[16];
+};
+
 struct table_format {
-    /* Returns NULL if the module has no such table. The rest neither allocate nor lock. */
-    void *(*open)(unspool_module *module);
+    /* Returns false if the module has no such table. The rest neither allocate nor lock. */
+    bool (*open)(unspool_module *module, void *table);
     enum lookup (*find)(const void *table, uint64_t link_address, struct row *row);
     /* Warns of damage, and goes on. Returns false if `visit` did. */
     bool (*each_row)(const void *table, row_fn *visit, void *context);
-    void (*close)(void *table);
+    void (*close)(void *table); /* Optional. */
 };
 
 extern const struct table_format us_eh_frame_format;

@@ -99,9 +99,10 @@ static void report(const struct judge *judge, uint64_t address, const char *verd
     unspool_symbolizer *symbolizer = unspool_symbolizer_new(region->module, NULL, NULL);
     unspool_source_info info;
     unspool_symbolize(symbolizer, link_address, UNSPOOL_WANT_SYMBOL, NULL, 0, &info);
+    struct lookup_room room;
     struct row row;
     bool has_row =
-        us_find_row(region->module, link_address, UNSPOOL_ADDRESS_PC, &row) == LOOKUP_FOUND;
+        us_find_row(region->module, link_address, UNSPOOL_ADDRESS_PC, &room, &row) == LOOKUP_FOUND;
     printf("%s %" PRIx64 " %s %.8s %s\n", verdict, link_address, info.symbol ? info.symbol : "?",
            has_row ? unspool_method_name(row.method) : "none", (const char *)region->tag);
     unspool_symbolizer_free(symbolizer);

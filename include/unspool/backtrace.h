@@ -1,0 +1,80 @@
+/*
+ * Stacks of this very process, on Linux. examples/crash_handler.c and examples/sampler.c show the
+ * whole path. Its state is global, so that a runtime and a profiler need not know of each other.
+ */
+#ifndef UNSPOOL_BACKTRACE_H
+#define UNSPOOL_BACKTRACE_H
+
+#include <unspool/code.h>
+#include <unspool/symbolize.h>
+
+/* ---- Setting up. All these are thread-safe. ---- */
+
+typedef struct unspool_self_options {
+    size_t size;
+    unspool_locator *locator; /* Must last until the last close. With NULL, the default places. */
+    unspool_demangle_fn *demangle;
+    void *demangle_context;
+    unspool_warn_fn *warn;
+    void *warn_context;
+} unspool_self_options;
+
+/* Makes backtraces possible, in some microseconds. Calls nest, and the first one's options hold. */
+UNSPOOL_API bool unspool_self_open(const unspool_self_options *options, unspool_error *error);
+
+/* The last one frees everything, so no backtrace may be under way or begin meanwhile. */
+UNSPOOL_API void unspool_self_close(void);
+
+/*
+ * Takes in what a signal handler cannot find by itself, as it is now:
+ *  - libraries that were loaded since, where the C library lacks _dl_find_object();
+ *  - what only files have: .debug_frame, Go's tables, and the bounds of functions with no table;
+ *  - the code that runtimes have announced through the GDB JIT interface or a perf map.
+ */
+UNSPOOL_API bool unspool_self_refresh(unspool_error *error);
+
+/* As unspool_space_add_code() and unspool_space_remove_code(). They never wait for a walk. */
+UNSPOOL_API bool unspool_self_add_code(const unspool_code *code, unspool_error *error);
+UNSPOOL_API bool unspool_self_remove_code(uint64_t start, uint64_t end, unspool_error *error);
+
+/* ---- Walking ---- */
+
+/*
+ * Walks this thread's stack, leaf first, and returns the number of frames. It starts at `context`,
+ * a ucontext_t, or with NULL at the caller. `end` may be NULL.
+ *
+ * Signal-safe and re-entrant: it takes no lock, allocates nothing, keeps errno, survives any
+ * registers, and uses under 4 KB of stack. A handler that interrupts it must return, not longjmp.
+ */
+UNSPOOL_API size_t unspool_backtrace(const void *context, unspool_frame *frames, size_t capacity,
+                                     unspool_end *end);
+
+/* ---- Naming frames, while their code is still loaded ---- */
+
+/* What is unknown is empty or 0. A text that is too long is cut. */
+typedef struct unspool_location {
+    size_t size;
+    /* In a binary: what `unspool addr2line -e` needs. For a caller, the address is of its call. */
+    uint64_t link_address;
+    char module[1024];
+    /* In generated code: what its runtime has said. */
+    char function[512];
+    char file[512];
+    uint64_t line;
+} unspool_location;
+
+/*
+ * Says where a frame lies, without reading any file. The caller sets `location->size`. Returns
+ * false if the code is unknown. Signal-safe, like unspool_backtrace().
+ */
+UNSPOOL_API bool unspool_self_locate(const unspool_frame *frame, unspool_location *location);
+
+/*
+ * As unspool_symbolize(), for native and generated code alike. `info->symbol_address` is a run-time
+ * address. The strings last until the last close. Thread-safe, but not signal-safe.
+ */
+UNSPOOL_API void unspool_self_symbolize(const unspool_frame *frame, unsigned want,
+                                        unspool_source_frame *frames, size_t capacity,
+                                        unspool_source_info *info);
+
+#endif

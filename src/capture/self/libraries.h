@@ -1,0 +1,48 @@
+/* The program and its libraries, as the loader has them in memory. */
+#ifndef UNSPOOL_CAPTURE_SELF_LIBRARIES_H
+#define UNSPOOL_CAPTURE_SELF_LIBRARIES_H
+
+#include "unwind/lookup.h"
+
+struct self;
+
+/* Once the list is made, only a permanent one's memory may be read unchecked. */
+struct library {
+    unspool_module *module; /* A view of its memory, with a build id of its own. */
+    uint64_t load_bias;
+    bool is_program;
+    bool is_permanent; /* dlclose() cannot unload it. */
+};
+
+struct library_list {
+    VEC(struct library) libraries;
+    bool is_out_of_memory;
+};
+
+/* The tag of a permanent library's regions. */
+extern const char us_permanent;
+
+bool us_list_libraries(struct library_list *list, unspool_error *error);
+void us_free_library_list(struct library_list *list);
+
+/* Maps their code, from their files if memory has no table or `wants_files`. Needs the lock. */
+bool us_map_libraries(struct self *self, const struct library_list *list, bool wants_files,
+                      unspool_space *space);
+
+/* The file that was loaded from `path`, or NULL. Needs the lock. */
+unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id);
+
+/* A module for a library that a signal handler meets, made with no allocation. */
+struct library_view {
+    unspool_module module;
+    struct object object;
+    struct segment segments[MOST_LOADED_SEGMENTS];
+    struct section sections[MOST_LOADED_SECTIONS];
+    struct tables tables;
+    uint64_t load_bias;
+};
+
+/* Returns false if no ELF header can be read there. Signal-safe. */
+bool us_view_library(struct library_view *view, uint64_t header_address);
+
+#endif

@@ -1,0 +1,140 @@
+/* Naming this process's frames. */
+#include "capture/self/memory.h"
+#include "capture/self/self.h"
+#include "jit/code.h"
+
+/* Byte by byte, as the loader's strings are not ours to show to a sanitizer. */
+static UNSANITIZED void copy_text(char *out, size_t capacity, const volatile char *text)
+{
+    size_t size = 0;
+    for (; text && size + 1 < capacity && text[size]; size++)
+        out[size] = text[size];
+    out[size] = '\0';
+}
+
+static uint64_t instruction_of(const unspool_frame *frame)
+{
+    return frame->address - (frame->kind == UNSPOOL_ADDRESS_RETURN);
+}
+
+static void locate(struct found_region found, uint64_t address, unspool_location *location)
+{
+    const struct region *region = found.region;
+    uint64_t link_address = address - region->load_bias;
+    unspool_code_line source = {0};
+    if (region->code) {
+        source = us_code_source(region->code, link_address);
+    } else if (region->module->binary->is_generated) {
+        const struct symbol *symbol = us_symbol_at(us_module_symbols(region->module), link_address);
+        source.function = symbol ? symbol->name : NULL;
+    } else {
+        location->link_address = link_address;
+    }
+    copy_text(location->module, sizeof location->module, found.path);
+    copy_text(location->function, sizeof location->function, source.function);
+    copy_text(location->file, sizeof location->file, source.file);
+    location->line = source.line;
+}
+
+bool unspool_self_locate(const unspool_frame *frame, unspool_location *location)
+{
+    if (location->size < sizeof *location)
+        return false;
+    memset(&location->link_address, 0, sizeof *location - offsetof(unspool_location, link_address));
+    struct self *self = current_self();
+    struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
+    if (!workspace)
+        return false;
+    struct found_region found = us_find_region(self, workspace, instruction_of(frame));
+    if (found.region)
+        locate(found, instruction_of(frame), location);
+    us_release_workspace(workspace);
+    return found.region != NULL;
+}
+
+/* A copy that lasts until the close. */
+static const char *keep(struct self *self, const char *text, unspool_source_info *info)
+{
+    const struct dict_entry *entry =
+        text ? us_dict_intern(&self->names, bytes_of_string(text)) : NULL;
+    if (text && !entry)
+        info->miss = UNSPOOL_MISS_NO_MEMORY;
+    return entry ? entry->key : NULL;
+}
+
+static void name_generated_code(struct self *self, const struct region *region, uint64_t address,
+                                unsigned want, unspool_source_frame *frames, size_t capacity,
+                                unspool_source_info *info)
+{
+    unspool_code_line source = us_code_source(region->code, address - region->load_bias);
+    bool wants_lines = want & UNSPOOL_WANT_LINES;
+    info->miss = wants_lines && !source.line ? UNSPOOL_MISS_NO_DEBUG_INFO : UNSPOOL_MISS_NONE;
+    const char *function = keep(self, *source.function ? source.function : NULL, info);
+    if (want & UNSPOOL_WANT_SYMBOL) {
+        info->symbol = function;
+        info->symbol_address = region->code->start + region->load_bias;
+    }
+    if (capacity && (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)))
+        frames[info->frame_count++] = (unspool_source_frame){
+            .function = want & UNSPOOL_WANT_FUNCTIONS ? function : NULL,
+            .file = wants_lines ? keep(self, source.file, info) : NULL,
+            .line = wants_lines ? source.line : 0,
+        };
+}
+
+/* One for each file, and for each object of a JIT. NULL if there is no file. */
+static unspool_symbolizer *symbolizer_of(struct self *self, struct found_region found)
+{
+    unspool_module *module = found.region->module;
+    const struct object *binary = module->binary;
+    struct bytes key = !binary->is_loaded
+                           ? (struct bytes){(uint8_t *)&module->stamp, sizeof module->stamp}
+                       : binary->build_id.size ? binary->build_id
+                                               : bytes_of_string(found.path);
+    size_t known_count = self->symbolizers.by_hash.count;
+    struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
+    if (entry && self->symbolizers.by_hash.count != known_count) {
+        unspool_module *file = binary->is_loaded
+                                   ? us_open_library_file(self, found.path, binary->build_id)
+                                   : us_module_hold(module);
+        unspool_symbolizer_options options = {sizeof options, self->options.demangle,
+                                              self->options.demangle_context, 1};
+        entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);
+        unspool_module_close(file);
+    }
+    return entry ? entry->value.pointer : NULL;
+}
+
+void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_source_frame *frames,
+                            size_t capacity, unspool_source_info *info)
+{
+    *info = (unspool_source_info){.frames = frames, .miss = UNSPOOL_MISS_NOT_CODE};
+    struct self *self = us_self_lock(NULL);
+    if (!self)
+        return;
+    struct workspace *workspace = us_claim_workspace(self);
+    uint64_t address = instruction_of(frame);
+    struct found_region found =
+        workspace ? us_find_region(self, workspace, address) : (struct found_region){0};
+    if (found.region && found.region->code) {
+        name_generated_code(self, found.region, address, want, frames, capacity, info);
+    } else if (found.region) {
+        unspool_symbolizer *symbolizer = symbolizer_of(self, found);
+        info->miss = UNSPOOL_MISS_NO_FILE;
+        if (symbolizer)
+            unspool_symbolize(symbolizer, address - found.region->load_bias, want, frames, capacity,
+                              info);
+        info->symbol_address += info->symbol ? found.region->load_bias : 0;
+    }
+    if (workspace)
+        us_release_workspace(workspace);
+    us_self_unlock();
+}
+
+void us_free_symbolizers(struct self *self)
+{
+    for (struct dict_entry *entry = self->symbolizers.newest; entry; entry = entry->older)
+        unspool_symbolizer_free(entry->value.pointer);
+    us_dict_free(&self->symbolizers);
+    us_dict_free(&self->names);
+}

@@ -1,0 +1,64 @@
+#include "jit/jit_file.h"
+
+#include <stdlib.h>
+
+#include "base/file.h"
+
+#define LARGEST_JIT_FILE (SIZE_MAX / 4 < UINT32_MAX ? SIZE_MAX / 4 : UINT32_MAX + (size_t)1)
+
+void us_warn_of_jit_file(struct jit_file *file, const char *trouble)
+{
+    if (!file->has_warned)
+        us_warn(&file->warner, "%s: %s", file->path, trouble);
+    file->has_warned = true;
+}
+
+bool us_read_jit_file(struct jit_file *file, struct text *rest)
+{
+    unspool_error error;
+    if (us_file_read_from(file->path, file->done_size, LARGEST_JIT_FILE, rest, &error) ||
+        error.status == UNSPOOL_ERROR_NO_FILE)
+        return true;
+    if (error.status == UNSPOOL_ERROR_MEMORY)
+        return false;
+    if (!file->has_warned)
+        us_warn(&file->warner, "%s", error.message);
+    file->has_warned = true;
+    return true;
+}
+
+bool us_add_jit_change(struct jit_changes *changes, struct jit_change change)
+{
+    if (change.code && vec_push(&changes->list, change))
+        return true;
+    us_code_release(change.code);
+    return false;
+}
+
+void us_free_jit_changes(struct jit_changes *changes)
+{
+    for (size_t i = 0; i < changes->list.count; i++)
+        us_code_release(changes->list.items[i].code);
+    free(changes->list.items);
+}
+
+bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
+                         uint64_t file_offset)
+{
+    const struct region *old = change->old_start ? us_space_region(space, change->old_start) : NULL;
+    if (old && old->code == change->code &&
+        !us_space_remove(space, LAYER_CODE, old->start, old->end, NULL))
+        return false;
+    const struct region *under = us_space_region_from(space, LAYER_MAPPINGS, change->start);
+    if (under && under->start <= change->start && under->module && !under->is_overlaid)
+        return true;
+    struct region region = {
+        .start = change->start,
+        .end = change->start + MIN(change->size, UINT64_MAX - change->start),
+        .file_bias = change->start - file_offset,
+        .load_bias = change->start - change->code->start,
+        .code = change->code,
+        .tag = tag,
+    };
+    return region.start == region.end || us_space_add(space, LAYER_CODE, &region, NULL);
+}

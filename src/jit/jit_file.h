@@ -1,0 +1,41 @@
+/* A file in which a runtime logs its code. It may grow, so each reading takes up the last one's. */
+#ifndef UNSPOOL_JIT_JIT_FILE_H
+#define UNSPOOL_JIT_JIT_FILE_H
+
+#include "base/text.h"
+#include "jit/code.h"
+
+struct jit_file {
+    const char *path;
+    struct warner warner;
+    uint64_t done_size;
+    bool has_warned;
+};
+
+/* From `time` on, this code lies at `start`. */
+struct jit_change {
+    uint64_t time;
+    uint64_t start, size;
+    uint64_t old_start;          /* Where it lay before, if it has moved; or else 0. */
+    struct generated_code *code; /* Held. */
+};
+
+struct jit_changes {
+    VEC(struct jit_change) list;
+};
+
+/* Reads what lies beyond `done_size`. A missing file has nothing. False if memory ran out. */
+bool us_read_jit_file(struct jit_file *file, struct text *rest);
+
+/* Only the first trouble with a file is reported. */
+void us_warn_of_jit_file(struct jit_file *file, const char *trouble);
+
+/* Takes over `change.code`, which may be NULL for want of memory. False if memory ran out. */
+bool us_add_jit_change(struct jit_changes *changes, struct jit_change change);
+void us_free_jit_changes(struct jit_changes *changes);
+
+/* Code in a binary is left to the binary, which says more. Returns false if memory ran out. */
+bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
+                         uint64_t file_offset);
+
+#endif

@@ -1,0 +1,41 @@
+#include "jit/perf_map.h"
+
+#include "base/words.h"
+
+static bool read_line(struct jit_file *file, struct bytes text, struct jit_changes *changes)
+{
+    while (text.size && text.data[text.size - 1] <= ' ')
+        text.size--;
+    if (!text.size)
+        return true;
+    struct cursor line = cursor_over(text);
+    struct jit_change change = {.start = cursor_hex(&line)};
+    change.size = cursor_hex(&line);
+    cursor_skip_blanks(&line);
+    if (line.failed) {
+        us_warn_of_jit_file(file, "lines that are not START SIZE NAME are left out");
+        return true;
+    }
+    change.code = us_code_named(change.start, cursor_rest(&line));
+    return us_add_jit_change(changes, change);
+}
+
+bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_changes *changes)
+{
+    struct text text = {0};
+    bool is_whole = us_read_jit_file(file, &text);
+    struct cursor lines = cursor_over(text_bytes(&text));
+    struct bytes byte_order_mark = bytes_of_string("\xef\xbb\xbf");
+    size_t done = bytes_equal(bytes_slice(cursor_rest(&lines), 0, 3), byte_order_mark) ? 3 : 0;
+    for (cursor_skip(&lines, done); is_whole && cursor_left(&lines);) {
+        size_t left = cursor_left(&lines);
+        struct bytes line = cursor_until(&lines, '\n');
+        if (line.size == left && !is_finished)
+            break;
+        is_whole = read_line(file, line, changes);
+        done = text.size - cursor_left(&lines);
+    }
+    file->done_size += done;
+    us_text_free(&text);
+    return is_whole;
+}

@@ -1,0 +1,75 @@
+/* What the steps with a rule, in careful_step.c, share with those without one, in guess.c. */
+#ifndef UNSPOOL_UNWIND_CAREFUL_STEP_H
+#define UNSPOOL_UNWIND_CAREFUL_STEP_H
+
+#include "unwind/evaluate.h"
+#include "unwind/walker.h"
+
+static inline unspool_end memory_ran_out(const unspool_walker *walker)
+{
+    return walker->has_left_stack ? UNSPOOL_END_OTHER_STACK : UNSPOOL_END_STACK_COPY;
+}
+
+static inline bool read_word(const unspool_walker *walker, uint64_t address, uint64_t *value)
+{
+    return snapshot_read(&walker->snapshot, address, walker->arch->word_size, value);
+}
+
+static inline const struct region *walker_region(const unspool_walker *walker, uint64_t address,
+                                                 unspool_address_kind kind)
+{
+    return walker->live ? walker->live->find_region(walker->live->context, address, kind)
+                        : us_space_region(walker->snapshot.space,
+                                          address - (kind == UNSPOOL_ADDRESS_RETURN));
+}
+
+static inline struct position caller_of(const unspool_walker *walker, uint64_t pc, uint64_t sp,
+                                        uint64_t fp, uint8_t method)
+{
+    return (struct position){pc & walker->snapshot.address_mask,
+                             sp,
+                             fp,
+                             walker->at.depth + 1,
+                             UNSPOOL_ADDRESS_RETURN,
+                             method};
+}
+
+static inline unspool_registers *spare_registers(unspool_walker *walker)
+{
+    return &walker->scratch[walker->checkpoint_registers == &walker->scratch[0]];
+}
+
+static inline void keep_tracked_registers(const unspool_walker *walker,
+                                          unspool_registers *registers)
+{
+    registers->known = 0;
+    register_set(registers, walker->arch->pc, walker->at.pc);
+    register_set(registers, walker->arch->sp, walker->at.sp);
+    if (walker->at.fp != UNKNOWN_FP)
+        register_set(registers, walker->arch->fp, walker->at.fp);
+}
+
+/* For when nothing says where they were saved, so that no replay can go below this frame. */
+static inline void forget_other_registers(unspool_walker *walker)
+{
+    unspool_registers *registers = spare_registers(walker);
+    keep_tracked_registers(walker, registers);
+    walker->checkpoint = walker->at;
+    walker->checkpoint_registers = registers;
+}
+
+struct position us_position_of(const unspool_walker *walker, const unspool_registers *registers,
+                               const struct row *row, size_t depth);
+
+/* Checks a caller, and moves to it if it passes. */
+unspool_end us_move_to(unspool_walker *walker, struct position caller);
+
+/* Moves the checkpoint up to the present frame, and gives its registers. */
+const unspool_registers *us_all_registers(unspool_walker *walker);
+
+unspool_end us_guess_step(unspool_walker *walker, struct step step);
+
+/* After a guess that left sp unknown: whether this step can be taken all the same. */
+bool us_recover_sp(unspool_walker *walker, struct step step);
+
+#endif

@@ -33,7 +33,9 @@ def build(count: int, *flags: str) -> Path:
     program = WORK / f"backtraces-{count}{''.join(flags)}"
     sources = [ROOT / "bench/workloads/backtraces.c", write_functions(count)]
     linking = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY},--no-as-needed", "-lunspool", *flags]
-    subprocess.run(["gcc", "-O2", f"-I{ROOT}/include", *sources, *linking, "-o", program], check=True)
+    subprocess.run(
+        ["gcc", "-O2", f"-I{ROOT}/include", *sources, *linking, "-o", program], check=True
+    )
     return program
 
 
@@ -44,7 +46,9 @@ def numbers_from(program: Path, *arguments: str) -> list[float]:
 def compare_warm_walks() -> None:
     print_heading("Functions", "Frames: ours, libunwind's", "unspool, ns a frame", "libunwind")
     for count, flags in ((200, []), (2000, []), (2000, ["-fno-omit-frame-pointer"]), (10000, [])):
-        ours, our_frames, theirs, their_frames = numbers_from(build(count, "-lunwind", *flags), "warm")
+        ours, our_frames, theirs, their_frames = numbers_from(
+            build(count, "-lunwind", *flags), "warm"
+        )
         print_row(
             f"{count}{', frame pointers' if flags else ''}",
             f"{our_frames:.0f}, {their_frames:.0f}",

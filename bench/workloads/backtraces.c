@@ -17,7 +17,7 @@ enum {
     LEAST_DEPTH = 16,
     MOST_DEPTH = 48,
     MOST_FRAMES = 128,
-    ROUNDS = 41,
+    ROUNDS = 21,
     RANGE_SIZE = 32,
 };
 
@@ -145,7 +145,8 @@ static void print_warm_times(walk_fn *const *walkers, size_t count)
     }
 }
 
-static bool find_rule(__attribute__((unused)) void *context, __attribute__((unused)) uint64_t offset, unspool_code_rule *rule)
+static bool find_rule(__attribute__((unused)) void *context,
+                      __attribute__((unused)) uint64_t offset, unspool_code_rule *rule)
 {
     rule->cfa_register = UNSPOOL_X86_64_RSP;
     rule->cfa_offset = 16;
@@ -160,13 +161,15 @@ static void time_ranges(size_t count, bool has_rules)
     /* push rbp; mov rbp, rsp; mov rax, [rdi]; add rdi, 8; call rax; pop rbp; ret */
     static const char body[] = "\x55\x48\x89\xe5\x48\x8b\x07\x48\x83\xc7\x08\xff\xd0\x5d\xc3";
     static hop_fn *used[1000];
-    char *code = mmap(NULL, count * RANGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *code = mmap(NULL, count * RANGE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t i = 0; i < count; i++)
         memcpy(code + i * RANGE_SIZE, body, sizeof body);
     double start = now();
     for (size_t i = 0; i < count; i++) {
         uint64_t address = (uintptr_t)code + i * RANGE_SIZE;
-        unspool_code range = {sizeof range, address, address + RANGE_SIZE, "made", .find_rule = has_rules ? find_rule : NULL};
+        unspool_code range = {sizeof range, address, address + RANGE_SIZE, "made",
+                              .find_rule = has_rules ? find_rule : NULL};
         if (!unspool_self_add_code(&range, NULL))
             abort();
     }

@@ -123,8 +123,8 @@ const struct region *us_space_region_from(const unspool_space *space, enum layer
     return found;
 }
 
-static const struct region *first_overlap(const unspool_space *space, enum layer layer,
-                                          uint64_t start, uint64_t last)
+const struct region *us_space_overlap(const unspool_space *space, enum layer layer, uint64_t start,
+                                      uint64_t last)
 {
     const struct region *region = us_space_region_from(space, layer, start);
     return region && region->start <= last ? region : NULL;
@@ -132,8 +132,9 @@ static const struct region *first_overlap(const unspool_space *space, enum layer
 
 const struct region *us_space_region(const unspool_space *space, uint64_t runtime_address)
 {
-    const struct region *code = first_overlap(space, LAYER_CODE, runtime_address, runtime_address);
-    return code ? code : first_overlap(space, LAYER_MAPPINGS, runtime_address, runtime_address);
+    const struct region *code =
+        us_space_overlap(space, LAYER_CODE, runtime_address, runtime_address);
+    return code ? code : us_space_overlap(space, LAYER_MAPPINGS, runtime_address, runtime_address);
 }
 
 /* Works on a copy, so that a failure changes nothing. */
@@ -146,7 +147,7 @@ static bool cut_out(const unspool_space *space, enum layer layer, uint64_t start
     split(high, end, &covered, &high, &failed);
     release(covered);
 
-    const struct region *straddler = first_overlap(space, layer, end, end - 1);
+    const struct region *straddler = us_space_overlap(space, layer, end, end - 1);
     if (straddler) {
         struct region rest = *straddler;
         rest.start = end;
@@ -186,7 +187,7 @@ static bool insert(struct region_node **root, const struct region *region)
 static bool replace(unspool_space *space, enum layer layer, uint64_t start, uint64_t end,
                     const struct region *added, unspool_error *error)
 {
-    if (start < end && first_overlap(space, layer, start, end - 1)) {
+    if (start < end && us_space_overlap(space, layer, start, end - 1)) {
         struct region_node *root;
         bool is_done = cut_out(space, layer, start, end, &root) && (!added || insert(&root, added));
         release(is_done ? space->roots[layer] : root);

@@ -34,6 +34,10 @@ const struct region *us_space_region(const unspool_space *space, uint64_t runtim
 const struct region *us_space_region_from(const unspool_space *space, enum layer layer,
                                           uint64_t address);
 
+/* The first region of a layer that has any address from `start` to `last`, or NULL. */
+const struct region *us_space_overlap(const unspool_space *space, enum layer layer, uint64_t start,
+                                      uint64_t last);
+
 /* Adds a region in place of what it overlaps in its layer. On failure the space is unchanged. */
 bool us_space_add(unspool_space *space, enum layer layer, const struct region *region,
                   unspool_error *error);

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "capture/self/machine.h"
-#include "capture/self/memory.h"
+#include "capture/self/quick_walk.h"
 #include "capture/self/self.h"
 #include "unwind/evaluate.h"
 
@@ -17,7 +17,9 @@ struct walk {
     struct position at;
     unspool_end end;
     struct window stack;
-    uint64_t identity;           /* Of the code of the last cached step. */
+    uint64_t native_salt, registered_salt;
+    struct quick_run run; /* Its salt and its method are those of the last step. */
+    bool uses_cache;
     struct workspace *workspace; /* NULL until it is needed. */
 
     const void *context; /* With NULL, `saved` has the first frame. */
@@ -44,75 +46,41 @@ static bool read_memory(void *context, uint64_t address, void *out, size_t size)
 
 /* ---- By the shared steps ---- */
 
-static UNSANITIZED ALWAYS_INLINE uintptr_t load_word(uintptr_t address)
-{
-    uintptr_t word;
-    __builtin_memcpy(&word, pointer_to(address), sizeof word);
-    return word;
-}
-
-/*
- * Takes callers for as long as their steps are cached and simple. Its speed is that of one chain of
- * loads, from a return address to its step to the next return address; all else runs beside that.
- */
-static UNSANITIZED unspool_frame *take_cached_frames(struct walk *walk, unspool_frame *first,
-                                                     const unspool_frame *limit)
-{
-    struct position *at = &walk->at;
-    const struct shared_steps *steps = &walk->self->steps;
-    const uint64_t identity = walk->identity;
-    const uintptr_t low = walk->stack.low, size = walk->stack.high - low - sizeof(uintptr_t);
-    const uintptr_t mask = NATIVE_ARCH == UNSPOOL_ARCH_AARCH64 || NATIVE_ARCH == UNSPOOL_ARCH_ARM
-                               ? (uintptr_t)walk->self->address_mask
-                               : UINTPTR_MAX;
-    uintptr_t pc = (uintptr_t)at->pc, sp = (uintptr_t)at->sp, fp = (uintptr_t)at->fp;
-    uint8_t method = at->method;
-    unspool_frame *frame = first;
-    for (; frame < limit; frame++) {
-        uint64_t salt = salt_of(steps, pc, UNSPOOL_ADDRESS_RETURN, identity);
-        struct step step =
-            (union step_bits){recall_step(steps, pc, UNSPOOL_ADDRESS_RETURN, salt)}.step;
-        uintptr_t base = step.kind == STEP_FROM_SP ? sp : fp;
-        uintptr_t return_slot = base + (uintptr_t)step.return_offset;
-        uintptr_t fp_slot = base + (uintptr_t)step.fp_offset;
-        uintptr_t cfa = base + step.cfa_offset;
-        if (UNLIKELY(step.kind > STEP_FROM_FP || cfa <= sp || return_slot - low > size ||
-                     fp_slot - low > size))
-            break;
-        *frame = (unspool_frame){pc, sp, NULL, UNSPOOL_ADDRESS_RETURN, method, {0}};
-        pc = load_word(return_slot) & mask;
-        uintptr_t saved_fp = load_word(fp_slot);
-        fp = fp_slot == return_slot ? fp : saved_fp;
-        sp = cfa;
-        method = step.method;
-    }
-    bool is_fp_loaded = fp != (uintptr_t)at->fp;
-    *at = (struct position){
-        pc, sp, is_fp_loaded ? fp : at->fp, at->depth + (size_t)(frame - first), at->kind, method};
-    return frame;
-}
-
-static uint64_t recall_as(const struct walk *walk, uint64_t address, unspool_address_kind kind,
-                          uint64_t identity)
-{
-    const struct shared_steps *steps = &walk->self->steps;
-    return recall_step(steps, address, kind, salt_of(steps, address, kind, identity));
-}
-
-/* Gives the cached step for the present frame, or 0, and notes whose code it is. */
+/* Gives the cached step for the present frame, or 0, and notes its salt. */
 static uint64_t recall(struct walk *walk)
 {
     const struct position *at = &walk->at;
-    uint64_t bits = recall_as(walk, at->pc, at->kind, walk->identity);
-    if (!bits && walk->identity) {
-        walk->identity = 0;
-        bits = recall_as(walk, at->pc, at->kind, 0);
+    const uint64_t salts[] = {walk->native_salt, walk->registered_salt};
+    for (size_t i = 0; i < COUNT_OF(salts); i++) {
+        uint64_t bits = recall_step(walk->run.steps, at->pc, salts[i] + at->kind);
+        walk->run.salt = salts[i];
+        if (bits)
+            return bits;
     }
-    if (!bits) {
-        walk->identity = us_guess_identity(walk->self, at->pc - at->kind, walk->workspace != NULL);
-        bits = walk->identity ? recall_as(walk, at->pc, at->kind, walk->identity) : 0;
+    uint64_t identity = us_guess_identity(walk->self, at->pc - at->kind, walk->workspace != NULL);
+    walk->run.salt = walk->native_salt + identity;
+    return identity ? recall_step(walk->run.steps, at->pc, walk->run.salt + at->kind) : 0;
+}
+
+static ALWAYS_INLINE unspool_frame *take_quick_frames(struct walk *walk, unspool_frame *first,
+                                                      const unspool_frame *limit)
+{
+    struct position *at = &walk->at;
+    bool lacks_sp =
+        NATIVE_ARCH == UNSPOOL_ARCH_AARCH64 && at->method == UNSPOOL_METHOD_FRAME_POINTER;
+    if (at->kind != UNSPOOL_ADDRESS_RETURN || lacks_sp || !walk->uses_cache)
+        return first;
+    if (UNLIKELY(!window_holds(walk->stack, at->sp, 1))) {
+        struct window own = us_thread_stack_from(at->sp, walk->self->main_stack_top);
+        uintptr_t unused;
+        if (own.high)
+            walk->stack = own;
+        else if (!read_memory(walk, at->sp, &unused, sizeof unused) ||
+                 !window_holds(walk->stack, at->sp, 1))
+            return first;
     }
-    return bits;
+    walk->run.stack_top = walk->stack.high;
+    return us_take_quick_frames(&walk->run, at, first, limit);
 }
 
 /* ---- By a walker ---- */
@@ -154,7 +122,10 @@ static const struct region *find_region(void *context, uint64_t address, unspool
 
 static bool is_known_return(void *context, uint64_t address)
 {
-    return recall_as(context, address, UNSPOOL_ADDRESS_RETURN, 0) != 0;
+    const struct walk *walk = context;
+    return walk->uses_cache &&
+           (recall_step(walk->run.steps, address, walk->registered_salt + UNSPOOL_ADDRESS_RETURN) ||
+            recall_step(walk->run.steps, address, walk->native_salt + UNSPOOL_ADDRESS_RETURN));
 }
 
 static NOINLINE bool begin_walker(struct walk *walk)
@@ -182,6 +153,8 @@ static NOINLINE bool begin_walker(struct walk *walk)
                                    .read_context = walk,
                                    .address_mask = walk->self->address_mask,
                                });
+    if (!window_holds(walk->stack, walker->at.sp, 1))
+        walk->stack = us_thread_stack_from(walker->at.sp, walk->self->main_stack_top);
     walker->checkpoint.kind = walk->context ? UNSPOOL_ADDRESS_PC : UNSPOOL_ADDRESS_RETURN;
     return true;
 }
@@ -189,15 +162,20 @@ static NOINLINE bool begin_walker(struct walk *walk)
 static struct step find_step(struct walk *walk)
 {
     const struct position *at = &walk->at;
-    struct shared_steps *steps = &walk->self->steps;
     unspool_walker *walker = &walk->workspace->walker;
-    uint64_t salt = salt_of(steps, at->pc, at->kind, 0);
     struct found_region found = find(walk, at->pc, at->kind);
-    struct step step = us_find_step(&walker->cache, walker->arch, found.region, at->pc, at->kind);
-    if (found.can_be_cached)
-        remember_step(steps, at->pc, at->kind, salt + found.identity, step);
-    walk->identity = found.identity;
-    return step;
+    union step_bits result = {
+        .step = us_find_step(&walker->cache, walker->arch, found.region, at->pc, at->kind)};
+    /* A runtime that registers code with no rule says that it keeps frame pointers. */
+    if (result.step.kind == STEP_GUESS && found.is_registered &&
+        at->kind == UNSPOOL_ADDRESS_RETURN && !NATIVE_HAS_LINK_REGISTER)
+        result.step = (struct step){sizeof(uintptr_t), 0, 2 * sizeof(uintptr_t), STEP_FROM_FP,
+                                    UNSPOOL_METHOD_FRAME_POINTER};
+    walk->run.salt =
+        found.is_registered ? walk->registered_salt : walk->native_salt + found.identity;
+    if (found.can_be_cached && walk->uses_cache)
+        remember_step(&walk->self->steps, at->pc, walk->run.salt + at->kind, result.bits);
+    return result.step;
 }
 
 /* Reports the present frame and leaves it. Returns false if it proves to be no frame. */
@@ -231,33 +209,29 @@ static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
 
 /* ---- Whole walks ---- */
 
-static bool can_take_cached_frames(struct walk *walk)
+/* Gives the present frame its quick step, if it can have one, and makes the run go on with that. */
+static bool quicken(struct walk *walk, struct step step)
 {
-    const struct position *at = &walk->at;
-    if (at->kind != UNSPOOL_ADDRESS_RETURN ||
-        (NATIVE_ARCH == UNSPOOL_ARCH_AARCH64 && at->method == UNSPOOL_METHOD_FRAME_POINTER))
+    if (walk->at.kind != UNSPOOL_ADDRESS_RETURN ||
+        !remember_quick_step(&walk->self->steps, walk->at.pc, walk->run.salt, step,
+                             NATIVE_HAS_LINK_REGISTER))
         return false;
-    if (UNLIKELY(!window_holds(walk->stack, at->sp, 1))) {
-        struct window own = us_thread_stack_from(at->sp, walk->self->main_stack_top);
-        walk->stack = own.high ? own : walk->stack;
-    }
-    return walk->stack.high != 0;
+    walk->run.method = step.method;
+    return true;
 }
 
 static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capacity)
 {
     unspool_frame *frame = frames, *limit = frames + capacity;
-    while (!walk->end && frame < limit) {
-        bool is_fast = can_take_cached_frames(walk);
-        if (is_fast && (frame = take_cached_frames(walk, frame, limit)) == limit)
+    /* A frame whose quick step does not serve, as at the edge of the stack, is taken with care. */
+    for (const unspool_frame *quickened = NULL; !walk->end && frame < limit;) {
+        if ((frame = take_quick_frames(walk, frame, limit)) == limit)
             break;
-        uint64_t identity = walk->identity, cached = recall(walk);
-        if (is_fast && cached && walk->identity != identity) {
-            unspool_frame *stopped = frame;
-            if ((frame = take_cached_frames(walk, frame, limit)) != stopped)
-                continue;
-        }
-        frame += take_frame(walk, cached, frame);
+        union step_bits cached = {walk->uses_cache ? recall(walk) : 0};
+        if (cached.bits && frame != quickened && quicken(walk, cached.step))
+            quickened = frame;
+        else
+            frame += take_frame(walk, cached.bits, frame);
     }
     return (size_t)(frame - frames);
 }
@@ -265,22 +239,43 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
 /* Leaves `walk` at the frame of its context, or else at the caller of who saved the registers. */
 static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
 {
-    walk->self = current_self();
-    walk->end = walk->self ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
-    walk->stack = known_thread_stack();
-    walk->identity = 0;
+    struct self *self = walk->self = current_self();
     walk->workspace = NULL;
+    walk->end = self ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
+    if (!self)
+        return;
+    walk->stack = known_thread_stack();
+    walk->native_salt = atomic_load(&self->native_salt);
+    walk->registered_salt = atomic_load(&self->registered_salt);
+    walk->run = (struct quick_run){&self->steps, walk->native_salt,
+                                   NATIVE_ARCH == UNSPOOL_ARCH_ARM ? UNSPOOL_METHOD_ARM_EXIDX
+                                                                   : UNSPOOL_METHOD_EH_FRAME,
+                                   (uintptr_t)self->address_mask, 0};
     walk->context = context;
-    if (!context) {
-        save_registers(&walk->saved);
-        const uintptr_t *saved = walk->saved.values;
-        walk->at = (struct position){
-            saved[0], saved[1], saved[2], 0, UNSPOOL_ADDRESS_RETURN, UNSPOOL_METHOD_REGISTERS};
-        unspool_frame own;
-        take_frames(walk, &own, 1);
-    } else if (!walk->end && begin_walker(walk)) {
-        walk->at = walk->workspace->walker.at;
+    /* A crash handler's walk is the only one, and would spend most of its time on fresh pages. */
+    walk->uses_cache = atomic_load_explicit(&self->has_walked, memory_order_relaxed);
+    if (UNLIKELY(!walk->uses_cache))
+        atomic_store_explicit(&self->has_walked, true, memory_order_relaxed);
+    if (context) {
+        if (begin_walker(walk))
+            walk->at = walk->workspace->walker.at;
+        return;
     }
+    save_registers(&walk->saved);
+#if defined(__arm__)
+    /* Here the compiler's frame has no fixed layout, so it is left like any other. */
+    const uintptr_t *saved = walk->saved.values;
+    walk->at = (struct position){saved[0], saved[1], saved[2], 0, UNSPOOL_ADDRESS_RETURN, 0};
+    take_frames(walk, &(unspool_frame){0}, 1);
+    walk->at.method = UNSPOOL_METHOD_REGISTERS;
+#else
+    walk->at = (struct position){(uintptr_t)__builtin_return_address(0) & self->address_mask,
+                                 (uintptr_t)__builtin_dwarf_cfa(),
+                                 *(const uintptr_t *)__builtin_frame_address(0),
+                                 1,
+                                 UNSPOOL_ADDRESS_RETURN,
+                                 UNSPOOL_METHOD_REGISTERS};
+#endif
 }
 
 static void end_walk(const struct walk *walk, unspool_end *end)

@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "base/stamp.h"
 #include "capture/self/memory.h"
 #include "capture/self/self.h"
 
@@ -103,15 +104,16 @@ static struct code_map *draft_map(struct self *self, unspool_error *error)
     return NULL;
 }
 
-/* A walk reads a generation and then pins, so no step from an old map gets a new generation. */
-static void publish(struct self *self, struct code_map *map, uint64_t start, uint64_t end)
+static void renew_salt(_Atomic uint64_t *salt)
+{
+    atomic_store(salt, hash_mix(hash_mix(us_new_stamp())));
+}
+
+static void publish(struct self *self, struct code_map *map)
 {
     struct code_map *old = atomic_exchange(&self->map, map);
-    if (!old)
-        return;
-    self->retired.items[self->retired.count++] = old;
-    if (start < end)
-        forget_steps(&self->steps, start, end);
+    if (old)
+        self->retired.items[self->retired.count++] = old;
     free_retired_maps(self);
 }
 
@@ -122,12 +124,20 @@ bool us_publish_found(struct self *self, const unspool_space *found, unspool_err
         return false;
     unspool_space_free(map->found);
     map->found = unspool_space_copy(found, error);
-    bool is_whole = map->found != NULL;
-    if (is_whole)
-        publish(self, map, 0, UINT64_MAX);
-    else
+    if (!map->found) {
         free_map(map);
-    return is_whole;
+        return false;
+    }
+    publish(self, map);
+    renew_salt(&self->native_salt);
+    renew_salt(&self->registered_salt);
+    return true;
+}
+
+static bool has_code_in(const unspool_space *space, uint64_t start, uint64_t end)
+{
+    return us_space_overlap(space, LAYER_MAPPINGS, start, end - 1) ||
+           us_space_overlap(space, LAYER_CODE, start, end - 1);
 }
 
 /* Adds `code`, or with NULL removes the range. */
@@ -138,12 +148,20 @@ static bool change_code(const unspool_code *code, uint64_t start, uint64_t end,
     if (!self)
         return false;
     struct code_map *map = draft_map(self, error);
+    bool hides_native =
+        map && code &&
+        (has_code_in(map->found, start, end) || us_guess_identity(self, start, true));
+    bool drops_code = map && has_code_in(map->registered, start, end);
     bool is_changed = map && (code ? unspool_space_add_code(map->registered, code, error)
                                    : unspool_space_remove_code(map->registered, start, end, error));
     if (is_changed)
-        publish(self, map, start, end);
+        publish(self, map);
     else
         free_map(map);
+    if (hides_native)
+        renew_salt(&self->native_salt);
+    if (drops_code)
+        renew_salt(&self->registered_salt);
     us_self_unlock();
     return is_changed;
 }

@@ -3,6 +3,7 @@
 /* Before the system's <elf.h>, whose macros have the same names. */
 #include "object/elf/elf.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
@@ -18,6 +19,17 @@
 const char us_permanent = 0;
 
 static const char program_link[] = "/proc/self/exe";
+
+bool us_resolve_program(const char *path, char *resolved, size_t capacity)
+{
+    int saved_errno = errno;
+    ssize_t size =
+        strcmp(path, program_link) == 0 ? readlink(program_link, resolved, capacity - 1) : -1;
+    errno = saved_errno;
+    if (size > 0)
+        resolved[size] = '\0';
+    return size > 0;
+}
 
 /* A view has no symbols, and no other files. */
 static void finish_view(unspool_module *module)
@@ -79,10 +91,9 @@ static int add_library(struct dl_phdr_info *info, __attribute__((unused)) size_t
     struct library_list *list = context;
     struct library library = {.load_bias = info->dlpi_addr,
                               .is_program = (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR)};
-    char program[PATH_MAX] = "";
     const char *path = info->dlpi_name;
     if (library.is_program)
-        path = readlink(program_link, program, sizeof program - 1) > 0 ? program : program_link;
+        path = program_link;
     else if ((uintptr_t)info->dlpi_phdr - getauxval(AT_SYSINFO_EHDR) < PROBED_PAGE)
         path = "[vdso]";
     library.module = new_view(path, info);
@@ -134,13 +145,15 @@ unspool_module *us_open_library_file(struct self *self, const char *path, struct
                                       .warn_context = self->options.warn_context};
     if (!locator)
         return NULL;
+    /* The program's debug file may lie beside it, but only the link outlasts its deletion. */
+    char resolved[PATH_MAX];
     unspool_module *file =
-        unspool_locate_module(locator, path, build_id.data, build_id.size, &options, NULL);
-    /* The program can be read even once it is deleted or replaced. */
-    if (!file && build_id.size)
-        file = unspool_locate_module(locator, program_link, build_id.data, build_id.size, &options,
-                                     NULL);
-    return file;
+        us_resolve_program(path, resolved, sizeof resolved)
+            ? unspool_locate_module(locator, resolved, build_id.data, build_id.size, &options, NULL)
+            : NULL;
+    return file
+               ? file
+               : unspool_locate_module(locator, path, build_id.data, build_id.size, &options, NULL);
 }
 
 /* With no build id, only the bytes can show that a file is the one that was loaded. */

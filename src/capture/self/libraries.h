@@ -29,6 +29,9 @@ void us_free_library_list(struct library_list *list);
 bool us_map_libraries(struct self *self, const struct library_list *list, bool wants_files,
                       unspool_space *space);
 
+/* If `path` stands for the program, gives its real one. That is slow to learn. Signal-safe. */
+bool us_resolve_program(const char *path, char *resolved, size_t capacity);
+
 /* The file that was loaded from `path`, or NULL. Needs the lock. */
 unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id);
 

@@ -52,6 +52,9 @@ struct saved_registers {
 #error "Backtraces need a supported processor: configure with -DUNSPOOL_WITH_SELF=OFF"
 #endif
 
+#define NATIVE_HAS_LINK_REGISTER \
+    (NATIVE_ARCH == UNSPOOL_ARCH_AARCH64 || NATIVE_ARCH == UNSPOOL_ARCH_ARM)
+
 /* x86 cannot read its pc but by a call, so the callee stores the pc and the sp of that call. */
 void us_save_call_site(struct saved_registers *saved);
 

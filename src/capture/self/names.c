@@ -31,6 +31,7 @@ static void locate(struct found_region found, uint64_t address, unspool_location
         location->link_address = link_address;
     }
     copy_text(location->module, sizeof location->module, found.path);
+    us_resolve_program(location->module, location->module, sizeof location->module);
     copy_text(location->function, sizeof location->function, source.function);
     copy_text(location->file, sizeof location->file, source.file);
     location->line = source.line;

@@ -30,7 +30,7 @@ static uint64_t identity_of(uint64_t header, uint64_t id_address)
 {
     uint64_t id;
     us_copy_readable(id_address, &id, sizeof id);
-    return (hash_mix(hash_mix(header) ^ id) | 2) & ~UINT64_C(1);
+    return hash_mix(hash_mix(header) ^ id) | 1;
 }
 
 static size_t hint_of(uint64_t header)
@@ -94,13 +94,14 @@ struct found_region us_find_region(struct self *self, struct workspace *workspac
     const struct code_map *map = us_pin_map(self, workspace);
     const struct region *region = us_space_region(map->registered, address);
     if (region)
-        return (struct found_region){region, "", 0, true};
+        return (struct found_region){region, "", 0, true, true};
     region = us_space_region(map->found, address);
     if (region && region->tag == &us_permanent)
-        return (struct found_region){region, region->module->binary->path, 0, true};
+        return (struct found_region){region, region->module->binary->path, 0, false, true};
 
     bool is_announced = region && (region->code || region->module->binary->is_generated);
     struct found_region library =
         find_library(self, workspace, is_announced ? NULL : region, address);
-    return library.region || !is_announced ? library : (struct found_region){region, "", 0, true};
+    return library.region || !is_announced ? library
+                                           : (struct found_region){region, "", 0, false, true};
 }

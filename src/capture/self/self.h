@@ -36,6 +36,9 @@ struct self {
     uintptr_t main_stack_top;
     struct marks marks;
     _Atomic(struct code_map *) map;
+    /* For the shared steps. A walk reads them first; a change of the map replaces them last. */
+    _Atomic uint64_t native_salt, registered_salt;
+    atomic_bool has_walked;
     atomic_size_t used_workspaces;
 
     /* The lock guards these. */
@@ -47,8 +50,8 @@ struct self {
 
     /* Most pages of these are never touched. */
     _Atomic uint32_t build_id_offsets[BUILD_ID_HINTS]; /* From a library's header. Only hints. */
-    struct shared_steps steps;
     struct workspace workspaces[MOST_WORKSPACES];
+    struct shared_steps steps;
 };
 
 extern _Atomic(struct self *) us_self;
@@ -87,7 +90,8 @@ void us_release_other_threads(struct self *self);
 struct found_region {
     const struct region *region; /* NULL for unknown memory. It lasts until the next search. */
     const char *path;            /* Of a library. */
-    uint64_t identity;           /* For salt_of(). */
+    uint64_t identity;           /* Of one that can be unloaded, to add to the salt; or else 0. */
+    bool is_registered;
     bool can_be_cached;
 };
 

@@ -1,33 +1,28 @@
 /*
  * One cache of steps for all threads and signal handlers, with no lock.
  *
- * An entry is a step and a seal, which mixes the step, its address, the identity of the library
- * there and the generation of its page. So an entry that is torn, or whose code has gone, is a
- * miss.
+ * An entry is sealed with its address and a salt, which stands for the code that lay there. When
+ * that code goes, walks use another salt, so nothing needs to be found and cleared.
  */
 #ifndef UNSPOOL_CAPTURE_SELF_SHARED_STEPS_H
 #define UNSPOOL_CAPTURE_SELF_SHARED_STEPS_H
 
+#include "base/map.h"
 #include "unwind/cache.h"
 
 enum {
-    FIRST_WAY_SIZE = 1 << 15,
-    SECOND_WAY_SIZE = 1 << 14,
-    GENERATION_COUNT = 1 << 12,
-    GENERATION_SHIFT = 12,
+    SEALED_STEP_COUNT = 1 << 15,
+    QUICK_STEP_COUNT = 1 << 15,
 };
 
-struct shared_entry {
-    _Atomic uint64_t step, seal;
-};
-
-/* A zeroed one is empty. */
+/* A zeroed one is empty. An entry lies in its slot, or in the other one of that pair. */
 struct shared_steps {
-    /* Return addresses, by their low bits alone: a hash would lengthen each step of a walk. */
-    struct shared_entry first_way[FIRST_WAY_SIZE];
-    /* Those that collide there, and interrupted pcs. */
-    struct shared_entry second_way[SECOND_WAY_SIZE];
-    _Atomic uint32_t generations[GENERATION_COUNT];
+    /* The simplest steps again, each in a word, by the low bits of a return address. */
+    _Alignas(16) _Atomic uint64_t quick[QUICK_STEP_COUNT];
+    /* The seal covers the step too, so an entry that is half written is a miss. */
+    struct sealed_step {
+        _Atomic uint64_t step, seal;
+    } sealed[SEALED_STEP_COUNT];
 };
 
 union step_bits {
@@ -35,71 +30,102 @@ union step_bits {
     struct step step;
 };
 
-/* `identity` is even, and 0 for code that cannot be unloaded unannounced. */
-static inline uint64_t salt_of(const struct shared_steps *steps, uint64_t address,
-                               unspool_address_kind kind, uint64_t identity)
+static inline uint64_t load_relaxed(const _Atomic uint64_t *word)
 {
-    uint64_t page = (address - kind) >> GENERATION_SHIFT;
-    uint64_t generation =
-        atomic_load_explicit(&steps->generations[page % GENERATION_COUNT], memory_order_acquire);
-    return identity + kind + 2 * generation;
+    return atomic_load_explicit(word, memory_order_relaxed);
 }
+
+static inline void store_relaxed(_Atomic uint64_t *word, uint64_t value)
+{
+    atomic_store_explicit(word, value, memory_order_relaxed);
+}
+
+/* ---- Steps of any kind. The salt includes the kind of address. ---- */
 
 static inline uint64_t seal_of(uint64_t address, uint64_t bits, uint64_t salt)
 {
-    return address ^ (bits ^ salt << 32 ^ salt >> 32) * 0x9e3779b97f4a7c15;
+    return address ^ hash_mix(bits ^ salt);
 }
 
-static inline size_t second_slot(uint64_t address)
+static inline size_t sealed_slot(uint64_t address)
 {
-    return (size_t)(address * 0x9e3779b97f4a7c15 >> 40) % SECOND_WAY_SIZE;
-}
-
-static inline bool entry_holds(const struct shared_entry *entry, uint64_t address, uint64_t salt,
-                               uint64_t *bits)
-{
-    *bits = atomic_load_explicit(&entry->step, memory_order_relaxed);
-    return atomic_load_explicit(&entry->seal, memory_order_relaxed) ==
-           seal_of(address, *bits, salt);
+    return (size_t)(address * 0x9e3779b97f4a7c15 >> 40) % SEALED_STEP_COUNT;
 }
 
 /* Gives 0, which is no step, for a miss. */
-static ALWAYS_INLINE uint64_t recall_step(const struct shared_steps *steps, uint64_t address,
-                                          unspool_address_kind kind, uint64_t salt)
+static inline uint64_t recall_step(const struct shared_steps *steps, uint64_t address,
+                                   uint64_t salt)
 {
-    uint64_t bits;
-    if (kind == UNSPOOL_ADDRESS_RETURN &&
-        (LIKELY(entry_holds(&steps->first_way[address % FIRST_WAY_SIZE], address, salt, &bits)) ||
-         !bits))
-        return bits;
-    return entry_holds(&steps->second_way[second_slot(address)], address, salt, &bits) ? bits : 0;
+    for (size_t way = 0; way < 2; way++) {
+        const struct sealed_step *entry = &steps->sealed[sealed_slot(address) ^ way];
+        uint64_t bits = load_relaxed(&entry->step);
+        if (load_relaxed(&entry->seal) == seal_of(address, bits, salt))
+            return bits;
+    }
+    return 0;
 }
 
-static inline void fill_entry(struct shared_entry *entry, uint64_t bits, uint64_t seal)
+static inline void remember_step(struct shared_steps *steps, uint64_t address, uint64_t salt,
+                                 uint64_t bits)
 {
-    atomic_store_explicit(&entry->step, bits, memory_order_relaxed);
-    atomic_store_explicit(&entry->seal, seal, memory_order_relaxed);
+    struct sealed_step *entry = &steps->sealed[sealed_slot(address)],
+                       *other = &steps->sealed[sealed_slot(address) ^ 1];
+    if (load_relaxed(&entry->step)) {
+        store_relaxed(&other->step, load_relaxed(&entry->step));
+        store_relaxed(&other->seal, load_relaxed(&entry->seal));
+    }
+    store_relaxed(&entry->step, bits);
+    store_relaxed(&entry->seal, seal_of(address, bits, salt));
 }
 
-/* `salt` must be from before the step was looked up. Rivals for a slot all end up in both ways. */
-static inline void remember_step(struct shared_steps *steps, uint64_t address,
-                                 unspool_address_kind kind, uint64_t salt, struct step step)
+/*
+ * ---- Quick steps ----
+ *
+ * From the lowest bit: 16 for the return address's offset from the base, 8 for how far below it fp
+ * is saved (0 if it is not), 8 for how many words above it the CFA lies, and 32 for the seal. The
+ * method and the base are part of the salt, so that one comparison checks them too.
+ */
+
+#define QUICK_FP_BITS UINT64_C(0xff0000)
+
+/* The table is as dense as the code, to need few pages, and no hash lengthens a step. */
+static inline size_t quick_slot(uint64_t address)
 {
-    uint64_t bits = (union step_bits){.step = step}.bits, seal = seal_of(address, bits, salt);
-    struct shared_entry *first = &steps->first_way[address % FIRST_WAY_SIZE];
-    if (kind == UNSPOOL_ADDRESS_PC || atomic_load_explicit(&first->step, memory_order_relaxed))
-        fill_entry(&steps->second_way[second_slot(address)], bits, seal);
-    if (kind == UNSPOOL_ADDRESS_RETURN)
-        fill_entry(first, bits, seal);
+    return (size_t)(address / sizeof(uint64_t)) % QUICK_STEP_COUNT;
 }
 
-/* After the code between two addresses has changed. */
-static inline void forget_steps(struct shared_steps *steps, uint64_t start, uint64_t end)
+static inline uint32_t quick_salt(uint64_t salt, uint8_t method, enum step_kind base)
 {
-    uint64_t first = start >> GENERATION_SHIFT, last = (end - 1) >> GENERATION_SHIFT;
-    for (uint64_t page = first; page <= last && page - first < GENERATION_COUNT; page++)
-        atomic_fetch_add_explicit(&steps->generations[page % GENERATION_COUNT], 1,
-                                  memory_order_release);
+    return (uint32_t)(salt >> 32) ^ (uint32_t)method << 1 ^ base;
+}
+
+/* The quick salt that an entry was made with, if it was made for this address. */
+static inline uint32_t salt_of_quick_step(uint64_t entry, uint64_t address)
+{
+    return (uint32_t)((entry ^ address * 0x61c88647) >> 32);
+}
+
+/* Returns false if the step has no quick form. On x86 that has the CFA just above the return. */
+static inline bool remember_quick_step(struct shared_steps *steps, uint64_t address, uint64_t salt,
+                                       struct step step, bool has_link_register)
+{
+    int below = step.return_offset - step.fp_offset, above = step.cfa_offset - step.return_offset;
+    int word = sizeof(uintptr_t);
+    if (step.kind > STEP_FROM_FP || step.fp_offset < 0 || below < 0 || below > UINT8_MAX ||
+        above < word || above % word || above / word > (has_link_register ? UINT8_MAX : 1))
+        return false;
+    uint32_t seal = salt_of_quick_step(0, address) ^ quick_salt(salt, step.method, step.kind);
+    uint64_t entry = (uint64_t)seal << 32 | (uint64_t)(above / word) << 24 | (uint64_t)below << 16 |
+                     (uint64_t)step.return_offset;
+    _Atomic uint64_t *slot = &steps->quick[quick_slot(address)],
+                     *other = &steps->quick[quick_slot(address) ^ 1];
+    uint64_t rival = load_relaxed(slot);
+    if (rival != entry && load_relaxed(other) != entry) {
+        if (rival)
+            store_relaxed(other, rival);
+        store_relaxed(slot, entry);
+    }
+    return true;
 }
 
 #endif

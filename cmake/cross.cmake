@@ -1,14 +1,16 @@
 # Builds for UNSPOOL_TARGET, a Debian triplet, with the libraries that scripts/setup fetches.
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${UNSPOOL_TARGET})
 string(REPLACE i686 i386 multiarch ${UNSPOOL_TARGET})
-string(REPLACE i686 i386 emulated ${CMAKE_SYSTEM_PROCESSOR})
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_C_COMPILER ${UNSPOOL_TARGET}-gcc)
 set(CMAKE_LIBRARY_ARCHITECTURE ${multiarch})
-# The host may have a C library for the target too, which hangs with the target's loader.
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${emulated} -L /usr/${UNSPOOL_TARGET} -E
-                                  LD_LIBRARY_PATH=/usr/${UNSPOOL_TARGET}/lib)
+# An x86-64 host runs x86 itself, which is as well: qemu 7.2 does not return from its signals soundly.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "i686")
+  # The host may have a C library for the target too, which hangs with the target's loader.
+  set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${CMAKE_SYSTEM_PROCESSOR} -L /usr/${UNSPOOL_TARGET} -E
+                                    LD_LIBRARY_PATH=/usr/${UNSPOOL_TARGET}/lib)
+endif()
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES UNSPOOL_TARGET)
 
 get_filename_component(CMAKE_FIND_ROOT_PATH ${CMAKE_CURRENT_LIST_DIR}/../build/tools/${multiarch}

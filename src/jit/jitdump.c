@@ -11,6 +11,7 @@ enum {
     EM_ARM = 40,
     /* V8 moves its lines by the size of the ELF header that perf inject would put first. */
     V8_LINE_SHIFT = 0x40,
+    V8_SPOILT_SIZE = 16,
 
     JIT_CODE_LOAD = 0,
     JIT_CODE_MOVE = 1,
@@ -25,7 +26,7 @@ static void read_header(struct jitdump *dump, struct cursor *cursor)
     uint32_t magic = cursor_u32(cursor);
     cursor_skip(cursor, sizeof(uint32_t));
     uint32_t size = cursor_u32(cursor), machine = cursor_u32(cursor);
-    dump->line_shift = cursor_u32(cursor) == V8_PADDING ? V8_LINE_SHIFT : 0;
+    dump->is_from_v8 = cursor_u32(cursor) == V8_PADDING;
     cursor_skip(cursor, sizeof(uint32_t) + sizeof(uint64_t));
     dump->has_processor_clock = cursor_u64(cursor) & FLAG_ARCH_TIMESTAMP;
     dump->address_size = machine == EM_386 || machine == EM_ARM ? 4 : 8;
@@ -61,20 +62,43 @@ struct line_list {
     VEC(unspool_code_line) lines;
 };
 
-static bool read_lines(const struct jitdump *dump, struct bytes record, uint64_t start,
+/*
+ * The V8 of node 20 writes a name that it has freed, in which the allocator's words have NULs. So
+ * the name ends only where the next line's address follows, and its end is all that is left of it.
+ */
+static const char *read_v8_file(struct cursor *cursor, const unspool_code *code, bool is_last)
+{
+    struct cursor name = *cursor;
+    const char *whole = cursor_string(cursor);
+    for (bool is_sound = true; !cursor->failed; is_sound = false, cursor_string(cursor)) {
+        struct cursor ahead = *cursor;
+        uint64_t next = cursor_uint(&ahead, MIN(cursor_left(&ahead), sizeof next));
+        if (is_last ? !next && cursor_left(cursor) < sizeof next
+                    : next - V8_LINE_SHIFT - code->start <= code->end - code->start) {
+            size_t size = cursor_left(&name) - cursor_left(cursor);
+            cursor_skip(&name, V8_SPOILT_SIZE);
+            return is_sound ? whole : size > V8_SPOILT_SIZE + 1 ? cursor_string(&name) : "";
+        }
+    }
+    return "";
+}
+
+static bool read_lines(const struct jitdump *dump, struct bytes record, const unspool_code *code,
                        struct line_list *list)
 {
     struct cursor cursor = cursor_over(record);
     const char *file = NULL;
     for (uint64_t count = cursor_u64(&cursor); count--;) {
-        uint64_t offset = cursor_u64(&cursor) - start - dump->line_shift;
+        uint64_t offset =
+            cursor_u64(&cursor) - code->start - (dump->is_from_v8 ? V8_LINE_SHIFT : 0);
         uint32_t line = cursor_u32(&cursor);
         cursor_skip(&cursor, sizeof(uint32_t));
-        const char *name = cursor_string(&cursor);
+        const char *name =
+            dump->is_from_v8 ? read_v8_file(&cursor, code, !count) : cursor_string(&cursor);
         if (cursor.failed)
             break;
         if (strcmp(name, "\xff") != 0 && !(file && strcmp(name, file) == 0))
-            file = name;
+            file = *name ? name : NULL;
         if (offset <= UINT32_MAX &&
             !vec_push(&list->lines, (unspool_code_line){(uint32_t)offset, line, file, NULL}))
             return false;
@@ -109,7 +133,7 @@ static bool read_load(struct jitdump *dump, uint64_t time, struct cursor body,
     }
     struct bytes *record = us_map_remove(&dump->waiting_lines, change.start);
     struct line_list list = {0};
-    if (!record || read_lines(dump, *record, change.start, &list)) {
+    if (!record || read_lines(dump, *record, &code, &list)) {
         code.lines = list.lines.items;
         code.line_count = list.lines.count;
         take_table(dump, &code);

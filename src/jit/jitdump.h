@@ -11,7 +11,7 @@ struct jitdump {
     bool is_refused;
     bool has_processor_clock; /* So its header says. */
     uint8_t address_size;
-    uint8_t line_shift;       /* What the writer adds to the addresses of lines. */
+    bool is_from_v8;
     struct map by_index;      /* The code that a move may name. The changes hold it. */
     struct map waiting_lines; /* Records by the address of their code, which is yet to come. */
     struct text waiting_table;

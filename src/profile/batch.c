@@ -28,7 +28,7 @@ static bool add_sample(struct batch *batch, struct processes *processes,
                        const struct raw_sample *raw)
 {
     const struct thread *thread = us_processes_thread(processes, raw->pid, raw->tid);
-    if (!thread)
+    if (!thread || !us_process_catch_up(processes, thread->process, raw->time))
         return false;
     if (raw->block->last_batch != batch->number) {
         if (!vec_push(&batch->blocks, raw->block))
@@ -67,6 +67,7 @@ bool us_batch_fill(struct batch *batch, unspool_recording *recording, const bool
     const struct perf_input *input = &recording->reader.input;
     struct happening happening;
     size_t stack_bytes = 0;
+    recording->processes.jit_logs.turn = batch->number;
     /* Samples from a live pipe go out now, not when enough have come to fill the batch. */
     while (batch->samples.count < MOST_SAMPLES && stack_bytes < MOST_STACK_BYTES &&
            !(batch->samples.count && us_input_would_wait(input)) &&

@@ -1,10 +1,12 @@
 #include "profile/binaries.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/file.h"
 #include "locate/locator.h"
 #include "object/module.h"
 
@@ -17,10 +19,24 @@ static bool begins_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
-static enum binary_kind kind_of(const struct mapping_change *mapping)
+bool us_is_jitdump_marker(const struct mapping_change *mapping)
+{
+    return fnmatch("jit-[0-9]*.dump", us_path_base_name(mapping->path), 0) == 0;
+}
+
+bool us_is_anonymous(const struct mapping_change *mapping)
 {
     static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
                                             "[anon",  "[stack",    "[heap]"};
+    for (size_t i = 0; i < COUNT_OF(anonymous); i++) {
+        if (begins_with(mapping->path, anonymous[i]))
+            return true;
+    }
+    return begins_with(mapping->path, "/memfd:") && !mapping->build_id.size;
+}
+
+static enum binary_kind kind_of(const struct mapping_change *mapping)
+{
     if (mapping->is_one_function)
         return BINARY_KERNEL_FUNCTION;
     if (mapping->is_kernel) {
@@ -28,11 +44,8 @@ static enum binary_kind kind_of(const struct mapping_change *mapping)
                                                  : strstr(mapping->path, ".ko") != NULL;
         return is_module ? BINARY_KERNEL_MODULE : BINARY_KERNEL;
     }
-    for (size_t i = 0; i < COUNT_OF(anonymous); i++) {
-        if (begins_with(mapping->path, anonymous[i]))
-            return BINARY_ANONYMOUS;
-    }
-    return BINARY_FILE;
+    return us_is_anonymous(mapping) || us_is_jitdump_marker(mapping) ? BINARY_ANONYMOUS
+                                                                     : BINARY_FILE;
 }
 
 bool us_is_from_this_kernel(const struct perf_header *header)
@@ -127,6 +140,9 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
     if (binary->module && !build_id.size)
         check_trust(binaries, binary, mapping->inode, &error);
 
+    if (binary->module && fnmatch("jitted-*.so", us_path_base_name(path), 0) == 0)
+        binary->module->binary->is_generated = true; /* perf inject wrote it. */
+
     unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
                                           binaries->options->demangle_context, 1};
     if (binary->module)
@@ -161,7 +177,7 @@ struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapp
                                 ? mapping->build_id
                                 : us_header_build_id(&binaries->input->header, mapping->path);
     struct text identity = {0};
-    if (kind == BINARY_ANONYMOUS) {
+    if (us_is_anonymous(mapping)) {
         us_text_format(&identity, "/tmp/perf-%" PRId32 ".map", mapping->pid);
     } else if (kind == BINARY_KERNEL) {
         text_add_string(&identity, "[kernel.kallsyms]");
@@ -211,7 +227,8 @@ void us_binaries_warn(const struct binaries *binaries, const struct warner *warn
     for (struct dict_entry *entry = binaries->by_identity.newest; entry; entry = entry->older) {
         const struct binary *binary = entry->value.pointer;
         if (binary && binary->trouble && binary->places.count && count++ < MOST_FILES_WARNED_OF)
-            us_warn(warner, "%s", binary->trouble);
+            us_warn(warner, "%s%s%s", binary->kind == BINARY_ANONYMOUS ? binary->name : "",
+                    binary->kind == BINARY_ANONYMOUS ? ": " : "", binary->trouble);
     }
     if (count > MOST_FILES_WARNED_OF)
         us_warn(warner, "and %zu more binaries like these", count - MOST_FILES_WARNED_OF);

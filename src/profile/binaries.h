@@ -8,7 +8,7 @@
 
 enum binary_kind {
     BINARY_FILE,
-    BINARY_ANONYMOUS, /* Memory with no file. */
+    BINARY_ANONYMOUS, /* Memory with no file, under the name of a perf map or a jitdump. */
     BINARY_KERNEL,
     BINARY_KERNEL_MODULE,
     BINARY_KERNEL_FUNCTION, /* Made at run time. Its path is the function's name. */
@@ -16,9 +16,10 @@ enum binary_kind {
 
 struct binary {
     enum binary_kind kind;
-    const char *path; /* As recorded. */
-    const char *name; /* The same, printable. */
-    uint64_t start;   /* In the kernel: its run-time address. */
+    const char *path;        /* As recorded. */
+    const char *name;        /* The same, printable. */
+    uint64_t start;          /* In the kernel: its run-time address. */
+    uint64_t generated_size; /* Of all the code that a runtime has logged in it. */
     unspool_module *module;
     unspool_symbolizer *symbolizer;
     const char *trouble; /* What to tell the user, if any frame lies here. */
@@ -34,6 +35,12 @@ struct binaries {
     struct dict by_identity;
     struct arena arena;
 };
+
+/* A runtime maps its jitdump only to have its path recorded. */
+bool us_is_jitdump_marker(const struct mapping_change *mapping);
+
+/* Whether a mapping is of memory with no file. */
+bool us_is_anonymous(const struct mapping_change *mapping);
 
 /* The binary that a mapping shows, or NULL if memory ran out. */
 struct binary *us_binary_of_mapping(struct binaries *binaries,

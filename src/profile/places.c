@@ -1,12 +1,16 @@
 #include "profile/places.h"
 
+#include "jit/code.h"
+
 struct place *us_place_in(const struct region *region, uint64_t runtime_address,
                           enum place_kind kind, struct arena *arena)
 {
     struct binary *binary = (struct binary *)region->tag;
     struct place wanted = {
         .binary = binary,
-        .file_offset = binary->kind == BINARY_FILE        ? runtime_address - region->file_bias
+        .code = region->code,
+        .file_offset = binary->kind == BINARY_FILE || region->code
+                           ? runtime_address - region->file_bias
                        : binary->kind == BINARY_ANONYMOUS ? 0
                                                           : runtime_address,
         .link_address = runtime_address - region->load_bias,
@@ -50,6 +54,12 @@ void us_name_place(const struct place *place, struct kernel *kernel, unspool_inl
     names->frames[0] = (unspool_source_frame){0};
     if (place->is_in_module) {
         name_in_module(place, inlining, wants_lines, names);
+    } else if (place->code) {
+        unspool_code_line source =
+            us_code_source(place->code, place->link_address - place_is_return(place));
+        names->frames[0] = (unspool_source_frame){.file = source.file, .line = source.line};
+        names->symbol = *source.function ? source.function : NULL;
+        names->symbol_offset = place->link_address - place->code->start;
     } else if (place->binary && place->binary->kind >= BINARY_KERNEL) {
         uint64_t start = 0;
         names->symbol = us_kernel_function(kernel, place->binary, place->file_offset,

@@ -18,7 +18,8 @@ struct place {
     struct tag_start tag;
     _Atomic(const void *) label; /* The output's own; NULL until it has made one. */
     struct binary *binary;       /* NULL outside all mappings. */
-    /* Anonymous memory has one place for all its addresses. The kernel's are run-time ones. */
+    const struct generated_code *code;
+    /* Anonymous memory has one place for all that has no name. The kernel's are run-time ones. */
     uint64_t file_offset;
     uint64_t link_address;
     uint8_t kind;

@@ -1,12 +1,14 @@
 #include "profile/processes.h"
 
 #include <stdlib.h>
+#include <unspool/code.h>
 
 #include "base/text.h"
 #include "unwind/space.h"
 
 enum {
     LONGEST_THREAD_NAME = 255,
+    HUGE_PAGE = 2 << 20,
 };
 
 static struct thread *find_thread(const struct processes *processes, int32_t tid)
@@ -29,6 +31,8 @@ static struct process *new_process(struct processes *processes, int32_t pid,
     if (!process)
         return NULL;
     process->pid = pid;
+    process->program = parent ? parent->program : NULL;
+    process->jit.code_address = parent ? parent->jit.code_address : 0;
     process->space = parent ? unspool_space_copy(parent->space, NULL) : unspool_space_new(NULL);
     if (process->space && us_map_put(&processes->by_pid, (uint32_t)pid, process))
         return process;
@@ -103,20 +107,39 @@ static bool rename_thread(struct processes *processes, const struct thread_chang
     thread->departure = 0; /* A thread that calls exec takes the tid of its departed leader. */
     if (!change->is_exec)
         return true;
-    thread->process->frozen = NULL;
-    return unspool_space_unmap(thread->process->space, 0, UINT64_MAX, NULL);
+    struct process *process = thread->process;
+    process->frozen = NULL;
+    process->program = NULL;
+    process->jit = (struct process_jit){0};
+    return unspool_space_unmap(process->space, 0, UINT64_MAX, NULL) &&
+           unspool_space_remove_code(process->space, 0, UINT64_MAX, NULL);
 }
 
-static bool fork_thread(struct processes *processes, const struct thread_change *change)
+bool us_process_catch_up(struct processes *processes, struct process *process, uint64_t time)
+{
+    if (LIKELY(!process->jit.code_address))
+        return true;
+    uint64_t stamp = process->space->stamp;
+    bool is_done =
+        us_replay_jit_logs(&processes->jit_logs, &process->jit, process->pid, time, process->space);
+    if (process->space->stamp != stamp)
+        process->frozen = NULL;
+    return is_done;
+}
+
+static bool fork_thread(struct processes *processes, const struct thread_change *change,
+                        uint64_t time)
 {
     if (change->is_synthetic)
         return us_processes_thread(processes, change->pid, change->tid) != NULL;
     const struct thread *parent = find_thread(processes, change->parent_tid);
-    struct process *process =
-        change->pid == change->parent_pid
-            ? process_of(processes, change->pid)
-            : new_process(processes, change->pid,
-                          us_map_get(&processes->by_pid, (uint32_t)change->parent_pid));
+    struct process *forker = us_map_get(&processes->by_pid, (uint32_t)change->parent_pid);
+    if (forker && change->pid != change->parent_pid &&
+        !us_process_catch_up(processes, forker, time))
+        return false;
+    struct process *process = change->pid == change->parent_pid
+                                  ? process_of(processes, change->pid)
+                                  : new_process(processes, change->pid, forker);
     return new_thread(processes, change->tid, process, parent ? parent->name : NULL) != NULL;
 }
 
@@ -134,6 +157,19 @@ static void exit_thread(struct processes *processes, int32_t tid)
     *slot = tid;
 }
 
+/* A binary replaces any generated code. Code with no binary may have a runtime that names it. */
+static bool note_code(struct process *process, const struct mapping_change *change,
+                      const struct binary *binary)
+{
+    if (!process->program && binary->kind == BINARY_FILE)
+        process->program = binary;
+    if (!binary->module && !change->is_kernel && !process->jit.code_address &&
+        (binary->kind == BINARY_ANONYMOUS || binary->path[0] == '/'))
+        process->jit.code_address = change->start;
+    return !binary->module ||
+           unspool_space_remove_code(process->space, change->start, change->end, NULL);
+}
+
 static bool map_into(struct processes *processes, struct process *process,
                      const struct mapping_change *change)
 {
@@ -149,7 +185,8 @@ static bool map_into(struct processes *processes, struct process *process,
                                    change->file_offset,
                                    binary ? binary->module : NULL,
                                    binary};
-        is_done = binary && unspool_space_map(process->space, &mapping, NULL);
+        is_done = binary && unspool_space_map(process->space, &mapping, NULL) &&
+                  note_code(process, change, binary);
     } else {
         is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);
     }
@@ -158,7 +195,47 @@ static bool map_into(struct processes *processes, struct process *process,
     return is_done;
 }
 
-static bool change_mapping(struct processes *processes, const struct mapping_change *change)
+/*
+ * Programs move their code onto huge pages by mapping a copy over it. Nothing records an munmap(),
+ * though, so in a library the new memory may as well have taken the place of one that was closed.
+ */
+static bool is_copy_of(const struct process *process, const struct region *region,
+                       const struct mapping_change *change)
+{
+    bool is_inside = region->start <= change->start && change->end <= region->end;
+    return region->module && (region->tag == process->program || region->is_overlaid ||
+                              (region->start == change->start && region->end == change->end) ||
+                              (is_inside && (change->start | change->end) % HUGE_PAGE == 0));
+}
+
+static bool map_anonymous(struct processes *processes, struct process *process,
+                          const struct mapping_change *change)
+{
+    struct mapping_change rest = *change;
+    for (uint64_t next = change->start; next < change->end;) {
+        const struct region *under =
+            us_space_overlap(process->space, LAYER_MAPPINGS, next, change->end - 1);
+        if (!under)
+            break;
+        struct region copy = *under;
+        copy.start = MAX(under->start, change->start);
+        copy.end = next = MIN(under->end, change->end);
+        copy.is_overlaid = true;
+        if (!is_copy_of(process, under, change))
+            continue;
+        rest.end = copy.start;
+        process->frozen = NULL;
+        if (!us_space_add(process->space, LAYER_MAPPINGS, &copy, NULL) ||
+            !map_into(processes, process, &rest))
+            return false;
+        rest.start = copy.end;
+    }
+    rest.end = change->end;
+    return map_into(processes, process, &rest);
+}
+
+static bool change_mapping(struct processes *processes, const struct mapping_change *change,
+                           uint64_t time)
 {
     struct process *process = &processes->kernel;
     if (!change->is_kernel) {
@@ -167,7 +244,10 @@ static bool change_mapping(struct processes *processes, const struct mapping_cha
             process ? NULL : us_processes_thread(processes, change->pid, change->pid);
         process = leader ? leader->process : process;
     }
-    return process && map_into(processes, process, change);
+    if (process && change->is_code && us_is_jitdump_marker(change))
+        return us_add_jitdump(&processes->jit_logs, &process->jit, change, time);
+    return process && (us_is_anonymous(change) ? map_anonymous(processes, process, change)
+                                               : map_into(processes, process, change));
 }
 
 /* A pipe gives a file's build id only before its first sample, after it has been mapped. */
@@ -194,11 +274,11 @@ bool us_processes_apply(struct processes *processes, const struct happening *hap
 {
     switch (happening->kind) {
     case HAPPENING_MAPPING:
-        return change_mapping(processes, &happening->mapping);
+        return change_mapping(processes, &happening->mapping, happening->time);
     case HAPPENING_NAME:
         return rename_thread(processes, &happening->thread);
     case HAPPENING_FORK:
-        return fork_thread(processes, &happening->thread);
+        return fork_thread(processes, &happening->thread, happening->time);
     case HAPPENING_EXIT:
         exit_thread(processes, happening->thread.tid);
         return true;
@@ -217,4 +297,5 @@ void us_processes_free(struct processes *processes)
     us_map_free(&processes->by_pid);
     us_dict_free(&processes->names);
     unspool_space_free(processes->kernel.space);
+    us_jit_logs_free(&processes->jit_logs);
 }

@@ -33,7 +33,7 @@ static bool prepare(unspool_recording *recording, unspool_error *error)
     recording->machine = us_header_arch(recording_header(recording));
     recording->binaries.options = options;
     recording->binaries.input = &recording->reader.input;
-    recording->processes.binaries = &recording->binaries;
+    recording->processes.binaries = recording->processes.jit_logs.binaries = &recording->binaries;
     us_names_init(&recording->kernel.names, options->demangle, options->demangle_context);
     for (size_t kind = 0; kind < PLACE_KINDS; kind++)
         recording->unmapped[kind].kind = (uint8_t)kind;

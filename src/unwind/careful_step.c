@@ -162,6 +162,13 @@ static unspool_end simple_step(unspool_walker *walker, struct step step)
     return us_move_to(walker, caller_of(walker, pc, base + step.cfa_offset, fp, step.method));
 }
 
+/* What looks like a function may be jumped to with a frame, as some of V8's builtins are. */
+static unspool_end checked_step(unspool_walker *walker, struct step step)
+{
+    unspool_end end = simple_step(walker, step);
+    return end == UNSPOOL_END_NO_RULE ? us_guess_step(walker, step) : end;
+}
+
 static unspool_end switch_step(unspool_walker *walker)
 {
     struct frame_view view;
@@ -184,9 +191,10 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
     switch (step.kind) {
     case STEP_FROM_SP:
     case STEP_FROM_FP:
+        return simple_step(walker, step);
     case STEP_CHECKED_FROM_SP:
     case STEP_CHECKED_FROM_FP:
-        return simple_step(walker, step);
+        return checked_step(walker, step);
     case STEP_LEAF:
         return leaf_step(walker, step);
     case STEP_FULL:

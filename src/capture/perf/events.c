@@ -49,6 +49,7 @@ bool us_events_add(struct events *events, struct bytes attribute, struct bytes i
     event->branch_sample_type = cursor_u64(&cursor);
     event->register_mask = cursor_u64(&cursor);
     event->stack_copy_size = cursor_u32(&cursor);
+    event->clock = cursor_u32(&cursor);
     return name_after_attribute(events, event) && vec_push(&events->list, event) &&
            us_events_add_ids(events, event, ids);
 }

@@ -19,6 +19,7 @@ struct event {
     uint64_t sample_type, read_format, flags, branch_sample_type;
     uint64_t register_mask;
     uint32_t stack_copy_size;
+    uint32_t clock; /* With ATTR_USE_CLOCK. */
 };
 
 struct events {

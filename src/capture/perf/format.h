@@ -79,6 +79,7 @@ enum {
     ATTR_EXCLUDE_KERNEL = 1 << 5,
     ATTR_FREQUENCY = 1 << 10,
     ATTR_SAMPLE_ID_ALL = 1 << 18,
+    ATTR_USE_CLOCK = 1 << 25,
 };
 
 enum {

@@ -166,6 +166,7 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
             reader->unreadable_count++;
             return false;
         }
+        happening->time = us_record_time(&header->events, record);
         if (record->type == RECORD_EXIT)
             us_deferrals_finish(&reader->deferrals, happening->thread.tid, (struct bytes){0});
         return true;

@@ -34,6 +34,7 @@ struct thread_change {
 
 struct happening {
     enum happening_kind kind;
+    uint64_t time; /* Of a change; 0 if it is not known. */
     union {
         struct raw_sample sample;
         struct mapping_change mapping;

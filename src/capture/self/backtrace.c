@@ -222,7 +222,7 @@ static bool quicken(struct walk *walk, struct step step)
 
 static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capacity)
 {
-    unspool_frame *frame = frames, *limit = frames + capacity;
+    unspool_frame *frame = frames, *limit = capacity ? frames + capacity : frames;
     /* A frame whose quick step does not serve, as at the edge of the stack, is taken with care. */
     for (const unspool_frame *quickened = NULL; !walk->end && frame < limit;) {
         if ((frame = take_quick_frames(walk, frame, limit)) == limit)
@@ -233,7 +233,7 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
         else
             frame += take_frame(walk, cached.bits, frame);
     }
-    return (size_t)(frame - frames);
+    return capacity ? (size_t)(frame - frames) : 0;
 }
 
 /* Leaves `walk` at the frame of its context, or else at the caller of who saved the registers. */

@@ -91,7 +91,9 @@ static int add_library(struct dl_phdr_info *info, __attribute__((unused)) size_t
     struct library_list *list = context;
     struct library library = {.load_bias = info->dlpi_addr,
                               .is_program = (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR)};
-    const char *path = info->dlpi_name;
+    char name[PATH_MAX];
+    us_copy_text(name, sizeof name, info->dlpi_name);
+    const char *path = name;
     if (library.is_program)
         path = program_link;
     else if ((uintptr_t)info->dlpi_phdr - getauxval(AT_SYSINFO_EHDR) < PROBED_PAGE)

@@ -87,3 +87,11 @@ struct window us_thread_stack_from(uint64_t sp, uintptr_t main_top)
     atomic_store(&us_thread_stack.low, page_of(sp));
     return (struct window){page_of(sp), top};
 }
+
+UNSANITIZED void us_copy_text(char *out, size_t capacity, const volatile char *text)
+{
+    size_t size = 0;
+    for (; text && size + 1 < capacity && text[size]; size++)
+        out[size] = text[size];
+    out[size] = '\0';
+}

@@ -53,7 +53,10 @@ bool us_is_readable(uint64_t address, size_t size);
 /* For readable memory that a sanitizer may object to. */
 void us_copy_readable(uint64_t address, void *out, size_t size);
 
-/* Both in turn. */
+/* For a string, which may be NULL. A sanitizer cannot see the lock that guards the loader's. */
+void us_copy_text(char *out, size_t capacity, const volatile char *text);
+
+/* Checks, and then copies. */
 bool us_probe_and_copy(uint64_t address, void *out, size_t size);
 
 #endif

@@ -1,16 +1,9 @@
 /* Naming this process's frames. */
+#include <limits.h>
+
 #include "capture/self/memory.h"
 #include "capture/self/self.h"
 #include "jit/code.h"
-
-/* Byte by byte, as the loader's strings are not ours to show to a sanitizer. */
-static UNSANITIZED void copy_text(char *out, size_t capacity, const volatile char *text)
-{
-    size_t size = 0;
-    for (; text && size + 1 < capacity && text[size]; size++)
-        out[size] = text[size];
-    out[size] = '\0';
-}
 
 static uint64_t instruction_of(const unspool_frame *frame)
 {
@@ -30,10 +23,10 @@ static void locate(struct found_region found, uint64_t address, unspool_location
     } else {
         location->link_address = link_address;
     }
-    copy_text(location->module, sizeof location->module, found.path);
+    us_copy_text(location->module, sizeof location->module, found.path);
     us_resolve_program(location->module, location->module, sizeof location->module);
-    copy_text(location->function, sizeof location->function, source.function);
-    copy_text(location->file, sizeof location->file, source.file);
+    us_copy_text(location->function, sizeof location->function, source.function);
+    us_copy_text(location->file, sizeof location->file, source.file);
     location->line = source.line;
 }
 
@@ -88,15 +81,17 @@ static unspool_symbolizer *symbolizer_of(struct self *self, struct found_region 
 {
     unspool_module *module = found.region->module;
     const struct object *binary = module->binary;
+    char path[PATH_MAX];
+    us_copy_text(path, sizeof path, found.path);
     struct bytes key = !binary->is_loaded
                            ? (struct bytes){(uint8_t *)&module->stamp, sizeof module->stamp}
                        : binary->build_id.size ? binary->build_id
-                                               : bytes_of_string(found.path);
+                                               : bytes_of_string(path);
     size_t known_count = self->symbolizers.by_hash.count;
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
     if (entry && self->symbolizers.by_hash.count != known_count) {
         unspool_module *file = binary->is_loaded
-                                   ? us_open_library_file(self, found.path, binary->build_id)
+                                   ? us_open_library_file(self, path, binary->build_id)
                                    : us_module_hold(module);
         unspool_symbolizer_options options = {sizeof options, self->options.demangle,
                                               self->options.demangle_context, 1};

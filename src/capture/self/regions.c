@@ -52,6 +52,11 @@ uint64_t us_guess_identity(const struct self *self, uint64_t address, bool may_b
     return identity_of(header, header + offset);
 }
 
+static UNSANITIZED const char *name_of(const struct link_map *link)
+{
+    return link->l_name;
+}
+
 static uint64_t header_of(const struct region *region)
 {
     const struct segment *first = region->module->binary->segments.items;
@@ -76,7 +81,7 @@ static struct found_region find_library(struct self *self, struct workspace *wor
     workspace->region = (struct region){.load_bias = view->load_bias, .module = &view->module};
     struct found_region found = {
         .region = is_known && id.size ? known : &workspace->region,
-        .path = link       ? link->l_name
+        .path = link       ? name_of(link)
                 : is_known ? known->module->binary->path
                            : "",
         .can_be_cached = link && id.size >= COMPARED_ID_SIZE,

@@ -159,7 +159,12 @@ static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, str
     const struct arch *arch = tracker->arch;
     /* While gcc realigns sp, and fp is still the caller's, any register may hold the way back. */
     bool has_fp = is_same(tracker->registers[arch->fp], initial(arch->fp));
-    uint64_t candidates[] = {UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp,
+    /* Under a frame record, hand-written code pushes in loops, and has its callees pop. */
+    bool has_record =
+        !arch_has_link_register(arch) &&
+        is_same(tracker->registers[arch->fp], plus(initial(arch->sp), -arch->word_size)) &&
+        is_same(load(tracker, tracker->registers[arch->fp]), initial(arch->fp));
+    uint64_t candidates[] = {has_record ? 0 : UINT64_C(1) << arch->sp, UINT64_C(1) << arch->fp,
                              has_fp ? (UINT64_C(1) << ROW_REGISTERS) - 1 : arch->preserved};
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         for (uint64_t bits = candidates[i]; bits; bits &= bits - 1) {

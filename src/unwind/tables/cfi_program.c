@@ -36,7 +36,7 @@ enum {
 };
 
 enum {
-    DEEPEST_REMEMBERED_STATE = 8,
+    DEEPEST_REMEMBERED_STATE = 4, /* Compilers use one. They lie on a signal handler's stack. */
     LONGEST_INITIAL_INSTRUCTIONS = 1024, /* They run again for each FDE. */
 };
 

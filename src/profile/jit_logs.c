@@ -1,0 +1,253 @@
+#include "profile/jit_logs.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/sort.h"
+#include "base/words.h"
+#include "jit/jitdump.h"
+#include "jit/perf_map.h"
+#include "locate/locator.h"
+
+enum {
+    LARGEST_PROCESS_FILE = 64 << 20,
+    LINUX_CLOCK_MONOTONIC = 1,
+};
+
+#define SECOND UINT64_C(1000000000)
+
+struct jit_log {
+    struct jit_log *older, *next_dump;
+    struct jitdump dump; /* A perf map uses only its `file`. */
+    bool is_dump, is_timed;
+    uint64_t marker_time; /* 0 if the process began before the recording. */
+    struct binary *binary;
+    struct text path;
+
+    uint64_t turn;
+    struct jit_changes changes;
+    size_t applied_count;
+};
+
+static bool is_live(const struct jit_logs *logs)
+{
+    return !logs->binaries->input->total_size;
+}
+
+/* ---- Finding the files ---- */
+
+static bool is_found(struct jit_log *log)
+{
+    return access(us_text_string(&log->path), F_OK) == 0;
+}
+
+static void try_path(struct jit_log *log, const char *folder, const char *path)
+{
+    if (log->path.size && is_found(log))
+        return;
+    log->path.size = 0;
+    us_text_format(&log->path, "%s%s%s", folder, *folder && *path != '/' ? "/" : "", path);
+}
+
+static bool read_process_file(int32_t pid, const char *name, struct text *text)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/%s", pid, name);
+    text->size = 0;
+    return us_file_read(path, LARGEST_PROCESS_FILE, text, NULL);
+}
+
+/* The pid may be another process's by now, which is unlikely to have memory at the same address. */
+static bool is_still_running(int32_t pid, uint64_t address)
+{
+    struct text maps = {0};
+    bool has_address = false;
+    read_process_file(pid, "maps", &maps);
+    for (struct cursor lines = cursor_over(text_bytes(&maps));
+         !has_address && cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n')),
+                      start = cursor_over(cursor_until(&line, '-'));
+        has_address = cursor_hex(&start) <= address && address < cursor_hex(&line);
+    }
+    us_text_free(&maps);
+    return has_address;
+}
+
+/* In a container, a runtime names its map after the last of the process's pids. */
+static void add_inner_map_path(int32_t pid, struct text *path)
+{
+    struct text status = {0};
+    read_process_file(pid, "status", &status);
+    struct bytes inner = {0};
+    for (struct cursor lines = cursor_over(text_bytes(&status)); cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
+        bool has_pids = bytes_equal(cursor_word(&line), bytes_of_string("NSpid:"));
+        while (has_pids && cursor_left(&line))
+            inner = cursor_word(&line);
+    }
+    text_add_string(path, "/tmp/perf-");
+    text_add(path, inner.data, inner.size);
+    text_add_string(path, ".map");
+    us_text_free(&status);
+}
+
+/* Leaves the recorded path, if the file is nowhere yet. */
+static void find_file(const struct jit_logs *logs, struct jit_log *log, int32_t pid,
+                      uint64_t address)
+{
+    const struct perf_input *input = logs->binaries->input;
+    const char *path = log->binary->path, *symfs = logs->binaries->options->locator->symfs;
+    struct text folder = {0}, inner = {0};
+    if (*symfs) {
+        try_path(log, symfs, path);
+        try_path(log, symfs, us_path_base_name(path));
+    }
+    if (us_is_from_this_kernel(&input->header) && is_still_running(pid, address)) {
+        us_text_format(&folder, "/proc/%" PRId32 "/root", pid);
+        add_inner_map_path(pid, &inner);
+        const char *own = log->is_dump ? path : us_text_string(&inner);
+        /* The plain path lasts longer, if it leads to the same place. */
+        if (strcmp(own, path) != 0 || access(path, F_OK) != 0)
+            try_path(log, us_text_string(&folder), own);
+    }
+    try_path(log, "", path);
+    folder.size = 0;
+    text_add(&folder, input->name, (size_t)(us_path_base_name(input->name) - input->name));
+    text_add_char(&folder, '.');
+    try_path(log, us_text_string(&folder), us_path_base_name(path));
+    try_path(log, "", path);
+    log->path.failed |= folder.failed || inner.failed;
+    us_text_free(&folder);
+    us_text_free(&inner);
+}
+
+static struct jit_log *new_log(struct jit_logs *logs, const struct mapping_change *mapping,
+                               bool is_dump)
+{
+    const unspool_recording_options *options = logs->binaries->options;
+    struct jit_log *log = calloc(1, sizeof *log);
+    if (!log)
+        return NULL;
+    log->older = logs->newest;
+    logs->newest = log;
+    log->is_dump = is_dump;
+    log->binary = us_binary_of_mapping(logs->binaries, mapping);
+    if (log->binary)
+        find_file(logs, log, mapping->pid, mapping->start);
+    log->dump.file = (struct jit_file){
+        us_text_string(&log->path), {options->warn, options->warn_context}, 0, false};
+    return log->binary && !log->path.failed ? log : NULL;
+}
+
+bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit,
+                    const struct mapping_change *marker, uint64_t time)
+{
+    for (const struct jit_log *known = jit->dumps; known; known = known->next_dump) {
+        if (strcmp(known->binary->path, marker->path) == 0)
+            return true;
+    }
+    struct jit_log *log = new_log(logs, marker, true);
+    if (!log)
+        return false;
+    log->marker_time = time;
+    log->next_dump = jit->dumps;
+    jit->dumps = log;
+    jit->code_address = jit->code_address ? jit->code_address : marker->start;
+    if (!is_found(log))
+        us_warn_of_jit_file(&log->dump.file,
+                            "this jitdump was not found; put it beside the recording");
+    return true;
+}
+
+/* ---- Replaying them ---- */
+
+/* Writers set their flags wrongly, so the times themselves are the better evidence. */
+static bool has_recorded_clock(const struct jit_logs *logs, const struct jit_log *log,
+                               uint64_t first)
+{
+    const struct event *event = logs->binaries->input->header.events.list.items[0];
+    if (!(event->flags & ATTR_USE_CLOCK) || event->clock != LINUX_CLOCK_MONOTONIC ||
+        !(event->sample_type & SAMPLE_TIME))
+        return false;
+    if (!log->marker_time)
+        return !log->dump.has_processor_clock && first < SECOND * 86400 * 3650;
+    uint64_t latest = log->marker_time + (log->dump.has_processor_clock ? 10 : 86400) * SECOND;
+    return first <= latest && first + 10 * SECOND >= log->marker_time;
+}
+
+static bool read_log(const struct jit_logs *logs, struct jit_log *log)
+{
+    struct jit_changes *changes = &log->changes;
+    size_t known_count = changes->list.count;
+    if (!log->is_dump)
+        return us_read_perf_map(&log->dump.file, !is_live(logs), changes);
+    if (!us_read_jitdump(&log->dump, !is_live(logs), changes))
+        return false;
+    if (changes->list.count == known_count)
+        return true;
+    if (!known_count) {
+        log->is_timed = has_recorded_clock(logs, log, changes->list.items[0].time);
+        if (!log->is_timed)
+            us_warn(&log->dump.file.warner,
+                    "%s: its clock is not the recording's, so the last code at each address is "
+                    "taken; record with -k mono",
+                    log->dump.file.path);
+    }
+    return us_sort_by_key(changes->list.items + log->applied_count,
+                          changes->list.count - log->applied_count, sizeof(struct jit_change));
+}
+
+static bool replay(const struct jit_logs *logs, struct jit_log *log, uint64_t time,
+                   unspool_space *space)
+{
+    if (!log->turn || (log->turn != logs->turn + 1 && is_live(logs))) {
+        log->turn = logs->turn + 1;
+        if (!read_log(logs, log))
+            return false;
+    }
+    for (; log->applied_count < log->changes.list.count; log->applied_count++) {
+        const struct jit_change *change = &log->changes.list.items[log->applied_count];
+        if (log->is_timed && change->time > time)
+            break;
+        /* Each range has offsets of its own in its binary, by which its places are kept. */
+        if (!us_apply_jit_change(space, change, log->binary, log->binary->generated_size + 1))
+            return false;
+        log->binary->generated_size += MIN(change->size, UINT32_MAX);
+    }
+    return true;
+}
+
+bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid, uint64_t time,
+                        unspool_space *space)
+{
+    if (!jit->map) {
+        struct mapping_change anonymous = {
+            .pid = pid, .start = jit->code_address, .path = "//anon"};
+        if (!(jit->map = new_log(logs, &anonymous, false)))
+            return false;
+    }
+    /* The map has no times, so a jitdump's word comes after it. */
+    bool is_whole = replay(logs, jit->map, time, space);
+    for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next_dump)
+        is_whole = replay(logs, log, time, space);
+    jit->map->binary->trouble =
+        jit->dumps || jit->map->changes.list.count
+            ? NULL
+            : "there is no such perf map and no jitdump, so generated code has no names";
+    return is_whole;
+}
+
+void us_jit_logs_free(struct jit_logs *logs)
+{
+    while (logs->newest) {
+        struct jit_log *log = logs->newest;
+        logs->newest = log->older;
+        us_free_jit_changes(&log->changes);
+        us_free_jitdump(&log->dump);
+        us_text_free(&log->path);
+        free(log);
+    }
+}

@@ -1,0 +1,31 @@
+# Libraries of one size and layout, whose frames differ. The loader puts each where the last was.
+foreach(id sha1 none)
+  foreach(size 40 72)
+    add_library(plugin_${id}_${size} MODULE plugin.c)
+    target_compile_definitions(plugin_${id}_${size} PRIVATE FRAME_SIZE=${size})
+    target_compile_options(plugin_${id}_${size} PRIVATE -fno-sanitize=all -funwind-tables)
+    target_link_options(plugin_${id}_${size} PRIVATE LINKER:--build-id=${id})
+    list(APPEND plugins plugin_${id}_${size})
+  endforeach()
+endforeach()
+
+add_library(shadow STATIC shadow.c)
+target_link_libraries(shadow PUBLIC unspool_shared ${CMAKE_DL_LIBS})
+target_link_options(shadow PUBLIC LINKER:-z,now)
+target_compile_definitions(shadow PRIVATE PLUGIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(shadow ${plugins})
+
+add_executable(backtrace_test backtrace_test.c)
+target_link_libraries(backtrace_test PRIVATE shadow ${CMOCKA_LIBRARY})
+target_include_directories(backtrace_test SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
+target_include_directories(backtrace_test PRIVATE ../../unit)
+add_test(NAME backtrace_test COMMAND backtrace_test)
+set_tests_properties(backtrace_test PROPERTIES LABELS unit TIMEOUT 300)
+
+add_executable(stress stress.c)
+target_link_libraries(stress PRIVATE shadow)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_executable(tiny_jit tiny_jit.c tiny_compiler.c)
+  target_link_libraries(tiny_jit PRIVATE shadow)
+endif()

@@ -1,0 +1,9 @@
+/* Calls back, and tells where its own call returns to. */
+__attribute__((visibility("default"))) int call_back(int (*function)(void *return_address));
+
+int call_back(int (*function)(void *return_address))
+{
+    volatile char frame[FRAME_SIZE];
+    frame[0] = 1;
+    return function(__builtin_return_address(0)) + frame[0];
+}

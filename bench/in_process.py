@@ -17,10 +17,9 @@ def write_functions(count: int) -> Path:
     lines = ["#include <stddef.h>", "struct hop { int (*call)(const struct hop *); };"]
     for i in range(count):
         stores = "".join(f"pad[0] = {i + n};" for n in range(chosen.randrange(1, 24)))
-        lines.append(
-            f"static int f{i}(const struct hop *next) {{ volatile int pad[{chosen.randrange(1, 40)}];"
-            f" {stores} return next->call(next + 1) + pad[0]; }}"
-        )
+        body = f"volatile int pad[{chosen.randrange(1, 40)}]; {stores}"
+        body += " return next->call(next + 1) + pad[0];"
+        lines.append(f"static int f{i}(const struct hop *next) {{ {body} }}")
     names = ", ".join(f"f{i}" for i in range(count))
     lines.append(f"int (*const functions[])(const struct hop *) = {{{names}}};")
     lines.append(f"const size_t function_count = {count};")

@@ -20,7 +20,8 @@ struct command {
     int (*run)(int argc, char **argv); /* argv[0] is the command's name. */
 };
 
-extern const struct command script_command, export_command, addr2line_command, rules_command;
+extern const struct command script_command, export_command, record_command, addr2line_command,
+    rules_command;
 
 /* ---- demangle.c ---- */
 
@@ -95,7 +96,8 @@ enum {
 
 /*
  * getopt_long() for a command. It handles the shared options itself, and exits after --help or
- * wrong usage. `short_options` begins with ":h". Returns the command's own options, then -1.
+ * wrong usage. `short_options` begins with ":h" or "+:h". Returns the command's own options, then
+ * -1.
  */
 int next_option(const struct command *command, int argc, char **argv, const char *short_options,
                 const struct option *long_options, struct shared_options *shared);
@@ -103,6 +105,9 @@ int next_option(const struct command *command, int argc, char **argv, const char
 /* Reads a whole decimal number from `least` to `most`, or exits with a usage error. */
 unsigned long number_argument(const struct command *command, const char *option, const char *text,
                               unsigned long least, unsigned long most);
+
+/* For an option that may be repeated: takes over `list`, which may be NULL, and adds to it. */
+char *extend_list(char *list, const char *more);
 
 /* Reads a hexadecimal address, with or without "0x", with blanks around it. */
 bool parse_address(const char *text, uint64_t *address);

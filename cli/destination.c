@@ -88,8 +88,9 @@ bool write_to_destination(void *context, const void *data, size_t size)
     return !destination->failure;
 }
 
-void close_destination(struct destination *destination, bool is_whole)
+int finish_destination(struct destination *destination, int status)
 {
+    bool is_whole = status == EXIT_DONE && !destination->failure;
     const char *temporary = destination->temporary_path;
     if (close(destination->descriptor) != 0 && is_whole)
         destination->failure = errno;
@@ -101,4 +102,7 @@ void close_destination(struct destination *destination, bool is_whole)
     unfinished_file = NULL;
     free(destination->temporary_path);
     free(destination->final_path);
+    return is_whole && destination->failure
+               ? fail("%s: %s", destination->name, strerror(destination->failure))
+               : status;
 }

@@ -9,6 +9,9 @@ enum {
 };
 
 static const struct command *const commands[] = {
+#if UNSPOOL_WITH_SAMPLER
+    &record_command,
+#endif
     &script_command, &export_command, &addr2line_command, &rules_command, NULL,
 };
 

@@ -100,3 +100,12 @@ unspool_module *open_module(const char *path, unspool_locator *locator,
         fail("%s", error.message);
     return module;
 }
+
+char *extend_list(char *list, const char *more)
+{
+    char *joined;
+    if (asprintf(&joined, "%s,%s", list ? list : "", more) < 0)
+        exit(fail("out of memory"));
+    free(list);
+    return joined;
+}

@@ -6,28 +6,41 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool take_reading_option(struct reading *reading, int option)
+{
+    unspool_recording_options *options = &reading->options;
+    const char **lists[] = {&options->pids, &options->tids, &options->comms, &options->cpus,
+                            &options->times};
+    if (option == OPTION_KALLSYMS)
+        options->kallsyms = optarg;
+    else if (option == OPTION_MAX_STACK)
+        options->max_stack = number_argument(reading->command, "--max-stack", optarg, 1, INT32_MAX);
+    else if (option == OPTION_JOBS)
+        options->jobs = number_argument(reading->command, "--jobs", optarg, 1, INT32_MAX);
+    else if (option == OPTION_INLINE || option == OPTION_NO_INLINE)
+        options->inlining = option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
+    else if (option == OPTION_STITCH)
+        options->flags |= UNSPOOL_RECORDING_STITCH;
+    else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
+        *lists[option - OPTION_PIDS] = optarg;
+    else
+        return false;
+    return true;
+}
+
 int next_reading_option(struct reading *reading, int argc, char **argv, const char *short_options,
                         const struct option *long_options)
 {
     const struct command *command = reading->command;
-    unspool_recording_options *options = &reading->options;
     for (;;) {
         int option =
             next_option(command, argc, argv, short_options, long_options, &reading->shared);
+        option = option == 'c' ? OPTION_COMMS : option == 'C' ? OPTION_CPUS : option;
         if (option == 'i')
             reading->input = optarg;
-        else if (option == OPTION_KALLSYMS)
-            options->kallsyms = optarg;
-        else if (option == OPTION_MAX_STACK)
-            options->max_stack = number_argument(command, "--max-stack", optarg, 1, INT32_MAX);
-        else if (option == OPTION_JOBS)
-            options->jobs = number_argument(command, "--jobs", optarg, 1, INT32_MAX);
-        else if (option == OPTION_INLINE || option == OPTION_NO_INLINE)
-            options->inlining =
-                option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
         else if (option == -1 && optind < argc)
             exit(usage_error(command, "unexpected '%s'; a recording follows -i", argv[optind]));
-        else if (option != 'f')
+        else if (option != 'f' && !take_reading_option(reading, option))
             return option;
     }
 }
@@ -53,70 +66,71 @@ static bool is_same_file(const char *path, const char *other_path)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-static unspool_recording *open_recording(struct reading *reading, const char *output_path)
+static int report_failure(const struct reading *reading, const unspool_error *error)
 {
-    unspool_recording_options *options = &reading->options;
-    bool prints_to_terminal = strcmp(output_path, "-") == 0 && isatty(STDOUT_FILENO);
-    options->size = sizeof *options;
-    options->demangle = demangle_for_profile;
-    options->warn = warn_above_progress;
-    options->warn_context = &reading->shared;
-    if (!reading->shared.quiet && !prints_to_terminal && isatty(STDERR_FILENO))
-        options->progress = show_progress;
-
-    const char *path = input_path(reading);
-    bool is_standard_input = strcmp(path, "-") == 0;
-    if (options->kallsyms && access(options->kallsyms, R_OK) != 0) {
-        fail("%s: %s", options->kallsyms, strerror(errno));
-        return NULL;
-    }
-    if (strcmp(output_path, "-") != 0 &&
-        is_same_file(is_standard_input ? "/dev/stdin" : path, output_path)) {
-        fail("%s: the output would replace the recording", output_path);
-        return NULL;
-    }
-    unspool_error error;
-    unspool_recording *recording =
-        is_standard_input
-            ? unspool_recording_from_descriptor("standard input", STDIN_FILENO, options, &error)
-            : unspool_recording_open(path, options, &error);
-    if (!recording)
-        fail("%s", error.message);
-    return recording;
+    return error->status == UNSPOOL_ERROR_ARGUMENT
+               ? usage_error(reading->command, "%s", error->message)
+               : fail("%s", error->message);
 }
 
 static int write_out(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
-                     const void *options, const char *output_path)
+                     const void *options, struct destination *destination)
 {
-    struct destination destination;
-    if (!open_destination(&destination, output_path))
-        return EXIT_FAILED;
     unspool_error error;
-    bool is_whole = writer(recording, options, write_to_destination, &destination, &error);
-    close_destination(&destination, is_whole);
+    bool is_whole = writer(recording, options, write_to_destination, destination, &error);
     clear_progress();
-
-    if (destination.failure == EPIPE)
+    if (destination->failure == EPIPE)
         return EXIT_DONE; /* A reader such as `head` may leave once it has seen enough. */
-    if (destination.failure)
-        return fail("%s: %s", destination.name, strerror(destination.failure));
-    if (!is_whole && error.status == UNSPOOL_ERROR_ARGUMENT)
-        return usage_error(reading->command, "%s", error.message);
+    if (destination->failure)
+        return fail("%s: %s", destination->name, strerror(destination->failure));
     if (!is_whole)
-        return fail("%s", error.message);
+        return report_failure(reading, &error);
     if (!reading->shared.quiet)
         print_summary(recording);
     return EXIT_DONE;
 }
 
+/* A negative descriptor means the path `name`. */
+int convert_descriptor(struct reading *reading, const char *name, int descriptor, writer_fn *writer,
+                       const void *options, struct destination *destination)
+{
+    unspool_recording_options *opening = &reading->options;
+    opening->size = sizeof *opening;
+    opening->demangle = demangle_for_profile;
+    opening->warn = warn_above_progress;
+    opening->warn_context = &reading->shared;
+    if (!reading->shared.quiet && !reading->is_live && !isatty(destination->descriptor) &&
+        isatty(STDERR_FILENO))
+        opening->progress = show_progress;
+    if (opening->kallsyms && access(opening->kallsyms, R_OK) != 0)
+        return fail("%s: %s", opening->kallsyms, strerror(errno));
+    if (!(opening->locator = make_locator(&reading->shared)))
+        return EXIT_FAILED;
+
+    unspool_error error;
+    unspool_recording *recording =
+        descriptor < 0 ? unspool_recording_open(name, opening, &error)
+                       : unspool_recording_from_descriptor(name, descriptor, opening, &error);
+    int status = recording ? write_out(reading, recording, writer, options, destination)
+                           : report_failure(reading, &error);
+    unspool_recording_close(recording);
+    unspool_locator_free(opening->locator);
+    return status;
+}
+
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path)
 {
-    unspool_locator *locator = reading->options.locator = make_locator(&reading->shared);
-    unspool_recording *recording = locator ? open_recording(reading, output_path) : NULL;
+    const char *path = input_path(reading);
+    bool is_standard_input = strcmp(path, "-") == 0;
+    if (strcmp(output_path, "-") != 0 &&
+        is_same_file(is_standard_input ? "/dev/stdin" : path, output_path))
+        return fail("%s: the output would replace the recording", output_path);
+    struct destination destination;
+    if (!open_destination(&destination, output_path))
+        return EXIT_FAILED;
     int status =
-        recording ? write_out(reading, recording, writer, options, output_path) : EXIT_FAILED;
-    unspool_recording_close(recording);
-    unspool_locator_free(locator);
-    return status;
+        convert_descriptor(reading, is_standard_input ? "standard input" : path,
+                           is_standard_input ? STDIN_FILENO : -1, writer, options, &destination);
+    return finish_destination(&destination, status);
 }

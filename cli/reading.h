@@ -13,6 +13,7 @@ struct reading {
     struct shared_options shared;
     const char *input; /* NULL for the default. */
     unspool_recording_options options;
+    bool is_live; /* The terminal is the recorded program's, so there is no progress bar. */
 };
 
 enum {
@@ -21,44 +22,107 @@ enum {
     OPTION_INLINE,
     OPTION_NO_INLINE,
     OPTION_JOBS,
-    FIRST_READER_OPTION,
+    OPTION_STITCH,
+    OPTION_PIDS,
+    OPTION_TIDS,
+    OPTION_COMMS,
+    OPTION_CPUS,
+    OPTION_TIMES,
+    OPTION_FORMAT,
+    OPTION_WEIGHT,
+    FIRST_PROFILER_OPTION,
 };
 
-#define READING_SHORT_OPTIONS ":hi:f"
+#define READING_SHORT_OPTIONS ":hi:fc:C:"
 
 /* clang-format off */
-#define READING_LONG_OPTIONS                                  \
+#define NAMING_LONG_OPTIONS                                   \
     SHARED_LONG_OPTIONS,                                      \
-    {"input", required_argument, NULL, 'i'},                  \
-    {"force", no_argument, NULL, 'f'},                        \
     {"kallsyms", required_argument, NULL, OPTION_KALLSYMS},   \
     {"max-stack", required_argument, NULL, OPTION_MAX_STACK}, \
     {"inline", no_argument, NULL, OPTION_INLINE},             \
     {"no-inline", no_argument, NULL, OPTION_NO_INLINE},       \
     {"jobs", required_argument, NULL, OPTION_JOBS}
-/* clang-format on */
+
+#define READING_LONG_OPTIONS                          \
+    NAMING_LONG_OPTIONS,                              \
+    {"input", required_argument, NULL, 'i'},          \
+    {"force", no_argument, NULL, 'f'},                \
+    {"pid", required_argument, NULL, OPTION_PIDS},    \
+    {"tid", required_argument, NULL, OPTION_TIDS},    \
+    {"comms", required_argument, NULL, OPTION_COMMS}, \
+    {"cpu", required_argument, NULL, OPTION_CPUS},    \
+    {"time", required_argument, NULL, OPTION_TIMES}
+
+#define PROFILE_LONG_OPTIONS                            \
+    {"output", required_argument, NULL, 'o'},           \
+    {"format", required_argument, NULL, OPTION_FORMAT}, \
+    {"weight", required_argument, NULL, OPTION_WEIGHT}, \
+    {"stitch", no_argument, NULL, OPTION_STITCH}
+
+#define NAMING_OPTIONS_HELP                                                        \
+    "      --no-inline        leave out the functions that were inlined\n"         \
+    "      --inline           show them in frame-pointer recordings too\n"         \
+    "      --max-stack N      keep N kernel and N user frames of a stack (16384)\n" \
+    "      --kallsyms FILE    the recorded kernel's symbols\n"                     \
+    "      --jobs N           use N threads (one a processor, up to 8)\n"          \
+    SHARED_OPTIONS_HELP
 
 #define READING_OPTIONS_HELP                                                                  \
     "  -i, --input FILE       the recording; '-' is standard input (default: a pipe there,\n" \
     "                         or else perf.data)\n"                                           \
-    "      --no-inline        leave out the functions that were inlined\n"                    \
-    "      --inline           show them in frame-pointer recordings too\n"                    \
-    "      --max-stack N      keep N kernel and N user frames of a stack (16384)\n"           \
-    "      --kallsyms FILE    the recorded kernel's symbols\n"                                \
-    "      --jobs N           use N threads (one a processor, up to 8)\n"                     \
-    "  -f, --force            accepted, as by perf; a file's owner is never "                 \
-    "checked\n" SHARED_OPTIONS_HELP
+    "      --pid, --tid LIST  keep only these processes or threads, as in 7,12\n"             \
+    "  -c, --comms LIST       keep only the threads with these names\n"                       \
+    "  -C, --cpu LIST         keep only these processors, as in 0-3,7\n"                      \
+    "      --time START,END   keep only this time, in seconds; either may be left out\n"      \
+    "  -f, --force            accepted, as by perf; a file's owner is never checked\n"        \
+    NAMING_OPTIONS_HELP
 
-/* next_option(), which also handles the options above and refuses other arguments. */
+#define PROFILE_OPTIONS_HELP                                                                   \
+    "  -o, --output OUT       the file to write, or '-'. Its ending picks the format:\n"       \
+    "                           .html             html: a flame graph, in one page\n"          \
+    "                           .folded           folded: folded stacks\n"                     \
+    "                           .pb.gz            pprof\n"                                     \
+    "                           .json, .json.gz   firefox: for the Firefox Profiler\n"         \
+    "                           .data             data: perf.data, already unwound\n"          \
+    "      --format F         the format, whatever the ending\n"                               \
+    "      --weight W         'period' (the event's own unit) or 'count' (samples)\n"          \
+    "      --stitch           continue cut stacks from other samples, where they all agree\n"
+/* clang-format on */
+
+/* Returns false if it is none of the options of reading or naming, nor --stitch. */
+bool take_reading_option(struct reading *reading, int option);
+
+/* next_option(), which also takes those options and refuses other arguments. */
 int next_reading_option(struct reading *reading, int argc, char **argv, const char *short_options,
                         const struct option *long_options);
 
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
-/* Writes the recording to a path, or with "-" to stdout. Returns the exit status. */
+struct destination;
+
+/* These return the exit status. The first writes the input to a path, or with "-" to stdout. */
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path);
+int convert_descriptor(struct reading *reading, const char *name, int descriptor, writer_fn *writer,
+                       const void *options, struct destination *destination);
+
+/* ---- profile_options.c ---- */
+
+struct profile_choice {
+    const char *output;
+    unspool_profile_options options;
+};
+
+/* Returns false if it is not one of these options. */
+bool take_profile_option(struct profile_choice *choice, const struct command *command, int option);
+
+/* Settles the format, by the output's ending unless it was given. Exits if there is none. */
+void choose_format(struct profile_choice *choice, const struct command *command,
+                   const char *otherwise);
+
+writer_fn write_profile;
 
 /* ---- destination.c ---- */
 
@@ -73,8 +137,8 @@ struct destination {
 /* Returns false after printing why. */
 bool open_destination(struct destination *destination, const char *path);
 unspool_write_fn write_to_destination;
-/* Sets `failure` if a whole file could not be kept. */
-void close_destination(struct destination *destination, bool is_whole);
+/* Keeps the file if `status` is 0. Returns that, or the exit status of its own failure. */
+int finish_destination(struct destination *destination, int status);
 
 /* ---- summary.c ---- */
 

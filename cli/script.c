@@ -3,8 +3,7 @@
 #include "reading.h"
 
 enum {
-    OPTION_HEADER = FIRST_READER_OPTION,
-    OPTION_NANOSECONDS,
+    FLAG_OPTION = 1 << 10, /* Plus the flag that it sets. */
 };
 
 static bool write_script(unspool_recording *recording, const void *options, unspool_write_fn *write,
@@ -13,24 +12,18 @@ static bool write_script(unspool_recording *recording, const void *options, unsp
     return unspool_recording_write_script(recording, options, write, context, error);
 }
 
-/* Each -F continues the one before. */
-static char *add_fields(char *fields, const char *more)
-{
-    char *joined;
-    if (asprintf(&joined, "%s,%s", fields ? fields : "", more) < 0)
-        exit(fail("out of memory"));
-    free(fields);
-    return joined;
-}
-
 static int run(int argc, char **argv)
 {
     static const struct option long_options[] = {
         READING_LONG_OPTIONS,
         {"fields", required_argument, NULL, 'F'},
         {"hide-call-graph", no_argument, NULL, 'G'},
-        {"header", no_argument, NULL, OPTION_HEADER},
-        {"ns", no_argument, NULL, OPTION_NANOSECONDS},
+        {"header", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_HEADER},
+        {"ns", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_NANOSECONDS},
+        {"show-task-events", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_TASK_EVENTS},
+        {"show-mmap-events", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_MMAP_EVENTS},
+        {"show-switch-events", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_SWITCH_EVENTS},
+        {"show-lost-events", no_argument, NULL, FLAG_OPTION + UNSPOOL_SCRIPT_LOST_EVENTS},
         {0},
     };
     struct reading reading = {.command = &script_command};
@@ -40,13 +33,11 @@ static int run(int argc, char **argv)
          (option = next_reading_option(&reading, argc, argv, READING_SHORT_OPTIONS "F:G",
                                        long_options)) != -1;) {
         if (option == 'F')
-            options.fields = fields = add_fields(fields, optarg);
+            options.fields = fields = extend_list(fields, optarg);
         else if (option == 'G')
             options.flags |= UNSPOOL_SCRIPT_NO_STACKS;
-        else if (option == OPTION_HEADER)
-            options.flags |= UNSPOOL_SCRIPT_HEADER;
         else
-            options.flags |= UNSPOOL_SCRIPT_NANOSECONDS;
+            options.flags |= (unsigned)option - FLAG_OPTION;
     }
     int status = convert_recording(&reading, write_script, &options, "-");
     free(fields);
@@ -61,9 +52,11 @@ const struct command script_command = {
         "Prints each sample of a perf recording with its stack, as 'perf script' does.\n\n"
         "  -F, --fields LIST      the fields to show, or +FIELD and -FIELD to change the usual:\n"
         "                         comm pid tid cpu time period event ip sym symoff dso dsoff\n"
-        "                         srcline\n"
+        "                         srcline trace\n"
         "  -G, --hide-call-graph  show one line a sample\n"
         "      --header           begin with what the recording says of itself\n"
-        "      --ns               show times to the nanosecond\n" READING_OPTIONS_HELP,
+        "      --ns               show times to the nanosecond\n"
+        "      --show-task-events, --show-mmap-events, --show-switch-events, --show-lost-events\n"
+        "                         also show these records\n" READING_OPTIONS_HELP,
     .run = run,
 };

@@ -29,7 +29,7 @@ static void print_copy_shares(const unspool_recording_summary *summary)
 {
     const char *cause = unspool_end_name(UNSPOOL_END_STACK_COPY);
     uint64_t larger = summary->stack_copy_size * 4;
-    char advice[100] = "the kernel copies no more than this; --call-graph fp has no such limit";
+    char advice[100] = "the kernel copies no more than this; try --stitch, or --call-graph fp";
     if (summary->stack_copy_size < LARGEST_STACK_COPY)
         snprintf(advice, sizeof advice,
                  "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
@@ -56,6 +56,8 @@ static void print_shares(const unspool_recording_summary *summary)
     for (size_t end = UNSPOOL_END_NO_RULE; end < sizeof advice / sizeof *advice; end++)
         print_share(summary->ends[end] - (end == UNSPOOL_END_NO_RULE ? summary->missing_files : 0),
                     summary->unwound, unspool_end_name((unspool_end)end), advice[end]);
+    print_share(summary->joined, summary->unwound, "of all stacks are joined",
+                "their outer frames come from other samples");
     print_share(summary->guessed, summary->unwound, "of all stacks hold a guess",
                 "a frame pointer was followed, which can skip a caller");
 }

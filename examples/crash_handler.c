@@ -29,7 +29,8 @@ static void print_location(unspool_locator *locator, const unspool_location *loc
         {location->function, location->file, (uint32_t)location->line, 0, 0, 0}};
     unspool_source_info info = {0};
     unspool_module *module =
-        *location->module ? unspool_locate_module(locator, location->module, NULL, 0, NULL, NULL)
+        *location->module ? unspool_locate_module(locator, location->module, location->build_id,
+                                                  (size_t)location->build_id_size, NULL, NULL)
                           : NULL;
     unspool_symbolizer *symbolizer = unspool_symbolizer_new(module, NULL, NULL);
     if (symbolizer)

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 tools=$PWD/build/tools
-export PATH=$tools/python/bin:$tools/bin:$PATH
+export PATH=$tools/python/bin:$tools/bin:$tools/node/node_modules/.bin:$PATH
 
 # Installs those of the Debian packages that are missing.
 install_packages() {

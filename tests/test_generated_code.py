@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from perf_data import FORK, Recording
 from recordings import DWARF, ROOT_FRAMES, names, parse, record, record_command, samples_of, script
-from support import BUILD, PROGRAMS, need, run, unavailable
+from support import BUILD, PROGRAMS, need, run, symbol_address, unavailable
 
 JIT = BUILD / "tests/tools/in_process/tiny_jit"
 RUNTIMES = PROGRAMS / "runtimes"
@@ -226,3 +226,13 @@ def test_a_perf_map_as_people_save_it(tmp_path):
 
 def test_code_with_no_log_is_warned_of(tmp_path):
     assert "generated code has no names" in named_by_map(tmp_path, b"", 0x10000)[1]
+
+
+def test_an_entry_that_runs_into_a_binary_is_left_out(tmp_path, subject):
+    recording = Recording()
+    recording.map(0x10000, 0x1000, "//anon")
+    recording.map(0x400000, 0x10000, subject)
+    recording.sample(0x400000 + symbol_address(subject, "leaf"))
+    (tmp_path / "perf-7.map").write_text("1000 7f3a12345000 torn\n")
+    (tmp_path / subject.name).symlink_to(subject)
+    assert names(samples_of(recording.save(tmp_path), "--symfs", tmp_path)[0]) == ["leaf"]

@@ -56,7 +56,9 @@ typedef struct unspool_location {
     size_t size;
     /* In a binary: what `unspool addr2line -e` needs. For a caller, the address is of its call. */
     uint64_t link_address;
-    char module[1024];
+    uint64_t build_id_size;
+    uint8_t build_id[32];
+    char module[1024]; /* As it was given to the loader. */
     /* In generated code: what its runtime has said. */
     char function[512];
     char file[512];

@@ -51,8 +51,8 @@ typedef struct unspool_code {
 
     unspool_code_rule_fn *find_rule;
     /*
-     * Optional. Called once the range is gone and no walk can still call `find_rule`, by a later
-     * call that adds or removes code or frees it all. It must not make such a call itself.
+     * Optional. Called once all of the range is gone and no walk can still call `find_rule`, by a
+     * later call that adds or removes code or frees it all. It must not make such a call itself.
      */
     void (*release)(void *context);
     void *context;
@@ -61,9 +61,9 @@ typedef struct unspool_code {
 } unspool_code;
 
 /*
- * Adds a range in place of the ranges that it overlaps, in O(log n). Ranges lie above the space's
- * mappings, and changes to those leave them as they are. On failure the space is unchanged, and
- * `release` is not called.
+ * Adds a range in place of what it overlaps, as mmap does, in O(log n). Ranges lie above the
+ * space's mappings, and changes to those leave them as they are. On failure the space is unchanged,
+ * and `release` is not called.
  */
 UNSPOOL_API bool unspool_space_add_code(unspool_space *space, const unspool_code *code,
                                         unspool_error *error);

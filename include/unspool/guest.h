@@ -28,7 +28,7 @@ static inline bool unspool_after_call(bool result)
     volatile bool kept = result;
     return kept;
 }
-#define unspool_call_host(leave, argument) unspool_after_call(unspool_call_host(leave, argument))
+#define unspool_call_host(...) unspool_after_call(unspool_call_host(__VA_ARGS__))
 
 /* Run-time addresses; `end` is not included. */
 typedef struct unspool_range {

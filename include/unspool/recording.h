@@ -18,6 +18,14 @@ typedef enum unspool_inlining {
 /* Told how many of the recording's bytes are done, by one thread at a time. A pipe's total is 0. */
 typedef void unspool_progress_fn(void *context, uint64_t done, uint64_t total);
 
+enum {
+    /*
+     * Continues a stack whose copy ran out with frames of its thread's other samples, where they
+     * all agree. The recording is read twice, so it cannot be a pipe.
+     */
+    UNSPOOL_RECORDING_STITCH = 1 << 0,
+};
+
 typedef struct unspool_recording_options {
     size_t size;
     unspool_locator *locator; /* Must outlive the recording. With NULL, the default places. */
@@ -31,6 +39,14 @@ typedef struct unspool_recording_options {
     size_t jobs;      /* Threads, at most 32. The default is one a processor, up to 8. */
     size_t max_stack; /* Of kernel frames, and of user frames. Default 16384. */
     size_t inlining;  /* An unspool_inlining. */
+    uint64_t flags;
+
+    /* Which samples to keep, as perf's options of these names have it. With NULL, all. */
+    const char *pids; /* Such as "7,12". */
+    const char *tids;
+    const char *comms; /* Names of threads. */
+    const char *cpus;  /* Such as "0-3,7". */
+    const char *times; /* Seconds, such as "5.25,6 8,". */
 } unspool_recording_options;
 
 /* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */
@@ -55,6 +71,11 @@ enum {
     UNSPOOL_SCRIPT_HEADER = 1 << 0,      /* Begin with what the recording says of itself. */
     UNSPOOL_SCRIPT_NANOSECONDS = 1 << 1, /* Nine decimals of time. */
     UNSPOOL_SCRIPT_NO_STACKS = 1 << 2,   /* One line a sample. */
+    /* Lines for records that are not samples. */
+    UNSPOOL_SCRIPT_TASK_EVENTS = 1 << 3,
+    UNSPOOL_SCRIPT_MMAP_EVENTS = 1 << 4,
+    UNSPOOL_SCRIPT_SWITCH_EVENTS = 1 << 5,
+    UNSPOOL_SCRIPT_LOST_EVENTS = 1 << 6,
 };
 
 typedef struct unspool_script_options {
@@ -70,13 +91,16 @@ UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
                                                 unspool_error *error);
 
 enum {
-    UNSPOOL_PROFILE_BY_COUNT = 1 << 0, /* Each sample weighs 1, not its period. */
+    UNSPOOL_PROFILE_BY_COUNT = 1 << 0,   /* Each sample weighs 1, not its period. */
+    UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* For "firefox", by gzip, and for "data", by zstd. */
+    /* For "data": keeps in perf's build-id cache what a later reading may no longer find. */
+    UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
 };
 
 typedef struct unspool_profile_options {
     size_t size;
     const char *format; /* A name from docs/export.md. The default is "folded". */
-    const char *event;  /* The default is the first that was recorded. */
+    const char *event;  /* The default is the first that was recorded, or for "data" all. */
     uint64_t flags;
 } unspool_profile_options;
 
@@ -96,6 +120,7 @@ typedef struct unspool_recording_summary {
     uint64_t missing_files;   /* Of those with no rule: the last frame's binary was not found. */
     uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
+    uint64_t joined;          /* Whole stacks that were stitched. */
 } unspool_recording_summary;
 
 /* What the writing met with. The caller sets `summary->size`. */

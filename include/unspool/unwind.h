@@ -118,6 +118,7 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_SIGNAL_CONTEXT, /* Saved by the kernel, above a trampoline known by its bytes. */
     UNSPOOL_METHOD_INSTRUCTIONS,   /* No table: worked out by reading the function's code. */
     UNSPOOL_METHOD_FRAME_POINTER,  /* No table: a checked guess, which can skip a caller. */
+    UNSPOOL_METHOD_JOINED,         /* Taken from other samples of the thread, which all agree. */
 } unspool_method;
 
 /* Why a walk ended. */

@@ -91,6 +91,16 @@ static inline struct bytes cursor_bytes(struct cursor *cursor, uint64_t size)
     return cursor->failed ? (struct bytes){0} : (struct bytes){start, (size_t)size};
 }
 
+/* Copies the next `size` bytes, or else zeros. */
+static inline void cursor_copy(struct cursor *cursor, void *out, size_t size)
+{
+    struct bytes bytes = cursor_bytes(cursor, size);
+    if (bytes.size)
+        memcpy(out, bytes.data, size);
+    else
+        memset(out, 0, size);
+}
+
 /* The next `count` items of `item_size` bytes, or none. */
 static inline struct bytes cursor_array(struct cursor *cursor, uint64_t count, uint64_t item_size)
 {

@@ -57,6 +57,40 @@ void us_text_add_hex_bytes(struct text *text, struct bytes bytes);
 /* Adds a user's name or path, through us_make_printable(). */
 void us_text_add_printable(struct text *text, const char *string);
 
+/* The same, and with '?' for each byte that is not part of a UTF-8 character. */
+void us_text_add_unicode(struct text *text, struct bytes string);
+
+/* Quoted, and safe inside a page's <script> too. It must be valid UTF-8. */
+void us_text_add_json(struct text *text, const char *string);
+
+void us_text_add_uleb(struct text *text, uint64_t value);
+
+/* The host is little-endian, as the formats are. */
+static inline void text_add_u32(struct text *text, uint32_t value)
+{
+    text_add(text, &value, sizeof value);
+}
+
+static inline void text_add_u64(struct text *text, uint64_t value)
+{
+    text_add(text, &value, sizeof value);
+}
+
+static inline void text_add_zeros(struct text *text, size_t count)
+{
+    if (text_reserve(text, count)) {
+        memset(text->data + text->size, 0, count);
+        text->size += count;
+    }
+}
+
+/* Replaces bytes that were added before. */
+static inline void text_patch(struct text *text, size_t offset, const void *data, size_t size)
+{
+    if (!text->failed)
+        memcpy(text->data + offset, data, size);
+}
+
 PRINTF_LIKE(2) void us_text_format(struct text *text, const char *format, ...);
 
 /* The text as a string that lasts until the next change; "" if memory ran out. */

@@ -1,7 +1,6 @@
 /* Folded stacks: a line "thread;root;...;leaf WEIGHT" for each distinct stack of names. */
 #include <stdlib.h>
 
-#include "base/file.h"
 #include "export/profile.h"
 
 enum {
@@ -13,7 +12,7 @@ typedef uint32_t name_id;
 
 struct folded {
     const struct profile_request *request;
-    name_id end_names[UNSPOOL_END_OTHER_STACK + 1];
+    name_id end_names[UNSPOOL_END_UNAVAILABLE + 1], joined_name;
 
     pthread_mutex_t lock; /* Guards the names. */
     struct dict names;    /* To their ids, plus one. */
@@ -60,15 +59,6 @@ static void replace_with_id(struct folded *folded, struct text *text, size_t sta
     text_add(text, &id, sizeof id);
 }
 
-static void add_name_of_binary(const struct binary *binary, struct text *text)
-{
-    const char *name = binary ? us_path_base_name(binary->name) : "unknown";
-    if (*name == '[')
-        text_add_string(text, name);
-    else
-        us_text_format(text, "[%s]", name);
-}
-
 static const struct label *make_label(struct folded *folded, const struct place *place,
                                       struct workspace *workspace)
 {
@@ -84,7 +74,7 @@ static const struct label *make_label(struct folded *folded, const struct place 
         if (names->frames[i].function)
             us_text_add_printable(text, names->frames[i].function);
         else
-            add_name_of_binary(place->binary, text);
+            us_add_name_of_binary(place->binary, text);
         replace_with_id(folded, text, start);
     }
     return us_keep_label(workspace, place);
@@ -103,6 +93,8 @@ static void add_stack(struct folded *folded, const unspool_frame *frames, size_t
         }
         for (size_t level = 0; level < label->count; level++)
             text_add(out, &label->names[level], sizeof(name_id));
+        if (UNLIKELY(is_last_joined(frames, i)))
+            text_add(out, &folded->joined_name, sizeof(name_id));
     }
 }
 
@@ -201,9 +193,11 @@ static bool name_ends(struct folded *folded)
 {
     struct text text = {0};
     for (size_t end = UNSPOOL_END_ROOT + 1; end < COUNT_OF(folded->end_names); end++) {
-        us_text_format(&text, "[cut: %s]", unspool_end_name((unspool_end)end));
+        us_text_format(&text, CUT_FORMAT, unspool_end_name((unspool_end)end));
         folded->end_names[end] = intern_name(folded, &text, 0);
     }
+    text_add_string(&text, JOINED_NAME);
+    folded->joined_name = intern_name(folded, &text, 0);
     bool is_done = !text.failed;
     us_text_free(&text);
     return is_done;
@@ -212,7 +206,7 @@ static bool name_ends(struct folded *folded)
 bool us_write_folded(const struct profile_request *request, unspool_error *error)
 {
     struct folded folded = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct sink sink = {&folded, request->wanted_events, true, render, commit};
+    struct sink sink = {&folded, {request->wanted_events, true, false, 0}, render, commit};
     bool is_done = (name_ends(&folded) || us_fail_memory(error)) &&
                    us_run_pipeline(request->recording, &sink, error) && write_lines(&folded, error);
     us_dict_free(&folded.weights);

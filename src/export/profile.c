@@ -5,12 +5,34 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/file.h"
+#include "export/gzip.h"
+
 static const struct {
     const char *name;
     profile_writer_fn *write;
 } formats[] = {
-    {"folded", us_write_folded},
+    {"folded", us_write_folded}, {"pprof", us_write_pprof}, {"firefox", us_write_firefox},
+    {"html", us_write_html},     {"data", us_write_data},
 };
+
+void us_add_name_of_binary(const struct binary *binary, struct text *text)
+{
+    const char *name = binary ? us_path_base_name(binary->name) : "unknown";
+    if (*name == '[')
+        text_add_string(text, name);
+    else
+        us_text_format(text, "[%s]", name);
+}
+
+bool us_write_whole(const struct output *output, struct text *text, bool is_gzipped,
+                    unspool_error *error)
+{
+    bool is_done =
+        (!is_gzipped || text->failed || us_gzip(text, error)) && output_flush(output, text, error);
+    us_text_free(text);
+    return is_done;
+}
 
 /* A hybrid processor counts "cycles" once for each kind of core, as in "cpu_atom/cycles/". */
 static struct bytes counter_of(const struct event *event)
@@ -62,10 +84,12 @@ static bool write_event(profile_writer_fn *write, struct profile_request *reques
     const struct event *chosen = exact ? exact : find_event(events, name, false);
     for (size_t i = 0; chosen && i < events->list.count; i++) {
         const struct event *event = events->list.items[i];
-        wanted[i] = name && exact ? strcmp(event->name, chosen->name) == 0
-                                  : bytes_equal(counter_of(event), counter_of(chosen));
+        wanted[i] = !name && write == us_write_data ? true
+                    : name && exact                 ? strcmp(event->name, chosen->name) == 0
+                                    : bytes_equal(counter_of(event), counter_of(chosen));
     }
     request->wanted_events = wanted;
+    request->event = chosen;
 
     struct text others = {0};
     list_others(events, wanted, &others);
@@ -87,7 +111,7 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     unspool_profile_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return false;
-    if (options.flags >= 2 * UNSPOOL_PROFILE_BY_COUNT)
+    if (options.flags >= 2 * UNSPOOL_PROFILE_CACHE_BINARIES)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
     size_t format = 0;
     while (options.format && strcasecmp(options.format, formats[format].name) != 0) {
@@ -99,6 +123,8 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     struct profile_request request = {
         .recording = recording,
         .weighs_by_count = options.flags & UNSPOOL_PROFILE_BY_COUNT,
+        .is_compressed = options.flags & UNSPOOL_PROFILE_COMPRESSED,
+        .caches_binaries = options.flags & UNSPOOL_PROFILE_CACHE_BINARIES,
         .output = {write, context},
     };
     bool *wanted = calloc(recording_header(recording)->events.list.count, sizeof *wanted);

@@ -42,6 +42,17 @@ void us_free_jit_changes(struct jit_changes *changes)
     free(changes->list.items);
 }
 
+static bool overlaps_binary(const unspool_space *space, const struct region *code)
+{
+    for (uint64_t next = code->start; next < code->end;) {
+        const struct region *under = us_space_overlap(space, LAYER_MAPPINGS, next, code->end - 1);
+        if (!under || (under->module && !under->is_overlaid))
+            return under != NULL;
+        next = under->end;
+    }
+    return false;
+}
+
 bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
                          uint64_t file_offset)
 {
@@ -49,9 +60,6 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
     if (old && old->code == change->code &&
         !us_space_remove(space, LAYER_CODE, old->start, old->end, NULL))
         return false;
-    const struct region *under = us_space_region_from(space, LAYER_MAPPINGS, change->start);
-    if (under && under->start <= change->start && under->module && !under->is_overlaid)
-        return true;
     struct region region = {
         .start = change->start,
         .end = change->start + MIN(change->size, UINT64_MAX - change->start),
@@ -60,5 +68,6 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
         .code = change->code,
         .tag = tag,
     };
-    return region.start == region.end || us_space_add(space, LAYER_CODE, &region, NULL);
+    return region.start == region.end || overlaps_binary(space, &region) ||
+           us_space_add(space, LAYER_CODE, &region, NULL);
 }

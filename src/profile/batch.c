@@ -24,10 +24,14 @@ static const unspool_space *freeze(struct batch *batch, struct process *process)
     return process->frozen;
 }
 
-static bool add_sample(struct batch *batch, struct processes *processes,
-                       const struct raw_sample *raw)
+static bool add_sample(struct batch *batch, unspool_recording *recording,
+                       const struct raw_sample *raw, bool wants_payload)
 {
+    struct processes *processes = &recording->processes;
     const struct thread *thread = us_processes_thread(processes, raw->pid, raw->tid);
+    if (thread && recording->filter.is_set &&
+        !us_filter_passes(&recording->filter, raw, thread->name))
+        return true;
     if (!thread || !us_process_catch_up(processes, thread->process, raw->time))
         return false;
     if (raw->block->last_batch != batch->number) {
@@ -40,8 +44,38 @@ static bool add_sample(struct batch *batch, struct processes *processes,
         .thread_name = thread->name,
         .space = freeze(batch, thread->process),
         .kernel_space = freeze(batch, &processes->kernel),
+        .payload_offset = batch->kept.size,
     };
-    return sample.space && sample.kernel_space && vec_push(&batch->samples, sample);
+    if (wants_payload && raw->payload.size) {
+        text_add(&batch->kept, raw->payload.data, raw->payload.size);
+        batch->has_kernel_frames = true; /* A payload may name the kernel's functions too. */
+    }
+    return sample.space && sample.kernel_space && !batch->kept.failed &&
+           vec_push(&batch->samples, sample);
+}
+
+static bool add_aside(struct batch *batch, unspool_recording *recording,
+                      const struct happening *happening)
+{
+    const struct record *record = &happening->record;
+    struct origin origin = us_record_origin(&recording_header(recording)->events, record);
+    const struct thread *thread =
+        us_processes_thread(&recording->processes, origin.pid, origin.tid);
+    if (!thread)
+        return false;
+    struct aside aside = {
+        .position = batch->samples.count,
+        .heading = {.raw = {origin.event, origin.event, happening->time, .pid = origin.pid,
+                            .tid = origin.tid, .cpu = origin.cpu,
+                            .payload.size = record->body.size - origin.size},
+                    .thread_name = thread->name,
+                    .payload_offset = batch->kept.size},
+        .type = record->type,
+        .misc = record->misc,
+    };
+    aside.passes_filter = us_filter_passes(&recording->filter, &aside.heading.raw, thread->name);
+    text_add(&batch->kept, record->body.data, aside.heading.raw.payload.size);
+    return !batch->kept.failed && vec_push(&batch->asides, aside);
 }
 
 static bool apply_change(unspool_recording *recording, const struct happening *happening)
@@ -61,25 +95,29 @@ static void note_kernel(struct batch *batch, const unspool_recording *recording)
     }
 }
 
-bool us_batch_fill(struct batch *batch, unspool_recording *recording, const bool *wanted_events,
-                   unspool_error *error)
+bool us_batch_fill(struct batch *batch, unspool_recording *recording,
+                   const struct selection *selection, unspool_error *error)
 {
     const struct perf_input *input = &recording->reader.input;
     struct happening happening;
     size_t stack_bytes = 0;
     recording->processes.jit_logs.turn = batch->number;
     /* Samples from a live pipe go out now, not when enough have come to fill the batch. */
-    while (batch->samples.count < MOST_SAMPLES && stack_bytes < MOST_STACK_BYTES &&
-           !(batch->samples.count && us_input_would_wait(input)) &&
+    while (batch->samples.count + batch->asides.count < MOST_SAMPLES &&
+           stack_bytes < MOST_STACK_BYTES &&
+           (batch_is_empty(batch) || !us_input_would_wait(input)) &&
            us_reader_next(&recording->reader, &happening)) {
         const struct raw_sample *raw = &happening.sample;
         if (happening.kind != HAPPENING_SAMPLE) {
-            if (!apply_change(recording, &happening))
+            bool is_wanted = happening.kind != HAPPENING_BUILD_ID &&
+                             (selection->aside_types >> happening.record.type & 1);
+            if (!apply_change(recording, &happening) ||
+                (is_wanted && !add_aside(batch, recording, &happening)))
                 return us_fail_memory(error);
-        } else if (wanted_events && !wanted_events[raw->event->index]) {
+        } else if (selection->events && !selection->events[raw->event->index]) {
             recording->unwanted_count++;
-        } else if (add_sample(batch, &recording->processes, raw)) {
-            stack_bytes += raw->leader->stack_copy_size + raw->chain.size;
+        } else if (add_sample(batch, recording, raw, selection->wants_payloads)) {
+            stack_bytes += (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
         } else {
             return us_fail_memory(error);
         }
@@ -103,6 +141,8 @@ void us_batch_free(struct batch *batch)
     us_batch_release_input(batch);
     free(batch->samples.items);
     free(batch->frames.items);
+    free(batch->asides.items);
+    us_text_free(&batch->kept);
     free(batch->blocks.items);
     free(batch->spaces.items);
 }

@@ -143,6 +143,13 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
     if (binary->module && fnmatch("jitted-*.so", us_path_base_name(path), 0) == 0)
         binary->module->binary->is_generated = true; /* perf inject wrote it. */
 
+    binary->build_id =
+        binary->module
+            ? binary->module->binary->build_id
+            : (struct bytes){us_arena_copy(&binaries->arena, build_id.data, build_id.size),
+                             build_id.size};
+    if (binary->build_id.size && !binary->build_id.data)
+        return false;
     unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
                                           binaries->options->demangle_context, 1};
     if (binary->module)

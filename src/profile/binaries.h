@@ -20,6 +20,7 @@ struct binary {
     const char *name;        /* The same, printable. */
     uint64_t start;          /* In the kernel: its run-time address. */
     uint64_t generated_size; /* Of all the code that a runtime has logged in it. */
+    struct bytes build_id;   /* The module's, or else the recorded one. */
     unspool_module *module;
     unspool_symbolizer *symbolizer;
     const char *trouble; /* What to tell the user, if any frame lies here. */

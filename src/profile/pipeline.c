@@ -160,7 +160,7 @@ static struct batch *take_batch(struct pipeline *pipeline)
                                                 : calloc(1, sizeof *batch);
     if (batch) {
         batch->number = pipeline->read + 1;
-        batch->samples.count = batch->frames.count = 0;
+        batch->samples.count = batch->frames.count = batch->asides.count = batch->kept.size = 0;
         batch->has_kernel_frames = false;
     }
     return batch;
@@ -179,13 +179,13 @@ static bool try_read(struct worker *worker)
     pipeline->is_reading = true;
     pthread_mutex_unlock(&pipeline->lock);
 
-    bool is_done = batch ? us_batch_fill(batch, pipeline->recording, pipeline->sink->wanted_events,
+    bool is_done = batch ? us_batch_fill(batch, pipeline->recording, &pipeline->sink->selection,
                                          &worker->error)
                          : us_fail_memory(&worker->error);
 
     end_task(worker, is_done);
     pipeline->is_reading = false;
-    pipeline->has_read_all = !is_done || !batch->samples.count;
+    pipeline->has_read_all = !is_done || batch_is_empty(batch);
     if (!pipeline->has_read_all)
         *slot_of(pipeline, pipeline->read++) = (struct slot){STAGE_READ, batch};
     else if (batch)
@@ -240,8 +240,8 @@ static void run_workers(struct pipeline *pipeline, struct worker *workers)
     for (size_t i = 0; i < pipeline->jobs; i++) {
         workers[i].pipeline = pipeline;
         workers[i].workspace.label_allowance = LABEL_BUDGET / pipeline->jobs;
-        is_ready &=
-            us_stacker_init(&workers[i].stacker, pipeline->recording, pipeline->sink->wants_stacks);
+        is_ready &= us_stacker_init(&workers[i].stacker, pipeline->recording,
+                                    pipeline->sink->selection.wants_stacks);
     }
     if (!is_ready)
         us_fail_memory(&pipeline->failure);

@@ -22,8 +22,7 @@ struct workspace {
 /* An output format's part in the pipeline. */
 struct sink {
     void *context;
-    const bool *wanted_events; /* By their index. With NULL, all are. */
-    bool wants_stacks;
+    struct selection selection;
     /* Called by many threads at once. Sets `out->failed` if memory runs out. */
     void (*render)(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "profile/stitch.h"
+
 enum {
     DEFAULT_MAX_STACK = 16384,
 };
@@ -14,6 +16,10 @@ static bool take_options(unspool_recording *recording, const unspool_recording_o
         return false;
     if (options->inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
+    if (options->flags >= 2 * UNSPOOL_RECORDING_STITCH)
+        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+    if (!us_filter_init(&recording->filter, options, error))
+        return false;
     options->jobs = us_count_jobs(options->jobs);
     options->max_stack = options->max_stack ? options->max_stack : DEFAULT_MAX_STACK;
     recording->warner = (struct warner){options->warn, options->warn_context};
@@ -30,6 +36,15 @@ static bool take_options(unspool_recording *recording, const unspool_recording_o
 static bool prepare(unspool_recording *recording, unspool_error *error)
 {
     const unspool_recording_options *options = &recording->options;
+    const struct events *events = &recording_header(recording)->events;
+    for (size_t i = 0; options->cpus && i < events->list.count; i++) {
+        if (!(events->list.items[i]->sample_type & SAMPLE_CPU) &&
+            !event_is_dummy(events->list.items[i]))
+            return us_fail(
+                error, UNSPOOL_ERROR_UNSUPPORTED,
+                "%s: it does not say which processor took each sample; record with --sample-cpu",
+                recording->reader.input.name);
+    }
     recording->machine = us_header_arch(recording_header(recording));
     recording->binaries.options = options;
     recording->binaries.input = &recording->reader.input;
@@ -47,6 +62,29 @@ static bool prepare(unspool_recording *recording, unspool_error *error)
 
 static unspool_recording *open_recording(const char *name, int descriptor,
                                          const unspool_recording_options *options,
+                                         unspool_error *error);
+
+/* A first reading, of all samples, learns which frames call which. */
+static bool learn_links(unspool_recording *recording, const char *name, int descriptor,
+                        unspool_error *error)
+{
+    const struct perf_input *input = &recording->reader.input;
+    if (!input->is_rereadable)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: stitching reads a recording twice, so save it to a file first", name);
+    const unspool_recording_options *ours = &recording->options;
+    unspool_recording_options options = {.size = sizeof options,
+                                         .locator = ours->locator,
+                                         .jobs = ours->jobs,
+                                         .max_stack = ours->max_stack};
+    unspool_recording *first = open_recording(name, descriptor, &options, error);
+    recording->links = first ? us_learn_links(first, error) : NULL;
+    unspool_recording_close(first);
+    return recording->links != NULL;
+}
+
+static unspool_recording *open_recording(const char *name, int descriptor,
+                                         const unspool_recording_options *options,
                                          unspool_error *error)
 {
     unspool_recording *recording = calloc(1, sizeof *recording);
@@ -56,7 +94,9 @@ static unspool_recording *open_recording(const char *name, int descriptor,
     }
     if (take_options(recording, options, error) &&
         us_input_open(&recording->reader.input, name, descriptor, error) &&
-        prepare(recording, error))
+        prepare(recording, error) &&
+        (!(recording->options.flags & UNSPOOL_RECORDING_STITCH) ||
+         learn_links(recording, name, descriptor, error)))
         return recording;
     unspool_recording_close(recording);
     return NULL;
@@ -94,6 +134,8 @@ void unspool_recording_close(unspool_recording *recording)
 {
     if (!recording)
         return;
+    us_links_free(recording->links);
+    us_filter_free(&recording->filter);
     us_processes_free(&recording->processes);
     us_binaries_free(&recording->binaries);
     us_kernel_free(&recording->kernel);

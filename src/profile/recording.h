@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_RECORDING_H
 
 #include "base/jobs.h"
+#include "profile/filter.h"
 #include "profile/places.h"
 #include "profile/processes.h"
 
@@ -13,6 +14,8 @@ struct unspool_recording {
     char *kallsyms_path;
     unspool_arch machine;
     bool was_written;
+    struct filter filter;
+    struct links *links; /* NULL unless stacks are stitched. */
 
     /* Only the thread that is reading touches these. */
     struct perf_reader reader;

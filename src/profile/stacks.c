@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 
+#include "capture/perf/labels.h"
 #include "profile/recording.h"
 #include "profile/splice.h"
+#include "profile/stitch.h"
 
 enum {
     CACHED_RULES = 1 << 16,
@@ -52,11 +54,12 @@ bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool
 /* ---- Addresses that the kernel recorded ---- */
 
 /* The batch must have room for the frame. */
-static void add_recorded(struct stacker *stacker, struct batch *batch, const struct sample *sample,
-                         uint64_t address, bool is_kernel, enum place_kind kind)
+static unspool_frame *add_recorded(struct stacker *stacker, struct batch *batch,
+                                   struct sample *sample, uint64_t address, bool is_kernel,
+                                   enum place_kind kind)
 {
     const unspool_space *space = is_kernel ? sample->kernel_space : sample->space;
-    bool is_return = kind == PLACE_RECORDED_RETURN;
+    bool is_return = kind == PLACE_RECORDED_RETURN || kind == PLACE_UNWOUND_RETURN;
     uint64_t key = space->stamp * PLACE_KINDS + kind;
     struct recent_place *recent = &stacker->recent[hash_mix(address + (key << 40)) % RECENT_PLACES];
     if (UNLIKELY(recent->address != address || recent->key != key)) {
@@ -66,12 +69,15 @@ static void add_recorded(struct stacker *stacker, struct batch *batch, const str
         *recent = (struct recent_place){address, key, place_of(stacker, region, address, kind)};
     }
     batch->has_kernel_frames |= is_kernel;
-    batch->frames.items[batch->frames.count++] = (unspool_frame){
+    sample->kernel_frame_count += is_kernel;
+    unspool_frame *frame = &batch->frames.items[batch->frames.count++];
+    *frame = (unspool_frame){
         .address = address,
         .tag = recent->place,
         .kind = is_return ? UNSPOOL_ADDRESS_RETURN : UNSPOOL_ADDRESS_PC,
         .method = is_return ? UNSPOOL_METHOD_FRAME_POINTER : UNSPOOL_METHOD_REGISTERS,
     };
+    return frame;
 }
 
 static void add_chain(struct stacker *stacker, struct batch *batch, struct sample *sample,
@@ -94,6 +100,77 @@ static void add_chain(struct stacker *stacker, struct batch *batch, struct sampl
     }
 }
 
+/* The processor keeps the address of each call that has not returned. */
+static void add_call_branches(struct stacker *stacker, struct batch *batch, struct sample *sample)
+{
+    struct cursor chain = cursor_over(us_user_chain(&sample->raw)),
+                  branches = cursor_over(sample->raw.branches);
+    struct cursor newest = cursor_at(sample->raw.branches, sizeof(uint64_t));
+    uint64_t leaf = cursor_left(&chain)                  ? cursor_u64(&chain)
+                    : sample->raw.mode == MISC_MODE_USER ? sample->raw.ip
+                                                         : cursor_u64(&newest);
+    add_recorded(stacker, batch, sample, leaf, false, PLACE_RECORDED_PC);
+    for (size_t depth = 1; cursor_left(&branches) && depth < stacker->recording->options.max_stack;
+         depth++) {
+        add_recorded(stacker, batch, sample, cursor_u64(&branches), false, PLACE_RECORDED_PC);
+        cursor_skip(&branches, BRANCH_SIZE - sizeof(uint64_t));
+    }
+}
+
+/* ---- Stacks that were unwound before ---- */
+
+static void add_labelled(struct stacker *stacker, struct batch *batch, struct sample *sample,
+                         const unspool_frame *labels, bool is_unwound)
+{
+    enum place_kind kind =
+        (enum place_kind)((is_unwound ? PLACE_UNWOUND_PC : PLACE_RECORDED_PC) + labels->kind);
+    unspool_frame *frame = add_recorded(stacker, batch, sample, labels->address, false, kind);
+    frame->sp = labels->sp;
+    frame->method = labels->method;
+}
+
+/* Returns whether the frames came from a copy of the stack. */
+static bool add_stored(struct stacker *stacker, struct batch *batch, struct sample *sample)
+{
+    struct cursor chain = cursor_over(us_user_chain(&sample->raw)),
+                  labels = cursor_over(sample->raw.labels);
+    struct stack_labels stack = us_read_stack_labels(&labels);
+    sample->end = stack.end;
+    sample->raw.stack_is_full = stack.was_copy_full;
+    unspool_frame frame = {0};
+    for (size_t depth = 0; cursor_left(&chain); depth++) {
+        if (depth == stacker->recording->options.max_stack) {
+            sample->end = UNSPOOL_END_DEPTH_LIMIT;
+            break;
+        }
+        frame.address = cursor_u64(&chain);
+        us_read_frame_labels(&labels, &frame);
+        add_labelled(stacker, batch, sample, &frame, stack.is_unwound);
+    }
+    return stack.is_unwound;
+}
+
+/* Returns false if memory ran out. */
+static bool add_joined(struct stacker *stacker, struct batch *batch, struct sample *sample,
+                       size_t user_count)
+{
+    const struct links *links = stacker->recording->links;
+    const struct link *first =
+        us_find_link(links, sample->raw.tid, &batch->frames.items[batch->frames.count - 1]);
+    size_t count = us_count_to_root(first, stacker->recording->options.max_stack - user_count);
+    if (!count)
+        return true;
+    if (!vec_reserve(&batch->frames, count))
+        return false;
+    for (const struct link *link = first->caller; count--; link = link->caller)
+        add_labelled(stacker, batch, sample,
+                     &(unspool_frame){link->address, link->sp, .kind = link->kind,
+                                      .method = UNSPOOL_METHOD_JOINED},
+                     true);
+    sample->end = UNSPOOL_END_ROOT;
+    return true;
+}
+
 /* ---- Copies of user stacks ---- */
 
 static void count_walk(unspool_recording_summary *tally, const struct sample *sample,
@@ -106,6 +183,7 @@ static void count_walk(unspool_recording_summary *tally, const struct sample *sa
     tally->unwound++;
     tally->ends[sample->end]++;
     tally->guessed += has_guess;
+    tally->joined += count && frames[count - 1].method == UNSPOOL_METHOD_JOINED;
     tally->short_copies += sample->end == UNSPOOL_END_STACK_COPY && !sample->raw.stack_is_full;
     tally->missing_files += sample->end == UNSPOOL_END_NO_RULE && last && place_is_in_file(last) &&
                             !last->binary->module && last->binary->trouble;
@@ -138,7 +216,6 @@ static void add_walk(struct stacker *stacker, struct batch *batch, struct sample
                                     stacker->recording->options.max_stack),
                                 &sample->end);
     batch->frames.count += count;
-    count_walk(&stacker->tally, sample, frames, count);
 }
 
 /* A walk's loads each wait for the one before, so they must find the copy in the cache. */
@@ -160,15 +237,30 @@ static bool add_stack(struct stacker *stacker, struct batch *batch, struct sampl
     bool has_copy = has_stack && event_copies_stack(raw->leader) && raw->register_abi;
     size_t deepest = MIN(stacker->recording->options.max_stack,
                          raw->stack.size / sizeof(uint32_t) + FRAMES_WITH_NO_STACK);
-    if (!vec_reserve(&batch->frames, raw->chain.size / sizeof(uint64_t) + deepest + 1))
+    if (!vec_reserve(&batch->frames, raw->chain.size / sizeof(uint64_t) +
+                                         raw->branches.size / BRANCH_SIZE + deepest + 1))
         return false;
 
     sample->first_frame = batch->frames.count;
     sample->end = UNSPOOL_END_NONE;
+    bool has_labels = has_stack && !has_copy && raw->labels.size;
+    bool has_branches =
+        has_stack && !has_copy && raw->branches.size && event_has_call_branches(raw->leader);
     if (has_stack)
-        add_chain(stacker, batch, sample, !has_copy);
+        add_chain(stacker, batch, sample, !has_copy && !has_labels && !has_branches);
+    size_t first_user_frame = batch->frames.count;
     if (has_copy)
         add_walk(stacker, batch, sample, deepest);
+    else if (has_branches)
+        add_call_branches(stacker, batch, sample);
+    if (has_copy || (has_labels && add_stored(stacker, batch, sample))) {
+        size_t count = batch->frames.count - first_user_frame;
+        if (stacker->recording->links && sample->end == UNSPOOL_END_STACK_COPY && count &&
+            !add_joined(stacker, batch, sample, count))
+            return false;
+        count_walk(&stacker->tally, sample, batch->frames.items + first_user_frame,
+                   batch->frames.count - first_user_frame);
+    }
     if (batch->frames.count == sample->first_frame)
         add_recorded(stacker, batch, sample, raw->ip, raw->mode == MISC_MODE_KERNEL,
                      has_stack ? PLACE_RECORDED_PC : PLACE_LONE_PC);
@@ -199,6 +291,7 @@ void us_stacker_finish(struct stacker *stacker)
     sum->short_copies += tally->short_copies;
     sum->missing_files += tally->missing_files;
     sum->guessed += tally->guessed;
+    sum->joined += tally->joined;
 
     unspool_walker_free(stacker->walker);
     free(stacker->recent);

@@ -19,6 +19,7 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_SIGNAL_CONTEXT] = "signal context",
         [UNSPOOL_METHOD_INSTRUCTIONS] = "instructions",
         [UNSPOOL_METHOD_FRAME_POINTER] = "frame pointer",
+        [UNSPOOL_METHOD_JOINED] = "joined",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }

@@ -41,6 +41,7 @@ bool us_deferrals_hold(struct deferrals *deferrals, const struct raw_sample *sam
     }
     *waiting = (struct waiting_sample){older, *sample, cursor_u64(&tail), {0}};
     waiting->sample.registers = waiting->sample.stack = (struct bytes){0};
+    waiting->sample.payload = waiting->sample.labels = waiting->sample.branches = (struct bytes){0};
     waiting->sample.register_abi = REGISTERS_NONE;
     text_add(&waiting->chain, sample->chain.data, (size_t)kernel_size);
     deferrals->held_size += size_of(waiting);

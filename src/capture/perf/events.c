@@ -6,8 +6,7 @@
 
 #include "base/text.h"
 
-/* The recorder's own names come last in a file, so a cut one has only these. */
-static bool name_after_attribute(struct events *events, struct event *event)
+const char *us_counter_name(uint32_t type, uint64_t config)
 {
     static const char *const names[][10] = {
         [EVENT_TYPE_HARDWARE] = {"cycles", "instructions", "cache-references", "cache-misses",
@@ -17,13 +16,20 @@ static bool name_after_attribute(struct events *events, struct event *event)
                                  "cpu-migrations", "minor-faults", "major-faults",
                                  "alignment-faults", "emulation-faults", "dummy"},
     };
+    return type < COUNT_OF(names) && config < COUNT_OF(names[0]) ? names[type][config] : NULL;
+}
+
+/* The recorder's own names come last in a file, so a cut one has only these. */
+static bool name_after_attribute(struct events *events, struct event *event)
+{
     const char *modifier = event->flags & ATTR_EXCLUDE_KERNEL ? ":u"
                            : event->flags & ATTR_EXCLUDE_USER ? ":k"
                                                               : "";
-    uint32_t counter = (uint32_t)event->config; /* A hybrid processor's core type lies above. */
+    /* A hybrid processor's core type lies in the upper half. */
+    const char *counter = us_counter_name(event->type, (uint32_t)event->config);
     char name[64];
-    if (event->type < COUNT_OF(names) && counter < COUNT_OF(names[0]))
-        (void)snprintf(name, sizeof name, "%s%s", names[event->type][counter], modifier);
+    if (counter)
+        (void)snprintf(name, sizeof name, "%s%s", counter, modifier);
     else
         (void)snprintf(name, sizeof name, "type%" PRIu32 "/0x%" PRIx64 "/%s", event->type,
                        event->config, modifier);
@@ -33,8 +39,10 @@ static bool name_after_attribute(struct events *events, struct event *event)
 bool us_events_add(struct events *events, struct bytes attribute, struct bytes ids)
 {
     struct event *event = us_arena_alloc(&events->arena, sizeof *event);
-    if (!event)
+    attribute.data = us_arena_copy(&events->arena, attribute.data, attribute.size);
+    if (!event || !attribute.data)
         return false;
+    event->attribute = attribute;
     /* An old, short attribute reads as zeros, just as the kernel takes it. */
     struct cursor cursor = cursor_over(attribute);
     event->index = events->list.count;
@@ -113,18 +121,21 @@ const struct event *us_event_of_sample(const struct events *events, struct bytes
     return us_map_get(&events->by_id, word_at(body, offset));
 }
 
+static const struct event *event_of_record(const struct events *events, struct bytes body)
+{
+    const struct event *first = events->list.items[0];
+    const struct event *named = first->sample_type & SAMPLE_IDENTIFIER
+                                    ? us_map_get(&events->by_id, word_at(body, body.size - 8))
+                                    : NULL;
+    return named ? named : first;
+}
+
 /* One of the fields that end a record, given it and all that may follow it. 0 if it is absent. */
 static uint64_t trailing_field(const struct events *events, struct bytes body, uint64_t field,
                                uint64_t later_fields)
 {
-    if (!events->list.count)
-        return 0;
-    const struct event *event = events->list.items[0];
-    if (event->sample_type & SAMPLE_IDENTIFIER) {
-        const struct event *named = us_map_get(&events->by_id, word_at(body, body.size - 8));
-        event = named ? named : event;
-    }
-    if (!(event->flags & ATTR_SAMPLE_ID_ALL) || !(event->sample_type & field))
+    const struct event *event = events->list.count ? event_of_record(events, body) : NULL;
+    if (!event || !(event->flags & ATTR_SAMPLE_ID_ALL) || !(event->sample_type & field))
         return 0;
     return word_at(body, (uint64_t)body.size - size_of_fields(event, field | later_fields));
 }
@@ -147,9 +158,18 @@ uint64_t us_record_time(const struct events *events, const struct record *record
     return time == UINT64_MAX ? 0 : time;
 }
 
-int32_t us_record_tid(const struct events *events, const struct record *record)
+struct origin us_record_origin(const struct events *events, const struct record *record)
 {
-    uint64_t ids =
-        trailing_field(events, record->body, SAMPLE_TID, SAMPLE_TIME | FIELDS_AFTER_TIME);
-    return ids ? (int32_t)(ids >> 32) : -1;
+    struct origin origin = {event_of_record(events, record->body), -1, -1, 0, 0};
+    if (!(origin.event->flags & ATTR_SAMPLE_ID_ALL))
+        return origin;
+    origin.size = MIN(record->body.size,
+                      size_of_fields(origin.event, SAMPLE_TID | SAMPLE_TIME | FIELDS_AFTER_TIME));
+    origin.cpu = (uint32_t)trailing_field(events, record->body, SAMPLE_CPU, SAMPLE_IDENTIFIER);
+    if (origin.event->sample_type & SAMPLE_TID) {
+        uint64_t ids = word_at(record->body, record->body.size - origin.size);
+        origin.pid = (int32_t)ids;
+        origin.tid = (int32_t)(ids >> 32);
+    }
+    return origin;
 }

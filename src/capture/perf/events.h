@@ -12,7 +12,8 @@ enum {
 
 struct event {
     size_t index;
-    const char *name; /* Printable. */
+    const char *name;       /* Printable. */
+    struct bytes attribute; /* As recorded. */
     uint32_t type;
     uint64_t config;
     uint64_t period; /* Or the frequency. */
@@ -40,8 +41,29 @@ const struct event *us_event_of_sample(const struct events *events, struct bytes
 /* When the kernel wrote a record, or 0 if it does not say. */
 uint64_t us_record_time(const struct events *events, const struct record *record);
 
-/* The thread that was running when the kernel wrote a record other than a sample, or -1. */
-int32_t us_record_tid(const struct events *events, const struct record *record);
+/* What the end of a record other than a sample says of the moment when the kernel wrote it. */
+struct origin {
+    const struct event *event;
+    int32_t pid, tid; /* -1 if unknown. */
+    uint32_t cpu;
+    size_t size; /* Of that end. */
+};
+
+struct origin us_record_origin(const struct events *events, const struct record *record);
+
+/* The usual name of a hardware or software counter, or NULL. */
+const char *us_counter_name(uint32_t type, uint64_t config);
+
+static inline bool event_counts_time(const struct event *event)
+{
+    return event->type == EVENT_TYPE_SOFTWARE && event->config <= SOFTWARE_EVENT_TASK_CLOCK;
+}
+
+static inline bool event_has_call_branches(const struct event *event)
+{
+    return (event->sample_type & SAMPLE_BRANCH_STACK) &&
+           (event->branch_sample_type & BRANCH_CALL_STACK);
+}
 
 static inline bool event_copies_stack(const struct event *event)
 {
@@ -51,7 +73,8 @@ static inline bool event_copies_stack(const struct event *event)
 
 static inline bool event_has_stacks(const struct event *event)
 {
-    return (event->sample_type & SAMPLE_CALLCHAIN) || event_copies_stack(event);
+    return (event->sample_type & SAMPLE_CALLCHAIN) || event_copies_stack(event) ||
+           event_has_call_branches(event);
 }
 
 /* The recorder adds such an event to follow processes. It has no samples. */

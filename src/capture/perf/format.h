@@ -13,6 +13,8 @@ enum record_type {
     RECORD_SAMPLE = 9,
     RECORD_MMAP2 = 10,
     RECORD_LOST_SAMPLES = 13,
+    RECORD_SWITCH = 14,
+    RECORD_SWITCH_CPU_WIDE = 15,
     RECORD_KSYMBOL = 17,
     RECORD_CALLCHAIN_DEFERRED = 22,
 
@@ -37,6 +39,8 @@ enum {
     MISC_MMAP_DATA = 1 << 13,
     MISC_COMM_EXEC = 1 << 13,
     MISC_FORK_SYNTHETIC = 1 << 13,
+    MISC_SWITCH_OUT = 1 << 13,
+    MISC_SWITCH_PREEMPTED = 1 << 14,
     MISC_MMAP_BUILD_ID = 1 << 14,
     MISC_BUILD_ID_SIZE = 1 << 15,
     MISC_LOST_TO_FILTER = 1 << 15,
@@ -69,6 +73,7 @@ enum {
 };
 
 enum {
+    BRANCH_CALL_STACK = 1 << 11,
     BRANCH_HW_INDEX = 1 << 17,
     BRANCH_COUNTERS = 1 << 19,
 };
@@ -79,6 +84,7 @@ enum {
     ATTR_EXCLUDE_KERNEL = 1 << 5,
     ATTR_FREQUENCY = 1 << 10,
     ATTR_SAMPLE_ID_ALL = 1 << 18,
+    ATTR_EXCLUDE_USER_CHAIN = 1 << 22,
     ATTR_USE_CLOCK = 1 << 25,
 };
 
@@ -86,6 +92,7 @@ enum {
     EVENT_TYPE_HARDWARE = 0,
     EVENT_TYPE_SOFTWARE = 1,
     EVENT_TYPE_TRACEPOINT = 2,
+    SOFTWARE_EVENT_TASK_CLOCK = 1, /* The processor's is 0. */
     SOFTWARE_EVENT_DUMMY = 9,
 };
 
@@ -102,6 +109,7 @@ enum {
 #define LOWEST_CONTEXT ((uint64_t)-4095)
 
 enum feature {
+    FEATURE_TRACING_DATA = 1,
     FEATURE_BUILD_ID = 2,
     FEATURE_HOSTNAME = 3,
     FEATURE_OS_RELEASE = 4,
@@ -114,12 +122,16 @@ enum feature {
     FEATURE_COMMAND_LINE = 11,
     FEATURE_EVENT_NAMES = 12,
     FEATURE_SAMPLE_TIME = 21,
-    FEATURE_LIMIT, /* We use none from here on. */
+    FEATURE_LIMIT, /* We read none from here on. */
+    FEATURE_COMPRESSED = 27,
 };
 
 enum {
     RECORD_HEADER_SIZE = 8,
     PIPE_HEADER_SIZE = 16,
+    FILE_HEADER_SIZE = 104,
+    SECTION_SIZE = 16,
+    BRANCH_SIZE = 24,
     BUILD_ID_FIELD_SIZE = 20,
 };
 

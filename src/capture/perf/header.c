@@ -1,8 +1,6 @@
 #include "capture/perf/header.h"
 
 enum {
-    FILE_HEADER_SIZE = 104,
-    SECTION_SIZE = 16,
     LARGEST_SECTION = 64 << 20,
     EVENT_UPDATE_NAME = 2,
 };
@@ -89,9 +87,10 @@ bool us_header_add_record(struct perf_header *header, const struct record *recor
         struct bytes attribute = cursor_bytes(&cursor, cursor_u32(&size));
         return !attribute.size || us_events_add(events, attribute, cursor_rest(&cursor));
     }
-    uint64_t subject = cursor_u64(&cursor);
-    if (record->type == RECORD_FEATURE && subject < FEATURE_LIMIT && cursor_left(&cursor) &&
-        !header->features[subject].size) {
+    bool is_tracing_data = record->type == RECORD_TRACING_DATA;
+    uint64_t subject = is_tracing_data ? FEATURE_TRACING_DATA : cursor_u64(&cursor);
+    if ((record->type == RECORD_FEATURE || is_tracing_data) && subject < FEATURE_LIMIT &&
+        cursor_left(&cursor) && !header->features[subject].size) {
         struct bytes contents = cursor_rest(&cursor);
         contents.data = us_arena_copy(&header->arena, contents.data, contents.size);
         return contents.data && add_feature(header, (enum feature)subject, contents);
@@ -157,7 +156,7 @@ static void read_features(struct file *file, uint64_t present)
         enum feature feature = (enum feature)__builtin_ctzll(present);
         header->lacks_features |= table.failed || offset > file->size || size > file->size - offset;
         bool is_used = feature == FEATURE_SAMPLE_TIME ||
-                       (feature >= FEATURE_BUILD_ID && feature <= FEATURE_EVENT_NAMES);
+                       (feature >= FEATURE_TRACING_DATA && feature <= FEATURE_EVENT_NAMES);
         if (is_used && !add_feature(header, feature, read_part(file, offset, size)))
             file->is_out_of_memory = true;
     }

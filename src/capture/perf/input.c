@@ -141,6 +141,8 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
     case RECORD_EXIT:
     case RECORD_LOST:
     case RECORD_LOST_SAMPLES:
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
     case RECORD_KSYMBOL:
     case RECORD_CALLCHAIN_DEFERRED:
     case RECORD_BUILD_ID: {
@@ -223,7 +225,7 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
     else if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
         is_open = add_lanes_of_folder(input, name, &status, error);
     else if (is_in_folder_of_threads(name))
-        is_open = us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+        is_open = us_fail(error, UNSPOOL_ERROR_FORMAT,
                           "%s: it is one part of a recording; name its folder", name);
     else
         is_open = add_lane(input, name, open(name, O_RDONLY | O_CLOEXEC), &status, error);
@@ -232,6 +234,7 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
     input->lane = input->lanes.items;
     input->name = input->lane->stream.name;
     input->modified = status.st_mtime;
+    input->is_rereadable = S_ISREG(status.st_mode);
 
     while (!input->header_is_complete && !input->has_ended && !order_has_next(&input->order)) {
         if (!advance(input))

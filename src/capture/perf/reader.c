@@ -141,20 +141,26 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
     const struct record *record = &stored->record;
     struct perf_header *header = &reader->input.header;
     struct cursor cursor = cursor_over(record->body);
-    switch (record->type) {
-    case RECORD_SAMPLE:
+    if (LIKELY(record->type == RECORD_SAMPLE))
         return read_sample(reader, stored, &happening->sample);
+    happening->kind = HAPPENING_OTHER;
+    happening->time = us_record_time(&header->events, record);
+    happening->record = *record;
+    switch (record->type) {
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
+        return true;
     case RECORD_CALLCHAIN_DEFERRED:
-        us_deferrals_finish(&reader->deferrals, us_record_tid(&header->events, record),
+        us_deferrals_finish(&reader->deferrals, us_record_origin(&header->events, record).tid,
                             record->body);
         return false;
     case RECORD_LOST:
         cursor_skip(&cursor, sizeof(uint64_t));
         reader->lost_records += cursor_u64(&cursor);
-        return false;
+        return true;
     case RECORD_LOST_SAMPLES:
         reader->lost_samples += record->misc & MISC_LOST_TO_FILTER ? 0 : cursor_u64(&cursor);
-        return false;
+        return true;
     case RECORD_BUILD_ID:
         happening->kind = HAPPENING_BUILD_ID;
         happening->mapping.path = us_header_add_build_id(header, record);
@@ -166,7 +172,6 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
             reader->unreadable_count++;
             return false;
         }
-        happening->time = us_record_time(&header->events, record);
         if (record->type == RECORD_EXIT)
             us_deferrals_finish(&reader->deferrals, happening->thread.tid, (struct bytes){0});
         return true;

@@ -11,6 +11,7 @@ enum happening_kind {
     HAPPENING_NAME,
     HAPPENING_FORK,
     HAPPENING_EXIT,
+    HAPPENING_OTHER,    /* A switch or a loss, which changes nothing. */
     HAPPENING_BUILD_ID, /* The header has learnt the build id of `mapping.path`. */
 };
 
@@ -34,7 +35,8 @@ struct thread_change {
 
 struct happening {
     enum happening_kind kind;
-    uint64_t time; /* Of a change; 0 if it is not known. */
+    uint64_t time; /* These two are for all but samples and build ids. */
+    struct record record;
     union {
         struct raw_sample sample;
         struct mapping_change mapping;

@@ -1,5 +1,7 @@
 #include "capture/perf/sample.h"
 
+#include "capture/perf/labels.h"
+
 static size_t word_if(uint64_t flag)
 {
     return flag ? sizeof(uint64_t) : 0;
@@ -32,11 +34,13 @@ void us_read_counter(const struct event *event, struct cursor *counters, uint64_
     cursor_skip(counters, word_if(format & READ_LOST));
 }
 
-static void skip_branches(const struct event *event, struct cursor *cursor)
+static struct bytes take_branches(const struct event *event, struct cursor *cursor)
 {
     uint64_t count = cursor_u64(cursor);
     cursor_skip(cursor, word_if(event->branch_sample_type & BRANCH_HW_INDEX));
-    cursor_array(cursor, count, 24 + word_if(event->branch_sample_type & BRANCH_COUNTERS));
+    struct bytes branches = cursor_array(cursor, count, BRANCH_SIZE);
+    cursor_array(cursor, count, word_if(event->branch_sample_type & BRANCH_COUNTERS));
+    return branches;
 }
 
 static void read_user_state(const struct event *event, struct cursor *cursor,
@@ -78,9 +82,10 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     if (fields & SAMPLE_CALLCHAIN)
         sample->chain = cursor_array(&cursor, cursor_u64(&cursor), sizeof(uint64_t));
     if (fields & SAMPLE_RAW)
-        cursor_skip(&cursor, cursor_u32(&cursor));
+        sample->payload =
+            us_split_off_labels(cursor_bytes(&cursor, cursor_u32(&cursor)), &sample->labels);
     if (fields & SAMPLE_BRANCH_STACK)
-        skip_branches(event, &cursor);
+        sample->branches = take_branches(event, &cursor);
     read_user_state(event, &cursor, sample);
     return !cursor.failed;
 }

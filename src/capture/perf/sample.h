@@ -20,7 +20,10 @@ struct raw_sample {
 
     struct block *block; /* All that follows lies in this. */
     struct bytes counters;
-    struct bytes chain; /* 64-bit addresses and context markers, leaf first. */
+    struct bytes chain;   /* 64-bit addresses and context markers, leaf first. */
+    struct bytes payload; /* A tracepoint's. */
+    struct bytes labels;  /* Of the chain's user frames, in a file of ours. See labels.h. */
+    struct bytes branches;
     struct bytes registers;
     struct bytes stack;
 };

@@ -12,6 +12,7 @@
 
 enum {
     LONGEST_RECORD = UINT16_MAX,
+    LARGEST_TRACING_DATA = 64 << 20,
     CACHE_LINE = 64,
 };
 
@@ -146,12 +147,15 @@ static struct cursor compressed_payload(const struct record *wrapper)
 }
 
 /* These records are followed by data that their size leaves out. */
-static bool skip_attached_data(struct stream *stream, const struct record *record)
+static bool take_attached_data(struct stream *stream, const struct record *record)
 {
     struct cursor cursor = cursor_over(record->body);
     uint64_t left = record->type == RECORD_AUXTRACE ? cursor_u64(&cursor) : cursor_u32(&cursor);
+    bool is_kept = record->type == RECORD_TRACING_DATA && left <= LARGEST_TRACING_DATA;
+    stream->attached.size = 0;
     for (;;) {
         size_t part = (size_t)MIN(left, untaken(&stream->stored).size);
+        text_add(&stream->attached, untaken(&stream->stored).data, is_kept ? part : 0);
         stream->stored.taken += part;
         left -= part;
         if (!left)
@@ -177,7 +181,10 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
             stream->compressed = compressed_payload(record);
             stream->decoder_has_more = true;
         } else if (record->type == RECORD_TRACING_DATA || record->type == RECORD_AUXTRACE) {
-            goes_on = skip_attached_data(stream, record);
+            goes_on = take_attached_data(stream, record);
+            stored->record.body = text_bytes(&stream->attached);
+            if (goes_on && stream->attached.size && !stream->attached.failed)
+                return true;
         } else {
             return true;
         }
@@ -200,5 +207,6 @@ void us_stream_close(struct stream *stream)
     us_block_release(stream->stored.block);
     us_block_release(stream->unwrapped.block);
     close(stream->descriptor);
+    us_text_free(&stream->attached);
     free(stream->name);
 }

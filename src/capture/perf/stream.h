@@ -3,6 +3,7 @@
 #define UNSPOOL_CAPTURE_PERF_STREAM_H
 
 #include "base/error.h"
+#include "base/text.h"
 #include "capture/block.h"
 #include "capture/perf/format.h"
 
@@ -26,6 +27,8 @@ struct stream {
     void *decoder;
     struct cursor compressed; /* What the decoder has still to take. It lies in `stored`. */
     bool decoder_has_more;
+
+    struct text attached; /* What followed the last record of tracing data. */
 
     bool has_ended;
     unspool_error trouble; /* Why it ended early, if it did. */

@@ -16,7 +16,8 @@ struct walk {
     struct self *self;
     struct position at;
     unspool_end end;
-    struct window stack;
+    struct window own_stack; /* From the walk's own frame up, if that is on the thread's stack. */
+    struct window stack;     /* That, or the page of another that was probed last. */
     uint64_t native_salt, registered_salt;
     struct quick_run run; /* Its salt and its method are those of the last step. */
     bool uses_cache;
@@ -32,7 +33,7 @@ static bool read_memory(void *context, uint64_t address, void *out, size_t size)
 {
     struct walk *walk = context;
     if (!window_holds(walk->stack, address, size) &&
-        !window_holds(known_thread_stack(), address, size)) {
+        !window_holds(walk->own_stack, address, size)) {
         if (!us_is_readable(address, size))
             return false;
         uintptr_t low = (uintptr_t)address / PROBED_PAGE * PROBED_PAGE;
@@ -71,10 +72,9 @@ static ALWAYS_INLINE unspool_frame *take_quick_frames(struct walk *walk, unspool
     if (at->kind != UNSPOOL_ADDRESS_RETURN || lacks_sp || !walk->uses_cache)
         return first;
     if (UNLIKELY(!window_holds(walk->stack, at->sp, 1))) {
-        struct window own = us_thread_stack_from(at->sp, walk->self->main_stack_top);
         uintptr_t unused;
-        if (own.high)
-            walk->stack = own;
+        if (window_holds(walk->own_stack, at->sp, 1))
+            walk->stack = walk->own_stack;
         else if (!read_memory(walk, at->sp, &unused, sizeof unused) ||
                  !window_holds(walk->stack, at->sp, 1))
             return first;
@@ -153,8 +153,6 @@ static NOINLINE bool begin_walker(struct walk *walk)
                                    .read_context = walk,
                                    .address_mask = walk->self->address_mask,
                                });
-    if (!window_holds(walk->stack, walker->at.sp, 1))
-        walk->stack = us_thread_stack_from(walker->at.sp, walk->self->main_stack_top);
     walker->checkpoint.kind = walk->context ? UNSPOOL_ADDRESS_PC : UNSPOOL_ADDRESS_RETURN;
     return true;
 }
@@ -244,7 +242,12 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
     walk->end = self ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
     if (!self)
         return;
-    walk->stack = known_thread_stack();
+    /* What lies below may be a fiber's stack that once joined this one, and is gone. */
+    uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
+    struct window own = known_thread_stack();
+    if (UNLIKELY(!window_holds(own, sp, 1)))
+        own = us_thread_stack_from(sp, self->main_stack_top);
+    walk->stack = walk->own_stack = (struct window){own.high ? sp : 0, own.high};
     walk->native_salt = atomic_load(&self->native_salt);
     walk->registered_salt = atomic_load(&self->registered_salt);
     walk->run = (struct quick_run){&self->steps, walk->native_salt,

@@ -9,7 +9,7 @@ enum {
     FURTHEST_GROWTH = 16 << 20, /* An sp further than this from the known stack is on another. */
 };
 
-_Thread_local struct thread_stack us_thread_stack __attribute__((tls_model("initial-exec")));
+SIGNAL_SAFE_TLS struct thread_stack us_thread_stack;
 
 /* rt_sigprocmask reads its set before it refuses the operation, and so changes nothing. */
 static bool is_page_readable(uintptr_t page)

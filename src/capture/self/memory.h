@@ -24,8 +24,15 @@ struct thread_stack {
     atomic_uintptr_t floor; /* A page below it that cannot be read, or 0. */
 };
 
-/* This model alone never allocates on first use. */
-extern _Thread_local struct thread_stack us_thread_stack __attribute__((tls_model("initial-exec")));
+/* glibc allocates on first use in any other model. musl never does, and refuses this one in dlopen.
+ */
+#if defined(__GLIBC__)
+#define SIGNAL_SAFE_TLS _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define SIGNAL_SAFE_TLS _Thread_local
+#endif
+
+extern SIGNAL_SAFE_TLS struct thread_stack us_thread_stack;
 
 static inline bool window_holds(struct window window, uint64_t address, size_t size)
 {

@@ -21,7 +21,10 @@ static void locate(struct found_region found, uint64_t address, unspool_location
         const struct symbol *symbol = us_symbol_at(us_module_symbols(region->module), link_address);
         source.function = symbol ? symbol->name : NULL;
     } else {
+        struct bytes id = region->module->binary->build_id;
         location->link_address = link_address;
+        location->build_id_size = id.size <= sizeof location->build_id ? id.size : 0;
+        us_copy_readable((uintptr_t)id.data, location->build_id, (size_t)location->build_id_size);
     }
     us_copy_text(location->module, sizeof location->module, found.path);
     us_resolve_program(location->module, location->module, sizeof location->module);
@@ -83,8 +86,9 @@ static unspool_symbolizer *symbolizer_of(struct self *self, struct found_region 
     const struct object *binary = module->binary;
     char path[PATH_MAX];
     us_copy_text(path, sizeof path, found.path);
-    struct bytes key = !binary->is_loaded
-                           ? (struct bytes){(uint8_t *)&module->stamp, sizeof module->stamp}
+    /* Each refresh makes a JIT's objects anew, so those go by their contents. */
+    uint64_t stamp = binary->is_generated ? us_hash_bytes(binary->image) : module->stamp;
+    struct bytes key = !binary->is_loaded      ? (struct bytes){(uint8_t *)&stamp, sizeof stamp}
                        : binary->build_id.size ? binary->build_id
                                                : bytes_of_string(path);
     size_t known_count = self->symbolizers.by_hash.count;
@@ -112,19 +116,21 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
     uint64_t address = instruction_of(frame);
     struct found_region found =
         workspace ? us_find_region(self, workspace, address) : (struct found_region){0};
+    unspool_symbolizer *symbolizer = NULL;
+    uint64_t load_bias = found.region ? found.region->load_bias : 0;
     if (found.region && found.region->code) {
         name_generated_code(self, found.region, address, want, frames, capacity, info);
     } else if (found.region) {
-        unspool_symbolizer *symbolizer = symbolizer_of(self, found);
+        symbolizer = symbolizer_of(self, found);
         info->miss = UNSPOOL_MISS_NO_FILE;
-        if (symbolizer)
-            unspool_symbolize(symbolizer, address - found.region->load_bias, want, frames, capacity,
-                              info);
-        info->symbol_address += info->symbol ? found.region->load_bias : 0;
     }
     if (workspace)
         us_release_workspace(workspace);
     us_self_unlock();
+    if (symbolizer) {
+        unspool_symbolize(symbolizer, address - load_bias, want, frames, capacity, info);
+        info->symbol_address += info->symbol ? load_bias : 0;
+    }
 }
 
 void us_free_symbolizers(struct self *self)

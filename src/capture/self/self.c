@@ -7,18 +7,34 @@
 #include <unspool/locate.h>
 
 #include "capture/self/machine.h"
+#include "capture/self/memory.h"
 
 _Atomic(struct self *) us_self;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* No fork may happen under the lock, nor while we hold the loader's, which glibc does not reset. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, listing = PTHREAD_MUTEX_INITIALIZER;
+static SIGNAL_SAFE_TLS bool is_locking, has_locked_for_fork;
 
 static void take_lock(void)
 {
+    is_locking = true;
     pthread_mutex_lock(&lock);
 }
 
 void us_self_unlock(void)
 {
     pthread_mutex_unlock(&lock);
+    is_locking = false;
+}
+
+static bool list_libraries(struct library_list *libraries, unspool_error *error)
+{
+    is_locking = true;
+    pthread_mutex_lock(&listing);
+    bool is_listed = us_list_libraries(libraries, error);
+    pthread_mutex_unlock(&listing);
+    is_locking = false;
+    return is_listed;
 }
 
 struct self *us_self_lock(unspool_error *error)
@@ -32,16 +48,34 @@ struct self *us_self_lock(unspool_error *error)
     return self;
 }
 
+/* A crash handler may fork while its own thread holds a lock. */
+static void begin_fork(void)
+{
+    has_locked_for_fork = !is_locking;
+    if (has_locked_for_fork) {
+        pthread_mutex_lock(&listing);
+        take_lock();
+    }
+}
+
+static void end_fork(void)
+{
+    if (has_locked_for_fork) {
+        us_self_unlock();
+        pthread_mutex_unlock(&listing);
+    }
+}
+
 static void start_child(void)
 {
     if (current_self())
         us_release_other_threads(current_self());
-    us_self_unlock();
+    end_fork();
 }
 
 static void watch_forks(void)
 {
-    pthread_atfork(take_lock, us_self_unlock, start_child);
+    pthread_atfork(begin_fork, end_fork, start_child);
 }
 
 unspool_locator *us_self_locator(struct self *self)
@@ -100,10 +134,10 @@ bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
     static pthread_once_t forks_watched = PTHREAD_ONCE_INIT;
     unspool_self_options options;
     struct library_list libraries;
-    if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_list_libraries(&libraries, error))
-        return false;
     pthread_once(&forks_watched, watch_forks);
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !list_libraries(&libraries, error))
+        return false;
     take_lock();
     struct self *self = current_self();
     if (self)
@@ -129,7 +163,7 @@ void unspool_self_close(void)
 bool unspool_self_refresh(unspool_error *error)
 {
     struct library_list libraries;
-    if (!us_list_libraries(&libraries, error))
+    if (!list_libraries(&libraries, error))
         return false;
     struct self *self = us_self_lock(error);
     bool is_done = self && find_code(self, &libraries, true, error);

@@ -62,9 +62,11 @@ bool us_fields_of_event(struct field_choice choice, const struct event *event, u
     unsigned usual = FIELD_COMM | FIELD_TID | FIELD_CPU | FIELD_TIME | FIELD_EVENT;
     if (event->type != EVENT_TYPE_TRACEPOINT)
         usual |= FIELD_PERIOD | FIELD_IP;
-    else if (event_has_stacks(event))
-        usual |= FIELD_IP;
+    else
+        usual |= FIELD_TRACE | (event_has_stacks(event) ? FIELD_IP : 0U);
     *fields = ((usual | FIELD_SYM | FIELD_SYMOFF | FIELD_DSO) & ~choice.removed) | choice.added;
+    if (event->type != EVENT_TYPE_TRACEPOINT)
+        *fields &= ~(unsigned)FIELD_TRACE;
 
     for (size_t i = 0; i < COUNT_OF(known_fields); i++) {
         if (!(known_fields[i].needs & ~event->sample_type))

@@ -14,6 +14,7 @@ struct script {
     struct output output;
     struct frame_style style;
     unsigned *fields_by_event;
+    struct tracepoints *tracepoints; /* NULL if no payload is shown. */
     unsigned id_width;
     size_t event_width;
     bool shows_nanoseconds, shows_stacks;
@@ -84,25 +85,52 @@ static void add_heading(const struct script *script, const struct raw_sample *ra
     }
 }
 
+/* Returns its fields. */
+static unsigned add_name_and_heading(const struct script *script, const struct sample *sample,
+                                     unsigned left_out, struct workspace *workspace,
+                                     struct text *out)
+{
+    unsigned fields = script->fields_by_event[sample->raw.event->index] & ~left_out;
+    bool has_stack =
+        script->shows_stacks && event_has_stacks(sample->raw.leader) && (fields & FIELD_IP);
+    if (fields & FIELD_COMM)
+        add_thread_name(out, sample, has_stack ? 0 : COMM_WIDTH, &workspace->scratch);
+    add_heading(script, &sample->raw, fields, out);
+    return fields;
+}
+
+static void add_sample(const struct script *script, const struct batch *batch,
+                       const struct sample *sample, struct workspace *workspace, struct text *out)
+{
+    unsigned fields = add_name_and_heading(script, sample, 0, workspace, out);
+    bool has_stack =
+        (fields & FIELD_IP) && script->shows_stacks && event_has_stacks(sample->raw.leader);
+    if ((fields & FIELD_TRACE) && script->tracepoints)
+        us_add_payload(script->tracepoints, sample->raw.event, batch_payload(batch, sample), out);
+    if (has_stack)
+        text_add_char(out, '\n');
+    if (fields & FIELD_IP)
+        us_add_frame_lines(&script->style, batch->frames.items + sample->first_frame,
+                           sample->frame_count, workspace, out);
+    if (has_stack || !(fields & FIELD_IP))
+        text_add_char(out, '\n');
+}
+
 static void render(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out)
 {
     const struct script *script = context;
-    for (size_t i = 0; i < batch->samples.count; i++) {
-        const struct sample *sample = &batch->samples.items[i];
-        unsigned fields = script->fields_by_event[sample->raw.event->index];
-        bool has_stack =
-            (fields & FIELD_IP) && script->shows_stacks && event_has_stacks(sample->raw.leader);
-        if (fields & FIELD_COMM)
-            add_thread_name(out, sample, has_stack ? 0 : COMM_WIDTH, &workspace->scratch);
-        add_heading(script, &sample->raw, fields, out);
-        if (has_stack)
-            text_add_char(out, '\n');
-        if (fields & FIELD_IP)
-            us_add_frame_lines(&script->style, batch->frames.items + sample->first_frame,
-                               sample->frame_count, workspace, out);
-        if (has_stack || !(fields & FIELD_IP))
-            text_add_char(out, '\n');
+    for (size_t i = 0, next = 0; i <= batch->samples.count; i++) {
+        for (; next < batch->asides.count && batch->asides.items[next].position == i; next++) {
+            const struct aside *aside = &batch->asides.items[next];
+            if (!aside->passes_filter)
+                continue;
+            add_name_and_heading(script, &aside->heading, FIELD_PERIOD | FIELD_EVENT, workspace,
+                                 out);
+            us_add_aside(aside, batch_payload(batch, &aside->heading), out);
+        }
+        if (i < batch->samples.count)
+            add_sample(script, batch, &batch->samples.items[i], workspace, out);
     }
 }
 
@@ -113,22 +141,20 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
 
 static bool choose_fields(struct script *script, const char *list, unspool_error *error)
 {
-    const unspool_recording *recording = script->style.recording;
+    unspool_recording *recording = script->style.recording;
     const struct events *events = &recording_header(recording)->events;
     struct field_choice choice;
     if (!us_parse_fields(list, &choice, error))
         return false;
-    bool has_tracepoint = false;
     for (size_t i = 0; i < events->list.count; i++) {
         const struct event *event = events->list.items[i];
         if (!us_fields_of_event(choice, event, &script->fields_by_event[i], error))
             return false;
         script->style.fields |= script->fields_by_event[i];
         script->event_width = MAX(script->event_width, strlen(event->name));
-        has_tracepoint |= event->type == EVENT_TYPE_TRACEPOINT;
     }
-    if (has_tracepoint && ((choice.added | ~choice.removed) & FIELD_TRACE))
-        us_warn(&recording->warner, "the payloads of tracepoints are not shown");
+    if (script->style.fields & FIELD_TRACE)
+        script->tracepoints = us_tracepoints_open(recording);
     return true;
 }
 
@@ -148,7 +174,7 @@ bool unspool_recording_write_script(unspool_recording *recording,
     unspool_script_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return false;
-    if (options.flags >= 2 * UNSPOOL_SCRIPT_NO_STACKS)
+    if (options.flags >= 2 * UNSPOOL_SCRIPT_LOST_EVENTS)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
 
     const struct perf_header *header = recording_header(recording);
@@ -161,11 +187,14 @@ bool unspool_recording_write_script(unspool_recording *recording,
         .shows_nanoseconds = options.flags & UNSPOOL_SCRIPT_NANOSECONDS,
         .shows_stacks = !(options.flags & UNSPOOL_SCRIPT_NO_STACKS),
     };
-    struct sink sink = {&script, NULL, script.shows_stacks, render, commit};
     bool is_done = (script.fields_by_event || us_fail_memory(error)) &&
                    choose_fields(&script, options.fields, error) &&
-                   (!(options.flags & UNSPOOL_SCRIPT_HEADER) || write_preamble(&script, error)) &&
-                   us_run_pipeline(recording, &sink, error);
+                   (!(options.flags & UNSPOOL_SCRIPT_HEADER) || write_preamble(&script, error));
+    struct selection selection = {NULL, script.shows_stacks, script.tracepoints != NULL,
+                                  us_aside_types(options.flags)};
+    is_done = is_done &&
+              us_run_pipeline(recording, &(struct sink){&script, selection, render, commit}, error);
+    us_tracepoints_close(script.tracepoints);
     free(script.fields_by_event);
     return is_done;
 }

@@ -45,6 +45,29 @@ struct frame_style {
 void us_add_frame_lines(const struct frame_style *style, const unspool_frame *frames, size_t count,
                         struct workspace *workspace, struct text *out);
 
+/* ---- asides.c ---- */
+
+/* The types of record that a script's flags ask for, a bit each. */
+uint32_t us_aside_types(uint64_t flags);
+
+/* Adds what follows an aside's heading. */
+void us_add_aside(const struct aside *aside, struct bytes body, struct text *out);
+
+/* ---- tracepoints.c ---- */
+
+struct tracepoints;
+
+/* NULL, after a warning, if the payloads cannot be shown. */
+struct tracepoints *us_tracepoints_open(unspool_recording *recording);
+
+/* Thread-safe. The kernel's symbols must be loaded. */
+void us_add_payload(struct tracepoints *tracepoints, const struct event *event,
+                    struct bytes payload, struct text *out);
+
+void us_tracepoints_close(struct tracepoints *tracepoints);
+
+/* ---- preamble.c ---- */
+
 /* Adds the comment lines of `--header`. */
 void us_add_preamble(const struct perf_input *input, struct text *out);
 

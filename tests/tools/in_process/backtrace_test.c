@@ -8,6 +8,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -139,6 +140,36 @@ TEST(threads_and_their_forks_have_exact_stacks)
                          pthread_join(thread, &failure),
                      0);
     assert_null(failure);
+}
+
+static atomic_bool is_refreshing;
+
+static void *keep_refreshing(UNUSED void *argument)
+{
+    while (is_refreshing)
+        unspool_self_refresh(NULL);
+    return NULL;
+}
+
+TEST(a_fork_during_a_refresh_leaves_no_lock_held)
+{
+    if (IS_SANITIZED)
+        skip(); /* Their allocators do not survive such a fork. */
+    pthread_t thread;
+    is_refreshing = true;
+    assert_int_equal(pthread_create(&thread, NULL, keep_refreshing, NULL), 0);
+    int status = 0;
+    for (int i = 0; i < 20 && !status; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(20);
+            _exit(!unspool_self_refresh(NULL));
+        }
+        waitpid(child, &status, 0);
+    }
+    is_refreshing = false;
+    pthread_join(thread, NULL);
+    assert_int_equal(status, 0);
 }
 
 TEST(a_library_loaded_where_another_was)
@@ -453,6 +484,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_are_exact),
         cmocka_unit_test(threads_and_their_forks_have_exact_stacks),
+        cmocka_unit_test(a_fork_during_a_refresh_leaves_no_lock_held),
         cmocka_unit_test(a_library_loaded_where_another_was),
         cmocka_unit_test(replaced_code_leaves_no_rule_behind),
         cmocka_unit_test(a_handler_walks_in_little_stack_with_no_allocation),

@@ -1,0 +1,95 @@
+#include "child.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_BY_SIGNAL = 128,
+};
+
+static _Atomic(unspool_sampler *) stopped_sampler;
+static atomic_int watched_pid, interruptions;
+
+bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
+        (child->pid = fork()) < 0) {
+        child->pid = 0;
+        fail("%s: %s", words[0], strerror(errno));
+        return false;
+    }
+    close(ends[child->pid != 0]);
+    child->name = words[0];
+    child->channel = ends[0];
+    if (child->pid)
+        return true;
+
+    char go;
+    signal(SIGPIPE, SIG_DFL);
+    if (keeps_stdout_clear)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (read(ends[1], &go, 1) == 1) {
+        execvp(words[0], words);
+        (void)!write(ends[1], &(int){errno}, sizeof(int));
+    }
+    _exit(EXIT_NOT_FOUND);
+}
+
+int release_child(struct child *child)
+{
+    int cause;
+    if (!child->pid || write(child->channel, "", 1) != 1 ||
+        read(child->channel, &cause, sizeof cause) != sizeof cause)
+        return 0;
+    fail("%s: %s", child->name, strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int finish_child(struct child *child)
+{
+    int status;
+    if (!child->pid)
+        return EXIT_DONE;
+    close(child->channel);
+    if (waitpid(child->pid, &status, interruptions > 1 ? WNOHANG : 0) != child->pid)
+        return EXIT_BY_SIGNAL + SIGINT;
+    return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+/* A first interruption is the child's to act on. A terminal's reaches it without our help. */
+static void on_signal(int number, siginfo_t *details, __attribute__((unused)) void *context)
+{
+    int saved_errno = errno;
+    unspool_sampler *sampler = stopped_sampler;
+    bool ends =
+        number == SIGCHLD ? details->si_pid == watched_pid : !watched_pid || interruptions++;
+    if (number != SIGCHLD && watched_pid && details->si_code != SI_KERNEL)
+        kill(watched_pid, number);
+    if (ends && sampler)
+        unspool_sampler_stop(sampler);
+    errno = saved_errno;
+}
+
+void stop_on_signals(unspool_sampler *sampler, const struct child *child)
+{
+    static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    struct sigaction action = {.sa_sigaction = on_signal,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP},
+                     old;
+    stopped_sampler = sampler;
+    watched_pid = sampler ? child->pid : 0;
+    for (size_t i = 0; sampler && i < sizeof signals / sizeof *signals; i++) {
+        /* nohup's choice stands. */
+        if (sigaction(signals[i], &action, &old) == 0 && signals[i] == SIGHUP &&
+            old.sa_handler == SIG_IGN)
+            sigaction(signals[i], &old, NULL);
+    }
+}

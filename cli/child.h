@@ -1,0 +1,30 @@
+/* The command that is recorded, and the signals that end a recording. */
+#ifndef UNSPOOL_CLI_CHILD_H
+#define UNSPOOL_CLI_CHILD_H
+
+#include <sys/types.h>
+
+#include <unspool/sampler.h>
+
+#include "cli.h"
+
+/* It waits before its exec, so that sampling can be set up. */
+struct child {
+    pid_t pid; /* 0 if there is no command. */
+    const char *name;
+    int channel;
+};
+
+/* With `keeps_stdout_clear`, its output goes to stderr. Returns false after printing why. */
+bool fork_child(struct child *child, char **words, bool keeps_stdout_clear);
+
+/* Returns 0, or the exit status after printing why the command could not be run. */
+int release_child(struct child *child);
+
+/* Waits for it, unless it outlives the recording. Returns its exit status, as a shell would. */
+int finish_child(struct child *child);
+
+/* Until this is given NULL, the sampler stops when the child exits or the user interrupts. */
+void stop_on_signals(unspool_sampler *sampler, const struct child *child);
+
+#endif

@@ -1,0 +1,61 @@
+/* The options that `export` and `record` share. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "reading.h"
+
+bool take_profile_option(struct profile_choice *choice, const struct command *command, int option)
+{
+    if (option == 'o')
+        choice->output = optarg;
+    else if (option == OPTION_FORMAT)
+        choice->options.format = optarg;
+    else if (option != OPTION_WEIGHT)
+        return false;
+    else if (strcasecmp(optarg, "count") == 0)
+        choice->options.flags |= UNSPOOL_PROFILE_BY_COUNT;
+    else if (strcasecmp(optarg, "period") != 0)
+        exit(usage_error(command, "--weight takes 'period' or 'count', not '%s'", optarg));
+    return true;
+}
+
+static bool ends_with(const char *path, const char *ending)
+{
+    size_t size = strlen(path), ending_size = strlen(ending);
+    return size >= ending_size && strcasecmp(path + size - ending_size, ending) == 0;
+}
+
+void choose_format(struct profile_choice *choice, const struct command *command,
+                   const char *otherwise)
+{
+    static const struct {
+        const char *ending, *format;
+    } formats[] = {
+        {".folded", "folded"}, {".html", "html"},       {".pb.gz", "pprof"},
+        {".json", "firefox"},  {".json.gz", "firefox"}, {".data", "data"},
+    };
+    const char *given = choice->options.format, *format = NULL;
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        if (given ? strcasecmp(given, formats[i].format) == 0
+                  : ends_with(choice->output, formats[i].ending))
+            format = formats[i].format;
+    }
+    if (given && !format)
+        exit(usage_error(command, "the format '%s' is not supported", given));
+    if (!format && !otherwise)
+        exit(usage_error(command,
+                         "'%s' does not end in .folded, .html, .pb.gz, .json, .json.gz or .data, "
+                         "so give --format",
+                         choice->output));
+    choice->options.size = sizeof choice->options;
+    choice->options.format = format ? format : otherwise;
+    if (strcmp(choice->options.format, "firefox") == 0 && ends_with(choice->output, ".gz"))
+        choice->options.flags |= UNSPOOL_PROFILE_COMPRESSED;
+}
+
+bool write_profile(unspool_recording *recording, const void *options, unspool_write_fn *write,
+                   void *context, unspool_error *error)
+{
+    return unspool_recording_write_profile(recording, options, write, context, error);
+}

@@ -1,0 +1,207 @@
+/* Samples into an unwound perf.data. Any other format is exported from that, once all is over. */
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "child.h"
+#include "reading.h"
+
+enum {
+    OPTION_CALL_GRAPH = FIRST_PROFILER_OPTION,
+    OPTION_IGNORED,
+    MOST_PIDS = 1024,
+    LARGEST_STACK_COPY = 65528,
+};
+
+struct plan {
+    struct reading reading;
+    struct profile_choice choice;
+    unspool_sampler_options sampling;
+    char *events;
+    int32_t pids[MOST_PIDS];
+    bool is_system_wide, is_packed;
+};
+
+static void choose_call_graph(unspool_sampler_options *sampling, char *text)
+{
+    const char *method = strsep(&text, ",");
+    sampling->flags = strcasecmp(method, "fp") == 0     ? UNSPOOL_SAMPLER_FRAME_POINTERS
+                      : strcasecmp(method, "none") == 0 ? UNSPOOL_SAMPLER_NO_STACKS
+                                                        : 0;
+    if (sampling->flags ? text != NULL : strcasecmp(method, "dwarf") != 0)
+        exit(
+            usage_error(&record_command,
+                        "--call-graph '%s%s%s' is not supported; it takes dwarf[,SIZE], fp or none",
+                        method, text ? "," : "", text ? text : ""));
+    sampling->stack_copy_size =
+        text ? number_argument(&record_command, "--call-graph dwarf", text, 1, LARGEST_STACK_COPY)
+             : 0;
+}
+
+static void add_pids(struct plan *plan, char *list)
+{
+    for (const char *pid; (pid = strsep(&list, ","));) {
+        if (plan->sampling.pid_count == MOST_PIDS)
+            exit(usage_error(&record_command, "-p takes at most %d processes", MOST_PIDS));
+        plan->pids[plan->sampling.pid_count++] =
+            (int32_t)number_argument(&record_command, "-p", pid, 1, INT32_MAX);
+    }
+}
+
+/* The command line is kept in the recording, so a value is taken apart in a copy. */
+static void take_option(struct plan *plan, int option)
+{
+    unspool_sampler_options *sampling = &plan->sampling;
+    char *value = strdup(optarg ? optarg : "");
+    if (!value)
+        exit(fail("out of memory"));
+    if (option == 'F')
+        sampling->frequency = strcasecmp(value, "max") == 0
+                                  ? INT32_MAX
+                                  : number_argument(&record_command, "-F", value, 1, INT32_MAX);
+    else if (option == 'c')
+        sampling->period = number_argument(&record_command, "-c", value, 1, LONG_MAX);
+    else if (option == 'e')
+        sampling->events = plan->events = extend_list(plan->events, value);
+    else if (option == OPTION_CALL_GRAPH)
+        choose_call_graph(sampling, value);
+    else if (option == 'p')
+        add_pids(plan, value);
+    plan->is_system_wide |= option == 'a';
+    plan->is_packed |= option == 'z';
+    plan->reading.shared.quiet |= option == 'q';
+    free(value);
+}
+
+static void read_options(struct plan *plan, int argc, char **argv)
+{
+    static const struct option long_options[] = {
+        NAMING_LONG_OPTIONS,
+        PROFILE_LONG_OPTIONS,
+        {"freq", required_argument, NULL, 'F'},
+        {"count", required_argument, NULL, 'c'},
+        {"event", required_argument, NULL, 'e'},
+        {"call-graph", required_argument, NULL, OPTION_CALL_GRAPH},
+        {"pid", required_argument, NULL, 'p'},
+        {"all-cpus", no_argument, NULL, 'a'},
+        {"compression-level", optional_argument, NULL, 'z'},
+        {"sample-cpu", no_argument, NULL, OPTION_IGNORED},
+        {"buildid-mmap", no_argument, NULL, OPTION_IGNORED},
+        {0},
+    };
+    for (int option; (option = next_option(&record_command, argc, argv, "+:ho:F:c:e:gp:az::q",
+                                           long_options, &plan->reading.shared)) != -1;) {
+        if (!take_reading_option(&plan->reading, option) &&
+            !take_profile_option(&plan->choice, &record_command, option))
+            take_option(plan, option);
+    }
+    if (plan->sampling.frequency && plan->sampling.period)
+        exit(usage_error(&record_command, "give -F or -c, not both"));
+    if (plan->is_system_wide && plan->sampling.pid_count)
+        exit(usage_error(&record_command, "give -a or -p, not both"));
+    if (optind == argc && !plan->is_system_wide && !plan->sampling.pid_count)
+        exit(usage_error(&record_command, "name a command, or give -p or -a"));
+    choose_format(&plan->choice, &record_command, "data");
+}
+
+/* Returns the exit status of a failure, or 0. `stored` takes the unwound recording. */
+static int sample(struct plan *plan, struct child *child, struct destination *stored, bool is_final)
+{
+    /* Each thread needs a descriptor for each processor. The child keeps the old limit. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    unspool_error error;
+    unspool_sampler *sampler = unspool_sampler_start(&plan->sampling, &error);
+    if (!sampler)
+        return error.status == UNSPOOL_ERROR_ARGUMENT
+                   ? usage_error(&record_command, "%s", error.message)
+                   : fail("%s", error.message);
+    stop_on_signals(sampler, child);
+    int status = release_child(child);
+
+    /* A runtime may write its perf map only at its exit, so a later reading does the warning. */
+    struct reading live = plan->reading;
+    live.shared.quiet |= !is_final;
+    live.options.flags = 0;
+    live.is_live = true;
+    unspool_profile_options options = {sizeof options, "data", NULL,
+                                       UNSPOOL_PROFILE_CACHE_BINARIES |
+                                           (plan->is_packed ? UNSPOOL_PROFILE_COMPRESSED : 0U)};
+    if (!status)
+        status = convert_descriptor(&live, "the recording", unspool_sampler_descriptor(sampler),
+                                    write_profile, &options, stored);
+    stop_on_signals(NULL, child);
+    unspool_sampler_free(sampler);
+    return status;
+}
+
+static int sample_and_export(struct plan *plan, struct child *child, struct destination *output)
+{
+    unspool_profile_options *options = &plan->choice.options;
+    if (strcmp(options->format, "data") == 0 && !plan->reading.options.flags)
+        return sample(plan, child, output, true);
+    FILE *file = tmpfile();
+    if (!file)
+        return fail("a temporary file: %s", strerror(errno));
+    struct destination stored = {.name = "a temporary file", .descriptor = fileno(file)};
+    if (plan->is_packed && strcmp(options->format, "data") == 0)
+        options->flags |= UNSPOOL_PROFILE_COMPRESSED;
+    int status = sample(plan, child, &stored, false);
+    if (!status)
+        status = convert_descriptor(&plan->reading, "the recording", fileno(file), write_profile,
+                                    options, output);
+    fclose(file);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    static struct plan plan = {.reading.command = &record_command, .choice.output = "perf.data"};
+    read_options(&plan, argc, argv);
+    struct child child = {0};
+    if (optind < argc && !fork_child(&child, argv + optind, strcmp(plan.choice.output, "-") == 0))
+        return EXIT_FAILED;
+    if (!plan.is_system_wide && !plan.sampling.pid_count) {
+        plan.pids[plan.sampling.pid_count++] = child.pid;
+        plan.sampling.flags |= UNSPOOL_SAMPLER_FROM_EXEC;
+    }
+    plan.sampling.size = sizeof plan.sampling;
+    plan.sampling.pids = plan.pids;
+    plan.sampling.command_line = (const char *const *)argv - 1;
+    plan.sampling.warn = print_warning;
+    plan.sampling.warn_context = &plan.reading.shared;
+
+    struct destination output;
+    int status = open_destination(&output, plan.choice.output)
+                     ? finish_destination(&output, sample_and_export(&plan, &child, &output))
+                     : EXIT_FAILED;
+    if (!status && !plan.reading.shared.quiet)
+        fprintf(stderr, "unspool: wrote %s\n", output.name);
+    int child_status = finish_child(&child);
+    free(plan.events);
+    return status ? status : child_status;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .summary = "sample a program, and unwind its stacks as it runs",
+    .help = "Usage: unspool record [OPTION...] [--] COMMAND [ARGUMENT...]\n"
+            "       unspool record [OPTION...] (-p PID | -a) [[--] COMMAND...]\n"
+            "Samples a command with its threads and children, and passes on its exit status.\n"
+            "With -p or -a, it samples until the command ends, or until Ctrl-C.\n"
+            "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
+            "  -F, --freq N           take N samples a second (999)\n"
+            "  -c, --count N          take a sample every N events\n"
+            "  -e, --event LIST       the events to sample (cpu-clock)\n"
+            "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
+            "  -p, --pid LIST         sample these running processes\n"
+            "  -a, --all-cpus         sample every process\n"
+            "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
+    .run = run,
+};

@@ -1,0 +1,48 @@
+/*
+ * Sampling running programs, on Linux. A sampler's output is a recording on a pipe, for
+ * unspool_recording_from_descriptor(), so copies of stacks never reach the disk.
+ */
+#ifndef UNSPOOL_SAMPLER_H
+#define UNSPOOL_SAMPLER_H
+
+#include <unspool/common.h>
+
+typedef struct unspool_sampler unspool_sampler;
+
+enum {
+    UNSPOOL_SAMPLER_FROM_EXEC = 1 << 0, /* The processes are sampled from their next exec on. */
+    UNSPOOL_SAMPLER_FRAME_POINTERS = 1 << 1, /* Only the kernel's chain is taken, and no copy. */
+    UNSPOOL_SAMPLER_NO_STACKS = 1 << 2,
+};
+
+typedef struct unspool_sampler_options {
+    size_t size;
+    /* These, their threads, and all that they start. With none, every process on the machine. */
+    const int32_t *pids;
+    size_t pid_count;
+    const char *events;     /* Parted by commas; see docs/record.md. The default is "cpu-clock". */
+    uint64_t frequency;     /* Samples a second. Default 999, and every hit of a tracepoint. */
+    uint64_t period;        /* In place of a frequency: events between samples. */
+    size_t stack_copy_size; /* The default is the most that the limits on memory allow. */
+    uint64_t flags;
+    const char *const *command_line; /* For the recording's header; ends with NULL. May be NULL. */
+    unspool_warn_fn *warn;
+    void *warn_context;
+} unspool_sampler_options;
+
+/* Starts, on a thread of its own. If the kernel refuses, the message names the setting to change.
+ */
+UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
+                                                   unspool_error *error);
+
+/* The pipe, which stays the sampler's. It ends after a stop, or once all the processes have exited.
+ */
+UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);
+
+/* Takes no more samples. Those already taken still come. Thread-safe and signal-safe. */
+UNSPOOL_API void unspool_sampler_stop(unspool_sampler *sampler);
+
+/* Drops whatever has not been read. */
+UNSPOOL_API void unspool_sampler_free(unspool_sampler *sampler);
+
+#endif

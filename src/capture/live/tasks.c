@@ -1,0 +1,115 @@
+/* The threads and mappings that were there before sampling began, from /proc. */
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+#include "base/words.h"
+#include "capture/live/live.h"
+#include "object/module.h"
+
+enum {
+    LARGEST_MAPS = 256 << 20,
+    LONGEST_PATH = 4096,
+};
+
+bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error)
+{
+    char path[64] = "/proc";
+    if (pid >= 0)
+        (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return us_fail(error, UNSPOOL_ERROR_NO_FILE, "there is no process %" PRId32, pid);
+    bool has_memory = true;
+    for (const struct dirent *entry; has_memory && (entry = readdir(folder));) {
+        int32_t number = (int32_t)strtol(entry->d_name, NULL, 10);
+        if (number > 0 && pid < 0)
+            us_list_tasks(counters, number, NULL);
+        else if (number > 0)
+            has_memory = vec_push(&counters->tasks, (struct task){pid, number});
+    }
+    closedir(folder);
+    return has_memory || us_fail_memory(error);
+}
+
+/* The file as the process sees it: in its container, or even deleted, where we may look so far. */
+static unspool_module *open_mapped_file(int32_t pid, uint64_t start, uint64_t end,
+                                        struct bytes name)
+{
+    struct text path = {0};
+    us_text_format(&path, "/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
+    unspool_module *module = unspool_module_open(us_text_string(&path), NULL, NULL);
+    path.size = 0;
+    us_text_format(&path, "/proc/%" PRId32 "/root%.*s", pid, (int)name.size,
+                   (const char *)name.data);
+    module = module ? module : unspool_module_open(us_text_string(&path), NULL, NULL);
+    us_text_free(&path);
+    return module;
+}
+
+/* "start-end r-xp offset device inode path" */
+static void add_mapping(const struct counters *counters, int32_t pid, struct cursor line,
+                        struct text *out)
+{
+    struct cursor first = cursor_over(cursor_until(&line, '-'));
+    uint64_t start = cursor_hex(&first), end = cursor_hex(&line);
+    struct cursor rights = cursor_at(cursor_word(&line), 2);
+    uint64_t offset = cursor_hex(&line);
+    cursor_word(&line);
+    cursor_word(&line);
+    cursor_skip_blanks(&line);
+    if (cursor_u8(&rights) != 'x' || line.failed || cursor_left(&line) > LONGEST_PATH)
+        return;
+    struct bytes path = cursor_left(&line) ? cursor_rest(&line) : bytes_of_string("//anon");
+    unspool_module *module =
+        cursor_u8(&line) == '/' ? open_mapped_file(pid, start, end, path) : NULL;
+    struct bytes id = module ? module->binary->build_id : (struct bytes){0};
+    id.size = MIN(id.size, BUILD_ID_FIELD_SIZE);
+
+    size_t record =
+        begin_record(out, RECORD_MMAP2, MISC_MODE_USER | (id.size ? MISC_MMAP_BUILD_ID : 0));
+    add_pair(out, pid, pid);
+    text_add(out, (uint64_t[]){start, end - start, offset}, 3 * sizeof(uint64_t));
+    text_add_u32(out, (uint32_t)id.size);
+    text_add(out, id.data, id.size);
+    text_add_zeros(out, BUILD_ID_FIELD_SIZE - id.size);
+    add_pair(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
+    add_padded_string(out, path);
+    us_end_made_up_record(counters, record, out);
+    unspool_module_close(module);
+}
+
+static struct cursor read_task_file(struct task task, const char *name, struct text *contents)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task/%" PRId32 "/%s", task.pid, task.tid,
+                   name);
+    contents->size = 0;
+    us_file_read(path, LARGEST_MAPS, contents, NULL);
+    return cursor_over(text_bytes(contents));
+}
+
+void us_add_tasks(const struct counters *counters, const struct task *tasks, size_t count,
+                  struct text *out)
+{
+    struct text contents = {0};
+    int32_t mapped_pid = 0;
+    for (const struct task *task = tasks; task != tasks + count; task++) {
+        struct cursor name = read_task_file(*task, "comm", &contents);
+        size_t start = begin_record(out, RECORD_COMM, 0);
+        add_pair(out, task->pid, task->tid);
+        add_padded_string(out, cursor_bytes(&name, MAX(cursor_left(&name), 1) - 1));
+        us_end_made_up_record(counters, start, out);
+
+        /* A first thread that has exited shows no mappings, though the others do. */
+        struct cursor lines =
+            task->pid == mapped_pid ? (struct cursor){0} : read_task_file(*task, "maps", &contents);
+        mapped_pid = cursor_left(&lines) ? task->pid : mapped_pid;
+        while (cursor_left(&lines))
+            add_mapping(counters, task->pid, cursor_over(cursor_until(&lines, '\n')), out);
+    }
+    us_text_free(&contents);
+}

@@ -1,0 +1,37 @@
+/* perf.data with finished call chains. docs/stored-format.md describes it. */
+#ifndef UNSPOOL_EXPORT_DATA_DATA_H
+#define UNSPOOL_EXPORT_DATA_DATA_H
+
+#include "capture/perf/writing.h"
+#include "export/profile.h"
+
+/* What the records came to, for the header. */
+struct data_totals {
+    uint64_t size, unpacked_size;
+    uint64_t first_time, last_time;
+};
+
+enum {
+    LARGEST_PACKED_BATCH = 256 << 10, /* perf unpacks a record into a buffer of a stated size. */
+    PACKING_LEVEL = 1,
+};
+
+/* The fields of an event's samples in our file. */
+static inline uint64_t stored_fields(const struct event *event)
+{
+    return SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_PERIOD |
+           (event->sample_type & SAMPLE_CPU) |
+           (event_has_stacks(event) ? SAMPLE_CALLCHAIN | SAMPLE_RAW
+                                    : event->sample_type & SAMPLE_RAW);
+}
+
+/* ---- header.c: all that comes before the records, and all that comes after ---- */
+
+void us_frame_records(const struct profile_request *request, const struct data_totals *totals,
+                      struct text *before, struct text *after);
+
+/* ---- cache.c ---- */
+
+void us_cache_binaries(const unspool_recording *recording);
+
+#endif

@@ -1,0 +1,132 @@
+/* The viewer's page, with a profile's tables inside it. viewer/profile.js reads them. */
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/sort.h"
+#include "export/json.h"
+#include "export/model.h"
+
+enum {
+    LARGEST_SOURCE_FILE = 16 << 20,
+    LONGEST_SOURCE_LINE = 200,
+    NANOSECONDS = 1000, /* In a microsecond. */
+};
+
+/* cmake/viewer.cmake makes these. */
+extern const unsigned char us_viewer_start[], us_viewer_end[];
+
+struct source_line {
+    uint64_t place; /* Its file's string, and then its number. */
+    size_t frame;
+};
+
+/* Gives each frame the string of its source line. Only the lines that were sampled are taken. */
+static void read_source_lines(struct model *model, struct source_line *lines, uint32_t *texts)
+{
+    struct text file = {0};
+    struct cursor rest = {0};
+    uint64_t place = 0;
+    uint32_t text = 0;
+    for (size_t i = 0; i < model->frames.count; i++) {
+        if (lines[i].place >> 32 != place >> 32) {
+            place = lines[i].place >> 32 << 32;
+            file.size = text = 0;
+            us_file_read_from(model->strings.items[place >> 32], 0, LARGEST_SOURCE_FILE, &file,
+                              NULL);
+            rest = cursor_over(text_bytes(&file));
+        }
+        for (; place + 1 < lines[i].place && cursor_left(&rest); place++)
+            cursor_until(&rest, '\n');
+        if (place < lines[i].place) {
+            struct bytes line = cursor_until(&rest, '\n');
+            while (line.size && line.data[line.size - 1] <= ' ')
+                line.size--;
+            char spaced[LONGEST_SOURCE_LINE];
+            size_t size = MIN(line.size, sizeof spaced);
+            for (size_t at = 0; at < size; at++)
+                spaced[at] = (char)(line.data[at] == '\t' ? ' ' : line.data[at]);
+            text = us_model_string(model, (struct bytes){(uint8_t *)spaced, size});
+            place = lines[i].place;
+        }
+        texts[lines[i].frame] = text;
+    }
+    us_text_free(&file);
+}
+
+static void add_frames(struct model *model, struct text *out)
+{
+    size_t count = model->frames.count;
+    const struct model_frame *frames = model->frames.items;
+    struct source_line *lines = calloc(count + 1, sizeof *lines);
+    uint32_t *texts = calloc(count + 1, sizeof *texts);
+    for (size_t i = 0; lines && i < count; i++) {
+        uint64_t file = model->functions.items[frames[i].function].file;
+        lines[i] = (struct source_line){file ? file << 32 | frames[i].line : 0, i};
+    }
+    if (lines && texts && us_sort_by_key(lines, count, sizeof *lines)) {
+        read_source_lines(model, lines, texts);
+        JSON_NUMBERS(out, "frameText", count, texts[row]);
+    } else {
+        model->is_out_of_memory = true;
+    }
+    JSON_NUMBERS(out, "frameFunction", count, frames[row].function);
+    JSON_NUMBERS(out, "frameLine", count, frames[row].line);
+    JSON_NUMBERS(out, "frameDepth", count, frames[row].depth);
+    free(lines);
+    free(texts);
+}
+
+/* Times and weights are given as differences, and parents as distances, which are mostly short. */
+static void add_samples(const struct model *model, struct text *out)
+{
+    size_t count = model->samples.count;
+    const struct model_sample *samples = model->samples.items;
+    JSON_NUMBERS(out, "sampleTimeStep", count,
+                 samples[row].time / NANOSECONDS -
+                     (row ? samples[row - 1].time : model->first_time) / NANOSECONDS);
+    JSON_NUMBERS(out, "sampleWeightStep", count,
+                 model_weight(model, &samples[row]) -
+                     (row ? model_weight(model, &samples[row - 1]) : 0));
+    JSON_NUMBERS(out, "sampleThread", count, samples[row].thread);
+    JSON_NUMBERS(out, "sampleNode", count, samples[row].node);
+    JSON_NUMBERS(out, "sampleEnd", count, samples[row].is_joined ? -1 : samples[row].end);
+    const struct model_node *nodes = model->nodes.items;
+    JSON_NUMBERS(out, "nodeParentDistance", model->nodes.count,
+                 nodes[row].parent == NO_ID ? row + 1 : row - nodes[row].parent);
+    JSON_NUMBERS(out, "nodeFrame", model->nodes.count, nodes[row].frame);
+    JSON_NUMBERS(out, "nodeTrust", model->nodes.count, nodes[row].trust);
+}
+
+static void write_page(struct model *model, struct text *out)
+{
+    const struct profile_request *request = model->request;
+    text_add_string(out, (const char *)us_viewer_start);
+    text_add_char(out, '{');
+    add_frames(model, out);
+    add_samples(model, out);
+    const struct model_function *functions = model->functions.items;
+    JSON_NUMBERS(out, "functionName", model->functions.count, functions[row].name);
+    JSON_NUMBERS(out, "functionFile", model->functions.count, functions[row].file);
+    JSON_NUMBERS(out, "functionCategory", model->functions.count, functions[row].category);
+    JSON_NUMBERS(
+        out, "functionBinary", model->functions.count,
+        functions[row].binary == NO_ID ? 0 : model->binaries.items[functions[row].binary].path);
+    JSON_NUMBERS(out, "threadName", model->threads.count, model->threads.items[row].name);
+    JSON_NUMBERS(out, "threadId", model->threads.count, model->threads.items[row].tid);
+    JSON_COLUMN(out, "endNames", UNSPOOL_END_UNAVAILABLE,
+                us_text_add_json(out, unspool_end_name((unspool_end)row)));
+    uint32_t event = us_model_string(model, bytes_of_string(request->event->name));
+    json_string_member(out, "event", model->strings.items[event]);
+    json_string_member(out, "unit", request->weighs_by_count ? "samples" : model_unit(model));
+    json_key(out, "lost");
+    us_text_add_decimal(out, reader_lost_count(&request->recording->reader), 0, ' ');
+    JSON_COLUMN(out, "strings", model->strings.count,
+                us_text_add_json(out, model->strings.items[row]));
+    text_add_char(out, '}');
+    text_add_string(out, (const char *)us_viewer_end);
+}
+
+bool us_write_html(const struct profile_request *request, unspool_error *error)
+{
+    return us_write_model(request, write_page, false, error);
+}

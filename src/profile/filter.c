@@ -1,0 +1,118 @@
+#include "profile/filter.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/words.h"
+
+enum {
+    NANOSECOND_DIGITS = 9,
+};
+
+/* A decimal number, in units of its `decimals`th place. */
+static bool read_number(struct bytes text, unsigned decimals, uint64_t *number)
+{
+    struct cursor blanks = cursor_over(text), fraction = cursor_over(cursor_word(&blanks));
+    struct cursor whole = cursor_over(cursor_until(&fraction, '.'));
+    bool is_number =
+        cursor_left(&whole) && cursor_left(&fraction) <= decimals && !cursor_word(&blanks).size;
+    *number = 0;
+    while (is_number && (cursor_left(&whole) || decimals--)) {
+        unsigned digit = cursor_left(&whole)      ? cursor_u8(&whole)
+                         : cursor_left(&fraction) ? cursor_u8(&fraction)
+                                                  : '0';
+        is_number = digit - '0' < 10 && !__builtin_mul_overflow(*number, 10, number) &&
+                    !__builtin_add_overflow(*number, digit - '0', number);
+    }
+    return is_number;
+}
+
+static bool add_range(struct number_set *set, struct number_range range, unspool_error *error)
+{
+    return vec_push(&set->ranges, range) || us_fail_memory(error);
+}
+
+/* "1,4-7" */
+static bool read_list(struct number_set *set, const char *what, const char *list,
+                      unspool_error *error)
+{
+    for (struct cursor rest = cursor_over(bytes_of_string(list ? list : ""));
+         list && (cursor_left(&rest) || !set->ranges.count);) {
+        struct bytes text = cursor_until(&rest, ',');
+        struct cursor item = cursor_over(text);
+        struct bytes first = cursor_until(&item, '-');
+        struct number_range range;
+        if (!read_number(first, 0, &range.first) ||
+            !read_number(first.size < text.size ? cursor_rest(&item) : first, 0, &range.last) ||
+            range.first > range.last)
+            return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                           "'%s' is not a list of %s, such as 7,10-12", list, what);
+        if (!add_range(set, range, error))
+            return false;
+    }
+    return true;
+}
+
+/* "1.5,2 3,", where either end may be left out. */
+static bool read_times(struct number_set *set, const char *list, unspool_error *error)
+{
+    struct cursor rest = cursor_over(bytes_of_string(list ? list : ""));
+    for (struct bytes word; (word = cursor_word(&rest)).size;) {
+        struct cursor item = cursor_over(word);
+        struct bytes first = cursor_until(&item, ','), last = cursor_rest(&item);
+        struct number_range range = {0, UINT64_MAX};
+        if ((first.size && !read_number(first, NANOSECOND_DIGITS, &range.first)) ||
+            (last.size && !read_number(last, NANOSECOND_DIGITS, &range.last)) ||
+            range.first > range.last)
+            return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                           "'%s' is not a time START,END in seconds%s", list,
+                           strchr(list, '%') ? "; percentages are not supported" : "");
+        if (!add_range(set, range, error))
+            return false;
+    }
+    return true;
+}
+
+bool us_filter_init(struct filter *filter, const unspool_recording_options *options,
+                    unspool_error *error)
+{
+    filter->is_set =
+        options->pids || options->tids || options->cpus || options->times || options->comms;
+    for (struct cursor names = cursor_over(bytes_of_string(options->comms ? options->comms : ""));
+         cursor_left(&names);) {
+        if (!us_dict_intern(&filter->comms, cursor_until(&names, ',')))
+            return us_fail_memory(error);
+    }
+    return read_list(&filter->pids, "pids", options->pids, error) &&
+           read_list(&filter->tids, "tids", options->tids, error) &&
+           read_list(&filter->cpus, "processors", options->cpus, error) &&
+           read_times(&filter->times, options->times, error);
+}
+
+static bool holds(const struct number_set *set, uint64_t number)
+{
+    for (size_t i = 0; i < set->ranges.count; i++) {
+        if (set->ranges.items[i].first <= number && number <= set->ranges.items[i].last)
+            return true;
+    }
+    return !set->ranges.count;
+}
+
+bool us_filter_passes(const struct filter *filter, const struct raw_sample *sample,
+                      const struct dict_entry *thread_name)
+{
+    return holds(&filter->pids, (uint32_t)sample->pid) &&
+           holds(&filter->tids, (uint32_t)sample->tid) && holds(&filter->cpus, sample->cpu) &&
+           holds(&filter->times, sample->time) &&
+           (!filter->comms.newest ||
+            (thread_name && us_dict_find(&filter->comms, bytes_of_string(thread_name->key))));
+}
+
+void us_filter_free(struct filter *filter)
+{
+    free(filter->pids.ranges.items);
+    free(filter->tids.ranges.items);
+    free(filter->cpus.ranges.items);
+    free(filter->times.ranges.items);
+    us_dict_free(&filter->comms);
+}

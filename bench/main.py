@@ -4,8 +4,11 @@ import sys
 
 import in_process
 import lines
+import recording
 import stacks
 from measure import WORK
+
+import viewer
 
 BENCHMARKS = {
     "script": stacks.compare_programs,
@@ -13,6 +16,9 @@ BENCHMARKS = {
     "inline": stacks.compare_inline_frames,
     "addr2line": lines.compare_programs,
     "backtrace": in_process.compare_backtraces,
+    "record": recording.compare_recorders,
+    "stitch": recording.measure_stitching,
+    "viewer": viewer.measure_viewer,
 }
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import { JIT, KERNEL, MARKER, NONE } from "./profile.js";
 import { Box } from "./tree.js";
 
 const ROW = 19;
-const NARROWEST = 0.6;
+const ROWS_AHEAD = 10;
+const NARROWEST = 1;
+const NARROWEST_SHAPED = 8;
 const NARROWEST_LABELLED = 28;
 
 /** @param {number} category @param {number} variety from 0 to 1 @param {boolean} isInlined */
@@ -76,6 +78,7 @@ export class Flame {
     this.matches = null;
     /** @type {{box: Box, left: number, width: number}[]} */
     this.shown = [];
+    this.isPaintDue = false;
 
     this.scroller.addEventListener("scroll", () => this.draw());
     this.canvas.addEventListener("keydown", (event) => this.onKey(event));
@@ -184,15 +187,22 @@ export class Flame {
     this.canvas.style.height = `${clientHeight}px`;
     // The graph grows as it is scrolled, so that a deep one is never laid out whole.
     const rowCount = this.layOut(
-      Math.max(this.current.depth, scrollTop / ROW) + (2 * clientHeight) / ROW,
+      Math.max(this.current.depth, scrollTop / ROW) + clientHeight / ROW + ROWS_AHEAD,
     );
     element("rows").style.height = `${Math.max((rowCount + 1) * ROW, clientHeight)}px`;
+    if (!this.isPaintDue) requestAnimationFrame(() => this.paint());
+    this.isPaintDue = true;
+  }
+
+  paint() {
+    this.isPaintDue = false;
+    const { scrollTop, clientHeight } = this.scroller;
     const context = freshContext(this.canvas);
     const [ink, stripes] = [themeColor("--text"), hatching(context)];
     context.textBaseline = "middle";
     context.strokeStyle = ink;
     for (const { box, left, width } of this.shown) {
-      const top = box.depth * ROW - this.scroller.scrollTop;
+      const top = box.depth * ROW - scrollTop;
       if (top < -ROW || top > clientHeight) continue;
       const { name, category } = box.sums.profile.functions[box.func] ?? {
         name: "all",
@@ -201,9 +211,13 @@ export class Flame {
       const isInlined = 2 * box.inlined > box.weight;
       const isFaded = this.matches ? !this.matches[box.func] : box.depth < this.zoomed.depth;
       context.globalAlpha = isFaded ? 0.35 : 1;
-      context.beginPath();
-      context.roundRect(left, top, width > 3 ? width - 1 : width, ROW - 1, width > 8 ? 3 : 0);
       context.fillStyle = fillOf(category, varietyOf(name), isInlined);
+      if (width < NARROWEST_SHAPED && box !== this.current) {
+        context.fillRect(Math.round(left), top, Math.max(Math.floor(width - 0.5), 1), ROW - 1);
+        continue;
+      }
+      context.beginPath();
+      context.roundRect(left, top, Math.max(width - 1, 1), ROW - 1, 3);
       context.fill();
       context.fillStyle = stripes;
       if (2 * (box.guessed + box.joined) > box.weight) context.fill();

@@ -56,7 +56,8 @@ function show() {
   const weight = unit === "samples" ? event : `${amount(sums.weight, unit)} of ${event}`;
   element("summary").textContent = `${counted(sums.count, "sample")} · ${weight}`;
   showQuality(sums);
-  flame.setRoot(new Box(sums, element("invert").ariaPressed === "true"));
+  if (flame.root.sums !== sums) flame.setRoot(new Box(sums, flame.root.isInverted));
+  else flame.moveTo(flame.current);
   search();
 }
 
@@ -92,9 +93,10 @@ function setTheme(isDark) {
 
 /** The busiest first. That one also names the page. */
 function listThreads() {
-  const { strings, threadName, threadId, sampleThread } = profile.tables;
+  const { strings, threadName, threadId } = profile.tables;
   const weights = new Float64Array(threadId.length);
-  sampleThread.forEach((thread, i) => (weights[thread] += profile.weights[i]));
+  for (let i = 0; i < profile.weights.length; i++)
+    weights[profile.sampleThread[i]] += profile.weights[i];
   const threads = [...weights.keys()].sort((a, b) => weights[b] - weights[a]);
   threadPicker.add(new Option(`All threads (${threads.length})`, String(NONE)));
   for (const thread of threads.slice(0, MOST_THREADS)) {
@@ -142,5 +144,5 @@ const darkness = matchMedia("(prefers-color-scheme: dark)");
 darkness.addEventListener("change", () => setTheme(darkness.matches));
 listThreads();
 timeline.count(NONE);
-show();
 setTheme(darkness.matches);
+show();

@@ -2,11 +2,11 @@
 
 /**
  * @typedef {"frameFunction" | "frameLine" | "frameDepth" | "frameText" | "functionName"
- *   | "functionFile" | "functionCategory" | "functionBinary" | "nodeParentDistance" | "nodeFrame"
- *   | "nodeTrust" | "sampleTimeStep" | "sampleWeightStep" | "sampleThread" | "sampleNode"
- *   | "sampleEnd" | "threadName" | "threadId"} Column
- * @typedef {Record<Column, number[]> & {strings: string[], endNames: string[], event: string,
- *   unit: string, lost: number}} Tables
+ *   | "functionFile" | "functionCategory" | "functionBinary" | "threadName" | "threadId"} Column
+ * @typedef {"nodeParentDistance" | "nodeFrame" | "nodeTrust" | "sampleTimeStep" | "sampleWeight"
+ *   | "sampleThread" | "sampleNode" | "sampleEnd"} PackedColumn
+ * @typedef {Record<Column, number[]> & {packed: Record<PackedColumn, string>, strings: string[],
+ *   endNames: string[], event: string, unit: string, lost: number}} Tables
  * @typedef {{name: string, module: string, category: number}} Func
  */
 
@@ -18,34 +18,59 @@ export const [END_JOINED, END_UNKNOWN, END_ROOT] = [-1, 0, 1];
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
-/** @param {number[]} steps */
-function runningSums(steps) {
-  const sums = new Float64Array(steps.length);
-  for (let i = 0, sum = 0; i < steps.length; i++) sums[i] = sum += steps[i];
-  return sums;
+/**
+ * Undoes PACKED_COLUMN of src/export/html.c.
+ * @template {Int32Array | Float64Array} T
+ * @param {string} text @param {new (length: number) => T} Type
+ */
+function unpack(text, Type) {
+  const codes = new TextEncoder().encode(text);
+  let at = 0;
+  const next = () => {
+    let number = 0;
+    let scale = 1;
+    for (; codes[at] < 93; at++, scale *= 32)
+      number += (codes[at] === 67 ? 25 : codes[at] - 35) * scale;
+    return number + (codes[at++] - 93) * scale;
+  };
+  const column = new Type(next());
+  for (let row = 0; row < column.length; ) {
+    const number = next();
+    const value = Math.floor(number / 4) * (number & 2 ? -1 : 1);
+    for (let repeats = number & 1 ? next() : 1; repeats--; ) column[row++] = value;
+  }
+  return column;
 }
 
 export class Profile {
   /** @param {Tables} tables */
   constructor(tables) {
-    this.tables = tables;
+    const { packed } = (this.tables = tables);
+    this.weights = unpack(packed.sampleWeight, Float64Array);
+    this.sampleThread = unpack(packed.sampleThread, Int32Array);
+    this.sampleNode = unpack(packed.sampleNode, Int32Array);
+    this.sampleEnd = unpack(packed.sampleEnd, Int32Array);
+    this.nodeFrame = unpack(packed.nodeFrame, Int32Array);
+    this.nodeTrust = unpack(packed.nodeTrust, Int32Array);
     /** In microseconds from the first sample. */
-    this.times = runningSums(tables.sampleTimeStep);
-    this.weights = runningSums(tables.sampleWeightStep);
-    this.duration = this.times.reduce((most, time) => Math.max(most, time), 0) + 1;
+    this.times = unpack(packed.sampleTimeStep, Float64Array);
+    let [time, latest] = [0, 0];
+    for (let i = 0; i < this.times.length; i++)
+      latest = Math.max(latest, (this.times[i] = time += this.times[i]));
+    this.duration = latest + 1;
 
     /** @type {Func[]} The tables have a function for each file; here those are one. */
     this.functions = [];
     const merged = this.mergeFunctions();
-    const count = tables.nodeFrame.length;
-    this.parent = new Int32Array(count);
+    const count = this.nodeFrame.length;
+    this.parent = unpack(packed.nodeParentDistance, Int32Array);
     this.functionOf = new Int32Array(count);
     this.firstChild = new Int32Array(count).fill(NONE);
     this.nextSibling = new Int32Array(count);
     this.firstRoot = NONE;
     for (let node = 0; node < count; node++) {
-      const parent = (this.parent[node] = node - tables.nodeParentDistance[node]);
-      this.functionOf[node] = merged[tables.frameFunction[tables.nodeFrame[node]]];
+      const parent = (this.parent[node] = node - this.parent[node]);
+      this.functionOf[node] = merged[tables.frameFunction[this.nodeFrame[node]]];
       this.nextSibling[node] = parent === NONE ? this.firstRoot : this.firstChild[parent];
       if (parent === NONE) this.firstRoot = node;
       else this.firstChild[parent] = node;
@@ -88,6 +113,6 @@ export class Profile {
 
   /** @param {number} node */
   isInlined(node) {
-    return this.tables.frameDepth[this.tables.nodeFrame[node]] > 0;
+    return this.tables.frameDepth[this.nodeFrame[node]] > 0;
   }
 }

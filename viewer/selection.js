@@ -17,13 +17,13 @@ export class Sums {
       if (
         times[i] < start ||
         times[i] > end ||
-        (thread !== NONE && tables.sampleThread[i] !== thread)
+        (thread !== NONE && profile.sampleThread[i] !== thread)
       )
         continue;
-      this.self[tables.sampleNode[i]] += weights[i];
+      this.self[profile.sampleNode[i]] += weights[i];
       this.weight += weights[i];
       this.count++;
-      this.ends[tables.sampleEnd[i] + 1]++;
+      this.ends[profile.sampleEnd[i] + 1]++;
     }
 
     this.total = this.self.slice();
@@ -51,10 +51,11 @@ export class Sums {
 
   /** A function's source lines, hottest first. @param {number} func */
   linesOf(func) {
-    const { tables, functionOf, sameAbove } = this.profile;
+    const { profile } = this;
+    const { tables, functionOf, sameAbove } = profile;
     /** @param {number} node */
     const placeOf = (node) => {
-      const frame = tables.nodeFrame[node];
+      const frame = profile.nodeFrame[node];
       return tables.functionFile[tables.frameFunction[frame]] * 2 ** 24 + tables.frameLine[frame];
     };
     /** @type {Map<number, LineTotal>} */
@@ -62,7 +63,7 @@ export class Sums {
     for (let node = 0; node < functionOf.length; node++) {
       if (functionOf[node] !== func || !this.total[node]) continue;
       const place = placeOf(node);
-      const line = lines.get(place) ?? { frame: tables.nodeFrame[node], self: 0, total: 0 };
+      const line = lines.get(place) ?? { frame: profile.nodeFrame[node], self: 0, total: 0 };
       lines.set(place, line);
       let above = sameAbove[node];
       while (above !== NONE && placeOf(above) !== place) above = sameAbove[above];

@@ -3,7 +3,7 @@ import { element, shareCell, textElement } from "./format.js";
 import { MARKER } from "./profile.js";
 import { Sums } from "./selection.js";
 
-const MOST_ROWS = 200;
+const MOST_ROWS = 100;
 
 export class FunctionTable {
   /** @param {() => void} onSort @param {(func: number) => void} onChoose */

@@ -61,12 +61,12 @@ export class Timeline {
 
   /** @param {number} thread or NONE */
   count(thread) {
-    const { times, weights, tables, duration: whole } = this.profile;
+    const { times, weights, sampleThread, duration: whole } = this.profile;
     // With few samples in each, bars would differ only by rounding.
     const count = Math.ceil(Math.min(this.canvas.clientWidth / BAR, Math.max(times.length / 8, 1)));
     this.bars = new Float64Array(count);
     for (let i = 0; i < times.length; i++) {
-      if (thread === NONE || tables.sampleThread[i] === thread)
+      if (thread === NONE || sampleThread[i] === thread)
         this.bars[Math.floor((times[i] / whole) * count)] += weights[i];
     }
     this.draw();

@@ -29,8 +29,8 @@ export class Box {
     this.members.push(node, weight);
     this.weight += weight;
     if (profile.isInlined(node)) this.inlined += weight;
-    if (profile.tables.nodeTrust[node] === GUESSED) this.guessed += weight;
-    if (profile.tables.nodeTrust[node] === JOINED) this.joined += weight;
+    if (profile.nodeTrust[node] === GUESSED) this.guessed += weight;
+    if (profile.nodeTrust[node] === JOINED) this.joined += weight;
   }
 
   /** Its callees, or if inverted its callers. @param {(node: number, weight: number) => void} visit */

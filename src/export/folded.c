@@ -206,7 +206,7 @@ static bool name_ends(struct folded *folded)
 bool us_write_folded(const struct profile_request *request, unspool_error *error)
 {
     struct folded folded = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct sink sink = {&folded, {request->wanted_events, true, false, 0}, render, commit};
+    struct sink sink = {&folded, {request->wanted_events, .wants_stacks = true}, render, commit};
     bool is_done = (name_ends(&folded) || us_fail_memory(error)) &&
                    us_run_pipeline(request->recording, &sink, error) && write_lines(&folded, error);
     us_dict_free(&folded.weights);

@@ -9,8 +9,11 @@
 enum {
     LARGEST_SOURCE_FILE = 16 << 20,
     LONGEST_SOURCE_LINE = 200,
+    DIGIT_VALUES = 32,
     NANOSECONDS = 1000, /* In a microsecond. */
 };
+
+#define LARGEST_PACKED (UINT64_C(1) << 51) /* With its two bits, it fits a double. */
 
 /* cmake/viewer.cmake makes these. */
 extern const unsigned char us_viewer_start[], us_viewer_end[];
@@ -76,25 +79,72 @@ static void add_frames(struct model *model, struct text *out)
     free(texts);
 }
 
-/* Times and weights are given as differences, and parents as distances, which are mostly short. */
+/* A column of numbers, for the viewer to unpack: JSON's own would be twice the size, and slower. */
+struct packer {
+    struct text *out;
+    int64_t value;
+    uint64_t repeats;
+};
+
+/* Five bits a character, lowest first. They count from '#', and in the last character from ']'. */
+static void add_packed(struct text *out, uint64_t number)
+{
+    static const char digits[] = "#$%&'()*+,-./0123456789:;C=>?@AB"; /* 'C' stands for '<'. */
+    for (; number >= DIGIT_VALUES; number /= DIGIT_VALUES)
+        text_add_char(out, digits[number % DIGIT_VALUES]);
+    text_add_char(out, (char)(']' + number));
+}
+
+/* Each value has two more bits: one for its sign, and one if a count of repeats follows. */
+static void end_run(struct packer *packer)
+{
+    uint64_t size = packer->value < 0 ? -(uint64_t)packer->value : (uint64_t)packer->value;
+    if (packer->repeats)
+        add_packed(packer->out, MIN(size, LARGEST_PACKED) << 2 |
+                                    (uint64_t)(packer->value < 0) << 1 | (packer->repeats > 1));
+    if (packer->repeats > 1)
+        add_packed(packer->out, packer->repeats);
+    packer->repeats = 0;
+}
+
+static void pack(struct packer *packer, int64_t value)
+{
+    if (value != packer->value)
+        end_run(packer);
+    packer->value = value;
+    packer->repeats++;
+}
+
+#define PACKED_COLUMN(out, key, count, value)      \
+    do {                                           \
+        struct packer packer = {out, 0, 0};        \
+        json_member(out, key, "\"");               \
+        add_packed(out, count);                    \
+        for (size_t row = 0; row < (count); row++) \
+            pack(&packer, (int64_t)(value));       \
+        end_run(&packer);                          \
+        text_add_char(out, '"');                   \
+    } while (0)
+
+/* Times are given as differences, and parents as distances, which are mostly short. */
 static void add_samples(const struct model *model, struct text *out)
 {
     size_t count = model->samples.count;
     const struct model_sample *samples = model->samples.items;
-    JSON_NUMBERS(out, "sampleTimeStep", count,
-                 samples[row].time / NANOSECONDS -
-                     (row ? samples[row - 1].time : model->first_time) / NANOSECONDS);
-    JSON_NUMBERS(out, "sampleWeightStep", count,
-                 model_weight(model, &samples[row]) -
-                     (row ? model_weight(model, &samples[row - 1]) : 0));
-    JSON_NUMBERS(out, "sampleThread", count, samples[row].thread);
-    JSON_NUMBERS(out, "sampleNode", count, samples[row].node);
-    JSON_NUMBERS(out, "sampleEnd", count, samples[row].is_joined ? -1 : samples[row].end);
+    json_member(out, "packed", "{");
+    PACKED_COLUMN(out, "sampleTimeStep", count,
+                  samples[row].time / NANOSECONDS -
+                      (row ? samples[row - 1].time : model->first_time) / NANOSECONDS);
+    PACKED_COLUMN(out, "sampleWeight", count, model_weight(model, &samples[row]));
+    PACKED_COLUMN(out, "sampleThread", count, samples[row].thread);
+    PACKED_COLUMN(out, "sampleNode", count, samples[row].node);
+    PACKED_COLUMN(out, "sampleEnd", count, samples[row].is_joined ? -1 : samples[row].end);
     const struct model_node *nodes = model->nodes.items;
-    JSON_NUMBERS(out, "nodeParentDistance", model->nodes.count,
-                 nodes[row].parent == NO_ID ? row + 1 : row - nodes[row].parent);
-    JSON_NUMBERS(out, "nodeFrame", model->nodes.count, nodes[row].frame);
-    JSON_NUMBERS(out, "nodeTrust", model->nodes.count, nodes[row].trust);
+    PACKED_COLUMN(out, "nodeParentDistance", model->nodes.count,
+                  nodes[row].parent == NO_ID ? row + 1 : row - nodes[row].parent);
+    PACKED_COLUMN(out, "nodeFrame", model->nodes.count, nodes[row].frame);
+    PACKED_COLUMN(out, "nodeTrust", model->nodes.count, nodes[row].trust);
+    text_add_char(out, '}');
 }
 
 static void write_page(struct model *model, struct text *out)

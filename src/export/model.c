@@ -310,7 +310,8 @@ bool us_write_model(const struct profile_request *request, model_writer_fn *writ
     us_model_string(model, bytes_of_string(""));
     bool is_done = us_run_pipeline(
         request->recording,
-        &(struct sink){&builder, {request->wanted_events, true, false, 0}, render, commit}, error);
+        &(struct sink){&builder, {request->wanted_events, .wants_stacks = true}, render, commit},
+        error);
     us_map_free(&builder.binaries_by_pointer);
     us_map_free(&builder.frames_by_step);
     us_map_free(&builder.nodes_by_edge);

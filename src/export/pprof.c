@@ -122,11 +122,23 @@ static uint64_t add_samples(struct writer *writer)
     return period / MAX(model->samples.count, 1);
 }
 
+/* pprof names a profile after its first mapping. */
+static size_t find_program(const struct model *model)
+{
+    for (size_t i = 0; i < model->binaries.count; i++) {
+        const char *path = model->strings.items[model->binaries.items[i].path];
+        if (*path == '/' && !strstr(path, ".so"))
+            return i;
+    }
+    return 0;
+}
+
 static void add_code(struct writer *writer)
 {
     const struct model *model = writer->model;
     /* Addresses are link-time ones. The flags tell pprof that there is nothing left to look up. */
-    for (size_t i = 0; i < model->binaries.count; i++) {
+    for (size_t turn = 0, first = find_program(model); turn < model->binaries.count; turn++) {
+        size_t i = (first + turn) % model->binaries.count;
         const struct model_binary *binary = &model->binaries.items[i];
         ADD_NUMBERS(&writer->message, i + 1, 0, UINT64_MAX, 0, binary->path, binary->build_id, true,
                     true, true, true);

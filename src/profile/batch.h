@@ -29,6 +29,7 @@ struct selection {
     const bool *events; /* By their index. With NULL, all are. */
     bool wants_stacks;  /* Or only each sample's own address. */
     bool wants_payloads;
+    bool wants_no_names;  /* So the kernel's symbols are not loaded. */
     uint32_t aside_types; /* A bit for each type of record. */
 };
 

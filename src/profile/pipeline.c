@@ -205,6 +205,7 @@ static bool try_unwind(struct worker *worker)
     bool is_done =
         us_stacker_unwind(&worker->stacker, slot->batch) || us_fail_memory(&worker->error);
     us_batch_release_input(slot->batch);
+    slot->batch->has_kernel_frames &= !pipeline->sink->selection.wants_no_names;
 
     end_task(worker, is_done);
     pipeline->waiting_frames += slot->batch->frames.count;

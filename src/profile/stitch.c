@@ -96,8 +96,11 @@ struct links *us_learn_links(unspool_recording *recording, unspool_error *error)
     struct links *links = calloc(1, sizeof *links);
     if (!links)
         us_fail_memory(error);
-    else if (us_run_pipeline(recording,
-                             &(struct sink){links, {.wants_stacks = true}, render, commit}, error))
+    else if (us_run_pipeline(
+                 recording,
+                 &(struct sink){
+                     links, {.wants_stacks = true, .wants_no_names = true}, render, commit},
+                 error))
         return links;
     us_links_free(links);
     return NULL;

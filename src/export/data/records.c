@@ -195,7 +195,8 @@ bool us_write_data(const struct profile_request *request, unspool_error *error)
     struct writer writer = {.request = request, .spool = tmpfile()};
     if (!writer.spool)
         return us_fail_errno(error, "a temporary file");
-    struct sink sink = {&writer, {request->wanted_events, true, true, UINT32_MAX}, render, commit};
+    struct sink sink = {
+        &writer, {request->wanted_events, true, true, true, UINT32_MAX}, render, commit};
     /* A file with no records at all would pass for an unfinished one. */
     bool is_done = us_run_pipeline(request->recording, &sink, error) && end_round(&writer, error) &&
                    write_file(&writer, error);

@@ -190,7 +190,7 @@ bool unspool_recording_write_script(unspool_recording *recording,
     bool is_done = (script.fields_by_event || us_fail_memory(error)) &&
                    choose_fields(&script, options.fields, error) &&
                    (!(options.flags & UNSPOOL_SCRIPT_HEADER) || write_preamble(&script, error));
-    struct selection selection = {NULL, script.shows_stacks, script.tracepoints != NULL,
+    struct selection selection = {NULL, script.shows_stacks, script.tracepoints != NULL, false,
                                   us_aside_types(options.flags)};
     is_done = is_done &&
               us_run_pipeline(recording, &(struct sink){&script, selection, render, commit}, error);

@@ -12,7 +12,7 @@ from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
 SOURCE = ROOT / "bench/workloads/templates.cpp"
 CLANG: Command = ["clang++", "-std=c++17", "-O2", "-DKINDS=6", "-c", SOURCE, "-o", "/dev/null"]
 PERF: Command = ["perf", "record", "-q", "-F", "1000", "-e", "cpu-clock", "--call-graph"]
-RUNS = 5
+RUNS = 3
 SAMPLE = 9
 
 

@@ -78,6 +78,7 @@ def measure_viewer() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(bypass_csp=True, viewport={"width": 1600, "height": 1000})
+        time.sleep(3)  # The browser is still starting.
         start = time.perf_counter()
         page.goto(path.as_uri())
         page.wait_for_selector("#functions td")

@@ -9,6 +9,8 @@ IN_KERNEL, IN_USER = 1, 2
 KERNEL_CONTEXT, USER_CONTEXT, DEFERRED_CONTEXT = (2**64 - n for n in (128, 512, 640))
 # ip, tid, time, call chain, period and identifier
 SAMPLE_TYPE = 1 | 2 | 4 | 32 | 256 | 65536
+RAW, BRANCHES = 1 << 10, 1 << 11
+CALL_STACK = 1 << 11
 SAMPLE_ID_ALL = 1 << 18
 PIPE_HEADER = b"PERFILE2" + struct.pack("<Q", 16)
 
@@ -18,7 +20,7 @@ def words(*values):
 
 
 def padded(text):
-    data = text.encode() + b"\0"
+    data = text.encode(errors="surrogateescape") + b"\0"
     return data + bytes(-len(data) % 8)
 
 
@@ -35,19 +37,19 @@ def split(data):
         offset += size
 
 
-def attribute(size=128):
-    fields = struct.pack("<IIQQQQQ", 1, size, 0, 1000, SAMPLE_TYPE, 0, SAMPLE_ID_ALL)
-    return fields.ljust(size, b"\0")
+def attribute(size=128, more_fields=0):
+    fields = struct.pack("<IIQQQQQ", 1, size, 0, 1000, SAMPLE_TYPE | more_fields, 0, SAMPLE_ID_ALL)
+    return (fields.ljust(72, b"\0") + words(CALL_STACK)).ljust(size, b"\0")[:size]
 
 
 class Recording:
     """One in pipe form. Records are a microsecond apart unless they are given a time."""
 
-    def __init__(self, events=("cycles",), version="6.12.0", attribute_size=128):
+    def __init__(self, events=("cycles",), version="6.12.0", attribute_size=128, more_fields=0):
         self.records, self.time = [], 10**9
         self.start = PIPE_HEADER
         for number, name in enumerate(events, 1):
-            self.start += pack(ATTR, attribute(attribute_size) + words(number))
+            self.start += pack(ATTR, attribute(attribute_size, more_fields) + words(number))
             self.start += pack(UPDATE, words(2, number) + padded(name))
         for feature, text in ((VERSION, version), (ARCH, "x86_64"), (OS_RELEASE, "0.0-elsewhere")):
             string = struct.pack("<I", len(padded(text))) + padded(text) + bytes(4)
@@ -73,12 +75,12 @@ class Recording:
         body = struct.pack("<ii", pid, pid) + words(start, size, offset) + padded(str(path))
         self.add(MMAP, body, misc, time=time)
 
-    def sample(self, *chain, pid=7, event=1, period=1, time=None):
+    def sample(self, *chain, pid=7, event=1, period=1, time=None, more=b""):
         in_kernel = chain[0] == KERNEL_CONTEXT
         chain = chain if in_kernel else (USER_CONTEXT, *chain)
         body = words(event, chain[1]) + struct.pack("<ii", pid, pid)
         body += words(self.tick(time), period, len(chain), *chain)
-        self.records.append(pack(SAMPLE, body, IN_KERNEL if in_kernel else IN_USER))
+        self.records.append(pack(SAMPLE, body + more, IN_KERNEL if in_kernel else IN_USER))
 
     def end_round(self):
         self.records.append(pack(ROUND))

@@ -91,3 +91,14 @@ def perf_script(path, *options):
     """perf's own text, without the frame that it invents where a stack copy runs out."""
     text = run("perf", "script", "-i", path, "--no-inline", "--max-stack", "9999", *options).stdout
     return text.replace("\tffffffffffffffff [unknown] ([unknown])\n", "")
+
+
+def parse_folded(text):
+    lines = [line.rsplit(" ", 1) for line in text.splitlines()]
+    weights = {stack: int(weight) for stack, weight in lines}
+    assert len(weights) == len(lines)
+    return weights
+
+
+def folded(path, *options):
+    return parse_folded(unspool("export", "-i", path, "-o", "-", *options).stdout)

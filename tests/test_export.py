@@ -1,24 +1,13 @@
-"""Folded stacks, and the tools that read our text."""
+"""Folded stacks, and the tools that read our text. test_formats.py has the other formats."""
 
 import re
 from collections import Counter
 
 import pytest
-from recordings import DWARF, record, samples_of, script
+from recordings import DWARF, folded, parse_folded, record, samples_of, script
 from support import compile_program, run, unspool
 
 pytestmark = pytest.mark.portable
-
-
-def parse_folded(text):
-    lines = [line.rsplit(" ", 1) for line in text.splitlines()]
-    weights = {stack: int(weight) for stack, weight in lines}
-    assert len(weights) == len(lines)
-    return weights
-
-
-def folded(path, *options):
-    return parse_folded(unspool("export", "-i", path, "-o", "-", *options).stdout)
 
 
 def whole_and_busy(weights):

@@ -1,11 +1,10 @@
 """The example, the demo, the install rules and the public headers."""
 
-import os
 import re
 
 import pytest
 from recordings import need_sampling
-from support import BUILD, ROOT, run
+from support import BUILD, ROOT, compile_program, run
 
 HEADERS = sorted((ROOT / "include/unspool").glob("*.h"))
 
@@ -27,12 +26,9 @@ def test_the_offline_example():
 def test_the_demo(tmp_path, can_sample):
     if can_sample:
         need_sampling()
-    else:
-        (tmp_path / "perf").write_text("#!/bin/sh\necho No permission >&2\nexit 255\n")
-        (tmp_path / "perf").chmod(0o755)
-    done = run(
-        ROOT / "scripts/demo", env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    )
+    wrapper = [] if can_sample else [compile_program(tmp_path, "no_sampling.c")]
+    done = run(*wrapper, ROOT / "scripts/demo")
+    assert done.stdout.endswith("/build/demo/primes.html\n")
     assert ("refuses to sample" in done.stdout) != can_sample
     assert re.search(r"^primes;_start;.*main;count_primes\S* \d+$", done.stdout, re.MULTILINE)
     assert re.search(r"(100|99\.\d)\S*% of \d+ unwound stacks are whole", done.stderr)

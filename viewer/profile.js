@@ -25,19 +25,23 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
  */
 function unpack(text, Type) {
   const codes = new TextEncoder().encode(text);
-  let at = 0;
-  const next = () => {
-    let number = 0;
-    let scale = 1;
-    for (; codes[at] < 93; at++, scale *= 32)
-      number += (codes[at] === 67 ? 25 : codes[at] - 35) * scale;
-    return number + (codes[at++] - 93) * scale;
-  };
-  const column = new Type(next());
-  for (let row = 0; row < column.length; ) {
-    const number = next();
+  const numbers = new Float64Array(codes.length);
+  for (let at = 0, count = 0, number = 0, scale = 1; at < codes.length; at++) {
+    const code = codes[at];
+    if (code < 93) {
+      number += (code === 67 ? 25 : code - 35) * scale;
+      scale *= 32;
+    } else {
+      numbers[count++] = number + (code - 93) * scale;
+      number = 0;
+      scale = 1;
+    }
+  }
+  const column = new Type(numbers[0]);
+  for (let row = 0, at = 1; row < column.length; ) {
+    const number = numbers[at++];
     const value = Math.floor(number / 4) * (number & 2 ? -1 : 1);
-    for (let repeats = number & 1 ? next() : 1; repeats--; ) column[row++] = value;
+    for (let repeats = number & 1 ? numbers[at++] : 1; repeats--; ) column[row++] = value;
   }
   return column;
 }

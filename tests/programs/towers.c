@@ -1,0 +1,51 @@
+/* Stacks of 13 KB that work at each level. Two of the three differ only near their root. */
+static void work(void)
+{
+    for (volatile int i = 0; i < 8000000;)
+        i++;
+}
+
+static void bottom(void)
+{
+    work();
+}
+
+static void shared_bottom(void)
+{
+    bottom();
+}
+
+#define DEFINE_TOWER(name, last)            \
+    static void name(int levels)            \
+    {                                       \
+        volatile char frame[1000];          \
+        frame[0] = 0;                       \
+        work();                             \
+        levels ? name(levels - 1) : last(); \
+        frame[0]++;                         \
+    }
+DEFINE_TOWER(descend, bottom)
+DEFINE_TOWER(descend_shared, shared_bottom)
+
+static void alone(void)
+{
+    descend(12);
+}
+
+static void left(void)
+{
+    descend_shared(12);
+}
+
+static void right(void)
+{
+    descend_shared(12);
+}
+
+int main(void)
+{
+    alone();
+    left();
+    right();
+    return 0;
+}

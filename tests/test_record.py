@@ -1,0 +1,216 @@
+"""unspool record."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from recordings import (
+    BUSY_FRAMES,
+    ROOT_FRAMES,
+    folded,
+    need_kernel_samples,
+    need_sampling,
+    parse,
+    parse_folded,
+    perf_script,
+    samples_of,
+    script,
+    stacks_ending_in,
+    whole_share,
+)
+from support import UNSPOOL, compile_program, run, unavailable, unspool
+
+PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    need_sampling()
+    monkeypatch.chdir(tmp_path)
+
+
+def recorded(*arguments, **options):
+    unspool("record", *arguments, **options)
+    return samples_of("perf.data")
+
+
+@pytest.mark.threads
+def test_a_command_with_its_threads_and_children(subject):
+    done = unspool("record", "sh", "-c", f"{subject} plain; {subject} threads one two")
+    assert whole_share(done.stderr) > 95 and done.stderr.endswith("wrote perf.data\n")
+    samples = samples_of("perf.data")
+    assert stacks_ending_in([s for s in samples if s.heading.startswith("subject")]) == [PLAIN]
+    for name in ("one", "two"):
+        [stack] = stacks_ending_in([s for s in samples if s.heading.startswith(name)])
+        assert stack[:5] == [*BUSY_FRAMES, "worker", "start_thread"]
+    assert Path("perf.data").stat().st_size < 20000 + 500 * len(samples)
+
+
+@pytest.mark.parametrize("packing", [[], ["-z=3"]])
+def test_as_cargo_flamegraph_calls_it_and_as_perf_reads_it(subject, packing):
+    options = ["-F", "997", "--call-graph", "dwarf,64000", "-g", *packing, "-o", "perf.data"]
+    unspool("record", *options, subject, "plain")
+    ours = parse(unspool("script", "--force", "--no-inline", "-i", "perf.data").stdout)
+    theirs = parse(perf_script("perf.data"))
+    assert len(theirs) == len(ours)
+    assert stacks_ending_in(theirs) == stacks_ending_in(ours) == [PLAIN]
+
+
+def test_straight_to_another_format_with_the_programs_output_kept_apart(subject):
+    done = unspool("record", "-o", "-", "--format=folded", "sh", "-c", f"echo hi; {subject} plain")
+    assert any(stack.endswith("plain;outer;inner;leaf") for stack in parse_folded(done.stdout))
+    assert done.stderr.startswith("hi\n") and os.listdir() == []
+
+
+def test_events_and_kinds_of_stack(tmp_path):
+    program = compile_program(tmp_path, "subject.c", "gcc -O0")
+    unspool("record", "-e", "task-clock:u", "-e", "faults:u", "-c", "250000", program, "plain")
+    assert set(script("perf.data", "-F", "period,event").stdout.split()) == {
+        "250000",
+        "task-clock:u:",
+    }
+    by_pointers = recorded("--call-graph", "fp", program, "plain")
+    assert [stack[:5] for stack in stacks_ending_in(by_pointers)] == [PLAIN[:5]]
+    unspool("record", "--call-graph", "none", program, "plain")
+    assert "\t" not in script("perf.data").stdout
+
+
+def test_the_kernels_chain_continues_a_short_copy(tmp_path):
+    program = compile_program(tmp_path, "subject.c", "gcc -O0")
+    [whole] = stacks_ending_in(recorded(program, "deep"))
+    [spliced] = stacks_ending_in(recorded("--call-graph", "dwarf,2048", program, "deep"))
+    assert spliced[: whole.index("main") + 1] == whole[: whole.index("main") + 1]
+    assert "hold a guess" in script("perf.data").stderr
+
+
+@pytest.mark.parametrize(("ending", "status"), [("exit 3", 3), ("kill -SEGV $$", 139)])
+def test_the_exit_status_is_passed_on_with_a_whole_profile(subject, ending, status):
+    samples = recorded("sh", "-c", f"ulimit -c 0; {subject} plain; {ending}", status=status)
+    assert stacks_ending_in(samples) == [PLAIN]
+
+
+@pytest.fixture
+def busy(subject):
+    command = ["sh", "-c", f"while :; do {subject} plain; done"]
+    with subprocess.Popen(command) as process:
+        yield process
+        process.kill()
+
+
+def interrupted(*arguments, signal_number=signal.SIGINT):
+    with subprocess.Popen([UNSPOOL, "record", *arguments], stderr=subprocess.DEVNULL) as recorder:
+        time.sleep(1.5)
+        recorder.send_signal(signal_number)
+        return recorder.wait(60)
+
+
+def test_an_interruption_leaves_a_whole_profile(subject):
+    loop = f"while :; do {subject} plain; done"
+    assert interrupted("sh", "-c", loop, signal_number=signal.SIGTERM) == 128 + signal.SIGTERM
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+def test_a_running_process_until_it_is_interrupted(busy):
+    assert interrupted("-p", str(busy.pid)) == 0
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+def test_a_running_process_whose_binary_is_deleted_until_it_exits(tmp_path):
+    program = compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")
+    with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        program.unlink()
+        samples = recorded("-p", str(process.pid))
+    assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
+
+
+def test_the_whole_machine(busy):
+    need_kernel_samples()
+    samples = recorded("-a", "sleep", "1")
+    assert PLAIN in stacks_ending_in(samples)
+    kernel = [f for s in samples for f in s.frames if f.module == "[kernel.kallsyms]"]
+    assert kernel and sum(frame.name == "[unknown]" for frame in kernel) < len(kernel) / 10
+
+
+@pytest.mark.parametrize("place", ["deleted", "in a container"])
+def test_a_binary_that_is_gone_afterwards(tmp_path, place):
+    program = compile_program(
+        tmp_path, "steady.c", f"gcc -O2 -pthread -Wl,--build-id=0x{place.encode().hex()}"
+    )
+    command = ["sh", "-c", f"{program}; rm {program}"]
+    if place != "deleted":
+        need_kernel_samples()
+        (tmp_path / "root").mkdir()
+        inside = f"mount -t tmpfs none root; mv {program} root; root/steady"
+        command = ["unshare", "--mount", "sh", "-c", inside]
+    assert stacks_ending_in(recorded(*command), "spin")[0][:2] == ["spin", "run_thread"]
+
+
+def test_lost_samples_are_reported(subject):
+    command = (
+        f"kill -STOP $PPID; {subject} plain; {subject} plain; kill -CONT $PPID; {subject} plain"
+    )
+    done = unspool("record", "-F", "4000", "sh", "-c", command)
+    lost = re.search(r"\d+ lost", done.stderr)[0]
+    assert lost in script("perf.data").stderr
+    assert "PERF_RECORD_LOST lost " in script("perf.data", "--show-lost-events").stdout
+
+
+def test_a_tracepoint_keeps_its_payload():
+    need_sampling("-e", "sched:sched_process_exec")
+    unspool("record", "-e", "sched:sched_process_exec", "sh", "-c", "/bin/true")
+    for text in (script("perf.data").stdout, perf_script("perf.data")):
+        assert "sched:sched_process_exec: filename=/bin/true pid=" in text
+
+
+def test_as_an_ordinary_user_with_little_locked_memory(subject):
+    if os.geteuid() or Path("/proc/sys/kernel/perf_event_paranoid").read_text() != "2\n":
+        unavailable("it needs root, to become another user, and perf_event_paranoid 2")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        ours, program = (shutil.copy(path, folder) for path in (UNSPOOL, subject))
+        as_nobody = [
+            "prlimit",
+            "--memlock=0",
+            "setpriv",
+            "--reuid=65534",
+            "--clear-groups",
+            ours,
+            "record",
+        ]
+        run(*as_nobody, program, "plain", cwd=folder)
+        weights = folded(f"{folder}/perf.data", "--event", "cpu-clock:u", "--no-inline")
+        assert any(re.search(r";_start;.*;plain;outer;inner;leaf$", stack) for stack in weights)
+        for options, level in ((["-a"], 0), (["-e", "cpu-clock:k"], 1)):
+            refusal = run(*as_nobody, *options, "true", cwd=folder, status=1).stderr
+            assert f"sysctl kernel.perf_event_paranoid={level}" in refusal
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("no-such-command", 127, "no-such-command: No such file"),
+        ("-e nonsense touch ran", 2, "the event 'nonsense' is not supported"),
+        ("-e cpu-clock:G touch ran", 2, "only the modifiers"),
+        ("--call-graph lbr touch ran", 2, "'lbr' is not supported"),
+        ("--switch-output touch ran", 2, "'--switch-output' is not supported"),
+        ("-p 2147483000", 1, "there is no process 2147483000"),
+        ("-o missing/out.data touch ran", 1, "missing/out.data: No such file"),
+        ("", 2, "name a command"),
+    ],
+)
+def test_a_failed_run_leaves_the_old_output(arguments, status, message):
+    Path("perf.data").write_text("old")
+    assert message in unspool("record", *arguments.split(), status=status).stderr
+    assert os.listdir() == ["perf.data"] and Path("perf.data").read_text() == "old"
+
+
+def test_a_refusal_in_a_container_says_what_is_needed(tmp_path):
+    wrapper = compile_program(tmp_path, "no_sampling.c")
+    assert "CAP_PERFMON" in run(wrapper, UNSPOOL, "record", "true", status=1).stderr

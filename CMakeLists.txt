@@ -11,7 +11,7 @@ option(UNSPOOL_WERROR "Treat warnings as errors" OFF)
 
 # Each of these becomes the option and the macro UNSPOOL_WITH_<NAME>.
 set(unspool_features
-    ELF
+    ELF MACHO PE WASM
     X86_64 AARCH64 X86 ARM
     ZLIB ZSTD XZ TRACEEVENT
     SELF SAMPLER)

@@ -119,6 +119,9 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_INSTRUCTIONS,   /* No table: worked out by reading the function's code. */
     UNSPOOL_METHOD_FRAME_POINTER,  /* No table: a checked guess, which can skip a caller. */
     UNSPOOL_METHOD_JOINED,         /* Taken from other samples of the thread, which all agree. */
+    UNSPOOL_METHOD_COMPACT_UNWIND, /* Mach-O's __unwind_info. */
+    UNSPOOL_METHOD_PDATA,          /* PE's function table. */
+    UNSPOOL_METHOD_FRAME_DATA,     /* A PDB's frame data or FPO records. */
 } unspool_method;
 
 /* Why a walk ended. */

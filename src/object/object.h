@@ -89,6 +89,7 @@ struct object {
     bool is_android;
     bool is_generated;    /* It describes a JIT's code, which keeps to no ABI. */
     bool is_loaded;       /* A view of this process's memory, for which nothing may be allocated. */
+    uint64_t link_base;   /* The link-time address of its header, in Mach-O and PE. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
     VEC(struct segment) segments;

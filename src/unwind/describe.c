@@ -20,6 +20,9 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_INSTRUCTIONS] = "instructions",
         [UNSPOOL_METHOD_FRAME_POINTER] = "frame pointer",
         [UNSPOOL_METHOD_JOINED] = "joined",
+        [UNSPOOL_METHOD_COMPACT_UNWIND] = "compact unwind",
+        [UNSPOOL_METHOD_PDATA] = "pdata",
+        [UNSPOOL_METHOD_FRAME_DATA] = "frame data",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }

@@ -5,6 +5,7 @@ import os
 import pytest
 from recordings import record
 from support import compile_program
+from wine import wine_session
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -28,3 +29,10 @@ def subject(tmp_path_factory):
 @pytest.fixture(scope="session")
 def plain_recording(tmp_path_factory, subject):
     return record(tmp_path_factory.mktemp("plain"), subject, "plain")
+
+
+@pytest.fixture(scope="session")
+def wine(tmp_path_factory):
+    """Runs a Windows program, as `wine(exe, *arguments, cwd=...)`."""
+    with wine_session(tmp_path_factory.mktemp("wine")) as run_program:
+        yield run_program

@@ -216,6 +216,11 @@ def test_filters_choose_what_perfs_do(with_switches):
     assert "not a list of pids" in script(with_switches, "--pid", "1,x", status=2).stderr
 
 
+def test_a_filter_that_passes_nothing_for_long(recording):
+    wanted = {stack: n for stack, n in folded(recording).items() if stack.startswith("two;")}
+    assert folded(recording, "--comms", "two") == wanted != {}
+
+
 def test_choosing_a_processor_that_was_not_recorded(plain_recording):
     assert "--sample-cpu" in script(plain_recording, "--cpu", "0", status=1).stderr
 

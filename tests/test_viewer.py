@@ -83,9 +83,10 @@ def tooltip_at(page, share, depth):
 
 
 def colors_at(page, share, depth):
+    """Of a short run of pixels, above the text."""
     read = """async ({x, y}) => {
       await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
-      return [...flame.getContext("2d").getImageData(x, y, 6, 1).data];
+      return [...flame.getContext("2d").getImageData(x, y - 7, 6, 1).data];
     }"""
     pixels = page.evaluate(read, point(page, share, depth))
     return {tuple(pixels[i : i + 4]) for i in range(0, len(pixels), 4)}
@@ -122,7 +123,7 @@ def test_the_table_sorts_and_counts_recursion_once(page):
     assert [row[2] for row in rows(page)][:3] == ["main", "move", "parse"]
     page.click("[data-column=name]")
     page.click("[data-column=name]")
-    assert [row[2] for row in rows(page)][:4] == ["render", "parse", "main", "move"]
+    assert [row[2] for row in rows(page)][:4] == ["render", "parse", "move", "main"]
 
 
 def test_a_thread_a_range_and_the_share_of_whole_stacks(page):

@@ -61,9 +61,13 @@ static bool add_aside(struct batch *batch, unspool_recording *recording,
     struct origin origin = us_record_origin(&recording_header(recording)->events, record);
     struct cursor subject = cursor_over(record->body);
     int32_t pid = (int32_t)cursor_u32(&subject), tid = (int32_t)cursor_u32(&subject);
-    /* A record that the recorder made up has no origin, and goes under the thread that it is about. */
-    bool is_made_up = !origin.tid && pid > 0 && (happening->kind == HAPPENING_NAME || happening->kind == HAPPENING_MAPPING) && record->type != RECORD_KSYMBOL;
-    const struct thread *thread = us_processes_thread(&recording->processes, is_made_up ? pid : origin.pid, is_made_up ? tid : origin.tid);
+    /* A record that the recorder made up has no origin, and goes under the thread that it is about.
+     */
+    bool is_made_up = !origin.tid && pid > 0 &&
+                      (happening->kind == HAPPENING_NAME || happening->kind == HAPPENING_MAPPING) &&
+                      record->type != RECORD_KSYMBOL;
+    const struct thread *thread = us_processes_thread(
+        &recording->processes, is_made_up ? pid : origin.pid, is_made_up ? tid : origin.tid);
     if (!thread)
         return false;
     struct aside aside = {
@@ -106,9 +110,9 @@ bool us_batch_fill(struct batch *batch, unspool_recording *recording,
     size_t stack_bytes = 0;
     recording->processes.jit_logs.turn = batch->number;
     /* Samples from a live pipe go out now, not when enough have come to fill the batch. */
-    while (batch->samples.count + batch->asides.count < MOST_SAMPLES &&
-           stack_bytes < MOST_STACK_BYTES &&
-           (batch_is_empty(batch) || !us_input_would_wait(input)) &&
+    while ((batch_is_empty(batch) ||
+            (batch->samples.count + batch->asides.count < MOST_SAMPLES &&
+             stack_bytes < MOST_STACK_BYTES && !us_input_would_wait(input))) &&
            us_reader_next(&recording->reader, &happening)) {
         const struct raw_sample *raw = &happening.sample;
         if (happening.kind != HAPPENING_SAMPLE) {

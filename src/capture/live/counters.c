@@ -67,7 +67,7 @@ static int open_counter(struct live_event *event, int32_t tid, size_t cpu)
             attribute->build_id = false;
         } else if ((errno == EACCES || errno == EPERM) && event->may_drop_kernel) {
             event->may_drop_kernel = false;
-            attribute->exclude_kernel = attribute->exclude_hv = true;
+            exclude_kernel(attribute);
             const char *suffix = strchr(event->name, ':') ? "u" : ":u";
             memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
         } else {

@@ -105,7 +105,8 @@ static bool read_modifiers(struct bytes letters, struct live_event *event)
             return false;
     }
     attribute->exclude_user = wants_kernel && !wants_user;
-    attribute->exclude_kernel = attribute->exclude_hv = wants_user && !wants_kernel;
+    if (wants_user && !wants_kernel)
+        exclude_kernel(attribute);
     event->may_drop_kernel =
         !wants_user && !wants_kernel && attribute->type != PERF_TYPE_TRACEPOINT;
     return true;

@@ -20,6 +20,12 @@ struct live_event {
     VEC(uint64_t) ids;
 };
 
+/* Newer kernels want the same privilege for their part of a call chain as for samples in them. */
+static inline void exclude_kernel(struct perf_event_attr *attribute)
+{
+    attribute->exclude_kernel = attribute->exclude_hv = attribute->exclude_callchain_kernel = true;
+}
+
 struct task {
     int32_t pid, tid;
 };

@@ -123,6 +123,13 @@ static inline struct bytes bytes_slice(struct bytes bytes, uint64_t offset, uint
     return cursor_bytes(&cursor, size);
 }
 
+/* As much of a range as a file that was cut short still holds. */
+static inline struct bytes bytes_surviving(struct bytes bytes, uint64_t offset, uint64_t size)
+{
+    struct cursor cursor = cursor_at(bytes, offset);
+    return cursor_bytes(&cursor, MIN(size, cursor_left(&cursor)));
+}
+
 static ALWAYS_INLINE uint64_t cursor_fixed(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;

@@ -5,10 +5,14 @@
 #include "base/file.h"
 #include "object/archive.h"
 #include "object/elf/elf.h"
+#include "object/pe/pe.h"
 
 static const struct object_format *const formats[] = {
 #if UNSPOOL_WITH_ELF
     &us_elf_format,
+#endif
+#if UNSPOOL_WITH_PE
+    &us_pe_format,
 #endif
     NULL,
 };
@@ -140,6 +144,23 @@ void us_object_close(struct object *object)
     us_arena_free(&object->image_memory);
     us_file_unmap(object->mapped_file);
     free(object);
+}
+
+bool us_section_adopt_zdebug(struct object *object, struct section *section)
+{
+    if (strncmp(section->name, ".zdebug_", strlen(".zdebug_")) != 0)
+        return true;
+    struct cursor cursor = cursor_over(section->stored);
+    if (bytes_equal(cursor_bytes(&cursor, 4), bytes_of_string("ZLIB"))) {
+        section->size = __builtin_bswap64(cursor_u64(&cursor));
+        section->stored = cursor_rest(&cursor);
+        section->compression = COMPRESSION_ZLIB;
+    }
+    char *name = us_arena_string(&object->arena, section->name + 1, strnlen(section->name + 1, 64));
+    if (name)
+        name[0] = '.';
+    section->name = name;
+    return name != NULL;
 }
 
 struct section *us_object_section(const struct object *object, const char *name)

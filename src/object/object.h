@@ -89,6 +89,7 @@ struct object {
     bool is_android;
     bool is_generated;    /* It describes a JIT's code, which keeps to no ABI. */
     bool is_loaded;       /* A view of this process's memory, for which nothing may be allocated. */
+    bool is_entry_called; /* By the system, so the entry point is no root. */
     uint64_t link_base;   /* The link-time address of its header, in Mach-O and PE. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;
@@ -106,6 +107,12 @@ struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error);
 void us_object_close(struct object *object);
+
+/*
+ * Go's convention, and ELF's older one: ".zdebug_x" is ".debug_x", as "ZLIB", a size and the data.
+ * Other sections stay as they are. Returns false if memory ran out.
+ */
+bool us_section_adopt_zdebug(struct object *object, struct section *section);
 
 /* The first section of this name that has contents in the file, or NULL. `object` may be NULL. */
 struct section *us_object_section(const struct object *object, const char *name);

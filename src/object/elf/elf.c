@@ -64,13 +64,6 @@ static unspool_arch arch_of(uint16_t machine)
     }
 }
 
-/* As much of a range as a file that was cut short still holds. */
-static struct bytes surviving_part(struct bytes image, uint64_t offset, uint64_t size)
-{
-    struct cursor cursor = cursor_at(image, offset);
-    return cursor_bytes(&cursor, MIN(size, cursor_left(&cursor)));
-}
-
 struct bytes us_elf_build_id_in(struct bytes notes)
 {
     struct cursor cursor = cursor_over(notes);
@@ -113,7 +106,7 @@ static bool read_program_header(const struct object *object, struct header_table
         flags = cursor_u32(&cursor);
     segment->executable = flags & PF_X;
     header->is_readable = flags & PF_R;
-    segment->contents = surviving_part(object->image, segment->file_offset, header->file_size);
+    segment->contents = bytes_surviving(object->image, segment->file_offset, header->file_size);
     return !cursor.failed;
 }
 
@@ -145,22 +138,6 @@ static void read_compression_header(struct section *section, size_t word)
                                                       : COMPRESSION_UNKNOWN;
 }
 
-/* The older convention, which Go used until 1.19: ".zdebug_x" holds "ZLIB", a size and the data. */
-static bool adopt_zdebug_section(struct object *object, struct section *section)
-{
-    struct cursor cursor = cursor_over(section->stored);
-    if (bytes_equal(cursor_bytes(&cursor, 4), bytes_of_string("ZLIB"))) {
-        section->size = __builtin_bswap64(cursor_u64(&cursor));
-        section->stored = cursor_rest(&cursor);
-        section->compression = COMPRESSION_ZLIB;
-    }
-    char *name = us_arena_string(&object->arena, section->name + 1, strnlen(section->name + 1, 64));
-    if (name)
-        name[0] = '.';
-    section->name = name;
-    return name != NULL;
-}
-
 static bool add_section(struct object *object, const struct section_header *header,
                         struct bytes names)
 {
@@ -175,13 +152,12 @@ static bool add_section(struct object *object, const struct section_header *head
         .info = header->info,
     };
     if (header->type != SHT_NOBITS)
-        section.stored = surviving_part(object->image, header->offset, header->size);
+        section.stored = bytes_surviving(object->image, header->offset, header->size);
 
     if (header->flags & SHF_COMPRESSED) {
         read_compression_header(&section, object->address_size);
-    } else if (strncmp(section.name, ".zdebug_", strlen(".zdebug_")) == 0) {
-        if (!adopt_zdebug_section(object, &section))
-            return false;
+    } else if (!us_section_adopt_zdebug(object, &section)) {
+        return false;
     } else if (strcmp(section.name, ".gnu_debugdata") == 0) {
         section.compression = COMPRESSION_XZ;
     }
@@ -205,7 +181,7 @@ static bool add_sections(struct object *object, struct header_table table, uint3
         names_index = header.link;
 
     readable = readable && read_section_header(object, table, names_index, &header);
-    struct bytes names = surviving_part(object->image, header.offset, header.size);
+    struct bytes names = bytes_surviving(object->image, header.offset, header.size);
     for (uint64_t i = 0; readable && i < table.count; i++) {
         readable = read_section_header(object, table, i, &header);
         if (readable && !add_section(object, &header, names))

@@ -185,7 +185,7 @@ static bool analyse_from_entry(struct search *search, int32_t pushed, unspool_ad
 static bool is_in_entry_stub(struct search *search, uint64_t address, unspool_address_kind kind)
 {
     uint64_t entry = search->module->binary->entry_point;
-    if (!entry || address - entry >= LONGEST_ENTRY_STUB)
+    if (!entry || search->module->binary->is_entry_called || address - entry >= LONGEST_ENTRY_STUB)
         return false;
     begin_search(search, entry, entry + LONGEST_ENTRY_STUB, address);
     return find_goal(search, kind) != NO_BLOCK;

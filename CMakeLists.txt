@@ -2,19 +2,17 @@ cmake_minimum_required(VERSION 3.21)
 project(unspool VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Exact call stacks, with names and lines")
 
+include(CMakeDependentOption)
 include(GNUInstallDirs)
 
-option(UNSPOOL_BUILD_PROGRAM "Build the unspool program" ON)
-option(UNSPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(UNSPOOL_BUILD_TESTS "Build the tests, which need cmocka" OFF)
 option(UNSPOOL_WERROR "Treat warnings as errors" OFF)
 
-# Each of these becomes the option and the macro UNSPOOL_WITH_<NAME>.
-set(unspool_features
-    ELF MACHO PE WASM
-    X86_64 AARCH64 X86 ARM
-    ZLIB ZSTD XZ TRACEEVENT
-    SELF SAMPLER)
+include(cmake/features.cmake)
+cmake_dependent_option(UNSPOOL_BUILD_PROGRAM "Build the unspool program" ON
+                       "UNSPOOL_WITH_RECORDING;on_linux" OFF)
+cmake_dependent_option(UNSPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL}
+                       on_linux OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,7 +23,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wundef -Wvla $<$<BOOL:${UNSPOOL_WERROR}>:-Werror>)
-add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 $<$<PLATFORM_ID:Windows>:WIN32_LEAN_AND_MEAN>)
 
 add_subdirectory(src)
 if(UNSPOOL_BUILD_PROGRAM)

@@ -28,6 +28,7 @@ PARSERS = [
         source
         for folder in ("base", "object", "unwind", "symbols")
         for source in (ROOT / "src" / folder).rglob("*.c")
+        if source.parent.name != "windows"
     ),
     *(f"-I{ROOT / folder}" for folder in ("include", "src")),
     *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),

@@ -8,6 +8,7 @@
  *  - Functions that free a handle accept NULL.
  *  - Unless its comment says otherwise, a function is not signal-safe, and a handle is used by one
  *    thread at a time.
+ *  - On Windows, paths are UTF-8.
  *  - Enums may gain values in later releases.
  */
 #ifndef UNSPOOL_COMMON_H

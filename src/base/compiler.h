@@ -14,7 +14,12 @@
 #endif
 /* For a function that reads other functions' frames. */
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread")))
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+/* To gcc for Windows, plain "printf" means Microsoft's. */
+#if defined(__clang__)
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+#else
+#define PRINTF_LIKE(index) __attribute__((format(gnu_printf, index, (index) + 1)))
+#endif
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -1,36 +1,24 @@
 #include "base/file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/system.h"
 
 enum {
     /* perf inject writes a file for each function, and a process may have only 65,530 mappings. */
     LARGEST_COPIED_FILE = 16 << 10,
 };
 
-/* Returns -1 on failure. */
+/* Negative on failure. */
 static int open_regular_file(const char *path, uint64_t *size, unspool_error *error)
 {
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (exists && !S_ISREG(status.st_mode)) {
+    int descriptor = us_open_regular_file(path, size);
+    if (descriptor == OPEN_NOT_REGULAR)
         us_fail(error, UNSPOOL_ERROR_IO, "%s: not a regular file", path);
-        return -1;
-    }
-    int descriptor = exists ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (descriptor >= 0 && fstat(descriptor, &status) == 0) {
-        *size = (uint64_t)status.st_size;
-        return descriptor;
-    }
-    us_fail_errno(error, path);
-    if (descriptor >= 0)
-        close(descriptor);
-    return -1;
+    else if (descriptor == OPEN_FAILED)
+        us_fail_errno(error, path);
+    return descriptor;
 }
 
 static bool append_part(int descriptor, const char *path, uint64_t offset, size_t size,
@@ -39,8 +27,8 @@ static bool append_part(int descriptor, const char *path, uint64_t offset, size_
     if (!text_reserve(contents, size))
         return us_fail_memory(error);
     for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pread(descriptor, contents->data + contents->size, size - done, (off_t)(offset + done));
+        ptrdiff_t count =
+            us_read_at(descriptor, contents->data + contents->size, size - done, offset + done);
         if (count <= 0)
             return count == 0 || us_fail_errno(error, path);
         contents->size += (size_t)count;
@@ -64,8 +52,8 @@ static bool map_descriptor(int descriptor, const char *path, uint64_t size, stru
             us_text_free(&copy);
         return is_read;
     }
-    void *data = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
+    const uint8_t *data = us_map_descriptor(descriptor, (size_t)size);
+    if (!data)
         return us_fail_errno(error, path);
     *contents = (struct bytes){data, (size_t)size};
     return true;
@@ -101,7 +89,7 @@ bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct t
 void us_file_unmap(struct bytes contents)
 {
     if (contents.size > LARGEST_COPIED_FILE)
-        munmap((void *)contents.data, contents.size);
+        us_unmap(contents);
     else
         free((void *)contents.data);
 }
@@ -111,7 +99,7 @@ bool us_file_read(const char *path, size_t limit, struct text *contents, unspool
     enum {
         STEP = 1 << 16
     };
-    FILE *file = fopen(path, "rbe");
+    FILE *file = us_open_stream(path);
     if (!file)
         return us_fail_errno(error, path);
     while (!feof(file) && !ferror(file) && contents->size <= limit && text_reserve(contents, STEP))
@@ -130,6 +118,8 @@ bool us_file_read(const char *path, size_t limit, struct text *contents, unspool
 
 const char *us_path_base_name(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    const char *name = path + strlen(path);
+    while (name > path && !us_is_path_separator(name[-1]))
+        name--;
+    return name;
 }

@@ -17,7 +17,7 @@ bool us_file_read(const char *path, size_t limit, struct text *contents, unspool
 bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
                        unspool_error *error);
 
-/* What follows the last '/'. */
+/* What follows the last '/', or on Windows '\'. */
 const char *us_path_base_name(const char *path);
 
 #endif

@@ -1,9 +1,8 @@
 #include "base/jobs.h"
 
 #include <pthread.h>
-#include <sched.h>
 
-#include "base/compiler.h"
+#include "base/system.h"
 
 enum {
     MOST_DEFAULT_JOBS = 8, /* Reading and writing take one thread, which cannot feed more. */
@@ -18,12 +17,10 @@ struct job {
 
 size_t us_count_jobs(size_t wanted)
 {
-    cpu_set_t allowed;
     if (wanted)
         return MIN(wanted, MOST_JOBS);
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        return MOST_DEFAULT_JOBS;
-    return (size_t)MIN(CPU_COUNT(&allowed), MOST_DEFAULT_JOBS);
+    size_t processors = us_count_processors();
+    return processors ? MIN(processors, MOST_DEFAULT_JOBS) : MOST_DEFAULT_JOBS;
 }
 
 static void *run_job(void *argument)

@@ -6,12 +6,13 @@
 #endif
 
 #include "base/file.h"
+#include "base/system.h"
 #include "locate/locator.h"
 
 /* The folder that really holds a file, or NULL. The caller frees it. */
 static char *folder_of(const struct object *object)
 {
-    char *path = object->mapped_file.size ? realpath(object->path, NULL) : NULL;
+    char *path = object->mapped_file.size ? us_real_path(object->path) : NULL;
     if (path)
         *strrchr(path, '/') = '\0';
     return path;
@@ -20,7 +21,7 @@ static char *folder_of(const struct object *object)
 /* The folder as the target machine knows it. */
 static const char *without_symfs(const unspool_locator *locator, const char *folder)
 {
-    char *root = *locator->symfs ? realpath(locator->symfs, NULL) : NULL;
+    char *root = *locator->symfs ? us_real_path(locator->symfs) : NULL;
     size_t size = root && strncmp(folder, root, strlen(root)) == 0 ? strlen(root) : 0;
     free(root);
     return folder[size] == '/' ? folder + size : folder;

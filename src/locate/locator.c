@@ -2,9 +2,9 @@
 #include "locate/locator.h"
 
 #include <stdlib.h>
-#include <sys/auxv.h>
 
 #include "base/file.h"
+#include "base/system.h"
 #include "object/module.h"
 
 static const char *keep(unspool_locator *locator, const char *first, const char *second)
@@ -72,8 +72,7 @@ void unspool_locator_free(unspool_locator *locator)
 static struct bytes own_vdso(void)
 {
     bool is_64_bit = sizeof(void *) == 8;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number. */
-    const uint8_t *image = (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
+    const uint8_t *image = us_own_vdso();
     struct cursor header = cursor_at((struct bytes){image, image ? 64 : 0}, is_64_bit ? 40 : 32);
     uint64_t table_offset = cursor_uint(&header, sizeof(void *));
     cursor_skip(&header, 10);

@@ -62,10 +62,11 @@ static bool map_file_or_archive(const char *path, struct bytes *file, const char
     *member_name = NULL;
     if (us_file_map(path, file, error))
         return true;
-    char *archive = mark ? strndup(path, (size_t)(mark - path)) : NULL;
-    if (archive && us_file_map(archive, file, NULL))
+    struct text archive = {0};
+    text_add(&archive, path, mark ? (size_t)(mark - path) : 0);
+    if (archive.size && us_file_map(us_text_string(&archive), file, NULL))
         *member_name = mark + strlen("!/");
-    free(archive);
+    us_text_free(&archive);
     return *member_name != NULL;
 }
 

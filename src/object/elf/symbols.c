@@ -1,3 +1,4 @@
+#include "base/system.h"
 #include "object/elf/elf.h"
 #include "object/go.h"
 
@@ -151,7 +152,7 @@ uint64_t us_elf_find_symbol(const struct object *object, const char *name)
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         struct elf_symbol_table table = us_elf_symbol_table(object, types[i]);
         /* Few files have the name at all. */
-        if (!table.names.size || !memmem(table.names.data, table.names.size, name, strlen(name)))
+        if (!us_bytes_contain(table.names, bytes_of_string(name)))
             continue;
         for (size_t index = 0; index < table.entries.size / elf_symbol_size(object); index++) {
             struct elf_symbol symbol = us_elf_symbol(object, table, index);

@@ -1,0 +1,44 @@
+# What can be switched off. Each feature is the option and the macro UNSPOOL_WITH_<NAME>.
+string(REGEX MATCH "Linux|Android" on_linux ${CMAKE_SYSTEM_NAME})
+
+# The feature is off unless all that it NEEDS holds. Then the sources that match SOURCES are left out.
+macro(feature name)
+  cmake_parse_arguments(feature "" SOURCES NEEDS ${ARGN})
+  cmake_dependent_option(UNSPOOL_WITH_${name} "Support ${name}" ON "${feature_NEEDS}" OFF)
+  list(APPEND unspool_features ${name})
+  if(NOT UNSPOOL_WITH_${name})
+    list(APPEND unspool_left_out ${feature_SOURCES})
+  endif()
+endmacro()
+
+feature(ELF SOURCES "^object/elf/")
+feature(MACHO SOURCES "/(macho|compact)/")
+feature(PE SOURCES "/(pe|pdata|pdb)/")
+feature(WASM SOURCES "/wasm/")
+
+feature(X86_64)
+feature(X86)
+feature(AARCH64 SOURCES "^unwind/arch/aarch64/")
+feature(ARM SOURCES "^unwind/arch/arm/")
+if(NOT UNSPOOL_WITH_X86_64 AND NOT UNSPOOL_WITH_X86)
+  list(APPEND unspool_left_out "^unwind/arch/x86/")
+endif()
+
+feature(RECORDING NEEDS UNIX SOURCES "^(capture/(block|perf/)|profile/|export/)")
+feature(SAMPLER NEEDS on_linux UNSPOOL_WITH_RECORDING UNSPOOL_WITH_ELF SOURCES "^capture/live/")
+feature(SELF NEEDS on_linux UNSPOOL_WITH_ELF SOURCES "^capture/self/")
+
+feature(ZLIB)
+feature(ZSTD)
+feature(XZ)
+feature(TRACEEVENT NEEDS on_linux UNSPOOL_WITH_RECORDING)
+
+# A folder that is named after a kind of system is built only for that.
+if(WIN32)
+  list(APPEND unspool_left_out "/posix/")
+else()
+  list(APPEND unspool_left_out "/windows/")
+endif()
+if(NOT on_linux)
+  list(APPEND unspool_left_out "/linux/")
+endif()

@@ -1,0 +1,87 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+int us_open_regular_file(const char *path, uint64_t *size)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return OPEN_FAILED;
+    if (!S_ISREG(status.st_mode))
+        return OPEN_NOT_REGULAR;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor >= 0 && fstat(descriptor, &status) != 0) {
+        int cause = errno;
+        close(descriptor);
+        errno = cause;
+        return OPEN_FAILED;
+    }
+    *size = (uint64_t)status.st_size;
+    return descriptor;
+}
+
+FILE *us_open_stream(const char *path)
+{
+    return fopen(path, "rbe");
+}
+
+ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset)
+{
+    return pread(descriptor, out, MIN(size, INT32_MAX), (off_t)offset);
+}
+
+char *us_real_path(const char *path)
+{
+    return realpath(path, NULL);
+}
+
+const uint8_t *us_map_descriptor(int descriptor, size_t size)
+{
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+void us_unmap(struct bytes mapping)
+{
+    munmap((void *)mapping.data, mapping.size);
+}
+
+bool us_is_path_separator(char character)
+{
+    return character == '/';
+}
+
+size_t us_count_processors(void)
+{
+#if defined(__linux__)
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 0;
+#else
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (size_t)count : 0;
+#endif
+}
+
+const uint8_t *us_own_vdso(void)
+{
+#if defined(__linux__)
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number. */
+    return (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
+#else
+    return NULL;
+#endif
+}
+
+bool us_bytes_contain(struct bytes bytes, struct bytes part)
+{
+    return bytes.size && memmem(bytes.data, bytes.size, part.data, part.size);
+}

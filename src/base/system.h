@@ -1,0 +1,39 @@
+/*
+ * What systems do in different ways: posix/ and windows/ each have all of it. Paths are UTF-8 on
+ * Windows too. Threads are POSIX's everywhere, as MinGW-w64 has them.
+ */
+#ifndef UNSPOOL_BASE_SYSTEM_H
+#define UNSPOOL_BASE_SYSTEM_H
+
+#include <stdio.h>
+
+#include "base/cursor.h"
+
+enum {
+    OPEN_FAILED = -1, /* errno says why. */
+    OPEN_NOT_REGULAR = -2,
+};
+
+/* Gives a descriptor for reading, or one of those. It never waits for a FIFO or a device. */
+int us_open_regular_file(const char *path, uint64_t *size);
+
+/* These fail as fopen(), pread() and realpath() do, and set errno. */
+FILE *us_open_stream(const char *path);
+ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset);
+char *us_real_path(const char *path); /* With '/' between its parts. The caller frees it. */
+
+/* The mapping outlasts the descriptor. Returns NULL on failure, and sets errno. */
+const uint8_t *us_map_descriptor(int descriptor, size_t size);
+void us_unmap(struct bytes mapping);
+
+bool us_is_path_separator(char character);
+
+/* Those that this process may use, or 0 if that is unknown. */
+size_t us_count_processors(void);
+
+/* The start of this process's vdso, or NULL. */
+const uint8_t *us_own_vdso(void);
+
+bool us_bytes_contain(struct bytes bytes, struct bytes part);
+
+#endif

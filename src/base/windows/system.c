@@ -1,0 +1,184 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <io.h>
+#include <stdlib.h>
+#include <windows.h>
+
+static void set_errno(void)
+{
+    switch (GetLastError()) {
+    case ERROR_FILE_NOT_FOUND:
+    case ERROR_PATH_NOT_FOUND:
+    case ERROR_INVALID_DRIVE:
+    case ERROR_INVALID_NAME: /* Another system's path may be one that no file here can have. */
+    case ERROR_BAD_PATHNAME:
+    case ERROR_NO_UNICODE_TRANSLATION:
+        errno = ENOENT;
+        break;
+    case ERROR_ACCESS_DENIED:
+    case ERROR_SHARING_VIOLATION:
+        errno = EACCES;
+        break;
+    case ERROR_FILENAME_EXCED_RANGE:
+        errno = ENAMETOOLONG;
+        break;
+    case ERROR_NOT_ENOUGH_MEMORY:
+        errno = ENOMEM;
+        break;
+    default:
+        errno = EIO;
+    }
+}
+
+/* Folders too. As with POSIX, others may write and delete the file meanwhile. */
+static HANDLE open_handle(const char *path, DWORD access)
+{
+    int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, NULL, 0);
+    wchar_t *wide = length ? malloc((size_t)length * sizeof *wide) : NULL;
+    HANDLE file = INVALID_HANDLE_VALUE;
+    if (wide && MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, length))
+        file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+                           NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
+    if (length && !wide)
+        errno = ENOMEM;
+    else if (file == INVALID_HANDLE_VALUE)
+        set_errno();
+    free(wide);
+    return file;
+}
+
+static HANDLE handle_of(int descriptor)
+{
+    return (HANDLE)_get_osfhandle(descriptor); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static int open_descriptor(const char *path)
+{
+    HANDLE file = open_handle(path, GENERIC_READ);
+    if (file == INVALID_HANDLE_VALUE)
+        return OPEN_FAILED;
+    int descriptor = _open_osfhandle((intptr_t)file, O_RDONLY | O_NOINHERIT);
+    if (descriptor < 0)
+        CloseHandle(file);
+    return descriptor;
+}
+
+int us_open_regular_file(const char *path, uint64_t *size)
+{
+    int descriptor = open_descriptor(path);
+    if (descriptor < 0)
+        return OPEN_FAILED;
+    BY_HANDLE_FILE_INFORMATION status;
+    if (GetFileType(handle_of(descriptor)) != FILE_TYPE_DISK ||
+        !GetFileInformationByHandle(handle_of(descriptor), &status) ||
+        status.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) {
+        _close(descriptor);
+        return OPEN_NOT_REGULAR;
+    }
+    *size = (uint64_t)status.nFileSizeHigh << 32 | status.nFileSizeLow;
+    return descriptor;
+}
+
+FILE *us_open_stream(const char *path)
+{
+    int descriptor = open_descriptor(path);
+    FILE *stream = descriptor < 0 ? NULL : _fdopen(descriptor, "rb");
+    if (!stream && descriptor >= 0)
+        _close(descriptor);
+    return stream;
+}
+
+ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset)
+{
+    OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
+    DWORD count = 0;
+    if (ReadFile(handle_of(descriptor), out, (DWORD)MIN(size, INT32_MAX), &count, &place) ||
+        GetLastError() == ERROR_HANDLE_EOF)
+        return (ptrdiff_t)count;
+    set_errno();
+    return -1;
+}
+
+static char *narrow_path(const wchar_t *wide)
+{
+    int size = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
+    char *path = size ? malloc((size_t)size) : NULL;
+    if (!path)
+        return NULL;
+    WideCharToMultiByte(CP_UTF8, 0, wide, -1, path, size, NULL, NULL);
+    for (char *slash = path; (slash = strchr(slash, '\\'));)
+        *slash = '/';
+    return path;
+}
+
+/* The system's answer begins "\\?\", after which it would take neither '/' nor "..". */
+static const wchar_t *without_prefix(wchar_t *path)
+{
+    static const wchar_t local[] = L"\\\\?\\", remote[] = L"\\\\?\\UNC\\";
+    if (wcsncmp(path, remote, wcslen(remote)) != 0)
+        return wcsncmp(path, local, wcslen(local)) == 0 ? path + wcslen(local) : path;
+    path += wcslen(remote) - 2;
+    *path = L'\\';
+    return path;
+}
+
+char *us_real_path(const char *path)
+{
+    HANDLE file = open_handle(path, 0);
+    if (file == INVALID_HANDLE_VALUE)
+        return NULL;
+    DWORD capacity = GetFinalPathNameByHandleW(file, NULL, 0, 0) + 1;
+    wchar_t *wide = malloc(capacity * sizeof *wide);
+    DWORD length = wide ? GetFinalPathNameByHandleW(file, wide, capacity, 0) : 0;
+    char *real = length && length < capacity ? narrow_path(without_prefix(wide)) : NULL;
+    if (!real)
+        set_errno();
+    free(wide);
+    CloseHandle(file);
+    return real;
+}
+
+const uint8_t *us_map_descriptor(int descriptor, size_t size)
+{
+    HANDLE section = CreateFileMappingW(handle_of(descriptor), NULL, PAGE_READONLY, 0, 0, NULL);
+    const uint8_t *data = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size) : NULL;
+    if (!data)
+        set_errno();
+    if (section)
+        CloseHandle(section);
+    return data;
+}
+
+void us_unmap(struct bytes mapping)
+{
+    UnmapViewOfFile(mapping.data);
+}
+
+bool us_is_path_separator(char character)
+{
+    return character == '/' || character == '\\';
+}
+
+size_t us_count_processors(void)
+{
+    DWORD_PTR allowed, all;
+    return GetProcessAffinityMask(GetCurrentProcess(), &allowed, &all)
+               ? (size_t)__builtin_popcountll(allowed)
+               : 0;
+}
+
+const uint8_t *us_own_vdso(void)
+{
+    return NULL;
+}
+
+bool us_bytes_contain(struct bytes bytes, struct bytes part)
+{
+    for (size_t at = 0; at + part.size <= bytes.size; at++) {
+        if (bytes_equal(bytes_slice(bytes, at, part.size), part))
+            return true;
+    }
+    return false;
+}

@@ -1,8 +1,26 @@
-"""Reading the report of the tools that check the walker at every instruction."""
+"""A subject for the tools that check the walker at every instruction, and their report."""
 
 from collections import namedtuple
 
-from support import run
+from support import PROGRAMS, ROOT, run
+
+# A real code base to step through: the library, as far as it reads x86-64 ELF.
+LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows"}
+PARSER_SOURCES = [
+    PROGRAMS / "parsers.c",
+    *(
+        source
+        for folder in ("base", "object", "unwind", "symbols")
+        for source in sorted((ROOT / "src" / folder).rglob("*.c"))
+        if LEFT_OUT.isdisjoint(source.relative_to(ROOT).parts)
+    ),
+]
+PARSER_FLAGS = [
+    *(f"-I{ROOT / folder}" for folder in ("include", "src")),
+    *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),
+    "-D_GNU_SOURCE",
+    '-DUNSPOOL_VERSION=""',
+]
 
 Fault = namedtuple("Fault", "verdict address symbol method path")
 Report = namedtuple("Report", "faults addresses steps exact_steps")

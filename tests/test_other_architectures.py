@@ -16,25 +16,13 @@ from recordings import (
     stacks_ending_in,
     whole_share,
 )
-from stepping import step_through
-from support import BUILD, PROGRAMS, ROOT, compile_program, need, run, unspool
+from stepping import PARSER_FLAGS, PARSER_SOURCES, step_through
+from support import BUILD, PROGRAMS, compile_program, need, run, unspool
 
 STEPPERS = BUILD / "tests/tools/single_step"
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
 
-PARSERS = [
-    PROGRAMS / "parsers.c",
-    *(
-        source
-        for folder in ("base", "object", "unwind", "symbols")
-        for source in (ROOT / "src" / folder).rglob("*.c")
-        if source.parent.name != "windows"
-    ),
-    *(f"-I{ROOT / folder}" for folder in ("include", "src")),
-    *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),
-    "-D_GNU_SOURCE",
-    '-DUNSPOOL_VERSION=""',
-]
+PARSERS = [*PARSER_SOURCES, *PARSER_FLAGS]
 
 
 def clang(target):

@@ -1,5 +1,6 @@
 add_library(stepping STATIC judge.c target.c)
 target_link_libraries(stepping PUBLIC unspool_static unspool_internals)
+target_include_directories(stepping PUBLIC .)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_executable(single_step ptrace.c)
   target_link_libraries(single_step PRIVATE stepping)

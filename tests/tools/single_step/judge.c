@@ -9,10 +9,11 @@
 #include "unwind/lookup.h"
 #include "unwind/space.h"
 
-static const char *const verdicts[] = {"exact", "short", "wrong"};
+static const char *const verdicts[] = {"exact", "short", "guess", "wrong"};
 #define EXACT (&verdicts[0])
 #define SHORT (&verdicts[1])
-#define WRONG (&verdicts[2])
+#define GUESS (&verdicts[2])
+#define WRONG (&verdicts[3])
 
 void share_one_processor(void)
 {
@@ -82,7 +83,10 @@ void judge_check(struct judge *judge, uint64_t pc)
     /* The blame goes to the last frame that was right. */
     uint64_t culprit =
         frames[right - 1].address - (frames[right - 1].kind == UNSPOOL_ADDRESS_RETURN);
-    if (right < count || (claims_root && !is_whole))
+    if (right < count && judge->tells_guesses_apart &&
+        frames[right].method == UNSPOOL_METHOD_FRAME_POINTER)
+        record(judge, culprit, GUESS);
+    else if (right < count || (claims_root && !is_whole))
         record(judge, culprit, WRONG);
     else if (!claims_root)
         record(judge, culprit, SHORT);

@@ -22,6 +22,7 @@ struct judge {
     size_t depth;
     struct map verdicts; /* The worst at each address. */
     uint64_t steps, exact_steps;
+    bool tells_guesses_apart;
 };
 
 /* A stepper and its program take turns, which is several times as fast on one processor. */
@@ -33,7 +34,8 @@ void judge_check(struct judge *judge, uint64_t pc);
 
 /*
  * Prints "VERDICT LINK_ADDRESS SYMBOL METHOD PATH" for each address that the walker left wrongly
- * ("wrong") or could not leave ("short"), and then the totals. A mapping's tag is its path.
+ * ("wrong"), wrongly by what it called a guess ("guess", if asked) or could not leave ("short"),
+ * and then the totals. A mapping's tag is its path.
  */
 void judge_finish(struct judge *judge);
 

@@ -39,6 +39,8 @@ void target_attach(struct target *target, pid_t pid)
 
 size_t target_read(const struct target *target, uint64_t address, void *out, size_t size)
 {
+    if (target->read)
+        return target->read(target, address, out, size);
     ssize_t got = pread(target->memory, out, size, (off_t)(target->base + address));
     return got < 0 ? 0 : (size_t)got;
 }

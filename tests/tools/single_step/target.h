@@ -11,6 +11,8 @@
 struct target {
     pid_t pid;
     int memory;
+    /* In place of `memory`, for a guest that is emulated in this process. */
+    size_t (*read)(const struct target *target, uint64_t address, void *out, size_t size);
     uint64_t base; /* Where an emulator keeps its guest's address 0. */
     unspool_arch arch;
     unspool_registers registers;

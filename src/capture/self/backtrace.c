@@ -1,6 +1,4 @@
 /* A walk of this thread's stack: by the shared steps where they serve, or else by a walker. */
-#include <errno.h>
-
 #include "capture/self/machine.h"
 #include "capture/self/quick_walk.h"
 #include "capture/self/self.h"
@@ -26,7 +24,7 @@ struct walk {
     const void *context; /* With NULL, `saved` has the first frame. */
     struct saved_registers saved;
     struct live_code live;
-    int saved_errno;
+    int saved_error;
 };
 
 static bool read_memory(void *context, uint64_t address, void *out, size_t size)
@@ -58,7 +56,8 @@ static uint64_t recall(struct walk *walk)
         if (bits)
             return bits;
     }
-    uint64_t identity = us_guess_identity(walk->self, at->pc - at->kind, walk->workspace != NULL);
+    uint64_t identity =
+        us_guess_identity(&walk->self->host, at->pc - at->kind, walk->workspace != NULL);
     walk->run.salt = walk->native_salt + identity;
     return identity ? recall_step(walk->run.steps, at->pc, walk->run.salt + at->kind) : 0;
 }
@@ -135,7 +134,7 @@ static NOINLINE bool begin_walker(struct walk *walk)
         walk->end = UNSPOOL_END_UNAVAILABLE;
         return false;
     }
-    walk->saved_errno = errno; /* A JIT's callback may change it. */
+    walk->saved_error = last_error(); /* A JIT's callback may change it. */
     if (walk->context)
         us_take_context(walk->context, &workspace->registers);
     else
@@ -244,15 +243,11 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
         return;
     /* What lies below may be a fiber's stack that once joined this one, and is gone. */
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
-    struct window own = known_thread_stack();
-    if (UNLIKELY(!window_holds(own, sp, 1)))
-        own = us_thread_stack_from(sp, self->main_stack_top);
+    struct window own = own_stack(&self->host, sp);
     walk->stack = walk->own_stack = (struct window){own.high ? sp : 0, own.high};
-    walk->native_salt = atomic_load(&self->native_salt);
+    walk->native_salt = atomic_load(&self->native_salt) + loader_salt();
     walk->registered_salt = atomic_load(&self->registered_salt);
-    walk->run = (struct quick_run){&self->steps, walk->native_salt,
-                                   NATIVE_ARCH == UNSPOOL_ARCH_ARM ? UNSPOOL_METHOD_ARM_EXIDX
-                                                                   : UNSPOOL_METHOD_EH_FRAME,
+    walk->run = (struct quick_run){&self->steps, walk->native_salt, NATIVE_METHOD,
                                    (uintptr_t)self->address_mask, 0};
     walk->context = context;
     /* A crash handler's walk is the only one, and would spend most of its time on fresh pages. */
@@ -265,7 +260,7 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
         return;
     }
     save_registers(&walk->saved);
-#if defined(__arm__)
+#if defined(__arm__) || defined(_WIN32)
     /* Here the compiler's frame has no fixed layout, so it is left like any other. */
     const uintptr_t *saved = walk->saved.values;
     walk->at = (struct position){saved[0], saved[1], saved[2], 0, UNSPOOL_ADDRESS_RETURN, 0};
@@ -284,7 +279,7 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
 static void end_walk(const struct walk *walk, unspool_end *end)
 {
     if (walk->workspace) {
-        errno = walk->saved_errno;
+        set_last_error(walk->saved_error);
         us_release_workspace(walk->workspace);
     }
     if (end)

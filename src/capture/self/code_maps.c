@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/stamp.h"
-#include "capture/self/memory.h"
 #include "capture/self/self.h"
 
 struct workspace *us_claim_workspace(struct self *self)
@@ -13,7 +12,7 @@ struct workspace *us_claim_workspace(struct self *self)
     for (size_t i = 0; i < MOST_WORKSPACES; i++) {
         struct workspace *workspace = &self->workspaces[i];
         const void *nobody = NULL;
-        if (!atomic_compare_exchange_strong(&workspace->thread, &nobody, &us_thread_stack))
+        if (!atomic_compare_exchange_strong(&workspace->thread, &nobody, this_thread()))
             continue;
         size_t used = atomic_load(&self->used_workspaces);
         while (used <= i && !atomic_compare_exchange_weak(&self->used_workspaces, &used, i + 1))
@@ -45,7 +44,7 @@ void us_release_other_threads(struct self *self)
     for (size_t i = 0; i < atomic_load(&self->used_workspaces); i++) {
         struct workspace *workspace = &self->workspaces[i];
         const void *thread = atomic_load(&workspace->thread);
-        if (thread && thread != &us_thread_stack)
+        if (thread && thread != this_thread())
             memset(workspace, 0, sizeof *workspace);
     }
 }
@@ -149,8 +148,7 @@ static bool change_code(const unspool_code *code, uint64_t start, uint64_t end,
         return false;
     struct code_map *map = draft_map(self, error);
     bool hides_native =
-        map && code &&
-        (has_code_in(map->found, start, end) || us_guess_identity(self, start, true));
+        map && code && (has_code_in(map->found, start, end) || us_is_in_library(self, start));
     bool drops_code = map && has_code_in(map->registered, start, end);
     bool is_changed = map && (code ? unspool_space_add_code(map->registered, code, error)
                                    : unspool_space_remove_code(map->registered, start, end, error));

@@ -14,14 +14,23 @@ struct saved_registers {
 /* SAVE_REGISTERS stores them at %1, and may change %0. */
 #if defined(__x86_64__)
 #define NATIVE_ARCH UNSPOOL_ARCH_X86_64
+#if defined(_WIN32)
+#define NATIVE_SAVED                      \
+    {                                     \
+        16, 7, 6, 3, 12, 13, 14, 15, 4, 5 \
+    }
+#define SAVE_RSI_AND_RDI "mov %%rsi, 64(%1); mov %%rdi, 72(%1);"
+#else
 #define NATIVE_SAVED                \
     {                               \
         16, 7, 6, 3, 12, 13, 14, 15 \
     }
-#define SAVE_REGISTERS                                                            \
-    "mov %%rsp, 8(%1); mov %%rbp, 16(%1); mov %%rbx, 24(%1); mov %%r12, 32(%1);"  \
-    "mov %%r13, 40(%1); mov %%r14, 48(%1); mov %%r15, 56(%1); lea 1f(%%rip), %0;" \
-    "1: mov %0, (%1)"
+#define SAVE_RSI_AND_RDI ""
+#endif
+#define SAVE_REGISTERS                                                           \
+    "mov %%rsp, 8(%1); mov %%rbp, 16(%1); mov %%rbx, 24(%1); mov %%r12, 32(%1);" \
+    "mov %%r13, 40(%1); mov %%r14, 48(%1); mov %%r15, 56(%1);" SAVE_RSI_AND_RDI  \
+    "lea 1f(%%rip), %0; 1: mov %0, (%1)"
 #elif defined(__i386__)
 #define NATIVE_ARCH UNSPOOL_ARCH_X86
 #define NATIVE_SAVED     \
@@ -69,6 +78,8 @@ static ALWAYS_INLINE void save_registers(struct saved_registers *saved)
 }
 
 void us_take_saved_registers(const struct saved_registers *saved, unspool_registers *registers);
+
+/* Of a ucontext_t, or on Windows a CONTEXT. */
 void us_take_context(const void *context, unspool_registers *registers);
 
 /* Whether the context is of a fault in fetching its own instruction. */

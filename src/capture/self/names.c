@@ -1,9 +1,8 @@
 /* Naming this process's frames. */
-#include <limits.h>
-
 #include "capture/self/memory.h"
 #include "capture/self/self.h"
 #include "jit/code.h"
+#include "symbols/symbolizer.h"
 
 static uint64_t instruction_of(const unspool_frame *frame)
 {
@@ -26,8 +25,7 @@ static void locate(struct found_region found, uint64_t address, unspool_location
         location->build_id_size = id.size <= sizeof location->build_id ? id.size : 0;
         us_copy_readable((uintptr_t)id.data, location->build_id, (size_t)location->build_id_size);
     }
-    us_copy_text(location->module, sizeof location->module, found.path);
-    us_resolve_program(location->module, location->module, sizeof location->module);
+    us_copy_library_path(found, true, location->module, sizeof location->module);
     us_copy_text(location->function, sizeof location->function, source.function);
     us_copy_text(location->file, sizeof location->file, source.file);
     location->line = source.line;
@@ -80,17 +78,17 @@ static void name_generated_code(struct self *self, const struct region *region, 
 }
 
 /* One for each file, and for each object of a JIT. NULL if there is no file. */
-static unspool_symbolizer *symbolizer_of(struct self *self, struct found_region found)
+static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *module,
+                                         const char *path)
 {
-    unspool_module *module = found.region->module;
     const struct object *binary = module->binary;
-    char path[PATH_MAX];
-    us_copy_text(path, sizeof path, found.path);
     /* Each refresh makes a JIT's objects anew, so those go by their contents. */
-    uint64_t stamp = binary->is_generated ? us_hash_bytes(binary->image) : module->stamp;
-    struct bytes key = !binary->is_loaded      ? (struct bytes){(uint8_t *)&stamp, sizeof stamp}
-                       : binary->build_id.size ? binary->build_id
-                                               : bytes_of_string(path);
+    uint64_t identity[2] = {binary->is_generated ? us_hash_bytes(binary->image) : module->stamp};
+    if (binary->is_loaded) {
+        identity[0] = us_hash_bytes(binary->build_id);
+        identity[1] = us_hash_bytes(bytes_of_string(path));
+    }
+    struct bytes key = {(uint8_t *)identity, sizeof identity};
     size_t known_count = self->symbolizers.by_hash.count;
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
     if (entry && self->symbolizers.by_hash.count != known_count) {
@@ -109,24 +107,33 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
                             size_t capacity, unspool_source_info *info)
 {
     *info = (unspool_source_info){.frames = frames, .miss = UNSPOOL_MISS_NOT_CODE};
-    struct self *self = us_self_lock(NULL);
-    if (!self)
+    struct self *self = current_self();
+    struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
+    if (!workspace)
         return;
-    struct workspace *workspace = us_claim_workspace(self);
+    /* The loader is asked before the lock is taken, as we may be called under the loader's. */
     uint64_t address = instruction_of(frame);
-    struct found_region found =
-        workspace ? us_find_region(self, workspace, address) : (struct found_region){0};
+    struct found_region found = us_find_region(self, workspace, address);
+    const struct region *region = found.region;
+    char path[LONGEST_PATH];
     unspool_symbolizer *symbolizer = NULL;
-    uint64_t load_bias = found.region ? found.region->load_bias : 0;
-    if (found.region && found.region->code) {
-        name_generated_code(self, found.region, address, want, frames, capacity, info);
-    } else if (found.region) {
-        symbolizer = symbolizer_of(self, found);
-        info->miss = UNSPOOL_MISS_NO_FILE;
+    uint64_t load_bias = 0;
+    if (region) {
+        us_copy_library_path(found, false, path, sizeof path);
+        us_self_take_lock();
+        if (region->code) {
+            name_generated_code(self, region, address, want, frames, capacity, info);
+        } else {
+            symbolizer = symbolizer_of(self, region->module, path);
+            info->miss = UNSPOOL_MISS_NO_FILE;
+        }
+        us_self_unlock();
     }
-    if (workspace)
-        us_release_workspace(workspace);
-    us_self_unlock();
+    /* Only its file knows the base that a PE was linked for. */
+    if (symbolizer)
+        load_bias = region->load_bias + region->module->binary->link_base -
+                    symbolizer->module->binary->link_base;
+    us_release_workspace(workspace);
     if (symbolizer) {
         unspool_symbolize(symbolizer, address - load_bias, want, frames, capacity, info);
         info->symbol_address += info->symbol ? load_bias : 0;

@@ -3,15 +3,19 @@
 #define UNSPOOL_CAPTURE_SELF_SELF_H
 
 #include "base/map.h"
-#include "capture/self/libraries.h"
 #include "capture/self/shared_steps.h"
 #include "jit/activations.h"
 #include "unwind/walker.h"
 
+#if defined(_WIN32)
+#include "capture/self/windows/host.h"
+#else
+#include "capture/self/linux/host.h"
+#endif
+
 enum {
     MOST_WORKSPACES = 1024,
     WORKSPACE_ROWS = 4,
-    BUILD_ID_HINTS = 256,
 };
 
 /* Where the code is. One that is published never changes. */
@@ -27,13 +31,12 @@ struct workspace {
     unspool_walker walker;
     unspool_registers registers;
     struct cached_row rows[WORKSPACE_ROWS];
-    struct library_view view;
+    struct host_room room;
     struct region region;
 };
 
 struct self {
     uint64_t address_mask;
-    uintptr_t main_stack_top;
     struct marks marks;
     _Atomic(struct code_map *) map;
     /* For the shared steps. A walk reads them first; a change of the map replaces them last. */
@@ -48,8 +51,8 @@ struct self {
     VEC(struct code_map *) retired;
     struct dict symbolizers, names;
 
+    struct host host;
     /* Most pages of these are never touched. */
-    _Atomic uint32_t build_id_offsets[BUILD_ID_HINTS]; /* From a library's header. Only hints. */
     struct workspace workspaces[MOST_WORKSPACES];
     struct shared_steps steps;
 };
@@ -63,9 +66,15 @@ static inline struct self *current_self(void)
 
 /* ---- self.c ---- */
 
+/* Does what only one kind of system needs, and publishes the first map. */
+typedef bool set_up_fn(struct self *self, const void *context, unspool_error *error);
+
+/* Only the first of nested calls goes on to `set_up`, with the lock held. */
+bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const void *context,
+                  unspool_error *error);
+
 /* Takes the lock, unless backtraces are not set up. */
 struct self *us_self_lock(unspool_error *error);
-void us_self_unlock(void);
 
 /* With the lock held. NULL if memory ran out. */
 unspool_locator *us_self_locator(struct self *self);
@@ -85,28 +94,33 @@ bool us_publish_found(struct self *self, const unspool_space *found, unspool_err
 void us_free_maps(struct self *self);
 void us_release_other_threads(struct self *self);
 
-/* ---- regions.c ---- */
+/* ---- names.c ---- */
+
+void us_free_symbolizers(struct self *self);
+
+/* ---- Each system has the rest ---- */
+
+void us_self_take_lock(void);
+void us_self_unlock(void);
 
 struct found_region {
     const struct region *region; /* NULL for unknown memory. It lasts until the next search. */
-    const char *path;            /* Of a library. */
+    const char *path;            /* Of a library, if it is at hand. */
     uint64_t identity;           /* Of one that can be unloaded, to add to the salt; or else 0. */
     bool is_registered;
     bool can_be_cached;
 };
 
-/* These are signal-safe. */
+/* On Linux these are signal-safe. On Windows they may wait for the loader. */
 struct found_region us_find_region(struct self *self, struct workspace *workspace,
                                    uint64_t address);
+/* The path is for a user if `is_shown`, or else for us_open_library_file(). */
+void us_copy_library_path(struct found_region found, bool is_shown, char *path, size_t capacity);
 
-/* Most likely the identity of the library here, and never one that is not loaded; or else 0. */
-uint64_t us_guess_identity(const struct self *self, uint64_t address, bool may_be_wild);
+/* Whether cached steps of a library may lie here, though the map does not have it. */
+bool us_is_in_library(const struct self *self, uint64_t address);
 
-/* ---- announced.c and names.c ---- */
-
-/* Adds what runtimes have announced to a space that has the libraries. False if memory ran out. */
-bool us_add_announced_code(const struct self *self, unspool_space *space);
-
-void us_free_symbolizers(struct self *self);
+/* The file that a library was loaded from, or NULL. Needs the lock. */
+unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id);
 
 #endif

@@ -1,4 +1,4 @@
-#include "capture/self/libraries.h"
+#include "capture/self/linux/libraries.h"
 
 /* Before the system's <elf.h>, whose macros have the same names. */
 #include "object/elf/elf.h"

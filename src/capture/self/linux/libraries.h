@@ -1,6 +1,6 @@
 /* The program and its libraries, as the loader has them in memory. */
-#ifndef UNSPOOL_CAPTURE_SELF_LIBRARIES_H
-#define UNSPOOL_CAPTURE_SELF_LIBRARIES_H
+#ifndef UNSPOOL_CAPTURE_SELF_LINUX_LIBRARIES_H
+#define UNSPOOL_CAPTURE_SELF_LINUX_LIBRARIES_H
 
 #include "unwind/lookup.h"
 
@@ -32,8 +32,8 @@ bool us_map_libraries(struct self *self, const struct library_list *list, bool w
 /* If `path` stands for the program, gives its real one. That is slow to learn. Signal-safe. */
 bool us_resolve_program(const char *path, char *resolved, size_t capacity);
 
-/* The file that was loaded from `path`, or NULL. Needs the lock. */
-unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id);
+/* Adds what runtimes have announced to a space that has the libraries. False if memory ran out. */
+bool us_add_announced_code(const struct self *self, unspool_space *space);
 
 /* A module for a library that a signal handler meets, made with no allocation. */
 struct library_view {

@@ -38,11 +38,11 @@ static size_t hint_of(uint64_t header)
     return hash_mix(header) % BUILD_ID_HINTS;
 }
 
-uint64_t us_guess_identity(const struct self *self, uint64_t address, bool may_be_wild)
+uint64_t us_guess_identity(const struct host *host, uint64_t address, bool may_be_wild)
 {
     const struct link_map *link;
     uint64_t header = ask_loader(address, &link);
-    uint32_t offset = header ? atomic_load_explicit(&self->build_id_offsets[hint_of(header)],
+    uint32_t offset = header ? atomic_load_explicit(&host->build_id_offsets[hint_of(header)],
                                                     memory_order_relaxed)
                              : 0;
     /* dlclose() unmaps a library just before it stops reporting it. No live frame lies there. */
@@ -70,7 +70,7 @@ static struct found_region find_library(struct self *self, struct workspace *wor
     const struct link_map *link;
     uint64_t header = ask_loader(address, &link);
     header = header || !known ? header : header_of(known);
-    struct library_view *view = &workspace->view;
+    struct library_view *view = &workspace->room.view;
     if (!header || !us_view_library(view, header) ||
         !us_object_is_code(&view->object, address - view->load_bias))
         return (struct found_region){0};
@@ -88,7 +88,7 @@ static struct found_region find_library(struct self *self, struct workspace *wor
     };
     if (found.can_be_cached) {
         found.identity = identity_of(header, (uintptr_t)id.data);
-        atomic_store_explicit(&self->build_id_offsets[hint_of(header)],
+        atomic_store_explicit(&self->host.build_id_offsets[hint_of(header)],
                               (uint32_t)((uintptr_t)id.data - header), memory_order_relaxed);
     }
     return found;
@@ -109,4 +109,16 @@ struct found_region us_find_region(struct self *self, struct workspace *workspac
         find_library(self, workspace, is_announced ? NULL : region, address);
     return library.region || !is_announced ? library
                                            : (struct found_region){region, "", 0, false, true};
+}
+
+void us_copy_library_path(struct found_region found, bool is_shown, char *path, size_t capacity)
+{
+    us_copy_text(path, capacity, found.path);
+    if (is_shown)
+        us_resolve_program(path, path, capacity);
+}
+
+bool us_is_in_library(const struct self *self, uint64_t address)
+{
+    return us_guess_identity(&self->host, address, true) != 0;
 }

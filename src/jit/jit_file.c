@@ -6,6 +6,24 @@
 
 #define LARGEST_JIT_FILE (SIZE_MAX / 4 < UINT32_MAX ? SIZE_MAX / 4 : UINT32_MAX + (size_t)1)
 
+bool us_names_jitdump(const char *path)
+{
+    const char *name = us_path_base_name(path), *ending = strrchr(name, '.');
+    return strncmp(name, "jit-", 4) == 0 && name[4] >= '0' && name[4] <= '9' && ending &&
+           strcmp(ending, ".dump") == 0;
+}
+
+bool us_names_anonymous_memory(const char *path, bool has_build_id)
+{
+    static const char *const prefixes[] = {"/memfd:", "//anon", "/dev/zero", "/anon_hugepage",
+                                           "/SYSV",   "[anon",  "[stack",    "[heap]"};
+    for (size_t i = has_build_id; i < COUNT_OF(prefixes); i++) {
+        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
 void us_warn_of_jit_file(struct jit_file *file, const char *trouble)
 {
     if (!file->has_warned)

@@ -24,6 +24,12 @@ struct jit_changes {
     VEC(struct jit_change) list;
 };
 
+/* Whether a mapping's path is like "jit-123.dump". A runtime maps its jitdump to have it found. */
+bool us_names_jitdump(const char *path);
+
+/* Whether a mapping's path stands for no file. A memfd with a build id holds a binary. */
+bool us_names_anonymous_memory(const char *path, bool has_build_id);
+
 /* Reads what lies beyond `done_size`. A missing file has nothing. False if memory ran out. */
 bool us_read_jit_file(struct jit_file *file, struct text *rest);
 

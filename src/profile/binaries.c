@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "jit/jit_file.h"
 #include "locate/locator.h"
 #include "object/module.h"
 
@@ -21,18 +22,12 @@ static bool begins_with(const char *string, const char *prefix)
 
 bool us_is_jitdump_marker(const struct mapping_change *mapping)
 {
-    return fnmatch("jit-[0-9]*.dump", us_path_base_name(mapping->path), 0) == 0;
+    return us_names_jitdump(mapping->path);
 }
 
 bool us_is_anonymous(const struct mapping_change *mapping)
 {
-    static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
-                                            "[anon",  "[stack",    "[heap]"};
-    for (size_t i = 0; i < COUNT_OF(anonymous); i++) {
-        if (begins_with(mapping->path, anonymous[i]))
-            return true;
-    }
-    return begins_with(mapping->path, "/memfd:") && !mapping->build_id.size;
+    return us_names_anonymous_memory(mapping->path, mapping->build_id.size);
 }
 
 static enum binary_kind kind_of(const struct mapping_change *mapping)

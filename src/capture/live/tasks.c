@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "base/words.h"
 #include "capture/live/live.h"
+#include "capture/maps.h"
 #include "object/module.h"
 
 enum {
@@ -50,29 +50,22 @@ static unspool_module *open_mapped_file(int32_t pid, uint64_t start, uint64_t en
     return module;
 }
 
-/* "start-end r-xp offset device inode path" */
-static void add_mapping(const struct counters *counters, int32_t pid, struct cursor line,
+static void add_mapping(const struct counters *counters, int32_t pid, struct maps_line line,
                         struct text *out)
 {
-    struct cursor first = cursor_over(cursor_until(&line, '-'));
-    uint64_t start = cursor_hex(&first), end = cursor_hex(&line);
-    struct cursor rights = cursor_at(cursor_word(&line), 2);
-    uint64_t offset = cursor_hex(&line);
-    cursor_word(&line);
-    cursor_word(&line);
-    cursor_skip_blanks(&line);
-    if (cursor_u8(&rights) != 'x' || line.failed || cursor_left(&line) > LONGEST_PATH)
+    if (!line.is_executable || line.path.size > LONGEST_PATH)
         return;
-    struct bytes path = cursor_left(&line) ? cursor_rest(&line) : bytes_of_string("//anon");
+    struct bytes path = line.path.size ? line.path : bytes_of_string("//anon");
     unspool_module *module =
-        cursor_u8(&line) == '/' ? open_mapped_file(pid, start, end, path) : NULL;
+        *path.data == '/' ? open_mapped_file(pid, line.start, line.end, path) : NULL;
     struct bytes id = module ? module->binary->build_id : (struct bytes){0};
     id.size = MIN(id.size, BUILD_ID_FIELD_SIZE);
 
     size_t record =
         begin_record(out, RECORD_MMAP2, MISC_MODE_USER | (id.size ? MISC_MMAP_BUILD_ID : 0));
     add_pair(out, pid, pid);
-    text_add(out, (uint64_t[]){start, end - start, offset}, 3 * sizeof(uint64_t));
+    text_add(out, (uint64_t[]){line.start, line.end - line.start, line.file_offset},
+             3 * sizeof(uint64_t));
     text_add_u32(out, (uint32_t)id.size);
     text_add(out, id.data, id.size);
     text_add_zeros(out, BUILD_ID_FIELD_SIZE - id.size);
@@ -109,7 +102,7 @@ void us_add_tasks(const struct counters *counters, const struct task *tasks, siz
             task->pid == mapped_pid ? (struct cursor){0} : read_task_file(*task, "maps", &contents);
         mapped_pid = cursor_left(&lines) ? task->pid : mapped_pid;
         while (cursor_left(&lines))
-            add_mapping(counters, task->pid, cursor_over(cursor_until(&lines, '\n')), out);
+            add_mapping(counters, task->pid, cursor_maps_line(&lines), out);
     }
     us_text_free(&contents);
 }

@@ -9,9 +9,7 @@ enum {
     EM_ARM = 40,
     EM_X86_64 = 62,
     EM_AARCH64 = 183,
-    PT_LOAD = 1,
-    PT_DYNAMIC = 2,
-    PT_NOTE = 4,
+    PN_XNUM = 0xffff,
     PT_GNU_EH_FRAME = 0x6474e550,
     PT_GNU_SFRAME = 0x6474e554,
     PT_ARM_EXIDX = 0x70000001,
@@ -29,13 +27,6 @@ struct header_table {
     uint64_t offset;
     uint64_t count;
     uint16_t entry_size;
-};
-
-struct program_header {
-    uint32_t type;
-    bool is_readable;
-    uint64_t file_size;
-    struct segment segment;
 };
 
 struct section_header {
@@ -64,19 +55,24 @@ static unspool_arch arch_of(uint16_t machine)
     }
 }
 
+bool us_elf_next_note(struct cursor *notes, struct elf_note *note)
+{
+    uint32_t name_size = cursor_u32(notes), value_size = cursor_u32(notes);
+    note->type = cursor_u32(notes);
+    struct cursor name = cursor_take(notes, name_size);
+    note->owner = cursor_string(&name);
+    cursor_skip(notes, -name_size & 3);
+    note->value = cursor_bytes(notes, value_size);
+    cursor_skip(notes, MIN(-value_size & 3, cursor_left(notes)));
+    return !notes->failed;
+}
+
 struct bytes us_elf_build_id_in(struct bytes notes)
 {
     struct cursor cursor = cursor_over(notes);
-    while (cursor_left(&cursor)) {
-        uint32_t name_size = cursor_u32(&cursor);
-        uint32_t value_size = cursor_u32(&cursor);
-        uint32_t type = cursor_u32(&cursor);
-        struct bytes name = cursor_bytes(&cursor, name_size);
-        cursor_skip(&cursor, -name_size & 3);
-        struct bytes value = cursor_bytes(&cursor, value_size);
-        if (type == NT_GNU_BUILD_ID && bytes_equal(name, (struct bytes){(uint8_t *)"GNU", 4}))
-            return value;
-        cursor_skip(&cursor, -value_size & 3);
+    for (struct elf_note note; us_elf_next_note(&cursor, &note);) {
+        if (note.type == NT_GNU_BUILD_ID && strcmp(note.owner, "GNU") == 0)
+            return note.value;
     }
     return (struct bytes){0};
 }
@@ -277,6 +273,10 @@ static bool read_file_header(struct object *object, struct file_header *header)
     header->sections.entry_size = cursor_u16(&cursor);
     header->sections.count = cursor_u16(&cursor);
     header->names_index = cursor_u16(&cursor);
+    struct section_header first;
+    if (header->segments.count == PN_XNUM &&
+        read_section_header(object, header->sections, 0, &first))
+        header->segments.count = first.info;
     return !cursor.failed && (header->class == ELFCLASS32 || header->class == ELFCLASS64);
 }
 
@@ -302,6 +302,20 @@ const struct object_format us_elf_format = {
     .parse = parse,
     .list_symbols = us_elf_list_symbols,
 };
+
+bool us_elf_visit_program_headers(struct bytes image, program_header_fn *visit, void *context)
+{
+    struct object object = {.image = image};
+    struct file_header file;
+    struct program_header header;
+    uint64_t count = read_file_header(&object, &file) ? file.segments.count : 0;
+    for (uint64_t i = 0; i < count && read_program_header(&object, file.segments, i, &header);
+         i++) {
+        if (!visit(context, &header))
+            return false;
+    }
+    return true;
+}
 
 /* ---- A binary that is loaded in this process ---- */
 

@@ -18,6 +18,33 @@ enum {
 
 extern const struct object_format us_elf_format;
 
+enum {
+    PT_LOAD = 1,
+    PT_DYNAMIC = 2,
+    PT_NOTE = 4,
+};
+
+struct program_header {
+    uint32_t type;
+    bool is_readable;
+    uint64_t file_size;
+    struct segment segment;
+};
+
+typedef bool program_header_fn(void *context, const struct program_header *header);
+
+/* Visits those that can be read. Stops, and returns false, as soon as `visit` does. */
+bool us_elf_visit_program_headers(struct bytes image, program_header_fn *visit, void *context);
+
+struct elf_note {
+    uint32_t type;
+    const char *owner;
+    struct bytes value;
+};
+
+/* Returns false at the end, or if the note is cut short. */
+bool us_elf_next_note(struct cursor *notes, struct elf_note *note);
+
 /* The GNU build id among these notes, or nothing. */
 struct bytes us_elf_build_id_in(struct bytes notes);
 

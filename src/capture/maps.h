@@ -1,0 +1,31 @@
+/* The lines of /proc/PID/maps: "start-end r-xp offset device inode path". */
+#ifndef UNSPOOL_CAPTURE_MAPS_H
+#define UNSPOOL_CAPTURE_MAPS_H
+
+#include "base/words.h"
+
+struct maps_line {
+    uint64_t start, end, file_offset, inode;
+    bool is_executable;
+    struct bytes path;
+};
+
+/* The next line. One that cannot be read is all zeros. */
+static inline struct maps_line cursor_maps_line(struct cursor *lines)
+{
+    struct cursor line = cursor_over(cursor_until(lines, '\n'));
+    struct cursor start = cursor_over(cursor_until(&line, '-'));
+    struct maps_line mapping = {.start = cursor_hex(&start)};
+    mapping.end = cursor_hex(&line);
+    struct cursor rights = cursor_at(cursor_word(&line), 2);
+    mapping.is_executable = cursor_u8(&rights) == 'x';
+    mapping.file_offset = cursor_hex(&line);
+    cursor_word(&line);
+    for (struct cursor digits = cursor_over(cursor_word(&line)); cursor_left(&digits);)
+        mapping.inode = mapping.inode * 10 + (cursor_u8(&digits) & 15);
+    cursor_skip_blanks(&line);
+    mapping.path = cursor_rest(&line);
+    return line.failed || start.failed ? (struct maps_line){0} : mapping;
+}
+
+#endif

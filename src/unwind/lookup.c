@@ -2,17 +2,23 @@
 
 #include <stdlib.h>
 
+#include "unwind/tables/pdata/pdata.h"
+
 enum {
     LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
 };
 
 /* In order of preference. */
 static const struct table_format *const formats[] = {
-    &us_eh_frame_format, &us_go_format,    &us_debug_frame_format, &us_separate_debug_frame_format,
-    &us_sframe_format,   &us_exidx_format,
+    &us_eh_frame_format,    &us_go_format,
+#if UNSPOOL_WITH_PE
+    &us_pdata_format,
+#endif
+    &us_debug_frame_format, &us_separate_debug_frame_format,
+    &us_sframe_format,      &us_exidx_format,
 };
 
-_Static_assert(COUNT_OF(formats) == TABLE_FORMAT_COUNT, "each format needs its room");
+_Static_assert(COUNT_OF(formats) <= TABLE_FORMAT_COUNT, "each format needs its room");
 
 static void release_tables(void *data)
 {
@@ -48,18 +54,36 @@ void unspool_module_prepare(unspool_module *module)
     us_module_symbols(module);
 }
 
-enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row)
+static enum lookup find_in_table(const struct table_format *format, const void *table,
+                                 uint64_t link_address, bool is_pc, struct row *row)
+{
+#if UNSPOOL_WITH_PE
+    if (is_pc && format == &us_pdata_format)
+        return us_pdata_find(table, link_address, UNSPOOL_ADDRESS_PC, row);
+#endif
+    (void)is_pc;
+    return format->find(table, link_address, row);
+}
+
+static enum lookup find_in_tables(unspool_module *module, uint64_t link_address, bool is_pc,
+                                  struct row *row)
 {
     enum lookup outcome = LOOKUP_NOT_COVERED;
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         const void *table = table_of(module, i);
-        enum lookup result = table ? formats[i]->find(table, link_address, row) : outcome;
+        enum lookup result =
+            table ? find_in_table(formats[i], table, link_address, is_pc, row) : outcome;
         if (result == LOOKUP_FOUND)
             return result;
         if (result == LOOKUP_DAMAGED)
             outcome = result;
     }
     return outcome;
+}
+
+enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row)
+{
+    return find_in_tables(module, link_address, false, row);
 }
 
 bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
@@ -193,7 +217,7 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         row->end_of_walk = UNSPOOL_END_ROOT;
         return LOOKUP_FOUND;
     }
-    enum lookup result = us_find_table_row(module, instruction, row);
+    enum lookup result = find_in_tables(module, instruction, kind == UNSPOOL_ADDRESS_PC, row);
     if (result == LOOKUP_FOUND && module->binary->arch == UNSPOOL_ARCH_AARCH64)
         correct_resolver(module, arch, row);
 

@@ -4,6 +4,7 @@
 
 enum {
     IS_INDIRECT = 1,
+    IS_PACKED = 3,
     IS_CHAINED = 4 << 3,
 };
 
@@ -20,24 +21,29 @@ struct pe_image us_pe_image_of(const struct object *object)
     return image;
 }
 
-static uint32_t length_on_arm64(const struct pe_image *image, uint32_t unwind)
+static void read_length_on_arm64(const struct pe_image *image, struct pe_function *function)
 {
-    if (unwind & 3)
-        return 4 * (unwind >> 2 & 0x7ff);
-    struct cursor header = cursor_over(image->bytes_at(image->context, unwind));
-    return 4 * (cursor_u32(&header) & 0x3ffff);
+    uint32_t instructions = function->unwind >> 2 & 0x7ff;
+    if (!(function->unwind & IS_PACKED)) {
+        struct cursor header = cursor_over(image->bytes_at(image->context, function->unwind));
+        instructions = cursor_u32(&header) & 0x3ffff;
+        function->is_damaged = header.failed;
+    }
+    function->end = function->start + 4 * instructions;
 }
 
 struct pe_function us_pe_read_function(const struct pe_image *image, struct bytes entry)
 {
     struct cursor cursor = cursor_over(entry);
-    uint32_t start = cursor_u32(&cursor), second = cursor_u32(&cursor);
-    struct pe_function function =
-        image->arch == UNSPOOL_ARCH_X86_64
-            ? (struct pe_function){start, second, cursor_u32(&cursor)}
-            : (struct pe_function){start, start + length_on_arm64(image, second), second};
-    if (cursor.failed || function.end < start)
-        function.end = start;
+    struct pe_function function = {.start = cursor_u32(&cursor)};
+    if (image->arch == UNSPOOL_ARCH_X86_64)
+        function.end = cursor_u32(&cursor);
+    function.unwind = cursor_u32(&cursor);
+    if (image->arch != UNSPOOL_ARCH_X86_64)
+        read_length_on_arm64(image, &function);
+    function.is_damaged |= cursor.failed || function.end < function.start;
+    if (function.is_damaged)
+        function.end = function.start;
     return function;
 }
 
@@ -49,8 +55,9 @@ static struct bytes entry_of(const struct pe_image *image, size_t index)
 
 struct pe_function us_pe_function(const struct pe_image *image, size_t index)
 {
-    return index < pe_function_count(image) ? us_pe_read_function(image, entry_of(image, index))
-                                            : (struct pe_function){UINT32_MAX, UINT32_MAX, 0};
+    return index < pe_function_count(image)
+               ? us_pe_read_function(image, entry_of(image, index))
+               : (struct pe_function){.start = UINT32_MAX, .end = UINT32_MAX};
 }
 
 size_t us_pe_functions_up_to(const struct pe_image *image, uint32_t rva)
@@ -90,19 +97,27 @@ bool us_pe_read_unwind_info(const struct pe_image *image, struct pe_function fun
     return !cursor.failed && (info->version == 1 || info->version == 2);
 }
 
-bool us_pe_function_at(const struct pe_image *image, uint32_t rva, struct pe_function *function)
+bool us_pe_climb_to(const struct pe_image *image, uint32_t rva, struct pe_function *function)
 {
-    size_t below = us_pe_functions_up_to(image, rva);
-    struct pe_function outer = *function =
-        below ? us_pe_function(image, below - 1) : (struct pe_function){0};
-    /* LLVM nests a chained range in its parent's, which goes on after it. */
+    struct pe_function outer = *function;
     for (int depth = 0; !pe_function_covers(outer, rva); depth++) {
         struct unwind_info info;
-        if (!below || image->arch != UNSPOOL_ARCH_X86_64 || depth == LONGEST_UNWIND_CHAIN ||
+        if (image->arch != UNSPOOL_ARCH_X86_64 || depth == LONGEST_UNWIND_CHAIN ||
             !us_pe_read_unwind_info(image, outer, &info) || !info.is_chained)
             return false;
         outer = info.parent;
     }
     *function = outer;
     return true;
+}
+
+bool us_pe_function_at(const struct pe_image *image, uint32_t rva, struct pe_function *function)
+{
+    size_t below = us_pe_functions_up_to(image, rva);
+    *function = below ? us_pe_function(image, below - 1) : (struct pe_function){0};
+    /* A function with no code shares its start with the next, and linkers sort them either way. */
+    if (below > 1 && function->start == function->end && !function->is_damaged)
+        *function = us_pe_function(image, below - 2);
+    /* LLVM nests a chained range in its parent's, which goes on after it. */
+    return below && us_pe_climb_to(image, rva, function);
 }

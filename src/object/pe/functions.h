@@ -23,8 +23,9 @@ struct pe_image {
 
 /* A function, or a fragment of one. */
 struct pe_function {
-    uint32_t start, end; /* RVAs. They are equal if the entry is damaged. */
+    uint32_t start, end; /* RVAs. */
     uint32_t unwind;     /* The RVA of its unwind data; on arm64, perhaps the packed data. */
+    bool is_damaged;     /* Its length is lost, and it is empty. */
 };
 
 /* The header of x86-64's UNWIND_INFO. */
@@ -64,6 +65,9 @@ size_t us_pe_functions_up_to(const struct pe_image *image, uint32_t rva);
 
 /* The innermost entry that covers this RVA. If there is none, gives the nearest one below. */
 bool us_pe_function_at(const struct pe_image *image, uint32_t rva, struct pe_function *function);
+
+/* Follows the chain from an entry until one covers this RVA. Returns false if none does. */
+bool us_pe_climb_to(const struct pe_image *image, uint32_t rva, struct pe_function *function);
 
 /* An entry that points at another entry reads as chained to it. Returns false on damage. */
 bool us_pe_read_unwind_info(const struct pe_image *image, struct pe_function function,

@@ -31,5 +31,6 @@ extern const struct table_format us_separate_debug_frame_format;
 extern const struct table_format us_go_format;
 extern const struct table_format us_sframe_format;
 extern const struct table_format us_exidx_format;
+extern const struct table_format us_pdata_format;
 
 #endif

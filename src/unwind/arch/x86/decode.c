@@ -21,10 +21,9 @@ struct decoder {
 
 static unsigned dwarf_number(const struct decoder *decoder, unsigned number)
 {
-    static const uint8_t numbers_64[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
-    if (number >= COUNT_OF(numbers_64))
+    if (number >= X86_NO_BASE)
         return number == REGISTER_ZERO ? number : REGISTER_UNKNOWN;
-    return decoder->word_size == 8 ? numbers_64[number] : number;
+    return decoder->word_size == 8 ? x86_64_dwarf_number(number) : number;
 }
 
 static void emit(const struct decoder *decoder, enum effect_kind kind, unsigned reg, unsigned base,

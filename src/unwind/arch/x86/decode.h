@@ -20,6 +20,12 @@ struct x86_fields {
     int64_t immediate;
 };
 
+static inline unsigned x86_64_dwarf_number(unsigned encoded)
+{
+    static const uint8_t numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    return numbers[encoded % COUNT_OF(numbers)];
+}
+
 /* The cursor fails if this is no instruction. */
 void us_x86_read_fields(struct cursor *code, bool is_64_bit, struct x86_fields *fields);
 

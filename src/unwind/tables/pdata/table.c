@@ -1,0 +1,104 @@
+/* Finding the entry for an address, and listing a PE's rows. */
+#include <inttypes.h>
+
+#include "unwind/arch/arch.h"
+#include "unwind/tables/pdata/pdata.h"
+
+enum lookup us_pdata_find(const struct pe_image *image, uint64_t link_address,
+                          unspool_address_kind kind, struct row *row)
+{
+    uint64_t rva = link_address - image->base;
+    struct pe_function function;
+    if (!image->table.size || rva > UINT32_MAX)
+        return LOOKUP_NOT_COVERED;
+    if (us_pe_function_at(image, (uint32_t)rva - (kind == UNSPOOL_ADDRESS_RETURN), &function))
+        return us_pdata_row(image, function, (uint32_t)rva, kind, row);
+    /* An entry whose length is lost may well cover this address. */
+    if (function.is_damaged)
+        return LOOKUP_DAMAGED;
+    return kind == UNSPOOL_ADDRESS_PC ? us_pdata_leaf_row(image, (uint32_t)rva, row)
+                                      : LOOKUP_NOT_COVERED;
+}
+
+/* The address may lie within a call, so the code there cannot be decoded. */
+static enum lookup find(const void *image, uint64_t link_address, struct row *row)
+{
+    return us_pdata_find(image, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
+}
+
+static bool is_continued_by(const struct row *row, const struct row *next)
+{
+    return row->end == next->start && row->function_start == next->function_start &&
+           row->is_signal_frame == next->is_signal_frame &&
+           memcmp(&row->cfa, &next->cfa, sizeof row->cfa) == 0 &&
+           memcmp(row->registers, next->registers, sizeof row->registers) == 0;
+}
+
+/* 0 where there is no code. Data among the code passes a byte at a time. */
+static uint32_t size_of_instruction(const struct pe_image *image, uint32_t rva)
+{
+    struct bytes bytes = image->bytes_at(image->context, rva);
+    struct cursor code = cursor_over(bytes);
+    struct instruction instruction = {0};
+    us_arch(image->arch)->decode(&code, rva, &instruction);
+    return code.failed ? bytes.size != 0 : (uint32_t)cursor_offset(&code, bytes);
+}
+
+static void warn_of_damage(const struct pe_image *image, uint32_t rva)
+{
+    const struct object *binary = image->context;
+    us_warn(&binary->warner, "%s: its .pdata entry for %#" PRIx64 " is damaged", binary->path,
+            image->base + rva);
+}
+
+/* The table has no ranges for epilogues, so each instruction is asked about, up to `limit`. */
+static bool visit_run(const struct pe_image *image, uint32_t rva, uint32_t limit, row_fn *visit,
+                      void *context)
+{
+    struct row row = {0}, next;
+    struct pe_function function;
+    for (uint32_t size; rva < limit && us_pe_function_at(image, rva, &function); rva += size) {
+        size = size_of_instruction(image, rva);
+        size = MIN(size, MIN(limit, function.end) - rva);
+        enum lookup result = us_pdata_row(image, function, rva, UNSPOOL_ADDRESS_PC, &next);
+        if (result == LOOKUP_DAMAGED)
+            warn_of_damage(image, function.start);
+        if (result == LOOKUP_DAMAGED || !size)
+            break;
+        if (result != LOOKUP_FOUND)
+            continue;
+        if (!is_continued_by(&row, &next)) {
+            if (row.end && !visit(context, &row))
+                return false;
+            row = next;
+        }
+        row.end = next.start + size;
+    }
+    return !row.end || visit(context, &row);
+}
+
+static bool each_row(const void *opened, row_fn *visit, void *context)
+{
+    const struct pe_image *image = opened;
+    uint32_t reached = 0;
+    for (size_t i = 0; i < pe_function_count(image); i++) {
+        struct pe_function function = us_pe_function(image, i);
+        uint32_t limit = us_pe_function(image, i + 1).start;
+        if (function.is_damaged || limit < function.start)
+            warn_of_damage(image, function.start);
+        else if (!visit_run(image, MAX(function.start, reached), limit, visit, context))
+            return false;
+        reached = MAX(reached, MIN(function.end, limit));
+    }
+    return true;
+}
+
+static bool open_table(unspool_module *module, void *table)
+{
+    _Static_assert(sizeof(struct pe_image) <= sizeof(struct table_room), "it must fit");
+    struct pe_image *image = table;
+    *image = us_pe_image_of(module->binary);
+    return image->table.size && us_arch(image->arch);
+}
+
+const struct table_format us_pdata_format = {open_table, find, each_row, NULL};

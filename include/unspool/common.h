@@ -59,7 +59,8 @@ typedef enum unspool_arch {
     UNSPOOL_ARCH_X86_64,
     UNSPOOL_ARCH_AARCH64,
     UNSPOOL_ARCH_X86,
-    UNSPOOL_ARCH_ARM, /* 32-bit Arm and Thumb */
+    UNSPOOL_ARCH_ARM,  /* 32-bit Arm and Thumb */
+    UNSPOOL_ARCH_WASM, /* Only for names and lines. See wasm.h. */
 } unspool_arch;
 
 /* The library's version, such as "1.2.3". Static; thread-safe and signal-safe. */

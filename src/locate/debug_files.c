@@ -155,6 +155,12 @@ static void search_for_named_file(struct search *search, const struct file_query
     us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
 }
 
+static void search_by_build_id(struct search *search)
+{
+    try_build_id_folders(search);
+    us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
+}
+
 static void search_for_package(struct search *search, const struct file_query *query)
 {
     const struct object *binary = query->binary ? query->binary : query->referrer;
@@ -185,6 +191,8 @@ struct object *us_find_debug_file(const struct finder *finder, const struct file
         search_for_debug_file(&search, query->referrer);
     else if (query->role == FILE_SPLIT_PACKAGE)
         search_for_package(&search, query);
+    else if (query->role == FILE_WASM_DEBUG && !query->name)
+        search_by_build_id(&search);
     else
         search_for_named_file(&search, query);
     return us_search_finish(&search, query->name ? query->name : query->referrer->path, error);

@@ -9,6 +9,7 @@ enum file_role {
     FILE_SUPPLEMENT,    /* DWARF that several files share: .gnu_debugaltlink or .debug_sup. */
     FILE_SPLIT_UNIT,    /* One unit's .dwo file. */
     FILE_SPLIT_PACKAGE, /* The .dwp file that holds all the split units of a binary. */
+    FILE_WASM_DEBUG,    /* A core module's DWARF, sought as a supplement is. It may have no name. */
 };
 
 struct file_query {

@@ -114,7 +114,8 @@ struct object *us_module_debug_file(unspool_module *module)
     if (once_begin(&module->debug_sought)) {
         unspool_error error = {.status = UNSPOOL_ERROR_NO_FILE};
         struct file_query query = {.role = FILE_DEBUG, .referrer = module->binary};
-        if (module->finder)
+        /* Each core module of a wasm file has its own, in which the offsets differ. */
+        if (module->finder && module->binary->arch != UNSPOOL_ARCH_WASM)
             module->debug = module->finder->find(module->finder, &query, &error);
         module->debug_status = module->debug ? UNSPOOL_OK : error.status;
         us_once_end(&module->debug_sought);

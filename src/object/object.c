@@ -6,6 +6,7 @@
 #include "object/archive.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
+#include "object/wasm/wasm.h"
 
 static const struct object_format *const formats[] = {
 #if UNSPOOL_WITH_ELF
@@ -13,6 +14,9 @@ static const struct object_format *const formats[] = {
 #endif
 #if UNSPOOL_WITH_PE
     &us_pe_format,
+#endif
+#if UNSPOOL_WITH_WASM
+    &us_wasm_format,
 #endif
     NULL,
 };

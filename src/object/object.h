@@ -95,6 +95,8 @@ struct object {
     struct bytes build_id;
     VEC(struct segment) segments;
     VEC(struct section) sections;
+    const struct wasm_file *wasm_file; /* In a wasm file. */
+    const struct wasm_core *wasm_core; /* In a view of one of its core modules. */
 };
 
 /* These give NULL on failure. Bytes in memory stay the caller's. */

@@ -24,6 +24,8 @@ static unspool_miss why_there_is_none(const unspool_module *module)
 
 static const struct object *holder_of_dwarf(unspool_module *module)
 {
+    if (module->binary->wasm_file)
+        return NULL; /* It is read through the views of its core modules. */
     return us_object_section(module->binary, ".debug_info") ? module->binary
                                                             : us_module_debug_file(module);
 }

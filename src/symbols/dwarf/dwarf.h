@@ -140,6 +140,27 @@ bool us_add_ranges(struct unit *unit, const struct entry *entry, uint32_t value,
 /* The linker leaves the ranges of code that it removed, at addresses where there is no code. */
 void us_drop_dead_spans(const struct dwarf *dwarf, struct span_list *list);
 
+/* ---- repairs.c ---- */
+
+/* NULL for native code, which needs none of these. */
+static inline const struct wasm_core *wasm_core_of(const struct dwarf *dwarf)
+{
+    return dwarf->module->binary->wasm_core;
+}
+
+/* The end of the function whose body holds an address, or 0. */
+uint64_t us_end_of_body(const struct dwarf *dwarf, uint64_t link_address);
+
+/* Makes each range of a function that of its body, and drops those that have none. */
+void us_fit_spans_to_bodies(const struct dwarf *dwarf, struct span_list *list);
+
+/*
+ * Of the ranges of the calls that were inlined into the function at an address, keeps what lies in
+ * its body and in each enclosing call, and has no rival. Returns false if memory ran out.
+ */
+bool us_keep_sound_scopes(const struct dwarf *dwarf, uint64_t link_address, const uint32_t *parents,
+                          size_t scope_count, struct span_list *list);
+
 /* ---- unit_map.c ---- */
 
 /* The offset of the next unit that .debug_aranges lists after this one, or UINT64_MAX. */

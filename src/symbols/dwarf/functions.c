@@ -60,6 +60,8 @@ static struct function *function_at(struct unit *unit, uint64_t link_address, si
         if (abbreviations)
             list_functions(unit, abbreviations, &list);
         vec_shrink(&table->functions);
+        if (wasm_core_of(unit->file->dwarf))
+            us_fit_spans_to_bodies(unit->file->dwarf, &list);
         us_drop_dead_spans(unit->file->dwarf, &list);
         if (!us_span_map_build(&table->map, &list, HIGHEST_VALUE_WINS))
             us_unit_lacks_memory(unit);
@@ -126,7 +128,21 @@ static void list_scopes(struct unit *unit, struct function *function, struct spa
         us_unit_damaged(unit, "entries");
 }
 
-static void read_function(struct unit *unit, struct function *function)
+static void repair_scopes(struct unit *unit, const struct function *function, uint64_t link_address,
+                          struct span_list *list)
+{
+    size_t count = function->scopes.count;
+    uint32_t *parents = calloc(count + 1, sizeof *parents);
+    for (size_t i = 0; parents && i < count; i++)
+        parents[i] = function->scopes.items[i].parent;
+    if (!parents || !us_keep_sound_scopes(unit->file->dwarf, link_address, parents, count, list)) {
+        list->spans.count = 0;
+        us_unit_lacks_memory(unit);
+    }
+    free(parents);
+}
+
+static void read_function(struct unit *unit, struct function *function, uint64_t link_address)
 {
     struct span_list list = {0};
     function->name =
@@ -135,6 +151,8 @@ static void read_function(struct unit *unit, struct function *function)
     if (vec_push(&function->scopes, (struct scope){.depth = 0}))
         list_scopes(unit, function, &list);
     vec_shrink(&function->scopes);
+    if (wasm_core_of(unit->file->dwarf))
+        repair_scopes(unit, function, link_address, &list);
     if (!us_span_map_build(&function->scope_map, &list, HIGHEST_VALUE_WINS) ||
         !function->scopes.count)
         us_unit_lacks_memory(unit);
@@ -159,7 +177,7 @@ bool us_find_functions(struct unit *unit, struct unit *skeleton, unspool_source_
     if (!function)
         return false;
     if (once_begin(&function->read)) {
-        read_function(unit, function);
+        read_function(unit, function, query->link_address);
         us_once_end(&function->read);
     }
 

@@ -157,6 +157,28 @@ static bool run_program(struct machine *machine, const struct line_header *heade
     return !cursor.failed && machine->first_row == machine->table->rows.count;
 }
 
+/* In wasm, a row must not reach into the next function, whose own rows may be lost or elsewhere. */
+static bool split_at_bodies(const struct dwarf *dwarf, struct line_table *table)
+{
+    const struct line_row *rows = table->rows.items;
+    struct sequence *whole = table->sequences.items;
+    size_t count = table->sequences.count;
+    bool has_memory = true;
+    memset(&table->sequences, 0, sizeof table->sequences);
+    for (size_t i = 0; i < count; i++) {
+        size_t end_row = whole[i].first_row + whole[i].row_count;
+        for (size_t first = whole[i].first_row, next; first < end_row; first = next) {
+            uint64_t end = us_end_of_body(dwarf, rows[first].address);
+            for (next = first + 1; next < end_row && rows[next].address < end;)
+                next++;
+            struct sequence part = {MIN(end, whole[i].end), first, next - first};
+            has_memory &= !end || vec_push(&table->sequences, part);
+        }
+    }
+    free(whole);
+    return has_memory;
+}
+
 static bool list_sequences(const struct line_table *table, uint32_t value, struct span_list *list)
 {
     if (!vec_reserve(&list->spans, table->sequences.count))
@@ -180,6 +202,8 @@ static const struct line_table *line_table_of(struct unit *unit)
         if (header && !run_program(&machine, header))
             us_unit_damaged(unit, "lines");
         vec_shrink(&table->rows);
+        if (wasm_core_of(unit->file->dwarf))
+            machine.is_out_of_memory |= !split_at_bodies(unit->file->dwarf, table);
         if (machine.is_out_of_memory || !list_sequences(table, NO_SPAN, &list) ||
             !us_span_map_build(&table->sequence_map, &list, LOWEST_VALUE_WINS))
             us_unit_lacks_memory(unit);

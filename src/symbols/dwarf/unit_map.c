@@ -49,6 +49,8 @@ bool us_map_listed_units(struct dwarf *dwarf)
 {
     const struct dwarf_file *file = dwarf->main;
     struct span_list list = {0};
+    if (wasm_core_of(dwarf))
+        return true; /* wasm-opt leaves only the line tables fit to say where a unit lies. */
     for (struct cursor cursor = cursor_over(us_dwarf_section(file, SECTION_ARANGES));
          cursor_left(&cursor);) {
         struct listing listing = cursor_listing(&cursor);
@@ -76,7 +78,8 @@ static void map_other_units(struct dwarf *dwarf)
         if (unit->is_listed || !us_unit_prepare(unit) || !us_unit_read_root(unit, &root))
             continue;
         /* dwz's partial units have no code, and borrow the line table of one that has. */
-        bool has_ranges = entry_has(&root, AT_RANGES) || entry_has(&root, AT_HIGH_PC);
+        bool has_ranges =
+            !wasm_core_of(dwarf) && (entry_has(&root, AT_RANGES) || entry_has(&root, AT_HIGH_PC));
         bool may_have_code = entry_has(&root, AT_NAME) || entry_has(&root, AT_SPLIT_NAME);
         if (has_ranges ? !us_add_ranges(unit, &root, i, &list) : may_have_code)
             us_add_line_ranges(unit, i, &list);

@@ -35,7 +35,7 @@ typedef bool unspool_code_rule_fn(void *context, uint64_t offset, unspool_code_r
 
 /*
  * A range of code. All that it points to is copied, but for `context` and `tag`. Its frames are
- * left by `eh_frame` where that has an entry, or else by `find_rule`, or else by frame pointers.
+ * left by the first that has an answer: `eh_frame`, `find_rule`, `function_table`, frame pointers.
  */
 typedef struct unspool_code {
     size_t size;
@@ -51,13 +51,25 @@ typedef struct unspool_code {
 
     unspool_code_rule_fn *find_rule;
     /*
-     * Optional. Called once all of the range is gone and no walk can still call `find_rule`, by a
-     * later call that adds or removes code or frees it all. It must not make such a call itself.
+     * Optional. Called once all of the range is gone and no walk can still call `find_rule` or
+     * `read`, by a later call that adds or removes code or frees it all. It must not make such a
+     * call itself.
      */
     void (*release)(void *context);
     void *context;
 
     const void *tag; /* In an address space: handed back in each frame that lies here. */
+
+    /* Windows' RUNTIME_FUNCTIONs, as for RtlAddFunctionTable(), in any order. */
+    const void *function_table;
+    size_t function_count;
+    uint64_t function_table_base;     /* What their addresses count from. */
+    unspool_arch function_table_arch; /* x86-64 or aarch64. */
+    /*
+     * Reads the unwind data and the code that they point to, given `context`. It is asked for bytes
+     * past their ends too, and may refuse. Called as `find_rule` is, and cached in the same way.
+     */
+    unspool_read_fn *read;
 } unspool_code;
 
 /*

@@ -6,6 +6,10 @@
 #include "base/stamp.h"
 #include "unwind/tables/cfi.h"
 
+enum {
+    MOST_FUNCTIONS = 1 << 26,
+};
+
 /* Lays copies out after a struct. With no `memory`, it only measures them. */
 struct packer {
     char *memory;
@@ -47,12 +51,40 @@ static int compare_lines(const void *a, const void *b)
     return (first->offset > second->offset) - (first->offset < second->offset);
 }
 
+/* Each begins with the address of its function. */
+static int compare_functions(const void *a, const void *b)
+{
+    uint32_t first, second;
+    memcpy(&first, a, sizeof first);
+    memcpy(&second, b, sizeof second);
+    return (first > second) - (first < second);
+}
+
+static void pack_functions(struct packer *packer, const unspool_code *given,
+                           struct dynamic_table *table)
+{
+    size_t entry_size = pe_entry_size(given->function_table_arch);
+    size_t size = given->function_count * entry_size;
+    void *entries = pack(packer, given->function_table, size);
+    if (!entries || !size)
+        return;
+    qsort(entries, given->function_count, entry_size, compare_functions);
+    *table = (struct dynamic_table){given->function_table_arch,
+                                    given->function_table_base,
+                                    {entries, size},
+                                    given->read,
+                                    given->context};
+}
+
 static void pack_code(struct packer *packer, const unspool_code *given, struct bytes instructions,
                       uint8_t address_size)
 {
     struct generated_code *code = pack(packer, NULL, sizeof *code);
     struct table_room *table = pack(packer, NULL, given->eh_frame_size ? sizeof *table : 0);
+    struct dynamic_table *functions =
+        pack(packer, NULL, given->function_count ? sizeof *functions : 0);
     unspool_code_line *lines = pack(packer, NULL, given->line_count * sizeof *lines);
+    pack_functions(packer, given, functions);
     pack_strings(packer, given, lines);
     const char *name = pack_string(packer, given->name ? given->name : "");
     instructions.data = pack(packer, instructions.data, instructions.size);
@@ -76,6 +108,7 @@ static void pack_code(struct packer *packer, const unspool_code *given, struct b
         .line_count = given->line_count,
         .instructions = instructions,
         .eh_frame = eh_frame.bytes.size && us_cfi_open_section(eh_frame, table) ? table : NULL,
+        .functions = given->function_count ? functions : NULL,
         .find_rule = given->find_rule,
         .context = given->context,
     };
@@ -129,6 +162,22 @@ static uint8_t address_size_in(const unspool_space *space)
     return first && first->module ? first->module->binary->address_size : sizeof(void *);
 }
 
+static bool check_function_table(const unspool_code *code, unspool_error *error)
+{
+    unspool_arch arch = code->function_table_arch;
+    if (!code->function_table || !code->read || code->function_count > MOST_FUNCTIONS ||
+        (arch != UNSPOOL_ARCH_X86_64 && arch != UNSPOOL_ARCH_AARCH64))
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "a function table needs at most %d entries, for x86-64 or aarch64, and a "
+                       "way to read memory",
+                       MOST_FUNCTIONS);
+#if UNSPOOL_WITH_PE
+    return true;
+#else
+    return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "this build cannot read function tables");
+#endif
+}
+
 bool unspool_space_add_code(unspool_space *space, const unspool_code *given, unspool_error *error)
 {
     unspool_code description;
@@ -140,6 +189,8 @@ bool unspool_space_add_code(unspool_space *space, const unspool_code *given, uns
         (description.eh_frame_size && !description.eh_frame))
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
                        "a range of code has a size for lines or a table that it lacks");
+    if (description.function_count && !check_function_table(&description, error))
+        return false;
 
     struct region region = {
         .start = description.start,

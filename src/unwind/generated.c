@@ -41,6 +41,10 @@ enum lookup us_find_generated_row(const struct generated_code *code, const struc
     enum lookup result = code->eh_frame ? us_eh_frame_format.find(code->eh_frame, instruction, row)
                                         : LOOKUP_NOT_COVERED;
     if (result == LOOKUP_NOT_COVERED && code->find_rule)
-        return ask_for_rule(code, arch, instruction, row);
+        result = ask_for_rule(code, arch, instruction, row);
+#if UNSPOOL_WITH_PE
+    if (result == LOOKUP_NOT_COVERED && code->functions && us_arch(code->functions->arch) == arch)
+        result = us_pdata_find_dynamic(code->functions, link_address, kind, row);
+#endif
     return result;
 }

@@ -5,7 +5,7 @@
 #include <unspool/code.h>
 
 #include "unwind/arch/arch.h"
-#include "unwind/tables/table.h"
+#include "unwind/tables/pdata/pdata.h"
 
 /* One allocation, which all that it points to follows. */
 struct generated_code {
@@ -17,7 +17,8 @@ struct generated_code {
     size_t line_count;
     struct bytes instructions; /* Empty unless they were recorded. */
 
-    struct table_room *eh_frame; /* NULL if it has none. */
+    struct table_room *eh_frame;     /* NULL if it has none. */
+    struct dynamic_table *functions; /* The same. */
     unspool_code_rule_fn *find_rule;
     void (*release)(void *context);
     void *context;

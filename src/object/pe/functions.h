@@ -15,7 +15,7 @@ enum {
 struct pe_image {
     unspool_arch arch;
     uint64_t base; /* The link-time address of RVA 0. */
-    /* The bytes from an RVA onward, as far as they can be read; empty if none can. */
+    /* The bytes from an RVA onward, as far as they can be read. They last until the next call. */
     struct bytes (*bytes_at)(const void *context, uint32_t rva);
     const void *context;
     struct bytes table; /* May be empty, for who has another way to find entries. */

@@ -105,9 +105,10 @@ static void undo_packed(struct undo *undo, uint32_t data, uint32_t index)
     unsigned floats = bits_of(data, 13, 3), integers = bits_of(data, 16, 4);
     unsigned homing = HOMING_STORES * bits_of(data, 20, 1), link = bits_of(data, 21, 2);
     floats += floats > 0;
-    /* With no registers to save, the parameters' home is part of the locals. */
     uint32_t saved_size = 8 * (integers + (link == SAVES_LR) + floats);
-    saved_size = saved_size ? (saved_size + 16 * homing + 15) & ~15U : 0;
+    /* With no registers to save, the parameters go among the locals, after the prologue. */
+    homing = saved_size ? homing : 0;
+    saved_size = (saved_size + 16 * homing + 15) & ~15U;
     bool has_record = link >= IS_SIGNED_CHAIN;
     if (kind > PACKED_FRAGMENT || X19 + integers > X28 + 1 ||
         saved_size + (has_record ? 16 : 0) > frame_size) {

@@ -23,4 +23,16 @@ enum lookup us_pdata_leaf_row(const struct pe_image *image, uint32_t rva, struct
 enum lookup us_pdata_find(const struct pe_image *image, uint64_t link_address,
                           unspool_address_kind kind, struct row *row);
 
+/* A table whose code and unwind data lie in the target's memory. */
+struct dynamic_table {
+    unspool_arch arch;
+    uint64_t base;
+    struct bytes entries; /* Sorted. */
+    unspool_read_fn *read;
+    void *context;
+};
+
+enum lookup us_pdata_find_dynamic(const struct dynamic_table *table, uint64_t address,
+                                  unspool_address_kind kind, struct row *row);
+
 #endif

@@ -87,9 +87,6 @@ static bool needs_frame(const struct arch *arch, const struct instruction *instr
 static bool runs_like_leaf(const struct pe_image *image, const struct arch *arch, uint32_t rva)
 {
     for (int i = 0; i < LONGEST_LEAF; i++) {
-        struct pe_function function;
-        if (us_pe_function_at(image, rva, &function))
-            break;
         struct bytes bytes = image->bytes_at(image->context, rva);
         struct cursor code = cursor_over(bytes);
         struct instruction next = {0};
@@ -98,9 +95,14 @@ static bool runs_like_leaf(const struct pe_image *image, const struct arch *arch
             return i > 0;
         if (needs_frame(arch, &next))
             return false;
-        if (next.flow != FLOW_NEXT && next.flow != FLOW_BRANCH && next.flow != FLOW_JUMP)
+        struct pe_function callee;
+        if (next.flow == FLOW_NEXT || next.flow == FLOW_BRANCH)
+            rva += (uint32_t)cursor_offset(&code, bytes);
+        else if (next.flow == FLOW_JUMP &&
+                 !us_pe_function_at(image, (uint32_t)next.target, &callee))
+            rva = (uint32_t)next.target;
+        else
             break;
-        rva = (uint32_t)(next.flow == FLOW_JUMP ? next.target : rva + cursor_offset(&code, bytes));
     }
     return true;
 }

@@ -239,6 +239,12 @@ void us_undo_x86_64(struct undo *undo, const struct pe_image *image, struct pe_f
         if (done < 0 && follow_epilogue(undo, image, function, rva))
             return;
         us_undo_begin(undo);
+        /* Without the code, any instruction past the prologue may belong to an epilogue. */
+        if (info.version == 1 && rva - function.start >= info.prologue_size &&
+            !image->bytes_at(image->context, rva).size) {
+            undo->sp.base = REGISTER_UNKNOWN;
+            return;
+        }
     }
     undo_chain(undo, image, function, rva, done);
 }

@@ -220,6 +220,7 @@ static int run(int argc, char **argv)
 {
     static const struct option long_options[] = {
         SHARED_LONG_OPTIONS,
+        ARCH_LONG_OPTION,
         {"exe", required_argument, NULL, 'e'},
         {"addresses", no_argument, NULL, 'a'},
         {"functions", no_argument, NULL, 'f'},
@@ -278,6 +279,7 @@ const struct command addr2line_command = {
         "                         the 'code' section, or a 'function', written INDEX+OFFSET\n"
         "      --core-module N    in a component, whose code section or functions those are\n"
         "      --json             show all that is known, as one JSON object a line\n"
-        "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
+        "      --jobs N           use N threads (one a processor, up to 8)\n" ARCH_OPTION_HELP
+            SHARED_OPTIONS_HELP,
     .run = run,
 };

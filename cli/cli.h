@@ -64,6 +64,7 @@ enum {
 /* Options that keep one spelling in every command. */
 struct shared_options {
     const char *symfs;
+    const char *arch; /* Only for the commands that are given one binary. */
     const char *debug_dirs[MOST_DEBUG_DIRS];
     size_t debug_dir_count;
     unsigned long debuginfod_seconds;
@@ -75,6 +76,7 @@ enum {
     OPTION_DEBUG_DIR,
     OPTION_DEBUGINFOD,
     OPTION_QUIET,
+    OPTION_ARCH,
     FIRST_COMMAND_OPTION = 300, /* A command numbers its own long options from here. */
 };
 
@@ -85,7 +87,11 @@ enum {
     {"debuginfod", optional_argument, NULL, OPTION_DEBUGINFOD}, \
     {"quiet", no_argument, NULL, OPTION_QUIET},               \
     {"help", no_argument, NULL, 'h'}
+#define ARCH_LONG_OPTION {"arch", required_argument, NULL, OPTION_ARCH}
 /* clang-format on */
+
+#define ARCH_OPTION_HELP \
+    "      --arch NAME        the slice of a fat Mach-O file: arm64 (the default), x86_64...\n"
 
 #define SHARED_OPTIONS_HELP                                                                     \
     "      --symfs DIR        look for files under DIR, as if it were the root\n"               \

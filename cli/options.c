@@ -33,6 +33,9 @@ int next_option(const struct command *command, int argc, char **argv, const char
             shared->debuginfod_seconds =
                 optarg ? number_argument(command, "--debuginfod", optarg, 1, 86400) : 30;
             break;
+        case OPTION_ARCH:
+            shared->arch = optarg;
+            break;
         case OPTION_QUIET:
             shared->quiet = true;
             break;
@@ -93,6 +96,7 @@ unspool_module *open_module(const char *path, unspool_locator *locator,
         .locator = locator,
         .warn = print_warning,
         .warn_context = shared,
+        .slice = shared->arch,
     };
     unspool_error error;
     unspool_module *module = unspool_module_open(path, &options, &error);

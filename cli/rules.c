@@ -24,7 +24,7 @@ static int print_rules(unspool_module *module, char **addresses)
 
 static int run(int argc, char **argv)
 {
-    static const struct option long_options[] = {SHARED_LONG_OPTIONS, {0}};
+    static const struct option long_options[] = {SHARED_LONG_OPTIONS, ARCH_LONG_OPTION, {0}};
     struct shared_options shared = {0};
     next_option(&rules_command, argc, argv, ":h", long_options, &shared);
     if (optind == argc)
@@ -48,6 +48,7 @@ const struct command rules_command = {
     .summary = "show the unwind rule at an address, or a whole table",
     .help = "Usage: unspool rules [OPTION...] FILE [ADDRESS...]\n"
             "Shows how a frame is left at each hexadecimal link-time ADDRESS, and which table\n"
-            "says so. With no ADDRESS, shows every row of every table.\n\n" SHARED_OPTIONS_HELP,
+            "says so. With no ADDRESS, shows every row of every table.\n\n" ARCH_OPTION_HELP
+                SHARED_OPTIONS_HELP,
     .run = run,
 };

@@ -18,6 +18,12 @@ typedef struct unspool_module_options {
     void *warn_context;
     /* If the file is an APK: the offset of a mapping of the library that is wanted from it. */
     uint64_t offset_in_archive;
+    /*
+     * If the file is Mach-O: the architecture that is wanted, as Apple names it: "arm64", "arm64e",
+     * "x86_64" or "x86_64h". The default is the first of those that it has, with a warning if it
+     * has several. unspool_locate_module() takes the slice that has the build id.
+     */
+    const char *slice;
 } unspool_module_options;
 
 /* A section that is already in memory. */
@@ -30,8 +36,8 @@ typedef struct unspool_section {
 } unspool_section;
 
 /*
- * Maps the file at `path`, which may name a library in an APK, as "base.apk!/lib/x86/libx.so" does.
- * Returns NULL on failure. Thread-safe.
+ * Maps the file at `path`, which may name a library in an APK, as "base.apk!/lib/x86/libx.so" does,
+ * or a dSYM bundle. Returns NULL on failure. Thread-safe.
  */
 UNSPOOL_API unspool_module *
 unspool_module_open(const char *path, const unspool_module_options *options, unspool_error *error);

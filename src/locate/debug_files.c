@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/system.h"
 #include "locate/locator.h"
+#include "locate/macho/dsym.h"
 
 /* The folder that really holds a file, or NULL. The caller frees it. */
 static char *folder_of(const struct object *object)
@@ -105,6 +106,13 @@ static void search_for_debug_file(struct search *search, const struct object *bi
     search->context = binary;
     search->build_id = binary->build_id;
     search->find_fault = check_it_adds_something;
+#if UNSPOOL_WITH_MACHO
+    if (binary->is_apple) {
+        char *folder = folder_of(binary);
+        us_search_for_dsym(search, us_path_base_name(binary->path), folder);
+        free(folder);
+    }
+#endif
     try_build_id_folders(search);
     follow_debug_link(search, binary);
 

@@ -119,6 +119,7 @@ unspool_module *unspool_locate_module(unspool_locator *locator, const char *path
         .warner = {options.warn, options.warn_context},
         .build_id = {build_id, build_id ? id_size : 0},
         .offset_in_archive = options.offset_in_archive,
+        .slice = options.slice,
     };
     if (strncmp(path, "[vdso", strlen("[vdso")) == 0)
         search_for_vdso(&search, path);

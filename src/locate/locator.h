@@ -22,6 +22,7 @@ struct search {
     struct warner warner;
     struct bytes build_id; /* Empty if any will do. */
     uint64_t offset_in_archive;
+    const char *slice;
     /* An optional further check. Gives NULL to accept, "" to pass over, or what is wrong. */
     const char *(*find_fault)(const struct search *search, struct object *candidate);
     const void *context;

@@ -55,8 +55,8 @@ void us_search_consider(struct search *search, struct object *candidate)
 static void try_path(struct search *search, const char *path)
 {
     unspool_error error;
-    struct object *candidate =
-        us_object_open(path, search->offset_in_archive, search->warner, &error);
+    struct wanted_part wanted = {search->offset_in_archive, search->slice, search->build_id};
+    struct object *candidate = us_object_open(path, &wanted, search->warner, &error);
     if (candidate) {
         us_search_consider(search, candidate);
     } else if (error.status == UNSPOOL_ERROR_NO_FILE) {

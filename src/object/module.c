@@ -33,9 +33,9 @@ unspool_module *unspool_module_open(const char *path, const unspool_module_optio
     unspool_module_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
-    return us_module_new(
-        us_object_open(path, options.offset_in_archive, warner_of(&options), error),
-        (const struct finder *)options.locator, error);
+    struct wanted_part wanted = {options.offset_in_archive, .slice = options.slice};
+    return us_module_new(us_object_open(path, &wanted, warner_of(&options), error),
+                         (const struct finder *)options.locator, error);
 }
 
 unspool_module *unspool_module_from_image(const char *name, const void *data, size_t data_size,
@@ -45,7 +45,8 @@ unspool_module *unspool_module_from_image(const char *name, const void *data, si
     if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
     struct bytes image = {data, data_size};
-    return us_module_new(us_object_from_image(name, image, warner_of(&options), error),
+    struct wanted_part wanted = {.slice = options.slice};
+    return us_module_new(us_object_from_part(name, image, &wanted, warner_of(&options), error),
                          (const struct finder *)options.locator, error);
 }
 

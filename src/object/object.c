@@ -5,12 +5,16 @@
 #include "base/file.h"
 #include "object/archive.h"
 #include "object/elf/elf.h"
+#include "object/macho/macho.h"
 #include "object/pe/pe.h"
 #include "object/wasm/wasm.h"
 
 static const struct object_format *const formats[] = {
 #if UNSPOOL_WITH_ELF
     &us_elf_format,
+#endif
+#if UNSPOOL_WITH_MACHO
+    &us_macho_format,
 #endif
 #if UNSPOOL_WITH_PE
     &us_pe_format,
@@ -58,6 +62,19 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
     return NULL;
 }
 
+struct object *us_object_from_part(const char *name, struct bytes image,
+                                   const struct wanted_part *wanted, struct warner warner,
+                                   unspool_error *error)
+{
+#if UNSPOOL_WITH_MACHO
+    if (!us_macho_choose_slice(name, &image, wanted, warner, error))
+        return NULL;
+#else
+    (void)wanted;
+#endif
+    return us_object_from_image(name, image, warner, error);
+}
+
 /* Android's loader and simpleperf write a member's path as "base.apk!/lib/x.so". */
 static bool map_file_or_archive(const char *path, struct bytes *file, const char **member_name,
                                 unspool_error *error)
@@ -66,6 +83,10 @@ static bool map_file_or_archive(const char *path, struct bytes *file, const char
     *member_name = NULL;
     if (us_file_map(path, file, error))
         return true;
+#if UNSPOOL_WITH_MACHO
+    if (us_dsym_map(path, file))
+        return true;
+#endif
     struct text archive = {0};
     text_add(&archive, path, mark ? (size_t)(mark - path) : 0);
     if (archive.size && us_file_map(us_text_string(&archive), file, NULL))
@@ -74,18 +95,22 @@ static bool map_file_or_archive(const char *path, struct bytes *file, const char
     return *member_name != NULL;
 }
 
-struct object *us_object_open(const char *path, uint64_t offset_in_archive, struct warner warner,
-                              unspool_error *error)
+struct object *us_object_open(const char *path, const struct wanted_part *wanted,
+                              struct warner warner, unspool_error *error)
 {
+    static const struct wanted_part any;
+    wanted = wanted ? wanted : &any;
     struct bytes file;
     const char *member_name;
     if (!map_file_or_archive(path, &file, &member_name, error))
         return NULL;
     struct bytes image = file;
-    const char *failure = member_name || is_archive(file)
-                              ? us_archive_member(file, member_name, offset_in_archive, &image)
-                              : NULL;
-    struct object *object = failure ? NULL : us_object_from_image(path, image, warner, error);
+    const char *failure =
+        member_name || is_archive(file)
+            ? us_archive_member(file, member_name, wanted->offset_in_archive, &image)
+            : NULL;
+    struct object *object =
+        failure ? NULL : us_object_from_part(path, image, wanted, warner, error);
     if (failure)
         us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, failure);
     if (!object) {

@@ -42,7 +42,7 @@ enum symbol_binding {
 struct symbol {
     uint64_t link_address; /* Without the Thumb bit. */
     uint64_t size;         /* Where the file does not say, the most that it can be. */
-    const char *name;      /* Lasts as long as the object. */
+    const char *name;      /* Lasts as long as the object. Empty if only its start is known. */
     uint32_t outer;        /* In an index: how far back the symbol that encloses it lies, or 0. */
     uint8_t binding;       /* An enum symbol_binding. */
     bool is_sized : 1;
@@ -61,6 +61,13 @@ struct symbol_list {
 enum {
     MOST_LOADED_SEGMENTS = 12,
     MOST_LOADED_SECTIONS = 4,
+};
+
+/* Which binary is meant, where a file holds several. */
+struct wanted_part {
+    uint64_t offset_in_archive;
+    const char *slice;     /* The name of an architecture, or NULL. */
+    struct bytes build_id; /* The slice that has it is preferred. */
 };
 
 struct object;
@@ -87,7 +94,9 @@ struct object {
     uint8_t address_size;
     bool is_relocatable; /* Its symbols count from their sections. */
     bool is_android;
-    bool is_generated;    /* It describes a JIT's code, which keeps to no ABI. */
+    bool is_apple;
+    bool is_of_apple_system; /* dyld, or a part of libSystem. */
+    bool is_generated;       /* It describes a JIT's code, which keeps to no ABI. */
     bool is_loaded;       /* A view of this process's memory, for which nothing may be allocated. */
     bool is_entry_called; /* By the system, so the entry point is no root. */
     uint64_t link_base;   /* The link-time address of its header, in Mach-O and PE. */
@@ -99,12 +108,15 @@ struct object {
     const struct wasm_core *wasm_core; /* In a view of one of its core modules. */
 };
 
-/* These give NULL on failure. Bytes in memory stay the caller's. */
+/* These give NULL on failure. Bytes in memory stay the caller's. `wanted` may be NULL. */
 struct object *us_object_new(const char *name, struct warner warner, unspool_error *error);
-struct object *us_object_open(const char *path, uint64_t offset_in_archive, struct warner warner,
-                              unspool_error *error);
+struct object *us_object_open(const char *path, const struct wanted_part *wanted,
+                              struct warner warner, unspool_error *error);
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
                                     unspool_error *error);
+struct object *us_object_from_part(const char *name, struct bytes image,
+                                   const struct wanted_part *wanted, struct warner warner,
+                                   unspool_error *error);
 struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error);

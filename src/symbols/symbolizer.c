@@ -91,7 +91,8 @@ static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_symbolizer *symbolizer = cursor->symbolizer;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(symbolizer->module), link_address);
-    if (!symbol || lies_in_later_function(symbolizer->module, symbol, link_address))
+    if (!symbol || !*symbol->name ||
+        lies_in_later_function(symbolizer->module, symbol, link_address))
         return false;
     if (symbol != cursor->symbol) {
         cursor->symbol = symbol;

@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -53,6 +54,21 @@ const uint8_t *us_map_descriptor(int descriptor, size_t size)
 void us_unmap(struct bytes mapping)
 {
     munmap((void *)mapping.data, mapping.size);
+}
+
+void us_folder_each(const char *folder, path_fn *visit, void *context)
+{
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        char *path;
+        if (entry->d_name[0] != '.' && asprintf(&path, "%s/%s", folder, entry->d_name) >= 0) {
+            visit(context, path);
+            free(path);
+        }
+    }
+    closedir(entries);
 }
 
 bool us_is_path_separator(char character)

@@ -32,18 +32,29 @@ static void set_errno(void)
     }
 }
 
-/* Folders too. As with POSIX, others may write and delete the file meanwhile. */
-static HANDLE open_handle(const char *path, DWORD access)
+/* The caller frees it. Returns NULL on failure, and sets errno. */
+static wchar_t *wide_path(const char *path)
 {
     int length = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, NULL, 0);
     wchar_t *wide = length ? malloc((size_t)length * sizeof *wide) : NULL;
-    HANDLE file = INVALID_HANDLE_VALUE;
-    if (wide && MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, length))
-        file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                           NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
-    if (length && !wide)
+    if (wide)
+        MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, length);
+    else if (length)
         errno = ENOMEM;
-    else if (file == INVALID_HANDLE_VALUE)
+    else
+        set_errno();
+    return wide;
+}
+
+/* Folders too. As with POSIX, others may write and delete the file meanwhile. */
+static HANDLE open_handle(const char *path, DWORD access)
+{
+    wchar_t *wide = wide_path(path);
+    if (!wide)
+        return INVALID_HANDLE_VALUE;
+    HANDLE file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+                              NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
+    if (file == INVALID_HANDLE_VALUE)
         set_errno();
     free(wide);
     return file;
@@ -154,6 +165,29 @@ const uint8_t *us_map_descriptor(int descriptor, size_t size)
 void us_unmap(struct bytes mapping)
 {
     UnmapViewOfFile(mapping.data);
+}
+
+void us_folder_each(const char *folder, path_fn *visit, void *context)
+{
+    char *path;
+    if (asprintf(&path, "%s/*", folder) < 0)
+        return;
+    wchar_t *pattern = wide_path(path);
+    WIN32_FIND_DATAW entry;
+    HANDLE entries = pattern ? FindFirstFileW(pattern, &entry) : INVALID_HANDLE_VALUE;
+    free(pattern);
+    free(path);
+    if (entries == INVALID_HANDLE_VALUE)
+        return;
+    do {
+        char *name = narrow_path(entry.cFileName);
+        if (name && name[0] != '.' && asprintf(&path, "%s/%s", folder, name) >= 0) {
+            visit(context, path);
+            free(path);
+        }
+        free(name);
+    } while (FindNextFileW(entries, &entry));
+    FindClose(entries);
 }
 
 bool us_is_path_separator(char character)

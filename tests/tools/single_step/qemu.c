@@ -190,7 +190,7 @@ static void start(struct guest *guest, char **argv)
 /* The loader has exclusive loads and stores, which never succeed with a step between them. */
 static void run_to_entry_point(struct guest *guest, const char *path)
 {
-    struct object *program = us_object_open(path, 0, (struct warner){0}, NULL);
+    struct object *program = us_object_open(path, NULL, (struct warner){0}, NULL);
     if (!program)
         give_up("the program cannot be read");
     char request[32];

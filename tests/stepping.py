@@ -18,6 +18,7 @@ PARSER_SOURCES = [
 PARSER_FLAGS = [
     *(f"-I{ROOT / folder}" for folder in ("include", "src")),
     *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),
+    *(f"-DUNSPOOL_WITH_{feature}=0" for feature in ("MACHO", "PE", "WASM")),
     "-D_GNU_SOURCE",
     '-DUNSPOOL_VERSION=""',
 ]

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "object/pe/pe.h"
 #include "unwind/tables/pdata/pdata.h"
 
 enum {
@@ -59,7 +60,7 @@ static enum lookup find_in_table(const struct table_format *format, const void *
 {
 #if UNSPOOL_WITH_PE
     if (is_pc && format == &us_pdata_format)
-        return us_pdata_find(table, link_address, UNSPOOL_ADDRESS_PC, row);
+        return us_pdata_find_at_pc(table, link_address, row);
 #endif
     (void)is_pc;
     return format->find(table, link_address, row);
@@ -115,13 +116,21 @@ static bool find_signal_trampoline(const unspool_module *module, const struct ar
     return true;
 }
 
-/* bionic enters these with a zero return address, which its older tables do not say. */
-static bool is_bionic_root(unspool_module *module, uint64_t link_address)
+static bool is_in_function(unspool_module *module, uint64_t link_address, const char *name)
 {
-    const struct symbol *symbol =
-        module->binary->is_android ? us_symbol_at(us_module_symbols(module), link_address) : NULL;
-    return symbol && (strcmp(symbol->name, "__start_thread") == 0 ||
-                      strcmp(symbol->name, "_start_main") == 0);
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    return symbol && strcmp(symbol->name, name) == 0;
+}
+
+/* These are entered with a zero return address, which Windows' and bionic's older tables omit. */
+static bool is_named_root(unspool_module *module, uint64_t link_address)
+{
+#if UNSPOOL_WITH_PE
+    if (us_pe_is_ntdll(module->binary))
+        return is_in_function(module, link_address, "RtlUserThreadStart");
+#endif
+    return module->binary->is_android && (is_in_function(module, link_address, "__start_thread") ||
+                                          is_in_function(module, link_address, "_start_main"));
 }
 
 /* Whether code begins by taking another register for its sp, perhaps after a landing pad. */
@@ -211,7 +220,7 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (!arch)
         return LOOKUP_NOT_COVERED;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
-    if (is_bionic_root(module, instruction) ||
+    if (is_named_root(module, instruction) ||
         (kind == UNSPOOL_ADDRESS_RETURN && is_fiber_root(module, arch, link_address, row))) {
         begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
         row->end_of_walk = UNSPOOL_END_ROOT;

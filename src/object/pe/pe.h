@@ -26,6 +26,9 @@ struct pe_identity {
 /* Returns false, with all of it zero, if the object is no PE. */
 bool us_pe_identity(const struct object *object, struct pe_identity *identity);
 
+/* By the name that it exports under, whatever its file is called. */
+bool us_pe_is_ntdll(const struct object *object);
+
 enum pe_directory {
     PE_EXPORTS = 0,
     PE_FUNCTIONS = 3,

@@ -7,7 +7,8 @@ enum {
     CLASS_EXTERNAL = 2,
     CLASS_STATIC = 3,
     TYPE_FUNCTION = 0x20,
-    EXPORT_COUNTS = 20, /* Their offset in the directory. */
+    EXPORTER_NAME = 12, /* Offsets in the directory. */
+    EXPORT_COUNTS = 20,
     MOST_FRAGMENTS = 256,
     LONGEST_EXPORT = 4096,
 };
@@ -116,6 +117,15 @@ static bool list_exports(const struct object *object, struct symbol_list *list)
             return false;
     }
     return true;
+}
+
+bool us_pe_is_ntdll(const struct object *object)
+{
+    static const char name[] = "ntdll.dll";
+    struct cursor header = cursor_at(us_pe_directory(object, PE_EXPORTS), EXPORTER_NAME);
+    uint32_t rva = cursor_u32(&header);
+    return rva && bytes_equal(bytes_slice(pe_bytes_at(object, rva), 0, sizeof name),
+                              (struct bytes){(const uint8_t *)name, sizeof name});
 }
 
 bool us_pe_list_symbols(struct object *object, struct symbol_list *list)

@@ -284,12 +284,11 @@ static void undo_saved_state(struct undo *undo, uint8_t opcode)
     }
 }
 
-/* Each `save_next` stands for the pair above that of the code that follows it. */
+/* Each `save_next` stands for the pair above that of the code that follows it, in the same bank. */
 static void undo_pairs(struct undo *undo, struct code code, unsigned further_pairs)
 {
     struct save save = save_of(code);
-    unsigned last = code.opcode == SAVE_ANY_REG ? LR : X28; /* Then d8 follows. */
-    for (unsigned i = 2; i < 2 + 2 * further_pairs && save.first + i <= last; i++)
+    for (unsigned i = 2; i < 2 + 2 * further_pairs && save.first + i <= LR; i++)
         restore(undo, save.first + i, save.offset + 8 * i);
     undo_save(undo, save);
 }

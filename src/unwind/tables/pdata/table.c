@@ -26,6 +26,14 @@ static enum lookup find(const void *image, uint64_t link_address, struct row *ro
     return us_pdata_find(image, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
 }
 
+enum lookup us_pdata_find_at_pc(const void *table, uint64_t link_address, struct row *row)
+{
+    const struct pe_image *image = table;
+    return us_object_is_code(image->context, link_address)
+               ? us_pdata_find(image, link_address, UNSPOOL_ADDRESS_PC, row)
+               : LOOKUP_NOT_COVERED;
+}
+
 static bool is_continued_by(const struct row *row, const struct row *next)
 {
     return row->end == next->start && row->function_start == next->function_start &&

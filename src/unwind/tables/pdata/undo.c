@@ -95,13 +95,12 @@ static bool runs_like_leaf(const struct pe_image *image, const struct arch *arch
             return i > 0;
         if (needs_frame(arch, &next))
             return false;
-        struct pe_function callee;
-        if (next.flow == FLOW_NEXT || next.flow == FLOW_BRANCH)
-            rva += (uint32_t)cursor_offset(&code, bytes);
-        else if (next.flow == FLOW_JUMP &&
-                 !us_pe_function_at(image, (uint32_t)next.target, &callee))
-            rva = (uint32_t)next.target;
-        else
+        if (next.flow != FLOW_NEXT && next.flow != FLOW_BRANCH && next.flow != FLOW_JUMP)
+            break;
+        rva = (uint32_t)(next.flow == FLOW_JUMP ? next.target : rva + cursor_offset(&code, bytes));
+        /* That is a tail call, or MSVC has begun the entry only where the prologue is. */
+        struct pe_function function;
+        if (us_pe_function_at(image, rva, &function))
             break;
     }
     return true;

@@ -21,8 +21,9 @@ enum operation {
 enum {
     RSP = 4, /* Codes number the registers as instructions do. */
     REX_W = 8,
-    SAVED_RSP = 24, /* In a machine frame. */
-    LONGEST_EPILOGUE = 24,
+    SAVED_RSP = 24,            /* In a machine frame. */
+    LONGEST_EPILOGUE = 24,     /* In instructions ahead, or bytes behind. */
+    SHORTEST_SURE_RELEASE = 4, /* Fewer bytes may be the end of any instruction. */
 };
 
 struct code {
@@ -200,6 +201,31 @@ static bool follow_release(struct undo *undo, const struct x86_fields *fields)
     return true;
 }
 
+/* Whether the instructions just before an RVA take down exactly the frame that the codes make. */
+static bool follows_whole_release(const struct arch *arch, const struct pe_image *image,
+                                  struct pe_function function, uint32_t rva)
+{
+    struct undo frame = {.arch = arch}, release = frame;
+    us_undo_begin(&frame);
+    undo_chain(&frame, image, function, rva, -1);
+    uint32_t most = MIN(LONGEST_EPILOGUE, rva - function.start);
+    struct bytes before = bytes_slice(image->bytes_at(image->context, rva - most), 0, most);
+    for (uint32_t size = SHORTEST_SURE_RELEASE; size <= before.size; size++) {
+        struct cursor code = cursor_at(before, most - size);
+        struct x86_fields fields;
+        us_undo_begin(&release);
+        do {
+            us_x86_read_fields(&code, true, &fields);
+            if (!follow_release(&release, &fields))
+                cursor_fail(&code);
+        } while (cursor_left(&code));
+        if (!code.failed && release.sp.base == frame.sp.base &&
+            release.sp.offset == frame.sp.offset)
+            return true;
+    }
+    return false;
+}
+
 /* Follows the instructions from a pc on. Returns false if they are not the rest of an epilogue. */
 static bool follow_epilogue(struct undo *undo, const struct pe_image *image,
                             struct pe_function function, uint32_t rva)
@@ -222,9 +248,10 @@ static bool follow_epilogue(struct undo *undo, const struct pe_image *image,
     if (last.opcode == 0xe9 || last.opcode == 0xeb)
         return is_tail_call(undo->arch, image, function,
                             rva + (uint32_t)cursor_offset(&code, bytes) + (uint32_t)last.immediate);
-    /* Compilers mark an indirect jump that is no switch with a needless REX.W. */
+    /* Compilers mark an indirect jump that is no switch with a needless REX.W. Linkers do not. */
     if (last.opcode == 0xff && (last.reg & 7) == 4)
-        return undo->sp.offset || last.rex & REX_W || (last.is_memory && last.rm == X86_NO_BASE);
+        return undo->sp.offset || last.rex & REX_W || (last.is_memory && last.rm == X86_NO_BASE) ||
+               follows_whole_release(undo->arch, image, function, rva);
     return last.opcode == 0xc2 || last.opcode == 0xc3 || last.opcode == 0xcf;
 }
 

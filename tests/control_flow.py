@@ -38,7 +38,7 @@ def table_of(binary):
 
 
 def x86_64_step(name, operands):
-    """`lowers` is how far sp falls, or None if that cannot be told. `stored` counts from the new sp."""
+    """`lowers` is how far sp falls, or None if unknown. `stored` counts from the new sp."""
     lowers, stored = {"push": 8, "pushfq": 8, "pop": -8, "popfq": -8}.get(name, 0), {}
     if name == "push":
         stored = {operands: 0}

@@ -173,6 +173,17 @@ def test_a_damaged_entry_costs_only_its_own_function(tmp_path, handwritten, name
     assert 0 < sound.count("\n") - done.stdout.count("\n") < 8
 
 
+@pytest.mark.parametrize(("name", "entry_size"), [("x86_64", 12), ("arm64", 8)])
+def test_an_entry_of_zeros_covers_nothing(tmp_path, handwritten, name, entry_size):
+    image = bytearray(handwritten[name].read_bytes())
+    start = function_table(image).start
+    image[start : start + entry_size] = bytes(entry_size)
+    padded = tmp_path / "padded.exe"
+    padded.write_bytes(image)
+    assert unspool("rules", padded).stderr == ""
+    assert rules_of(padded, 0x140001000)[0].startswith("instructions")
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_any_bytes_are_safe(tmp_path, handwritten, name):
     sound, chance = handwritten[name].read_bytes(), random.Random(7)

@@ -39,7 +39,8 @@ struct pe_function us_pe_read_function(const struct pe_image *image, struct byte
     if (image->arch == UNSPOOL_ARCH_X86_64)
         function.end = cursor_u32(&cursor);
     function.unwind = cursor_u32(&cursor);
-    if (image->arch != UNSPOOL_ARCH_X86_64)
+    /* An incremental link leaves entries of zeros, as room to grow. */
+    if (image->arch != UNSPOOL_ARCH_X86_64 && (function.start || function.unwind))
         read_length_on_arm64(image, &function);
     function.is_damaged |= cursor.failed || function.end < function.start;
     if (function.is_damaged)

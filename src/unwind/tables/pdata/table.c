@@ -60,9 +60,10 @@ static void warn_of_damage(const struct pe_image *image, uint32_t rva)
 }
 
 /* The table has no ranges for epilogues, so each instruction is asked about, up to `limit`. */
-static bool visit_run(const struct pe_image *image, uint32_t rva, uint32_t limit, row_fn *visit,
-                      void *context)
+static bool visit_run(const struct pe_image *image, uint32_t *reached, uint32_t limit,
+                      row_fn *visit, void *context)
 {
+    uint32_t rva = *reached;
     struct row row = {0}, next;
     struct pe_function function;
     for (uint32_t size; rva < limit && us_pe_function_at(image, rva, &function); rva += size) {
@@ -82,6 +83,7 @@ static bool visit_run(const struct pe_image *image, uint32_t rva, uint32_t limit
         }
         row.end = next.start + size;
     }
+    *reached = rva;
     return !row.end || visit(context, &row);
 }
 
@@ -92,11 +94,13 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
     for (size_t i = 0; i < pe_function_count(image); i++) {
         struct pe_function function = us_pe_function(image, i);
         uint32_t limit = us_pe_function(image, i + 1).start;
-        if (function.is_damaged || limit < function.start)
+        if (function.is_damaged || limit < function.start) {
             warn_of_damage(image, function.start);
-        else if (!visit_run(image, MAX(function.start, reached), limit, visit, context))
+            continue;
+        }
+        reached = MAX(reached, function.start);
+        if (!visit_run(image, &reached, limit, visit, context))
             return false;
-        reached = MAX(reached, MIN(function.end, limit));
     }
     return true;
 }

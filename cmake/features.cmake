@@ -26,7 +26,12 @@ endif()
 
 feature(RECORDING NEEDS UNIX SOURCES "^(capture/(block|perf/)|profile/|export/)")
 feature(SAMPLER NEEDS on_linux UNSPOOL_WITH_RECORDING UNSPOOL_WITH_ELF SOURCES "^capture/live/")
-feature(SELF NEEDS on_linux UNSPOOL_WITH_ELF SOURCES "^capture/self/")
+if((on_linux AND UNSPOOL_WITH_ELF)
+   OR (WIN32 AND UNSPOOL_WITH_PE AND CMAKE_SYSTEM_PROCESSOR MATCHES "AMD64|x86_64"
+       AND CMAKE_SIZEOF_VOID_P EQUAL 8))
+  set(can_read_itself ON)
+endif()
+feature(SELF NEEDS can_read_itself SOURCES "^capture/self/")
 
 feature(ZLIB)
 feature(ZSTD)

@@ -57,3 +57,7 @@ def symbol_address(binary, name):
         if line.endswith(f" {name}"):
             return int(line.split()[0], 16)
     raise LookupError(name)
+
+
+def line_of(path, text):
+    return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)

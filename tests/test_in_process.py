@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from recordings import ROOT_FRAMES
-from support import BUILD, EMULATOR, PROGRAMS, ROOT, run
+from support import BUILD, EMULATOR, PROGRAMS, ROOT, line_of, run
 
 TOOLS = BUILD / "tests/tools/in_process"
 RUNTIMES = PROGRAMS / "runtimes"
@@ -19,10 +19,6 @@ STATIC = [BUILD / "src/libunspool.a", "-ldeflate", "-lzstd", "-llzma"]
 
 def plain_name(name):
     return re.sub(r"@.*|\.(constprop|isra|part)\.\d+|_impl$", "", name)
-
-
-def line_of(path, text):
-    return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
 
 
 @pytest.mark.portable

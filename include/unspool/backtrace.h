@@ -1,6 +1,7 @@
 /*
- * Stacks of this very process, on Linux. examples/crash_handler.c and examples/sampler.c show the
- * whole path. Its state is global, so that a runtime and a profiler need not know of each other.
+ * Stacks of this very process, on Linux and on Windows for x86-64. examples/crash_handler.c and
+ * examples/sampler.c show the whole path. Its state is global, so that a runtime and a profiler
+ * need not know of each other.
  */
 #ifndef UNSPOOL_BACKTRACE_H
 #define UNSPOOL_BACKTRACE_H
@@ -30,6 +31,7 @@ UNSPOOL_API void unspool_self_close(void);
  *  - libraries that were loaded since, where the C library lacks _dl_find_object();
  *  - what only files have: .debug_frame, Go's tables, and the bounds of functions with no table;
  *  - the code that runtimes have announced through the GDB JIT interface or a perf map.
+ * On Windows it does nothing.
  */
 UNSPOOL_API bool unspool_self_refresh(unspool_error *error);
 
@@ -41,10 +43,14 @@ UNSPOOL_API bool unspool_self_remove_code(uint64_t start, uint64_t end, unspool_
 
 /*
  * Walks this thread's stack, leaf first, and returns the number of frames. It starts at `context`,
- * a ucontext_t, or with NULL at the caller. `end` may be NULL.
+ * a ucontext_t or Windows' CONTEXT, or with NULL at the caller. `end` may be NULL.
  *
  * Signal-safe and re-entrant: it takes no lock, allocates nothing, keeps errno, survives any
  * registers, and uses under 4 KB of stack. A handler that interrupts it must return, not longjmp.
+ *
+ * On Windows it keeps the last error too, and the context may be a suspended thread's. For code
+ * outside any module it calls RtlLookupFunctionEntry(), which takes a lock and may call a runtime's
+ * callback. So it can wait for ever if a stopped thread was adding or deleting a function table.
  */
 UNSPOOL_API size_t unspool_backtrace(const void *context, unspool_frame *frames, size_t capacity,
                                      unspool_end *end);
@@ -55,7 +61,7 @@ UNSPOOL_API size_t unspool_backtrace(const void *context, unspool_frame *frames,
 typedef struct unspool_location {
     size_t size;
     /* In a binary: what `unspool addr2line -e` needs. For a caller, the address is of its call. */
-    uint64_t link_address;
+    uint64_t link_address; /* On Windows, an RVA: add the base that the file was linked for. */
     uint64_t build_id_size;
     uint8_t build_id[32];
     char module[1024]; /* As it was given to the loader. */
@@ -67,7 +73,8 @@ typedef struct unspool_location {
 
 /*
  * Says where a frame lies, without reading any file. The caller sets `location->size`. Returns
- * false if the code is unknown. Signal-safe, like unspool_backtrace().
+ * false if the code is unknown. Signal-safe, like unspool_backtrace(). On Windows it may also wait
+ * for the loader's lock.
  */
 UNSPOOL_API bool unspool_self_locate(const unspool_frame *frame, unspool_location *location);
 

@@ -37,6 +37,8 @@ static NOINLINE enum lookup ask_for_rule(const struct generated_code *code, cons
 enum lookup us_find_generated_row(const struct generated_code *code, const struct arch *arch,
                                   uint64_t link_address, unspool_address_kind kind, struct row *row)
 {
+    if (code->find_row)
+        return code->find_row(code->context, link_address, kind, row);
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
     enum lookup result = code->eh_frame ? us_eh_frame_format.find(code->eh_frame, instruction, row)
                                         : LOOKUP_NOT_COVERED;

@@ -7,6 +7,9 @@
 #include "unwind/arch/arch.h"
 #include "unwind/tables/pdata/pdata.h"
 
+typedef enum lookup find_row_fn(void *context, uint64_t link_address, unspool_address_kind kind,
+                                struct row *row);
+
 /* One allocation, which all that it points to follows. */
 struct generated_code {
     atomic_size_t holders;
@@ -20,6 +23,7 @@ struct generated_code {
     struct table_room *eh_frame;     /* NULL if it has none. */
     struct dynamic_table *functions; /* The same. */
     unspool_code_rule_fn *find_rule;
+    find_row_fn *find_row; /* In place of all those, for the library's own views. */
     void (*release)(void *context);
     void *context;
 };

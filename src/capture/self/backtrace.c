@@ -7,6 +7,7 @@
 enum {
     LARGEST_FRAME = 1 << 20, /* A read further above sp is not taken for one of the stack. */
     LONGEST_CALL = 8,
+    HOME_AREA = 32,
     FILTERED_AT_ONCE = 4,
 };
 
@@ -107,10 +108,9 @@ static NOINLINE bool may_be_code(struct walk *walk, uint64_t address, unspool_ad
 
 static struct found_region find(struct walk *walk, uint64_t address, unspool_address_kind kind)
 {
-    static const struct region unknown_code;
     struct found_region found = us_find_region(walk->self, walk->workspace, address - kind);
     if (!found.region && may_be_code(walk, address, kind))
-        found.region = &unknown_code;
+        found.region = unknown_code(&walk->workspace->room);
     return found;
 }
 
@@ -163,6 +163,8 @@ static struct step find_step(struct walk *walk)
     struct found_region found = find(walk, at->pc, at->kind);
     union step_bits result = {
         .step = us_find_step(&walker->cache, walker->arch, found.region, at->pc, at->kind)};
+    if (is_in_root_function(&walk->self->host, at->pc - at->kind))
+        result.step = (struct step){.kind = STEP_END, .method = UNSPOOL_END_ROOT};
     /* A runtime that registers code with no rule says that it keeps frame pointers. */
     if (result.step.kind == STEP_GUESS && found.is_registered &&
         at->kind == UNSPOOL_ADDRESS_RETURN && !NATIVE_HAS_LINK_REGISTER)
@@ -185,7 +187,10 @@ static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
     if (!cached)
         step = find_step(walk);
     if (step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
-        walk->end = UNSPOOL_END_BAD_DATA;
+        /* A fiber on Windows may begin in any function, with a zero below its parameters' home. */
+        bool is_root = at->method == UNSPOOL_METHOD_PDATA && !at->pc &&
+                       walk->own_stack.high - at->sp <= HOME_AREA;
+        walk->end = is_root ? UNSPOOL_END_ROOT : UNSPOOL_END_BAD_DATA;
         return false;
     }
     *frame = (unspool_frame){at->pc, at->sp, NULL, at->kind, at->method, {0}};
@@ -264,6 +269,7 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
     /* Here the compiler's frame has no fixed layout, so it is left like any other. */
     const uintptr_t *saved = walk->saved.values;
     walk->at = (struct position){saved[0], saved[1], saved[2], 0, UNSPOOL_ADDRESS_RETURN, 0};
+    walk->stack.low = walk->own_stack.low = own.high ? saved[1] : 0;
     take_frames(walk, &(unspool_frame){0}, 1);
     walk->at.method = UNSPOOL_METHOD_REGISTERS;
 #else

@@ -4,7 +4,6 @@
  */
 #include <stdlib.h>
 
-#include "base/stamp.h"
 #include "capture/self/self.h"
 
 struct workspace *us_claim_workspace(struct self *self)
@@ -14,9 +13,7 @@ struct workspace *us_claim_workspace(struct self *self)
         const void *nobody = NULL;
         if (!atomic_compare_exchange_strong(&workspace->thread, &nobody, this_thread()))
             continue;
-        size_t used = atomic_load(&self->used_workspaces);
-        while (used <= i && !atomic_compare_exchange_weak(&self->used_workspaces, &used, i + 1))
-            continue;
+        raise_to(&self->used_workspaces, i + 1);
         return workspace;
     }
     return NULL;
@@ -101,11 +98,6 @@ static struct code_map *draft_map(struct self *self, unspool_error *error)
     free_map(map);
     us_fail_memory(error);
     return NULL;
-}
-
-static void renew_salt(_Atomic uint64_t *salt)
-{
-    atomic_store(salt, hash_mix(hash_mix(us_new_stamp())));
 }
 
 static void publish(struct self *self, struct code_map *map)

@@ -85,16 +85,16 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
     /* Each refresh makes a JIT's objects anew, so those go by their contents. */
     uint64_t identity[2] = {binary->is_generated ? us_hash_bytes(binary->image) : module->stamp};
     if (binary->is_loaded) {
-        identity[0] = us_hash_bytes(binary->build_id);
+        /* A PE may have no build id, but its headers have a time and a checksum. */
+        identity[0] = us_hash_bytes(binary->build_id.size ? binary->build_id : binary->image);
         identity[1] = us_hash_bytes(bytes_of_string(path));
     }
     struct bytes key = {(uint8_t *)identity, sizeof identity};
     size_t known_count = self->symbolizers.by_hash.count;
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
     if (entry && self->symbolizers.by_hash.count != known_count) {
-        unspool_module *file = binary->is_loaded
-                                   ? us_open_library_file(self, path, binary->build_id)
-                                   : us_module_hold(module);
+        unspool_module *file =
+            binary->is_loaded ? us_open_library_file(self, path, binary) : us_module_hold(module);
         unspool_symbolizer_options options = {sizeof options, self->options.demangle,
                                               self->options.demangle_context, 1};
         entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);

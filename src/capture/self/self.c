@@ -19,11 +19,16 @@ struct self *us_self_lock(unspool_error *error)
     return self;
 }
 
-unspool_locator *us_self_locator(struct self *self)
+unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id)
 {
+    unspool_module_options options = {.size = sizeof options,
+                                      .warn = self->options.warn,
+                                      .warn_context = self->options.warn_context};
     if (!self->options.locator)
         self->options.locator = self->own_locator = unspool_locator_new(NULL, NULL);
-    return self->options.locator;
+    return self->options.locator ? unspool_locate_module(self->options.locator, path, build_id.data,
+                                                         build_id.size, &options, NULL)
+                                 : NULL;
 }
 
 static void free_self(struct self *self)

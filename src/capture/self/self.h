@@ -76,8 +76,8 @@ bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const vo
 /* Takes the lock, unless backtraces are not set up. */
 struct self *us_self_lock(unspool_error *error);
 
-/* With the lock held. NULL if memory ran out. */
-unspool_locator *us_self_locator(struct self *self);
+/* With the lock held. NULL if there is no such file. */
+unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id);
 
 /* ---- code_maps.c ---- */
 
@@ -111,7 +111,7 @@ struct found_region {
     bool can_be_cached;
 };
 
-/* On Linux these are signal-safe. On Windows they may wait for the loader. */
+/* On Linux these are signal-safe. On Windows they may wait for a lock of the system's. */
 struct found_region us_find_region(struct self *self, struct workspace *workspace,
                                    uint64_t address);
 /* The path is for a user if `is_shown`, or else for us_open_library_file(). */
@@ -121,6 +121,7 @@ void us_copy_library_path(struct found_region found, bool is_shown, char *path, 
 bool us_is_in_library(const struct self *self, uint64_t address);
 
 /* The file that a library was loaded from, or NULL. Needs the lock. */
-unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id);
+unspool_module *us_open_library_file(struct self *self, const char *path,
+                                     const struct object *loaded);
 
 #endif

@@ -8,6 +8,7 @@
 #define UNSPOOL_CAPTURE_SELF_SHARED_STEPS_H
 
 #include "base/map.h"
+#include "base/stamp.h"
 #include "unwind/cache.h"
 
 enum {
@@ -38,6 +39,18 @@ static inline uint64_t load_relaxed(const _Atomic uint64_t *word)
 static inline void store_relaxed(_Atomic uint64_t *word, uint64_t value)
 {
     atomic_store_explicit(word, value, memory_order_relaxed);
+}
+
+static inline void raise_to(atomic_size_t *count, size_t least)
+{
+    size_t now = atomic_load(count);
+    while (now < least && !atomic_compare_exchange_weak(count, &now, least))
+        continue;
+}
+
+static inline void renew_salt(_Atomic uint64_t *salt)
+{
+    atomic_store(salt, hash_mix(hash_mix(us_new_stamp())));
 }
 
 /* ---- Steps of any kind. The salt includes the kind of address. ---- */

@@ -15,7 +15,7 @@ static struct bytes bytes_of_object(const void *object, uint32_t rva)
 
 struct pe_image us_pe_image_of(const struct object *object)
 {
-    struct pe_image image = {object->arch, object->link_base, bytes_of_object, object, {0}};
+    struct pe_image image = {object->arch, object->link_base, bytes_of_object, object, {0}, NULL};
     if (object->arch == UNSPOOL_ARCH_X86_64 || object->arch == UNSPOOL_ARCH_AARCH64)
         image.table = us_pe_directory(object, PE_FUNCTIONS);
     return image;
@@ -114,6 +114,8 @@ bool us_pe_climb_to(const struct pe_image *image, uint32_t rva, struct pe_functi
 
 bool us_pe_function_at(const struct pe_image *image, uint32_t rva, struct pe_function *function)
 {
+    if (image->find_function)
+        return image->find_function(image, rva, function);
     size_t below = us_pe_functions_up_to(image, rva);
     *function = below ? us_pe_function(image, below - 1) : (struct pe_function){0};
     /* A function with no code shares its start with the next, and linkers sort them either way. */

@@ -11,6 +11,8 @@ enum {
     LONGEST_UNWIND_CHAIN = 32, /* As in Windows itself. */
 };
 
+struct pe_function;
+
 /* What the RVAs of a function table count from. */
 struct pe_image {
     unspool_arch arch;
@@ -18,7 +20,9 @@ struct pe_image {
     /* The bytes from an RVA onward, as far as they can be read. They last until the next call. */
     struct bytes (*bytes_at)(const void *context, uint32_t rva);
     const void *context;
-    struct bytes table; /* May be empty, for who has another way to find entries. */
+    struct bytes table;
+    /* Optional: takes the table's place in us_pe_function_at(). */
+    bool (*find_function)(const struct pe_image *image, uint32_t rva, struct pe_function *function);
 };
 
 /* A function, or a fragment of one. */

@@ -238,3 +238,29 @@ struct object *us_pe_from_loaded_image(const char *name, struct bytes image, str
     us_object_close(object);
     return NULL;
 }
+
+bool us_pe_view_loaded(struct object *object, struct bytes first_page)
+{
+    struct header header;
+    if (!read_header(first_page, &header))
+        return false;
+    struct bytes whole = {first_page.data, header.image_size};
+    object->format = &us_pe_format;
+    object->image = bytes_surviving(first_page, 0, header.headers_size);
+    object->address_size = header.address_size;
+    object->is_loaded = object->is_entry_called = true;
+    for (struct cursor cursor = cursor_over(header.sections); cursor_left(&cursor);) {
+        struct cursor section = cursor_at(cursor_bytes(&cursor, SECTION_HEADER_SIZE), 8);
+        uint32_t size = cursor_u32(&section), rva = cursor_u32(&section);
+        cursor_skip(&section, 20);
+        if (cursor_u32(&section) & SECTION_IS_EXECUTABLE &&
+            object->segments.count + 1 < MOST_LOADED_SEGMENTS)
+            object->segments.items[object->segments.count++] =
+                (struct segment){rva, size, rva, bytes_surviving(whole, rva, size), true};
+    }
+    object->segments.items[object->segments.count++] =
+        (struct segment){0, whole.size, 0, whole, false};
+    struct cursor codeview = find_codeview(object);
+    object->build_id = cursor_bytes(&codeview, GUID_AND_AGE_SIZE);
+    return true;
+}

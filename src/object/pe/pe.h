@@ -17,6 +17,12 @@ extern const struct object_format us_pe_format;
 struct object *us_pe_from_loaded_image(const char *name, struct bytes image, struct warner warner,
                                        unspool_error *error);
 
+/*
+ * The same with no allocation, given the first page of an image in this process and room for
+ * MOST_LOADED_SEGMENTS. Its link-time addresses are RVAs, and its `image` is only the headers.
+ */
+bool us_pe_view_loaded(struct object *object, struct bytes first_page);
+
 /* What identifies a build, beside the object's build id. */
 struct pe_identity {
     uint32_t time_stamp, image_size;

@@ -6,6 +6,7 @@
 
 #include "capture/self/linux/libraries.h"
 #include "capture/self/memory.h"
+#include "unwind/space.h"
 
 enum {
     BUILD_ID_HINTS = 256,
@@ -82,5 +83,19 @@ static inline uint64_t loader_salt(void)
 
 /* Most likely the identity of the library here, and never one that is not loaded; or else 0. */
 uint64_t us_guess_identity(const struct host *host, uint64_t address, bool may_be_wild);
+
+/* The tables say so themselves. */
+static inline bool is_in_root_function(const struct host *host, uint64_t address)
+{
+    (void)host, (void)address;
+    return false;
+}
+
+static inline const struct region *unknown_code(struct host_room *room)
+{
+    static const struct region undescribed;
+    (void)room;
+    return &undescribed;
+}
 
 #endif

@@ -9,9 +9,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
-#include <unspool/locate.h>
 
-#include "base/stamp.h"
 #include "capture/self/machine.h"
 #include "capture/self/memory.h"
 #include "capture/self/self.h"
@@ -31,14 +29,6 @@ bool us_resolve_program(const char *path, char *resolved, size_t capacity)
     return size > 0;
 }
 
-/* A view has no symbols, and no other files. */
-static void finish_view(unspool_module *module)
-{
-    module->binary->arch = NATIVE_ARCH;
-    us_once_end(&module->symbols_indexed);
-    us_once_end(&module->debug_sought);
-}
-
 bool us_view_library(struct library_view *view, uint64_t header_address)
 {
     struct bytes program_headers;
@@ -46,17 +36,9 @@ bool us_view_library(struct library_view *view, uint64_t header_address)
         !us_elf_find_loaded((struct bytes){pointer_to(header_address), PROBED_PAGE},
                             &program_headers, &view->load_bias))
         return false;
-    memset(&view->module, 0, sizeof view->module);
-    memset(&view->object, 0, sizeof view->object);
-    memset(&view->tables, 0, offsetof(struct tables, rooms));
-    view->module.stamp = us_new_stamp();
-    view->module.binary = &view->object;
-    view->module.unwind_tables.data = &view->tables;
-    view->object.path = "";
-    view->object.segments.items = view->segments;
-    view->object.sections.items = view->sections;
+    us_begin_view(view);
     us_elf_view_loaded(&view->object, program_headers, view->load_bias);
-    finish_view(&view->module);
+    us_finish_view(&view->module);
     return true;
 }
 
@@ -76,7 +58,7 @@ static unspool_module *new_view(const char *path, const struct dl_phdr_info *inf
         us_elf_view_loaded(object, headers, info->dlpi_addr);
         object->build_id.data =
             us_arena_copy(&object->arena, object->build_id.data, object->build_id.size);
-        finish_view(module);
+        us_finish_view(module);
         unspool_module_prepare(module);
         if (object->build_id.data)
             return module;
@@ -139,23 +121,15 @@ void us_free_library_list(struct library_list *list)
     free(list->libraries.items);
 }
 
-unspool_module *us_open_library_file(struct self *self, const char *path, struct bytes build_id)
+unspool_module *us_open_library_file(struct self *self, const char *path,
+                                     const struct object *loaded)
 {
-    unspool_locator *locator = us_self_locator(self);
-    unspool_module_options options = {.size = sizeof options,
-                                      .warn = self->options.warn,
-                                      .warn_context = self->options.warn_context};
-    if (!locator)
-        return NULL;
     /* The program's debug file may lie beside it, but only the link outlasts its deletion. */
     char resolved[PATH_MAX];
-    unspool_module *file =
-        us_resolve_program(path, resolved, sizeof resolved)
-            ? unspool_locate_module(locator, resolved, build_id.data, build_id.size, &options, NULL)
-            : NULL;
-    return file
-               ? file
-               : unspool_locate_module(locator, path, build_id.data, build_id.size, &options, NULL);
+    unspool_module *file = us_resolve_program(path, resolved, sizeof resolved)
+                               ? us_self_locate_file(self, resolved, loaded->build_id)
+                               : NULL;
+    return file ? file : us_self_locate_file(self, path, loaded->build_id);
 }
 
 /* With no build id, only the bytes can show that a file is the one that was loaded. */
@@ -193,7 +167,7 @@ static unspool_module *file_of(struct self *self, const struct library *library)
     unspool_module *file = known_file(self, library);
     if (file)
         return file;
-    file = us_open_library_file(self, loaded->path, loaded->build_id);
+    file = us_open_library_file(self, loaded->path, loaded);
     if (file && (loaded->build_id.size || has_same_code(loaded, file->binary))) {
         unspool_module_prepare(file);
         return file;

@@ -2,7 +2,7 @@
 #ifndef UNSPOOL_CAPTURE_SELF_LINUX_LIBRARIES_H
 #define UNSPOOL_CAPTURE_SELF_LINUX_LIBRARIES_H
 
-#include "unwind/lookup.h"
+#include "capture/self/view.h"
 
 struct self;
 
@@ -34,16 +34,6 @@ bool us_resolve_program(const char *path, char *resolved, size_t capacity);
 
 /* Adds what runtimes have announced to a space that has the libraries. False if memory ran out. */
 bool us_add_announced_code(const struct self *self, unspool_space *space);
-
-/* A module for a library that a signal handler meets, made with no allocation. */
-struct library_view {
-    unspool_module module;
-    struct object object;
-    struct segment segments[MOST_LOADED_SEGMENTS];
-    struct section sections[MOST_LOADED_SECTIONS];
-    struct tables tables;
-    uint64_t load_bias;
-};
 
 /* Returns false if no ELF header can be read there. Signal-safe. */
 bool us_view_library(struct library_view *view, uint64_t header_address);

@@ -28,6 +28,6 @@ enum lookup us_pdata_find_dynamic(const struct dynamic_table *table, uint64_t ad
 {
     uint8_t bytes[LONGEST_READ];
     struct window window = {table, bytes};
-    struct pe_image image = {table->arch, table->base, read_at, &window, table->entries};
+    struct pe_image image = {table->arch, table->base, read_at, &window, table->entries, NULL};
     return us_pdata_find(&image, address, kind, row);
 }

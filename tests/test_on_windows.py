@@ -1,0 +1,143 @@
+"""The library built for Windows, and its backtraces, under Wine."""
+
+import fcntl
+import re
+import shutil
+from collections import namedtuple
+
+import pytest
+from support import ROOT, line_of, need, run
+from wine import MINGW, windows_path
+
+pytestmark = pytest.mark.slow
+
+TOOLS = ROOT / "tests/tools/windows"
+WAYS = ["table", "callback", "growable"]
+THREAD_ROOT = ["BaseThreadInitThunk", "RtlUserThreadStart", "root"]
+MAIN_ROOT = ["main", "__tmainCRTStartup", "mainCRTStartup", *THREAD_ROOT]
+
+Frame = namedtuple("Frame", "name line method address module link_address")
+Stack = namedtuple("Stack", "frames names")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Has the DLL, which is built in place so that later runs need not."""
+    need(MINGW)
+    folder = tmp_path_factory.mktemp("on windows")
+    with (ROOT / "CMakePresets.json").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run("cmake", "--preset", "windows", cwd=ROOT)
+        run("cmake", "--build", "--preset", "windows", cwd=ROOT)
+        shutil.copy(ROOT / "build/windows/src/libunspool.dll", folder)
+    return folder
+
+
+def build(folder, name, compiler=f"{MINGW} -g", output=None):
+    program = folder / f"{output or name}.exe"
+    flags = ["-O2", "-fno-optimize-sibling-calls", "-I", ROOT / "include"]
+    inputs = [TOOLS / f"{name}.c", TOOLS / "jit.c", folder / "libunspool.dll"]
+    run(*compiler.split(), *flags, *inputs, "-o", program, cwd=folder)
+    return program
+
+
+def read_stacks(output):
+    """`names` ends with the reason why the walk did."""
+    for paragraph in output.strip().split("\n\n"):
+        *lines, end = paragraph.splitlines()
+        frames = [Frame(*line.split("|")) for line in lines]
+        yield Stack(frames, [re.sub(r"\..*", "", frame.name) for frame in frames] + [end])
+
+
+@pytest.fixture(scope="module")
+def program(folder):
+    return build(folder, "backtraces")
+
+
+@pytest.fixture(scope="module")
+def stacks_in(wine, program):
+    return lambda *scene: list(read_stacks(wine(program, *scene, cwd=program.parent).stdout))
+
+
+def test_names_lines_and_places(stacks_in, program):
+    (stack,) = stacks_in("plain")
+    assert stack.names == ["report", "plain", *MAIN_ROOT]
+    assert [frame.method for frame in stack.frames] == ["registers"] + ["pdata"] * 6
+    plain = stack.frames[1]
+    assert int(plain.line) == line_of(TOOLS / "backtraces.c", "plainly")
+    assert plain.module == windows_path(program)
+    found = run("llvm-symbolizer-19", "--relative-address", "-e", program, plain.link_address)
+    assert re.match(rf"plain\n.*backtraces.c:{plain.line}:", found.stdout)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_table_serves_until_it_is_deleted(stacks_in, way):
+    """The second function has another frame, and returns to the same address."""
+    stacks = stacks_in("generated", way)
+    whole, cut = ["report", "jit", "generated", *MAIN_ROOT], ["report", "jit", "no rule"]
+    assert [stack.names for stack in stacks] == [whole, cut, whole, cut]
+    assert len({stack.frames[1].address for stack in stacks}) == 1
+    assert stacks[0].frames[2].method == "pdata"
+
+
+@pytest.fixture(scope="module")
+def single_step(folder):
+    return build(folder, "single_step")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_instruction(wine, single_step, way):
+    done = wine(single_step, way)
+    steps, in_jit, faults = map(int, re.findall(r"\d+", done.stdout))
+    assert (in_jit, faults) == (57, 0), done.stderr
+    assert steps > 2000
+
+
+def test_names_from_the_registry_and_rules_from_windows(stacks_in):
+    before, meanwhile, after = stacks_in("named")
+    assert meanwhile.names == ["report", "script", "named", *MAIN_ROOT]
+    assert meanwhile.frames[1].line == "7"
+    assert before.names == after.names == ["report", "script", "no progress"]
+
+
+def test_another_dll_at_the_same_address_and_path(stacks_in, folder):
+    source = ROOT / "tests/tools/in_process/plugin.c"
+    for name, size in [("first", 40), ("second", 80)]:
+        flags = ["-Wl,--image-base=0x300000000", f"-DFRAME_SIZE={size}", f"-Dcall_back={name}"]
+        run(MINGW, "-O2", "-shared", *flags, source, "-o", folder / f"{name}.dll")
+    first, second = stacks_in("plugins")
+    assert first.names == ["report", "from_plugin", "first", "plugins", *MAIN_ROOT]
+    assert second.names == ["report", "from_plugin", "second", "plugins", *MAIN_ROOT]
+    assert first.frames[2].address == second.frames[2].address
+    assert first.frames[2].module.endswith("\\plug in é.dll")
+
+
+def test_a_crash_from_its_context_and_from_its_handler(stacks_in):
+    crashed, handling = stacks_in("crash", "write")
+    assert crashed.names == ["write_nowhere", "jit", "crash", *MAIN_ROOT]
+    assert int(crashed.frames[0].line) == line_of(TOOLS / "backtraces.c", "*nowhere = 1")
+    dispatching = ["call_vectored_handlers", "dispatch_exception", "KiUserExceptionDispatcher"]
+    assert handling.names == ["report", "on_crash", *dispatching, *crashed.names]
+
+
+def test_a_call_through_a_bad_pointer(stacks_in):
+    assert stacks_in("crash", "call")[0].names == ["?", "call_data", "jit", "crash", *MAIN_ROOT]
+
+
+def test_a_thread_from_inside_and_suspended(stacks_in):
+    inside, suspended = stacks_in("thread")
+    assert inside.names == ["report", "spin", *THREAD_ROOT]
+    assert suspended.names == ["spin", *THREAD_ROOT]
+
+
+def test_a_fiber(stacks_in):
+    assert stacks_in("fiber")[0].names == ["report", "in_fiber", "start_fiber", "root"]
+
+
+def test_a_guest(stacks_in):
+    assert stacks_in("guest")[0].names == ["report_guest", "jit", "root"]
+
+
+def test_wild_registers_touch_no_guard_page(wine, program):
+    frame_count, state = wine(program, "wild").stdout.split()
+    assert int(frame_count) > 20000 and state == "guarded"

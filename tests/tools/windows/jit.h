@@ -1,0 +1,23 @@
+/* A generated function that calls its argument, and the three ways to tell Windows of it. */
+#ifndef JIT_H
+#define JIT_H
+
+#include <stdint.h>
+
+enum {
+    JIT_SIZE = 4096,
+};
+
+typedef void jit_fn(void (*callee)(void));
+
+extern uint8_t *jit_memory;
+
+/* Always at the same address, and of the same length. `frame_size` is 8 more than a multiple of 16.
+ */
+jit_fn *jit_compile(uint8_t frame_size);
+
+/* `way` is "table", "callback" or "growable". */
+void jit_add_table(const char *way);
+void jit_delete_table(const char *way);
+
+#endif

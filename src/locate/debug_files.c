@@ -9,6 +9,7 @@
 #include "base/system.h"
 #include "locate/locator.h"
 #include "locate/macho/dsym.h"
+#include "locate/pe/store.h"
 
 /* The folder that really holds a file, or NULL. The caller frees it. */
 static char *folder_of(const struct object *object)
@@ -101,6 +102,9 @@ static void follow_debug_link(struct search *search, const struct object *binary
 
 static void search_for_debug_file(struct search *search, const struct object *binary)
 {
+#if UNSPOOL_WITH_PE
+    us_search_for_pdb(search, binary);
+#endif
     if (us_object_section(binary, ".debug_info") && us_object_section(binary, ".symtab"))
         return;
     search->context = binary;
@@ -130,7 +134,7 @@ static const char *ask_the_caller(const struct search *search, struct object *ca
     return is_accepted ? NULL : "it belongs to another build";
 }
 
-static void try_beside(struct search *search, const struct object *file, const char *name)
+void us_search_try_beside(struct search *search, const struct object *file, const char *name)
 {
     char *folder = file && !search->found ? folder_of(file) : NULL;
     if (folder)
@@ -151,12 +155,12 @@ static void search_for_named_file(struct search *search, const struct file_query
     }
     const struct object *binary = query->binary == query->referrer ? NULL : query->binary;
     if (!is_absolute && name != base_name) {
-        try_beside(search, query->referrer, name);
-        try_beside(search, binary, name);
+        us_search_try_beside(search, query->referrer, name);
+        us_search_try_beside(search, binary, name);
     }
     try_build_id_folders(search);
-    try_beside(search, query->referrer, base_name);
-    try_beside(search, binary, base_name);
+    us_search_try_beside(search, query->referrer, base_name);
+    us_search_try_beside(search, binary, base_name);
 
     const char *below_debug_dir = strstr(name, "/.dwz/");
     try_debug_dirs(search, "", below_debug_dir ? below_debug_dir + 1 : base_name);
@@ -175,10 +179,10 @@ static void search_for_package(struct search *search, const struct file_query *q
     struct text name = {0};
     us_text_format(&name, "%s.dwp", us_path_base_name(binary->path));
     us_search_try(search, "%s.dwp", binary->path);
-    try_beside(search, binary, us_text_string(&name));
+    us_search_try_beside(search, binary, us_text_string(&name));
     if (binary != query->referrer) {
         us_search_try(search, "%s.dwp", query->referrer->path);
-        try_beside(search, query->referrer, us_text_string(&name));
+        us_search_try_beside(search, query->referrer, us_text_string(&name));
     }
     try_debug_dirs(search, "", us_text_string(&name));
     us_text_free(&name);

@@ -37,6 +37,8 @@ struct search {
 PRINTF_LIKE(2) void us_search_try(struct search *search, const char *format, ...);
 /* FOLDER/.build-id/ab/cdef..., then `ending`. */
 void us_search_try_build_id(struct search *search, const char *folder, const char *ending);
+/* In the folder that really holds `file`, which may be NULL. */
+void us_search_try_beside(struct search *search, const struct object *file, const char *name);
 void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind);
 /* Takes over a file that is already open. */
 void us_search_consider(struct search *search, struct object *candidate);

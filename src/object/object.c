@@ -6,6 +6,7 @@
 #include "object/archive.h"
 #include "object/elf/elf.h"
 #include "object/macho/macho.h"
+#include "object/pdb/pdb.h"
 #include "object/pe/pe.h"
 #include "object/wasm/wasm.h"
 
@@ -18,6 +19,7 @@ static const struct object_format *const formats[] = {
 #endif
 #if UNSPOOL_WITH_PE
     &us_pe_format,
+    &us_pdb_format,
 #endif
 #if UNSPOOL_WITH_WASM
     &us_wasm_format,
@@ -166,6 +168,8 @@ void us_object_close(struct object *object)
 {
     if (!object)
         return;
+    if (object->format && object->format->release)
+        object->format->release(object);
     for (size_t i = 0; i < object->sections.count; i++)
         free((void *)object->sections.items[i].plain.data);
     free(object->sections.items);

@@ -78,6 +78,8 @@ struct object_format {
     bool (*parse)(struct object *object, unspool_error *error);
     /* Appends the symbols that name code, in any order. Returns false if memory ran out. */
     bool (*list_symbols)(struct object *object, struct symbol_list *list);
+    /* Optional. Frees what `parse` made, even if it failed. */
+    void (*release)(struct object *object);
 };
 
 struct object {
@@ -104,6 +106,7 @@ struct object {
     struct bytes build_id;
     VEC(struct segment) segments;
     VEC(struct section) sections;
+    struct pdb *pdb;                   /* In a PDB. */
     const struct wasm_file *wasm_file; /* In a wasm file. */
     const struct wasm_core *wasm_core; /* In a view of one of its core modules. */
 };

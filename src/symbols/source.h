@@ -37,6 +37,6 @@ struct debug_source {
     void (*read_ahead)(unspool_module *module);
 };
 
-extern const struct debug_source us_dwarf_source, us_go_source, us_wasm_source;
+extern const struct debug_source us_dwarf_source, us_go_source, us_pdb_source, us_wasm_source;
 
 #endif

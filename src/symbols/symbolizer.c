@@ -10,6 +10,9 @@
 static const struct debug_source *const sources[SOURCE_COUNT] = {
     &us_dwarf_source,
     &us_go_source,
+#if UNSPOOL_WITH_PE
+    &us_pdb_source,
+#endif
 #if UNSPOOL_WITH_WASM
     &us_wasm_source,
 #endif

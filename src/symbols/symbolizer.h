@@ -5,7 +5,7 @@
 #include "symbols/source.h"
 
 enum {
-    SOURCE_COUNT = 2 + UNSPOOL_WITH_WASM,
+    SOURCE_COUNT = 2 + UNSPOOL_WITH_PE + UNSPOOL_WITH_WASM,
 };
 
 struct opened_source {

@@ -180,6 +180,21 @@ static bool add_sections(struct object *object, const struct header *header, boo
            vec_push(&object->sections, strings);
 }
 
+bool us_pe_add_bare_sections(struct object *object, uint16_t machine, struct bytes headers)
+{
+    struct header header = {machine, .address_size = machine == MACHINE_X86 ? 4 : 8};
+    object->arch = arch_of(&header);
+    object->address_size = header.address_size;
+    struct cursor cursor = cursor_over(headers);
+    for (size_t i = 0; i < MOST_SECTIONS && cursor_left(&cursor); i++) {
+        if (!add_section(object, cursor_take(&cursor, SECTION_HEADER_SIZE), (struct bytes){0},
+                         false))
+            return false;
+        object->sections.items[i].stored = object->segments.items[i].contents = (struct bytes){0};
+    }
+    return true;
+}
+
 static bool is_cut_short(const struct object *object, const struct header *header)
 {
     for (struct cursor cursor = cursor_over(header->sections); cursor_left(&cursor);) {

@@ -49,6 +49,12 @@ static inline struct bytes pe_bytes_at(const struct object *object, uint32_t rva
     return us_object_bytes_at(object, object->link_base + rva);
 }
 
+/*
+ * Gives a PDB its program's architecture, and sections with no contents, from its copy of their
+ * headers. Returns false if memory ran out.
+ */
+bool us_pe_add_bare_sections(struct object *object, uint16_t machine, struct bytes headers);
+
 /* ---- Within this folder ---- */
 
 enum {

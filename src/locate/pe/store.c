@@ -1,0 +1,150 @@
+#include "locate/pe/store.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/system.h"
+#include "object/module.h"
+#include "object/pe/pe.h"
+
+const char *us_windows_base_name(const char *path)
+{
+    const char *name = path + strlen(path);
+    while (name > path && name[-1] != '/' && name[-1] != '\\')
+        name--;
+    return name;
+}
+
+/* Windows ignores case, so its tools do not agree on it. Gives NULL if it makes no difference. */
+static char *in_lower_case(const char *text)
+{
+    char *copy = strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") ? strdup(text) : NULL;
+    for (char *at = copy; at && *at; at++)
+        *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
+    return copy;
+}
+
+static bool exists(const char *folder, const char *name)
+{
+    struct text path = {0};
+    us_text_format(&path, "%s/%s", folder, name);
+    char *real = us_real_path(us_text_string(&path));
+    bool is_there = real != NULL;
+    free(real);
+    us_text_free(&path);
+    return is_there;
+}
+
+static void try_in_store(struct search *search, const char *store, const char *name,
+                         const char *key)
+{
+    char *lower_key = in_lower_case(key);
+    if (exists(store, "index2.txt")) /* A large store has one more level. */
+        us_search_try(search, "%s/%.2s/%s/%s/%s", store, name, name, key, name);
+    if (exists(store, name)) {
+        struct text folder = {0};
+        us_text_format(&folder, "%s/%s", store, name);
+        if (exists(us_text_string(&folder), ".")) {
+            us_search_try(search, "%s/%s/%s", us_text_string(&folder), key, name);
+            if (lower_key)
+                us_search_try(search, "%s/%s/%s", us_text_string(&folder), lower_key, name);
+        } else {
+            us_search_try(search, "%s", us_text_string(&folder));
+        }
+        us_text_free(&folder);
+    }
+    free(lower_key);
+}
+
+/* Each folder may be a store, or hold the file itself. */
+static void try_folders(struct search *search, const char *name, struct text *key)
+{
+    const unspool_locator *locator = search->locator;
+    char *lower_name = in_lower_case(name);
+    for (size_t i = 0; *name && !search->found && i <= locator->debug_dirs.count; i++) {
+        const char *folder = i ? locator->debug_dirs.items[i - 1] : locator->symfs;
+        if (*folder)
+            try_in_store(search, folder, name, us_text_string(key));
+        if (*folder && lower_name)
+            try_in_store(search, folder, lower_name, us_text_string(key));
+    }
+    free(lower_name);
+    us_text_free(key);
+}
+
+/* A path that begins with two separators would take Windows to the network. */
+static void try_recorded_path(struct search *search, const char *path)
+{
+    if (strspn(path, "/\\") >= 2)
+        return;
+    char *local = strdup(path);
+    for (char *at = local; at && (at = strchr(at, '\\'));)
+        *at = '/';
+    if (!local)
+        return;
+    const char *rooted = local + (*local && local[1] == ':' ? 2 : 0);
+    if (*search->locator->symfs && *rooted == '/')
+        us_search_try(search, "%s%s", search->locator->symfs, rooted);
+    us_search_try(search, "%s", local);
+    if (rooted != local && *rooted == '/' && (*local | ' ') == 'z') /* Wine's name for the root. */
+        us_search_try(search, "%s", rooted);
+    free(local);
+}
+
+static const char *check_pdb(const struct search *search, struct object *candidate)
+{
+    const struct object *binary = search->context;
+    if (!candidate->pdb)
+        return "it is not a PDB";
+    candidate->link_base = binary->link_base;
+    return bytes_equal(binary->build_id, candidate->build_id) ? NULL
+                                                              : "its GUID or age does not match";
+}
+
+static void add_pdb_key(struct text *key, struct bytes build_id)
+{
+    static const uint8_t field_sizes[] = {4, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
+    struct cursor id = cursor_over(build_id);
+    for (size_t i = 0; i < COUNT_OF(field_sizes); i++)
+        us_text_format(key, "%0*" PRIX64, 2 * field_sizes[i], cursor_uint(&id, field_sizes[i]));
+    us_text_format(key, "%" PRIX32, cursor_u32(&id));
+}
+
+void us_search_for_pdb(struct search *search, const struct object *binary)
+{
+    struct pe_identity identity;
+    if (!us_pe_identity(binary, &identity) || !identity.pdb_path)
+        return;
+    const char *name = us_windows_base_name(identity.pdb_path);
+    search->context = binary;
+    search->find_fault = check_pdb;
+    us_search_try_beside(search, binary, name);
+    struct text key = {0};
+    add_pdb_key(&key, binary->build_id);
+    try_folders(search, name, &key);
+    if (name != identity.pdb_path)
+        try_recorded_path(search, identity.pdb_path);
+}
+
+static const char *check_pe(const struct search *search, struct object *candidate)
+{
+    const struct pe_identity *wanted = search->context;
+    struct pe_identity found;
+    if (!us_pe_identity(candidate, &found))
+        return "it is not a PE";
+    bool matches = found.time_stamp == wanted->time_stamp && found.image_size == wanted->image_size;
+    return matches ? NULL : "its time stamp or size does not match";
+}
+
+unspool_module *us_locate_pe(unspool_locator *locator, const char *path, uint32_t time_stamp,
+                             uint32_t image_size, struct warner warner, unspool_error *error)
+{
+    struct pe_identity wanted = {time_stamp, image_size, NULL};
+    struct search search = {locator, warner, .find_fault = check_pe, .context = &wanted};
+    struct text key = {0};
+    us_text_format(&key, "%08" PRIX32 "%" PRIx32, time_stamp, image_size);
+    try_folders(&search, us_windows_base_name(path), &key);
+    try_recorded_path(&search, path);
+    return us_module_new(us_search_finish(&search, path, error), &locator->finder, error);
+}

@@ -181,7 +181,7 @@ def test_an_entry_of_zeros_covers_nothing(tmp_path, handwritten, name, entry_siz
     padded = tmp_path / "padded.exe"
     padded.write_bytes(image)
     assert unspool("rules", padded).stderr == ""
-    assert rules_of(padded, 0x140001000)[0].startswith("instructions")
+    assert "pdata" not in unspool("rules", padded, "0x140001000").stdout
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -21,7 +21,7 @@ struct command {
 };
 
 extern const struct command script_command, export_command, record_command, addr2line_command,
-    rules_command;
+    annotate_command, rules_command;
 
 /* ---- demangle.c ---- */
 
@@ -39,8 +39,14 @@ __attribute__((format(printf, 1, 2))) int fail(const char *format, ...);
 __attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,
                                                       const char *format, ...);
 
+struct shared_options;
+
 /* An unspool_warn_fn. Its context is the struct shared_options. */
 void print_warning(void *context, const char *message);
+
+/* The same, from a format. Control characters become '?'. */
+__attribute__((format(printf, 2, 3))) void warn_user(const struct shared_options *shared,
+                                                     const char *format, ...);
 
 /* Flushes stdout, and turns a failed write into a message and an exit status. */
 int finish_stdout(void);
@@ -52,6 +58,8 @@ int print_version(void);
 
 /* Control characters become '?'. */
 void print_plain_text(const char *text);
+/* So do bytes that are not UTF-8. */
+void write_utf8_text(FILE *stream, const char *text);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 void print_json_string(const char *text);
 

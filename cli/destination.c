@@ -51,6 +51,13 @@ static void open_beside(struct destination *destination, const char *path,
     fchmod(destination->descriptor, existing ? existing->st_mode & 0777 : 0666 & ~mask);
 }
 
+bool is_same_file(const char *path, const char *other_path)
+{
+    struct stat one, other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && S_ISREG(one.st_mode) &&
+           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
 bool open_destination(struct destination *destination, const char *path)
 {
     struct stat status;

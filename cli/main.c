@@ -12,7 +12,7 @@ static const struct command *const commands[] = {
 #if UNSPOOL_WITH_SAMPLER
     &record_command,
 #endif
-    &script_command, &export_command, &addr2line_command, &rules_command, NULL,
+    &script_command, &export_command, &addr2line_command, &annotate_command, &rules_command, NULL,
 };
 
 static void print_help(FILE *stream)

@@ -33,6 +33,20 @@ void print_warning(void *context, const char *message)
         fprintf(stderr, "unspool: warning: %s\n", message);
 }
 
+void warn_user(const struct shared_options *shared, const char *format, ...)
+{
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (shared->quiet)
+        return;
+    fputs("unspool: warning: ", stderr);
+    write_utf8_text(stderr, message);
+    fputc('\n', stderr);
+}
+
 int finish_stdout(void)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

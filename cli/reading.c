@@ -59,13 +59,6 @@ static const char *input_path(const struct reading *reading)
     return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
 }
 
-static bool is_same_file(const char *path, const char *other_path)
-{
-    struct stat one, other;
-    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && S_ISREG(one.st_mode) &&
-           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
-}
-
 static int report_failure(const struct reading *reading, const unspool_error *error)
 {
     return error->status == UNSPOOL_ERROR_ARGUMENT

@@ -134,6 +134,9 @@ struct destination {
     int failure;                       /* An errno. */
 };
 
+/* Whether both name one regular file. */
+bool is_same_file(const char *path, const char *other_path);
+
 /* Returns false after printing why. */
 bool open_destination(struct destination *destination, const char *path);
 unspool_write_fn write_to_destination;

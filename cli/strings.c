@@ -50,6 +50,22 @@ static size_t size_of_character(const unsigned char *at)
     return size;
 }
 
+void write_utf8_text(FILE *stream, const char *text)
+{
+    const unsigned char *start = (const unsigned char *)text;
+    const unsigned char *at = start + span_of_safe_words(text, strlen(text));
+    while (*at) {
+        size_t size = size_of_character(at);
+        if (!size || is_control(at)) {
+            fwrite_unlocked(start, 1, (size_t)(at - start), stream);
+            putc_unlocked('?', stream);
+            start = at + (size ? size : 1);
+        }
+        at += size ? size : 1;
+    }
+    fwrite_unlocked(start, 1, (size_t)(at - start), stream);
+}
+
 void print_json_string(const char *text)
 {
     fputs_unlocked(text ? "\"" : "null", stdout);

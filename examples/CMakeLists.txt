@@ -9,3 +9,14 @@ foreach(name IN LISTS examples)
   # Otherwise a handler's first call of each function goes through the loader.
   target_link_options(example_${name} PRIVATE LINKER:-z,now)
 endforeach()
+
+# Put the folder of Wasmtime's C API in CMAKE_PREFIX_PATH.
+if(UNSPOOL_WITH_SELF AND NOT CMAKE_CROSSCOMPILING)
+  find_library(UNSPOOL_WASMTIME_LIBRARY wasmtime)
+  find_path(UNSPOOL_WASMTIME_INCLUDE_DIR wasmtime.h)
+endif()
+if(UNSPOOL_WASMTIME_LIBRARY AND UNSPOOL_WASMTIME_INCLUDE_DIR)
+  add_executable(wasmtime_stores wasmtime/stores.c)
+  target_include_directories(wasmtime_stores SYSTEM PRIVATE ${UNSPOOL_WASMTIME_INCLUDE_DIR})
+  target_link_libraries(wasmtime_stores PRIVATE unspool_shared ${UNSPOOL_WASMTIME_LIBRARY})
+endif()

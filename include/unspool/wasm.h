@@ -28,7 +28,7 @@ typedef struct unspool_wasm_offset {
 /* The pointers last as long as the module. */
 typedef struct unspool_wasm_function {
     size_t size;
-    const char *name; /* From the name section, or else an export's; or NULL. */
+    const char *name; /* From the name section, or NULL. */
     const uint8_t *body;
     size_t body_size;
     uint64_t file_offset; /* Of the body. */

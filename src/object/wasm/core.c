@@ -100,7 +100,7 @@ static bool read_bodies(struct object *object, struct wasm_core *core, bool *is_
             break;
         uint64_t end = cursor_offset(&cursor, core->code);
         core->functions[core->function_count++] =
-            (struct wasm_function){end - body.size, end, NULL};
+            (struct wasm_function){.start = end - body.size, .end = end};
     }
     *is_cut |= core->function_count < count;
     return true;
@@ -115,10 +115,11 @@ static bool read_names(struct object *object, struct wasm_core *core, struct cur
         struct bytes name = cursor_name(&cursor);
         bool is_function = !are_exports || cursor_u8(&cursor) == KIND_FUNCTION;
         index = (are_exports ? cursor_uleb(&cursor) : index) - core->first_index;
-        if (cursor.failed || !is_function || !name.size || index >= core->function_count ||
-            core->functions[index].name)
+        if (cursor.failed || !is_function || !name.size || index >= core->function_count)
             continue;
-        if (!(core->functions[index].name = us_arena_string(&object->arena, name.data, name.size)))
+        struct wasm_function *function = &core->functions[index];
+        const char **kept = are_exports ? &function->export_name : &function->name;
+        if (!*kept && !(*kept = us_arena_string(&object->arena, name.data, name.size)))
             return false;
     }
     return true;

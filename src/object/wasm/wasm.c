@@ -112,8 +112,9 @@ static bool list_functions(const struct wasm_core *core, struct symbol_list *lis
     for (size_t i = 0; i < core->function_count; i++) {
         const struct wasm_function *function = &core->functions[i];
         struct symbol symbol = {core->code_file_offset + function->start,
-                                function->end - function->start, function->name, .is_sized = true,
-                                .is_function = true};
+                                function->end - function->start,
+                                function->name ? function->name : function->export_name,
+                                .is_sized = true, .is_function = true};
         if (!symbol.name) {
             char name[48];
             int size = snprintf(name, sizeof name, "wasm-function[%zu]", core->first_index + i);

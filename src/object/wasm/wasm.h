@@ -11,8 +11,9 @@
 #define UNKNOWN_WASM_INDEX UINT32_MAX
 
 struct wasm_function {
-    uint64_t start, end; /* Of its body, from the code section. */
-    const char *name;    /* May be NULL. */
+    uint64_t start, end;     /* Of its body, from the code section. */
+    const char *name;        /* From the name section, or NULL. */
+    const char *export_name; /* Its first, or NULL. */
 };
 
 struct wasm_core {

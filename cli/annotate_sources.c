@@ -1,0 +1,124 @@
+/* The text of source lines. Each file is read once. */
+#include <fcntl.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "annotate.h"
+
+enum {
+    MOST_BYTES = 256 << 20, /* Of all files and their indices. */
+    LONGEST_LINE = 200,
+};
+
+struct source_file {
+    const char *path;
+    char *text;
+    const char **lines;
+    size_t line_count;
+};
+
+static int compare_paths(const void *one, const void *other)
+{
+    return strcmp(((const struct source_file *)one)->path,
+                  ((const struct source_file *)other)->path);
+}
+
+/* The debug info chooses the path, so it may be that of a FIFO or a device. */
+static int open_regular_file(const char *root, const char *path, struct stat *status)
+{
+    char *whole;
+    if (asprintf(&whole, "%s%s%s", root, *root ? "/" : "", path) < 0)
+        return -1;
+    bool is_regular = stat(whole, status) == 0 && S_ISREG(status->st_mode);
+    int descriptor = is_regular ? open(whole, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    free(whole);
+    return descriptor;
+}
+
+static bool reserve(struct sources *sources, uint64_t size)
+{
+    bool has_room = size <= MOST_BYTES - sources->total_size;
+    sources->total_size += has_room ? (size_t)size : 0;
+    return has_room;
+}
+
+/* Returns its size. `file->text` stays NULL on failure. */
+static size_t read_text(struct sources *sources, struct source_file *file)
+{
+    struct stat status;
+    int descriptor = sources->symfs ? open_regular_file(sources->symfs, file->path, &status) : -1;
+    if (descriptor < 0 && (descriptor = open_regular_file("", file->path, &status)) < 0)
+        return 0;
+    if (reserve(sources, (uint64_t)status.st_size))
+        file->text = malloc((size_t)status.st_size + 1);
+    ssize_t size = file->text ? read(descriptor, file->text, (size_t)status.st_size) : 0;
+    close(descriptor);
+    return size > 0 ? (size_t)size : 0;
+}
+
+/* Ends the line with a NUL, and returns where its words begin. */
+static const char *trim_line(char *start, char *end)
+{
+    for (char *at = start; at < end; at++) {
+        if (*at == '\t' || *at == '\r')
+            *at = ' ';
+    }
+    while (start < end && *start == ' ')
+        start++;
+    end = end - start > LONGEST_LINE ? start + LONGEST_LINE : end;
+    while (start < end && end[-1] == ' ')
+        end--;
+    *end = '\0';
+    return start;
+}
+
+static void read_lines(struct sources *sources, struct source_file *file)
+{
+    size_t size = read_text(sources, file), count = 1;
+    for (size_t i = 0; i < size; i++)
+        count += file->text[i] == '\n';
+    if (size && reserve(sources, (uint64_t)count * sizeof *file->lines))
+        file->lines = malloc(count * sizeof *file->lines);
+    for (size_t done = 0; file->lines && done < size;) {
+        char *start = file->text + done, *end = memchr(start, '\n', size - done);
+        end = end ? end : file->text + size;
+        file->lines[file->line_count++] = trim_line(start, end);
+        done += (size_t)(end - start) + 1;
+    }
+    if (!file->lines && !sources->missing_count++)
+        sources->first_missing = file->path;
+}
+
+const char *source_line(struct sources *sources, const char *path, uint32_t number)
+{
+    struct source_file wanted = {.path = path};
+    struct source_file **found = tfind(&wanted, &sources->tree, compare_paths);
+    if (!found) {
+        struct source_file *file = malloc(sizeof *file);
+        if (!file)
+            return NULL;
+        *file = wanted;
+        if (!(found = tsearch(file, &sources->tree, compare_paths))) {
+            free(file);
+            return NULL;
+        }
+        read_lines(sources, file);
+    }
+    return number && number <= (*found)->line_count ? (*found)->lines[number - 1] : NULL;
+}
+
+static void free_file(void *node)
+{
+    struct source_file *file = node;
+    free(file->text);
+    free(file->lines);
+    free(file);
+}
+
+void free_sources(struct sources *sources)
+{
+    tdestroy(sources->tree, free_file);
+}

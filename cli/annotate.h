@@ -31,6 +31,7 @@ enum line_kind {
     LINE_LABEL,
     LINE_INSTRUCTION,
     LINE_CLIF_HEADING,
+    LINE_CLIF_SIGNATURE,
     LINE_CLIF_INSTRUCTION,
     LINE_CLIF_RETURN,
     LINE_FRAME,
@@ -39,8 +40,9 @@ enum line_kind {
 /* What a line says, as far as its kind has it. */
 struct line {
     enum line_kind kind;
-    uint64_t address, core_module, function; /* Or NO_INDEX. */
-    struct slice name; /* Of a format or a section; or it ends in a function's. */
+    uint64_t address;
+    uint64_t core_module, function; /* Or NO_INDEX. */
+    struct slice name;              /* Of a format or a section; or it ends in a function's. */
     size_t byte_count;
     uint8_t bytes[MOST_LISTED_BYTES];
 };

@@ -132,7 +132,7 @@ enum fit fit_line(struct fitter *fitter, const struct line *line, uint64_t *link
 {
     bool follows_frame = fitter->follows_frame;
     fitter->follows_frame = line->kind == LINE_FRAME;
-    if (line->kind == LINE_INSTRUCTION || (line->kind == LINE_LABEL && line->address != NO_INDEX))
+    if (line->kind == LINE_INSTRUCTION || line->kind == LINE_LABEL)
         begin_section(fitter, line->address);
     *link_address = line->address + fitter->bias;
     switch (line->kind) {
@@ -149,6 +149,7 @@ enum fit fit_line(struct fitter *fitter, const struct line *line, uint64_t *link
         fitter->core_module = line->core_module;
         fitter->function = line->function;
         return FIT_NEW_FUNCTION;
+    case LINE_CLIF_SIGNATURE:
     case LINE_LABEL:
         return FIT_NEW_FUNCTION;
     case LINE_INSTRUCTION:

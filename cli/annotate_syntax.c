@@ -172,7 +172,7 @@ static enum line_kind parse_heading(struct slice text, struct line *line)
     if (take_up_to_and(&text, ";; Intermediate Representation of function <"))
         return parse_clif_heading(text, line);
     if (take(&text, "function u"))
-        return LINE_LABEL;
+        return LINE_CLIF_SIGNATURE;
     if (take(&text, "Disassembly of section ") && slice_size(text)) {
         line->name = (struct slice){text.start, text.end - strlen(":")};
         return LINE_SECTION;
@@ -186,7 +186,7 @@ static enum line_kind parse_heading(struct slice text, struct line *line)
 
 void parse_line(struct slice text, struct line *line)
 {
-    *line = (struct line){.address = NO_INDEX, .core_module = NO_INDEX, .function = NO_INDEX};
+    *line = (struct line){.core_module = NO_INDEX, .function = NO_INDEX};
     bool is_indented = take_blanks(&text);
     struct slice clif = text;
     line->kind =

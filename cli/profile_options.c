@@ -5,12 +5,35 @@
 
 #include "reading.h"
 
+enum {
+    MOST_GUESTS = 64,
+};
+
+/* The modules stay open until the exit. */
+static void add_guest(unspool_profile_options *options, const struct command *command,
+                      const char *path)
+{
+    static const unspool_module *guests[MOST_GUESTS];
+    unspool_error error;
+    if (options->guest_count == MOST_GUESTS)
+        exit(usage_error(command, "--guest can be given at most %d times", MOST_GUESTS));
+    const unspool_module *guest = guests[options->guest_count++] =
+        unspool_module_open(path, NULL, &error);
+    if (!guest)
+        exit(fail("%s", error.message));
+    if (unspool_module_arch(guest) != UNSPOOL_ARCH_WASM)
+        exit(fail("%s: a guest must be a wasm module", path));
+    options->guests = guests;
+}
+
 bool take_profile_option(struct profile_choice *choice, const struct command *command, int option)
 {
     if (option == 'o')
         choice->output = optarg;
     else if (option == OPTION_FORMAT)
         choice->options.format = optarg;
+    else if (option == OPTION_GUEST)
+        add_guest(&choice->options, command, optarg);
     else if (option != OPTION_WEIGHT)
         return false;
     else if (strcasecmp(optarg, "count") == 0)
@@ -50,6 +73,8 @@ void choose_format(struct profile_choice *choice, const struct command *command,
                          choice->output));
     choice->options.size = sizeof choice->options;
     choice->options.format = format ? format : otherwise;
+    if (choice->options.guest_count && strcmp(choice->options.format, "data") == 0)
+        exit(usage_error(command, "--guest needs another format than perf.data"));
     if (strcmp(choice->options.format, "firefox") == 0 && ends_with(choice->output, ".gz"))
         choice->options.flags |= UNSPOOL_PROFILE_COMPRESSED;
 }

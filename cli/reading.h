@@ -30,6 +30,7 @@ enum {
     OPTION_TIMES,
     OPTION_FORMAT,
     OPTION_WEIGHT,
+    OPTION_GUEST,
     FIRST_PROFILER_OPTION,
 };
 
@@ -58,6 +59,7 @@ enum {
     {"output", required_argument, NULL, 'o'},           \
     {"format", required_argument, NULL, OPTION_FORMAT}, \
     {"weight", required_argument, NULL, OPTION_WEIGHT}, \
+    {"guest", required_argument, NULL, OPTION_GUEST},   \
     {"stitch", no_argument, NULL, OPTION_STITCH}
 
 #define NAMING_OPTIONS_HELP                                                        \
@@ -87,6 +89,7 @@ enum {
     "                           .data             data: perf.data, already unwound\n"          \
     "      --format F         the format, whatever the ending\n"                               \
     "      --weight W         'period' (the event's own unit) or 'count' (samples)\n"          \
+    "      --guest FILE       keep only the frames of this wasm module; may be repeated\n"     \
     "      --stitch           continue cut stacks from other samples, where they all agree\n"
 /* clang-format on */
 

@@ -131,7 +131,8 @@ static int sample(struct plan *plan, struct child *child, struct destination *st
     live.options.flags = 0;
     live.is_live = true;
     unspool_profile_options options = {sizeof options, "data", NULL,
-                                       UNSPOOL_PROFILE_CACHE_BINARIES |
+                                       .flags =
+                                           UNSPOOL_PROFILE_CACHE_BINARIES |
                                            (plan->is_packed ? UNSPOOL_PROFILE_COMPRESSED : 0U)};
     if (!status)
         status = convert_descriptor(&live, "the recording", unspool_sampler_descriptor(sampler),

@@ -102,6 +102,12 @@ typedef struct unspool_profile_options {
     const char *format; /* A name from docs/export.md. The default is "folded". */
     const char *event;  /* The default is the first that was recorded, or for "data" all. */
     uint64_t flags;
+    /*
+     * Wasm modules that Wasmtime ran. If there is any, stacks keep only their frames, and samples
+     * with none are left out. Not for "data". They are used only during the call.
+     */
+    const unspool_module *const *guests;
+    size_t guest_count;
 } unspool_profile_options;
 
 /* Writes the samples of one event as a profile. */

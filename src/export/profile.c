@@ -119,7 +119,10 @@ bool unspool_recording_write_profile(unspool_recording *recording,
             return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the format '%s' is not supported",
                            options.format);
     }
+    if (options.guest_count && formats[format].write == us_write_data)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "perf.data cannot be narrowed to guests");
 
+    struct guests *guests = &recording->processes.jit_logs.guests;
     struct profile_request request = {
         .recording = recording,
         .weighs_by_count = options.flags & UNSPOOL_PROFILE_BY_COUNT,
@@ -128,9 +131,11 @@ bool unspool_recording_write_profile(unspool_recording *recording,
         .output = {write, context},
     };
     bool *wanted = calloc(recording_header(recording)->events.list.count, sizeof *wanted);
-    bool is_done = wanted
-                       ? write_event(formats[format].write, &request, options.event, wanted, error)
-                       : us_fail_memory(error);
+    bool is_done =
+        !wanted ? us_fail_memory(error)
+                : us_guests_init(guests, options.guests, options.guest_count, error) &&
+                      write_event(formats[format].write, &request, options.event, wanted, error);
+    us_guests_free(guests);
     free(wanted);
     return is_done;
 }

@@ -29,7 +29,7 @@ struct jit_log {
 
     uint64_t turn;
     struct jit_changes changes;
-    size_t applied_count;
+    size_t applied_count, searched_count; /* The second is for guests. */
 };
 
 static bool is_live(const struct jit_logs *logs)
@@ -200,13 +200,13 @@ static bool read_log(const struct jit_logs *logs, struct jit_log *log)
                           changes->list.count - log->applied_count, sizeof(struct jit_change));
 }
 
-static bool replay(const struct jit_logs *logs, struct jit_log *log, uint64_t time,
-                   unspool_space *space)
+static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, unspool_space *space)
 {
     if (!log->turn || (log->turn != logs->turn + 1 && is_live(logs))) {
         log->turn = logs->turn + 1;
         if (!read_log(logs, log))
             return false;
+        log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
     }
     for (; log->applied_count < log->changes.list.count; log->applied_count++) {
         const struct jit_change *change = &log->changes.list.items[log->applied_count];

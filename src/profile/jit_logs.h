@@ -3,11 +3,13 @@
 #define UNSPOOL_PROFILE_JIT_LOGS_H
 
 #include "profile/binaries.h"
+#include "profile/guests.h"
 
 /* Frames point into the logs, so those last as long as the recording. */
 struct jit_logs {
     struct binaries *binaries;
     struct jit_log *newest;
+    struct guests guests;
     uint64_t turn; /* A log of a live recording is read again once in each. */
 };
 

@@ -276,6 +276,7 @@ static void warn_of_input(const unspool_recording *recording)
     const struct perf_reader *reader = &recording->reader;
     us_reader_warn(reader, &recording->warner);
     us_binaries_warn(&recording->binaries, &recording->warner);
+    us_warn_of_absent_guests(&recording->processes.jit_logs.guests, &recording->warner);
     if (reader->lost_records)
         us_warn(&recording->warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "

@@ -276,6 +276,8 @@ bool us_stacker_unwind(struct stacker *stacker, struct batch *batch)
         if (!add_stack(stacker, batch, &batch->samples.items[i]))
             return false;
     }
+    if (stacker->recording->processes.jit_logs.guests.count)
+        us_narrow_to_guests(batch);
     stacker->tally.samples += batch->samples.count;
     return !stacker->is_out_of_memory;
 }

@@ -18,7 +18,8 @@ struct generated_code {
     const char *name;
     const unspool_code_line *lines; /* Sorted. */
     size_t line_count;
-    struct bytes instructions; /* Empty unless they were recorded. */
+    struct bytes instructions;   /* Empty unless they were recorded. */
+    atomic_bool is_chosen_guest; /* A profile is narrowed to its module. */
 
     struct table_room *eh_frame;     /* NULL if it has none. */
     struct dynamic_table *functions; /* The same. */

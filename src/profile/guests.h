@@ -1,0 +1,34 @@
+/* Narrowing a profile to chosen wasm modules, which Wasmtime's perf map or jitdump does not name.
+ */
+#ifndef UNSPOOL_PROFILE_GUESTS_H
+#define UNSPOOL_PROFILE_GUESTS_H
+
+#include "jit/jit_file.h"
+#include "object/module.h"
+
+struct batch;
+
+/* A zeroed one leaves the profile as it is. */
+struct guests {
+    size_t count;
+    const unspool_module *const *modules;
+    bool *are_found;
+};
+
+/* On failure, free it all the same. */
+bool us_guests_init(struct guests *guests, const unspool_module *const *modules, size_t count,
+                    unspool_error *error);
+
+/*
+ * Marks the guests' functions among a log's entries from `first` on. Returns where to go on once
+ * the log has grown.
+ */
+size_t us_mark_guests(struct guests *guests, const struct jit_changes *log, size_t first);
+
+/* Keeps only the marked frames, and the samples that have any. The batch must have no asides. */
+void us_narrow_to_guests(struct batch *batch);
+
+void us_warn_of_absent_guests(const struct guests *guests, const struct warner *warner);
+void us_guests_free(struct guests *guests);
+
+#endif

@@ -52,9 +52,9 @@ def chains(binary, addresses, *options, **run_options):
     return [chain_of(answer) for answer in found]
 
 
-def llvm_chains(binary, addresses):
+def llvm_chains(binary, addresses, program="llvm-symbolizer"):
     options = ["--output-style=JSON", "--no-demangle", f"--obj={binary}"]
-    lines = run("llvm-symbolizer", *options, input=as_input(addresses)).stdout.splitlines()
+    lines = run(program, *options, input=as_input(addresses)).stdout.splitlines()
     return [
         [
             Level(f["FunctionName"], f["FileName"], f["Line"], f["Column"])

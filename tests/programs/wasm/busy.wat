@@ -8,7 +8,7 @@
     (call $next))
 
   (func $work
-    (call $spin (i32.const 40000000)))
+    (call $spin (i32.const 100000000)))
 
   (func $spin (param $left i32)
     (loop $again

@@ -1,0 +1,114 @@
+"""Real Wasmtime, embedded by examples/wasmtime: backtraces by store, and recordings."""
+
+import re
+from pathlib import Path
+
+import pytest
+from recordings import DWARF, ROOT_FRAMES, folded, need_sampling, parse_folded, record
+from support import BUILD, PROGRAMS, ROOT, run, unavailable, unspool
+
+GUEST = ROOT / "examples/wasmtime/guest.wat"
+ENTERING = ["wasmtime_func_call", "enter_guest", "unspool_call_guest", "make_next_call"]
+LEAVING = ["make_next_call", "unspool_call_host", "serve_import"]
+
+
+@pytest.fixture(scope="module")
+def embedder():
+    path = BUILD / "examples/wasmtime_stores"
+    return path if path.exists() else unavailable("Wasmtime's C API was not found by the build")
+
+
+def landmarks(names):
+    """Without the frames that Wasmtime's build or our compiler may inline or rename."""
+    names = [re.sub(r"@@.*|_impl$|^\w+\[\d\]::(function\[\d\]::)?|\[\d\]$", "", n) for n in names]
+    unsure = r"_R|_ZN|<?wasmtime::|call_export|print_"
+    return [name for name in names if not re.match(unsure, name)]
+
+
+@pytest.mark.parametrize("order", ["ABA", "AABCBA"])
+def test_each_store_has_wasmtimes_own_backtrace(embedder, order):
+    text = run(embedder, *(f"{store}:{GUEST}" for store in order)).stdout
+    stacks = {
+        heading: [line.split() for line in lines.splitlines()]
+        for heading, lines in re.findall(r"^(\S.*):\n((?:  .*\n)*)", text, re.M)
+    }
+    activations = [
+        (store, ["leave", *["run", "descend"] * depth, "run"]) for depth, store in enumerate(order)
+    ][::-1]
+    for store in set(order):
+        ours, theirs = stacks[f"Store {store}, by unspool"], stacks[f"Store {store}, by Wasmtime"]
+        assert [[owner, name.split("::")[1]] for owner, name in ours] == theirs
+        expected = [name for owner, names in activations if owner == store for name in names]
+        assert landmarks(name for _, name in ours) == expected
+
+    expected = []
+    for store, names in activations:
+        expected += [("-", name) for name in (*LEAVING, "wasm_to_array_trampoline")]
+        expected += [(store, name) for name in names]
+        expected += [("-", name) for name in ("array_to_wasm_trampoline", *ENTERING[:-1])]
+    expected += [("-", name) for name in ("make_next_call", *ROOT_FRAMES)]
+    found = [(owner, *landmarks([name])) for owner, name in stacks["All frames"]]
+    assert [frame for frame in found if len(frame) == 2] == expected
+
+
+@pytest.fixture
+def guests(tmp_path):
+    """Two modules whose functions have the same names but one, and a third that never runs."""
+    text = (PROGRAMS / "wasm/busy.wat").read_text()
+    for name in ("outer", "inner", "idle"):
+        source = text.replace("$spin", f"${name}_spin")
+        run("wat2wasm", "--debug-names", "-", "-o", tmp_path / f"{name}.wasm", input=source)
+    yield ["A:outer.wasm", "B:inner.wasm"]
+    for path in tmp_path.glob("*.data"):
+        for pid in set(unspool("script", "-i", path, "-G", "-F", "pid").stdout.split()):
+            Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
+
+
+def check_whole_stacks(weights):
+    entry = ["array_to_wasm_trampoline", *ENTERING]
+    outer = [*entry, *ROOT_FRAMES]
+    inner = [*entry, *LEAVING[1:], "wasm_to_array_trampoline", "run", *outer]
+    for name, callers in (("outer_spin", outer), ("inner_spin", inner)):
+        stacks = {stack: weight for stack, weight in weights.items() if stack.endswith(name)}
+        whole = [name, "work", "run", *callers]
+        exact = sum(w for s, w in stacks.items() if landmarks(s.split(";")[:0:-1]) == whole)
+        assert exact == sum(stacks.values()) > 20, stacks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("log", ["--perfmap", "--jitdump"])
+@pytest.mark.parametrize("recorder", ["perf", "unspool"])
+def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, log, recorder):
+    path, command = tmp_path / "perf.data", [embedder, log, *guests]
+    if recorder == "perf":
+        record(tmp_path, *command, options=f"-k mono {DWARF},16384", cwd=tmp_path)
+    else:
+        need_sampling()
+        unspool("record", "-e", "cpu-clock:u", "-F", "997", "--", *command, cwd=tmp_path)
+    options = ["--no-inline", "--weight", "count"]
+    everything = folded(path, *options)
+    check_whole_stacks(everything)
+    assert re.search(r" inner_spin\+0x\w+ \(.*\n.* work\+", unspool("script", "-i", path).stdout)
+
+    def narrowed(*names):
+        chosen = [word for name in names for word in ("--guest", tmp_path / f"{name}.wasm")]
+        done = unspool("export", "-i", path, "-o", "-", *options, *chosen)
+        assert ("idle.wasm: no perf map or jitdump" in done.stderr) == ("idle" in names)
+        weights = parse_folded(done.stdout)
+        return {stack.split(";", 1)[1]: weight for stack, weight in weights.items() if weight > 10}
+
+    outer, inner = (
+        sum(weight for stack, weight in everything.items() if stack.endswith(f";{name}_spin"))
+        for name in ("outer", "inner")
+    )
+    assert narrowed("inner", "idle") == {"run;work;inner_spin": inner}
+    assert narrowed("outer").keys() == {"run;work;outer_spin", "run"}
+    both = narrowed("outer", "inner")
+    assert (both["run;work;outer_spin"], both["run;run;work;inner_spin"]) == (outer, inner)
+
+
+def test_a_guest_must_be_wasm_and_the_output_a_profile(guests, tmp_path):
+    done = unspool("export", "-o", "-", "--guest", BUILD / "unspool", status=1)
+    assert "a guest must be a wasm module" in done.stderr
+    done = unspool("export", "-o", "a.data", "--guest", "inner.wasm", cwd=tmp_path, status=2)
+    assert "another format than perf.data" in done.stderr

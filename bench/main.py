@@ -2,6 +2,7 @@
 
 import sys
 
+import annotate
 import in_process
 import lines
 import recording
@@ -15,6 +16,7 @@ BENCHMARKS = {
     "walker": stacks.compare_walkers,
     "inline": stacks.compare_inline_frames,
     "addr2line": lines.compare_programs,
+    "annotate": annotate.compare_with_llvm,
     "backtrace": in_process.compare_backtraces,
     "record": recording.compare_recorders,
     "stitch": recording.measure_stitching,

@@ -104,10 +104,11 @@ static enum fit fit_clif(struct fitter *fitter, const struct line *line, uint64_
                : object_to(fitter, FIT_MISFIT, "the function does not return there");
 }
 
-/* Engines put the module's name first, and some demangle. */
+/* Engines put the module's name first. Wasmtime demangles, and even takes "f" for "float". */
 static bool may_be_named(struct slice shown, const char *name)
 {
-    if (!slice_size(shown) || !name || strncmp(name, "_Z", 2) == 0 || strncmp(name, "_R", 2) == 0)
+    if (!slice_size(shown) || !name || strlen(name) <= 2 ||
+        (name[0] == '_' && strchr("ZR", name[1])))
         return true;
     return memmem(shown.start, slice_size(shown), name, strlen(name));
 }

@@ -57,7 +57,7 @@ def places_by_instruction(text, pattern):
             comment = line
         elif match := re.match(pattern, line):
             found.append((int(match[1], 16), places_in(comment)))
-        elif line.startswith("function ") or (line.endswith(":") and "block" not in line):
+        elif line.endswith(">:"):
             comment = ""
     return found
 
@@ -303,6 +303,12 @@ def test_the_ways_that_engines_write_a_frame(stored, node_trace, shape):
     trace = "\n".join(shape.format(name=n, index=i, offset=int(o, 16)) for n, i, o in frames)
     done = annotate(stored / "c.wasm", input=trace)
     assert lines_in(done.stdout) == TRUE_LINES and done.stderr == ""
+
+
+def test_a_name_that_wasmtime_mistakes_for_a_type(tmp_path):
+    module = build_inlined(tmp_path, flags="-g -O2 -Dmix=f")
+    trace = trap_in_wasmtime(module)
+    assert "!float" in trace and lines_in(annotate(module, input=trace).stdout) == TRUE_LINES
 
 
 def test_frames_of_other_modules_get_no_comment(stored, node_trace):

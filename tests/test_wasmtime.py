@@ -70,7 +70,7 @@ def check_whole_stacks(weights):
     inner = [*entry, *LEAVING[1:], "wasm_to_array_trampoline", "run", *outer]
     for name, callers in (("outer_spin", outer), ("inner_spin", inner)):
         stacks = {stack: weight for stack, weight in weights.items() if stack.endswith(name)}
-        whole = [name, "work", "run", *callers]
+        whole = [name, "float", "run", *callers]
         exact = sum(w for s, w in stacks.items() if landmarks(s.split(";")[:0:-1]) == whole)
         assert exact == sum(stacks.values()) > 20, stacks
 
@@ -88,7 +88,7 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
     options = ["--no-inline", "--weight", "count"]
     everything = folded(path, *options)
     check_whole_stacks(everything)
-    assert re.search(r" inner_spin\+0x\w+ \(.*\n.* work\+", unspool("script", "-i", path).stdout)
+    assert re.search(r" inner_spin\+0x\w+ \(.*\n.* float\+", unspool("script", "-i", path).stdout)
 
     def narrowed(*names):
         chosen = [word for name in names for word in ("--guest", tmp_path / f"{name}.wasm")]
@@ -101,10 +101,10 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
         sum(weight for stack, weight in everything.items() if stack.endswith(f";{name}_spin"))
         for name in ("outer", "inner")
     )
-    assert narrowed("inner", "idle") == {"run;work;inner_spin": inner}
-    assert narrowed("outer").keys() == {"run;work;outer_spin", "run"}
+    assert narrowed("inner", "idle") == {"run;float;inner_spin": inner}
+    assert narrowed("outer").keys() == {"run;float;outer_spin", "run"}
     both = narrowed("outer", "inner")
-    assert (both["run;work;outer_spin"], both["run;run;work;inner_spin"]) == (outer, inner)
+    assert (both["run;float;outer_spin"], both["run;run;float;inner_spin"]) == (outer, inner)
 
 
 def test_a_guest_must_be_wasm_and_the_output_a_profile(guests, tmp_path):

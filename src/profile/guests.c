@@ -39,14 +39,20 @@ static bool begins_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Wasmtime gives the name, demangled in its own way, or else "wasm[0]::function[3]::name". */
+/* Wasmtime demangles in its own way, and even takes "f" for "float". */
+static bool may_be_demangled(const char *name)
+{
+    return strlen(name) <= 2 || begins_with(name, "_Z") || begins_with(name, "_R");
+}
+
+/* An entry has the function's name, or else "wasm[0]::function[3]::name". */
 static bool is_entry_of(const char *entry, size_t core_module, uint64_t index, const char *name)
 {
     char symbol[64];
     snprintf(symbol, sizeof symbol, "wasm[%zu]::function[%" PRIu64 "]", core_module, index);
     if (begins_with(entry, "wasm["))
         return begins_with(entry, symbol) && (entry[strlen(symbol)] != '\0') == (name != NULL);
-    return name && (strcmp(entry, name) == 0 || begins_with(name, "_Z") || begins_with(name, "_R"));
+    return name && (strcmp(entry, name) == 0 || may_be_demangled(name));
 }
 
 /* In a component, the adapters that Wasmtime writes come first. */

@@ -4,10 +4,11 @@
   (memory 1)
 
   (func $run (export "run") (param i32)
-    (call $work)
+    (call $f)
     (call $next))
 
-  (func $work
+  ;; Wasmtime demangles this name to "float".
+  (func $f
     (call $spin (i32.const 100000000)))
 
   (func $spin (param $left i32)

@@ -101,6 +101,7 @@ struct object {
     bool is_generated;       /* It describes a JIT's code, which keeps to no ABI. */
     bool is_loaded;       /* A view of this process's memory, for which nothing may be allocated. */
     bool is_entry_called; /* By the system, so the entry point is no root. */
+    bool callees_pop;     /* Their arguments, in some of 32-bit Windows' conventions. */
     uint64_t link_base;   /* The link-time address of its header, in Mach-O and PE. */
     uint64_t entry_point; /* 0 if there is none. */
     struct bytes build_id;

@@ -13,7 +13,7 @@ enum {
 static const struct table_format *const formats[] = {
     &us_eh_frame_format,    &us_go_format,
 #if UNSPOOL_WITH_PE
-    &us_pdata_format,
+    &us_pdata_format,       &us_frame_data_format,
 #endif
     &us_debug_frame_format, &us_separate_debug_frame_format,
     &us_sframe_format,      &us_exidx_format,
@@ -212,6 +212,45 @@ static void correct_resolver(unspool_module *module, const struct arch *arch, st
         *link = (struct rule){.kind = RULE_UNCHANGED};
 }
 
+/* Where the table is right about the CFA, it may know of registers that the analysis lost. */
+static void confirm_row(struct row *row, const struct row *analysed)
+{
+    for (unsigned number = 0; number < ROW_REGISTERS; number++) {
+        if (analysed->registers[number].kind != RULE_UNDEFINED)
+            row->registers[number] = analysed->registers[number];
+    }
+    row->start = analysed->start;
+    row->end = analysed->end;
+}
+
+/* Frame data that counts from sp leaves out what was pushed for a call, so it is never used alone.
+ */
+static enum lookup analyse_with_callees(unspool_module *module, const struct arch *arch,
+                                        uint64_t link_address, unspool_address_kind kind,
+                                        struct lookup_room *room, enum lookup result,
+                                        struct row *row)
+{
+    bool is_frame_data = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_FRAME_DATA;
+    bool counts_from_sp = is_frame_data && row->is_rough;
+    for (int may_guess = 0; may_guess <= counts_from_sp; may_guess++) {
+        room->analysis.callees = us_callee_reader(module, may_guess);
+        if (!us_analyse(module, arch, link_address, kind, &room->analysis, &room->row))
+            continue;
+        if (is_frame_data && !may_guess && memcmp(&row->cfa, &room->row.cfa, sizeof row->cfa) == 0)
+            confirm_row(row, &room->row);
+        else
+            *row = room->row;
+        return LOOKUP_FOUND;
+    }
+    if (result == LOOKUP_FOUND)
+        return counts_from_sp ? LOOKUP_NOT_COVERED : result;
+    *row = room->row;
+    bool is_at_edge = kind == UNSPOOL_ADDRESS_PC &&
+                      us_analyse_frame_edge(arch, us_object_bytes_at(module->binary, link_address),
+                                            &room->analysis.tracker, row);
+    return is_at_edge ? LOOKUP_FOUND : result;
+}
+
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
                         struct lookup_room *room, struct row *row)
 {
@@ -246,6 +285,8 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         return result;
     begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, other);
     other->function_start = is_rough && row->holds_only_at_calls ? row->function_start : 0;
+    if (module->binary->callees_pop)
+        return analyse_with_callees(module, arch, link_address, kind, room, result, row);
     if (!us_analyse(module, arch, link_address, kind, &room->analysis, other))
         return result;
     *row = *other;

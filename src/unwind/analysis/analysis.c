@@ -27,6 +27,7 @@ struct search {
     uint16_t block_count;
     struct code_block *blocks;
     struct tracker *tracker;
+    struct callee_reader *callees; /* NULL unless they may pop their arguments. */
 };
 
 static uint64_t without_mode(const struct arch *arch, uint64_t address)
@@ -117,7 +118,9 @@ static bool follow_path(struct search *search, uint16_t last_block, struct track
         uint16_t next = last_block;
         while (search->blocks[next].parent != done)
             next = search->blocks[next].parent;
-        read_block(search, next, tracker, &last);
+        uint64_t address = read_block(search, next, tracker, &last);
+        if (search->callees && last.flow == FLOW_CALL && next != last_block)
+            us_track_return(search->callees, address, search->goal, tracker);
         done = next;
     }
     return last.flow != FLOW_STOP;
@@ -205,6 +208,8 @@ static bool analyse_to_return(struct search *search, unspool_address_kind kind, 
             us_tracker_begin(tracker, search->arch);
             if (kind == UNSPOOL_ADDRESS_RETURN)
                 us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+            if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
+                us_track_return(search->callees, search->origin, false, tracker);
             if (follow_path(search, index, tracker) && (leaves || tracker->has_just_popped) &&
                 (search->function_end || !us_tracker_has_strayed(tracker)) &&
                 us_row_before_return(tracker, row))
@@ -299,6 +304,7 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
 {
     struct search search = {
         .module = module, .arch = arch, .blocks = room->blocks, .tracker = &room->tracker};
+    search.callees = module->binary->callees_pop ? &room->callees : NULL;
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
     uint64_t mode = arch->has_thumb && is_thumb(&search, link_address, link_address - is_return);
     link_address |= mode;

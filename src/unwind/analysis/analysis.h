@@ -8,7 +8,7 @@
 #ifndef UNSPOOL_UNWIND_ANALYSIS_ANALYSIS_H
 #define UNSPOOL_UNWIND_ANALYSIS_ANALYSIS_H
 
-#include "unwind/analysis/tracker.h"
+#include "unwind/analysis/callees.h"
 
 enum {
     MOST_BLOCKS = 320,
@@ -25,6 +25,7 @@ struct code_block {
 struct analysis_room {
     struct code_block blocks[MOST_BLOCKS];
     struct tracker tracker;
+    struct callee_reader callees; /* The caller sets it if the binary's callees pop. */
 };
 
 /*

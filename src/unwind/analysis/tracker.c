@@ -204,11 +204,9 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
 
 /* ---- Looking ahead to a return ---- */
 
-static struct rule rule_before_return(const struct arch *arch, struct value value, unsigned number,
-                                      struct value cfa)
+struct rule us_rule_of_value(struct value value, unsigned number, struct value cfa)
 {
-    bool is_below_sp = value.is_loaded && value.base == arch->sp && value.offset < 0;
-    if (value.base >= ROW_REGISTERS || is_below_sp)
+    if (value.base >= ROW_REGISTERS)
         return (struct rule){.kind = RULE_UNDEFINED};
     if (is_same(value, initial(number)))
         return (struct rule){.kind = RULE_UNCHANGED};
@@ -218,6 +216,13 @@ static struct rule rule_before_return(const struct arch *arch, struct value valu
     if (value.base != cfa.base || __builtin_sub_overflow(value.offset, cfa.offset, &offset))
         return rule_at_register(value.base, value.offset);
     return rule_at_cfa(offset);
+}
+
+static struct rule rule_before_return(const struct arch *arch, struct value value, unsigned number,
+                                      struct value cfa)
+{
+    bool is_below_sp = value.is_loaded && value.base == arch->sp && value.offset < 0;
+    return us_rule_of_value(is_below_sp ? unknown : value, number, cfa);
 }
 
 bool us_tracker_has_strayed(const struct tracker *tracker)

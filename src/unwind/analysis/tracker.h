@@ -35,6 +35,9 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
 /* Whether a return has no frame left around some call: that one never returns, most likely. */
 bool us_tracker_has_strayed(const struct tracker *tracker);
 
+/* The rule that gives register `number` this value. */
+struct rule us_rule_of_value(struct value value, unsigned number, struct value cfa);
+
 /* The row at the start of a path that ends in a return. */
 bool us_row_before_return(const struct tracker *tracker, struct row *row);
 

@@ -30,6 +30,7 @@ enum {
 
 enum {
     MOST_EFFECTS = 18, /* Arm can load all its registers at once. */
+    POPS_UNKNOWN = -1,
 };
 
 struct effect {
@@ -41,6 +42,7 @@ struct instruction {
     uint8_t flow;
     uint8_t effect_count;
     uint8_t context;    /* The decoder's own, for the next instruction. */
+    int32_t pops;       /* What an x86 return takes off the stack beyond its address. */
     uint64_t target;    /* A link-time address. */
     uint64_t clobbered; /* Registers that change in other ways, after the effects. */
     struct effect effects[MOST_EFFECTS];

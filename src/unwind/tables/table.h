@@ -31,6 +31,7 @@ extern const struct table_format us_separate_debug_frame_format;
 extern const struct table_format us_go_format;
 extern const struct table_format us_sframe_format;
 extern const struct table_format us_exidx_format;
+extern const struct table_format us_frame_data_format;
 extern const struct table_format us_pdata_format;
 
 #endif

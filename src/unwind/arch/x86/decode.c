@@ -201,6 +201,8 @@ static void decode(struct cursor *code, uint64_t link_address, int word_size,
         decode_stack_operation(&decoder);
         decode_other_write(&decoder);
     }
+    if (out->flow == FLOW_RETURN)
+        out->pops = opcode == 0xff ? POPS_UNKNOWN : (uint16_t)decoder.fields.immediate;
 }
 
 void us_x86_64_decode(struct cursor *code, uint64_t link_address, struct instruction *instruction)

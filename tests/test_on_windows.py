@@ -30,13 +30,14 @@ def folder(tmp_path_factory):
         run("cmake", "--preset", "windows", cwd=ROOT)
         run("cmake", "--build", "--preset", "windows", cwd=ROOT)
         shutil.copy(ROOT / "build/windows/src/libunspool.dll", folder)
+    run(MINGW, "-DWIN32_LEAN_AND_MEAN", "-c", TOOLS / "jit.c", cwd=folder)
     return folder
 
 
 def build(folder, name, compiler=f"{MINGW} -g", output=None):
     program = folder / f"{output or name}.exe"
-    flags = ["-O2", "-fno-optimize-sibling-calls", "-I", ROOT / "include"]
-    inputs = [TOOLS / f"{name}.c", TOOLS / "jit.c", folder / "libunspool.dll"]
+    flags = ["-O2", "-fno-optimize-sibling-calls", "-DWIN32_LEAN_AND_MEAN", "-I", ROOT / "include"]
+    inputs = [TOOLS / f"{name}.c", "jit.o", "libunspool.dll"]
     run(*compiler.split(), *flags, *inputs, "-o", program, cwd=folder)
     return program
 

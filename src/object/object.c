@@ -41,6 +41,34 @@ struct object *us_object_new(const char *name, struct warner warner, unspool_err
     return NULL;
 }
 
+/* Says so if the image begins as a format does that was switched off. */
+static void refuse(const char *name, struct bytes image, unspool_error *error)
+{
+    static const struct {
+        bool is_built;
+        const char *name, *option, *magic;
+        size_t size;
+    } all[] = {
+        {UNSPOOL_WITH_ELF, "ELF", "ELF", "\177ELF", 4},
+        {UNSPOOL_WITH_MACHO, "Mach-O", "MACHO", "\xcf\xfa\xed\xfe", 4},
+        {UNSPOOL_WITH_MACHO, "Mach-O", "MACHO", "\xce\xfa\xed\xfe", 4},
+        {UNSPOOL_WITH_MACHO, "Mach-O", "MACHO", "\xca\xfe\xba", 3},
+        {UNSPOOL_WITH_PE, "PE", "PE", "MZ", 2},
+        {UNSPOOL_WITH_WASM, "WebAssembly", "WASM", "\0asm", 4},
+    };
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        struct bytes magic = {(const uint8_t *)all[i].magic, all[i].size};
+        if (!all[i].is_built && bytes_equal(bytes_slice(image, 0, magic.size), magic)) {
+            us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
+                    "%s: this build cannot read %s files, as UNSPOOL_WITH_%s was off", name,
+                    all[i].name, all[i].option);
+            return;
+        }
+    }
+    us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: not an executable or library of a known format",
+            name);
+}
+
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
                                     unspool_error *error)
 {
@@ -48,8 +76,7 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
     while (*format && !(*format)->recognises(image))
         format++;
     if (!*format) {
-        us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: not an executable or library of a known format",
-                name);
+        refuse(name, image, error);
         return NULL;
     }
 

@@ -9,7 +9,7 @@ option(UNSPOOL_BUILD_TESTS "Build the tests, which need cmocka" OFF)
 option(UNSPOOL_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/features.cmake)
-cmake_dependent_option(UNSPOOL_BUILD_PROGRAM "Build the unspool program" ON
+cmake_dependent_option(UNSPOOL_BUILD_PROGRAM "Build the unspool program" ${PROJECT_IS_TOP_LEVEL}
                        "UNSPOOL_WITH_RECORDING;on_linux" OFF)
 cmake_dependent_option(UNSPOOL_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL}
                        on_linux OFF)
@@ -35,4 +35,7 @@ endif()
 if(UNSPOOL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
 endif()

@@ -14,4 +14,3 @@ target_compile_definitions(unspool PRIVATE UNSPOOL_WITH_SAMPLER=$<BOOL:${UNSPOOL
 target_include_directories(unspool SYSTEM PRIVATE ${UNSPOOL_IBERTY_INCLUDE_DIR})
 target_link_libraries(unspool PRIVATE unspool_static ${UNSPOOL_IBERTY_LIBRARY})
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS unspool)

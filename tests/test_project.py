@@ -1,4 +1,4 @@
-"""The example, the demo, the install rules and the public headers."""
+"""The example, the demo and the public headers."""
 
 import re
 
@@ -40,12 +40,3 @@ def test_each_header_stands_alone(compiler):
         source = f"#include <unspool/{header.name}>\n"
         flags = ["-Wall", "-Wpedantic", "-Werror", "-fsyntax-only", "-I", ROOT / "include", "-"]
         assert run(*compiler.split(), *flags, input=source).stderr == ""
-
-
-def test_the_installed_library_exports_the_headers_functions_alone(tmp_path):
-    run("cmake", "--install", BUILD, "--prefix", tmp_path)
-    assert run(tmp_path / "bin/unspool", "--version").stdout.startswith("unspool ")
-    text = "".join((tmp_path / "include/unspool" / header.name).read_text() for header in HEADERS)
-    declared = set(re.findall(r"^UNSPOOL_API[^(]*?(\w+)\(", text, re.MULTILINE))
-    listing = run("nm", "-D", "--defined-only", next(tmp_path.glob("lib*/libunspool.so"))).stdout
-    assert set(re.findall(r" T (\w+)", listing)) == declared

@@ -46,7 +46,7 @@ static size_t random_below(size_t limit)
 {
     static uint64_t seed = 1;
     seed = seed * 6364136223846793005U + 1442695040888963407U;
-    return (size_t)((seed >> 24) % limit);
+    return (size_t)((seed >> 32) * limit >> 32);
 }
 
 static double now(void)

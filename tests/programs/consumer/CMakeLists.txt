@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer C CXX)
+
+if(REPOSITORY)
+  include(FetchContent)
+  FetchContent_Declare(unspool GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
+  FetchContent_MakeAvailable(unspool)
+else()
+  find_package(unspool 0.1 REQUIRED)
+endif()
+
+configure_file(caller.c caller.cpp COPYONLY)
+add_executable(in_c caller.c)
+add_executable(in_cpp caller.cpp)
+target_link_libraries(in_c unspool::static)
+target_link_libraries(in_cpp unspool::unspool)

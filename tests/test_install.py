@@ -1,0 +1,125 @@
+"""The Debian package's files, and a build by FetchContent, each used outside the checkout."""
+
+import os
+import pty
+import re
+import shutil
+
+import pytest
+from recordings import script
+from support import BUILD, PROGRAMS, ROOT, need, run, unavailable, unspool
+
+pytestmark = pytest.mark.slow
+COMMANDS = re.findall(r"^  (\w+)", unspool("--help").stdout, re.MULTILINE)
+CALLER = "main root\n"
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    return next(folder.glob("unspool_*.deb"))
+
+
+@pytest.fixture(scope="module")
+def prefix(package):
+    run("dpkg", "--extract", package, package.parent / "root")
+    return package.parent / "root/usr"
+
+
+def options_of(command):
+    terms = re.findall(r"^ {2,6}(-.*?)(?:  |$)", unspool(command, "--help").stdout, re.MULTILINE)
+    return set(re.findall(r"(?<![\w-])--?[a-zA-Z][a-z-]*", " ".join(terms)))
+
+
+def check_consumer(folder, *definitions):
+    shutil.copytree(PROGRAMS / "consumer", folder / "source")
+    run("cmake", "-G", "Ninja", "-S", folder / "source", "-B", folder / "build", *definitions)
+    run("cmake", "--build", folder / "build")
+    assert run(folder / "build/in_c").stdout == run(folder / "build/in_cpp").stdout == CALLER
+
+
+def check_main_job(program, recording):
+    assert run(program, "script", "-i", recording).stdout == script(recording).stdout != ""
+
+
+def check_exports(prefix):
+    text = "".join(header.read_text() for header in (prefix / "include/unspool").iterdir())
+    declared = set(re.findall(r"^UNSPOOL_API[^(]*?(\w+)\(", text, re.MULTILINE))
+    library = next(prefix.glob("lib/**/libunspool.so"))
+    listing = run("nm", "-D", "--defined-only", library).stdout
+    assert set(re.findall(r" T (\w+)@@UNSPOOL_", listing)) == declared
+    assert len(re.findall(r" [^A] ", listing)) == len(declared)
+    assert re.search(r"SONAME +libunspool\.so\.\d+\n", run("objdump", "-p", library).stdout)
+
+
+def check_pkg_config(prefix, folder):
+    description = next(prefix.glob("lib/**/unspool.pc"))
+    flags = run("pkg-config", "--cflags", "--libs", "--static", description).stdout
+    static = flags.replace("-lunspool", "-l:libunspool.a").split()
+    run("cc", PROGRAMS / "consumer/caller.c", *static, "-o", folder / "static")
+    assert run(folder / "static").stdout == CALLER
+
+
+def check_man_pages(prefix):
+    def read(name):
+        done = run("man", "--warnings", "-E", "ascii", "-M", prefix / "share/man", name)
+        assert done.stderr == ""
+        return done.stdout
+
+    assert re.findall(r"unspool-(\w+)\(1\)", read("unspool")) == COMMANDS
+    for command in COMMANDS:
+        words = unspool(command, "--help").stdout.split()[1:]
+        assert set(words) <= set(read(f"unspool-{command}").split())
+
+
+def check_bash(prefix):
+    def complete(*words):
+        line = (
+            'source "$0"; COMP_WORDS=(unspool "$@"); COMP_CWORD=$#; _unspool unspool "${!#}";'
+            ' echo "${COMPREPLY[*]}"'
+        )
+        completion = prefix / "share/bash-completion/completions/unspool"
+        return run("bash", "-c", line, completion, *words).stdout.split()
+
+    assert complete("") == [*COMMANDS, "--help", "--version"]
+    assert complete("script", "--no") == ["--no-inline"]
+    assert complete("record", "--", "ls", "--no") == []
+    for command in COMMANDS:
+        assert set(complete(command, "-")) == options_of(command)
+
+
+def check_zsh(prefix):
+    """Types into a real shell, in which `unspool` only repeats its arguments."""
+    typed = (
+        f"fpath=({prefix}/share/zsh/vendor-completions $fpath); autoload compinit; compinit -uD\n"
+        'unspool() { [[ $* == *--help ]] && command unspool "$@" || echo "<$*>"; }\n'
+        "unspool scr\t--no-in\t\nexit\n"
+    )
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed.encode())
+    assert "<script --no-inline>" in run("zsh", "-fi", stdin=terminal, timeout=60).stdout
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{prefix}/bin", prepend=":")
+    assert "libzstd1" in run("dpkg", "--field", package, "Depends").stdout
+    assert need("unspool") == str(prefix / "bin/unspool")
+    check_main_job("unspool", plain_recording)
+    check_exports(prefix)
+    check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    check_pkg_config(prefix, tmp_path)
+    check_man_pages(prefix)
+    check_bash(prefix)
+    check_zsh(prefix)
+
+
+def test_fetch_content(plain_recording, tmp_path):
+    commit = run("git", "-C", ROOT, "rev-parse", "HEAD", status=None)
+    if commit.returncode:
+        unavailable("the source is not a git checkout")
+    source = [f"-DREPOSITORY={ROOT.as_uri()}", f"-DCOMMIT={commit.stdout.strip()}"]
+    check_consumer(tmp_path, *source, "-DUNSPOOL_BUILD_PROGRAM=ON")
+    check_main_job(tmp_path / "build/_deps/unspool-build/unspool", plain_recording)

@@ -1,0 +1,33 @@
+/* The fuzz targets are one libFuzzer program. Each is a function, and a row in main.c. */
+#ifndef UNSPOOL_FUZZ_FUZZ_H
+#define UNSPOOL_FUZZ_FUZZ_H
+
+#include <unspool/unwind.h>
+
+#include "base/cursor.h"
+
+typedef void fuzz_fn(struct bytes input);
+
+fuzz_fn fuzz_image, fuzz_sections, fuzz_archive, fuzz_walker;
+fuzz_fn fuzz_recording, fuzz_perf_map, fuzz_jitdump, fuzz_kallsyms;
+
+/* Puts the input in a file, in place of the last one. Gives its path. */
+const char *as_file(struct bytes input);
+
+/* These read all that they are given, so that ASan checks it. */
+void use_string(const char *text);
+void use_message(void *context, const char *message);
+bool use_output(void *context, const void *data, size_t size);
+
+/* A module from loose sections, in the form that seeds.py writes. Its memory is in `copies`. */
+enum {
+    MOST_PARTS = 24
+};
+struct copies {
+    uint8_t *parts[MOST_PARTS];
+    size_t count;
+};
+unspool_module *module_from_parts(struct bytes input, struct copies *copies);
+void free_copies(struct copies *copies);
+
+#endif

@@ -1,0 +1,81 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "fuzz.h"
+
+/* Targets that share a function differ in their seeds, and so in the parser that they reach. */
+static const struct {
+    const char *name;
+    fuzz_fn *run;
+} targets[] = {
+    {"elf", fuzz_image},         {"macho", fuzz_image},     {"pe", fuzz_image},
+    {"wasm", fuzz_image},        {"archive", fuzz_archive}, {"cfi", fuzz_sections},
+    {"sframe", fuzz_sections},   {"exidx", fuzz_sections},  {"go", fuzz_sections},
+    {"dwarf", fuzz_sections},    {"walker", fuzz_walker},   {"recording", fuzz_recording},
+    {"perf_map", fuzz_perf_map}, {"jitdump", fuzz_jitdump}, {"kallsyms", fuzz_kallsyms},
+};
+
+static fuzz_fn *chosen;
+static volatile size_t sink;
+
+const char *as_file(struct bytes input)
+{
+    static char path[32];
+    static int descriptor;
+    if (!*path) {
+        descriptor = memfd_create("input", 0);
+        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    }
+    if (ftruncate(descriptor, (off_t)input.size) != 0 ||
+        pwrite(descriptor, input.data, input.size, 0) != (ssize_t)input.size)
+        abort();
+    return path;
+}
+
+void use_string(const char *text)
+{
+    sink = text ? strlen(text) : 0;
+}
+
+void use_message(void *context, const char *message)
+{
+    (void)context;
+    for (; *message; message++) {
+        if ((unsigned char)*message < ' ')
+            abort(); /* A message is one line, whatever it quotes. */
+    }
+}
+
+bool use_output(void *context, const void *data, size_t size)
+{
+    (void)context;
+    sink = size && memchr(data, 1, size);
+    return true;
+}
+
+int LLVMFuzzerInitialize(const int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* libFuzzer leaves arguments that begin with "--" to us. */
+int LLVMFuzzerInitialize(const int *argc, char ***argv)
+{
+    const char *option = *argc > 1 ? (*argv)[1] : "";
+    for (size_t i = 0; i < COUNT_OF(targets) && strncmp(option, "--", 2) == 0; i++) {
+        if (strcmp(option + 2, targets[i].name) == 0) {
+            chosen = targets[i].run;
+            return 0;
+        }
+    }
+    fputs("Usage: fuzz --TARGET [libFuzzer's arguments]. The targets are:\n", stderr);
+    for (size_t i = 0; i < COUNT_OF(targets); i++)
+        puts(targets[i].name);
+    exit(2);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    chosen((struct bytes){data, size});
+    return 0;
+}

@@ -1,0 +1,138 @@
+/* Binaries, whole or as loose sections: everything that can be asked of a module is asked. */
+#include <stdlib.h>
+
+#include <unspool/symbolize.h>
+
+#include "fuzz.h"
+#include "object/archive.h"
+#include "object/module.h"
+
+enum {
+    MOST_RULES = 2000,
+    PROBES = 48,
+    WANT_ALL = UNSPOOL_WANT_SYMBOL | UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS,
+};
+
+static const unspool_module_options options = {.size = sizeof options, .warn = use_message};
+
+struct probes {
+    uint64_t addresses[PROBES];
+    size_t count, rule_count;
+};
+
+static void add_probe(struct probes *probes, uint64_t address)
+{
+    probes->addresses[probes->count++ % PROBES] = address;
+}
+
+static bool use_rule(void *context, const unspool_rule *rule)
+{
+    struct probes *probes = context;
+    use_string(rule->text);
+    if (probes && probes->rule_count % 5 == 0)
+        add_probe(probes, rule->start);
+    return probes && ++probes->rule_count < MOST_RULES;
+}
+
+static void spread_probes_over_code(struct probes *probes, const struct object *binary)
+{
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        for (uint64_t step = 0; segment->executable && step < PROBES / 2; step++)
+            add_probe(probes, segment->link_address + segment->memory_size / (PROBES / 2) * step);
+    }
+}
+
+static void use_source(const unspool_source_info *info)
+{
+    use_string(info->symbol);
+    for (size_t i = 0; i < info->frame_count; i++) {
+        use_string(info->frames[i].function);
+        use_string(info->frames[i].file);
+    }
+}
+
+static void symbolize(unspool_module *module, const uint64_t *addresses, size_t count)
+{
+    unspool_symbolizer *symbolizer = unspool_symbolizer_new(module, NULL, NULL);
+    unspool_symbol_cursor *cursor = unspool_symbol_cursor_new(symbolizer, NULL);
+    for (size_t i = 0; i < count; i++) {
+        unspool_source_frame frames[8];
+        unspool_source_info info;
+        unspool_symbol_cursor_seek(cursor, addresses[i], WANT_ALL, frames, COUNT_OF(frames), &info);
+        use_source(&info);
+    }
+    unspool_symbol_cursor_free(cursor);
+    unspool_symbolizer_free(symbolizer);
+}
+
+/* Takes over the module, which may be NULL. */
+static void use_module(unspool_module *module)
+{
+    if (!module)
+        return;
+    struct probes probes = {0};
+    unspool_rules_each(module, use_rule, &probes);
+    spread_probes_over_code(&probes, module->binary);
+    size_t count = MIN(probes.count, PROBES);
+    for (size_t i = 0; i < count; i++)
+        unspool_rule_at(module, probes.addresses[i], use_rule, NULL);
+    symbolize(module, probes.addresses, count);
+    unspool_module_prepare(module);
+    unspool_module_close(module);
+}
+
+void fuzz_image(struct bytes input)
+{
+    unspool_error error = {0};
+    use_module(unspool_module_from_image("input", input.data, input.size, &options, &error));
+    use_message(NULL, error.message);
+}
+
+void fuzz_archive(struct bytes input)
+{
+    struct bytes member;
+    if (!us_archive_member(input, "lib/abi/libsubject.so", 0, &member))
+        use_output(NULL, member.data, member.size);
+    if (!us_archive_member(input, NULL, input.size / 2, &member))
+        use_output(NULL, member.data, member.size);
+}
+
+/*
+ * A byte for the architecture, then parts that each end with a mark: a name, a NUL, an address and
+ * the bytes. A mark, unlike a length, stays right when bytes are inserted.
+ */
+unspool_module *module_from_parts(struct bytes input, struct copies *copies)
+{
+    static const char mark[] = "<part>";
+    unspool_section sections[MOST_PARTS];
+    struct cursor rest = cursor_over(input);
+    unspool_arch arch = cursor_u8(&rest) % (UNSPOOL_ARCH_ARM + 1);
+    for (copies->count = 0; copies->count < MOST_PARTS && cursor_left(&rest); copies->count++) {
+        struct bytes left = cursor_rest(&rest);
+        const uint8_t *end = memmem(left.data, left.size, mark, strlen(mark));
+        size_t size = end ? (size_t)(end - left.data) : left.size;
+        /* A block of its own lets ASan see a read past the section's end. */
+        uint8_t *copy = copies->parts[copies->count] = malloc(MAX(size, 1));
+        struct cursor part = cursor_over((struct bytes){memcpy(copy, left.data, size), size});
+        const char *name = cursor_string(&part);
+        uint64_t address = cursor_u64(&part);
+        struct bytes data = cursor_rest(&part);
+        sections[copies->count] = (unspool_section){name, address, data.data, data.size};
+        cursor_skip(&rest, size + strlen(mark));
+    }
+    return unspool_module_from_sections("input", arch, sections, copies->count, &options, NULL);
+}
+
+void free_copies(struct copies *copies)
+{
+    while (copies->count)
+        free(copies->parts[--copies->count]);
+}
+
+void fuzz_sections(struct bytes input)
+{
+    struct copies copies;
+    use_module(module_from_parts(input, &copies));
+    free_copies(&copies);
+}

@@ -1,0 +1,90 @@
+/* perf.data, and the text and logs that go with it. */
+#include <unspool/recording.h>
+
+#include "fuzz.h"
+#include "jit/jitdump.h"
+#include "jit/perf_map.h"
+#include "symbols/kallsyms.h"
+
+void fuzz_recording(struct bytes input)
+{
+    static const char *const formats[] = {"folded", "pprof", "firefox", "data", "html"};
+    /* No file lies under this root, so a run depends on its input alone. */
+    unspool_locator_options nowhere = {
+        .size = sizeof nowhere, .symfs = "/dev/null", .build_id_cache = "/dev/null"};
+    unspool_recording_options options = {
+        .size = sizeof options,
+        .locator = unspool_locator_new(&nowhere, NULL),
+        .kallsyms = "/dev/null",
+        .warn = use_message,
+        .jobs = 1,
+        .flags = input.size % 7 == 6 ? UNSPOOL_RECORDING_STITCH : 0,
+    };
+    unspool_error error = {0};
+    unspool_recording *recording = unspool_recording_open(as_file(input), &options, &error);
+    size_t choice = input.size / 8 % (2 * COUNT_OF(formats));
+    if (recording && choice < COUNT_OF(formats)) {
+        unspool_profile_options profile = {.size = sizeof profile, .format = formats[choice]};
+        unspool_recording_write_profile(recording, &profile, use_output, NULL, &error);
+    } else if (recording) {
+        unspool_script_options script = {
+            .size = sizeof script, .flags = choice % 2 ? 0 : 0x7f & ~UNSPOOL_SCRIPT_NO_STACKS};
+        unspool_recording_write_script(recording, &script, use_output, NULL, &error);
+    }
+    use_message(NULL, error.message);
+    unspool_recording_close(recording);
+    unspool_locator_free(options.locator);
+}
+
+static void replay(struct jit_changes *changes)
+{
+    unspool_space *space = unspool_space_new(NULL);
+    for (size_t i = 0; i < changes->list.count; i++) {
+        const struct jit_change *change = &changes->list.items[i];
+        unspool_code_line source;
+        us_apply_jit_change(space, change, NULL, 1);
+        if (unspool_space_find_code(space, change->start + change->size / 2, &source)) {
+            use_string(source.function);
+            use_string(source.file);
+        }
+    }
+    unspool_space_free(space);
+    us_free_jit_changes(changes);
+}
+
+/* A log is read as it grows: first its front half, then the rest. */
+void fuzz_perf_map(struct bytes input)
+{
+    struct jit_file file = {
+        as_file(bytes_slice(input, 0, input.size / 2)), {use_message, NULL}, 0, 0};
+    struct jit_changes changes = {0};
+    us_read_perf_map(&file, false, &changes);
+    as_file(input);
+    us_read_perf_map(&file, true, &changes);
+    replay(&changes);
+}
+
+void fuzz_jitdump(struct bytes input)
+{
+    struct jitdump dump = {.file.path = as_file(bytes_slice(input, 0, input.size / 2)),
+                           .file.warner.warn = use_message};
+    struct jit_changes changes = {0};
+    us_read_jitdump(&dump, false, &changes);
+    as_file(input);
+    us_read_jitdump(&dump, true, &changes);
+    replay(&changes);
+    us_free_jitdump(&dump);
+}
+
+void fuzz_kallsyms(struct bytes input)
+{
+    struct kallsyms table = {0};
+    bool is_read = us_kallsyms_read(&table, as_file(input), "_text", NULL);
+    for (size_t i = 0; is_read && i < table.symbols.count; i++) {
+        const struct kernel_symbol *symbol =
+            us_kallsyms_before(&table, table.symbols.items[i].address);
+        use_string(kallsyms_string(&table, symbol->name));
+        use_string(symbol->module ? kallsyms_string(&table, symbol->module) : NULL);
+    }
+    us_kallsyms_free(&table);
+}

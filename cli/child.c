@@ -6,16 +6,18 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_BY_SIGNAL = 128,
+    ECHO_MILLISECONDS = 250,
 };
 
 static _Atomic(unspool_sampler *) stopped_sampler;
-static atomic_int watched_pid, interruptions;
+static atomic_int watched_pid, interruptions, last_interruption;
 
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
 {
@@ -53,20 +55,41 @@ int release_child(struct child *child)
     return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-int finish_child(struct child *child)
+int finish_child(struct child *child, int our_status)
 {
-    int status;
     if (!child->pid)
-        return EXIT_DONE;
+        return our_status;
     close(child->channel);
-    if (waitpid(child->pid, &status, interruptions > 1 ? WNOHANG : 0) != child->pid)
-        return EXIT_BY_SIGNAL + SIGINT;
-    return WIFSIGNALED(status) ? EXIT_BY_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    int status;
+    bool has_ended = waitpid(child->pid, &status, interruptions > 1 ? WNOHANG : 0) == child->pid;
+    if (our_status || (has_ended && WIFEXITED(status)))
+        return our_status ? our_status : WEXITSTATUS(status);
+    int killer = has_ended ? WTERMSIG(status) : last_interruption;
+    if (killer == last_interruption && killer != SIGQUIT) {
+        /* Only so does a shell know to leave its loop. */
+        signal(killer, SIG_DFL);
+        raise(killer);
+    }
+    return EXIT_BY_SIGNAL + killer;
+}
+
+/* Programs such as timeout send one request twice: to us, and to our whole group. */
+static bool is_echo(int number, const siginfo_t *details)
+{
+    static atomic_uint last_time;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    unsigned time = (unsigned)now.tv_sec * 1000 + (unsigned)now.tv_nsec / 1000000;
+    bool is_soon = time - atomic_exchange(&last_time, time) < ECHO_MILLISECONDS;
+    return atomic_exchange(&last_interruption, number) == number && is_soon &&
+           details->si_code != SI_KERNEL;
 }
 
 /* A first interruption is the child's to act on. A terminal's reaches it without our help. */
 static void on_signal(int number, siginfo_t *details, __attribute__((unused)) void *context)
 {
+    if (number != SIGCHLD && is_echo(number, details))
+        return;
     int saved_errno = errno;
     unspool_sampler *sampler = stopped_sampler;
     bool ends =

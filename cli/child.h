@@ -21,8 +21,11 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear);
 /* Returns 0, or the exit status after printing why the command could not be run. */
 int release_child(struct child *child);
 
-/* Waits for it, unless it outlives the recording. Returns its exit status, as a shell would. */
-int finish_child(struct child *child);
+/*
+ * Waits for it, unless it outlives the recording. Returns `our_status` if that is a failure, or
+ * else its own, as a shell would give it. If an interruption has killed it, that kills us too.
+ */
+int finish_child(struct child *child, int our_status);
 
 /* Until this is given NULL, the sampler stops when the child exits or the user interrupts. */
 void stop_on_signals(unspool_sampler *sampler, const struct child *child);

@@ -75,6 +75,7 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     choice->options.format = format ? format : otherwise;
     if (choice->options.guest_count && strcmp(choice->options.format, "data") == 0)
         exit(usage_error(command, "--guest needs another format than perf.data"));
+    choice->is_by_default = !format;
     if (strcmp(choice->options.format, "firefox") == 0 && ends_with(choice->output, ".gz"))
         choice->options.flags |= UNSPOOL_PROFILE_COMPRESSED;
 }

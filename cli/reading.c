@@ -97,8 +97,6 @@ int convert_descriptor(struct reading *reading, const char *name, int descriptor
         opening->progress = show_progress;
     if (opening->kallsyms && access(opening->kallsyms, R_OK) != 0)
         return fail("%s: %s", opening->kallsyms, strerror(errno));
-    if (!(opening->locator = make_locator(&reading->shared)))
-        return EXIT_FAILED;
 
     unspool_error error;
     unspool_recording *recording =
@@ -107,7 +105,6 @@ int convert_descriptor(struct reading *reading, const char *name, int descriptor
     int status = recording ? write_out(reading, recording, writer, options, destination)
                            : report_failure(reading, &error);
     unspool_recording_close(recording);
-    unspool_locator_free(opening->locator);
     return status;
 }
 
@@ -122,8 +119,11 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
     struct destination destination;
     if (!open_destination(&destination, output_path))
         return EXIT_FAILED;
-    int status =
-        convert_descriptor(reading, is_standard_input ? "standard input" : path,
-                           is_standard_input ? STDIN_FILENO : -1, writer, options, &destination);
+    int status = EXIT_FAILED;
+    if ((reading->options.locator = make_locator(&reading->shared)))
+        status = convert_descriptor(reading, is_standard_input ? "standard input" : path,
+                                    is_standard_input ? STDIN_FILENO : -1, writer, options,
+                                    &destination);
+    unspool_locator_free(reading->options.locator);
     return finish_destination(&destination, status);
 }

@@ -105,7 +105,10 @@ typedef bool writer_fn(unspool_recording *recording, const void *options, unspoo
 
 struct destination;
 
-/* These return the exit status. The first writes the input to a path, or with "-" to stdout. */
+/*
+ * These return the exit status. The first writes the input to a path, or with "-" to stdout. The
+ * second needs the options' locator.
+ */
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path);
 int convert_descriptor(struct reading *reading, const char *name, int descriptor, writer_fn *writer,
@@ -116,6 +119,7 @@ int convert_descriptor(struct reading *reading, const char *name, int descriptor
 struct profile_choice {
     const char *output;
     unspool_profile_options options;
+    bool is_by_default; /* Neither --format nor the output's ending named the format. */
 };
 
 /* Returns false if it is not one of these options. */

@@ -179,14 +179,16 @@ static int run(int argc, char **argv)
     plan.sampling.warn_context = &plan.reading.shared;
 
     struct destination output;
-    int status = open_destination(&output, plan.choice.output)
+    plan.reading.options.locator = make_locator(&plan.reading.shared);
+    int status = plan.reading.options.locator && open_destination(&output, plan.choice.output)
                      ? finish_destination(&output, sample_and_export(&plan, &child, &output))
                      : EXIT_FAILED;
     if (!status && !plan.reading.shared.quiet)
-        fprintf(stderr, "unspool: wrote %s\n", output.name);
-    int child_status = finish_child(&child);
+        fprintf(stderr, "unspool: wrote %s%s\n", output.name,
+                plan.choice.is_by_default ? ", in the format of perf.data" : "");
+    unspool_locator_free(plan.reading.options.locator);
     free(plan.events);
-    return status ? status : child_status;
+    return finish_child(&child, status);
 }
 
 const struct command record_command = {

@@ -283,3 +283,10 @@ def test_stitching_joins_only_where_all_samples_agree(tmp_path):
     assert not any("[joined]" in stack for stack in folded(path))
     piped = unspool("export", "-o", "-", "--stitch", input=path.read_bytes(), text=False, status=2)
     assert b"save it to a file" in piped.stderr
+
+
+def test_stitching_continues_what_the_kernels_chain_leaves_short(tmp_path):
+    program = compile_program(tmp_path, "towers.c", "gcc -O0")
+    unspool("record", "--call-graph", "dwarf,4096", "-o", tmp_path / "perf.data", program)
+    weights = folded(tmp_path / "perf.data", "--stitch", "--no-inline")
+    assert {stack.split(";")[1] for stack in weights if ";alone;" in stack} == {"_start"}

@@ -1,9 +1,11 @@
 """unspool record."""
 
+import itertools
 import os
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -112,8 +114,24 @@ def interrupted(*arguments, signal_number=signal.SIGINT):
 
 def test_an_interruption_leaves_a_whole_profile(subject):
     loop = f"while :; do {subject} plain; done"
-    assert interrupted("sh", "-c", loop, signal_number=signal.SIGTERM) == 128 + signal.SIGTERM
+    assert interrupted("sh", "-c", loop, signal_number=signal.SIGTERM) == -signal.SIGTERM
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+def test_a_request_that_comes_twice_at_once_is_one():
+    tidy = 'trap "sleep 0.5; exit 5" TERM; kill $PPID; sleep 0.02; kill $PPID; while :; do :; done'
+    unspool("record", "sh", "-c", tidy, status=5)
+
+
+def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path):
+    program = compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")
+    with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        threads = sorted(os.listdir(f"/proc/{process.pid}/task"), key=int, reverse=True)
+        samples = recorded("-p", ",".join(threads), "-e", "cpu-clock,cpu-clock")
+    assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
+    times = [float(t[:-1]) for t in script("perf.data", "-F", "time").stdout.split()]
+    assert statistics.quantiles(b - a for a, b in itertools.pairwise(times))[0] > 0.0009
 
 
 def test_a_running_process_until_it_is_interrupted(busy):
@@ -152,6 +170,39 @@ def test_a_binary_that_is_gone_afterwards(tmp_path, place):
     assert stacks_ending_in(recorded(*command), "spin")[0][:2] == ["spin", "run_thread"]
 
 
+@pytest.mark.parametrize("build_id", ["none", "sha1"])
+def test_a_binary_that_is_gone_with_no_cache_to_keep_it(tmp_path, monkeypatch, build_id):
+    monkeypatch.setenv("PERF_BUILDID_DIR", "/dev/null")
+    compile_program(tmp_path, "steady.c", f"gcc -O2 -pthread -Wl,--build-id={build_id}")
+    unspool("record", "-o", "out.folded", "sh", "-c", "./steady | (read _; rm steady; cat)")
+    assert ";start_thread;run_thread;spin " in Path("out.folded").read_text()
+
+
+def test_a_binary_that_is_rewritten_in_place_afterwards(tmp_path):
+    program = compile_program(tmp_path, "steady.c", "gcc -O2 -pthread -Wl,--build-id=0x1234")
+    unspool("record", program)
+    program.write_bytes(Path("/bin/true").read_bytes())
+    assert stacks_ending_in(samples_of("perf.data"), "spin")[0][:2] == ["spin", "run_thread"]
+
+
+def test_a_chain_that_the_kernel_cut_says_so(tmp_path):
+    source = tmp_path / "tall.c"
+    source.write_text(
+        "void down(int n) { if (n) down(n - 1); else for (volatile int i = 0; i < 1e8;) i++; }\n"
+        "int main(void) { down(20); down(20000); }"
+    )
+    unspool("record", "--call-graph", "fp", compile_program(tmp_path, source, "gcc -O0"))
+    stacks = [stack.split(";") for stack in folded("perf.data") if stack.endswith(";down")]
+    assert {("main" in s, s[1] == "[cut: depth limit]") for s in stacks} == {(1, 0), (0, 1)}
+
+
+def test_one_event_of_two_reads_back(subject):
+    unspool("record", "-e", "faults:u,cpu-clock:u", subject, "plain")
+    unspool("export", "-i", "perf.data", "--event", "cpu-clock", "-o", "one.data")
+    assert folded("one.data") == folded("perf.data", "--event", "cpu-clock") != {}
+    assert stacks_ending_in(parse(perf_script("one.data"))) == [PLAIN]
+
+
 def test_lost_samples_are_reported(subject):
     command = (
         f"kill -STOP $PPID; {subject} plain; {subject} plain; kill -CONT $PPID; {subject} plain"
@@ -187,6 +238,12 @@ def test_as_an_ordinary_user_with_little_locked_memory(subject):
         run(*as_nobody, program, "plain", cwd=folder)
         weights = folded(f"{folder}/perf.data", "--event", "cpu-clock:u", "--no-inline")
         assert any(re.search(r";_start;.*;plain;outer;inner;leaf$", stack) for stack in weights)
+        steady = compile_program(Path(folder), "steady.c", "gcc -O2 -pthread")
+        with subprocess.Popen([*as_nobody[2:-2], steady], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
+            steady.unlink()
+            done = run(*as_nobody, "-p", process.pid, "-o", "-", "--format=folded", cwd=folder)
+        assert ";start_thread;run_thread;spin " in done.stdout
         for options, level in ((["-a"], 0), (["-e", "cpu-clock:k"], 1)):
             refusal = run(*as_nobody, *options, "true", cwd=folder, status=1).stderr
             assert f"sysctl kernel.perf_event_paranoid={level}" in refusal

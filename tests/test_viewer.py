@@ -107,7 +107,8 @@ def test_the_graph_its_zoom_and_its_inversion(page):
 
 def test_search_counts_a_stack_once(page):
     unfaded = colors_at(page, 0.75, 3)
-    for query, share in (("PARSE", 50), ("parse|move", 80), ("alert(", 20), ("nothing", 0)):
+    shares = {"PARSE": 50, "parse|move": 80, "[absent]": 0, "alert(": 20, "nothing": 0}
+    for query, share in shares.items():
         page.fill("#search", query)
         expect(page.locator("#matched")).to_have_text(f"{share}.0% matched")
     assert rows(page) == [] and colors_at(page, 0.75, 3) != unfaded

@@ -26,19 +26,23 @@ function choose(func) {
   showLines(sums, func);
 }
 
-/** What is typed matches as it stands, or as a regular expression if it is one. @param {string} query */
+/**
+ * What is typed matches as it stands or, if no name holds it, as a regular expression.
+ * @param {string} query
+ */
 function findFunctions(query) {
+  /** @param {(name: string) => boolean} test */
+  const matching = (test) => Uint8Array.from(profile.functions, ({ name }) => Number(test(name)));
   const lower = query.toLowerCase();
-  /** @type {RegExp | null} */
-  let pattern = null;
+  const asText = matching((name) => name.toLowerCase().includes(lower));
+  // "[unknown]" is a name, and not a set of letters.
+  if (asText.includes(1) || /^\[[^\]]*\]$/.test(query)) return asText;
   try {
-    pattern = new RegExp(query, "i");
+    const pattern = new RegExp(query, "i");
+    return matching((name) => pattern.test(name));
   } catch {
-    // "operator(" is only text.
+    return asText; // "operator(" is only text.
   }
-  return Uint8Array.from(profile.functions, ({ name }) =>
-    Number(name.toLowerCase().includes(lower) || !!pattern?.test(name)),
-  );
 }
 
 function search() {

@@ -93,7 +93,10 @@ UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
 enum {
     UNSPOOL_PROFILE_BY_COUNT = 1 << 0,   /* Each sample weighs 1, not its period. */
     UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* For "firefox", by gzip, and for "data", by zstd. */
-    /* For "data": keeps in perf's build-id cache what a later reading may no longer find. */
+    /*
+     * For "data": keeps the binaries that a later reading may no longer find, in perf's build-id
+     * cache and, for as long as it lasts, in the locator.
+     */
     UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
 };
 

@@ -62,10 +62,36 @@ void unspool_locator_free(unspool_locator *locator)
 {
     if (!locator)
         return;
+    for (struct kept_binary *kept = locator->kept, *older; kept; kept = older) {
+        older = kept->older;
+        unspool_module_close(kept->module);
+        free(kept);
+    }
     us_debuginfod_free(locator->debuginfod);
     us_arena_free(&locator->strings);
     free(locator->debug_dirs.items);
     free(locator);
+}
+
+bool us_locator_keep(unspool_locator *locator, const char *path, unspool_module *module)
+{
+    size_t size = strlen(path) + 1;
+    struct kept_binary *kept = malloc(sizeof *kept + size);
+    if (!kept)
+        return false;
+    *kept = (struct kept_binary){locator->kept, us_module_hold(module)};
+    memcpy(kept->path, path, size);
+    while (!atomic_compare_exchange_weak(&locator->kept, &kept->older, kept))
+        continue;
+    return true;
+}
+
+const unspool_module *us_locator_kept(const unspool_locator *locator, const char *path)
+{
+    const struct kept_binary *kept = locator->kept;
+    while (kept && strcmp(kept->path, path) != 0)
+        kept = kept->older;
+    return kept ? kept->module : NULL;
 }
 
 /* The kernel maps its whole vdso image, whose section headers come last. */
@@ -96,6 +122,11 @@ static void search_for_vdso(struct search *search, const char *name)
 static void search_for_binary(struct search *search, const char *path)
 {
     const unspool_locator *locator = search->locator;
+    const unspool_module *kept = us_locator_kept(locator, path);
+    struct object *copy =
+        kept ? us_object_from_image(path, kept->binary->image, search->warner, NULL) : NULL;
+    if (copy)
+        us_search_consider(search, copy);
     if (*locator->symfs) {
         us_search_try(search, "%s%s%s", locator->symfs, *path == '/' ? "" : "/", path);
         us_search_try(search, "%s/%s", locator->symfs, us_path_base_name(path));

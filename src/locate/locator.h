@@ -8,6 +8,13 @@
 #include "locate/debuginfod.h"
 #include "object/finder.h"
 
+/* A binary that may be gone from its path, which later searches are to find all the same. */
+struct kept_binary {
+    struct kept_binary *older;
+    unspool_module *module; /* Held, for its image. */
+    char path[];
+};
+
 struct unspool_locator {
     struct finder finder;
     struct arena strings;
@@ -15,7 +22,14 @@ struct unspool_locator {
     const char *build_id_cache;
     VEC(const char *) debug_dirs;
     struct debuginfod *debuginfod; /* NULL unless it was asked for. */
+    _Atomic(struct kept_binary *) kept;
 };
+
+/* Returns false if memory ran out. Thread-safe. */
+bool us_locator_keep(unspool_locator *locator, const char *path, unspool_module *module);
+
+/* The module that was kept for this path, or NULL. Thread-safe. */
+const unspool_module *us_locator_kept(const unspool_locator *locator, const char *path);
 
 struct search {
     const unspool_locator *locator;

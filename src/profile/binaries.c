@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "capture/maps.h"
 #include "jit/jit_file.h"
 #include "locate/locator.h"
 #include "object/module.h"
@@ -64,19 +65,25 @@ static unspool_module *locate(const struct binaries *binaries, const struct mapp
                                  &module_options, error);
 }
 
-/* A process that still runs shows its container's files, and those that were deleted. */
+static bool has_inode(const char *path, uint64_t inode)
+{
+    struct stat status;
+    return inode && stat(path, &status) == 0 && status.st_ino == inode;
+}
+
+/* With no build id, only its inode shows that a file is the one that was mapped. */
 static unspool_module *locate_in_process(const struct binaries *binaries,
                                          const struct mapping_change *mapping, const char *path,
                                          struct bytes build_id)
 {
     struct text view = {0};
-    us_text_format(&view, "/proc/%" PRId32 "/root%s", mapping->pid, path);
-    unspool_module *module = locate(binaries, mapping, us_text_string(&view), build_id, NULL);
-    view.size = 0;
-    us_text_format(&view, "/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
-                   mapping->start, mapping->end);
-    if (!module)
-        module = locate(binaries, mapping, us_text_string(&view), build_id, NULL);
+    unspool_module *module = NULL;
+    for (unsigned i = 0; !module && i < VIEWS_OF_MAPPED_FILE; i++) {
+        const char *file = path_of_mapped_file(&view, i, mapping->pid, mapping->start, mapping->end,
+                                               bytes_of_string(path));
+        if (build_id.size || has_inode(file, mapping->inode))
+            module = locate(binaries, mapping, file, build_id, NULL);
+    }
     us_text_free(&view);
     return module;
 }
@@ -98,7 +105,8 @@ static void check_trust(const struct binaries *binaries, struct binary *binary, 
     const struct perf_input *input = binaries->input;
     const struct object *file = binary->module->binary;
     bool names_kernel = input->header.features[FEATURE_OS_RELEASE].size;
-    if (!file->mapped_file.size && names_kernel && !us_is_from_this_kernel(&input->header)) {
+    if (binary->path[0] == '[' && !file->mapped_file.size && names_kernel &&
+        !us_is_from_this_kernel(&input->header)) {
         us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no copy of the recorded kernel's was found",
                 binary->path);
         unspool_module_close(binary->module);
@@ -118,15 +126,20 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
     static const char deleted[] = " (deleted)";
     size_t size = strlen(binary->path), ending = size - MIN(size, strlen(deleted));
     bool was_deleted = strcmp(binary->path + ending, deleted) == 0;
-    const char *path = us_arena_string(&binaries->arena, binary->path, was_deleted ? ending : size);
+    const char *path = binary->file_path =
+        us_arena_string(&binaries->arena, binary->path, was_deleted ? ending : size);
     if (!path)
         return false;
 
     unspool_error error = {0};
-    if (was_deleted && !build_id.size)
+    if (!build_id.size && mapping->inode && path[0] == '/' && !has_inode(path, mapping->inode))
+        binary->module = locate_in_process(binaries, mapping, path, build_id);
+    bool is_lost =
+        was_deleted && !build_id.size && !us_locator_kept(binaries->options->locator, path);
+    if (!binary->module && is_lost)
         us_fail(&error, UNSPOOL_ERROR_NO_FILE, "%s: it has no build id to find it by",
                 binary->path);
-    else if (path[0] != '[' || begins_with(path, "[vdso"))
+    else if (!binary->module && (path[0] != '[' || begins_with(path, "[vdso")))
         binary->module = locate(binaries, mapping, path, build_id, &error);
     if (!binary->module && build_id.size && path[0] == '/') {
         binary->module = locate_in_process(binaries, mapping, path, build_id);

@@ -18,6 +18,7 @@ struct binary {
     enum binary_kind kind;
     const char *path;        /* As recorded. */
     const char *name;        /* The same, printable. */
+    const char *file_path;   /* For a file: the same, without " (deleted)". */
     uint64_t start;          /* In the kernel: its run-time address. */
     uint64_t generated_size; /* Of all the code that a runtime has logged in it. */
     struct bytes build_id;   /* The module's, or else the recorded one. */

@@ -84,9 +84,10 @@ static void add_chain(struct stacker *stacker, struct batch *batch, struct sampl
                       bool wants_user_frames)
 {
     uint64_t context = sample->raw.mode == MISC_MODE_KERNEL ? CONTEXT_KERNEL : CONTEXT_USER;
-    size_t depth = 0;
+    size_t depth = 0, total = 0;
     for (struct cursor chain = cursor_over(sample->raw.chain); cursor_left(&chain);) {
         uint64_t address = cursor_u64(&chain);
+        total += address < LOWEST_CONTEXT;
         if (address >= LOWEST_CONTEXT) {
             context = address;
             depth = 0;
@@ -98,6 +99,8 @@ static void add_chain(struct stacker *stacker, struct batch *batch, struct sampl
                              depth++ ? PLACE_RECORDED_RETURN : PLACE_RECORDED_PC);
         }
     }
+    if (wants_user_frames && total == sample->raw.leader->longest_chain)
+        sample->end = UNSPOOL_END_DEPTH_LIMIT;
 }
 
 /* The processor keeps the address of each call that has not returned. */
@@ -150,16 +153,32 @@ static bool add_stored(struct stacker *stacker, struct batch *batch, struct samp
     return stack.is_unwound;
 }
 
-/* Returns false if memory ran out. */
+/* Whether these frames are among a link's callers, in order. The kernel's chain may skip some. */
+static bool are_callers(const struct link *link, size_t link_count, const unspool_frame *frames,
+                        size_t count)
+{
+    size_t matched = 0;
+    while (matched < count && link_count--) {
+        link = link->caller;
+        matched += link->address == frames[matched].address;
+    }
+    return matched == count;
+}
+
+/* Frames from the kernel's chain, which have no sp, give way. Returns false if memory ran out. */
 static bool add_joined(struct stacker *stacker, struct batch *batch, struct sample *sample,
                        size_t user_count)
 {
-    const struct links *links = stacker->recording->links;
+    const unspool_frame *frames = batch->frames.items + batch->frames.count - user_count;
+    size_t walked = user_count;
+    while (walked > 1 && !frames[walked - 1].sp)
+        walked--;
     const struct link *first =
-        us_find_link(links, sample->raw.tid, &batch->frames.items[batch->frames.count - 1]);
-    size_t count = us_count_to_root(first, stacker->recording->options.max_stack - user_count);
-    if (!count)
+        us_find_link(stacker->recording->links, sample->raw.tid, &frames[walked - 1]);
+    size_t count = us_count_to_root(first, stacker->recording->options.max_stack - walked);
+    if (!count || !are_callers(first, count, frames + walked, user_count - walked))
         return true;
+    batch->frames.count -= user_count - walked;
     if (!vec_reserve(&batch->frames, count))
         return false;
     for (const struct link *link = first->caller; count--; link = link->caller)

@@ -167,6 +167,10 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
             return us_fail_memory(error);
     }
     limit_frequency(counters, options);
+    /* This is the default, but a reader must know it to tell which chains were cut. */
+    uint16_t longest_chain = (uint16_t)MIN(read_setting("perf_event_max_stack"), UINT16_MAX);
+    for (size_t i = 0; i < counters->events.count; i++)
+        counters->events.items[i].attribute.sample_max_stack = longest_chain;
     counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
     counters->ring_size = LARGEST_RING;
     while (counters->ring_size * counters->rings.count > MOST_RING_BYTES)

@@ -158,6 +158,15 @@ static bool parse_event(struct bytes text, struct live_event *event, unspool_err
                    event->name);
 }
 
+static bool is_listed(const struct counters *counters, struct bytes name)
+{
+    for (size_t i = 0; i < counters->events.count; i++) {
+        if (bytes_equal(bytes_of_string(counters->events.items[i].name), name))
+            return true;
+    }
+    return false;
+}
+
 bool us_parse_events(struct counters *counters, const unspool_sampler_options *options,
                      unspool_error *error)
 {
@@ -167,7 +176,7 @@ bool us_parse_events(struct counters *counters, const unspool_sampler_options *o
         struct cursor item = cursor_over(cursor_until(&list, ','));
         struct bytes name = cursor_word(&item);
         struct live_event event = {0};
-        if (!name.size)
+        if (!name.size || is_listed(counters, name))
             continue;
         if (!parse_event(name, &event, error))
             return false;

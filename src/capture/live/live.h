@@ -77,6 +77,9 @@ void us_add_kernel_mappings(const struct counters *counters, struct text *out);
 
 /* Adds the threads of a process, or with -1 of all. Returns false if it has none. */
 bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error);
+
+/* The same for a process, or a thread's process, that is not listed yet. */
+bool us_add_process(struct counters *counters, int32_t id, unspool_error *error);
 void us_add_tasks(const struct counters *counters, const struct task *tasks, size_t count,
                   struct text *out);
 

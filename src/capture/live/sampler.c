@@ -156,7 +156,7 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
                        "only given processes can be sampled from their exec");
     for (size_t i = 0; i < options->pid_count; i++) {
-        if (!us_list_tasks(counters, MAX(options->pids[i], 0), error))
+        if (!us_add_process(counters, MAX(options->pids[i], 0), error))
             return false;
     }
     if (!us_parse_events(counters, options, error) || !us_open_counters(counters, options, error) ||

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "capture/live/live.h"
@@ -14,6 +15,37 @@ enum {
     LARGEST_MAPS = 256 << 20,
     LONGEST_PATH = 4096,
 };
+
+static struct cursor read_task_file(struct task task, const char *name, struct text *contents)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task/%" PRId32 "/%s", task.pid, task.tid,
+                   name);
+    contents->size = 0;
+    us_file_read(path, LARGEST_MAPS, contents, NULL);
+    return cursor_over(text_bytes(contents));
+}
+
+/* A thread's id stands for its process. */
+static int32_t process_of(int32_t id)
+{
+    struct text status = {0};
+    read_task_file((struct task){id, id}, "status", &status);
+    const char *field = strstr(us_text_string(&status), "\nTgid:");
+    int32_t pid = field ? (int32_t)strtol(field + strlen("\nTgid:"), NULL, 10) : id;
+    us_text_free(&status);
+    return pid;
+}
+
+bool us_add_process(struct counters *counters, int32_t id, unspool_error *error)
+{
+    int32_t pid = process_of(id);
+    for (size_t i = 0; i < counters->tasks.count; i++) {
+        if (counters->tasks.items[i].pid == pid)
+            return true;
+    }
+    return us_list_tasks(counters, pid, error);
+}
 
 bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error)
 {
@@ -35,18 +67,17 @@ bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error)
     return has_memory || us_fail_memory(error);
 }
 
-/* The file as the process sees it: in its container, or even deleted, where we may look so far. */
-static unspool_module *open_mapped_file(int32_t pid, uint64_t start, uint64_t end,
-                                        struct bytes name)
+static unspool_module *open_mapped_file(int32_t pid, struct maps_line line)
 {
-    struct text path = {0};
-    us_text_format(&path, "/proc/%" PRId32 "/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
-    unspool_module *module = unspool_module_open(us_text_string(&path), NULL, NULL);
-    path.size = 0;
-    us_text_format(&path, "/proc/%" PRId32 "/root%.*s", pid, (int)name.size,
-                   (const char *)name.data);
-    module = module ? module : unspool_module_open(us_text_string(&path), NULL, NULL);
-    us_text_free(&path);
+    struct text view = {0};
+    unspool_module *module = NULL;
+    for (unsigned i = 0; !module && i < VIEWS_OF_MAPPED_FILE; i++) {
+        const char *path = path_of_mapped_file(&view, i, pid, line.start, line.end, line.path);
+        struct stat status;
+        if (i != VIEW_OF_PROGRAM || (stat(path, &status) == 0 && status.st_ino == line.inode))
+            module = unspool_module_open(path, NULL, NULL);
+    }
+    us_text_free(&view);
     return module;
 }
 
@@ -56,8 +87,7 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     if (!line.is_executable || line.path.size > LONGEST_PATH)
         return;
     struct bytes path = line.path.size ? line.path : bytes_of_string("//anon");
-    unspool_module *module =
-        *path.data == '/' ? open_mapped_file(pid, line.start, line.end, path) : NULL;
+    unspool_module *module = *path.data == '/' ? open_mapped_file(pid, line) : NULL;
     struct bytes id = module ? module->binary->build_id : (struct bytes){0};
     id.size = MIN(id.size, BUILD_ID_FIELD_SIZE);
 
@@ -67,22 +97,14 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     text_add(out, (uint64_t[]){line.start, line.end - line.start, line.file_offset},
              3 * sizeof(uint64_t));
     text_add_u32(out, (uint32_t)id.size);
-    text_add(out, id.data, id.size);
-    text_add_zeros(out, BUILD_ID_FIELD_SIZE - id.size);
+    const uint32_t inode[] = {0, (uint32_t)line.inode, (uint32_t)(line.inode >> 32)};
+    struct bytes identity = id.size ? id : (struct bytes){(const uint8_t *)inode, sizeof inode};
+    text_add(out, identity.data, identity.size);
+    text_add_zeros(out, BUILD_ID_FIELD_SIZE - identity.size);
     add_pair(out, PROT_READ | PROT_EXEC, MAP_PRIVATE);
     add_padded_string(out, path);
     us_end_made_up_record(counters, record, out);
     unspool_module_close(module);
-}
-
-static struct cursor read_task_file(struct task task, const char *name, struct text *contents)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task/%" PRId32 "/%s", task.pid, task.tid,
-                   name);
-    contents->size = 0;
-    us_file_read(path, LARGEST_MAPS, contents, NULL);
-    return cursor_over(text_bytes(contents));
 }
 
 void us_add_tasks(const struct counters *counters, const struct task *tasks, size_t count,

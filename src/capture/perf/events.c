@@ -58,6 +58,9 @@ bool us_events_add(struct events *events, struct bytes attribute, struct bytes i
     event->register_mask = cursor_u64(&cursor);
     event->stack_copy_size = cursor_u32(&cursor);
     event->clock = cursor_u32(&cursor);
+    cursor_skip(&cursor, 12);
+    event->longest_chain = cursor_u16(&cursor);
+    event->longest_chain = event->longest_chain ? event->longest_chain : USUAL_LONGEST_CHAIN;
     return name_after_attribute(events, event) && vec_push(&events->list, event) &&
            us_events_add_ids(events, event, ids);
 }

@@ -8,6 +8,7 @@
 
 enum {
     MOST_EVENTS = 1 << 16,
+    USUAL_LONGEST_CHAIN = 127, /* The default of kernel.perf_event_max_stack. */
 };
 
 struct event {
@@ -20,7 +21,8 @@ struct event {
     uint64_t sample_type, read_format, flags, branch_sample_type;
     uint64_t register_mask;
     uint32_t stack_copy_size;
-    uint32_t clock; /* With ATTR_USE_CLOCK. */
+    uint32_t clock;         /* With ATTR_USE_CLOCK. */
+    uint16_t longest_chain; /* The kernel cuts a chain at this many frames. */
 };
 
 struct events {

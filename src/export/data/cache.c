@@ -1,5 +1,6 @@
-/* Keeping binaries in perf's build-id cache, where a later reading finds them. */
+/* Keeping binaries for a later reading: in perf's build-id cache, and in the locator. */
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -35,41 +36,50 @@ static bool write_copy(const char *path, struct bytes contents)
     return is_written;
 }
 
-/* A file that is still in place costs only a link, and is not worth a copy if that fails. */
-static void keep(const unspool_recording *recording, struct bytes id, const char *name,
-                 struct bytes contents, const char *place)
+static bool has_build_id(const char *path, struct bytes id)
 {
+    unspool_module *module = unspool_module_open(path, NULL, NULL);
+    bool is_same = module && bytes_equal(module->binary->build_id, id);
+    unspool_module_close(module);
+    return is_same;
+}
+
+/*
+ * A package's file is replaced and never rewritten, so a link keeps it, and it is not worth a copy
+ * if that fails. Any other may be rewritten in place, as by cp, which would change a link too.
+ */
+static void cache(const unspool_recording *recording, const struct binary *binary, bool is_in_place)
+{
+    bool is_vdso = binary->path[0] == '[';
     struct text path = {0};
-    us_add_build_id_path(&path, recording->options.locator->build_id_cache, id);
-    text_add_string(&path, name);
-    if (access(us_text_string(&path), F_OK) != 0 && !path.failed) {
+    us_add_build_id_path(&path, recording->options.locator->build_id_cache, binary->build_id);
+    text_add_string(&path, is_vdso ? "/vdso" : "/elf");
+    if (!has_build_id(us_text_string(&path), binary->build_id) && !path.failed) {
         make_folders_of(path.data);
-        if (place)
-            (void)!link(place, path.data);
-        else if (!write_copy(path.data, contents) && strcmp(name, "/elf") == 0)
+        if (is_in_place && fnmatch("/usr/local/*", binary->path, 0) != 0 &&
+            fnmatch("/usr/*", binary->path, 0) == 0)
+            (void)!link(binary->path, path.data);
+        else if (!write_copy(path.data, binary->module->binary->image) && !is_vdso && !is_in_place)
             us_warn(&recording->warner, "%s: a binary that is gone cannot be kept: %s", path.data,
                     strerror(errno));
     }
     us_text_free(&path);
 }
 
-static bool is_in_place(const struct binary *binary)
-{
-    unspool_module *now = unspool_module_open(binary->path, NULL, NULL);
-    bool is_same = now && bytes_equal(now->binary->build_id, binary->build_id);
-    unspool_module_close(now);
-    return is_same;
-}
-
-void us_cache_binaries(const unspool_recording *recording)
+bool us_cache_binaries(const unspool_recording *recording)
 {
     for (const struct dict_entry *entry = recording->binaries.by_identity.newest; entry;
          entry = entry->older) {
         const struct binary *binary = entry->value.pointer;
-        if (!binary || !binary->module || !binary->build_id.size || !binary->places.count)
+        if (!binary || !binary->module || !binary->places.count)
             continue;
-        bool is_vdso = binary->path[0] == '[';
-        keep(recording, binary->build_id, is_vdso ? "/vdso" : "/elf", binary->module->binary->image,
-             !is_vdso && is_in_place(binary) ? binary->path : NULL);
+        bool is_in_place = binary->build_id.size && has_build_id(binary->path, binary->build_id);
+        if (binary->build_id.size)
+            cache(recording, binary, is_in_place);
+        bool is_whole_file = binary->path[0] == '/' && !binary->module->binary->image_offset;
+        if (!is_in_place && is_whole_file &&
+            !us_locator_keep(recording->options.locator, binary->file_path, binary->module))
+            return false;
     }
+    return true;
 }

@@ -32,6 +32,7 @@ void us_frame_records(const struct profile_request *request, const struct data_t
 
 /* ---- cache.c ---- */
 
-void us_cache_binaries(const unspool_recording *recording);
+/* Returns false if memory ran out. */
+bool us_cache_binaries(const unspool_recording *recording);
 
 #endif

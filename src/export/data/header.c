@@ -7,8 +7,12 @@ enum {
     COMPRESSION_TYPE_ZSTD = 1,
 };
 
-/* It keeps the size of the stack's copy, for the advice of a later summary. */
-static void add_attribute(const struct event *event, struct text *out)
+/*
+ * It keeps the size of the stack's copy, for the advice of a later summary. An event that is left
+ * out becomes a dummy, as its records of threads and mappings stay.
+ */
+static void add_attribute(const struct profile_request *request, const struct event *event,
+                          struct text *out)
 {
     size_t start = out->size, size = MIN(event->attribute.size, ATTRIBUTE_SIZE);
     text_add(out, event->attribute.data, size);
@@ -19,15 +23,20 @@ static void add_attribute(const struct event *event, struct text *out)
     text_patch(out, start + sizeof(uint32_t), &(uint32_t){ATTRIBUTE_SIZE}, sizeof(uint32_t));
     text_patch(out, start + ATTRIBUTE_FIELDS_OFFSET, fields, sizeof fields);
     text_patch(out, start + ATTRIBUTE_BRANCHES_OFFSET, (uint64_t[2]){0}, 2 * sizeof(uint64_t));
+    const uint32_t dummy[] = {EVENT_TYPE_SOFTWARE, ATTRIBUTE_SIZE, SOFTWARE_EVENT_DUMMY, 0};
+    if (!request->wanted_events[event->index])
+        text_patch(out, start, dummy, sizeof dummy);
 }
 
-static void add_event_names(const struct events *events, struct text *out)
+static void add_event_names(const struct profile_request *request, struct text *out)
 {
+    const struct events *events = &recording_header(request->recording)->events;
     add_pair(out, (int32_t)events->list.count, ATTRIBUTE_SIZE);
     for (size_t i = 0; i < events->list.count; i++) {
-        add_attribute(events->list.items[i], out);
+        add_attribute(request, events->list.items[i], out);
         text_add_u32(out, 1);
-        add_counted_string(out, bytes_of_string(events->list.items[i]->name));
+        const char *name = request->wanted_events[i] ? events->list.items[i]->name : "dummy";
+        add_counted_string(out, bytes_of_string(name));
         text_add_u64(out, i + 1);
     }
 }
@@ -55,7 +64,7 @@ static void add_feature(const struct profile_request *request, const struct data
     if (feature == FEATURE_BUILD_ID) {
         add_build_ids(request->recording, out);
     } else if (feature == FEATURE_EVENT_NAMES) {
-        add_event_names(&header->events, out);
+        add_event_names(request, out);
     } else if (feature == FEATURE_SAMPLE_TIME) {
         text_add_u64(out, totals->first_time);
         text_add_u64(out, totals->last_time);
@@ -118,7 +127,7 @@ void us_frame_records(const struct profile_request *request, const struct data_t
     for (uint64_t i = 0; i < count; i++)
         text_add_u64(before, i + 1);
     for (size_t i = 0; i < count; i++) {
-        add_attribute(events->list.items[i], before);
+        add_attribute(request, events->list.items[i], before);
         text_add_u64(before, FILE_HEADER_SIZE + i * sizeof(uint64_t));
         text_add_u64(before, sizeof(uint64_t));
     }

@@ -201,7 +201,7 @@ bool us_write_data(const struct profile_request *request, unspool_error *error)
     bool is_done = us_run_pipeline(request->recording, &sink, error) && end_round(&writer, error) &&
                    write_file(&writer, error);
     if (is_done && request->caches_binaries)
-        us_cache_binaries(request->recording);
+        is_done = us_cache_binaries(request->recording) || us_fail_memory(error);
 #if UNSPOOL_WITH_ZSTD
     ZSTD_freeCCtx(writer.packer);
 #endif

@@ -94,7 +94,11 @@ def test_a_cut_recording_gives_its_whole_samples(tmp_path, subject, form):
     options = f"{DWARF} -z" if form == "compressed" else DWARF
     path = record(tmp_path, subject, "plain", "0.5", options=options, piped=form != "file")
     whole = samples_of(path, "-F", "time,ip,sym,dso")
-    os.truncate(path, path.stat().st_size * 9 // 10 + 3)
+    data, end = path.read_bytes(), 16
+    # A pipe that ends between two records is whole, so the cut goes inside one.
+    while end < len(data) * 9 // 10:
+        end += 8 if form == "file" else int.from_bytes(data[end + 6 : end + 8], "little")
+    os.truncate(path, end - 3)
     done = script(path, "--no-inline", "-F", "time,ip,sym,dso")
     kept = parse(done.stdout)
     assert len(whole) * (0.1 if form == "compressed" else 0.8) < len(kept) < len(whole)

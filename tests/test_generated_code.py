@@ -182,7 +182,9 @@ def test_a_perf_map_in_a_container(tmp_path):
     contained = ["unshare", "--pid", "--fork", "--mount", "sh", "-c"]
     if reason := run(*contained, "true", status=None).stderr:
         unavailable(f"no container can be made here: {reason}")
-    inside = [*contained, f"exec 3<{JIT}; mount -t tmpfs none /tmp; exec /dev/fd/3 map"]
+    # The build itself may lie in /tmp.
+    opened = f"exec 3<{JIT} 4<{BUILD}/src; export LD_LIBRARY_PATH=/dev/fd/4"
+    inside = [*contained, f"{opened}; mount -t tmpfs none /tmp; exec /dev/fd/3 map"]
     path = tmp_path / "perf.data"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*record_command(path, "-g"), *inside], **pipes) as recorder:

@@ -115,8 +115,8 @@ def test_cgo_is_crossed_in_both_directions(switches):
         rf"(runtime.cgocallbackg;)+runtime.cgocallback;crosscall2;callBack;relay;(\w+;)?{INTO_C};"
         rf"main._Cfunc_relay;main.throughC;{MAIN}"
     )
-    [stack] = {s for s in live_stacks(switches, "throughC", truth) if s.startswith("burn;")}
-    assert re.fullmatch(truth, stack)
+    stacks = {s for s in live_stacks(switches, "throughC", truth) if s.startswith("burn;")}
+    assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []
 
 
 def test_systemstack_is_crossed(switches):

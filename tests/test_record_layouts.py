@@ -142,12 +142,12 @@ def test_a_synthetic_fork_keeps_the_mappings(tmp_path, program, chain):
 
 def test_a_mapping_in_the_middle_of_another(tmp_path, program, chain):
     made = with_program(program)
-    made.map(chain[1] - 4, 8, "//anon")
+    made.map(chain[1] - 4, 8, "/missing/other.so")
     made.sample(*chain)
     [sample] = samples_of(made.save(tmp_path))
     assert [frame[1:] for frame in sample.frames] == [
         ("leaf", str(program)),
-        ("[unknown]", "/tmp/perf-7.map"),
+        ("[unknown]", "/missing/other.so"),
         ("outer", str(program)),
     ]
 

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <traceevent/event-parse.h>
 
+#include "base/words.h"
+
 enum {
     /* A field's offset and size have 16 bits each, and the library checks few against the payload.
      */
@@ -52,6 +54,22 @@ static void read_formats(struct tep_handle *formats, struct cursor *data, const 
     }
 }
 
+/* Lines of `0xADDRESS : "text"`. The library's own reader of them trusts its input. */
+static void read_kernel_strings(struct tep_handle *formats, struct bytes text, struct text *copy)
+{
+    for (struct cursor lines = cursor_over(text); cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
+        uint64_t address = cursor_hex(&line);
+        cursor_until(&line, '"');
+        struct bytes quoted = cursor_rest(&line);
+        /* It drops the quotes and a last "\n" by looking back from the end, unchecked. */
+        copy->size = 0;
+        us_text_format(copy, "\"%.*s", (int)quoted.size, (const char *)quoted.data);
+        if (!line.failed && !copy->failed && strlen(copy->data) >= strlen("\"ab\""))
+            tep_register_print_string(formats, copy->data, address);
+    }
+}
+
 /* As trace-cmd.dat(5) lays it out, up to the kernel's format strings. */
 static void read_tracing_data(struct tep_handle *formats, struct cursor data)
 {
@@ -69,8 +87,7 @@ static void read_tracing_data(struct tep_handle *formats, struct cursor data)
     for (uint32_t count = cursor_u32(&data); count-- && cursor_left(&data);)
         read_formats(formats, &data, cursor_string(&data), &copy);
     cursor_skip(&data, cursor_u32(&data));
-    if (take_text(&data, cursor_u32(&data), &copy))
-        tep_parse_printk_formats(formats, copy.data);
+    read_kernel_strings(formats, cursor_bytes(&data, cursor_u32(&data)), &copy);
     us_text_free(&copy);
 }
 

@@ -1,3 +1,5 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -26,8 +28,9 @@ public class Busy {
 
     public static void main(String[] arguments) {
         double sum = 0;
-        long end = System.currentTimeMillis() + Long.parseLong(arguments[0]);
-        while (System.currentTimeMillis() < end) sum += outer();
+        ThreadMXBean clock = ManagementFactory.getThreadMXBean();
+        long end = Long.parseLong(arguments[0]) * 1000000;
+        while (clock.getCurrentThreadCpuTime() < end) sum += outer();
         System.out.println(sum);
     }
 }

@@ -25,6 +25,6 @@ function outer() {
 }
 
 const context = vm.createContext({ outer });
-for (const end = Date.now() + Number(process.argv[2]); Date.now() < end; ) {
+while (process.cpuUsage().user < 1000 * Number(process.argv[2])) {
   vm.runInContext("outer()", context);
 }

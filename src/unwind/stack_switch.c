@@ -4,6 +4,7 @@
 
 /* Offsets in the runtime's structs on 64-bit targets. They have held from Go 1.18 on. */
 enum {
+    G_STACK_BOTTOM = 0,
     G_STACK_TOP = 8,
     G_THREAD = 48,
     G_SAVED_SP = 56,
@@ -54,7 +55,9 @@ static bool resume_goroutine(const unspool_walker *walker, unspool_registers *ca
     return caller->value[arch->sp] != 0;
 }
 
-/* asmcgocall keeps its goroutine and its depth on the system stack. Gives 0 if it did not switch.
+/*
+ * asmcgocall keeps its goroutine and its depth on the system stack. Gives 0 if it did not switch.
+ * The slots that an old release leaves unused may hold a stale goroutine, but no depth beside it.
  */
 static uint64_t sp_from_depth(const unspool_walker *walker)
 {
@@ -63,9 +66,12 @@ static uint64_t sp_from_depth(const unspool_walker *walker)
     } layouts[] = {{8, 0}, {0, 8}, {48, 40}};
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         uint64_t goroutine = word_at(walker, walker->at.sp + layouts[i].goroutine);
-        if (goroutine && word_at(walker, goroutine + G_SAVED_SELF) == goroutine)
-            return word_at(walker, goroutine + G_STACK_TOP) -
-                   word_at(walker, walker->at.sp + layouts[i].depth);
+        if (!goroutine || word_at(walker, goroutine + G_SAVED_SELF) != goroutine)
+            continue;
+        uint64_t top = word_at(walker, goroutine + G_STACK_TOP),
+                 depth = word_at(walker, walker->at.sp + layouts[i].depth);
+        if (depth && depth % 8 == 0 && depth < top - word_at(walker, goroutine + G_STACK_BOTTOM))
+            return top - depth;
     }
     return 0;
 }

@@ -37,7 +37,7 @@ def compare_with_llvm() -> None:
     print_heading("Listing of wasi-libc", "Offsets", "unspool", "For each", "llvm-symbolizer")
     for name, (text, pattern) in listings.items():
         offsets = [int(word, 16) - code_start for word in re.findall(pattern, text, re.MULTILINE)]
-        for copies in (1, 4, 16):
+        for copies in (1, 2, 8):
             listing.write_text(text * copies)
             questions.write_text("".join(f"{offset:#x}\n" for offset in offsets) * copies)
             ours, theirs = measure(

@@ -313,7 +313,7 @@ def test_a_name_that_wasmtime_mistakes_for_a_type(tmp_path):
 
 def test_frames_of_other_modules_get_no_comment(stored, node_trace):
     module = stored / "c.wasm"
-    for change in ((".relay ", ".other "), ("function[2]", "function[7]")):
+    for change in (("relay (", "other ("), ("function[2]", "function[7]")):
         done = annotate(module, input=node_trace.replace(*change))
         assert lines_in(done.stdout) == [*TRUE_LINES[:3], TRUE_LINES[-1]]
         assert f"this frame is not in {module}" in done.stderr

@@ -1,9 +1,11 @@
 """Real Wasmtime, embedded by examples/wasmtime: backtraces by store, and recordings."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
+import wasmtime
 from recordings import DWARF, ROOT_FRAMES, folded, need_sampling, parse_folded, record
 from support import BUILD, PROGRAMS, ROOT, run, unavailable, unspool
 
@@ -105,6 +107,28 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
     assert narrowed("outer").keys() == {"run;float;outer_spin", "run"}
     both = narrowed("outer", "inner")
     assert (both["run;float;outer_spin"], both["run;run;float;inner_spin"]) == (outer, inner)
+
+
+@pytest.mark.slow
+def test_a_component_as_the_guest(tmp_path):
+    text = f"""(component
+        (core module $host (func $next (export "next")))
+        (core {(PROGRAMS / "wasm/busy.wat").read_text().split("(", 1)[1]}
+        (core module $start (import "guest" "run" (func $run (param i32)))
+            (func $start (export "start") (call $run (i32.const 0))))
+        (core instance $host (instantiate $host))
+        (core instance $guest (instantiate 1 (with "host" (instance $host))))
+        (core instance $start (instantiate $start (with "guest" (instance $guest))))
+        (func (export "run") (canon lift (core func $start "start"))))"""
+    guest = tmp_path / "component.wasm"
+    guest.write_bytes(wasmtime.wat2wasm(text))
+    need_sampling()
+    options = ["-e", "cpu-clock:u", "-F", "997", "--guest", guest, "-o", "out.folded"]
+    command = [sys.executable, PROGRAMS / "runtimes/component.py", guest]
+    unspool("record", *options, "--", *command, cwd=tmp_path)
+    weights = parse_folded((tmp_path / "out.folded").read_text())
+    hottest = max(weights, key=weights.get).split(";")[1:]
+    assert [name.split("::")[-1] for name in hottest] == ["start", "run", "f", "spin"]
 
 
 def test_a_guest_must_be_wasm_and_the_output_a_profile(guests, tmp_path):

@@ -87,8 +87,8 @@ size_t us_mark_guests(struct guests *guests, const struct jit_changes *log, size
 {
     const struct jit_change *entries = log->list.items;
     for (; guests->count && first < log->list.count; first++) {
-        const struct jit_change *before = first ? &entries[first - 1] : NULL;
-        if (before && entries[first].start - (before->start + before->size) < WIDEST_PADDING)
+        if (first && entries[first].start - entries[first - 1].start - entries[first - 1].size <
+                         WIDEST_PADDING)
             continue;
         bool is_undecided = false;
         for (size_t i = 0; i < guests->count; i++) {

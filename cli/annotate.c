@@ -9,8 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <unspool/wasm.h>
-
 #include "reading.h"
 
 enum {

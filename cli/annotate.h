@@ -3,6 +3,7 @@
 #define UNSPOOL_CLI_ANNOTATE_H
 
 #include <unspool/symbolize.h>
+#include <unspool/wasm.h>
 
 #include "cli.h"
 
@@ -59,8 +60,9 @@ struct fitter {
 
     unspool_section section;
     bool is_section_certain, is_section_begun;
-    uint64_t bias; /* From the listing's addresses to link-time ones. */
-    uint64_t core_module, function;
+    uint64_t bias;                  /* From the listing's addresses to link-time ones. */
+    uint64_t core_module, function; /* As the last heading has them. */
+    unspool_wasm_function found;    /* At the last offset. */
     bool follows_frame;
     const char *objection; /* Why the last line was doubtful, foreign or a misfit. */
 };

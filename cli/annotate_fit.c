@@ -2,8 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <unspool/wasm.h>
-
 #include "annotate.h"
 
 enum {
@@ -67,14 +65,14 @@ static enum fit fit_instruction(struct fitter *fitter, const struct line *line, 
                : object_to(fitter, FIT_MISFIT, "the bytes there differ");
 }
 
-/* The opcode at an offset, or -1 if no function has that. */
-static int find_function(const struct fitter *fitter, uint64_t file_offset,
-                         unspool_wasm_function *function)
+/* Gives the opcode at an offset, or -1 if no function has that. */
+static int find_function(struct fitter *fitter, uint64_t file_offset)
 {
-    function->size = sizeof *function;
-    return unspool_wasm_function_at(fitter->module, file_offset, function)
-               ? function->body[file_offset - function->file_offset]
-               : -1;
+    unspool_wasm_function *found = &fitter->found;
+    found->size = sizeof *found;
+    bool is_found = file_offset - found->file_offset < found->body_size ||
+                    unspool_wasm_function_at(fitter->module, file_offset, found);
+    return is_found ? found->body[file_offset - found->file_offset] : -1;
 }
 
 static bool has_index(const unspool_wasm_function *function, uint64_t index)
@@ -90,14 +88,13 @@ static enum fit fit_clif(struct fitter *fitter, const struct line *line, uint64_
     if (fitter->core_module != NO_INDEX &&
         fitter->core_module >= unspool_wasm_core_module_count(fitter->module))
         return FIT_NO_PLACE;
-    unspool_wasm_function function;
-    int opcode = find_function(fitter, address, &function);
+    int opcode = find_function(fitter, address);
     if (opcode < 0)
         return object_to(fitter, FIT_MISFIT, "no function lies there");
     /* Other instructions may be those of a function that Cranelift inlined. */
     if (line->kind != LINE_CLIF_RETURN)
         return FIT_PLACE;
-    if (!has_index(&function, fitter->function))
+    if (!has_index(&fitter->found, fitter->function))
         return object_to(fitter, FIT_MISFIT, "another function lies there");
     return opcode == WASM_END || opcode == WASM_RETURN
                ? FIT_PLACE
@@ -118,11 +115,10 @@ static enum fit fit_frame(struct fitter *fitter, const struct line *line, uint64
 {
     if (!is_wasm(fitter))
         return object_to(fitter, FIT_FOREIGN_FRAME, "a wasm frame needs a wasm module");
-    unspool_wasm_function function;
-    int opcode = find_function(fitter, address, &function);
+    int opcode = find_function(fitter, address);
     if (opcode < 0)
         return object_to(fitter, FIT_FOREIGN_FRAME, "no function lies there");
-    if (!has_index(&function, line->function) || !may_be_named(line->name, function.name))
+    if (!has_index(&fitter->found, line->function) || !may_be_named(line->name, fitter->found.name))
         return object_to(fitter, FIT_FOREIGN_FRAME, "another function lies there");
     return !is_caller || (opcode >= WASM_CALL && opcode <= WASM_CALL_REF)
                ? FIT_PLACE

@@ -24,6 +24,7 @@ struct listing {
     const char *newline;  /* As the listing has it. */
     const char *uncopied; /* Lines are copied in runs. */
 
+    uint64_t last_address;
     size_t shown_count; /* 0 at the start of a function. */
     unspool_source_frame shown[UNSPOOL_MAX_SOURCE_FRAMES];
 };
@@ -108,6 +109,9 @@ static bool is_same_level(const unspool_source_frame *one, const unspool_source_
 static bool move_to(struct listing *listing, uint64_t link_address)
 {
     struct annotator *annotator = listing->annotator;
+    if (listing->shown_count && link_address == listing->last_address)
+        return false;
+    listing->last_address = link_address;
     unspool_source_frame chain[UNSPOOL_MAX_SOURCE_FRAMES];
     unspool_source_info info;
     unspool_symbol_cursor_seek(annotator->cursor, link_address,

@@ -3,7 +3,7 @@
 
 #include "annotate.h"
 
-static bool take(struct slice *text, const char *prefix)
+static inline bool take(struct slice *text, const char *prefix)
 {
     size_t size = strlen(prefix);
     bool is_there = slice_size(*text) >= size && memcmp(text->start, prefix, size) == 0;
@@ -11,20 +11,29 @@ static bool take(struct slice *text, const char *prefix)
     return is_there;
 }
 
-static bool take_up_to_and(struct slice *text, const char *word)
+/* On lines this short, memmem() spends longer on its table than on the search. */
+static inline bool take_up_to_and(struct slice *text, const char *word)
 {
-    const char *found = memmem(text->start, slice_size(*text), word, strlen(word));
-    if (found)
-        text->start = found + strlen(word);
-    return found;
+    for (struct slice rest = *text; (rest.start = memchr(rest.start, *word, slice_size(rest)));
+         rest.start++) {
+        if (take(&rest, word)) {
+            *text = rest;
+            return true;
+        }
+    }
+    return false;
 }
 
-static bool take_blanks(struct slice *text)
+static inline bool take_blanks(struct slice *text)
 {
-    const char *start = text->start;
-    while (take(text, "        ") || take(text, " ") || take(text, "\t"))
+    struct slice rest = *text;
+    while (take(&rest, "        "))
         continue;
-    return text->start != start;
+    while (rest.start < rest.end && (*rest.start == ' ' || *rest.start == '\t'))
+        rest.start++;
+    bool has_blanks = rest.start != text->start;
+    *text = rest;
+    return has_blanks;
 }
 
 /* Returns how many digits there were, or 0 if there are too many. */
@@ -193,6 +202,7 @@ void parse_line(struct slice text, struct line *line)
         take(&clif, "@") ? parse_clif_instruction(clif, line) : parse_numbered_line(text, line);
     if (!line->kind && !is_indented)
         line->kind = parse_heading(text, line);
-    if (!line->kind)
+    struct slice rest = text;
+    if (!line->kind && take_up_to_and(&rest, ":0x"))
         line->kind = parse_web_frame(text, line);
 }

@@ -7,7 +7,7 @@
 
 /* Where a source's last answer lay, so that the next search can start there. Zero at first. */
 struct source_position {
-    size_t unit, sequence, row, function, scope;
+    size_t unit, sequence, row, function, scope, wasm_body;
 };
 
 struct source_query {

@@ -56,14 +56,20 @@ static inline const struct wasm_core *wasm_core_at(const struct wasm_file *file,
     return count ? &file->cores[count - 1] : NULL;
 }
 
-/* The function whose body holds an offset, or NULL. */
+/* The function whose body holds an offset, or NULL. `hint` is as for span_map_find(). */
+static inline const struct wasm_function *wasm_function_near(const struct wasm_core *core,
+                                                             uint64_t code_offset, size_t *hint)
+{
+    size_t count = *hint = count_keys_from(core->functions, core->function_count,
+                                           sizeof *core->functions, code_offset, *hint);
+    return count && code_offset < core->functions[count - 1].end ? &core->functions[count - 1]
+                                                                 : NULL;
+}
+
 static inline const struct wasm_function *wasm_function_at(const struct wasm_core *core,
                                                            uint64_t code_offset)
 {
-    size_t count = count_keys_up_to(core->functions, core->function_count, sizeof *core->functions,
-                                    code_offset);
-    return count && code_offset < core->functions[count - 1].end ? &core->functions[count - 1]
-                                                                 : NULL;
+    return wasm_function_near(core, code_offset, &(size_t){0});
 }
 
 #endif

@@ -132,7 +132,9 @@ static unspool_miss describe(void *state, struct source_query *query)
     uint64_t file_offset = query->link_address;
     const struct wasm_core *core = wasm_core_at(file, file_offset);
     const struct wasm_function *function =
-        core ? wasm_function_at(core, file_offset - core->code_file_offset) : NULL;
+        core ? wasm_function_near(core, file_offset - core->code_file_offset,
+                                  &query->position->wasm_body)
+             : NULL;
     if (!function)
         return UNSPOOL_MISS_NOT_CODE;
     struct core_source *opened = &source->cores[core - file->cores];

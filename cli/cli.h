@@ -21,7 +21,7 @@ struct command {
 };
 
 extern const struct command script_command, export_command, record_command, addr2line_command,
-    annotate_command, rules_command;
+    stack_command, annotate_command, rules_command;
 
 /* ---- demangle.c ---- */
 

@@ -12,6 +12,9 @@ static const struct command *const commands[] = {
 #if UNSPOOL_WITH_SAMPLER
     &record_command,
 #endif
+#if UNSPOOL_WITH_THREADS
+    &stack_command,
+#endif
     &script_command, &export_command, &addr2line_command, &annotate_command, &rules_command, NULL,
 };
 

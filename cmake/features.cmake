@@ -32,6 +32,7 @@ if((on_linux AND UNSPOOL_WITH_ELF)
   set(can_read_itself ON)
 endif()
 feature(SELF NEEDS can_read_itself SOURCES "^capture/self/")
+feature(THREADS NEEDS UNSPOOL_WITH_ELF SOURCES "^capture/threads/")
 
 feature(ZLIB)
 feature(ZSTD)

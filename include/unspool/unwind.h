@@ -134,7 +134,7 @@ typedef enum unspool_end {
     UNSPOOL_END_NO_PROGRESS, /* The next frame would not lie above this one. */
     UNSPOOL_END_DEPTH_LIMIT,
     UNSPOOL_END_OTHER_STACK, /* The callers are on another stack, which cannot be read. */
-    UNSPOOL_END_UNAVAILABLE, /* A backtrace was not set up, or too many ran at once. */
+    UNSPOOL_END_UNAVAILABLE, /* No registers; or a backtrace was not set up, or had no room. */
 } unspool_end;
 
 typedef struct unspool_frame {

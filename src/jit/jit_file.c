@@ -89,3 +89,12 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
     return region.start == region.end || overlaps_binary(space, &region) ||
            us_space_add(space, LAYER_CODE, &region, NULL);
 }
+
+bool us_apply_jit_changes(unspool_space *space, const struct jit_changes *changes)
+{
+    for (size_t i = 0; i < changes->list.count; i++) {
+        if (!us_apply_jit_change(space, &changes->list.items[i], NULL, 0))
+            return false;
+    }
+    return true;
+}

@@ -44,4 +44,7 @@ void us_free_jit_changes(struct jit_changes *changes);
 bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
                          uint64_t file_offset);
 
+/* Applies them all, in order and with no tag. Returns false if memory ran out. */
+bool us_apply_jit_changes(unspool_space *space, const struct jit_changes *changes);
+
 #endif

@@ -39,3 +39,31 @@ bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_change
     us_text_free(&text);
     return is_whole;
 }
+
+bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner)
+{
+    struct jit_file file = {.path = path, .warner = warner};
+    struct jit_changes changes = {0};
+    bool is_whole =
+        us_read_perf_map(&file, true, &changes) && us_apply_jit_changes(space, &changes);
+    us_free_jit_changes(&changes);
+    return is_whole;
+}
+
+/* In a container, a runtime names its map after the last of the process's pids. */
+void us_add_perf_map_path(struct text *path, struct bytes status)
+{
+    struct bytes inner = {0};
+    for (struct cursor lines = cursor_over(status); cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
+        struct bytes key = cursor_word(&line);
+        bool has_pids = bytes_equal(key, bytes_of_string("Tgid:")) ||
+                        bytes_equal(key, bytes_of_string("NStgid:"));
+        while (has_pids && cursor_left(&line))
+            inner = cursor_word(&line);
+    }
+    text_add_string(path, "/tmp/perf-");
+    for (size_t i = 0; i < inner.size && inner.data[i] >= '0' && inner.data[i] <= '9'; i++)
+        text_add_char(path, (char)inner.data[i]);
+    text_add_string(path, ".map");
+}

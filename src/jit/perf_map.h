@@ -7,4 +7,10 @@
 /* Appends its new lines, and if `is_finished` one with no end. Returns false if memory ran out. */
 bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_changes *changes);
 
+/* Adds all that the map has now. Returns false if memory ran out. */
+bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner);
+
+/* Where a process has its map, given its /proc/PID/status. */
+void us_add_perf_map_path(struct text *path, struct bytes status);
+
 #endif

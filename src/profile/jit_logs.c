@@ -76,21 +76,11 @@ static bool is_still_running(int32_t pid, uint64_t address)
     return has_address;
 }
 
-/* In a container, a runtime names its map after the last of the process's pids. */
 static void add_inner_map_path(int32_t pid, struct text *path)
 {
     struct text status = {0};
     read_process_file(pid, "status", &status);
-    struct bytes inner = {0};
-    for (struct cursor lines = cursor_over(text_bytes(&status)); cursor_left(&lines);) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
-        bool has_pids = bytes_equal(cursor_word(&line), bytes_of_string("NSpid:"));
-        while (has_pids && cursor_left(&line))
-            inner = cursor_word(&line);
-    }
-    text_add_string(path, "/tmp/perf-");
-    text_add(path, inner.data, inner.size);
-    text_add_string(path, ".map");
+    us_add_perf_map_path(path, text_bytes(&status));
     us_text_free(&status);
 }
 

@@ -13,13 +13,7 @@ static bool add_perf_map(unspool_space *space, struct warner warner)
 {
     char path[64];
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
-    struct jit_file file = {.path = path, .warner = warner};
-    struct jit_changes changes = {0};
-    bool is_whole = us_read_perf_map(&file, true, &changes);
-    for (size_t i = 0; i < changes.list.count; i++)
-        is_whole = is_whole && us_apply_jit_change(space, &changes.list.items[i], NULL, 0);
-    us_free_jit_changes(&changes);
-    return is_whole;
+    return us_add_perf_map(space, path, warner);
 }
 
 static bool read_own_memory(void *context, uint64_t address, void *out, size_t size)

@@ -1,0 +1,72 @@
+/* Every thread's stack, with names and lines: of another process, an ELF core or a minidump. */
+#ifndef UNSPOOL_THREADS_H
+#define UNSPOOL_THREADS_H
+
+#include <unspool/symbolize.h>
+#include <unspool/unwind.h>
+
+/* It never changes, so threads can share it. All that it gives lasts until it is freed. */
+typedef struct unspool_threads unspool_threads;
+
+enum {
+    UNSPOOL_THREADS_NO_INLINE = 1 << 0, /* Give only each physical function. */
+    UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Read no debug info: names come from symbol tables. */
+};
+
+typedef struct unspool_threads_options {
+    size_t size;
+    unspool_locator *locator; /* Must outlive the result. With NULL, the default places. */
+    unspool_demangle_fn *demangle;
+    void *demangle_context;
+    unspool_warn_fn *warn; /* Hears of each file that a frame needed and that was not found. */
+    void *warn_context;
+    size_t max_frames; /* For each thread. The default is 1,048,576. */
+    size_t jobs; /* Threads for naming, at most 32. The default is one a processor, up to 8. */
+    size_t flags;
+} unspool_threads_options;
+
+/* Later releases may add to the end of these two. */
+
+typedef struct unspool_thread {
+    uint64_t id;
+    const char *name;  /* NULL if it is unknown. */
+    const char *crash; /* Such as "SIGSEGV"; NULL unless this thread crashed. */
+    size_t frame_count;
+    unspool_end end; /* UNSPOOL_END_UNAVAILABLE if its registers are unknown. */
+} unspool_thread;
+
+typedef struct unspool_thread_frame {
+    uint64_t address;        /* Run-time. For callers, the return address itself. */
+    uint64_t offset;         /* Of `address`, from the module's base. */
+    const char *module_name; /* The file's base name; NULL for code that has no file. */
+    /* Innermost first. All but the last are inlined. There are none if nothing is known. */
+    const unspool_source_frame *sources;
+    uint32_t source_count;
+    uint8_t kind;   /* An unspool_address_kind. */
+    uint8_t method; /* An unspool_method. */
+} unspool_thread_frame;
+
+/*
+ * Stops another process on Linux, for as long as it takes to copy its registers and stacks. It
+ * resumes even if the caller is killed. This needs the right to ptrace it, and the caller may get
+ * SIGCHLD. Returns NULL on failure. Thread-safe.
+ */
+UNSPOOL_API unspool_threads *unspool_threads_of_process(int64_t pid,
+                                                        const unspool_threads_options *options,
+                                                        unspool_error *error);
+
+/* Reads a core or a minidump; "-" is standard input. Returns NULL on failure. Thread-safe. */
+UNSPOOL_API unspool_threads *unspool_threads_of_dump(const char *path,
+                                                     const unspool_threads_options *options,
+                                                     unspool_error *error);
+
+UNSPOOL_API void unspool_threads_free(unspool_threads *threads);
+
+/* A crashed thread is first. NULL past the last. Thread-safe and signal-safe. */
+UNSPOOL_API const unspool_thread *unspool_threads_at(const unspool_threads *threads, size_t index);
+
+/* The leaf is first. NULL past the last. Thread-safe and signal-safe. */
+UNSPOOL_API const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread,
+                                                                size_t index);
+
+#endif

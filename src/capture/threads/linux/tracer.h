@@ -1,0 +1,33 @@
+/*
+ * Holding all of a process's threads still. They are seized and interrupted, and get no signal, so
+ * the kernel lets them go on as they were whenever and however the tracer ends.
+ */
+#ifndef UNSPOOL_CAPTURE_THREADS_LINUX_TRACER_H
+#define UNSPOOL_CAPTURE_THREADS_LINUX_TRACER_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum tracee_state {
+    TRACEE_STOPPING,
+    TRACEE_STOPPED,
+    TRACEE_STUCK, /* In the kernel, where it cannot be interrupted. */
+    TRACEE_GONE,
+};
+
+struct tracee {
+    int32_t tid;
+    enum tracee_state state;
+    int signal; /* One that it was about to take, and must still get. */
+};
+
+typedef bool while_stopped_fn(void *context, const struct tracee *tracees, size_t count,
+                              unspool_error *error);
+
+/* Calls `work` on the thread that may use ptrace on them. Returns false if either of them fails. */
+bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspool_error *error);
+
+/* A file of /proc/TID, in place of what `contents` held. Empty if it cannot be read. */
+struct bytes us_read_task_file(int32_t tid, const char *name, struct text *contents);
+
+#endif

@@ -32,6 +32,9 @@ bool demangle_for_profile(void *context, const char *name, char *out, size_t cap
 /* As `addr2line -C` shows them. */
 bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
 
+/* Those two call it for a name that begins with '?'. */
+bool demangle_microsoft(const char *name, char *out, size_t capacity);
+
 /* ---- messages.c ---- */
 
 /* These print one line to stderr, and return the exit status that goes with it. */

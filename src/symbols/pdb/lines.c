@@ -30,6 +30,7 @@ static bool read_block(struct cursor *lines, struct span code, bool has_columns,
         struct pdb_row row =
             make_pdb_row(rva, file, line == ALWAYS_STEP_INTO || line == NEVER_STEP_INTO ? 0 : line);
         row.column = has_columns ? (uint16_t)cursor_u32(&block) : 0;
+        row.begins_function = rva == code.start;
         if (rva < code.end && !vec_push(&decoded->rows, row))
             return false;
     }

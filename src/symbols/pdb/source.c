@@ -47,24 +47,35 @@ static const char *name_of_scope(struct pdb_source *source, struct pdb_scope *sc
     return *name ? name : NULL;
 }
 
-static unspool_source_frame place_in(const struct pdb_source *source,
-                                     const struct decoded_unit *decoded,
-                                     const struct pdb_scope *scope, uint64_t rva, size_t *hint)
+static const struct pdb_row *row_of_function(const struct decoded_unit *decoded, uint64_t rva,
+                                             bool is_innermost, size_t *below)
 {
     const struct pdb_row *rows = decoded->rows.items;
-    size_t below = 0;
-    if (!scope || scope->parent == NO_SPAN) {
-        below = *hint =
-            count_keys_from(rows, decoded->rows.count, sizeof *rows, 2 * rva + 1, *hint);
-    } else if (scope->row_count) {
-        rows = decoded->scope_rows.items + scope->first_row;
-        below = count_keys_up_to(rows, scope->row_count, sizeof *rows, 2 * rva + 1);
-    }
-    if (!below || rows[below - 1].file == NO_FILE)
+    *below = count_keys_from(rows, decoded->rows.count, sizeof *rows, 2 * rva + 1, *below);
+    /* With no prologue, the first statement begins at once. The entry still has the opening line.
+     */
+    if (is_innermost && *below > 1 && rows[*below - 2].begins_function &&
+        rows[*below - 2].order == 2 * rva + 1)
+        return &rows[*below - 2];
+    return *below ? &rows[*below - 1] : NULL;
+}
+
+static const struct pdb_row *row_of_site(const struct decoded_unit *decoded,
+                                         const struct pdb_scope *site, uint64_t rva)
+{
+    const struct pdb_row *rows =
+        site->row_count ? decoded->scope_rows.items + site->first_row : NULL;
+    size_t below = count_keys_up_to(rows, site->row_count, sizeof *rows, 2 * rva + 1);
+    return below ? &rows[below - 1] : NULL;
+}
+
+static unspool_source_frame place_of(struct pdb *pdb, const struct decoded_unit *decoded,
+                                     const struct pdb_row *row)
+{
+    if (!row || row->file == NO_FILE)
         return (unspool_source_frame){0};
-    const struct pdb_row *row = &rows[below - 1];
     struct cursor checksum = cursor_at(decoded->checksums, row->file);
-    const char *path = bytes_string_at(us_pdb_strings(source->pdb), cursor_u32(&checksum));
+    const char *path = bytes_string_at(us_pdb_strings(pdb), cursor_u32(&checksum));
     return (unspool_source_frame){
         .file = checksum.failed ? NULL : path, .line = row->line, .column = row->column};
 }
@@ -117,7 +128,11 @@ static unspool_miss describe(void *state, struct source_query *query)
     do {
         unspool_source_frame frame = {0};
         if (query->wants_lines)
-            frame = place_in(source, decoded, scope, rva, &position->row);
+            frame =
+                place_of(source->pdb, decoded,
+                         scope && scope->depth
+                             ? row_of_site(decoded, scope, rva)
+                             : row_of_function(decoded, rva, !query->frame_count, &position->row));
         if (query->wants_functions && scope)
             frame.function = name_of_scope(source, scope);
         is_whole &= !frame.file != query->wants_lines && !frame.function != query->wants_functions;

@@ -12,7 +12,8 @@ struct pdb_row {
     uint64_t order; /* Twice the RVA, and one more unless it only ends the row before it. */
     uint32_t file;  /* An offset among the unit's checksums, or NO_FILE. */
     uint32_t line;
-    uint32_t column;
+    uint16_t column;
+    bool begins_function;
 };
 
 /* A function, or a place where one was inlined. */
@@ -43,7 +44,7 @@ struct decoded_unit {
 
 static inline struct pdb_row make_pdb_row(uint64_t rva, uint32_t file, uint32_t line)
 {
-    return (struct pdb_row){2 * rva + (file != NO_FILE), file, line, 0};
+    return (struct pdb_row){2 * rva + (file != NO_FILE), file, line, 0, false};
 }
 
 /* These keep what they could read. The lines must be read first. */

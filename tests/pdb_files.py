@@ -1,9 +1,19 @@
-"""Taking PDBs apart and putting them together again, as other linkers and tools leave them."""
+"""Taking PDBs apart and putting them together again, as other linkers and tools leave them,
+and comparing what they say with llvm-symbolizer.
+"""
 
+import json
 import random
+import re
 import struct
 import uuid
+from contextlib import contextmanager
 
+from support import run
+
+from symbols import Level, as_input, chains
+
+DEBUG = "-g -gcolumn-info"
 MAGIC = b"Microsoft C/C++ MSF 7.00\r\n\x1aDS\0\0\0"
 INFO, DBI = 1, 3
 FPO, ADDRESS_MAP, FRAME_DATA = 0, 3, 9  # Places in the DBI's list of further streams.
@@ -56,6 +66,14 @@ def write_streams(path, streams, block=512):
     path.write_bytes(data)
 
 
+@contextmanager
+def edit_pdb(program):
+    """Gives the streams of the PDB beside a program, and writes them back."""
+    streams = read_streams(program.with_suffix(".pdb"))
+    yield streams
+    write_streams(program.with_suffix(".pdb"), streams)
+
+
 def extra_stream(streams, place):
     """The index of one of the further streams. It is made if it is not there."""
     dbi = streams[DBI]
@@ -82,3 +100,29 @@ def strip_to_publics(streams):
 def store_key(streams):
     guid = uuid.UUID(bytes_le=bytes(streams[INFO][12:28]))
     return f"{guid.hex.upper()}{words(streams[DBI], 1, 8)[0]:X}"
+
+
+def text_range(program):
+    headers = run("llvm-objdump-19", "-h", program).stdout
+    size, start = (int(word, 16) for word in re.search(r"\.text +(\w+) (\w+)", headers).groups())
+    return range(start, start + size)
+
+
+def check_against_llvm(program, stride=1):
+    code = text_range(program)[::stride]
+    options = ["--output-style=JSON", "--functions=short", f"--obj={program}"]
+    lines = run("llvm-symbolizer-19", *options, input=as_input(code)).stdout.splitlines()
+    theirs = [
+        [
+            Level(f["FunctionName"], f["FileName"] or None, f["Line"], f["Column"])
+            for f in json.loads(line)["Symbol"]
+            if f["FunctionName"]
+        ]
+        for line in lines
+    ]
+    ours = chains(program, code)
+    differing = [(hex(at), a, b) for at, a, b in zip(code, ours, theirs, strict=True) if a != b]
+    inlined = sum(len(chain) > 1 for chain in ours) / len(code)
+    print(f"{len(differing)} of {len(code)} differ; {inlined:.0%} have inline frames")
+    assert len(differing) <= len(code) // 1000, differing[:3]
+    assert inlined > 0.1

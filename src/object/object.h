@@ -96,6 +96,7 @@ struct object {
     uint8_t address_size;
     bool is_relocatable; /* Its symbols count from their sections. */
     bool is_android;
+    bool has_47_bit_addresses; /* On its system, where the next bit is part of a signature. */
     bool is_apple;
     bool is_of_apple_system; /* dyld, or a part of libSystem. */
     bool is_generated;       /* It describes a JIT's code, which keeps to no ABI. */

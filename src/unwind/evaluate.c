@@ -97,5 +97,9 @@ enum evaluation us_evaluate_row(const struct frame_view *frame, const struct row
     register_forget(caller, row->return_column);
     register_set(caller, arch->pc, pc);
     register_set(caller, arch->sp, sp);
+    if (row->has_signed_pointers) {
+        caller->value[arch->sp] &= frame->snapshot->address_mask;
+        caller->value[arch->fp] &= frame->snapshot->address_mask;
+    }
     return EVALUATED;
 }

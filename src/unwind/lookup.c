@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "object/pe/pe.h"
+#include "unwind/macho/macho.h"
 #include "unwind/tables/pdata/pdata.h"
 
 enum {
@@ -12,6 +13,9 @@ enum {
 /* In order of preference. */
 static const struct table_format *const formats[] = {
     &us_eh_frame_format,    &us_go_format,
+#if UNSPOOL_WITH_MACHO
+    &us_compact_format,     &us_apple_eh_frame_format,
+#endif
 #if UNSPOOL_WITH_PE
     &us_pdata_format,       &us_frame_data_format,
 #endif
@@ -258,6 +262,10 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     struct row *other = &room->row;
     if (!arch)
         return LOOKUP_NOT_COVERED;
+#if UNSPOOL_WITH_MACHO
+    if (module->binary->is_apple)
+        return us_find_macho_row(module, link_address, kind, room, row);
+#endif
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
     if (is_named_root(module, instruction) ||
         (kind == UNSPOOL_ADDRESS_RETURN && is_fiber_root(module, arch, link_address, row))) {

@@ -6,7 +6,7 @@
 #include "unwind/tables/table.h"
 
 enum {
-    TABLE_FORMAT_COUNT = 9, /* At most: a build may lack some. */
+    TABLE_FORMAT_COUNT = 10, /* At most: a build may lack some. */
 };
 
 /* A module's `unwind_tables`. One that may not allocate is given these beforehand, zeroed. */

@@ -16,8 +16,8 @@ struct region_node {
     atomic_size_t holders;
 };
 
-/* Linux gives a process 48 bits of addresses, or more if it asks. */
-#define SMALLEST_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
+/* Linux gives a process 48 bits of addresses, or more if it asks. macOS and Windows give 47. */
+#define LINUX_ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
 static struct region_node *hold(struct region_node *node)
 {
@@ -210,7 +210,9 @@ bool us_space_add(unspool_space *space, enum layer layer, const struct region *r
         return false;
     /* The kernel's half of memory, where x86-64 has its vsyscall page, says nothing of ours. */
     if (region->start <= INT64_MAX)
-        space->address_mask |= UINT64_MAX >> __builtin_clzll((region->end - 1) | 1);
+        space->mapped_bits |= UINT64_MAX >> __builtin_clzll((region->end - 1) | 1);
+    space->has_47_bits |= region->module && region->module->binary->has_47_bit_addresses;
+    space->address_mask = space->mapped_bits | LINUX_ADDRESS_MASK >> space->has_47_bits;
     return true;
 }
 
@@ -273,7 +275,7 @@ unspool_space *unspool_space_copy(const unspool_space *space, unspool_error *err
 
 unspool_space *unspool_space_new(unspool_error *error)
 {
-    unspool_space empty = {.stamp = us_new_stamp(), .address_mask = SMALLEST_ADDRESS_MASK};
+    unspool_space empty = {.stamp = us_new_stamp(), .address_mask = LINUX_ADDRESS_MASK};
     return unspool_space_copy(&empty, error);
 }
 

@@ -24,7 +24,9 @@ enum layer {
 struct unspool_space {
     struct region_node *roots[LAYER_COUNT];
     uint64_t stamp;        /* From us_new_stamp(), at each change. */
-    uint64_t address_mask; /* Covers every address that was ever mapped. */
+    uint64_t mapped_bits;  /* Covers every address that was ever mapped. */
+    uint64_t address_mask; /* And all that the system may map. */
+    bool has_47_bits;
 };
 
 /* The region that holds this address, or NULL. It lasts until the space changes. */

@@ -247,7 +247,7 @@ static bool parse(struct object *object, unspool_error *error)
                    : header->cpu == CPU_ARM64 ? UNSPOOL_ARCH_AARCH64
                                               : UNSPOOL_ARCH_UNKNOWN;
     object->address_size = 8;
-    object->is_apple = true;
+    object->is_apple = object->has_47_bit_addresses = true;
     object->is_of_apple_system = is_of_the_system(header);
     object->is_relocatable = header->file_type == FILE_OBJECT;
     object->build_id = us_macho_uuid(object->image);

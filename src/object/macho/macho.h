@@ -24,6 +24,11 @@ void us_dsym_each_file(const char *bundle, path_fn *visit, void *context);
 /* Maps the one file of a bundle. Returns false if it has none that can be read, or several. */
 bool us_dsym_map(const char *bundle, struct bytes *file);
 
+enum {
+    /* A section's type. Its `link` is then its first indirect symbol, and `info` a stub's size. */
+    SECTION_OF_STUBS = 8,
+};
+
 /* ---- Within this folder ---- */
 
 #define MACHO_MAGIC_32 0xfeedface
@@ -32,7 +37,6 @@ bool us_dsym_map(const char *bundle, struct bytes *file);
 enum {
     CPU_X86_64 = 0x01000007,
     CPU_ARM64 = 0x0100000c,
-    SECTION_OF_STUBS = 8, /* Its `link` is its first indirect symbol, and `info` a stub's size. */
 };
 
 /* Empty if the image has none. */

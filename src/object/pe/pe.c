@@ -220,8 +220,8 @@ static bool parse_as(struct object *object, bool is_loaded, unspool_error *error
     object->arch = arch_of(&header);
     object->address_size = header.address_size;
     object->link_base = header.image_base;
-    object->is_entry_called = true;
     object->callees_pop = object->arch == UNSPOOL_ARCH_X86;
+    object->is_entry_called = object->has_47_bit_addresses = true;
     object->entry_point = header.entry_point ? header.image_base + header.entry_point : 0;
     if (!add_sections(object, &header, is_loaded) || !us_pe_add_go_sections(object))
         return us_fail_memory(error);

@@ -9,14 +9,6 @@ enum {
     LONGEST_EDGE = 16, /* Instructions. */
 };
 
-static bool has_made_frame(const struct tracker *tracker, const struct instruction *instruction)
-{
-    const struct arch *arch = tracker->arch;
-    const struct effect *last = &instruction->effects[MAX(instruction->effect_count, 1) - 1];
-    return instruction->effect_count && last->kind == EFFECT_SET && last->reg == arch->fp &&
-           last->base == arch->sp;
-}
-
 /* Goes on as if the frame were left at once, through its record. */
 static void leave_frame(struct tracker *tracker)
 {
@@ -46,7 +38,7 @@ bool us_analyse_frame_edge(const struct arch *arch, struct bytes code, struct tr
         if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_BRANCH)
             return false;
         us_tracker_apply(tracker, &instruction);
-        if (has_made_frame(tracker, &instruction)) {
+        if (tracker->has_made_frame) {
             leave_frame(tracker);
             if (!us_row_before_return(tracker, row) || row->cfa.base != arch->sp)
                 return false;

@@ -89,7 +89,7 @@ void us_tracker_begin(struct tracker *tracker, const struct arch *arch)
         tracker->registers[number] = initial(number);
     tracker->slot_count = 0;
     tracker->sp_at_call = unknown;
-    tracker->has_just_popped = false;
+    tracker->has_just_popped = tracker->has_made_frame = false;
 }
 
 void us_tracker_apply(struct tracker *tracker, const struct instruction *instruction)
@@ -102,6 +102,8 @@ void us_tracker_apply(struct tracker *tracker, const struct instruction *instruc
         restores |= effect.kind == EFFECT_LOAD &&
                     (arch_preserves(arch, effect.reg) || effect.reg == arch->return_column);
         moves_sp |= effect.kind != EFFECT_STORE && effect.reg == arch->sp;
+        tracker->has_made_frame |=
+            effect.kind == EFFECT_SET && effect.reg == arch->fp && effect.base == arch->sp;
     }
     tracker->has_just_popped |= restores && moves_sp;
     if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_BRANCH)
@@ -117,6 +119,27 @@ void us_tracker_apply(struct tracker *tracker, const struct instruction *instruc
     }
     for (clobbered &= (UINT64_C(1) << ROW_REGISTERS) - 1; clobbered; clobbered &= clobbered - 1)
         tracker->registers[__builtin_ctzll(clobbered)] = unknown;
+}
+
+bool us_tracker_has_saved(const struct tracker *tracker)
+{
+    for (size_t i = 0; i < tracker->slot_count; i++) {
+        struct value value = tracker->slots[i].value;
+        if (arch_preserves(tracker->arch, value.base) && is_same(value, initial(value.base)))
+            return true;
+    }
+    return false;
+}
+
+unsigned us_tracker_holder_of(const struct tracker *tracker, unsigned number)
+{
+    unsigned found = REGISTER_UNKNOWN;
+    for (unsigned holder = ROW_REGISTERS; holder--;) {
+        if (is_same(tracker->registers[holder], initial(number)) &&
+            (arch_preserves(tracker->arch, holder) || !arch_preserves(tracker->arch, found)))
+            found = holder;
+    }
+    return found;
 }
 
 /* The room that a call takes on the stack. */
@@ -140,11 +163,9 @@ static struct rule rule_after_entry(const struct tracker *tracker, unsigned numb
     }
     if (is_same(tracker->registers[number], initial(number)))
         return (struct rule){.kind = RULE_UNCHANGED};
-    for (unsigned holder = 0; holder < ROW_REGISTERS; holder++) {
-        if (is_same(tracker->registers[holder], initial(number)))
-            return rule_is_register(holder, 0);
-    }
-    return (struct rule){.kind = RULE_UNDEFINED};
+    unsigned holder = us_tracker_holder_of(tracker, number);
+    return holder == REGISTER_UNKNOWN ? (struct rule){.kind = RULE_UNDEFINED}
+                                      : rule_is_register(holder, 0);
 }
 
 /* The ABIs mark the outermost frame by clearing its links, with no copy kept. */
@@ -230,12 +251,24 @@ bool us_tracker_has_strayed(const struct tracker *tracker)
     return is_same(tracker->sp_at_call, tracker->registers[tracker->arch->sp]);
 }
 
-bool us_row_before_return(const struct tracker *tracker, struct row *row)
+/* The caller's value of a register, by the row that holds at the path's end. NULL is a return's. */
+static struct value callers_value(const struct tracker *tracker, const struct row *at_end,
+                                  unsigned number, struct value cfa)
 {
     const struct arch *arch = tracker->arch;
-    struct value sp = tracker->registers[arch->sp], cfa = plus(sp, size_of_call(arch));
-    struct value target =
-        arch_has_link_register(arch) ? tracker->registers[arch->return_column] : load(tracker, sp);
+    struct rule rule = at_end               ? at_end->registers[number]
+                       : number == arch->pc ? rule_at_cfa(-arch->word_size)
+                                            : (struct rule){.kind = RULE_UNCHANGED};
+    if (rule.kind == RULE_AT_CFA)
+        return load(tracker, plus(cfa, rule.offset));
+    return rule.kind == RULE_UNCHANGED ? tracker->registers[number] : unknown;
+}
+
+static bool find_row_at_start(const struct tracker *tracker, const struct row *at_end,
+                              struct value cfa, struct row *row)
+{
+    const struct arch *arch = tracker->arch;
+    struct value target = callers_value(tracker, at_end, arch->return_column, cfa);
     struct rule link = rule_before_return(arch, target, arch->return_column, cfa);
     int32_t least = rule_is_in_memory(link) && cfa.base == arch->sp ? size_of_call(arch) : 0;
     if (!counts_from_register(cfa) || cfa.offset < least || link.kind == RULE_UNDEFINED)
@@ -244,8 +277,20 @@ bool us_row_before_return(const struct tracker *tracker, struct row *row)
     for (unsigned number = 0; number < ROW_REGISTERS; number++) {
         if (arch_preserves(arch, number))
             row->registers[number] =
-                rule_before_return(arch, tracker->registers[number], number, cfa);
+                rule_before_return(arch, callers_value(tracker, at_end, number, cfa), number, cfa);
     }
     row->registers[arch->return_column] = link;
     return true;
+}
+
+bool us_row_before_return(const struct tracker *tracker, struct row *row)
+{
+    struct value sp = tracker->registers[tracker->arch->sp];
+    return find_row_at_start(tracker, NULL, plus(sp, size_of_call(tracker->arch)), row);
+}
+
+bool us_row_before_call(const struct tracker *tracker, const struct row *at_call, struct row *row)
+{
+    struct value cfa = plus(value_of(tracker, at_call->cfa.base), at_call->cfa.offset);
+    return at_call->cfa.kind == RULE_IS_REGISTER && find_row_at_start(tracker, at_call, cfa, row);
 }

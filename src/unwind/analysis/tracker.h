@@ -24,6 +24,7 @@ struct tracker {
     size_t slot_count;
     struct value sp_at_call; /* The highest at any. */
     bool has_just_popped;    /* A saved register, with no call or branch since. */
+    bool has_made_frame;     /* fp has been set from sp. */
 };
 
 void us_tracker_begin(struct tracker *tracker, const struct arch *arch);
@@ -40,5 +41,14 @@ struct rule us_rule_of_value(struct value value, unsigned number, struct value c
 
 /* The row at the start of a path that ends in a return. */
 bool us_row_before_return(const struct tracker *tracker, struct row *row);
+
+/* The same for one that ends in a call, at which a table's row holds. */
+bool us_row_before_call(const struct tracker *tracker, const struct row *at_call, struct row *row);
+
+/* Whether a register that belongs to the caller has been put on the stack. */
+bool us_tracker_has_saved(const struct tracker *tracker);
+
+/* A register that holds what this one did at the start, a preserved one if any does. Or none. */
+unsigned us_tracker_holder_of(const struct tracker *tracker, unsigned number);
 
 #endif

@@ -43,6 +43,7 @@ struct instruction {
     uint8_t effect_count;
     uint8_t context;    /* The decoder's own, for the next instruction. */
     int32_t pops;       /* What an x86 return takes off the stack beyond its address. */
+    bool is_switch;     /* It jumps to a sum, as through a table of offsets. */
     uint64_t target;    /* A link-time address. */
     uint64_t clobbered; /* Registers that change in other ways, after the effects. */
     struct effect effects[MOST_EFFECTS];
@@ -72,6 +73,29 @@ static inline void add_effect(struct instruction *instruction, enum effect_kind 
 static inline void clobber(struct instruction *instruction, unsigned reg)
 {
     instruction->clobbered |= UINT64_C(1) << reg;
+}
+
+/* A switch adds an offset to a base and jumps there. `context` remembers the latest such sum. */
+static inline void note_sum(struct instruction *instruction, unsigned reg)
+{
+    instruction->context = (uint8_t)(reg + 1);
+}
+
+static inline void forget_changed_sum(struct instruction *instruction)
+{
+    if (!instruction->context)
+        return;
+    uint64_t changed = instruction->clobbered;
+    for (size_t i = 0; i < instruction->effect_count; i++)
+        changed |= (uint64_t)(instruction->effects[i].kind != EFFECT_STORE)
+                   << instruction->effects[i].reg;
+    if (changed >> (instruction->context - 1) & 1)
+        instruction->context = 0;
+}
+
+static inline void note_jump_through(struct instruction *instruction, unsigned reg)
+{
+    instruction->is_switch = instruction->context == reg + 1;
 }
 
 /*

@@ -28,6 +28,7 @@ struct cfi_section {
     uint8_t address_size;
     bool is_eh_frame;
     uint64_t text_address; /* Only JITs count from it. */
+    bool is_apple;         /* Its compilers leave the epilogues out on x86-64 too. */
 };
 
 /* A function's entry, together with what its CIE says. */

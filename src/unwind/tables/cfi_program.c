@@ -252,7 +252,7 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
         machine->section->is_eh_frame ? UNSPOOL_METHOD_EH_FRAME : UNSPOOL_METHOD_DEBUG_FRAME;
     row->end_of_walk = UNSPOOL_END_NONE;
     row->crossing = CROSSING_NONE;
-    row->is_rough = row->holds_only_at_calls = false;
+    row->is_rough = row->holds_only_at_calls = row->has_signed_pointers = false;
     row->is_signal_frame = machine->fde->is_signal_frame;
     return !machine->code.failed;
 }
@@ -260,7 +260,7 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
 static bool has_frame(const struct machine *machine)
 {
     const struct state *now = &machine->now;
-    return now->cfa_expression.kind || now->cfa.offset ||
+    return now->cfa_expression.kind || now->cfa.offset != machine->initial.cfa.offset ||
            now->cfa.base != machine->initial.cfa.base;
 }
 
@@ -292,7 +292,7 @@ bool us_cfi_row_at(const struct cfi_section *section, const struct fde *fde, uin
     struct machine machine;
     start(&machine, section, fde);
     bool call_pushes_nothing = !machine.initial.cfa.offset;
-    if (call_pushes_nothing && !fde->is_signal_frame)
+    if ((call_pushes_nothing || section->is_apple) && !fde->is_signal_frame)
         return build_row_and_seek_epilogue(&machine, link_address, row);
     return take_row(&machine, run_to(&machine, link_address), row);
 }

@@ -160,7 +160,7 @@ static bool finish_table(struct cfi_table *table)
 static void read_eh_frame_header(struct cfi_table *table, struct section *found)
 {
     struct cfi_section header = {us_section_bytes(table->file, found), found->link_address,
-                                 table->file->address_size, true, 0};
+                                 table->file->address_size, .is_eh_frame = true};
     struct cursor cursor = cursor_over(header.bytes);
     uint8_t version = cursor_u8(&cursor);
     uint8_t frame_encoding = cursor_u8(&cursor);
@@ -180,7 +180,7 @@ static void read_eh_frame_header(struct cfi_table *table, struct section *found)
     }
 }
 
-static bool open_eh_frame(unspool_module *module, void *room)
+static bool open_any_eh_frame(unspool_module *module, void *room)
 {
     const struct object *binary = module->binary;
     struct section *frames = us_object_section(binary, ".eh_frame");
@@ -192,7 +192,7 @@ static bool open_eh_frame(unspool_module *module, void *room)
         .binary = binary,
         .file = binary,
         .section = {us_section_bytes(binary, frames), frames ? frames->link_address : 0,
-                    binary->address_size, true, text.link_address},
+                    binary->address_size, true, text.link_address, binary->is_apple},
     };
     if (frames && binary->is_relocatable && !binary->is_generated) {
         us_warn(&binary->warner, "%s: its .eh_frame has no addresses until it is linked",
@@ -202,6 +202,17 @@ static bool open_eh_frame(unspool_module *module, void *room)
     if (header)
         read_eh_frame_header(table, header);
     return binary->is_loaded ? table->search_table.size != 0 : finish_table(table);
+}
+
+static bool open_eh_frame(unspool_module *module, void *room)
+{
+    return !module->binary->is_apple && open_any_eh_frame(module, room);
+}
+
+/* Compact unwind points to nearly all of its entries, so its index is seldom needed. */
+static bool open_apple_eh_frame(unspool_module *module, void *room)
+{
+    return module->binary->is_apple && open_any_eh_frame(module, room);
 }
 
 bool us_cfi_open_section(struct cfi_section section, struct table_room *room)
@@ -218,7 +229,7 @@ static bool open_debug_frame_in(const unspool_module *module, const struct objec
         .binary = module->binary,
         .file = file,
         .section = {object_section_bytes(file, ".debug_frame"), 0, module->binary->address_size,
-                    false, 0},
+                    .is_apple = module->binary->is_apple},
     };
     return table->section.bytes.size && finish_table(table);
 }
@@ -235,6 +246,8 @@ static bool open_separate_debug_frame(unspool_module *module, void *room)
 }
 
 const struct table_format us_eh_frame_format = {open_eh_frame, find, each_row, close_table};
+const struct table_format us_apple_eh_frame_format = {open_apple_eh_frame, find, each_row,
+                                                      close_table};
 const struct table_format us_debug_frame_format = {open_debug_frame, find, each_row, close_table};
 const struct table_format us_separate_debug_frame_format = {open_separate_debug_frame, find,
                                                             each_row, close_table};

@@ -32,6 +32,8 @@ extern const struct table_format us_go_format;
 extern const struct table_format us_sframe_format;
 extern const struct table_format us_exidx_format;
 extern const struct table_format us_frame_data_format;
+extern const struct table_format us_compact_format;
+extern const struct table_format us_apple_eh_frame_format;
 extern const struct table_format us_pdata_format;
 
 #endif

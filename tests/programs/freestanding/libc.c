@@ -136,6 +136,12 @@ void bzero(void *out, size_t size)
     memset(out, 0, size);
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): as macOS names it. */
+void __bzero(void *out, size_t size)
+{
+    memset(out, 0, size);
+}
+
 size_t strnlen(const char *string, size_t size)
 {
     const char *end = memchr(string, 0, size);

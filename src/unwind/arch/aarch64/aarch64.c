@@ -75,6 +75,8 @@ static void decode_arithmetic(uint32_t word, struct instruction *out)
 {
     unsigned result = word & 31, first = bits_of(word, 5, 5), second = bits_of(word, 16, 5);
     bool subtracts = bits_of(word, 30, 1);
+    if (word >> 24 == 0x8b)
+        note_sum(out, result);
     if ((word & 0xbf800000) == 0x91000000) {
         int64_t amount = (int64_t)bits_of(word, 10, 12) << 12 * bits_of(word, 22, 1);
         add_effect(out, EFFECT_SET, result, first, subtracts ? -amount : amount);
@@ -96,12 +98,16 @@ static void decode(struct cursor *code, uint64_t link_address, struct instructio
     out->flow = (uint8_t)flow_of(word);
     if (out->flow != FLOW_NEXT && word >> 25 != 0x6b)
         out->target = link_address + (uint64_t)distance_of_branch(word);
+    else if (out->flow == FLOW_INDIRECT)
+        note_jump_through(out, bits_of(word, 5, 5));
     else if ((word & 0x0a000000) == 0x08000000)
         decode_memory(word, out);
     else if (bits_of(word, 26, 3) == 4 || bits_of(word, 25, 3) == 5)
         decode_arithmetic(word, out);
     else if ((word & 0xffe0f81f) == 0x0420501f) /* SVE's addvl, on sp */
         clobber(out, SP);
+    if (out->flow == FLOW_NEXT && word >> 24 != 0x8b)
+        forget_changed_sum(out);
 }
 
 static bool ends_with_call(struct bytes code)

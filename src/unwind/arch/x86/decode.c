@@ -203,6 +203,13 @@ static void decode(struct cursor *code, uint64_t link_address, int word_size,
     }
     if (out->flow == FLOW_RETURN)
         out->pops = opcode == 0xff ? POPS_UNKNOWN : (uint16_t)decoder.fields.immediate;
+    unsigned operand = dwarf_number(&decoder, decoder.fields.rm);
+    if (opcode == 0x01 && !decoder.fields.is_memory)
+        note_sum(out, operand);
+    else if (out->flow == FLOW_INDIRECT && !decoder.fields.is_memory)
+        note_jump_through(out, operand);
+    else
+        forget_changed_sum(out);
 }
 
 void us_x86_64_decode(struct cursor *code, uint64_t link_address, struct instruction *instruction)

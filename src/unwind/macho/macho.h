@@ -1,0 +1,26 @@
+/* Which rule holds in macOS's code, whose tables describe only the bodies of functions. */
+#ifndef UNSPOOL_UNWIND_MACHO_MACHO_H
+#define UNSPOOL_UNWIND_MACHO_MACHO_H
+
+#include "unwind/analysis/paths.h"
+#include "unwind/lookup.h"
+
+/* us_find_row(), for a Mach-O module of an architecture that this build has. */
+enum lookup us_find_macho_row(unspool_module *module, uint64_t link_address,
+                              unspool_address_kind kind, struct lookup_room *room, struct row *row);
+
+/* ---- edges.c ---- */
+
+/*
+ * Fills in a row that has only its addresses so far, for a pc that may be outside its function's
+ * body. `body` is the table's row, if there is one. Returns false if that is as good, or if the
+ * instructions do not tell.
+ */
+bool us_analyse_edges(struct path_search *search, uint64_t pc, const struct row *body,
+                      struct row *row);
+
+/* Takes the tracker from the start of a function to an address in it. */
+bool us_follow_from_start(struct path_search *search, uint64_t link_address,
+                          unspool_address_kind kind);
+
+#endif

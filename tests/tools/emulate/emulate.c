@@ -3,14 +3,15 @@
  *
  * Runs a program of any format that needs no system, and judges a walk at its every instruction.
  * Its entry point is `int entry(const void *input, size_t size)`, and must return 0. With --sign,
- * aarch64 really signs pointers, and some return address must have been signed.
+ * aarch64 really signs pointers, and some return address must have been signed. A program
+ * that has macOS's _sigtramp is also sent a signal when it first comes to each address.
  */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/file.h"
 #include "judge.h"
-#include "machine.h"
+#include "xnu.h"
 
 enum {
     CHECKED_VISITS = 3, /* To each address. Later ones seldom show anything new. */
@@ -24,6 +25,7 @@ struct site {
 struct emulation {
     struct machine machine;
     struct judge judge;
+    struct xnu xnu;
     struct map sites;
     struct arena arena;
     uint64_t instruction_count;
@@ -52,6 +54,21 @@ static void check(struct emulation *emulation, uint64_t pc)
     judge_check(&emulation->judge, pc);
 }
 
+static bool diverts_for_signal(struct emulation *emulation, uint64_t pc, bool is_new)
+{
+    struct xnu *xnu = &emulation->xnu;
+    if (xnu->interrupted && pc == xnu->sigreturn) {
+        xnu_resume(xnu, &emulation->machine);
+        emulation->judge.depth -= 2; /* The trampoline's frame, and the interrupted one. */
+        return true;
+    }
+    if (!xnu->trampoline || xnu->interrupted || !is_new || !emulation->judge.depth)
+        return false;
+    judge_push(&emulation->judge, (struct shadow_frame){pc, .kind = UNSPOOL_ADDRESS_PC});
+    xnu_send_signal(xnu, &emulation->machine);
+    return true;
+}
+
 static void before_instruction(uc_engine *engine, uint64_t pc, uint32_t size, void *context)
 {
     (void)engine;
@@ -62,11 +79,15 @@ static void before_instruction(uc_engine *engine, uint64_t pc, uint32_t size, vo
     if (emulation->has_just_returned &&
         (!judge->depth || judge->shadow[--judge->depth].address != pc))
         give_up("a return does not match its call");
+    emulation->has_just_returned = false;
     struct site *site = site_at(emulation, pc, size);
-    if (site->visits < CHECKED_VISITS) {
-        site->visits++;
+    bool is_new = !site->visits;
+    if (site->visits < CHECKED_VISITS || emulation->xnu.interrupted) {
+        site->visits = (uint8_t)MIN(site->visits + 1, CHECKED_VISITS);
         check(emulation, pc);
     }
+    if (diverts_for_signal(emulation, pc, is_new))
+        return;
     if (site->transfer == TRANSFER_CALL)
         judge_push(judge, (struct shadow_frame){pc + size, .kind = UNSPOOL_ADDRESS_RETURN});
     emulation->has_just_returned = site->transfer == TRANSFER_RETURN;
@@ -83,6 +104,7 @@ int main(int argc, char **argv)
         give_up("usage: emulate [--sign] PROGRAM [INPUT]");
     machine_init(machine, argv[1], input, signs);
     us_file_unmap(input);
+    xnu_init(&emulation.xnu, machine, signs);
     judge_init(&emulation.judge, &machine->target);
     emulation.judge.tells_guesses_apart = true;
 

@@ -197,7 +197,8 @@ void machine_init(struct machine *machine, const char *path, struct bytes input,
     struct bytes code =
         target->arch == UNSPOOL_ARCH_AARCH64 ? open_aarch64(machine, signs) : open_x86(machine);
     load(machine, program, path);
-    pass_arguments(machine, program->binary->entry_point, input);
+    machine->entry = program->binary->entry_point;
+    pass_arguments(machine, machine->entry, input);
     unspool_module_close(program);
 
     unspool_section text = {".text", LAUNCHER, code.data, code.size};

@@ -18,7 +18,8 @@ struct machine {
     uc_engine *engine;
     const struct arch *arch;
     const int *register_ids; /* Unicorn's, by DWARF number. */
-    uint64_t start, stop;    /* Of a launcher, which is the root and calls the entry point. */
+    uint64_t entry;
+    uint64_t start, stop; /* Of a launcher, which is the root and calls the entry point. */
 };
 
 void machine_check(uc_err status);

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 import pytest
 from support import ROOT, line_of, need, run
-from wine import MINGW, windows_path
+from wine import MINGW, clang_for_windows, windows_path
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +71,14 @@ def test_names_lines_and_places(stacks_in, program):
     assert re.match(rf"plain\n.*backtraces.c:{plain.line}:", found.stdout)
 
 
+def test_names_from_a_pdb(wine, folder):
+    compiler = f"{clang_for_windows()} -g -gcodeview -Wl,--pdb=other.pdb,--strip-all"
+    (stack,) = read_stacks(wine(build(folder, "backtraces", compiler, "other"), "plain").stdout)
+    # The C library's static function is in no PDB.
+    assert stack.names == ["report", "plain", "main", "?", *MAIN_ROOT[2:]]
+    assert int(stack.frames[1].line) == line_of(TOOLS / "backtraces.c", "plainly")
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_table_serves_until_it_is_deleted(stacks_in, way):
     """The second function has another frame, and returns to the same address."""
@@ -102,9 +110,10 @@ def test_names_from_the_registry_and_rules_from_windows(stacks_in):
 
 
 def test_another_dll_at_the_same_address_and_path(stacks_in, folder):
+    """They ask for the program's own base, so both are moved."""
     source = ROOT / "tests/tools/in_process/plugin.c"
     for name, size in [("first", 40), ("second", 80)]:
-        flags = ["-Wl,--image-base=0x300000000", f"-DFRAME_SIZE={size}", f"-Dcall_back={name}"]
+        flags = ["-Wl,--image-base=0x140000000", f"-DFRAME_SIZE={size}", f"-Dcall_back={name}"]
         run(MINGW, "-O2", "-shared", *flags, source, "-o", folder / f"{name}.dll")
     first, second = stacks_in("plugins")
     assert first.names == ["report", "from_plugin", "first", "plugins", *MAIN_ROOT]
@@ -142,3 +151,12 @@ def test_a_guest(stacks_in):
 def test_wild_registers_touch_no_guard_page(wine, program):
     frame_count, state = wine(program, "wild").stdout.split()
     assert int(frame_count) > 20000 and state == "guarded"
+
+
+def test_a_walk_through_modules_waits_for_no_loader_or_heap(wine, program):
+    assert wine(program, "locked", timeout=30).stdout == "6root"
+
+
+def test_stack_use(wine, program):
+    frame_count, used = map(int, wine(program, "measure").stdout.split())
+    assert frame_count == 8 and used < 4096

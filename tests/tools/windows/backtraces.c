@@ -1,5 +1,6 @@
 /* Prints its stack in the scene that the first argument names, for test_on_windows.py to judge. */
 #include <assert.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unspool/guest.h>
@@ -9,6 +10,8 @@
 
 enum {
     MOST_FRAMES = 32,
+    PAINTED = 16384,
+    PAINT = 0xa5,
     SOME_ERROR = 1234,
     WALKS = 4, /* Enough for the last to use the quickest steps. */
 };
@@ -173,6 +176,34 @@ FRAME void fiber(void)
     SwitchToFiber(CreateFiber(0, in_fiber, ConvertThreadToFiber(NULL)));
 }
 
+/* ---- While another thread holds the locks of the loader and the heaps ---- */
+
+FRAME DWORD WINAPI hold_locks(void *unused)
+{
+    LONG NTAPI LdrLockLoaderLock(ULONG flags, ULONG * outcome, ULONG_PTR * cookie);
+    ULONG_PTR cookie;
+    FROM_NTDLL(LdrLockLoaderLock)(0, NULL, &cookie);
+    HeapLock(GetProcessHeap());
+    HeapLock((HANDLE)_get_heap_handle()); /* NOLINT(performance-no-int-to-ptr) */
+    is_spinning = !unused;
+    return SleepEx(INFINITE, FALSE);
+}
+
+FRAME void locked(void)
+{
+    CreateThread(NULL, 0, hold_locks, NULL, 0, NULL);
+    while (!is_spinning)
+        Sleep(1);
+    unspool_frame frames[MOST_FRAMES];
+    unspool_end end;
+    char count = (char)('0' + unspool_backtrace(NULL, frames, MOST_FRAMES, &end));
+    const char *reason = unspool_end_name(end);
+    DWORD written;
+    WriteFile(GetStdHandle(STD_OUTPUT_HANDLE), &count, 1, &written, NULL);
+    WriteFile(GetStdHandle(STD_OUTPUT_HANDLE), reason, (DWORD)strlen(reason), &written, NULL);
+    TerminateProcess(GetCurrentProcess(), 0);
+}
+
 /* ---- Guests ---- */
 
 FRAME void report_guest(void)
@@ -199,6 +230,29 @@ FRAME void guest(void)
     unspool_call_guest(&argument, enter, (void *)function);
 }
 
+/* ---- How much stack a walk through generated code takes ---- */
+
+FRAME void paint_and_walk(void)
+{
+    static unspool_frame frames[MOST_FRAMES];
+    volatile uint8_t *sp;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(sp));
+    for (int i = 1; i <= PAINTED; i++)
+        sp[-i] = PAINT;
+    size_t count = unspool_backtrace(NULL, frames, MOST_FRAMES, NULL);
+    int used = PAINTED;
+    while (sp[-used] == PAINT)
+        used--;
+    printf("%zu %d\n", count, used);
+}
+
+FRAME void measure(void)
+{
+    jit_fn *function = jit_compile(40);
+    jit_add_table("table");
+    function(paint_and_walk);
+}
+
 /* ---- Registers that make no sense ---- */
 
 FRAME void wild(void)
@@ -206,9 +260,8 @@ FRAME void wild(void)
     uint8_t *guarded = VirtualAlloc(NULL, JIT_SIZE, MEM_COMMIT, PAGE_READWRITE | PAGE_GUARD);
     jit_compile(40);
     jit_add_table("table");
-    const void *places[] = {
-        NULL,     guarded,        jit_memory,
-        &guarded, (void *)report, (void *)GetProcAddress(GetModuleHandleA("ntdll"), "RtlUnwindEx")};
+    const void *places[] = {NULL,     guarded,        jit_memory,
+                            &guarded, (void *)report, (void *)FROM_NTDLL(RtlUnwindEx)};
     uint64_t random = 1;
     size_t frame_count = 0;
     for (int i = 0; i < 20000; i++) {
@@ -235,7 +288,8 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {{"plain", plain},     {"generated", generated}, {"named", named},
                   {"plugins", plugins}, {"crash", crash},         {"thread", thread},
-                  {"fiber", fiber},     {"guest", guest},         {"wild", wild}};
+                  {"fiber", fiber},     {"guest", guest},         {"wild", wild},
+                  {"locked", locked},   {"measure", measure}};
     if (argc < 2 || !unspool_self_open(NULL, NULL) || !unspool_self_refresh(NULL))
         return 1;
     argument = argv[argc - 1];

@@ -61,9 +61,6 @@ static RUNTIME_FUNCTION *find_entry(DWORD64 address, void *context)
     return NULL;
 }
 
-#define FROM_NTDLL(name) \
-    ((__typeof__(name) *)(void (*)(void))GetProcAddress(GetModuleHandleA("ntdll"), #name))
-
 void jit_add_table(const char *way)
 {
     uintptr_t base = (uintptr_t)jit_memory;

@@ -3,10 +3,14 @@
 #define JIT_H
 
 #include <stdint.h>
+#include <windows.h>
 
 enum {
     JIT_SIZE = 4096,
 };
+
+#define FROM_NTDLL(name) \
+    ((__typeof__(name) *)(void (*)(void))GetProcAddress(GetModuleHandleA("ntdll"), #name))
 
 typedef void jit_fn(void (*callee)(void));
 

@@ -227,17 +227,16 @@ static void confirm_row(struct row *row, const struct row *analysed)
     row->end = analysed->end;
 }
 
-/* Frame data that counts from sp leaves out what was pushed for a call, so it is never used alone.
- */
+/* Frame data that counts from sp omits what was pushed for a call, so it is never used alone. */
 static enum lookup analyse_with_callees(unspool_module *module, const struct arch *arch,
                                         uint64_t link_address, unspool_address_kind kind,
                                         struct lookup_room *room, enum lookup result,
                                         struct row *row)
 {
     bool is_frame_data = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_FRAME_DATA;
-    bool counts_from_sp = is_frame_data && row->is_rough;
+    bool counts_from_sp = is_frame_data && row->cfa.base == arch->sp;
     for (int may_guess = 0; may_guess <= counts_from_sp; may_guess++) {
-        room->analysis.callees = us_callee_reader(module, may_guess);
+        room->analysis.callees = us_callee_reader(module, counts_from_sp, may_guess);
         if (!us_analyse(module, arch, link_address, kind, &room->analysis, &room->row))
             continue;
         if (is_frame_data && !may_guess && memcmp(&row->cfa, &room->row.cfa, sizeof row->cfa) == 0)
@@ -273,6 +272,10 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         row->end_of_walk = UNSPOOL_END_ROOT;
         return LOOKUP_FOUND;
     }
+    /* Nothing tells how far such a helper has come. */
+    if (module->binary->callees_pop && kind == UNSPOOL_ADDRESS_RETURN &&
+        us_callee_drops_frame(module, arch, link_address))
+        return LOOKUP_NOT_COVERED;
     enum lookup result = find_in_tables(module, instruction, kind == UNSPOOL_ADDRESS_PC, row);
     if (result == LOOKUP_FOUND && module->binary->arch == UNSPOOL_ARCH_AARCH64)
         correct_resolver(module, arch, row);

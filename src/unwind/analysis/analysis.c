@@ -146,6 +146,11 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         return true;
     }
     const struct symbol *function = us_function_at(&search, link_address - mode - is_return);
+    /* A PDB's public has no size, and may cover static functions that its frame data tells apart.
+     */
+    if (function && search.callees && !function->is_sized &&
+        row->function_start > function->link_address)
+        function = NULL;
     int32_t pushed = 0;
     if (function)
         us_paths_begin(&search, function->link_address + mode,

@@ -1,10 +1,12 @@
 #include "unwind/analysis/callees.h"
 
+#include "unwind/analysis/jump_tables.h"
 #include "unwind/lookup.h"
 
 enum {
     MOST_IN_ALL_CALLEES = 100000, /* Instructions. */
     MOST_IN_CALLEE = 2000,
+    MOST_IN_HELPER = 32,
     MOST_BEFORE_CLEANUP = 24,
     MOST_DETOURS = 32,
     DIRECT_CALL = 0xe8,
@@ -12,9 +14,9 @@ enum {
     NOP = 0x90,
 };
 
-struct callee_reader us_callee_reader(unspool_module *module, bool may_guess)
+struct callee_reader us_callee_reader(unspool_module *module, bool is_frameless, bool may_guess)
 {
-    return (struct callee_reader){module, MOST_IN_ALL_CALLEES, may_guess};
+    return (struct callee_reader){module, MOST_IN_ALL_CALLEES, is_frameless, may_guess};
 }
 
 /* Moves the address past the instruction. */
@@ -53,21 +55,40 @@ static bool is_end_of_function(unspool_module *module, uint64_t address)
 /* A way through a callee. */
 struct passage {
     uint64_t address;
-    uint64_t detours[MOST_DETOURS]; /* Where the latest branches would have led. */
+    uint64_t detours[MOST_DETOURS]; /* Where branches would have led. */
     size_t detour_count;
     struct tracker tracker;
     bool is_tracked; /* Helpers are simple, so only the first steps need to be. */
     bool has_called;
 };
 
+static void add_detour(struct passage *passage, uint64_t target)
+{
+    bool is_new = target > passage->address;
+    for (size_t i = 0; i < passage->detour_count; i++)
+        is_new &= passage->detours[i] != target;
+    if (is_new && passage->detour_count < MOST_DETOURS)
+        passage->detours[passage->detour_count++] = target;
+}
+
+/* The first branches tend to be early ways out. */
+static void take_detour(struct passage *passage)
+{
+    passage->address = passage->detours[0];
+    memmove(passage->detours, passage->detours + 1,
+            --passage->detour_count * sizeof *passage->detours);
+    passage->is_tracked = false;
+}
+
 /* Returns false at a dead end. A jump back a little is a loop, and any other may be a tail call. */
 static bool go_on(const struct callee_reader *reader, struct passage *passage,
                   const struct instruction *last, uint64_t *lowest)
 {
-    if (last->flow == FLOW_BRANCH && last->target > passage->address) {
-        if (passage->detour_count == MOST_DETOURS)
-            passage->detour_count--;
-        passage->detours[passage->detour_count++] = last->target;
+    if (last->flow == FLOW_BRANCH) {
+        add_detour(passage, last->target);
+    } else if (last->flow == FLOW_INDIRECT) {
+        for (unsigned i = 0; i < FEWEST_CASES; i++)
+            add_detour(passage, us_case_of_switch(reader->module->binary, last, i));
     } else if (last->flow == FLOW_JUMP) {
         bool is_loop = *lowest <= last->target && last->target < passage->address;
         *lowest = MIN(*lowest, last->target);
@@ -104,8 +125,7 @@ static int32_t find_return(struct callee_reader *reader, struct passage *passage
             continue;
         if (!passage->detour_count)
             break;
-        passage->address = passage->detours[--passage->detour_count];
-        passage->is_tracked = false;
+        take_detour(passage);
     }
     return POPS_UNKNOWN;
 }
@@ -127,6 +147,16 @@ static NOINLINE void read_callee(struct callee_reader *reader, const struct arch
         clobber(outcome, arch->sp);
     else
         add_effect(outcome, EFFECT_SET, arch->sp, arch->sp, pops);
+}
+
+NOINLINE bool us_callee_drops_frame(unspool_module *module, const struct arch *arch,
+                                    uint64_t return_address)
+{
+    struct callee_reader reader = {module, .budget = MOST_IN_HELPER};
+    struct passage passage = {callee_before(module->binary, return_address), .is_tracked = true};
+    us_tracker_begin(&passage.tracker, arch);
+    return passage.address && find_return(&reader, &passage) != POPS_UNKNOWN &&
+           passage.is_tracked && passage.tracker.registers[arch->sp].base == arch->fp;
 }
 
 /* How far the code just after a call moves sp, to drop arguments or to restore their room. */
@@ -164,6 +194,19 @@ static NOINLINE void guess_sp(const struct callee_reader *reader, uint64_t retur
         tracker->registers[arch->sp] = (struct value){arch->sp, false, (int32_t)offset};
 }
 
+/* A pointer to a local must not stand in for sp, as on another path it may point elsewhere. */
+static void forget_locals(const struct callee_reader *reader, struct tracker *tracker)
+{
+    const struct arch *arch = tracker->arch;
+    struct instruction loss = {0};
+    for (unsigned number = 0; number < ROW_REGISTERS; number++) {
+        if (tracker->registers[number].base == arch->sp &&
+            (number != arch->fp || reader->is_frameless))
+            clobber(&loss, number);
+    }
+    us_tracker_apply(tracker, &loss);
+}
+
 void us_track_return(struct callee_reader *reader, uint64_t return_address, bool is_from_entry,
                      struct tracker *tracker)
 {
@@ -171,6 +214,9 @@ void us_track_return(struct callee_reader *reader, uint64_t return_address, bool
     read_callee(reader, tracker->arch, callee_before(reader->module->binary, return_address),
                 &outcome);
     us_tracker_apply(tracker, &outcome);
-    if (outcome.clobbered && reader->may_guess && is_from_entry)
+    if (!outcome.clobbered || !is_from_entry)
+        return;
+    forget_locals(reader, tracker);
+    if (reader->may_guess)
         guess_sp(reader, return_address, tracker);
 }

@@ -1,5 +1,7 @@
 #include "unwind/analysis/paths.h"
 
+#include "unwind/analysis/jump_tables.h"
+
 /* gcc's part of a function that was moved out of line is entered with a frame. Apple's is called.
  */
 static bool is_cold_part(const struct path_search *search, const char *name)
@@ -82,7 +84,9 @@ static uint64_t read_block(struct path_search *search, uint16_t index, struct tr
     last->flow = FLOW_NEXT;
     last->context = 0;
     last->is_switch = false;
+    last->cases = 0;
     while (last->flow == FLOW_NEXT && address != search->goal) {
+        uint32_t table_just_read = last->cases;
         *last = (struct instruction){.context = last->context};
         size_t left = cursor_left(&code);
         search->arch->decode(&code, address, last);
@@ -91,6 +95,8 @@ static uint64_t read_block(struct path_search *search, uint16_t index, struct tr
         else
             search->budget--;
         address += left - cursor_left(&code);
+        if (last->flow == FLOW_INDIRECT && !last->cases)
+            last->cases = table_just_read;
         if (last->flow == FLOW_CALL && us_follows_outlined_call(search, address)) {
             last->flow = FLOW_NEXT;
             clobber(last, search->arch->return_column);
@@ -131,6 +137,19 @@ bool us_paths_follow(struct path_search *search, uint16_t last_block)
     return last.flow != FLOW_STOP;
 }
 
+/* Returns false if the jump has no table that can be read. */
+static bool add_cases(struct path_search *search, uint16_t index, const struct instruction *jump,
+                      uint64_t next)
+{
+    const struct object *binary = search->module->binary;
+    unsigned count =
+        search->callees ? us_count_cases(binary, jump, us_function_at(search, next - 1)) : 0;
+    for (unsigned i = 0; i < count; i++)
+        add_block(search, index, us_case_of_switch(binary, jump, i),
+                  search->blocks[index].doubt + DOUBT_OF_CALL);
+    return count;
+}
+
 void us_paths_add_successors(struct path_search *search, uint16_t index,
                              const struct instruction *last, uint64_t next)
 {
@@ -146,7 +165,8 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
     if (last->flow == FLOW_CALL && last->target - next >= MOST_PADDING &&
         !us_is_past_function(search, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
-    if (last->flow == FLOW_INDIRECT && !search->knows_switches)
+    if (last->flow == FLOW_INDIRECT && !search->knows_switches &&
+        !add_cases(search, index, last, next))
         add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
 
     if (last->is_switch && search->knows_switches)

@@ -44,6 +44,7 @@ struct instruction {
     uint8_t context;    /* The decoder's own, for the next instruction. */
     int32_t pops;       /* What an x86 return takes off the stack beyond its address. */
     bool is_switch;     /* It jumps to a sum, as through a table of offsets. */
+    uint32_t cases;     /* The table of words that an x86 jump or load reads, or 0. */
     uint64_t target;    /* A link-time address. */
     uint64_t clobbered; /* Registers that change in other ways, after the effects. */
     struct effect effects[MOST_EFFECTS];

@@ -201,6 +201,9 @@ static void decode(struct cursor *code, uint64_t link_address, int word_size,
         decode_stack_operation(&decoder);
         decode_other_write(&decoder);
     }
+    if ((out->flow == FLOW_INDIRECT || opcode == 0x8b) && decoder.fields.is_in_table &&
+        word_size == 4)
+        out->cases = (uint32_t)decoder.fields.displacement;
     if (out->flow == FLOW_RETURN)
         out->pops = opcode == 0xff ? POPS_UNKNOWN : (uint16_t)decoder.fields.immediate;
     unsigned operand = dwarf_number(&decoder, decoder.fields.rm);

@@ -13,8 +13,9 @@ enum {
 struct x86_fields {
     uint16_t opcode; /* 0x0f and then a byte is 0x1xx. Those of later maps and of VEX are 0x200. */
     uint8_t rex;
-    bool is_narrow; /* It has an operand-size prefix. */
-    bool is_memory; /* `rm` is then the base. */
+    bool is_narrow;   /* It has an operand-size prefix. */
+    bool is_memory;   /* `rm` is then the base. */
+    bool is_in_table; /* The address is the displacement and four times an index. */
     uint8_t reg, rm;
     int32_t displacement;
     int64_t immediate;

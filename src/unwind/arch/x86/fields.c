@@ -63,6 +63,7 @@ static void read_operand(struct cursor *code, bool has_segment, struct x86_field
         unsigned sib = cursor_u8(code);
         has_index = (sib >> 3 & 7) != 4 || (fields->rex & REX_X);
         base = sib & 7;
+        fields->is_in_table = has_index && mod == 0 && base == 5 && sib >> 6 == 2;
     }
     bool has_base = mod != 0 || base != 5;
     fields->rm = (uint8_t)(has_base ? base | (fields->rex & REX_B ? 8 : 0) : X86_NO_BASE);

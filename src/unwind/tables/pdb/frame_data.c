@@ -30,7 +30,7 @@ struct frame_table {
 };
 
 struct frame_entry {
-    uint64_t start, end; /* Link-time addresses. */
+    uint64_t start, end, prologue_end; /* Link-time addresses. */
     struct frame_sizes sizes;
     const char *program; /* NULL if it is damaged. */
     bool begins_function;
@@ -42,7 +42,7 @@ static void read_frame_data(const struct frame_table *table, struct cursor *curs
     record->sizes.parameters = cursor_u32(cursor);
     cursor_skip(cursor, 4);
     record->program = bytes_string_at(table->strings, cursor_u32(cursor));
-    cursor_skip(cursor, 2);
+    record->prologue_end = record->start + cursor_u16(cursor);
     record->sizes.saved_registers = cursor_u16(cursor);
     record->begins_function = cursor_u32(cursor) & BEGINS_FUNCTION;
 }
@@ -54,6 +54,7 @@ static void read_fpo(struct cursor *cursor, struct frame_entry *record)
     record->sizes.parameters = 4U * cursor_u16(cursor);
     uint32_t bits = cursor_u16(cursor), frame = bits_of(bits, 14, 2);
     record->sizes.saved_registers = 4 * bits_of(bits, 8, 3);
+    record->prologue_end = record->start + bits_of(bits, 0, 8);
     record->begins_function = true;
     if (frame == FPO_FRAME_USUAL)
         record->program = "$eip $ebp 4 + ^ = $ebp $ebp ^ = $ebx $U = $esi $U = $edi $U =";
@@ -121,7 +122,8 @@ static enum lookup find_in(const struct frame_table *table, const struct records
     if (!innermost.program || !us_run_frame_program(innermost.program, innermost.sizes, row))
         return LOOKUP_NOT_COVERED; /* The instructions can do without it. */
     row->holds_only_at_calls = true;
-    row->is_rough = row->cfa.base == table->arch->sp;
+    /* A prologue may call a helper to make the frame. */
+    row->is_rough = row->cfa.base == table->arch->sp || link_address < innermost.prologue_end;
     return LOOKUP_FOUND;
 }
 

@@ -37,7 +37,9 @@ bool demangle_microsoft(const char *name, char *out, size_t capacity);
 
 /* ---- messages.c ---- */
 
-/* These print one line to stderr, and return the exit status that goes with it. */
+/* Each prints one line to stderr, in which control characters become '?'. */
+
+/* These return the exit status that goes with it. */
 __attribute__((format(printf, 1, 2))) int fail(const char *format, ...);
 __attribute__((format(printf, 2, 3))) int usage_error(const struct command *command,
                                                       const char *format, ...);
@@ -47,7 +49,7 @@ struct shared_options;
 /* An unspool_warn_fn. Its context is the struct shared_options. */
 void print_warning(void *context, const char *message);
 
-/* The same, from a format. Control characters become '?'. */
+/* The same, from a format. */
 __attribute__((format(printf, 2, 3))) void warn_user(const struct shared_options *shared,
                                                      const char *format, ...);
 
@@ -56,6 +58,11 @@ int finish_stdout(void);
 
 /* Returns the exit status. */
 int print_version(void);
+
+/* ---- shrinking.c ---- */
+
+/* Turns the SIGBUS of a read past a mapped file's new end into a warning. */
+void survive_shrinking_files(void);
 
 /* ---- strings.c ---- */
 

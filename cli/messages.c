@@ -4,12 +4,21 @@
 
 #include "cli.h"
 
+/* Messages quote the user's words and paths, which must not drive a terminal. */
+__attribute__((format(printf, 1, 0))) static void print_message(const char *format,
+                                                                va_list arguments)
+{
+    char message[4096];
+    vsnprintf(message, sizeof message, format, arguments);
+    write_utf8_text(stderr, message);
+}
+
 int fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     fputs("unspool: ", stderr);
-    vfprintf(stderr, format, arguments);
+    print_message(format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
     return EXIT_FAILED;
@@ -20,7 +29,7 @@ int usage_error(const struct command *command, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     fprintf(stderr, "unspool %s: ", command->name);
-    vfprintf(stderr, format, arguments);
+    print_message(format, arguments);
     fprintf(stderr, "; see 'unspool %s --help'\n", command->name);
     va_end(arguments);
     return EXIT_USAGE;
@@ -28,23 +37,21 @@ int usage_error(const struct command *command, const char *format, ...)
 
 void print_warning(void *context, const char *message)
 {
-    const struct shared_options *shared = context;
-    if (!shared->quiet)
-        fprintf(stderr, "unspool: warning: %s\n", message);
+    warn_user(context, "%s", message);
 }
 
 void warn_user(const struct shared_options *shared, const char *format, ...)
 {
-    char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
     if (shared->quiet)
         return;
+    va_list arguments;
+    va_start(arguments, format);
+    flockfile(stderr);
     fputs("unspool: warning: ", stderr);
-    write_utf8_text(stderr, message);
+    print_message(format, arguments);
     fputc('\n', stderr);
+    funlockfile(stderr);
+    va_end(arguments);
 }
 
 int finish_stdout(void)

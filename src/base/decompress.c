@@ -7,6 +7,7 @@
 #endif
 #if UNSPOOL_WITH_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 #if UNSPOOL_WITH_XZ
 #include <lzma.h>
@@ -49,7 +50,10 @@ static const char *unpack_zstd(struct bytes packed, struct text *plain, size_t s
 {
 #if UNSPOOL_WITH_ZSTD
     plain->size = size;
-    return ZSTD_decompress(plain->data, size, packed.data, packed.size) == size ? NULL : damaged;
+    size_t result = ZSTD_decompress(plain->data, size, packed.data, packed.size);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return no_memory;
+    return result == size ? NULL : damaged;
 #else
     (void)packed, (void)plain, (void)size;
     return "this build has no zstd support";

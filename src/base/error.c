@@ -33,9 +33,10 @@ bool us_fail(unspool_error *error, unspool_status status, const char *format, ..
 
 bool us_fail_errno(unspool_error *error, const char *path)
 {
-    bool missing = errno == ENOENT || errno == ENOTDIR;
-    return us_fail(error, missing ? UNSPOOL_ERROR_NO_FILE : UNSPOOL_ERROR_IO, "%s: %s", path,
-                   strerror(errno));
+    unspool_status status = errno == ENOENT || errno == ENOTDIR ? UNSPOOL_ERROR_NO_FILE
+                            : errno == ENOMEM                   ? UNSPOOL_ERROR_MEMORY
+                                                                : UNSPOOL_ERROR_IO;
+    return us_fail(error, status, "%s: %s", path, strerror(errno));
 }
 
 void us_warn(const struct warner *warner, const char *format, ...)

@@ -253,9 +253,8 @@ static uint32_t thread_of(struct builder *builder, const struct heading *heading
             text_add_string(&name, heading->thread_name->key);
         else
             us_text_format(&name, ":%d", (int)heading->tid);
-        model->is_out_of_memory |=
-            !vec_push(&model->threads, (struct model_thread){heading->pid, heading->tid,
-                                                             string_of_text(model, &name)});
+        struct model_thread thread = {heading->pid, heading->tid, string_of_text(model, &name)};
+        model->is_out_of_memory |= !vec_push(&model->threads, thread);
     }
     return id;
 }

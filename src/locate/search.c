@@ -52,6 +52,12 @@ void us_search_consider(struct search *search, struct object *candidate)
     us_object_close(candidate);
 }
 
+static void note_lack_of_memory(struct search *search)
+{
+    us_warn(&search->warner, "out of memory while looking for a file");
+    search->status = UNSPOOL_ERROR_MEMORY;
+}
+
 static void try_path(struct search *search, const char *path)
 {
     unspool_error error;
@@ -59,6 +65,8 @@ static void try_path(struct search *search, const char *path)
     struct object *candidate = us_object_open(path, &wanted, search->warner, &error);
     if (candidate) {
         us_search_consider(search, candidate);
+    } else if (error.status == UNSPOOL_ERROR_MEMORY) {
+        note_lack_of_memory(search);
     } else if (error.status == UNSPOOL_ERROR_NO_FILE) {
         note_attempt(search, path, NULL);
     } else {
@@ -79,6 +87,8 @@ void us_search_try(struct search *search, const char *format, ...)
     if (vasprintf(&path, format, arguments) >= 0) {
         try_path(search, path);
         free(path);
+    } else {
+        note_lack_of_memory(search);
     }
     va_end(arguments);
 }
@@ -90,7 +100,11 @@ void us_search_try_build_id(struct search *search, const char *folder, const cha
     struct text path = {0};
     us_add_build_id_path(&path, folder, search->build_id);
     text_add_string(&path, ending);
-    try_path(search, us_text_string(&path));
+    const char *whole_path = us_text_string(&path);
+    if (path.failed)
+        note_lack_of_memory(search);
+    else
+        try_path(search, whole_path);
     us_text_free(&path);
 }
 

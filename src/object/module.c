@@ -146,8 +146,7 @@ const struct symbol_index *us_module_symbols(unspool_module *module)
         struct object *debug = us_module_debug_file(module);
         struct object *files[] = {debug ? debug : us_module_mini_debug(module), module->binary};
         if (!us_symbol_index_build(&module->symbols, files, COUNT_OF(files)))
-            us_warn(&module->binary->warner, "%s: out of memory for its symbols",
-                    module->binary->path);
+            us_object_lacks_memory(module->binary, "its symbols");
         us_once_end(&module->symbols_indexed);
     }
     return &module->symbols;

@@ -251,6 +251,11 @@ struct bytes us_section_bytes(const struct object *object, struct section *secti
     return section->plain;
 }
 
+void us_object_lacks_memory(const struct object *object, const char *purpose)
+{
+    us_warn(&object->warner, "%s: out of memory for %s", object->path, purpose);
+}
+
 const struct segment *us_object_segment_at(const struct object *object, uint64_t link_address)
 {
     for (size_t i = 0; i < object->segments.count; i++) {

@@ -165,4 +165,7 @@ bool us_object_is_code(const struct object *object, uint64_t link_address);
 bool us_object_link_address_of(const struct object *object, uint64_t file_offset, uint64_t size,
                                uint64_t *link_address);
 
+/* Warns that answers are missing, as in "out of memory for its symbols". */
+void us_object_lacks_memory(const struct object *object, const char *purpose);
+
 #endif

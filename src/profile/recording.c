@@ -49,7 +49,8 @@ static bool prepare(unspool_recording *recording, unspool_error *error)
     recording->binaries.options = options;
     recording->binaries.input = &recording->reader.input;
     recording->processes.binaries = recording->processes.jit_logs.binaries = &recording->binaries;
-    us_names_init(&recording->kernel.names, options->demangle, options->demangle_context);
+    us_names_init(&recording->kernel.names, options->demangle, options->demangle_context,
+                  (struct warner){options->warn, options->warn_context});
     for (size_t kind = 0; kind < PLACE_KINDS; kind++)
         recording->unmapped[kind].kind = (uint8_t)kind;
 

@@ -13,9 +13,10 @@ struct name {
     const char *readable;
 };
 
-void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context)
+void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context,
+                   struct warner warner)
 {
-    *names = (struct names){demangle, context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *names = (struct names){demangle, context, warner, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 static struct name *intern(struct names *names, const char *raw)
@@ -31,10 +32,17 @@ static struct name *intern(struct names *names, const char *raw)
     return name;
 }
 
+static const char *leave_raw(struct names *names, const char *raw)
+{
+    if (!atomic_exchange(&names->has_lacked_memory, true))
+        us_warn(&names->warner, "out of memory for demangling, so some names stay raw");
+    return raw;
+}
+
 static const char *demangle(struct names *names, const char *raw)
 {
     char *buffer = malloc(LONGEST_READABLE_NAME);
-    const char *kept = NULL;
+    const char *kept = buffer ? raw : NULL;
     if (buffer && names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME)) {
         size_t size = strnlen(buffer, LONGEST_READABLE_NAME);
         pthread_mutex_lock(&names->lock);
@@ -42,14 +50,16 @@ static const char *demangle(struct names *names, const char *raw)
         pthread_mutex_unlock(&names->lock);
     }
     free(buffer);
-    return kept ? kept : raw;
+    return kept ? kept : leave_raw(names, raw);
 }
 
 const char *us_names_readable(struct names *names, const char *raw)
 {
-    struct name *name = names->demangle && raw ? intern(names, raw) : NULL;
-    if (!name)
+    if (!names->demangle || !raw)
         return raw;
+    struct name *name = intern(names, raw);
+    if (!name)
+        return leave_raw(names, raw);
     if (once_begin(&name->demangled)) {
         name->readable = demangle(names, raw);
         us_once_end(&name->demangled);

@@ -3,19 +3,24 @@
 #define UNSPOOL_SYMBOLS_NAMES_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unspool/symbolize.h>
 
+#include "base/error.h"
 #include "base/map.h"
 
 struct names {
     unspool_demangle_fn *demangle;
     void *context;
+    struct warner warner;
+    atomic_bool has_lacked_memory;
     pthread_mutex_t lock; /* Guards what follows. Never held while demangling. */
     struct map by_raw_pointer;
     struct arena arena;
 };
 
-void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context);
+void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *context,
+                   struct warner warner);
 
 /* `raw` must outlive `names`. It is given back if it cannot be demangled. */
 const char *us_names_readable(struct names *names, const char *raw);

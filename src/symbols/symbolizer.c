@@ -36,7 +36,8 @@ unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,
     }
     symbolizer->module = us_module_hold(module);
     symbolizer->jobs = us_count_jobs(options.jobs);
-    us_names_init(&symbolizer->names, options.demangle, options.demangle_context);
+    us_names_init(&symbolizer->names, options.demangle, options.demangle_context,
+                  module->binary->warner);
     return symbolizer;
 }
 
@@ -118,6 +119,9 @@ static unspool_miss ask_sources(unspool_symbol_cursor *cursor, struct source_que
         query->position = &cursor->positions[i];
         unspool_miss miss =
             source->state ? sources[i]->describe(source->state, query) : source->miss;
+        if (miss == UNSPOOL_MISS_NO_MEMORY &&
+            !atomic_exchange(&symbolizer->has_lacked_memory, true))
+            us_object_lacks_memory(symbolizer->module->binary, "its debug info");
         if (query->frame_count)
             return miss;
         if (reason == UNSPOOL_MISS_NO_DEBUG_INFO)

@@ -18,6 +18,7 @@ struct unspool_symbolizer {
     unspool_module *module;
     struct names names;
     size_t jobs;
+    atomic_bool has_lacked_memory;
     struct opened_source sources[SOURCE_COUNT];
 };
 

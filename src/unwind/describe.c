@@ -44,6 +44,7 @@ const char *unspool_end_name(unspool_end end)
 }
 
 struct describer {
+    const struct object *binary;
     const struct arch *arch; /* May be NULL. */
     struct text text;
     unspool_rule_fn *visit;
@@ -142,7 +143,10 @@ static bool describe(void *context, const struct row *row)
     describer->text.size = 0;
     add_row(describer, row);
     unspool_rule rule = {row->start, row->end, us_text_string(&describer->text), row->method};
-    return describer->visit(describer->context, &rule);
+    if (!describer->text.failed)
+        return describer->visit(describer->context, &rule);
+    us_object_lacks_memory(describer->binary, "the text of its rules");
+    return false;
 }
 
 bool unspool_rule_at(unspool_module *module, uint64_t link_address, unspool_rule_fn *visit,
@@ -152,7 +156,8 @@ bool unspool_rule_at(unspool_module *module, uint64_t link_address, unspool_rule
     struct row row;
     if (us_find_row(module, link_address, UNSPOOL_ADDRESS_PC, &room, &row) != LOOKUP_FOUND)
         return false;
-    struct describer describer = {us_arch(module->binary->arch), {0}, visit, context};
+    struct describer describer = {
+        module->binary, us_arch(module->binary->arch), {0}, visit, context};
     describe(&describer, &row);
     us_text_free(&describer.text);
     return true;
@@ -160,7 +165,8 @@ bool unspool_rule_at(unspool_module *module, uint64_t link_address, unspool_rule
 
 void unspool_rules_each(unspool_module *module, unspool_rule_fn *visit, void *context)
 {
-    struct describer describer = {us_arch(module->binary->arch), {0}, visit, context};
+    struct describer describer = {
+        module->binary, us_arch(module->binary->arch), {0}, visit, context};
     us_each_row(module, describe, &describer);
     us_text_free(&describer.text);
 }

@@ -41,6 +41,8 @@ static const void *table_of(unspool_module *module, size_t format)
     if (once_begin(&attachment->made)) {
         if (!attachment->data)
             attachment->data = calloc(1, sizeof(struct tables));
+        if (!attachment->data)
+            us_object_lacks_memory(module->binary, "its unwind tables");
         attachment->release = release_tables;
         us_once_end(&attachment->made);
     }

@@ -155,6 +155,8 @@ const char *us_source_path(struct unit *unit, uint64_t index)
     if (LIKELY(path))
         return path;
     char *joined = join_path(unit, header, file);
+    if (!joined)
+        us_unit_lacks_memory(unit);
     if (atomic_compare_exchange_strong(&file->path, &path, joined))
         return joined;
     free(joined);

@@ -22,7 +22,7 @@ bool us_unit_lacks_memory(struct unit *unit)
 {
     const struct object *object = unit->file->object;
     if (!atomic_exchange(&unit->miss, UNSPOOL_MISS_NO_MEMORY))
-        us_warn(&object->warner, "%s: out of memory for its debug info", object->path);
+        us_object_lacks_memory(object, "its debug info");
     return false;
 }
 

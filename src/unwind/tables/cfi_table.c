@@ -148,8 +148,7 @@ static bool finish_table(struct cfi_table *table)
 {
     bool has_memory = table->search_table.size || build_index(table);
     if (!has_memory && table->file)
-        us_warn(&table->file->warner, "%s: out of memory for %s", table->file->path,
-                name_of(table));
+        us_object_lacks_memory(table->file, name_of(table));
     if (has_memory && count_fdes(table))
         return true;
     close_table(table);

@@ -12,9 +12,17 @@ endif()
 if(NOT UNSPOOL_WITH_THREADS)
   list(FILTER sources EXCLUDE REGEX "/stack\\.c$")
 endif()
-add_executable(unspool ${sources})
-target_compile_definitions(unspool PRIVATE UNSPOOL_WITH_SAMPLER=$<BOOL:${UNSPOOL_WITH_SAMPLER}>
-                                           UNSPOOL_WITH_THREADS=$<BOOL:${UNSPOOL_WITH_THREADS}>)
-target_include_directories(unspool SYSTEM PRIVATE ${UNSPOOL_IBERTY_INCLUDE_DIR})
-target_link_libraries(unspool PRIVATE unspool_static ${UNSPOOL_IBERTY_LIBRARY})
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+
+# The fuzzer links these too.
+add_library(unspool_commands OBJECT ${sources})
+target_compile_definitions(unspool_commands PUBLIC
+                           UNSPOOL_WITH_SAMPLER=$<BOOL:${UNSPOOL_WITH_SAMPLER}>
+                           UNSPOOL_WITH_THREADS=$<BOOL:${UNSPOOL_WITH_THREADS}>)
+target_include_directories(unspool_commands INTERFACE .)
+target_include_directories(unspool_commands SYSTEM PRIVATE ${UNSPOOL_IBERTY_INCLUDE_DIR})
+target_link_libraries(unspool_commands PUBLIC unspool_static ${UNSPOOL_IBERTY_LIBRARY})
+
+add_executable(unspool main.c)
+target_link_libraries(unspool PRIVATE unspool_commands)
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -2,6 +2,8 @@
 #ifndef UNSPOOL_FUZZ_FUZZ_H
 #define UNSPOOL_FUZZ_FUZZ_H
 
+#include <unspool/locate.h>
+#include <unspool/symbolize.h>
 #include <unspool/unwind.h>
 
 #include "base/cursor.h"
@@ -10,14 +12,22 @@ typedef void fuzz_fn(struct bytes input);
 
 fuzz_fn fuzz_image, fuzz_sections, fuzz_archive, fuzz_walker;
 fuzz_fn fuzz_recording, fuzz_perf_map, fuzz_jitdump, fuzz_kallsyms;
+fuzz_fn fuzz_dump, fuzz_listing, fuzz_microsoft_name;
 
 /* Puts the input in a file, in place of the last one. Gives its path. */
 const char *as_file(struct bytes input);
 
+/* No file lies under its root, so a run depends on its input alone. */
+unspool_locator *new_empty_locator(void);
+
 /* These read all that they are given, so that ASan checks it. */
 void use_string(const char *text);
+void use_frames(const unspool_source_frame *frames, size_t count);
 void use_message(void *context, const char *message);
 bool use_output(void *context, const void *data, size_t size);
+
+/* The bytes up to the next mark. A mark, unlike a length, stays right when bytes are inserted. */
+struct bytes next_part(struct cursor *rest);
 
 /* A module from loose sections, in the form that seeds.py writes. Its memory is in `copies`. */
 enum {

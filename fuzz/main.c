@@ -10,11 +10,16 @@ static const struct {
     const char *name;
     fuzz_fn *run;
 } targets[] = {
-    {"elf", fuzz_image},         {"macho", fuzz_image},     {"pe", fuzz_image},
-    {"wasm", fuzz_image},        {"archive", fuzz_archive}, {"cfi", fuzz_sections},
-    {"sframe", fuzz_sections},   {"exidx", fuzz_sections},  {"go", fuzz_sections},
-    {"dwarf", fuzz_sections},    {"walker", fuzz_walker},   {"recording", fuzz_recording},
-    {"perf_map", fuzz_perf_map}, {"jitdump", fuzz_jitdump}, {"kallsyms", fuzz_kallsyms},
+    {"elf", fuzz_image},         {"macho", fuzz_image},
+    {"pe", fuzz_image},          {"wasm", fuzz_image},
+    {"archive", fuzz_archive},   {"cfi", fuzz_sections},
+    {"sframe", fuzz_sections},   {"exidx", fuzz_sections},
+    {"go", fuzz_sections},       {"dwarf", fuzz_sections},
+    {"walker", fuzz_walker},     {"recording", fuzz_recording},
+    {"perf_map", fuzz_perf_map}, {"jitdump", fuzz_jitdump},
+    {"kallsyms", fuzz_kallsyms}, {"pdb", fuzz_image},
+    {"core", fuzz_dump},         {"minidump", fuzz_dump},
+    {"listing", fuzz_listing},   {"msvc_name", fuzz_microsoft_name},
 };
 
 static fuzz_fn *chosen;
@@ -34,9 +39,34 @@ const char *as_file(struct bytes input)
     return path;
 }
 
+struct bytes next_part(struct cursor *rest)
+{
+    static const char mark[] = "<part>";
+    struct bytes left = cursor_rest(rest);
+    const uint8_t *end = memmem(left.data, left.size, mark, strlen(mark));
+    left.size = end ? (size_t)(end - left.data) : left.size;
+    cursor_skip(rest, left.size + strlen(mark));
+    return left;
+}
+
+unspool_locator *new_empty_locator(void)
+{
+    unspool_locator_options nowhere = {
+        .size = sizeof nowhere, .symfs = "/dev/null", .build_id_cache = "/dev/null"};
+    return unspool_locator_new(&nowhere, NULL);
+}
+
 void use_string(const char *text)
 {
     sink = text ? strlen(text) : 0;
+}
+
+void use_frames(const unspool_source_frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        use_string(frames[i].function);
+        use_string(frames[i].file);
+    }
 }
 
 void use_message(void *context, const char *message)

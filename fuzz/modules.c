@@ -43,15 +43,6 @@ static void spread_probes_over_code(struct probes *probes, const struct object *
     }
 }
 
-static void use_source(const unspool_source_info *info)
-{
-    use_string(info->symbol);
-    for (size_t i = 0; i < info->frame_count; i++) {
-        use_string(info->frames[i].function);
-        use_string(info->frames[i].file);
-    }
-}
-
 static void symbolize(unspool_module *module, const uint64_t *addresses, size_t count)
 {
     unspool_symbolizer *symbolizer = unspool_symbolizer_new(module, NULL, NULL);
@@ -60,7 +51,8 @@ static void symbolize(unspool_module *module, const uint64_t *addresses, size_t 
         unspool_source_frame frames[8];
         unspool_source_info info;
         unspool_symbol_cursor_seek(cursor, addresses[i], WANT_ALL, frames, COUNT_OF(frames), &info);
-        use_source(&info);
+        use_string(info.symbol);
+        use_frames(info.frames, info.frame_count);
     }
     unspool_symbol_cursor_free(cursor);
     unspool_symbolizer_free(symbolizer);
@@ -98,28 +90,22 @@ void fuzz_archive(struct bytes input)
         use_output(NULL, member.data, member.size);
 }
 
-/*
- * A byte for the architecture, then parts that each end with a mark: a name, a NUL, an address and
- * the bytes. A mark, unlike a length, stays right when bytes are inserted.
- */
+/* A byte for the architecture, then parts that each have a name, a NUL, an address and bytes. */
 unspool_module *module_from_parts(struct bytes input, struct copies *copies)
 {
-    static const char mark[] = "<part>";
     unspool_section sections[MOST_PARTS];
     struct cursor rest = cursor_over(input);
     unspool_arch arch = cursor_u8(&rest) % (UNSPOOL_ARCH_ARM + 1);
     for (copies->count = 0; copies->count < MOST_PARTS && cursor_left(&rest); copies->count++) {
-        struct bytes left = cursor_rest(&rest);
-        const uint8_t *end = memmem(left.data, left.size, mark, strlen(mark));
-        size_t size = end ? (size_t)(end - left.data) : left.size;
+        struct bytes stored = next_part(&rest);
+        size_t size = stored.size;
         /* A block of its own lets ASan see a read past the section's end. */
         uint8_t *copy = copies->parts[copies->count] = malloc(MAX(size, 1));
-        struct cursor part = cursor_over((struct bytes){memcpy(copy, left.data, size), size});
+        struct cursor part = cursor_over((struct bytes){memcpy(copy, stored.data, size), size});
         const char *name = cursor_string(&part);
         uint64_t address = cursor_u64(&part);
         struct bytes data = cursor_rest(&part);
         sections[copies->count] = (unspool_section){name, address, data.data, data.size};
-        cursor_skip(&rest, size + strlen(mark));
     }
     return unspool_module_from_sections("input", arch, sections, copies->count, &options, NULL);
 }

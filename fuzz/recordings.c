@@ -9,12 +9,9 @@
 void fuzz_recording(struct bytes input)
 {
     static const char *const formats[] = {"folded", "pprof", "firefox", "data", "html"};
-    /* No file lies under this root, so a run depends on its input alone. */
-    unspool_locator_options nowhere = {
-        .size = sizeof nowhere, .symfs = "/dev/null", .build_id_cache = "/dev/null"};
     unspool_recording_options options = {
         .size = sizeof options,
-        .locator = unspool_locator_new(&nowhere, NULL),
+        .locator = new_empty_locator(),
         .kallsyms = "/dev/null",
         .warn = use_message,
         .jobs = 1,

@@ -6,6 +6,7 @@ Usage: seeds.py TEST_FILES CORPUS
 import hashlib
 import re
 import struct
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,9 @@ BEGINNINGS = {
     "elf": rb"\x7fELF.{12}[^\x04]",
     "macho": rb"\xcf\xfa\xed\xfe|\xca\xfe\xba[\xbe\xbf]\0\0\0[\x01-\x08]",
     "pe": rb"MZ",
+    "pdb": rb"Microsoft C/C\+\+ MSF",
+    "core": rb"\x7fELF.{12}\x04",
+    "minidump": rb"MDMP",
     "wasm": rb"\0asm",
     "archive": rb"PK\x03\x04",
     "recording": rb"PERFILE2",
@@ -29,6 +33,7 @@ BEGINNINGS = {
     "kallsyms": rb"[0-9a-f]{16} [a-zA-Z] ",
     "perf_map": rb"(0x)?[0-9a-fA-F]+ (0x)?[0-9a-fA-F]{2,} ",
 }
+USABLE_WHEN_CUT = {"recording", "jitdump", "kallsyms", "perf_map", "core", "minidump"}
 # Each of these targets takes the sections that match, from files that have the first kind.
 SECTIONS = {
     "cfi": r"\.(eh_frame|debug_frame)(_hdr)?",
@@ -70,14 +75,23 @@ def seeds_of_sections(path: Path) -> Iterator[tuple[str, bytes]]:
                 yield target, bytes([arch]) + part(".text", 2048) + b"".join(chosen)
 
 
+def listings_of(module: Path) -> Iterator[bytes]:
+    yield from (path.read_bytes() for path in module.with_suffix("").glob("*function*.clif"))
+    yield subprocess.run(["wasm-objdump", "-d", module], capture_output=True, check=False).stdout
+    yield b"    at m.run (wasm://wasm/0a1b:wasm-function[1]:0x9f)\n    0:   0xa4 - m!run\n"
+
+
 def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
     with path.open("rb") as file:
         contents = file.read(LARGEST + 1)
     for target, beginning in BEGINNINGS.items():
-        # A recording or a log that is cut short is still one.
-        is_stream = target in ("recording", "jitdump", "kallsyms", "perf_map")
-        if re.match(beginning, contents, re.DOTALL) and (is_stream or len(contents) <= LARGEST):
+        is_usable = target in USABLE_WHEN_CUT or len(contents) <= LARGEST
+        if is_usable and re.match(beginning, contents, re.DOTALL):
             yield target, contents
+    if re.match(BEGINNINGS["pdb"], contents):
+        yield from (("msvc_name", name) for name in re.findall(rb"\?[ -~]+@[ -~]+", contents))
+    if path.suffix == ".wasm" and len(contents) < LARGEST // 4:
+        yield from (("listing", contents + b"<part>" + text) for text in listings_of(path))
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL) and path.stat().st_size < 4 << 20:
         try:
             yield from seeds_of_sections(path)

@@ -17,7 +17,7 @@ COMMANDS = {
     "data": "export -i perf.data --symfs . --jobs=1 -o - --format data",
     "go": "script -i go-allocate.data --symfs symfs --jobs=1",
     "arm": "script -i thumb-in_handler.data --symfs symfs --jobs=1",
-    "addr2line": "addr2line -fipCe names",
+    "addr2line": "addr2line -fipCe names --jobs=1",
     "rules": "rules symfs/debug_frame",
     "wasm": "addr2line -fipe component.wasm 0x100 0x1000",
     "annotate": "annotate -e rust-opt.wasm rust-opt/wasm[0]--function[1]--run.clif",

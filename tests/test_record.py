@@ -8,7 +8,6 @@ import signal
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
@@ -105,16 +104,16 @@ def busy(subject):
         process.kill()
 
 
-def interrupted(*arguments, signal_number=signal.SIGINT):
+def interrupted(subject, *arguments, signal_number=signal.SIGINT):
     with subprocess.Popen([UNSPOOL, "record", *arguments], stderr=subprocess.DEVNULL) as recorder:
-        time.sleep(1.5)
+        run(subject, "plain", "1.5")  # Unlike a sleep, this takes longer on a busy machine.
         recorder.send_signal(signal_number)
         return recorder.wait(60)
 
 
 def test_an_interruption_leaves_a_whole_profile(subject):
     loop = f"while :; do {subject} plain; done"
-    assert interrupted("sh", "-c", loop, signal_number=signal.SIGTERM) == -signal.SIGTERM
+    assert interrupted(subject, "sh", "-c", loop, signal_number=signal.SIGTERM) == -signal.SIGTERM
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
@@ -134,8 +133,8 @@ def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path):
     assert statistics.quantiles(b - a for a, b in itertools.pairwise(times))[0] > 0.0009
 
 
-def test_a_running_process_until_it_is_interrupted(busy):
-    assert interrupted("-p", str(busy.pid)) == 0
+def test_a_running_process_until_it_is_interrupted(subject, busy):
+    assert interrupted(subject, "-p", str(busy.pid)) == 0
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 

@@ -98,9 +98,7 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
 
 static bool is_compressed(struct bytes file)
 {
-    static const char *const magics[] = {"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18",
-                                         "\375"
-                                         "7zXZ",
+    static const char *const magics[] = {"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "\3757zXZ",
                                          "\x1f\x8b"};
     for (size_t i = 0; i < COUNT_OF(magics); i++) {
         if (bytes_equal(bytes_slice(file, 0, strlen(magics[i])), bytes_of_string(magics[i])))

@@ -1,0 +1,28 @@
+/* Cores and minidumps. */
+#include <unspool/threads.h>
+
+#include "fuzz.h"
+
+static void use_thread(const unspool_thread *thread)
+{
+    use_string(thread->name);
+    use_string(thread->crash);
+    for (size_t i = 0; i < thread->frame_count; i++) {
+        const unspool_thread_frame *frame = unspool_thread_frame_at(thread, i);
+        use_string(frame->module_name);
+        use_frames(frame->sources, frame->source_count);
+    }
+}
+
+void fuzz_dump(struct bytes input)
+{
+    unspool_threads_options options = {
+        .size = sizeof options, .locator = new_empty_locator(), .warn = use_message, .jobs = 1};
+    unspool_error error = {0};
+    unspool_threads *threads = unspool_threads_of_dump(as_file(input), &options, &error);
+    for (size_t i = 0; threads && unspool_threads_at(threads, i); i++)
+        use_thread(unspool_threads_at(threads, i));
+    use_message(NULL, error.message);
+    unspool_threads_free(threads);
+    unspool_locator_free(options.locator);
+}

@@ -59,7 +59,7 @@ struct fitter {
     bool counts_from_code; /* The user says so. */
 
     unspool_section section;
-    bool is_section_certain, is_section_begun;
+    bool is_section_certain, is_section_begun, is_section_data;
     uint64_t bias;                  /* From the listing's addresses to link-time ones. */
     uint64_t core_module, function; /* As the last heading has them. */
     unspool_wasm_function found;    /* At the last offset. */

@@ -22,13 +22,23 @@ static enum fit object_to(struct fitter *fitter, enum fit fit, const char *objec
     return fit;
 }
 
+/* `objdump -D` also lists sections that are never loaded, at addresses that the code has too. */
+static bool shadows(const unspool_section *section, const unspool_section *text)
+{
+    return section->name != text->name && text->data_size && !section->link_address &&
+           section->data_size > text->link_address;
+}
+
 static void enter_section(struct fitter *fitter, struct slice name)
 {
+    unspool_section text = {0};
+    unspool_module_section(fitter->module, ".text", &text);
+    fitter->section = text;
     char *copy = slice_size(name) ? strndup(name.start, slice_size(name)) : NULL;
     bool is_found = copy && unspool_module_section(fitter->module, copy, &fitter->section);
+    fitter->is_section_data =
+        is_wasm(fitter) ? copy && strcmp(copy, "CODE") != 0 : shadows(&fitter->section, &text);
     free(copy);
-    if (!is_found && !unspool_module_section(fitter->module, ".text", &fitter->section))
-        fitter->section = (unspool_section){0};
     fitter->is_section_certain = is_found || is_wasm(fitter);
     fitter->is_section_begun = false;
     fitter->bias = fitter->counts_from_code ? fitter->section.link_address : 0;
@@ -150,7 +160,8 @@ enum fit fit_line(struct fitter *fitter, const struct line *line, uint64_t *link
     case LINE_LABEL:
         return FIT_NEW_FUNCTION;
     case LINE_INSTRUCTION:
-        return fit_instruction(fitter, line, *link_address);
+        return fitter->is_section_data ? FIT_NO_PLACE
+                                       : fit_instruction(fitter, line, *link_address);
     case LINE_CLIF_INSTRUCTION:
     case LINE_CLIF_RETURN:
         return fit_clif(fitter, line, *link_address);

@@ -221,9 +221,9 @@ bool annotate_listing(struct annotator *annotator, const char *name, int input, 
     }
 }
 
-static const char *why_there_are_no_lines(unspool_miss miss)
+static const char *why_there_are_no_lines(const struct annotator *annotator)
 {
-    switch (miss) {
+    switch (annotator->miss) {
     case UNSPOOL_MISS_NOT_CODE:
         return "it has no code at the listing's addresses";
     case UNSPOOL_MISS_NO_FILE:
@@ -235,7 +235,10 @@ static const char *why_there_are_no_lines(unspool_miss miss)
     case UNSPOOL_MISS_NO_MEMORY:
         return "out of memory";
     default:
-        return "it has no line table for this code; build it with -g, and give wasm-opt -g too";
+        return unspool_module_arch(annotator->module) == UNSPOOL_ARCH_WASM
+                   ? "it has no line table for this code; build it with -g, and give wasm-opt -g "
+                     "too"
+                   : "it has no line table for this code; build it with -g, or see --debug-dir";
     }
 }
 
@@ -247,7 +250,7 @@ int judge_annotations(struct annotator *annotator)
         warn_user(&annotator->shared, "%zu source files cannot be read, such as %s",
                   sources->missing_count, sources->first_missing);
     if (annotator->place_count && !annotator->located_count)
-        return fail("%s: %s", module, why_there_are_no_lines(annotator->miss));
+        return fail("%s: %s", module, why_there_are_no_lines(annotator));
     if (!annotator->place_count && annotator->foreign_count)
         return fail("%s: none of the wasm frames is in it", module);
     if (!annotator->place_count)

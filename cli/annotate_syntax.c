@@ -1,4 +1,5 @@
 /* Recognising the lines of CLIF, disassemblies and stack traces. Each line speaks for itself. */
+#include <ctype.h>
 #include <string.h>
 
 #include "annotate.h"
@@ -115,31 +116,48 @@ static enum line_kind parse_instruction(struct slice text, struct line *line)
 
 /* ---- Stack traces ---- */
 
-/* What follows the frame's number: "0x1b2 - module!name" or "0x1b2 - module!<wasm function 3>". */
+static bool holds(struct slice text, const char *word)
+{
+    return take_up_to_and(&text, word);
+}
+
+/*
+ * What follows the frame's number: "0x1b2 - module!name" or "0x1b2 - module!<wasm function 3>". If
+ * Wasmtime reads DWARF, it gives only the name of the innermost inlined function.
+ */
 static enum line_kind parse_wasmtime_frame(struct slice text, struct line *line)
 {
-    if (!take_number(&text, 16, &line->address) || !take(&text, " - "))
+    if (!take_blanks(&text) || !take(&text, "0x") || !take_number(&text, 16, &line->address) ||
+        !take(&text, " - "))
         return LINE_OTHER;
-    if (take_up_to_and(&text, "!<wasm function "))
+    struct slice module = text;
+    if (take_up_to_and(&text, "!<wasm function ")) {
         take_number(&text, 10, &line->function);
-    else if (take_up_to_and(&text, "!"))
-        line->name = text;
+    } else if (take_up_to_and(&text, "!")) {
+        module.end = text.start;
+        if (!holds(module, "operator!") && !holds(module, "::") && !holds(module, "<!"))
+            line->name = text;
+    }
     return LINE_FRAME;
+}
+
+static bool take_v8_prefix(struct slice *text)
+{
+    return take(text, "at ") || take_up_to_and(text, " at ");
 }
 
 /* What stands before the URL: V8's "at name (" or Firefox's "name@". It is empty for no name. */
 static struct slice name_before_url(struct slice text)
 {
-    bool is_v8 = take(&text, "at ");
-    struct slice rest = text, name = {text.start, text.start};
-    if (!is_v8 && take_up_to_and(&rest, "@"))
-        name.end = rest.start - strlen("@");
-    /* The name may hold brackets too, but a URL has no blanks. */
-    while (is_v8 && take_up_to_and(&rest, " ("))
-        name.end = rest.start - strlen(" (");
-    struct slice unread = name;
-    bool is_made_up = take_up_to_and(&unread, "<anonymous>") || take_up_to_and(&unread, "$func");
-    return is_made_up ? (struct slice){0} : name;
+    bool is_v8 = take_v8_prefix(&text);
+    if (!is_v8 && (*text.start == '@' || holds(text, " @")))
+        return (struct slice){0};
+    /* The name may hold these marks too. */
+    const char *mark = is_v8 ? " (" : "@";
+    struct slice name = {text.start, text.start};
+    while (take_up_to_and(&text, mark))
+        name.end = text.start - strlen(mark);
+    return holds(name, "<anonymous>") || holds(name, "$func") ? (struct slice){0} : name;
 }
 
 /* "URL:wasm-function[3]:0x1b2". Chrome's console shortens that to "at name (a.wasm:0x1b2)". */
@@ -156,9 +174,22 @@ static enum line_kind parse_web_frame(struct slice text, struct line *line)
                    ? LINE_FRAME
                    : LINE_OTHER;
     }
-    bool is_frame = (take(&rest, "at ") || take_up_to_and(&rest, " @ ")) &&
+    bool is_frame = (take_v8_prefix(&rest) || take_up_to_and(&rest, " @ ")) &&
                     take_up_to_and(&rest, ":0x") && take_number(&rest, 16, &line->address);
     return is_frame && (take(&rest, ")") || !slice_size(rest)) ? LINE_FRAME : LINE_OTHER;
+}
+
+/* A log may put a time or a name before each line. */
+static enum line_kind parse_frame(struct slice text, struct line *line)
+{
+    for (struct slice rest = text; take_up_to_and(&rest, ":");) {
+        if (take(&rest, "0x"))
+            return parse_web_frame(text, line);
+        bool follows_number = rest.start - text.start > 1 && isdigit((unsigned char)rest.start[-2]);
+        if (follows_number && parse_wasmtime_frame(rest, line))
+            return LINE_FRAME;
+    }
+    return LINE_OTHER;
 }
 
 /* ---- Any line ---- */
@@ -169,11 +200,7 @@ static enum line_kind parse_numbered_line(struct slice text, struct line *line)
         return LINE_OTHER;
     if (take(&text, " <") || take(&text, " func["))
         return text.end[-1] == ':' ? LINE_LABEL : LINE_OTHER;
-    if (!take(&text, ":"))
-        return LINE_OTHER;
-    struct slice frame = text;
-    take_blanks(&frame);
-    return take(&frame, "0x") ? parse_wasmtime_frame(frame, line) : parse_instruction(text, line);
+    return take(&text, ":") ? parse_instruction(text, line) : LINE_OTHER;
 }
 
 static enum line_kind parse_heading(struct slice text, struct line *line)
@@ -202,7 +229,6 @@ void parse_line(struct slice text, struct line *line)
         take(&clif, "@") ? parse_clif_instruction(clif, line) : parse_numbered_line(text, line);
     if (!line->kind && !is_indented)
         line->kind = parse_heading(text, line);
-    struct slice rest = text;
-    if (!line->kind && take_up_to_and(&rest, ":0x"))
-        line->kind = parse_web_frame(text, line);
+    if (!line->kind)
+        line->kind = parse_frame(text, line);
 }

@@ -5,11 +5,13 @@ import random
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 import wasmtime
-from support import PROGRAMS, UNSPOOL, compile_program, run, unspool
-from wasm_binary import code_start, without
+from playwright.sync_api import sync_playwright
+from support import PROGRAMS, UNSPOOL, compile_program, need, run, unspool
+from wasm_binary import MODULE_HEADER, code_start, sized, without
 from wasm_modules import (
     build_inlined,
     build_with_libc,
@@ -236,6 +238,20 @@ def test_each_section_of_an_object_file_counts_from_its_start(tmp_path):
         assert set(re.findall(rf"{MARK}.* in (\w+)", part)) == {name}
 
 
+@pytest.mark.parametrize("compiler", ["gcc -c", "gcc -shared -fPIC -Wl,-z,noseparate-code", "wasm"])
+def test_sections_that_are_not_code_get_no_lines(stored, tmp_path, compiler):
+    module, tool = stored / "c.wasm", "llvm-objdump-19"
+    if compiler != "wasm":
+        module, tool = (
+            compile_program(tmp_path, "wasm/inlined.c", f"{compiler} -g -O2 -w"),
+            "objdump",
+        )
+    of_code, of_all = (
+        annotate(module, input=run(tool, option, module).stdout).stdout for option in ("-d", "-D")
+    )
+    assert lines_in(of_all) == lines_in(of_code) != []
+
+
 def test_a_disassembly_of_another_build_is_refused(stored, tmp_path):
     one = compile_program(tmp_path, "tiny.c", "gcc -g -O0", "one")
     other = compile_program(tmp_path, "tiny.c", "gcc -g -O2", "other")
@@ -258,11 +274,27 @@ FRAME_SHAPES = [
     "c.wasm.{name}@https://example.com/c.wasm:wasm-function[{index}]:{offset:#x}",
     "@https://example.com/c.wasm:wasm-function[{index}]:{offset:#x}",
     "    {index}: {offset:#8x} - <unknown>!<wasm function {index}>",
+    "{name}@https://example.com/ line 2 > WebAssembly.compile:wasm-function[{index}]:{offset:#x}",
+    "wasi:cli/run@0.2.0#{name}@https://example.com/c.wasm:wasm-function[{index}]:{offset:#x}",
+    "12:30:01 app@1[7]:     at {name} (wasm://wasm/0012abcd:wasm-function[{index}]:{offset:#x})",
+    "12:30:01 app@1[7]:     at ${name} (c.wasm:{offset:#x})",
+    "12:30:01 app@1[7]: @https://example.com/c.wasm:wasm-function[{index}]:{offset:#x}",
+    "12:30:01 app@1[7]:     {index}: {offset:#8x} - c.wasm!{name}",
 ]
 
 
 def trap_in_node(module):
     return run("node", PROGRAMS / "runtimes/trap.js", module, status=1).stderr
+
+
+def trap_in_chromium(module):
+    script = """async (bytes) => {
+        const made = await WebAssembly.instantiate(new Uint8Array(bytes), {host: {report() {}}});
+        try { made.instance.exports.run(3, 0); } catch (trap) { return trap.stack + "\\n"; }
+    }"""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=need("chromium"))
+        return browser.new_page().evaluate(script, list(module.read_bytes()))
 
 
 def trap_in_wasmtime(module):
@@ -295,6 +327,40 @@ def test_a_trap_shows_the_true_line_of_every_frame(tmp_path, trap, way):
     done = annotate(module, input=trace)
     assert lines_in(done.stdout) == TRUE_LINES
     assert done.stderr == "" and without_comments(done.stdout) == trace
+
+
+@pytest.mark.slow
+def test_a_trap_in_a_browser(stored):
+    done = annotate(stored / "c.wasm", input=trap_in_chromium(stored / "c.wasm"))
+    assert lines_in(done.stdout) == TRUE_LINES and done.stderr == ""
+
+
+def test_a_trap_in_a_component(stored, tmp_path):
+    text = """(component
+        (core module)
+        (core module $host (func (export "report") (param i32)))
+        (core module $start (import "guest" "run" (func $run (param i32 i32) (result i32)))
+            (func (export "run") (drop (call $run (i32.const 3) (i32.const 0)))))
+        (core instance $host (instantiate $host))
+        (core instance $guest (instantiate 0 (with "host" (instance $host))))
+        (core instance $start (instantiate $start (with "guest" (instance $guest))))
+        (func (export "run") (canon lift (core func $start "run"))))"""
+    whole, guest = tmp_path / "whole.wasm", (stored / "c.wasm").read_bytes()
+    whole.write_bytes(wasmtime.wat2wasm(text).replace(sized(MODULE_HEADER), sized(guest)))
+    trace = run(sys.executable, PROGRAMS / "runtimes/component.py", whole, cwd=tmp_path, status=1)
+    done = annotate(whole, input=trace.stderr)
+    assert lines_in(done.stdout) == TRUE_LINES and done.stderr == ""
+
+
+@pytest.mark.parametrize("details", ["0", "1"])
+def test_cpp_operators_in_wasmtimes_frames(tmp_path, monkeypatch, details):
+    """Wasmtime puts a '!' after the module's name, but leaves both out when it reads DWARF."""
+    monkeypatch.setenv("WASMTIME_BACKTRACE_DETAILS", details)
+    module = build_inlined(tmp_path, source="operators.cpp")
+    trace = trap_in_wasmtime(module)
+    assert (" - operator!=" in trace) == (details == "1")
+    done = annotate(module, input=trace)
+    assert lines_in(done.stdout) == [10, 15, 21] and done.stderr == ""
 
 
 @pytest.mark.parametrize("shape", FRAME_SHAPES)

@@ -15,8 +15,8 @@ def unpack_stored(folder):
     return folder
 
 
-def build_inlined(folder, *link_options, flags="-g -O2", name="inlined"):
-    source, unit = PROGRAMS / "wasm/inlined.c", folder / f"{name}.o"
+def build_inlined(folder, *link_options, flags="-g -O2", source="inlined.c"):
+    source, unit = PROGRAMS / "wasm" / source, folder / "inlined.o"
     run("clang-19", "--target=wasm32", *flags.split(), "-c", source, "-o", unit)
     run("wasm-ld-19", "--no-entry", *link_options, unit, "-o", unit.with_suffix(".wasm"))
     return unit.with_suffix(".wasm")

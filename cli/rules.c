@@ -6,17 +6,22 @@
 
 static bool print_rule(void *context, const unspool_rule *rule)
 {
-    (void)context;
+    bool *has_printed = context;
+    *has_printed = true;
     return printf("0x%" PRIx64 "-0x%" PRIx64 "  %s  %s\n", rule->start, rule->end,
                   unspool_method_name(rule->source), rule->text) > 0;
 }
 
-static int print_rules(unspool_module *module, char **addresses)
+static int print_rules(unspool_module *module, const char *path, char **addresses,
+                       const struct shared_options *shared)
 {
+    bool has_printed = false;
     if (!*addresses)
-        unspool_rules_each(module, print_rule, NULL);
+        unspool_rules_each(module, print_rule, &has_printed);
+    if (!*addresses && !has_printed)
+        warn_user(shared, "%s: no unwind table that can be read was found for it", path);
     for (uint64_t address; *addresses && parse_address(*addresses, &address); addresses++) {
-        if (!unspool_rule_at(module, address, print_rule, NULL))
+        if (!unspool_rule_at(module, address, print_rule, &has_printed))
             printf("0x%" PRIx64 "  no rule\n", address);
     }
     return finish_stdout();
@@ -37,7 +42,8 @@ static int run(int argc, char **argv)
 
     unspool_locator *locator = make_locator(&shared);
     unspool_module *module = locator ? open_module(argv[optind], locator, &shared) : NULL;
-    int status = module ? print_rules(module, argv + optind + 1) : EXIT_FAILED;
+    int status =
+        module ? print_rules(module, argv[optind], argv + optind + 1, &shared) : EXIT_FAILED;
     unspool_module_close(module);
     unspool_locator_free(locator);
     return status;

@@ -142,11 +142,19 @@ def test_wine_agrees_with_its_rules():
         assert (done.stderr, done.stdout.count(" pdata ") > 3000) == ("", True)
 
 
-def test_a_thread_begins_in_ntdll():
+@pytest.mark.parametrize("name", ["RtlUserThreadStart", "LdrInitializeThunk"])
+def test_a_thread_begins_in_ntdll(name):
     ntdll = WINE_DLLS / "ntdll.dll"
     if not ntdll.exists():
         unavailable("wine64 is not installed")
-    assert rules_of(ntdll, symbol_address(ntdll, "RtlUserThreadStart") + 9)[0].endswith("end: root")
+    assert rules_of(ntdll, symbol_address(ntdll, name) + 9)[0].endswith("end: root")
+
+
+def test_arm64ec_code_is_not_taken_for_x86_64(tmp_path):
+    hybrid = build_program(tmp_path, WINDOWS_X86_64, "-w", "windows_arm64ec.s")
+    listing = run("llvm-readobj-19", "--coff-load-config", hybrid).stdout
+    assert re.search(r"0x1000 - 0x1010  ARM64EC\s+0x1010 - 0x1020  X64", listing)
+    assert rules_of(hybrid, 0x140001000, 0x140001010) == ["no rule", "cfa=rsp+8 ra=[cfa-8]"]
 
 
 def test_data_is_no_leaf(handwritten):

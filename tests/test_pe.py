@@ -5,7 +5,16 @@ import re
 import struct
 
 import pytest
-from emulation import count, emulate
+from emulation import (
+    WINDOWS_ARM64,
+    WINDOWS_X86,
+    WINDOWS_X86_64,
+    build_program,
+    compile_object,
+    count,
+    emulate,
+    link,
+)
 from support import PROGRAMS, compile_program, run, symbol_address, unspool
 from test_go import OLD_GO
 from wine import MINGW
@@ -62,6 +71,30 @@ def test_an_export_names_only_its_own_function(tmp_path, library):
     named = names_at(tmp_path / "stripped.dll", addresses)
     assert named == truth
     assert named.count("entry") > 100
+
+
+@pytest.mark.parametrize(
+    "target", [WINDOWS_X86_64, WINDOWS_ARM64, WINDOWS_X86], ids=["x86_64", "arm64", "x86"]
+)
+def test_an_export_with_no_entry_ends_at_its_padding(tmp_path, target):
+    source = tmp_path / "leaves.c"
+    source.write_text(
+        "__declspec(dllexport) int entry(void) { return 0; } int hidden(int x) { return x; }"
+    )
+    flags = ["-O2", "-ffunction-sections", "-falign-functions=16"]
+    program = link(tmp_path / "leaves", target, compile_object(tmp_path, target, source, *flags))
+    addresses = code_of(program)[::16]
+    assert names_at(program, addresses) == ["entry", "hidden"]
+    program.with_suffix(".pdb").unlink()
+    assert names_at(program, addresses) == ["entry", "??"]
+
+
+def test_a_file_with_no_table_says_so(tmp_path):
+    program = build_program(tmp_path, WINDOWS_X86, "-O1")
+    program.with_suffix(".pdb").unlink()
+    done = unspool("rules", program)
+    assert done.stdout == ""
+    assert done.stderr.endswith(f"{program}: no unwind table that can be read was found for it\n")
 
 
 def outermost(binary, addresses):

@@ -132,8 +132,10 @@ static bool is_in_function(unspool_module *module, uint64_t link_address, const 
 static bool is_named_root(unspool_module *module, uint64_t link_address)
 {
 #if UNSPOOL_WITH_PE
-    if (us_pe_is_ntdll(module->binary))
-        return is_in_function(module, link_address, "RtlUserThreadStart");
+    for (size_t i = 0; i < NTDLL_ROOT_COUNT && us_pe_is_ntdll(module->binary); i++) {
+        if (is_in_function(module, link_address, us_ntdll_roots[i]))
+            return true;
+    }
 #endif
     return module->binary->is_android && (is_in_function(module, link_address, "__start_thread") ||
                                           is_in_function(module, link_address, "_start_main"));
@@ -268,6 +270,10 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         return us_find_macho_row(module, link_address, kind, room, row);
 #endif
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
+#if UNSPOOL_WITH_PE
+    if (us_pe_is_arm64ec(module->binary, instruction))
+        return LOOKUP_NOT_COVERED;
+#endif
     if (is_named_root(module, instruction) ||
         (kind == UNSPOOL_ADDRESS_RETURN && is_fiber_root(module, arch, link_address, row))) {
         begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);

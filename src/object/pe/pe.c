@@ -13,6 +13,9 @@ enum {
     DEBUG_ENTRY_SIZE = 28,
     DEBUG_CODEVIEW = 2,
     GUID_AND_AGE_SIZE = 20,
+    HYBRID_POINTER = 200, /* In the load configuration. */
+    MOST_CODE_RANGES = 256,
+    RANGE_IS_X86_64 = 2,
 };
 
 struct header {
@@ -114,6 +117,33 @@ bool us_pe_identity(const struct object *object, struct pe_identity *identity)
     const char *path = cursor_string(&record);
     *identity = (struct pe_identity){header.time_stamp, header.image_size, *path ? path : NULL};
     return true;
+}
+
+/* The low two bits of each start tell the kind of code. */
+static struct cursor find_code_ranges(const struct object *object)
+{
+    struct header header;
+    struct cursor pointer = cursor_at(us_pe_directory(object, PE_CONFIGURATION), HYBRID_POINTER);
+    uint64_t address = cursor_u64(&pointer);
+    if (!address || !read_header(object->image, &header))
+        return (struct cursor){0};
+    struct cursor hybrid =
+        cursor_at(pe_bytes_at(object, (uint32_t)(address - header.image_base)), 4);
+    uint32_t rva = cursor_u32(&hybrid), count = cursor_u32(&hybrid);
+    return cursor_over(
+        bytes_surviving(pe_bytes_at(object, rva), 0, 8ULL * MIN(count, MOST_CODE_RANGES)));
+}
+
+bool us_pe_is_arm64ec(const struct object *object, uint64_t link_address)
+{
+    if (object->arch != UNSPOOL_ARCH_X86_64)
+        return false;
+    for (struct cursor ranges = find_code_ranges(object); cursor_left(&ranges);) {
+        uint32_t start = cursor_u32(&ranges), size = cursor_u32(&ranges);
+        if (link_address - object->link_base - (start & ~3U) < size)
+            return (start & 3) != RANGE_IS_X86_64;
+    }
+    return false;
 }
 
 /* A name of more than eight bytes is a slash and its offset among the strings, in decimal. */

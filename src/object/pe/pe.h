@@ -35,10 +35,20 @@ bool us_pe_identity(const struct object *object, struct pe_identity *identity);
 /* By the name that it exports under, whatever its file is called. */
 bool us_pe_is_ntdll(const struct object *object);
 
+/* The functions of ntdll that the kernel starts stacks in. Their tables do not say so. */
+enum {
+    NTDLL_ROOT_COUNT = 3
+};
+extern const char *const us_ntdll_roots[NTDLL_ROOT_COUNT];
+
+/* Whether an image that passes for x86-64 has arm64 instructions here. */
+bool us_pe_is_arm64ec(const struct object *object, uint64_t link_address);
+
 enum pe_directory {
     PE_EXPORTS = 0,
     PE_FUNCTIONS = 3,
     PE_DEBUG = 6,
+    PE_CONFIGURATION = 10,
 };
 
 /* As much of a data directory as the file holds. Empty if the object is no PE. */

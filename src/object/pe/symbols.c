@@ -11,6 +11,9 @@ enum {
     EXPORT_COUNTS = 20,
     MOST_FRAGMENTS = 256,
     LONGEST_EXPORT = 4096,
+    MOST_EXPORTS = 1 << 16, /* As many as there are ordinals. */
+    FUNCTION_ALIGNMENT = 16,
+    FURTHEST_PADDING = 16 << 10,
 };
 
 /* Either eight bytes, or four zeros and an offset among the strings. Gives false without memory. */
@@ -71,13 +74,33 @@ static bool continues_function(const struct pe_image *image, struct pe_function 
     return us_pe_read_unwind_info(image, fragment, &info) && info.is_chained;
 }
 
+/* A lone 0xcc is a common operand, so the byte before must be another int3, or a return. */
+static bool ends_with_padding(unspool_arch arch, struct cursor last_word)
+{
+    uint32_t word = cursor_u32(&last_word);
+    return arch == UNSPOOL_ARCH_AARCH64 ? !word : word >> 16 == 0xcccc || word >> 16 == 0xccc3;
+}
+
+/* Code with no entry ends, at the latest, where the linker has padded it. */
+static uint32_t end_of_padding(const struct pe_image *image, uint32_t rva, uint32_t limit)
+{
+    struct bytes code = bytes_surviving(image->bytes_at(image->context, rva), 0,
+                                        MIN(limit - rva, FURTHEST_PADDING));
+    for (uint32_t size = FUNCTION_ALIGNMENT - rva % FUNCTION_ALIGNMENT; size < code.size;
+         size += FUNCTION_ALIGNMENT) {
+        if (size >= 4 && ends_with_padding(image->arch, cursor_at(code, size - 4)))
+            return rva + size;
+    }
+    return limit;
+}
+
 /* Most functions are not exported, so a name must end where the table shows another function. */
 static uint32_t end_of_export(const struct pe_image *image, uint32_t rva)
 {
     struct pe_function function;
     size_t next = us_pe_functions_up_to(image, rva);
     if (!us_pe_function_at(image, rva, &function))
-        return us_pe_function(image, next).start;
+        return end_of_padding(image, rva, us_pe_function(image, next).start);
     for (size_t i = 0; i < MOST_FRAGMENTS; i++) {
         struct pe_function fragment = us_pe_function(image, next + i);
         if (fragment.start > function.end || !continues_function(image, fragment))
@@ -98,7 +121,8 @@ static bool list_exports(const struct object *object, struct symbol_list *list)
     struct cursor names = cursor_over(pe_bytes_at(object, cursor_u32(&header)));
     struct cursor ordinals = cursor_over(pe_bytes_at(object, cursor_u32(&header)));
     struct pe_image image = us_pe_image_of(object);
-    for (uint32_t i = 0; i < name_count && !names.failed && !ordinals.failed; i++) {
+    for (uint32_t i = 0; i < MIN(name_count, MOST_EXPORTS) && !names.failed && !ordinals.failed;
+         i++) {
         struct bytes text =
             bytes_surviving(pe_bytes_at(object, cursor_u32(&names)), 0, LONGEST_EXPORT);
         struct cursor slot = cursor_at(addresses, 4 * (uint64_t)cursor_u16(&ordinals));
@@ -118,6 +142,9 @@ static bool list_exports(const struct object *object, struct symbol_list *list)
     }
     return true;
 }
+
+const char *const us_ntdll_roots[NTDLL_ROOT_COUNT] = {"RtlUserThreadStart", "RtlUserFiberStart",
+                                                      "LdrInitializeThunk"};
 
 bool us_pe_is_ntdll(const struct object *object)
 {

@@ -6,16 +6,16 @@
 #include "capture/self/view.h"
 #include "capture/self/windows/function_tables.h"
 #include "capture/self/windows/loader.h"
+#include "object/pe/pe.h"
 
 enum {
     LONGEST_PATH = 3072,
-    ROOT_FUNCTION_COUNT = 3,
 };
 
 #define NATIVE_METHOD UNSPOOL_METHOD_PDATA
 
 struct host {
-    struct window roots[ROOT_FUNCTION_COUNT]; /* The functions that the kernel starts stacks in. */
+    struct window roots[NTDLL_ROOT_COUNT];
 };
 
 /* In each workspace. */
@@ -71,10 +71,9 @@ static inline uint64_t us_guess_identity(const struct host *host, uint64_t addre
     return 0;
 }
 
-/* Their tables do not say that they have no caller. */
 static inline bool is_in_root_function(const struct host *host, uint64_t address)
 {
-    for (size_t i = 0; i < ROOT_FUNCTION_COUNT; i++) {
+    for (size_t i = 0; i < NTDLL_ROOT_COUNT; i++) {
         if (window_holds(host->roots[i], address, 1))
             return true;
     }

@@ -34,9 +34,9 @@ static bool set_up(struct self *self, const void *host, unspool_error *error)
 /* The loader is asked before the lock is taken, as a DllMain may call us under the loader's. */
 bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
 {
-    struct host host = {{bounds_in_ntdll("RtlUserThreadStart"),
-                         bounds_in_ntdll("RtlUserFiberStart"),
-                         bounds_in_ntdll("LdrInitializeThunk")}};
+    struct host host;
+    for (size_t i = 0; i < NTDLL_ROOT_COUNT; i++)
+        host.roots[i] = bounds_in_ntdll(us_ntdll_roots[i]);
     us_watch_loader();
     return us_self_open(given, set_up, &host, error);
 }

@@ -25,12 +25,20 @@ def binaries(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def launcher(tmp_path_factory):
+    return f"{ROOT}/tests/tools/share-objects;{tmp_path_factory.mktemp('objects')}"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("switched_off", ["MACHO", "PE", ALL_BUT_ELF_X86_64])
-def test_a_smaller_library_builds_and_refuses_what_it_lacks(tmp_path, binaries, switched_off):
+def test_a_smaller_library_builds_and_refuses_what_it_lacks(
+    tmp_path, binaries, launcher, switched_off
+):
     lacking = switched_off.split()
     options = [f"-DUNSPOOL_WITH_{option}=OFF" for option in lacking]
     quickly = ["-GNinja", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_C_FLAGS=-O0 -pipe"]
+    quickly.append(f"-DCMAKE_C_COMPILER_LAUNCHER={launcher}")
     run("cmake", "-S", ROOT, "-B", tmp_path, "-DUNSPOOL_WERROR=ON", *quickly, *options)
     run("cmake", "--build", tmp_path, "--target", "unspool_shared")
     # Linking a program shows that the library has all that it refers to.

@@ -6,7 +6,7 @@ import shutil
 from collections import namedtuple
 
 import pytest
-from support import ROOT, line_of, need, run
+from support import BUILD, ROOT, line_of, need, run
 from wine import MINGW, clang_for_windows, windows_path
 
 pytestmark = pytest.mark.slow
@@ -25,11 +25,13 @@ def folder(tmp_path_factory):
     """Has the DLL, which is built in place so that later runs need not."""
     need(MINGW)
     folder = tmp_path_factory.mktemp("on windows")
+    built = BUILD / "tests/windows"
+    launcher = f"-DCMAKE_C_COMPILER_LAUNCHER={TOOLS}/optimise-walks"
     with (ROOT / "CMakePresets.json").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run("cmake", "--preset", "windows", cwd=ROOT)
-        run("cmake", "--build", "--preset", "windows", cwd=ROOT)
-        shutil.copy(ROOT / "build/windows/src/libunspool.dll", folder)
+        run("cmake", "--preset", "windows", "-B", built, launcher, cwd=ROOT)
+        run("cmake", "--build", built, "--target", "unspool_shared")
+        shutil.copy(built / "src/libunspool.dll", folder)
     run(MINGW, "-DWIN32_LEAN_AND_MEAN", "-c", TOOLS / "jit.c", cwd=folder)
     return folder
 

@@ -40,6 +40,14 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+/* Such as /dev/null, or a pipe. */
+static bool is_stream(const char *path)
+{
+    struct stat status;
+    return strcmp(path, "-") == 0 ||
+           (stat(path, &status) == 0 && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode));
+}
+
 static int is_clif(const struct dirent *entry)
 {
     const char *ending = strrchr(entry->d_name, '.');
@@ -124,12 +132,24 @@ static int write_listings(struct job *job, const char *output_path, char **listi
     return finish_destination(&destination, status);
 }
 
+/* A wrong module may fit the first few listings by chance, so all are tried before one is written.
+ */
+static int rehearse(struct job *job)
+{
+    int status = write_listings(job, "/dev/null", job->listings, job->listing_count);
+    job->annotator.located_count = 0;
+    job->annotator.shared.quiet = true; /* Each warning has been given. */
+    return status;
+}
+
 static int write_all(struct job *job)
 {
     if (!job->is_in_place && !job->is_output_a_folder)
         return write_listings(job, job->output_path ? job->output_path : "-", job->listings,
                               job->listing_count);
-    if (!job->is_in_place && mkdir(job->output_path, 0777) != 0 && errno != EEXIST)
+    if (job->listing_count > 1 && rehearse(job) != EXIT_DONE)
+        return EXIT_FAILED;
+    if (!job->is_in_place && !is_folder(job->output_path) && mkdir(job->output_path, 0777) != 0)
         return fail("%s: %s", job->output_path, strerror(errno));
     int status = EXIT_DONE;
     for (size_t i = 0; i < job->listing_count && status == EXIT_DONE; i++) {
@@ -185,7 +205,7 @@ static void check_arguments(struct job *job, char *const *paths)
     if (job->is_in_place && output)
         exit(usage_error(command, "give --in-place or --output, not both"));
     job->is_output_a_folder =
-        output && strcmp(output, "-") != 0 && (is_folder(output) || is_folder(paths[0]));
+        output && !is_stream(output) && (is_folder(output) || is_folder(paths[0]));
     if (job->is_output_a_folder && paths[1])
         exit(usage_error(command, "the output is a folder, so give just one file or folder"));
     for (; *paths; paths++) {

@@ -104,6 +104,8 @@ def test_a_folder_is_changed_only_when_asked(stored, tmp_path):
     original, expected = clif_of(folder), annotate(module, folder).stdout
     annotate(module, folder, "-o", tmp_path / "new")
     assert clif_of(tmp_path / "new") == expected != original
+    assert annotate(module, folder, "-o", "/dev/stdout").stdout == expected
+    assert "c.wasm: File exists" in annotate(module, folder, "-o", module, status=1).stderr
     assert "--in-place" in annotate(module, folder, "-o", folder, status=1).stderr
     one = next(folder.glob("*mix*"))
     assert "--in-place" in annotate(module, one, "-o", one, status=1).stderr
@@ -121,6 +123,17 @@ def test_a_folder_is_changed_only_when_asked(stored, tmp_path):
 def test_clif_of_another_module_is_refused(stored, module, listing):
     done = annotate(stored / f"{module}.wasm", stored / listing, status=1)
     assert re.search(rf"\.clif:\d+: this listing is not of \S+/{module}\.wasm: \w", done.stderr)
+
+
+def test_no_file_is_written_unless_all_fit(stored, tmp_path):
+    module, folder = stored / "c.wasm", shutil.copytree(stored / "c", tmp_path / "mixed")
+    shutil.copy(next((stored / "rust").glob("*run*")), folder / "z.clif")
+    original = clif_of(folder)
+    for output in (["--in-place"], ["-o", tmp_path / "new"]):
+        assert "z.clif" in annotate(module, folder, *output, status=1).stderr
+    assert clif_of(folder) == original and not (tmp_path / "new").exists()
+    done = annotate(module, stored / "c", "--source", "-o", tmp_path / "new", cwd=stored)
+    assert done.stderr.count("cannot be read") == 1
 
 
 def test_a_module_with_no_line_table(stored, tmp_path):

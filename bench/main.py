@@ -6,6 +6,7 @@ import annotate
 import in_process
 import lines
 import recording
+import scaling
 import stacks
 from measure import WORK
 
@@ -20,6 +21,7 @@ BENCHMARKS = {
     "backtrace": in_process.compare_backtraces,
     "record": recording.compare_recorders,
     "stitch": recording.measure_stitching,
+    "scaling": scaling.measure_scaling,
     "viewer": viewer.measure_viewer,
 }
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from recordings import DWARF, ROOT_FRAMES, parse, record, script, stacks_ending_in
-from support import EMULATOR, UNSPOOL, run, symbol_address, unspool
+from support import EMULATOR, UNSPOOL, compile_program, run, symbol_address, unspool
 from test_debug_info import IN_MAIN, build, marked, simplified
 from test_rules import library
 
@@ -188,3 +188,18 @@ def test_perf_can_use_it(tmp_path, program):
     assert stacks_ending_in(parse(text), "innermost") == [
         ["innermost", "middle", "physical", *ROOT_FRAMES]
     ]
+
+
+def test_a_binary_that_shrinks_while_it_is_read(tmp_path):
+    program = compile_program(tmp_path, "subject.c", "gcc -O2 -g -static")
+    leaf, main = (f"{symbol_address(program, name):x}\n" for name in ("leaf", "main"))
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(
+        [*EMULATOR, UNSPOOL, "addr2line", "-fe", program], text=True, **pipes
+    ) as process:
+        print(leaf, end="", file=process.stdin, flush=True)
+        assert process.stdout.readline() == "leaf\n" and "subject.c:" in process.stdout.readline()
+        os.truncate(program, 5000)
+        output, messages = process.communicate("401000\n" + main + leaf, timeout=60)
+    assert process.returncode == 0 and len(output.splitlines()) == 6
+    assert f"warning: {program}: the file shrank" in messages

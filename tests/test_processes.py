@@ -155,7 +155,7 @@ def test_a_deleted_binary_is_read_from_its_process(tmp_path, own_copy):
     assert stacks_ending_in(samples) == [PLAIN]
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir])
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: path.symlink_to("/dev/zero")])
 def test_a_path_that_is_no_longer_a_file(tmp_path, own_copy, make):
     path = record(tmp_path, own_copy, "plain", options=f"{DWARF} -N")
     own_copy.unlink()

@@ -1,0 +1,121 @@
+"""Input past a limit of docs/limits.md is refused in words, under a 1 GB cap on memory."""
+
+import lzma
+import resource
+import struct
+import zlib
+
+import perf_data
+import pytest
+from perf_data import KERNEL_CONTEXT, Recording, pack
+from support import run, symbol_address, unspool
+from wasm_binary import COMPONENT_HEADER, MODULE_HEADER, component, number
+
+pytestmark = pytest.mark.slow  # A sanitizer needs far more address space.
+
+
+def capped(*arguments, **options):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    return unspool(*arguments, preexec_fn=cap, **options)
+
+
+def sparse(path, size):
+    with path.open("ab") as file:
+        file.truncate(size)
+    return path
+
+
+def with_section(folder, program, name, contents):
+    (folder / "contents").write_bytes(contents)
+    run(
+        "objcopy",
+        "-R",
+        ".debug_*",
+        "--add-section",
+        f"{name}=contents",
+        program,
+        "changed",
+        cwd=folder,
+    )
+    return folder / "changed"
+
+
+@pytest.mark.parametrize("size", [2 << 30, 1 << 60])
+def test_a_section_that_unpacks_too_far(tmp_path, subject, size):
+    packed = struct.pack(">4sQ", b"ZLIB", size) + zlib.compress(bytes(1 << 20))
+    program = with_section(tmp_path, subject, ".zdebug_info", packed)
+    done = capped("addr2line", "-fe", program, hex(symbol_address(subject, "leaf")))
+    assert done.stdout.startswith("leaf\n")
+    assert f"{program}: cannot read .debug_info: it is past the limit" in done.stderr
+
+
+def test_mini_debug_info_that_unpacks_too_far(tmp_path, subject):
+    packed = lzma.compress(bytes(64 << 20), preset=0)
+    program = with_section(tmp_path, subject, ".gnu_debugdata", packed)
+    done = capped("addr2line", "-fe", program, hex(symbol_address(subject, "leaf")))
+    assert done.stdout.startswith("leaf\n")
+    assert "cannot read .gnu_debugdata: it is past the limit" in done.stderr
+
+
+def test_a_recording_that_unpacks_to_more_than_the_memory(tmp_path):
+    """With no ends of rounds, all of it would wait to be put in order."""
+    recording = Recording()
+    recording.sample(*[0x1000] * 4000)
+    frame = run("zstd", "-c", input=recording.records.pop() * 400, text=False).stdout
+    recording.records = [pack(perf_data.COMPRESSED, frame)] * 100
+    done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--max-stack=1", "--jobs=2")
+    assert "40000 samples" in done.stderr
+
+
+def test_a_perf_map_or_kallsyms_that_is_too_large(tmp_path):
+    recording = Recording()
+    recording.map(0x10000, 0x1000, "//anon")
+    recording.map(2**64 - 2**31, 2**24, "[kernel.kallsyms]_text", pid=-1, misc=perf_data.IN_KERNEL)
+    recording.sample(KERNEL_CONTEXT, 2**64 - 2**31 + 8, perf_data.USER_CONTEXT, 0x10000)
+    sparse(tmp_path / "perf-7.map", 5 << 30)
+    table = sparse(tmp_path / "kallsyms", 5 << 30)
+    done = capped(
+        "script", "-i", recording.save(tmp_path), "--symfs", tmp_path, "--kallsyms", table
+    )
+    assert "perf-7.map: larger than" in done.stderr and "kallsyms: larger than" in done.stderr
+    assert done.stdout.count("[unknown]") == 2
+
+
+def test_a_line_with_no_end(subject):
+    with open("/dev/zero") as endless:
+        done = capped("addr2line", "-e", subject, stdin=endless, status=1)
+    assert "standard input: a line is" in done.stderr
+
+
+def test_components_too_deep_or_too_many(tmp_path):
+    heads, size = [], len(MODULE_HEADER)
+    for _ in range(200_000):
+        heads.append(COMPONENT_HEADER + b"\4" + number(size))
+        size += len(heads[-1])
+    (tmp_path / "deep").write_bytes(b"".join(reversed(heads)) + COMPONENT_HEADER)
+    (tmp_path / "many").write_bytes(component(*[MODULE_HEADER] * 200_000))
+    assert "deep: " in capped("addr2line", "-e", tmp_path / "deep", "0", status=1).stderr
+    assert "many: " in capped("addr2line", "-e", tmp_path / "many", "0", status=1).stderr
+
+
+def test_inline_frames_that_nest_too_deep(tmp_path):
+    """A function, and in it 100,000 levels of inlined calls that each cover all of it."""
+    (tmp_path / "deep.s").write_text("""
+        .globl main; main: ret; end:
+        .section .debug_abbrev
+        .byte 1, 0x11, 1, 0x11, 1, 0x12, 1, 0, 0
+        .byte 2, 0x2e, 1, 0x11, 1, 0x12, 1, 3, 8, 0, 0
+        .byte 3, 0x1d, 1, 0x11, 1, 0x12, 1, 3, 8, 0, 0, 0
+        .section .debug_info
+        .long 2f - 1f; 1: .short 4; .long 0; .byte 8
+        .byte 1; .quad main, end
+        .byte 2; .quad main, end; .asciz "main"
+        .rept 100000; .byte 3; .quad main, end; .asciz "inner"; .endr; 2:
+    """)
+    run("gcc", "-z", "noexecstack", "deep.s", "-o", "deep", cwd=tmp_path)
+    program = tmp_path / "deep"
+    done = capped("addr2line", "-fie", program, hex(symbol_address(program, "main")))
+    assert done.stdout == "inner\n??:?\n" * 255 + "main\n??:?\n"
+    assert "has damaged" in done.stderr

@@ -39,7 +39,7 @@ static void replay(struct jit_changes *changes)
     for (size_t i = 0; i < changes->list.count; i++) {
         const struct jit_change *change = &changes->list.items[i];
         unspool_code_line source;
-        us_apply_jit_change(space, change, NULL, 1);
+        us_apply_jit_change(space, change, NULL, &(uint64_t){0});
         if (unspool_space_find_code(space, change->start + change->size / 2, &source)) {
             use_string(source.function);
             use_string(source.file);

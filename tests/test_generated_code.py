@@ -1,5 +1,6 @@
 """Recordings of code made at run time: real runtimes, a toy JIT, and logs that are written here."""
 
+import random
 import re
 import struct
 import subprocess
@@ -214,9 +215,14 @@ def named_by_map(folder, text, *addresses):
 
 
 def test_the_later_entry_of_a_perf_map_wins(tmp_path):
-    text = b"10000 300 old\n10100 100 new one\n"
-    found, _ = named_by_map(tmp_path, text, 0x10000, 0x10100, 0x10200, 0x10300)
-    assert found == ["old", "new one", "old", "[unknown]"]
+    chance, owners, text = random.Random(1), {}, ""
+    for number in range(300):
+        start, size = chance.randrange(0x10000, 0x14000, 16), chance.randrange(16, 160, 16)
+        owners |= dict.fromkeys(range(start, start + size), f"entry {number}")
+        text += f"{start:x} {size:x} entry {number}\n"
+    addresses = range(0x10000, 0x14000, 16)
+    found, _ = named_by_map(tmp_path, text.encode(), *addresses)
+    assert found == [owners.get(address, "[unknown]") for address in addresses]
 
 
 def test_a_perf_map_as_people_save_it(tmp_path):

@@ -72,7 +72,7 @@ static bool overlaps_binary(const unspool_space *space, const struct region *cod
 }
 
 bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
-                         uint64_t file_offset)
+                         uint64_t *used_size)
 {
     const struct region *old = change->old_start ? us_space_region(space, change->old_start) : NULL;
     if (old && old->code == change->code &&
@@ -81,11 +81,12 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
     struct region region = {
         .start = change->start,
         .end = change->start + MIN(change->size, UINT64_MAX - change->start),
-        .file_bias = change->start - file_offset,
+        .file_bias = change->start - (*used_size + 1),
         .load_bias = change->start - change->code->start,
         .code = change->code,
         .tag = tag,
     };
+    *used_size += MIN(change->size, UINT32_MAX);
     return region.start == region.end || overlaps_binary(space, &region) ||
            us_space_add(space, LAYER_CODE, &region, NULL);
 }
@@ -93,7 +94,7 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
 bool us_apply_jit_changes(unspool_space *space, const struct jit_changes *changes)
 {
     for (size_t i = 0; i < changes->list.count; i++) {
-        if (!us_apply_jit_change(space, &changes->list.items[i], NULL, 0))
+        if (!us_apply_jit_change(space, &changes->list.items[i], NULL, &(uint64_t){0}))
             return false;
     }
     return true;

@@ -40,9 +40,12 @@ void us_warn_of_jit_file(struct jit_file *file, const char *trouble);
 bool us_add_jit_change(struct jit_changes *changes, struct jit_change change);
 void us_free_jit_changes(struct jit_changes *changes);
 
-/* Code in a binary is left to the binary, which says more. Returns false if memory ran out. */
+/*
+ * Code in a binary is left to the binary, which says more. Each range gets file offsets of its own,
+ * beyond `*used_size`, which grows. Returns false if memory ran out.
+ */
 bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,
-                         uint64_t file_offset);
+                         uint64_t *used_size);
 
 /* Applies them all, in order and with no tag. Returns false if memory ran out. */
 bool us_apply_jit_changes(unspool_space *space, const struct jit_changes *changes);

@@ -1,5 +1,8 @@
 #include "jit/perf_map.h"
 
+#include <stdlib.h>
+
+#include "base/sort.h"
 #include "base/words.h"
 
 static bool read_line(struct jit_file *file, struct bytes text, struct jit_changes *changes)
@@ -40,12 +43,53 @@ bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_change
     return is_whole;
 }
 
+struct turn {
+    uint64_t address;
+    size_t index;
+};
+
+/*
+ * Entries go in by rising address, which keeps the space's tree in the processor's cache. Those
+ * that overlap take their turn together, in the file's order, so that the later one still wins.
+ */
+static bool order_turns(const struct jit_change *entries, size_t count, struct turn *turns)
+{
+    struct turn *rising = turns + count;
+    for (size_t i = 0; i < count; i++)
+        rising[i] = (struct turn){entries[i].start, i};
+    if (!us_sort_by_key(rising, count, sizeof *rising))
+        return false;
+    uint64_t group_start = 0, group_end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct jit_change *entry = &entries[rising[i].index];
+        group_start = entry->start < group_end ? group_start : entry->start;
+        group_end = MAX(group_end, entry->start + MIN(entry->size, UINT64_MAX - entry->start));
+        turns[rising[i].index] = (struct turn){group_start, rising[i].index};
+    }
+    return us_sort_by_key(turns, count, sizeof *turns);
+}
+
+bool us_apply_perf_map(unspool_space *space, const struct jit_changes *changes, size_t first,
+                       const void *tag, uint64_t *used_size)
+{
+    size_t count = changes->list.count - first;
+    if (!count)
+        return true;
+    const struct jit_change *entries = changes->list.items + first;
+    struct turn *turns = calloc(2 * count, sizeof *turns);
+    bool is_whole = turns && order_turns(entries, count, turns);
+    for (size_t i = 0; is_whole && i < count; i++)
+        is_whole = us_apply_jit_change(space, &entries[turns[i].index], tag, used_size);
+    free(turns);
+    return is_whole;
+}
+
 bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner)
 {
     struct jit_file file = {.path = path, .warner = warner};
     struct jit_changes changes = {0};
-    bool is_whole =
-        us_read_perf_map(&file, true, &changes) && us_apply_jit_changes(space, &changes);
+    bool is_whole = us_read_perf_map(&file, true, &changes) &&
+                    us_apply_perf_map(space, &changes, 0, NULL, &(uint64_t){0});
     us_free_jit_changes(&changes);
     return is_whole;
 }

@@ -7,6 +7,10 @@
 /* Appends its new lines, and if `is_finished` one with no end. Returns false if memory ran out. */
 bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_changes *changes);
 
+/* As us_apply_jit_change(), for its entries from `first` on. */
+bool us_apply_perf_map(unspool_space *space, const struct jit_changes *changes, size_t first,
+                       const void *tag, uint64_t *used_size);
+
 /* Adds all that the map has now. Returns false if memory ran out. */
 bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner);
 

@@ -198,14 +198,18 @@ static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, un
             return false;
         log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
     }
+    uint64_t *used_size = &log->binary->generated_size;
+    if (!log->is_dump) {
+        size_t first = log->applied_count;
+        log->applied_count = log->changes.list.count;
+        return us_apply_perf_map(space, &log->changes, first, log->binary, used_size);
+    }
     for (; log->applied_count < log->changes.list.count; log->applied_count++) {
         const struct jit_change *change = &log->changes.list.items[log->applied_count];
         if (log->is_timed && change->time > time)
             break;
-        /* Each range has offsets of its own in its binary, by which its places are kept. */
-        if (!us_apply_jit_change(space, change, log->binary, log->binary->generated_size + 1))
+        if (!us_apply_jit_change(space, change, log->binary, used_size))
             return false;
-        log->binary->generated_size += MIN(change->size, UINT32_MAX);
     }
     return true;
 }

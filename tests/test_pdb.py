@@ -124,6 +124,29 @@ def test_publics_demangle_to_the_names_of_their_functions(program):
     assert "??1Counter@@QAE@XZ" in {chain[0].function for chain in all_chains(program) if chain}
 
 
+DEMANGLED = {
+    "??BRow@@QBEPBDXZ": "Row::operator char const *",
+    "??_GRow@@UAEPAXI@Z": "Row::`scalar deleting destructor'",
+    "??__Eout@io@@YAXXZ": "io::`dynamic initializer for 'out''",
+    "??R<lambda_1>@?1??run@Task@@QAEXPAU2@0@Z@QBE@XZ": "`Task::run'::`2'::<lambda_1>::operator()",
+    "??$f@UA@?A0x12@@UB@2@@@YAXXZ": "f<`anonymous namespace'::A,`anonymous namespace'::B>",
+    "??$f@$$A6AXPAH0ZZ@@YAXXZ": "f<void __cdecl(int *,int *,...)>",
+    "??$f@P6GHXZPAP6AXXZ@@YAXXZ": "f<int (__stdcall*)(void),void (__cdecl**)(void)>",
+    "??$f@P8A@@BEXH@ZPQ1@H@@YAXXZ": "f<void (__thiscall A::*)(int) const,int A::*>",
+    "??$f@AAY04$$CBD$$BY112H$$T@@YAXXZ": "f<char const (&)[5],int [2][3],std::nullptr_t>",
+    "??$f@$1?g@@YAXXZ$1?x@@3HA$MH0BA@@@YAXXZ": "f<&g,&x,16>",
+}
+LEFT_RAW = ["?cut", "?f@5@YAXXZ", "??$f@" + "PA" * 70 + "H@@YAXXZ", "?f@" + "?1??g@" * 70]
+
+
+def test_rarer_parts_of_names(tmp_path):
+    names = ["_entry", *DEMANGLED, *LEFT_RAW]
+    source = tmp_path / "names.s"
+    source.write_text("".join(f'.globl "{name}"\n"{name}": ret\n' for name in names))
+    found = all_chains(build_program(tmp_path, WINDOWS_X86, "-w", source), "-C")
+    assert [chain[0].function for chain in found] == ["entry", *DEMANGLED.values(), *LEFT_RAW]
+
+
 def test_publics_lose_their_calling_convention(tmp_path):
     pairs = names_by_publics(build_program(tmp_path, WINDOWS_X86, "-O2 -msse2", "conventions.c"))
     assert {(f"by_{kind}call",) * 2 for kind in ("std", "fast", "vector", "this")} < pairs

@@ -1,6 +1,8 @@
 /* The calling conventions of 32-bit Windows, in most of which the callee pops its arguments. */
 #include <stddef.h>
 
+#pragma clang diagnostic ignored "-Wignored-attributes" /* The linter reads this as x86-64. */
+
 #define FRAME __attribute__((noinline))
 
 typedef struct {

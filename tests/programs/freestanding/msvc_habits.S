@@ -18,6 +18,7 @@ function entry
     mov edx, 2
 1:  call _table_in_code
     call _two_tables
+    call _points_at_local
     dec edx
     jns 1b
     xor eax, eax
@@ -163,6 +164,17 @@ early_cases:
     .long 1b, 1b, 1b
 late_cases:
     .long 2b, 2b, 3b
+
+/* Past a call that cannot be read, only one way leaves edi as a copy of esp. */
+function points_at_local
+    push edi
+    mov edi, esp
+    call [to_plain]
+    test edx, edx
+    jz 1f
+    xor edi, edi
+1:  pop edi
+    ret
 
 .data
 to_pops_two: .long _pops_two

@@ -157,9 +157,9 @@ bool us_run_frame_program(const char *program, struct frame_sizes sizes, struct 
     static const char names[REGISTER_COUNT][5] = {"$eax", "$ecx", "$edx", "$ebx", "$esp",
                                                   "$ebp", "$esi", "$edi", "$eip"};
     struct machine machine = {sizes, .variable_count = REGISTER_COUNT};
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++)
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
         machine.variables[number] =
-            (struct variable){bytes_of_string(names[number]), {number, false, 0}};
+            (struct variable){bytes_of_string(names[number]), {(uint8_t)number, false, 0}};
     run(&machine, program);
 
     /* Some programs also pop the parameters. Our sp is the caller's at its call. */

@@ -12,6 +12,7 @@
 #define PRIu64 "llu"
 #define PRIx64 "llx"
 #define ENOENT 2
+#define ENOMEM 12
 #define ENOTDIR 20
 
 /* There is one thread. */

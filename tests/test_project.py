@@ -1,4 +1,4 @@
-"""The example, the demo and the public headers."""
+"""The example, the demo, the public headers and the layout."""
 
 import re
 
@@ -40,3 +40,12 @@ def test_each_header_stands_alone(compiler):
         source = f"#include <unspool/{header.name}>\n"
         flags = ["-Wall", "-Wpedantic", "-Werror", "-fsyntax-only", "-I", ROOT / "include", "-"]
         assert run(*compiler.split(), *flags, input=source).stderr == ""
+
+
+def test_each_folder_uses_only_those_above_it():
+    layers = re.findall(r"^\| `src/(\w+)/`", (ROOT / "docs/architecture.md").read_text(), re.M)
+    assert set(layers) == {path.name for path in (ROOT / "src").iterdir() if path.is_dir()}
+    for rank, layer in enumerate(layers, 1):
+        for source in (ROOT / "src" / layer).rglob("*.[ch]"):
+            used = set(re.findall(r'#include "(\w+)/', source.read_text()))
+            assert used <= set(layers[:rank]), source

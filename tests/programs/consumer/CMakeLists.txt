@@ -6,7 +6,7 @@ if(REPOSITORY)
   FetchContent_Declare(unspool GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT})
   FetchContent_MakeAvailable(unspool)
 else()
-  find_package(unspool 0.1 REQUIRED)
+  find_package(unspool 1.0 REQUIRED)
 endif()
 
 configure_file(caller.c caller.cpp COPYONLY)

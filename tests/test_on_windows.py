@@ -142,6 +142,18 @@ def test_a_thread_from_inside_and_suspended(stacks_in):
     assert suspended.names == ["spin", *THREAD_ROOT]
 
 
+def test_a_stack_overflow(stacks_in):
+    crashed = stacks_in("overflow")[0]
+    # Ten frames of 200,000 bytes fit in the 2 MB that MinGW asks for.
+    assert crashed.names == ["___chkstk_ms", *["descend"] * 11, "overflow", *MAIN_ROOT]
+
+
+def test_a_thread_that_the_loader_is_starting(stacks_in):
+    names = stacks_in("attach")[0].names
+    loading = ["call_dll_entry_point", "call_tls_callbacks", "LdrInitializeThunk"]
+    assert names == ["report", "on_attach", *loading, "root"]
+
+
 def test_a_fiber(stacks_in):
     assert stacks_in("fiber")[0].names == ["report", "in_fiber", "start_fiber", "root"]
 

@@ -1,6 +1,7 @@
 """Names and lines in PE files with no PDB: MinGW's DWARF, symbols, exports, and Go's tables."""
 
 import os
+import random
 import re
 import struct
 
@@ -130,6 +131,7 @@ def begin_at(program, address):
 def test_go_needs_neither_dwarf_nor_symbols(tmp_path, go, arch):
     program, stripped = tmp_path / "go.exe", tmp_path / "stripped.exe"
     settings = {**os.environ, "GOOS": "windows", "GOARCH": arch, "GOROOT": ""}
+    settings |= {"GOGC": "off", "GOMAXPROCS": "1"}  # The runtime compiles in a third less time.
     run(go, "build", "-o", program, PROGRAMS / "go/emulated.go", env=settings)
     run("llvm-objcopy-19", "--strip-all", program, stripped)
 
@@ -149,3 +151,20 @@ def test_go_needs_neither_dwarf_nor_symbols(tmp_path, go, arch):
     begin_at(stripped, int(entry, 16))
     counts = count(emulate(stripped))
     assert counts.exact == counts.addresses > 60
+
+
+def test_damaged_exports_and_symbols_are_safe(tmp_path, library):
+    bare = tmp_path / "bare.dll"
+    run("llvm-objcopy-19", "--strip-debug", library, bare)
+    sound, chance = bare.read_bytes(), random.Random(7)
+    [exports] = struct.unpack_from("<I", sound, sound.index(b".edata\0\0") + 20)
+    [symbols] = struct.unpack_from("<I", sound, sound.index(b"PE\0\0") + 12)
+    places = [range(0x98, 0x340), range(exports, exports + 64), range(symbols, len(sound))]
+    addresses = list(map(hex, code_of(library)[::500]))
+    for _ in range(20):
+        image = bytearray(sound)
+        for place in places * 4:
+            image[chance.choice(place)] = chance.choice([0, 255, chance.randrange(256)])
+        bare.write_bytes(image)
+        done = unspool("addr2line", "-f", "-e", bare, *addresses, timeout=20, errors="replace")
+        assert done.stdout.count("\n") == 2 * len(addresses)

@@ -140,7 +140,40 @@ FRAME void crash(void)
     function(strcmp(argument, "write") == 0 ? write_nowhere : call_data);
 }
 
+/* Its frame is large enough to be probed, so the fault comes in ___chkstk_ms, which has no entry.
+ */
+FRAME void descend(int depth) /* NOLINT(misc-no-recursion) */
+{
+    volatile char large[200000];
+    large[0] = (char)depth;
+    if (depth)
+        descend(depth - 1);
+    large[1] = large[0];
+}
+
+FRAME void overflow(void)
+{
+    ULONG for_handler = 65536;
+    SetThreadStackGuarantee(&for_handler);
+    AddVectoredExceptionHandler(1, on_crash);
+    descend(MOST_FRAMES);
+}
+
 /* ---- Other stacks ---- */
+
+static BOOL reports_new_threads;
+
+FRAME void NTAPI on_attach(void *module, DWORD reason, void *unused)
+{
+    (void)module, (void)unused;
+    if (reports_new_threads && reason == DLL_THREAD_ATTACH) {
+        report();
+        exit(0);
+    }
+}
+
+__attribute__((used, section(".CRT$XLB"))) static const PIMAGE_TLS_CALLBACK tls_callback =
+    on_attach;
 
 static volatile BOOL is_spinning;
 
@@ -163,6 +196,12 @@ FRAME void thread(void)
     GetThreadContext(handle, &stopped);
     context = &stopped;
     report();
+}
+
+FRAME void attach(void)
+{
+    reports_new_threads = TRUE;
+    WaitForSingleObject(CreateThread(NULL, 0, spin, NULL, 0, NULL), INFINITE);
 }
 
 FRAME void WINAPI in_fiber(void *first_fiber)
@@ -289,7 +328,8 @@ int main(int argc, char **argv)
     } scenes[] = {{"plain", plain},     {"generated", generated}, {"named", named},
                   {"plugins", plugins}, {"crash", crash},         {"thread", thread},
                   {"fiber", fiber},     {"guest", guest},         {"wild", wild},
-                  {"locked", locked},   {"measure", measure}};
+                  {"locked", locked},   {"measure", measure},     {"overflow", overflow},
+                  {"attach", attach}};
     if (argc < 2 || !unspool_self_open(NULL, NULL) || !unspool_self_refresh(NULL))
         return 1;
     argument = argv[argc - 1];

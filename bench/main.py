@@ -8,6 +8,7 @@ import lines
 import recording
 import scaling
 import stacks
+import threads
 from measure import WORK
 
 import viewer
@@ -19,6 +20,7 @@ BENCHMARKS = {
     "addr2line": lines.compare_programs,
     "annotate": annotate.compare_with_llvm,
     "backtrace": in_process.compare_backtraces,
+    "stack": threads.compare_with_elfutils,
     "record": recording.compare_recorders,
     "stitch": recording.measure_stitching,
     "scaling": scaling.measure_scaling,

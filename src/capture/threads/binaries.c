@@ -7,6 +7,7 @@
 #include "locate/locator.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
+#include "unwind/arch/arch.h"
 
 enum {
     TEXT_HASH_SIZE = 16,
@@ -134,6 +135,24 @@ static void search_in_process(struct search *search, const char *folder, const s
         us_search_try(search, "%s/map_files/%" PRIx64 "-%" PRIx64, folder, code->start, code->end);
 }
 
+/* Crashpad gives only a library's soname. */
+static void search_in_library_folders(struct search *search, const char *root)
+{
+    static const char *const multiarch[] = {
+        [UNSPOOL_ARCH_X86_64] = "x86_64-linux-gnu",
+        [UNSPOOL_ARCH_X86] = "i386-linux-gnu",
+        [UNSPOOL_ARCH_AARCH64] = "aarch64-linux-gnu",
+        [UNSPOOL_ARCH_ARM] = "arm-linux-gnueabihf",
+    };
+    const struct wanted *wanted = search->context;
+    const char *name = wanted->image->name;
+    unspool_arch arch = wanted->target->arch;
+    us_search_try(search, "%s/lib/%s/%s", root, multiarch[arch], name);
+    us_search_try(search, "%s/usr/lib/%s/%s", root, multiarch[arch], name);
+    us_search_try(search, "%s/usr/lib%d/%s", root, 8 * us_arch(arch)->word_size, name);
+    us_search_try(search, "%s/usr/lib/%s", root, name);
+}
+
 static void search_for_file(struct search *search, const struct wanted *wanted)
 {
     const struct target *target = wanted->target;
@@ -157,6 +176,11 @@ static void search_for_file(struct search *search, const struct wanted *wanted)
         try_below(search, locator->debug_dirs.items[i], image->name);
         if (target->system == SYSTEM_LINUX)
             us_search_try_build_id(search, locator->debug_dirs.items[i], "");
+    }
+    if (target->system == SYSTEM_LINUX && has_proof && image->name == image->path) {
+        if (*locator->symfs)
+            search_in_library_folders(search, locator->symfs);
+        search_in_library_folders(search, "");
     }
     if (target->system == SYSTEM_LINUX) {
         us_search_try_build_id(search, locator->build_id_cache, "/elf");

@@ -151,6 +151,16 @@ static void add_code(struct core *core)
         us_add_linked_images(core);
 }
 
+/* The kernel lists them as they came to a stop. */
+static void sort_threads(struct target *target)
+{
+    struct thread *threads = target->threads.items;
+    size_t first = target->threads.count && threads->shown.crash;
+    if (target->threads.count > first)
+        allocated(target,
+                  us_sort_by_key(threads + first, target->threads.count - first, sizeof *threads));
+}
+
 static void describe_process(const struct core *core)
 {
     struct target *target = core->target;
@@ -183,6 +193,7 @@ bool us_read_core(struct target *target, struct bytes file, unspool_error *error
     us_index_memory(target);
     add_code(&core);
     describe_process(&core);
+    sort_threads(target);
     free(core.segments.lines.items);
     return true;
 }

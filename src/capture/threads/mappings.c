@@ -1,6 +1,7 @@
 /* From a Linux process's mappings to the binaries that it has loaded. */
 #include "capture/threads/target.h"
 #include "jit/jit_file.h"
+#include "unwind/lookup.h"
 
 enum {
     FARTHEST_HEADER = 64, /* In mappings. */
@@ -74,12 +75,22 @@ static struct image *image_of_line(struct target *target, const struct mapping_l
     return image;
 }
 
+/* qemu's trampoline starts its page, but a return address is looked up at minus one. */
+static bool needs_byte_before(struct target *target, uint64_t start)
+{
+    struct row row = {0};
+    return us_find_trampoline_row(us_arch(target->arch), us_saved_memory_at(target, start), 0,
+                                  UNSPOOL_ADDRESS_RETURN, &row) &&
+           start && !us_space_region(target->space, start - 1);
+}
+
 void us_add_mappings(struct target *target, const struct mapping_list *list)
 {
     for (size_t i = 0; i < list->lines.count; i++) {
         if (!list->lines.items[i].is_executable)
             continue;
         struct maps_line line = see_through_overlay(list, i);
+        line.start -= !line.path.size && needs_byte_before(target, line.start);
         us_add_code_range(target, image_of_line(target, list, &line, i),
                           (struct code_range){line.start, line.end, line.file_offset});
     }

@@ -1,5 +1,4 @@
-/* Where a minidump's process had code: in modules, in other executable memory, and in JITs' tables.
- */
+/* Where a minidump's process had code: in modules, other executable memory and JITs' tables. */
 #include <stdlib.h>
 
 #include <unspool/code.h>

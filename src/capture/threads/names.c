@@ -1,5 +1,4 @@
-/* Naming the frames. Most of the time goes into opening debug info, so modules take a thread each.
- */
+/* Naming the frames. Opening debug info takes most of the time, so each module gets a thread. */
 #include <stdlib.h>
 
 #include "base/jobs.h"
@@ -7,6 +6,7 @@
 #include "capture/threads/target.h"
 #include "jit/code.h"
 #include "symbols/symbolizer.h"
+#include "unwind/lookup.h"
 
 enum {
     MOST_FILES_WARNED_OF = 100,
@@ -74,10 +74,31 @@ static void name_generated_code(struct target *target, unspool_code_line line,
     frame->source_count = allocated(target, frame->sources);
 }
 
-static void sort_frame(struct namings *namings, unspool_thread_frame *frame)
+/* A handler returns to the very start of its trampoline, where no call precedes. */
+static bool starts_trampoline(const struct target *target, uint64_t address)
+{
+    const struct region *region = us_space_region(target->space, address);
+    struct row row = {0};
+    return region && region->module &&
+           us_find_trampoline_row(
+               us_arch(target->arch),
+               us_object_bytes_at(region->module->binary, address - region->load_bias), 0,
+               UNSPOOL_ADDRESS_RETURN, &row);
+}
+
+static uint64_t address_to_name(const struct target *target, const struct thread *thread,
+                                size_t depth)
+{
+    const unspool_thread_frame *frame = &thread->frames.items[depth];
+    bool has_interrupted = depth + 1 < thread->frames.count && frame[1].kind == UNSPOOL_ADDRESS_PC;
+    bool follows_call = frame->kind == UNSPOOL_ADDRESS_RETURN &&
+                        !(has_interrupted && starts_trampoline(target, frame->address));
+    return frame->address - follows_call;
+}
+
+static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uint64_t address)
 {
     struct target *target = namings->target;
-    uint64_t address = frame->address - (frame->kind == UNSPOOL_ADDRESS_RETURN);
     const struct region *region = us_space_region(target->space, address);
     if (!region)
         return;
@@ -169,7 +190,8 @@ void us_name_frames(struct target *target)
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = &target->threads.items[i];
         for (size_t depth = 0; depth < thread->frames.count; depth++)
-            sort_frame(&namings, &thread->frames.items[depth]);
+            sort_frame(&namings, &thread->frames.items[depth],
+                       address_to_name(target, thread, depth));
     }
     if (namings.warning_count > MOST_FILES_WARNED_OF)
         us_warn(&target->warner, "and %zu more binaries like these",

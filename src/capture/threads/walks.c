@@ -1,5 +1,4 @@
-/* Walking each thread. A binary is opened when a walk first comes to it, and the walk starts anew.
- */
+/* Walking each thread. A binary is opened when a walk first meets it, and the walk starts anew. */
 #include "capture/threads/target.h"
 #include "unwind/evaluate.h"
 

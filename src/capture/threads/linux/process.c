@@ -25,9 +25,8 @@ enum {
 
 struct process {
     struct target *target;
-    int32_t
-        tid; /* Of any thread that lives: /proc shows nothing for a main thread that has ended. */
-    int memory; /* It stays with this program, whatever becomes of the pid. */
+    int32_t tid; /* Of any thread that lives: /proc shows nothing for one that has ended. */
+    int memory;  /* It stays with this program, whatever becomes of the pid. */
     struct text maps, scratch;
     struct mapping_list mappings;
     struct arena stacks;

@@ -111,3 +111,11 @@ def count(*reports):
         sum(report.steps for report in reports),
         sum(report.exact_steps for report in reports),
     )
+
+
+def assert_exact(*reports):
+    assert [fault for report in reports for fault in report.faults] == []
+    counts = count(*reports)
+    assert counts.exact_steps == counts.steps
+    print(counts)
+    return counts

@@ -12,9 +12,9 @@ from emulation import (
     LEVELS,
     WINDOWS_ARM64,
     WINDOWS_X86_64,
+    assert_exact,
     build_parsers,
     build_program,
-    count,
     emulate,
     parsers_input,
 )
@@ -44,14 +44,6 @@ ARM64_FIELDS = ["CR: 0", "CR: 1", "CR: 2", "CR: 3", "Fragment: Yes", "HomedParam
 # The lowest first byte of each kind of code, and the end of the last.
 ARM64_OPCODES = [0, 0x20, 0x40, 0x80, 0xC0, 0xC8, 0xCC, 0xD0, 0xD4, 0xD6, 0xD8, 0xDA, 0xDC, 0xDE]
 ARM64_OPCODES += [*range(0xE0, 0xED), 0xFC]
-
-
-def assert_exact(*reports):
-    assert [fault for report in reports for fault in report.faults] == []
-    counts = count(*reports)
-    assert counts.exact_steps == counts.steps
-    print(counts)
-    return counts
 
 
 @pytest.fixture(scope="module")

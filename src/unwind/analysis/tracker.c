@@ -105,6 +105,8 @@ void us_tracker_apply(struct tracker *tracker, const struct instruction *instruc
         tracker->has_made_frame |=
             effect.kind == EFFECT_SET && effect.reg == arch->fp && effect.base == arch->sp;
     }
+    /* aarch64 may load its registers first, and then raise sp once. */
+    restores |= arch_has_link_register(arch) && tracker->registers[arch->return_column].is_loaded;
     tracker->has_just_popped |= restores && moves_sp;
     if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_BRANCH)
         tracker->has_just_popped = false;

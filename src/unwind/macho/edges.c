@@ -139,6 +139,11 @@ static bool is_past_epilogue(const struct inquiry *inquiry)
     return !code.failed && !cursor_left(&code) && has_taken_frame_down(inquiry);
 }
 
+static bool is_same_cfa(struct rule a, struct rule b)
+{
+    return a.base == b.base && a.offset == b.offset;
+}
+
 static bool is_in_body(const struct inquiry *inquiry, const struct row *row)
 {
     const struct arch *arch = inquiry->search->arch;
@@ -151,7 +156,7 @@ static bool is_in_body(const struct inquiry *inquiry, const struct row *row)
         return false;
     if (body->cfa.base == arch->fp)
         return inquiry->has_frame_pointer;
-    return body->cfa.base == row->cfa.base && body->cfa.offset == row->cfa.offset;
+    return is_same_cfa(body->cfa, row->cfa);
 }
 
 bool us_analyse_edges(struct path_search *search, uint64_t pc, const struct row *body,
@@ -165,4 +170,29 @@ bool us_analyse_edges(struct path_search *search, uint64_t pc, const struct row 
     if (!is_found && is_past_epilogue(&inquiry))
         is_found = analyse_ahead(&inquiry, true, row);
     return is_found && !(body && is_in_body(&inquiry, row));
+}
+
+static bool analyse_to_any_return(struct path_search *search, uint64_t link_address,
+                                  struct row *row)
+{
+    struct instruction last;
+    uint64_t next;
+    us_paths_begin(search, link_address, 0, 0);
+    for (uint16_t block; (block = us_paths_explore(search, &last, &next)) != NO_BLOCK;) {
+        if (last.flow == FLOW_RETURN)
+            return follow(search, block) && us_row_before_return(search->tracker, row);
+        us_paths_add_successors(search, block, &last, next);
+    }
+    return false;
+}
+
+bool us_overrule_stack_depth(struct path_search *search, uint64_t link_address,
+                             unspool_address_kind kind, struct rule doubted, struct row *row)
+{
+    search->must_be_certain = false;
+    if (!us_follow_from_start(search, link_address, kind) ||
+        !us_row_after_entry(search->tracker, 0, row) || is_same_cfa(row->cfa, doubted))
+        return false;
+    struct rule from_start = row->cfa;
+    return analyse_to_any_return(search, link_address, row) && is_same_cfa(row->cfa, from_start);
 }

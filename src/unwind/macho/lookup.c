@@ -109,17 +109,23 @@ static enum lookup find_ordinary_row(struct path_search *search, uint64_t link_a
     if (has_row && is_at_call && row->method == UNSPOOL_METHOD_COMPACT_UNWIND &&
         row->registers[arch->return_column].kind == RULE_UNCHANGED)
         has_row = false;
-    if (has_row && !row->is_rough && (is_at_call || !row->holds_only_at_calls))
-        return LOOKUP_FOUND;
+    bool is_sure = has_row && !row->is_rough && (is_at_call || !row->holds_only_at_calls);
+    /* clang counts pushes in the order of the code, which is wrong past a jump to a shared pop. */
+    bool counts_pushes = has_row && row->method == UNSPOOL_METHOD_EH_FRAME &&
+                         !arch_has_link_register(arch) && row->cfa.kind == RULE_IS_REGISTER &&
+                         row->cfa.base == arch->sp && !row_end_of_walk(row);
 
     struct row *other = &room->row;
     begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, other);
     const struct row *body = has_row && !row->is_rough ? row : NULL;
-    if ((!is_at_call && us_analyse_edges(search, link_address, body, other)) ||
-        (!body && us_analyse(module, arch, link_address, kind, &room->analysis, other))) {
+    if (!is_sure &&
+        ((!is_at_call && us_analyse_edges(search, link_address, body, other)) ||
+         (!body && us_analyse(module, arch, link_address, kind, &room->analysis, other)))) {
         *row = *other;
-        return LOOKUP_FOUND;
+        has_row = true;
     }
+    if (counts_pushes && us_overrule_stack_depth(search, link_address, kind, row->cfa, other))
+        *row = *other;
     return has_row ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
 }
 

@@ -19,6 +19,10 @@ enum lookup us_find_macho_row(unspool_module *module, uint64_t link_address,
 bool us_analyse_edges(struct path_search *search, uint64_t pc, const struct row *body,
                       struct row *row);
 
+/* Fills in the row if the paths from the start and to a return agree on another CFA than this. */
+bool us_overrule_stack_depth(struct path_search *search, uint64_t link_address,
+                             unspool_address_kind kind, struct rule doubted, struct row *row);
+
 /* Takes the tracker from the start of a function to an address in it. */
 bool us_follow_from_start(struct path_search *search, uint64_t link_address,
                           unspool_address_kind kind);

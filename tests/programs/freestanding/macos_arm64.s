@@ -29,6 +29,8 @@ function _system
     bl _second_import
     bl _mach_msg
     bl _probes_its_stack
+    bl _leaves_from_each_case
+    bl _calls_its_neighbour
     mov x0, #0
     mov sp, x29
     ldp x29, x30, [sp], #16
@@ -98,6 +100,32 @@ function ___chkstk_darwin
     subs x9, x9, #1, lsl #12
     b.hi 1b
     ldp x10, x11, [sp], #16
+    ret
+
+// With no table. The first jump is a switch, and the others are tail calls.
+function _leaves_from_each_case
+    sub sp, sp, #48
+    stp x29, x30, [sp, #32]
+    add x29, sp, #32
+    address x3, _mach_msg
+    adr x8, 1f
+    add x8, x8, xzr, lsl #2
+    br x8
+1:  .irp exit, "br x3", "br x3", ret
+    ldp x29, x30, [sp, #32]
+    add sp, sp, #48
+    \exit
+    .endr
+
+// With no table. What lies between a call and a callee this near is often mere padding.
+function _calls_its_neighbour
+    str x30, [sp, #-16]!
+    bl _neighbour
+    bl _neighbour
+    ldr x30, [sp], #16
+    ret
+
+function _neighbour
     ret
 
 // __stub_helper has pushed two words, which it drops before it goes on to the function.

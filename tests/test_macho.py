@@ -77,7 +77,7 @@ def test_a_cut_file_keeps_what_is_readable(tmp_path, built):
     done = unspool("rules", cut)
     assert f"{cut}: its sections are cut short" in done.stderr
     assert done.stdout == unspool("rules", built / "arm64").stdout
-    cut.write_bytes((built / "fat").read_bytes()[:16384])
+    cut.write_bytes((built / "fat").read_bytes()[: -len(whole)])
     assert f"{cut}: its arm64 slice is cut short" in unspool("rules", cut, status=1).stderr
     assert entry_of(cut, built / "x86_64", "--arch", "x86_64")[0] is None
 

@@ -3,6 +3,7 @@
 import random
 import re
 import struct
+from bisect import bisect_right
 from pathlib import Path
 
 import pytest
@@ -120,16 +121,18 @@ def test_every_encoding_is_exact_in_both_kinds_of_page(tmp_path, name):
     functions = FUNCTIONS[name]()
     program = assemble(tmp_path, name, assembly_of(name, functions))
     rows = re.findall(r"(\w+)-\w+  compact unwind  (.*)", unspool("rules", program).stdout)
-    rules, starts = {int(at, 16): set(words.split()) for at, words in rows}, addresses_of(program)
-    assert [rules.get(starts[f"_f{i}"]) for i in range(len(functions))] == [
-        *map(rule_of, functions)
-    ]
+    rules, starts = [(int(at, 16), set(words.split())) for at, words in rows], addresses_of(program)
+    for i, function in enumerate(functions):
+        entry = bisect_right(rules, starts[f"_f{i}"], key=lambda rule: rule[0]) - 1
+        assert rules[entry][1] == rule_of(function)
     assert_exact(emulate(program))
 
     listing = unwind_info(program)
-    common = int(re.search(r"Common encodings: \(count = (\d+)", listing)[1])
-    assert max(map(int, re.findall(r", encoding\[(\d+)\]=", listing))) >= common
-    assert (", encoding=" in listing) == (name == "x86_64"), "lld's regular pages"
+    if name == "x86_64":  # lld makes a page regular if it has too many encodings to number.
+        assert ", encoding=" in listing
+    else:
+        common = int(re.search(r"Common encodings: \(count = (\d+)", listing)[1])
+        assert max(map(int, re.findall(r", encoding\[(\d+)\]=", listing))) >= common
 
 
 def test_the_code_overrules_a_miscounted_push(tmp_path):
@@ -155,10 +158,28 @@ def test_the_code_overrules_a_miscounted_push(tmp_path):
     assert_exact(emulate(program))
 
 
-def test_a_frame_that_is_its_own_caller_ends_the_walk(tmp_path):
-    program = build_program(tmp_path, MACOS_ARM64, "-w", "macos_stalls.s")
-    faults = [(fault.verdict, fault.symbol) for fault in emulate(program).faults]
-    assert sorted(faults) == [("short", "links_to_itself"), ("short", "own_record")]
+def test_a_leaf_that_is_its_own_caller_ends_the_walk(tmp_path):
+    """For one instruction the link register holds the pc, and its true value cannot be found."""
+    source = """.globl _entry
+        .p2align 2
+        _entry: .cfi_startproc
+            fmov d0, x30
+            adr x30, 1f
+        1:  fmov x30, d0
+            mov x0, #0
+            ret
+            .cfi_endproc"""
+    program = assemble(tmp_path, "arm64", source)
+    stall = f"{addresses_of(program)['_entry'] + 8:x}"
+    assert [fault[:2] for fault in emulate(program).faults] == [("short", stall)]
+
+
+def test_an_x86_64_frame_of_no_size_is_not_believed(tmp_path):
+    program = assemble(tmp_path, "x86_64", assembly_of("x86_64", x86_64_functions()[:1]))
+    image, encoding = program.read_bytes(), struct.pack("<I", 0x02040000)
+    assert image.count(encoding) == 1
+    program.write_bytes(image.replace(encoding, struct.pack("<I", 0x02000000)))
+    assert_exact(emulate(program))
 
 
 @pytest.mark.parametrize(("folder", "is_root"), [("/usr/lib/system", True), ("/opt", False)])

@@ -110,7 +110,10 @@ enum lookup us_compact_row(const struct object *binary, const struct compact_ent
                            struct row *row)
 {
     const struct arch *arch = us_arch(binary->arch);
-    if (!mode_of(entry->encoding))
+    /* An x86-64 frame of no size would not even hold its return address. */
+    bool is_empty = !arch_has_link_register(arch) && mode_of(entry->encoding) == X86_64_FRAMELESS &&
+                    !bits_of(entry->encoding, 16, 8);
+    if (!mode_of(entry->encoding) || is_empty)
         return LOOKUP_NOT_COVERED;
     begin_row(arch, entry->start, UNSPOOL_METHOD_COMPACT_UNWIND, row);
     row->end = entry->end;

@@ -81,6 +81,7 @@ def test_names_and_lines_equal_llvm_symbolizer(parsers):
     run("dsymutil-19", parsers)
     addresses = random.Random(3).sample(code_of(parsers), 30_000)
     ours, theirs = chains(parsers, addresses), llvm_chains(parsers, addresses, "llvm-symbolizer-19")
+    ours = [[level._replace(file=level.file or "") for level in chain] for chain in ours]
     differing = [(a, b) for a, b in zip(ours, theirs, strict=True) if a != b]
     print(f"{len(differing)} of {len(addresses)} differ")
     assert len(differing) <= len(addresses) // 1000, differing[:3]

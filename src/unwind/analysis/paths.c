@@ -162,9 +162,8 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
         (last->flow == FLOW_JUMP && !(search->goal && us_begins_function(search, last->target))))
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
-    uint64_t gap = last->target - next;
-    if (last->flow == FLOW_CALL && (gap >= MOST_PADDING || search->goal - next < gap) &&
-        !us_is_past_function(search, next))
+    uint64_t gap = last->flow == FLOW_CALL ? last->target - next : 0;
+    if ((gap >= MOST_PADDING || search->goal - next < gap) && !us_is_past_function(search, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
     if (last->flow == FLOW_INDIRECT && !search->knows_switches &&
         !add_cases(search, index, last, next))

@@ -10,15 +10,23 @@
     add \register, \register, \name@PAGEOFF
 .endm
 
-    .text
-    .globl _system
-function _system
-    .cfi_startproc
-    stp x29, x30, [sp, #-16]!
-    mov x29, sp
+.macro describe_frame
     .cfi_def_cfa w29, 16
     .cfi_offset w30, -8
     .cfi_offset w29, -16
+.endm
+
+.macro make_frame
+    .cfi_startproc
+    stp x29, x30, [sp, #-16]!
+    mov x29, sp
+    describe_frame
+.endm
+
+    .text
+    .globl _system
+function _system
+    make_frame
     sub sp, sp, #32
     // In dyld's place, it binds the one entry of the GOT.
     address x8, section$start$__DATA_CONST$__got
@@ -44,12 +52,7 @@ function _mach_msg_trap
     ret
 
 function _mach_msg
-    .cfi_startproc
-    stp x29, x30, [sp, #-16]!
-    mov x29, sp
-    .cfi_def_cfa w29, 16
-    .cfi_offset w30, -8
-    .cfi_offset w29, -16
+    make_frame
     bl _mach_msg_trap
     bl _read
     ldp x29, x30, [sp], #16
@@ -76,9 +79,7 @@ function _probes_its_stack
     stp x28, x27, [sp, #-32]!
     stp x29, x30, [sp, #16]
     add x29, sp, #16
-    .cfi_def_cfa w29, 16
-    .cfi_offset w30, -8
-    .cfi_offset w29, -16
+    describe_frame
     .cfi_offset w27, -24
     .cfi_offset w28, -32
     mov w9, #8192
@@ -146,9 +147,7 @@ function __sigtramp
     stp x20, x19, [sp, #-32]!
     stp x29, x30, [sp, #16]
     add x29, sp, #16
-    .cfi_def_cfa w29, 16
-    .cfi_offset w30, -8
-    .cfi_offset w29, -16
+    describe_frame
     .cfi_offset w19, -24
     .cfi_offset w20, -32
     mov x19, x4

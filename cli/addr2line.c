@@ -77,8 +77,7 @@ static uint64_t link_address_of(struct session *session, uint64_t address)
                : NO_ADDRESS;
 }
 
-/* Every line gets an answer, as callers count them. perf marks the end of its questions with ",".
- */
+/* Every line gets an answer, as callers count them. perf ends its questions with ",". */
 static bool ask(struct session *session, char *text)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf", blanks[] = " \t\r";

@@ -26,12 +26,14 @@ struct job {
     size_t listing_count;
 };
 
+/* Returns NULL after printing why. */
 static char *join_path(const char *folder, const char *name)
 {
     char *path;
-    if (asprintf(&path, "%s%s%s", folder, *folder ? "/" : "", name) < 0)
-        exit(fail("out of memory"));
-    return path;
+    if (asprintf(&path, "%s%s%s", folder, *folder ? "/" : "", name) >= 0)
+        return path;
+    fail("out of memory");
+    return NULL;
 }
 
 static bool is_folder(const char *path)
@@ -63,16 +65,18 @@ static bool add_listings(struct job *job, const char *path)
         return !fail("%s: %s", path, count ? strerror(errno) : "it holds no .clif file");
     char **listings =
         reallocarray(job->listings, job->listing_count + (size_t)count, sizeof *listings);
-    if (!listings)
-        exit(fail("out of memory"));
-    job->listings = listings;
+    bool is_added = listings || !fail("out of memory");
+    job->listings = listings ? listings : job->listings;
     for (int i = 0; i < count; i++) {
-        listings[job->listing_count++] =
-            entries ? join_path(path, entries[i]->d_name) : join_path("", path);
+        if (is_added) {
+            char *listing = entries ? join_path(path, entries[i]->d_name) : join_path("", path);
+            listings[job->listing_count++] = listing;
+            is_added = listing != NULL;
+        }
         free(entries ? entries[i] : NULL);
     }
     free(entries);
-    return true;
+    return is_added;
 }
 
 static bool annotate_file(struct job *job, const char *path, FILE *output)
@@ -132,8 +136,7 @@ static int write_listings(struct job *job, const char *output_path, char **listi
     return finish_destination(&destination, status);
 }
 
-/* A wrong module may fit the first few listings by chance, so all are tried before one is written.
- */
+/* A wrong module may fit the first listings by chance, so all are tried before one is written. */
 static int rehearse(struct job *job)
 {
     int status = write_listings(job, "/dev/null", job->listings, job->listing_count);
@@ -155,7 +158,7 @@ static int write_all(struct job *job)
     for (size_t i = 0; i < job->listing_count && status == EXIT_DONE; i++) {
         char *path = job->is_in_place ? join_path("", job->listings[i])
                                       : join_path(job->output_path, basename(job->listings[i]));
-        status = write_listings(job, path, &job->listings[i], 1);
+        status = path ? write_listings(job, path, &job->listings[i], 1) : EXIT_FAILED;
         free(path);
     }
     return status;

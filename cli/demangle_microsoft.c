@@ -20,8 +20,7 @@ struct earlier {
     size_t count;
 };
 
-/* A digit stands for an earlier name or parameter. Each list of template arguments counts afresh.
- */
+/* A digit stands for an earlier name or parameter. Each template's arguments count afresh. */
 struct memory {
     struct earlier names, parameters;
 };

@@ -14,7 +14,8 @@ bool take_reading_option(struct reading *reading, int option)
     if (option == OPTION_KALLSYMS)
         options->kallsyms = optarg;
     else if (option == OPTION_MAX_STACK)
-        options->max_stack = number_argument(reading->command, "--max-stack", optarg, 1, INT32_MAX);
+        options->max_frames =
+            number_argument(reading->command, "--max-stack", optarg, 1, INT32_MAX);
     else if (option == OPTION_JOBS)
         options->jobs = number_argument(reading->command, "--jobs", optarg, 1, INT32_MAX);
     else if (option == OPTION_INLINE || option == OPTION_NO_INLINE)

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <unspool/threads.h>
 
@@ -154,8 +155,9 @@ static int run(int argc, char **argv)
     if (!options.locator)
         return EXIT_FAILED;
     unspool_error error;
-    unspool_threads *threads = pid ? unspool_threads_of_process((int64_t)pid, &options, &error)
-                                   : unspool_threads_of_dump(argv[optind], &options, &error);
+    const char *dump = !pid && strcmp(argv[optind], "-") == 0 ? "/dev/stdin" : argv[optind];
+    unspool_threads *threads = pid ? unspool_threads_from_process((int32_t)pid, &options, &error)
+                                   : unspool_threads_from_dump(dump, &options, &error);
     if (threads)
         (is_json ? print_json : print_text)(threads);
     int status = threads ? finish_stdout() : fail("%s", error.message);

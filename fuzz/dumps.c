@@ -19,7 +19,7 @@ void fuzz_dump(struct bytes input)
     unspool_threads_options options = {
         .size = sizeof options, .locator = new_empty_locator(), .warn = use_message, .jobs = 1};
     unspool_error error = {0};
-    unspool_threads *threads = unspool_threads_of_dump(as_file(input), &options, &error);
+    unspool_threads *threads = unspool_threads_from_dump(as_file(input), &options, &error);
     for (size_t i = 0; threads && unspool_threads_at(threads, i); i++)
         use_thread(unspool_threads_at(threads, i));
     use_message(NULL, error.message);

@@ -1,5 +1,4 @@
-/* The program that scripts/demo records. It sorts some numbers, and counts the primes among them.
- */
+/* The program that scripts/demo records. It sorts numbers, and counts the primes among them. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -28,8 +28,8 @@ typedef struct unspool_module_options {
 
 /* A section that is already in memory. */
 typedef struct unspool_section {
-    const char
-        *name; /* As in ELF: ".eh_frame", ".debug_line". Names that begin ".text" are code. */
+    /* As in ELF: ".eh_frame", ".debug_line". Names that begin ".text" are code. */
+    const char *name;
     uint64_t link_address;
     const void *data;
     size_t data_size;

@@ -36,9 +36,9 @@ typedef struct unspool_recording_options {
     void *warn_context;
     unspool_progress_fn *progress;
     void *progress_context;
-    size_t jobs;      /* Threads, at most 32. The default is one a processor, up to 8. */
-    size_t max_stack; /* Of kernel frames, and of user frames. Default 16384. */
-    size_t inlining;  /* An unspool_inlining. */
+    size_t jobs;       /* Threads, at most 32. The default is one a processor, up to 8. */
+    size_t max_frames; /* Of kernel frames, and of user frames. Default 16384. */
+    size_t inlining;   /* An unspool_inlining. */
     uint64_t flags;
 
     /* Which samples to keep, as perf's options of these names have it. With NULL, all. */

@@ -30,13 +30,14 @@ typedef struct unspool_sampler_options {
     void *warn_context;
 } unspool_sampler_options;
 
-/* Starts, on a thread of its own. If the kernel refuses, the message names the setting to change.
+/*
+ * Starts, on a thread of its own. Returns NULL on failure. If the kernel refuses, the message names
+ * the setting to change.
  */
 UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
                                                    unspool_error *error);
 
-/* The pipe, which stays the sampler's. It ends after a stop, or once all the processes have exited.
- */
+/* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */
 UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);
 
 /* Takes no more samples. Those already taken still come. Thread-safe and signal-safe. */

@@ -22,7 +22,7 @@ typedef struct unspool_threads_options {
     void *warn_context;
     size_t max_frames; /* For each thread. The default is 1,048,576. */
     size_t jobs; /* Threads for naming, at most 32. The default is one a processor, up to 8. */
-    size_t flags;
+    uint64_t flags;
 } unspool_threads_options;
 
 /* Later releases may add to the end of these two. */
@@ -51,14 +51,14 @@ typedef struct unspool_thread_frame {
  * resumes even if the caller is killed. This needs the right to ptrace it, and the caller may get
  * SIGCHLD. Returns NULL on failure. Thread-safe.
  */
-UNSPOOL_API unspool_threads *unspool_threads_of_process(int64_t pid,
-                                                        const unspool_threads_options *options,
-                                                        unspool_error *error);
+UNSPOOL_API unspool_threads *unspool_threads_from_process(int32_t pid,
+                                                          const unspool_threads_options *options,
+                                                          unspool_error *error);
 
-/* Reads a core or a minidump; "-" is standard input. Returns NULL on failure. Thread-safe. */
-UNSPOOL_API unspool_threads *unspool_threads_of_dump(const char *path,
-                                                     const unspool_threads_options *options,
-                                                     unspool_error *error);
+/* Reads a core or a minidump, from a file or a FIFO. Returns NULL on failure. Thread-safe. */
+UNSPOOL_API unspool_threads *unspool_threads_from_dump(const char *path,
+                                                       const unspool_threads_options *options,
+                                                       unspool_error *error);
 
 UNSPOOL_API void unspool_threads_free(unspool_threads *threads);
 

@@ -6,8 +6,7 @@
 
 /* ---- Address spaces ---- */
 
-/* Where a process has its code. Any number of threads may walk a space that is not being changed.
- */
+/* Where a process has its code. Many threads may walk a space that is not being changed. */
 typedef struct unspool_space unspool_space;
 
 /* A range of executable memory, as a line of /proc/PID/maps gives it. */
@@ -180,8 +179,7 @@ UNSPOOL_API void unspool_walker_free(unspool_walker *walker);
 UNSPOOL_API size_t unspool_walk(unspool_walker *walker, const unspool_snapshot *snapshot,
                                 unspool_frame *frames, size_t capacity, unspool_end *end);
 
-/* Starts the same walk a step at a time. What `snapshot` points to must last until the last step.
- */
+/* Starts the same walk a step at a time. What `snapshot` points to must outlast the steps. */
 UNSPOOL_API void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *snapshot);
 
 /* Gives the next frame and returns UNSPOOL_END_NONE, or returns why there is none. */

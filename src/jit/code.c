@@ -154,8 +154,7 @@ unspool_code_line us_code_source(const struct generated_code *code, uint64_t lin
     return source;
 }
 
-/* Only an absolute pointer depends on it, and a table for a 32-bit target is told by its mappings.
- */
+/* Only an absolute pointer depends on it, and a 32-bit target's table is told by its mappings. */
 static uint8_t address_size_in(const unspool_space *space)
 {
     const struct region *first = us_space_region_from(space, LAYER_MAPPINGS, 0);

@@ -1,5 +1,4 @@
-/* Libraries inside a zip archive. Android maps them straight from an APK, which stores them plain.
- */
+/* Libraries in a zip archive. Android maps them straight from an APK, which stores them plain. */
 #ifndef UNSPOOL_OBJECT_ARCHIVE_H
 #define UNSPOOL_OBJECT_ARCHIVE_H
 

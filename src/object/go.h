@@ -1,5 +1,4 @@
-/* Go's table of functions, .gopclntab, from Go 1.18 on. The runtime needs it, so strip leaves it.
- */
+/* Go's table of functions, .gopclntab, from Go 1.18 on. It outlasts strip, as Go needs it. */
 #ifndef UNSPOOL_OBJECT_GO_H
 #define UNSPOOL_OBJECT_GO_H
 

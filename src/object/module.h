@@ -1,5 +1,4 @@
-/* A binary together with the other files that describe it, each opened on first use. Thread-safe.
- */
+/* A binary and the other files that describe it, each opened on first use. Thread-safe. */
 #ifndef UNSPOOL_OBJECT_MODULE_H
 #define UNSPOOL_OBJECT_MODULE_H
 

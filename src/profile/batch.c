@@ -61,8 +61,7 @@ static bool add_aside(struct batch *batch, unspool_recording *recording,
     struct origin origin = us_record_origin(&recording_header(recording)->events, record);
     struct cursor subject = cursor_over(record->body);
     int32_t pid = (int32_t)cursor_u32(&subject), tid = (int32_t)cursor_u32(&subject);
-    /* A record that the recorder made up has no origin, and goes under the thread that it is about.
-     */
+    /* A record that the recorder made up has no origin, and goes under the thread it is about. */
     bool is_made_up = !origin.tid && pid > 0 &&
                       (happening->kind == HAPPENING_NAME || happening->kind == HAPPENING_MAPPING) &&
                       record->type != RECORD_KSYMBOL;

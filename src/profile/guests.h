@@ -1,5 +1,4 @@
-/* Narrowing a profile to chosen wasm modules, which Wasmtime's perf map or jitdump does not name.
- */
+/* Narrowing a profile to chosen wasm modules, which Wasmtime's logs do not name. */
 #ifndef UNSPOOL_PROFILE_GUESTS_H
 #define UNSPOOL_PROFILE_GUESTS_H
 

@@ -5,7 +5,7 @@
 #include "profile/stitch.h"
 
 enum {
-    DEFAULT_MAX_STACK = 16384,
+    DEFAULT_MAX_FRAMES = 16384,
 };
 
 static bool take_options(unspool_recording *recording, const unspool_recording_options *given,
@@ -21,7 +21,7 @@ static bool take_options(unspool_recording *recording, const unspool_recording_o
     if (!us_filter_init(&recording->filter, options, error))
         return false;
     options->jobs = us_count_jobs(options->jobs);
-    options->max_stack = options->max_stack ? options->max_stack : DEFAULT_MAX_STACK;
+    options->max_frames = options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES;
     recording->warner = (struct warner){options->warn, options->warn_context};
     if (options->kallsyms) {
         options->kallsyms = recording->kallsyms_path = strdup(options->kallsyms);
@@ -77,7 +77,7 @@ static bool learn_links(unspool_recording *recording, const char *name, int desc
     unspool_recording_options options = {.size = sizeof options,
                                          .locator = ours->locator,
                                          .jobs = ours->jobs,
-                                         .max_stack = ours->max_stack};
+                                         .max_frames = ours->max_frames};
     unspool_recording *first = open_recording(name, descriptor, &options, error);
     recording->links = first ? us_learn_links(first, error) : NULL;
     unspool_recording_close(first);

@@ -92,7 +92,7 @@ static void add_chain(struct stacker *stacker, struct batch *batch, struct sampl
             context = address;
             depth = 0;
         } else if (context == CONTEXT_KERNEL || (context == CONTEXT_USER && wants_user_frames)) {
-            if (depth == stacker->recording->options.max_stack)
+            if (depth == stacker->recording->options.max_frames)
                 sample->end = UNSPOOL_END_DEPTH_LIMIT;
             else
                 add_recorded(stacker, batch, sample, address, context == CONTEXT_KERNEL,
@@ -113,7 +113,7 @@ static void add_call_branches(struct stacker *stacker, struct batch *batch, stru
                     : sample->raw.mode == MISC_MODE_USER ? sample->raw.ip
                                                          : cursor_u64(&newest);
     add_recorded(stacker, batch, sample, leaf, false, PLACE_RECORDED_PC);
-    for (size_t depth = 1; cursor_left(&branches) && depth < stacker->recording->options.max_stack;
+    for (size_t depth = 1; cursor_left(&branches) && depth < stacker->recording->options.max_frames;
          depth++) {
         add_recorded(stacker, batch, sample, cursor_u64(&branches), false, PLACE_RECORDED_PC);
         cursor_skip(&branches, BRANCH_SIZE - sizeof(uint64_t));
@@ -142,7 +142,7 @@ static bool add_stored(struct stacker *stacker, struct batch *batch, struct samp
     sample->raw.stack_is_full = stack.was_copy_full;
     unspool_frame frame = {0};
     for (size_t depth = 0; cursor_left(&chain); depth++) {
-        if (depth == stacker->recording->options.max_stack) {
+        if (depth == stacker->recording->options.max_frames) {
             sample->end = UNSPOOL_END_DEPTH_LIMIT;
             break;
         }
@@ -175,7 +175,7 @@ static bool add_joined(struct stacker *stacker, struct batch *batch, struct samp
         walked--;
     const struct link *first =
         us_find_link(stacker->recording->links, sample->raw.tid, &frames[walked - 1]);
-    size_t count = us_count_to_root(first, stacker->recording->options.max_stack - walked);
+    size_t count = us_count_to_root(first, stacker->recording->options.max_frames - walked);
     if (!count || !are_callers(first, count, frames + walked, user_count - walked))
         return true;
     batch->frames.count -= user_count - walked;
@@ -232,7 +232,7 @@ static void add_walk(struct stacker *stacker, struct batch *batch, struct sample
     if (sample->end == UNSPOOL_END_STACK_COPY || sample->end == UNSPOOL_END_OTHER_STACK)
         count = us_splice_chain(stacker->walker, us_user_chain(raw), frames, count,
                                 MIN(capacity + raw->chain.size / sizeof(uint64_t),
-                                    stacker->recording->options.max_stack),
+                                    stacker->recording->options.max_frames),
                                 &sample->end);
     batch->frames.count += count;
 }
@@ -254,7 +254,7 @@ static bool add_stack(struct stacker *stacker, struct batch *batch, struct sampl
     const struct raw_sample *raw = &sample->raw;
     bool has_stack = stacker->wants_stacks && event_has_stacks(raw->leader);
     bool has_copy = has_stack && event_copies_stack(raw->leader) && raw->register_abi;
-    size_t deepest = MIN(stacker->recording->options.max_stack,
+    size_t deepest = MIN(stacker->recording->options.max_frames,
                          raw->stack.size / sizeof(uint32_t) + FRAMES_WITH_NO_STACK);
     if (!vec_reserve(&batch->frames, raw->chain.size / sizeof(uint64_t) +
                                          raw->branches.size / BRANCH_SIZE + deepest + 1))

@@ -19,8 +19,7 @@ struct links *us_learn_links(unspool_recording *recording, unspool_error *error)
 /* NULL if no sample has this frame as a caller. Thread-safe. */
 const struct link *us_find_link(const struct links *links, int32_t tid, const unspool_frame *frame);
 
-/* How many frames lead from this one to the root; 0 unless all agree on them, and at most `most`.
- */
+/* How many frames lead from this one to the root; 0 unless all agree, and at most `most`. */
 size_t us_count_to_root(const struct link *link, size_t most);
 
 void us_links_free(struct links *links);

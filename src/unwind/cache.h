@@ -91,8 +91,7 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
 /* Starts to fetch what us_cache_entry() will look at for a pc. */
 void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc);
 
-/* The step for an address in a region, which may be NULL, from its tables and not from any entry.
- */
+/* The step for an address in a region, which may be NULL, from its tables, past the cache. */
 struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
                          const struct region *region, uint64_t runtime_address,
                          unspool_address_kind kind);

@@ -1,5 +1,4 @@
-/* How to leave a frame. Every table format and every analysis of code gives this one kind of row.
- */
+/* How to leave a frame. Every table format and every analysis gives this one kind of row. */
 #ifndef UNSPOOL_UNWIND_ROW_H
 #define UNSPOOL_UNWIND_ROW_H
 
@@ -22,8 +21,7 @@ enum rule_kind {
     RULE_IS_EXPRESSION,
 };
 
-/* Where the caller's value of a register is. Packed, as hundreds lie on a signal handler's stack.
- */
+/* Where the caller's value of a register is. Packed, as hundreds lie on a handler's stack. */
 struct __attribute__((packed)) rule {
     uint8_t kind;
     uint8_t base;

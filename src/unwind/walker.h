@@ -1,5 +1,4 @@
-/* A walker's insides. walker.c has the fast tier, and careful_step.h leads to all the other steps.
- */
+/* A walker's insides. walker.c has the fast tier, and careful_step.h leads to the other steps. */
 #ifndef UNSPOOL_UNWIND_WALKER_H
 #define UNSPOOL_UNWIND_WALKER_H
 

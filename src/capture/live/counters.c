@@ -54,8 +54,7 @@ static bool explain_refusal(const struct live_event *event, int32_t tid, unspool
                    strerror(cause), cause == EMFILE ? "; raise 'ulimit -n'" : "");
 }
 
-/* Gives up what it must: build ids before Linux 5.12, and the kernel's code for an ordinary user.
- */
+/* Gives up what it must: build ids before Linux 5.12, and kernel code for an ordinary user. */
 static int open_counter(struct live_event *event, int32_t tid, size_t cpu)
 {
     for (struct perf_event_attr *attribute = &event->attribute;;) {

@@ -70,8 +70,7 @@ static void send_some(unspool_sampler *sampler)
     }
 }
 
-/* Returns false once there is nothing more to sample. A counter hangs up when its threads are gone.
- */
+/* Returns false once nothing is left to sample. A counter hangs up when its threads are gone. */
 static bool wait_for_samples(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;

@@ -141,8 +141,7 @@ struct record {
     struct bytes body;
 };
 
-/* Takes one record. The cursor fails if it is not all there, or claims to be shorter than nothing.
- */
+/* Takes one record. The cursor fails if it is not all there, or is shorter than its header. */
 static inline struct record cursor_record(struct cursor *cursor)
 {
     struct record record;

@@ -202,8 +202,7 @@ static bool advance(struct perf_input *input)
     return change_lane(input) || us_fail_memory(&input->failure);
 }
 
-/* perf record --threads writes a folder: the header to "data", and the samples to "data.0" and on.
- */
+/* perf record --threads writes a folder: the header to "data", the samples to "data.0" and on. */
 static bool is_in_folder_of_threads(const char *name)
 {
     const char *slash = strrchr(name, '/');

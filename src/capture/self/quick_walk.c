@@ -22,8 +22,7 @@ static UNSANITIZED ALWAYS_INLINE uintptr_t fp_of(const struct state *state)
     return load_word(state->fp_return_slot - (uint8_t)(state->fp_entry >> 16));
 }
 
-/* Keeps the compiler from loading a value again, or from sharing a sum that a load does for free.
- */
+/* Keeps the compiler from loading a value again, or sharing a sum that a load does for free. */
 static ALWAYS_INLINE uintptr_t opaque(uintptr_t value)
 {
     __asm__("" : "+r"(value));

@@ -1,6 +1,7 @@
 /* The public face of this folder. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include <unspool/locate.h>
 
@@ -56,18 +57,18 @@ static unspool_threads *finish(unspool_threads *threads, bool is_walked, unspool
     return NULL;
 }
 
-unspool_threads *unspool_threads_of_process(int64_t pid, const unspool_threads_options *options,
-                                            unspool_error *error)
+unspool_threads *unspool_threads_from_process(int32_t pid, const unspool_threads_options *options,
+                                              unspool_error *error)
 {
     unspool_threads *threads = begin(options, error);
     if (!threads)
         return NULL;
     bool is_walked = false;
-    if (pid <= 0 || pid > INT32_MAX)
-        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "there is no process %" PRId64, pid);
+    if (pid <= 0)
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "there is no process %" PRId32, pid);
     else
 #ifdef __linux__
-        is_walked = us_walk_process(&threads->target, (int32_t)pid, error);
+        is_walked = us_walk_process(&threads->target, pid, error);
 #else
         us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "another process can be read only on Linux");
 #endif
@@ -78,22 +79,23 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
                       unspool_error *error)
 {
     struct target *target = &threads->target;
-    bool is_piped = strcmp(path, "-") == 0;
+    target->name = us_keep_bytes(target, bytes_of_string(path));
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)) {
+        target->dump_folder = ".";
+        bool is_read = us_file_read(path, LARGEST_PIPED_DUMP, &threads->piped_dump, error);
+        *file = text_bytes(&threads->piped_dump);
+        return is_read;
+    }
     struct bytes folder = {(const uint8_t *)path, (size_t)(us_path_base_name(path) - path)};
-    target->name = is_piped ? "standard input" : us_keep_bytes(target, bytes_of_string(path));
     target->dump_folder = folder.size > 1
                               ? us_keep_bytes(target, bytes_slice(folder, 0, folder.size - 1))
                           : folder.size ? "/"
                                         : ".";
-    if (us_file_map(is_piped ? "/dev/stdin" : path, &threads->mapped_dump, error)) {
-        *file = threads->mapped_dump;
-        return true;
-    }
-    threads->mapped_dump = (struct bytes){0};
-    bool is_read =
-        is_piped && us_file_read("/dev/stdin", LARGEST_PIPED_DUMP, &threads->piped_dump, error);
-    *file = text_bytes(&threads->piped_dump);
-    return is_read;
+    if (!us_file_map(path, file, error))
+        return false;
+    threads->mapped_dump = *file;
+    return true;
 }
 
 static bool is_compressed(struct bytes file)
@@ -118,8 +120,8 @@ static bool read_dump(struct target *target, struct bytes file, unspool_error *e
                                        : "neither an ELF core nor a minidump");
 }
 
-unspool_threads *unspool_threads_of_dump(const char *path, const unspool_threads_options *options,
-                                         unspool_error *error)
+unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
+                                           unspool_error *error)
 {
     unspool_threads *threads = begin(options, error);
     if (!threads)

@@ -1,5 +1,4 @@
-/* The payloads of tracepoints, which libtraceevent prints by the formats that the recording holds.
- */
+/* The payloads of tracepoints, which libtraceevent prints by the recording's formats. */
 #include "export/script/script.h"
 
 #if UNSPOOL_WITH_TRACEEVENT
@@ -10,8 +9,7 @@
 #include "base/words.h"
 
 enum {
-    /* A field's offset and size have 16 bits each, and the library checks few against the payload.
-     */
+    /* A field's offset and size have 16 bits each, and the library checks few of them. */
     PAYLOAD_ROOM = 3 << 16,
 };
 

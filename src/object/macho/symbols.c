@@ -1,5 +1,4 @@
-/* Names for code. None has a size, so each ends at the next, or where a nameless function starts.
- */
+/* Names for code. None has a size, so each ends at the next, or at a nameless function. */
 #include "base/text.h"
 #include "object/go.h"
 #include "object/macho/macho.h"

@@ -56,8 +56,7 @@ static struct bytes load(const struct msf *msf, struct msf_stream *stream)
     return stream->contents;
 }
 
-/* Takes a stream's block numbers from a list. It ends before the first block that the file lacks.
- */
+/* Takes a stream's block numbers from a list. It ends at the first that the file lacks. */
 static void take_blocks(struct msf *msf, struct cursor *list, uint32_t size,
                         struct msf_stream *stream)
 {

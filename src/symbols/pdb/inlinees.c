@@ -113,8 +113,7 @@ static void add_namespace(struct pdb *pdb, uint32_t id, struct text *name)
     us_text_free(&scratch);
 }
 
-/* Microsoft's compiler calls these "{ctor}" and "{dtor}" here, but not where they are out of line.
- */
+/* Microsoft's compiler calls these "{ctor}" and "{dtor}" here, but not when out of line. */
 static void add_member_name(struct text *name, const char *member)
 {
     bool is_destructor = strcmp(member, "{dtor}") == 0;

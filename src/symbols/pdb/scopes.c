@@ -1,5 +1,4 @@
-/* A unit's functions and inline sites. A site has its lines as a program of "binary annotations".
- */
+/* A unit's functions and inline sites. A site's lines are a program of "binary annotations". */
 #include <stdlib.h>
 
 #include "base/map.h"

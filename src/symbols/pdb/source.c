@@ -52,8 +52,7 @@ static const struct pdb_row *row_of_function(const struct decoded_unit *decoded,
 {
     const struct pdb_row *rows = decoded->rows.items;
     *below = count_keys_from(rows, decoded->rows.count, sizeof *rows, 2 * rva + 1, *below);
-    /* With no prologue, the first statement begins at once. The entry still has the opening line.
-     */
+    /* With no prologue, the first statement begins at once. The entry keeps the opening line. */
     if (is_innermost && *below > 1 && rows[*below - 2].begins_function &&
         rows[*below - 2].order == 2 * rva + 1)
         return &rows[*below - 2];

@@ -82,8 +82,7 @@ static bool saves_link_register(const struct path_search *search, uint64_t addre
            last->reg == arch->return_column;
 }
 
-/* A stripped function that never returns: it starts at a push of the link register that leads here.
- */
+/* A stripped function that never returns: it starts at a push of lr that leads here. */
 static bool analyse_from_prologue(struct path_search *search, uint64_t address,
                                   unspool_address_kind kind, struct row *row)
 {
@@ -100,8 +99,7 @@ static bool analyse_from_prologue(struct path_search *search, uint64_t address,
     return false;
 }
 
-/* A sample does not say. Most Arm words begin with the condition "always", and few of Thumb's do.
- */
+/* A sample does not say. Most Arm words begin with the condition "always"; few of Thumb's do. */
 static bool is_thumb(const struct path_search *search, uint64_t link_address, uint64_t instruction)
 {
     enum {
@@ -122,8 +120,7 @@ static bool is_thumb(const struct path_search *search, uint64_t link_address, ui
     return votes < WORDS_LOOKED_AT * 2 / 5;
 }
 
-/* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends just before.
- */
+/* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends early. */
 static bool starts_threads(const struct path_search *search, uint64_t return_address)
 {
     const struct symbol *function = us_function_at(search, return_address - 2);
@@ -146,8 +143,7 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         return true;
     }
     const struct symbol *function = us_function_at(&search, link_address - mode - is_return);
-    /* A PDB's public has no size, and may cover static functions that its frame data tells apart.
-     */
+    /* A PDB's public has no size, and may cover static functions that frame data tells apart. */
     if (function && search.callees && !function->is_sized &&
         row->function_start > function->link_address)
         function = NULL;

@@ -2,8 +2,7 @@
 
 #include "unwind/analysis/jump_tables.h"
 
-/* gcc's part of a function that was moved out of line is entered with a frame. Apple's is called.
- */
+/* gcc's out-of-line part of a function is entered with a frame. Apple's is called. */
 static bool is_cold_part(const struct path_search *search, const char *name)
 {
     const char *mark = strstr(name, ".cold");

@@ -1,5 +1,4 @@
-/* .ARM.exidx and .ARM.extab, as Arm's Exception Handling ABI defines them in sections 6, 7 and 10.
- */
+/* .ARM.exidx and .ARM.extab, as in sections 6, 7 and 10 of Arm's Exception Handling ABI. */
 #include "unwind/tables/table.h"
 
 enum {

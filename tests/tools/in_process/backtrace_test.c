@@ -1,5 +1,4 @@
-/* Backtraces of this process, against a shadow stack. Each is taken cold, and then from the cache.
- */
+/* Backtraces of this process, against a shadow stack. Each is taken cold, then from the cache. */
 #include "unit.h"
 
 #include <alloca.h>

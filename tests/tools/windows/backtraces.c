@@ -140,8 +140,7 @@ FRAME void crash(void)
     function(strcmp(argument, "write") == 0 ? write_nowhere : call_data);
 }
 
-/* Its frame is large enough to be probed, so the fault comes in ___chkstk_ms, which has no entry.
- */
+/* Its frame is large enough to be probed, so the fault is in ___chkstk_ms, which has no entry. */
 FRAME void descend(int depth) /* NOLINT(misc-no-recursion) */
 {
     volatile char large[200000];

@@ -16,8 +16,7 @@ typedef void jit_fn(void (*callee)(void));
 
 extern uint8_t *jit_memory;
 
-/* Always at the same address, and of the same length. `frame_size` is 8 more than a multiple of 16.
- */
+/* Always of the same address and length. `frame_size` is 8 more than a multiple of 16. */
 jit_fn *jit_compile(uint8_t frame_size);
 
 /* `way` is "table", "callback" or "growable". */

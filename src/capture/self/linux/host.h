@@ -32,8 +32,7 @@ struct thread_stack {
     atomic_uintptr_t floor; /* A page below it that cannot be read, or 0. */
 };
 
-/* glibc allocates on first use in any other model. musl never does, and refuses this one in dlopen.
- */
+/* glibc allocates on first use in any other model. musl never does, and refuses this in dlopen. */
 #if defined(__GLIBC__)
 #define SIGNAL_SAFE_TLS _Thread_local __attribute__((tls_model("initial-exec")))
 #else

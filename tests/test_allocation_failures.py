@@ -4,7 +4,13 @@ import os
 import re
 
 import pytest
-from support import ROOT, compile_program, run, unspool
+from emulation import MACOS_ARM64, WINDOWS_X86, build_program
+from mach_o import code_of
+from pdb_files import DEBUG, text_range
+from perf_data import IN_KERNEL, KERNEL_CONTEXT, USER_CONTEXT, Recording
+from recordings import DWARF, record
+from support import BUILD, ROOT, compile_program, run, unspool
+from threads import build_threads, core_of
 
 pytestmark = pytest.mark.slow  # A sanitizer's allocator would take the place of ours.
 
@@ -21,15 +27,52 @@ COMMANDS = {
     "rules": "rules symfs/debug_frame",
     "wasm": "addr2line -fipe component.wasm 0x100 0x1000",
     "annotate": "annotate -e rust-opt.wasm rust-opt/wasm[0]--function[1]--run.clif",
+    "macho": "addr2line -fipe macos/program --jobs=1",
+    "pdb": "addr2line -fipCe windows/program.exe --jobs=1",
+    "pe": "rules windows/program.exe",
+    "core": "stack core --jobs=1 --no-lines",
+    "minidump": "stack crash.dmp --jobs=1",
+    "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
+    "jitdump": "script -i jit/perf.data --symfs jit --jobs=1 -F +srcline",
 }
+STORED = ["examples/demo/recording", *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad"))]
+
+
+def make_binaries(folder):
+    """Returns some addresses of the code of each."""
+    compile_program(folder, "names.cpp", "g++ -O2 -g -gz")
+    for system in ("macos", "windows"):
+        (folder / system).mkdir()
+    mach_o = build_program(folder / "macos", MACOS_ARM64, "-O2 -g").rename(folder / "macos/program")
+    run("dsymutil-19", mach_o)
+    flags = f"-O2 {DEBUG} -std=c++17 -fno-exceptions"
+    pe = build_program(folder / "windows", WINDOWS_X86, flags, "classes.cpp")
+    pe = pe.rename(folder / "windows/program.exe")
+    return [*range(0x1000, 0x1400, 16), *code_of(mach_o)[::40], *text_range(pe)[::40]]
+
+
+def make_recordings(folder):
+    kernel, recording = 2**64 - 2**31, Recording()
+    recording.map(0x10000, 0x1000, "//anon")
+    recording.map(kernel, 2**24, "[kernel.kallsyms]_text", kernel, pid=-1, misc=IN_KERNEL)
+    recording.sample(KERNEL_CONTEXT, kernel + 0x108, USER_CONTEXT, 0x10000, 0x10024)
+    recording.save(folder)
+    (folder / "perf-7.map").write_text("10000 40 older\n10020 10 newer\n")
+    (folder / "kallsyms").write_text(f"{kernel:x} T _text\n{kernel + 0x100:x} t first\n")
+    toy = [BUILD / "tests/tools/in_process/tiny_jit", "log", "reuse"]
+    (folder / "jit").mkdir()
+    record(folder / "jit", *toy, options=f"-z -k mono {DWARF}", cwd=folder / "jit")
 
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    for archive in ("examples/demo/recording", "tests/stored/arm", "tests/stored/wasm"):
+    for archive in STORED:
         run("tar", "-xf", ROOT / f"{archive}.tar.xz", "-C", folder)
-    compile_program(folder, "names.cpp", "g++ -O2 -g -gz")
+    (folder / "addresses").write_text("".join(f"{at:x}\n" for at in make_binaries(folder)))
+    make_recordings(folder)
+    crashes = tmp_path_factory.mktemp("crashes")
+    core_of(crashes, build_threads(crashes), "write").rename(folder / "core")
     compile_program(folder, "failing_allocator.c", "gcc -O2 -shared -fPIC")
     return folder
 
@@ -65,5 +108,5 @@ def faults_of(words, folder, addresses=b""):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_allocation_fails_in_turn(inputs, name):
-    addresses = "".join(f"{address:x}\n" for address in range(0x1000, 0x1400, 16)).encode()
+    addresses = (inputs / "addresses").read_bytes()
     assert list(faults_of(COMMANDS[name].split(), inputs, addresses)) == []

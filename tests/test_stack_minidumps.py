@@ -1,4 +1,4 @@
-"""`unspool stack MINIDUMP`: from Wine, Crashpad and Breakpad, and written here for other systems."""
+"""`unspool stack MINIDUMP`: from Wine, Crashpad and Breakpad, and made here for other systems."""
 
 import re
 import struct

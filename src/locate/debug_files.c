@@ -1,4 +1,5 @@
 /* Where debug info is shipped: GDB's conventions, dwz's, and those of split DWARF. */
+#include <errno.h>
 #include <stdlib.h>
 
 #if UNSPOOL_WITH_ZLIB
@@ -14,9 +15,13 @@
 /* The folder that really holds a file, or NULL. The caller frees it. */
 static char *folder_of(const struct object *object)
 {
-    char *path = object->mapped_file.size ? us_real_path(object->path) : NULL;
+    if (!object->mapped_file.size)
+        return NULL;
+    char *path = us_real_path(object->path);
     if (path)
         *strrchr(path, '/') = '\0';
+    else if (errno == ENOMEM)
+        us_object_lacks_memory(object, "finding its debug info");
     return path;
 }
 

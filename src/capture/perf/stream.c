@@ -8,6 +8,7 @@
 
 #if UNSPOOL_WITH_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 
 enum {
@@ -118,6 +119,8 @@ static bool decompress_more(struct stream *stream)
     ZSTD_inBuffer in = {compressed.data, compressed.size, 0};
     ZSTD_outBuffer out = {block->data, BLOCK_SIZE, block->used};
     size_t result = ZSTD_decompressStream(stream->decoder, &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return us_fail_memory(&stream->trouble);
     if (ZSTD_isError(result))
         return us_fail(&stream->trouble, UNSPOOL_ERROR_FORMAT,
                        "%s: damaged before byte %" PRIu64 " (zstd: %s)", stream->name,

@@ -1,5 +1,6 @@
 #include "locate/pe/store.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -25,27 +26,27 @@ static char *in_lower_case(const char *text)
     return copy;
 }
 
-static bool exists(const char *folder, const char *name)
+static bool may_exist(const char *folder, const char *name)
 {
     struct text path = {0};
     us_text_format(&path, "%s/%s", folder, name);
     char *real = us_real_path(us_text_string(&path));
-    bool is_there = real != NULL;
+    bool may_be_there = real || path.failed || errno == ENOMEM;
     free(real);
     us_text_free(&path);
-    return is_there;
+    return may_be_there;
 }
 
 static void try_in_store(struct search *search, const char *store, const char *name,
                          const char *key)
 {
     char *lower_key = in_lower_case(key);
-    if (exists(store, "index2.txt")) /* A large store has one more level. */
+    if (may_exist(store, "index2.txt")) /* A large store has one more level. */
         us_search_try(search, "%s/%.2s/%s/%s/%s", store, name, name, key, name);
-    if (exists(store, name)) {
+    if (may_exist(store, name)) {
         struct text folder = {0};
         us_text_format(&folder, "%s/%s", store, name);
-        if (exists(us_text_string(&folder), ".")) {
+        if (may_exist(us_text_string(&folder), ".")) {
             us_search_try(search, "%s/%s/%s", us_text_string(&folder), key, name);
             if (lower_key)
                 us_search_try(search, "%s/%s/%s", us_text_string(&folder), lower_key, name);

@@ -66,6 +66,12 @@ static void skip_number(struct cursor *body)
                     kind - (size_t)LF_CHAR < COUNT_OF(sizes) ? sizes[kind - LF_CHAR] : SIZE_MAX);
 }
 
+static void free_part(struct text *part, struct text *whole)
+{
+    whole->failed |= part->failed;
+    us_text_free(part);
+}
+
 static void add_class_name(struct pdb *pdb, uint32_t type, struct text *name)
 {
     struct text scratch = {0};
@@ -82,7 +88,7 @@ static void add_class_name(struct pdb *pdb, uint32_t type, struct text *name)
     }
     skip_number(&record.body);
     text_add_string(name, cursor_string(&record.body));
-    us_text_free(&scratch);
+    free_part(&scratch, name);
 }
 
 /* Adds a string's own text. Gives the list of those that come before it, or 0. */
@@ -94,7 +100,7 @@ static uint32_t add_string(struct pdb *pdb, uint32_t id, struct text *text)
         cursor_fail(&record.body);
     uint32_t list = cursor_u32(&record.body);
     text_add_string(text, cursor_string(&record.body));
-    us_text_free(&scratch);
+    free_part(&scratch, text);
     return list;
 }
 
@@ -109,8 +115,8 @@ static void add_namespace(struct pdb *pdb, uint32_t id, struct text *name)
     for (uint32_t i = 0; i < MIN(count, MOST_SUBSTRINGS); i++)
         add_string(pdb, cursor_u32(&record.body), name);
     text_add(name, last.data, last.size);
-    us_text_free(&last);
-    us_text_free(&scratch);
+    free_part(&last, name);
+    free_part(&scratch, name);
 }
 
 /* Microsoft's compiler calls these "{ctor}" and "{dtor}" here, but not when out of line. */
@@ -140,6 +146,6 @@ bool us_add_inlinee_name(struct pdb *pdb, uint32_t inlinee, struct text *name)
         (record.kind == LF_MFUNC_ID ? add_class_name : add_namespace)(pdb, owner, name);
     if (is_function)
         add_member_name(name, member);
-    us_text_free(&scratch);
+    free_part(&scratch, name);
     return is_function && !name->failed;
 }

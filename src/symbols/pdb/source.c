@@ -31,8 +31,11 @@ static const char *name_of_inlinee(struct pdb_source *source, uint32_t inlinee)
         name = us_arena_string(&source->names, text.data, text.size);
         if (name)
             us_map_put(&source->names_by_inlinee, inlinee, name);
+        text.failed |= !name;
     }
     pthread_mutex_unlock(&source->lock);
+    if (text.failed)
+        us_object_lacks_memory(source->pdb->object, "the name of an inlined function");
     us_text_free(&text);
     return name ? name : "";
 }
@@ -91,6 +94,8 @@ static struct decoded_unit *decode(struct pdb_source *source, size_t index)
         decoded->miss = lines_miss ? lines_miss : scopes_miss;
         if (decoded->miss == UNSPOOL_MISS_DAMAGED)
             us_warn(&file->warner, "%s: the debug info of %s is damaged", file->path, unit->name);
+        else if (decoded->miss == UNSPOOL_MISS_NO_MEMORY)
+            us_object_lacks_memory(file, "its debug info");
         us_once_end(&decoded->made);
     }
     return decoded;

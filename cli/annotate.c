@@ -65,8 +65,11 @@ static bool add_listings(struct job *job, const char *path)
         return !fail("%s: %s", path, count ? strerror(errno) : "it holds no .clif file");
     char **listings =
         reallocarray(job->listings, job->listing_count + (size_t)count, sizeof *listings);
-    bool is_added = listings || !fail("out of memory");
-    job->listings = listings ? listings : job->listings;
+    bool is_added = listings != NULL;
+    if (is_added)
+        job->listings = listings;
+    else
+        fail("out of memory");
     for (int i = 0; i < count; i++) {
         if (is_added) {
             char *listing = entries ? join_path(path, entries[i]->d_name) : join_path("", path);

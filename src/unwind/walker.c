@@ -62,7 +62,8 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
         return;
 
     if (!snapshot->address_mask)
-        snapshot->address_mask = arch->signs_addresses ? snapshot->space->address_mask : UINT64_MAX;
+        snapshot->address_mask =
+            arch->signs_addresses && snapshot->space ? snapshot->space->address_mask : UINT64_MAX;
     snapshot->address_mask &= arch_word_mask(arch) - arch->has_thumb;
     walker->at = walker->checkpoint = (struct position){
         .pc = registers->value[arch->pc] & ~(uint64_t)arch->has_thumb,

@@ -353,9 +353,9 @@ void us_elf_view_loaded(struct object *object, struct bytes program_headers, uin
     struct header_table table = native_table(program_headers);
     struct program_header header;
     for (uint64_t i = 0; i < table.count && read_program_header(object, table, i, &header); i++) {
+        uintptr_t address = (uintptr_t)(load_bias + header.segment.link_address);
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives the bias as a number. */
-        const uint8_t *loaded =
-            (const uint8_t *)(uintptr_t)(load_bias + header.segment.link_address);
+        const uint8_t *loaded = (const uint8_t *)address;
         header.segment.contents =
             (struct bytes){loaded, header.is_readable ? (size_t)header.file_size : 0};
         struct section section = section_of_segment(object, &header);

@@ -3,6 +3,7 @@
  * its own tables there, so each gets the rows that it uses, under new numbers.
  */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -91,9 +92,9 @@ static void begin_table(struct text *out, const char *name, size_t length)
 static void end_table(struct text *out, size_t length, const char *names, const char *value)
 {
     for (struct cursor rest = cursor_over(bytes_of_string(names)); cursor_left(&rest);) {
-        char name[32] = "";
+        char name[32];
         struct bytes word = cursor_until(&rest, ',');
-        memcpy(name, word.data, word.size);
+        snprintf(name, sizeof name, "%.*s", (int)word.size, (const char *)word.data);
         JSON_COLUMN(out, name, length, text_add_string(out, value));
     }
     text_add_char(out, '}');

@@ -97,8 +97,8 @@ static uint32_t id_in(const struct map *map, uint64_t key)
 static void put_id(struct model *model, struct map *map, uint64_t key, size_t id)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map's values are numbers here. */
-    model->is_out_of_memory |=
-        id >= NO_ID / (TRUST_MASK + 1) || !us_map_put(map, key, (void *)(id + 1));
+    void *value = (void *)(id + 1);
+    model->is_out_of_memory |= id >= NO_ID / (TRUST_MASK + 1) || !us_map_put(map, key, value);
 }
 
 /* Gives the key's id, which is `count` if it is new. */
@@ -174,7 +174,7 @@ static void add_frames_of_place(struct builder *builder, const struct place *pla
     name_place(model, place, names);
     bool is_anonymous = binary && binary->kind == BINARY_ANONYMOUS;
     bool is_generated = is_anonymous || place->code ||
-                        (place->is_in_module && binary->module->binary->is_generated);
+                        (binary && place->is_in_module && binary->module->binary->is_generated);
     enum category category = is_generated                              ? CATEGORY_JIT
                              : binary && binary->kind >= BINARY_KERNEL ? CATEGORY_KERNEL
                                                                        : CATEGORY_USER;

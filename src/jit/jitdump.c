@@ -36,8 +36,8 @@ static void read_header(struct jitdump *dump, struct cursor *cursor)
 
     /* Some writers state a wrong size, so it is believed only if no record comes first. */
     struct cursor first = *cursor;
-    bool has_record =
-        cursor_u32(&first) <= JIT_CODE_UNWINDING_INFO && cursor_u32(&first) >= PREFIX_SIZE;
+    uint32_t kind = cursor_u32(&first);
+    bool has_record = kind <= JIT_CODE_UNWINDING_INFO && cursor_u32(&first) >= PREFIX_SIZE;
     if (size > HEADER_SIZE && size - HEADER_SIZE <= cursor_left(cursor) && !has_record)
         cursor_skip(cursor, size - HEADER_SIZE);
 }

@@ -28,7 +28,7 @@ const char *us_header_add_build_id(struct perf_header *header, const struct reco
     struct bytes data = cursor_bytes(&cursor, BUILD_ID_FIELD_SIZE);
     uint8_t size = (uint8_t)cursor_u32(&cursor);
     struct bytes path = cursor_until(&cursor, 0);
-    if (cursor.failed || (record->misc & MISC_MODE_MASK) > MISC_MODE_USER)
+    if (!data.data || cursor.failed || (record->misc & MISC_MODE_MASK) > MISC_MODE_USER)
         return ""; /* Damaged, or a virtual machine's. */
 
     struct dict_entry *entry = us_dict_intern(&header->build_ids, path);

@@ -182,7 +182,7 @@ static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
 {
     const struct position *at = &walk->at;
     struct step step = (union step_bits){cached}.step;
-    if (step.kind != STEP_END && !walk->workspace && !begin_walker(walk))
+    if ((!cached || step.kind != STEP_END) && !walk->workspace && !begin_walker(walk))
         return false;
     if (!cached)
         step = find_step(walk);
@@ -226,7 +226,7 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
 {
     unspool_frame *frame = frames, *limit = capacity ? frames + capacity : frames;
     /* A frame whose quick step does not serve, as at the edge of the stack, is taken with care. */
-    for (const unspool_frame *quickened = NULL; !walk->end && frame < limit;) {
+    for (const unspool_frame *quickened = limit; !walk->end && frame < limit;) {
         if ((frame = take_quick_frames(walk, frame, limit)) == limit)
             break;
         union step_bits cached = {walk->uses_cache ? recall(walk) : 0};

@@ -55,6 +55,23 @@ static bool analyse_to_return(struct path_search *search, unspool_address_kind k
     return false;
 }
 
+/*
+ * Given the row from a function's entry, an epilogue can only add that sp comes from the frame
+ * pointer. One that counts otherwise from sp is another function's, past a call that never returns.
+ */
+static bool prefer_frame_pointer(struct path_search *search, uint64_t address, int32_t pushed,
+                                 unspool_address_kind kind, struct row *row)
+{
+    uint64_t entry = search->origin, end = search->end;
+    struct rule cfa = row->cfa;
+    us_paths_begin(search, address, 0, 0);
+    if (!analyse_to_return(search, kind, row) || row->cfa.base != cfa.base ||
+        row->cfa.offset == cfa.offset)
+        return true;
+    us_paths_begin(search, entry, end, address);
+    return analyse_from_entry(search, pushed, kind, row);
+}
+
 /* The stubs that bind a function on first use have no symbols, but lie at known places. */
 static bool begin_in_stub(struct path_search *search, uint64_t address, int32_t *pushed)
 {
@@ -168,6 +185,8 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     }
     if (is_return && us_is_past_function(&search, link_address))
         return has_row;
+    if (has_row && function && !search.callees)
+        return prefer_frame_pointer(&search, link_address, pushed, kind, row);
     us_paths_begin(&search, link_address, 0, 0);
     has_row |= analyse_to_return(&search, kind, row);
     /* An indirect jump may be a tail call, after which the frame is gone. */

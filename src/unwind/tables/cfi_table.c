@@ -51,7 +51,7 @@ static bool build_index(struct cfi_table *table)
         }
         /* Entries for code that the linker removed stay behind in .debug_frame. */
         bool is_live = entry == CFI_FDE && fde.start < fde.end &&
-                       (section->is_eh_frame || !table->binary->format ||
+                       (section->is_eh_frame || !table->binary || !table->binary->format ||
                         us_object_is_code(table->binary, fde.start));
         if (is_live && !vec_push(&table->index, (struct indexed_fde){fde.start, offset}))
             return false;

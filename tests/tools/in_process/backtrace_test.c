@@ -254,6 +254,7 @@ static NOT_INLINED void measure_walk(void *context, bool is_by_owner)
         OWN_FRAME = 256
     };
     volatile char here = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): unread only with a sanitizer. */
     volatile char *volatile top = &here;
     for (size_t i = OWN_FRAME; !IS_SANITIZED && i < PAINTED; i++)
         *(top - i) = 'p';

@@ -65,7 +65,8 @@ void free(void *block)
 __attribute__((constructor)) static void begin(void)
 {
     asked = 0;
-    fail_at = strtol(getenv("FAIL_AT"), NULL, 10);
+    const char *number = getenv("FAIL_AT");
+    fail_at = number ? strtol(number, NULL, 10) : -1;
 }
 
 __attribute__((destructor)) static void report(void)

@@ -199,7 +199,7 @@ static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
         return true;
     }
     unspool_walker *walker = &walk->workspace->walker;
-    walker->at = *at;
+    walker->at = *at; /* NOLINT(clang-analyzer-core.NullDereference): only an end begins none. */
     walk->end = us_careful_step(walker, step);
     walk->at = walker->at;
     /* There is no copy to run out of: a rule has led to memory that is not there. */

@@ -45,7 +45,8 @@ static const char *ask(struct guest *guest, const char *request)
     unsigned sum = 0;
     for (const char *at = request; *at; at++)
         sum += (uint8_t)*at;
-    dprintf(fileno(guest->replies), "$%s#%02x", request, sum % 256);
+    /* The plus acknowledges the last reply. Sent with the request, it wakes qemu once. */
+    dprintf(fileno(guest->replies), "+$%s#%02x", request, sum % 256);
     int next;
     while ((next = getc_unlocked(guest->replies)) != '$' && next != EOF)
         continue;
@@ -56,7 +57,8 @@ static const char *ask(struct guest *guest, const char *request)
     guest->reply[size] = '\0';
     if (next != '#')
         give_up("qemu stopped answering");
-    send(fileno(guest->replies), "+", 1, MSG_NOSIGNAL);
+    if (*guest->reply == 'W')
+        send(fileno(guest->replies), "+", 1, MSG_NOSIGNAL);
     return guest->reply;
 }
 

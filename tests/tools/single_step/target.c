@@ -8,6 +8,7 @@
 enum {
     LARGEST_COPY = 8 << 10,
     LARGEST_CODE = 16 << 10,
+    WINDOW = 2 << 10,
     RED_ZONE = 128,
     PADDING = 16,
     COMPATIBILITY_SEGMENT = 0x23,
@@ -104,13 +105,25 @@ void target_read_mappings(struct target *target)
 /* As in a recording, what lies just below sp is not to be had. */
 static bool read_beyond_copy(void *context, uint64_t address, void *out, size_t size)
 {
-    const struct target *target = context;
-    return target->sp - 1 - address >= RED_ZONE && target_read(target, address, out, size) == size;
+    struct target *target = context;
+    if (target->sp - 1 - address < RED_ZONE)
+        return false;
+    struct cursor held = cursor_at(target->window, address - target->window_address);
+    if (cursor_left(&held) < size) {
+        static uint8_t room[WINDOW];
+        target->window = (struct bytes){room, target_read(target, address, room, sizeof room)};
+        target->window_address = address;
+        if (target->window.size < size)
+            return target_read(target, address, out, size) == size;
+    }
+    memcpy(out, target->window.data + (address - target->window_address), size);
+    return true;
 }
 
 unspool_snapshot target_snapshot(struct target *target)
 {
     static uint8_t stack[LARGEST_COPY];
+    target->window.size = 0;
     return (unspool_snapshot){
         .size = sizeof(unspool_snapshot),
         .arch = target->arch,

@@ -17,6 +17,8 @@ struct target {
     unspool_arch arch;
     unspool_registers registers;
     uint64_t sp;
+    struct bytes window; /* The last read beyond the copy, which saves most system calls. */
+    uint64_t window_address;
     unspool_space *space;
     unspool_locator *locator;
     struct dict modules;

@@ -202,11 +202,14 @@ def test_one_event_of_two_reads_back(subject):
     assert stacks_ending_in(parse(perf_script("one.data"))) == [PLAIN]
 
 
-def test_lost_samples_are_reported(subject):
-    command = (
-        f"kill -STOP $PPID; {subject} plain; {subject} plain; kill -CONT $PPID; {subject} plain"
-    )
-    done = unspool("record", "-F", "4000", "sh", "-c", command)
+@pytest.mark.parametrize("is_used_again", [True, False])
+def test_lost_samples_are_reported(subject, is_used_again):
+    """The kernel mentions a loss only when it next writes to that processor's buffer."""
+    first, *_, last = sorted(os.sched_getaffinity(0)) * 2
+    losing = f"taskset -c {last} sh -c '{subject} plain; {subject} plain'"
+    later = f"taskset -c {last if is_used_again else first} {subject} plain"
+    command = f"kill -STOP $PPID; {losing}; kill -CONT $PPID; {later}"
+    done = unspool("record", "-F", "4000", "taskset", "-c", first, "sh", "-c", command)
     lost = re.search(r"\d+ lost", done.stderr)[0]
     assert lost in script("perf.data").stderr
     assert "PERF_RECORD_LOST lost " in script("perf.data", "--show-lost-events").stdout

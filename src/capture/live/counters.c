@@ -16,6 +16,7 @@ enum {
     SMALLEST_RING = 64 << 10,
     MOST_RING_BYTES = 512 << 20,
     LEAST_SAMPLES_IN_RING = 16,
+    READS_LOSSES = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack. */
 };
 
 static long read_setting(const char *name)
@@ -54,7 +55,7 @@ static bool explain_refusal(const struct live_event *event, int32_t tid, unspool
                    strerror(cause), cause == EMFILE ? "; raise 'ulimit -n'" : "");
 }
 
-/* Gives up what it must: build ids before Linux 5.12, and kernel code for an ordinary user. */
+/* Gives up what an old kernel lacks, newest first, and kernel code for an ordinary user. */
 static int open_counter(struct live_event *event, int32_t tid, size_t cpu)
 {
     for (struct perf_event_attr *attribute = &event->attribute;;) {
@@ -62,7 +63,9 @@ static int open_counter(struct live_event *event, int32_t tid, size_t cpu)
             syscall(SYS_perf_event_open, attribute, tid, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
         if (descriptor >= 0 || event->ids.count)
             return (int)descriptor;
-        if (errno == EINVAL && attribute->build_id) {
+        if (errno == EINVAL && attribute->read_format) {
+            attribute->read_format = 0;
+        } else if (errno == EINVAL && attribute->build_id) {
             attribute->build_id = false;
         } else if ((errno == EACCES || errno == EPERM) && event->may_drop_kernel) {
             event->may_drop_kernel = false;
@@ -87,7 +90,7 @@ static bool join_ring(struct counters *counters, struct ring *ring, int descript
         return us_fail(error, UNSPOOL_ERROR_LIMIT,
                        "the kernel gives no memory for samples; raise kernel.perf_event_mlock_kb "
                        "or 'ulimit -l'");
-    *ring = (struct ring){descriptor, memory};
+    *ring = (struct ring){descriptor, memory, 0};
     return true;
 }
 
@@ -138,8 +141,10 @@ static bool open_with_ring_size(struct counters *counters, const unspool_sampler
         if (event->attribute.sample_type & SAMPLE_STACK_USER)
             event->attribute.sample_stack_user =
                 (uint32_t)MIN((copy + 7) / 8 * 8, LARGEST_STACK_COPY);
+        event->attribute.read_format = READS_LOSSES;
         if (!open_event(counters, event, error))
             return false;
+        event->attribute.read_format = 0; /* No record depends on it, and older perfs refuse it. */
     }
     return true;
 }
@@ -189,6 +194,21 @@ void us_switch_counters(const struct counters *counters, bool are_on)
     for (size_t i = 0; i < counters->descriptors.count; i++)
         ioctl(counters->descriptors.items[i],
               are_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+uint64_t us_unreported_losses(const struct counters *counters)
+{
+    uint64_t lost = 0, reported = 0;
+    for (size_t i = 0; i < counters->descriptors.count; i++) {
+        struct {
+            uint64_t count, lost;
+        } values;
+        if (read(counters->descriptors.items[i], &values, sizeof values) == sizeof values)
+            lost += values.lost;
+    }
+    for (size_t i = 0; i < counters->rings.count; i++)
+        reported += counters->rings.items[i].reported_losses;
+    return lost - MIN(lost, reported);
 }
 
 void us_close_counters(struct counters *counters)

@@ -34,6 +34,7 @@ struct task {
 struct ring {
     int descriptor;
     struct perf_event_mmap_page *control; /* NULL until its first counter is open. */
+    uint64_t reported_losses;
 };
 
 struct counters {
@@ -61,6 +62,9 @@ void us_add_tracepoint_folder(const struct live_event *event, struct text *folde
 bool us_open_counters(struct counters *counters, const unspool_sampler_options *options,
                       unspool_error *error);
 void us_switch_counters(const struct counters *counters, bool are_on);
+
+/* The kernel reports a loss with a ring's next record, which may never come. 0 before Linux 6.0. */
+uint64_t us_unreported_losses(const struct counters *counters);
 void us_close_counters(struct counters *counters);
 
 /* ---- rings.c ---- */

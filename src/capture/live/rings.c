@@ -76,6 +76,8 @@ size_t us_drain_ring(const struct counters *counters, struct ring *ring, bool dr
     for (size_t size; position < head; position += size) {
         uint64_t header = word_at(view, position);
         size = MAX((size_t)(header >> 48), RECORD_HEADER_SIZE);
+        if ((uint32_t)header == RECORD_LOST)
+            ring->reported_losses += word_at(view, position + RECORD_HEADER_SIZE + sizeof header);
         if ((uint32_t)header != RECORD_SAMPLE)
             add_part(view, position, size, out);
         else if (drops_samples)

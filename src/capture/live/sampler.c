@@ -38,16 +38,17 @@ struct unspool_sampler {
     VEC(struct pollfd) watched;
 };
 
-static void take_round(unspool_sampler *sampler)
+static void take_round(unspool_sampler *sampler, bool is_last)
 {
     struct counters *counters = &sampler->counters;
     struct text *out = &sampler->waiting;
     bool is_behind = out->size - sampler->sent_size > MOST_WAITING_BYTES;
-    size_t dropped = 0;
+    uint64_t dropped = 0;
     for (size_t i = 0; i < counters->rings.count; i++) {
         if (counters->rings.items[i].control)
             dropped += us_drain_ring(counters, &counters->rings.items[i], is_behind, out);
     }
+    dropped += is_last ? us_unreported_losses(counters) : 0;
     if (dropped) {
         size_t start = begin_record(out, RECORD_LOST, 0);
         text_add_u64(out, counters->events.items->ids.items[0]);
@@ -87,11 +88,11 @@ static void *run(void *context)
 {
     unspool_sampler *sampler = context;
     while (!sampler->waiting.failed && wait_for_samples(sampler)) {
-        take_round(sampler);
+        take_round(sampler, false);
         send_some(sampler);
     }
     us_switch_counters(&sampler->counters, false);
-    take_round(sampler);
+    take_round(sampler, true);
     /* If memory ran out, the pipe ends here, and its reader warns of the cut. */
     while (sampler->waiting.size && !sampler->waiting.failed && !sampler->is_abandoned) {
         poll(&(struct pollfd){sampler->pipe_ends[1], POLLOUT, 0}, 1, ROUND_MILLISECONDS);

@@ -24,6 +24,8 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wundef -Wvla $<$<BOOL:${UNSPOOL_WERROR}>:-Werror>)
+# On x86, gcc notes at each 64-bit atomic that its alignment once changed. None is in the API.
+add_compile_options(-Wno-psabi)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 $<$<PLATFORM_ID:Windows>:WIN32_LEAN_AND_MEAN>)
 
 add_subdirectory(src)

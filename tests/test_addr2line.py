@@ -190,7 +190,10 @@ def test_perf_can_use_it(tmp_path, program):
     ]
 
 
-def test_a_binary_that_shrinks_while_it_is_read(tmp_path):
+def test_a_binary_that_shrinks_while_it_is_read(tmp_path, monkeypatch):
+    if EMULATOR and "qemu-arm" in EMULATOR[0]:
+        # It gives SIGBUS the low 32 bits of the host's address, so these must be the guest's.
+        monkeypatch.setenv("QEMU_GUEST_BASE", hex(1 << 40))
     program = compile_program(tmp_path, "subject.c", "gcc -O2 -g -static")
     leaf, main = (f"{symbol_address(program, name):x}\n" for name in ("leaf", "main"))
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)

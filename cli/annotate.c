@@ -9,10 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "reading.h"
+#include "destination.h"
 
 enum {
-    OPTION_SOURCE = FIRST_PROFILER_OPTION,
+    OPTION_SOURCE = FIRST_COMMAND_OPTION,
+    OPTION_NO_INLINE,
     OPTION_IN_PLACE,
     OPTION_OFFSETS,
     OUTPUT_SIZE = 1 << 16,
@@ -224,6 +225,7 @@ static int run(int argc, char **argv)
 {
     static const struct option long_options[] = {
         SHARED_LONG_OPTIONS,
+        ARCH_LONG_OPTION,
         {"exe", required_argument, NULL, 'e'},
         {"output", required_argument, NULL, 'o'},
         {"basenames", no_argument, NULL, 's'},
@@ -272,6 +274,6 @@ const struct command annotate_command = {
         "  -o, --output OUT       write to this file; or, for a folder, to this folder\n"
         "      --in-place         rewrite the listings themselves\n"
         "      --offsets KIND     in wasm, what offsets count from: the 'file' (the default), or\n"
-        "                         the 'code' section\n" SHARED_OPTIONS_HELP,
+        "                         the 'code' section\n" ARCH_OPTION_HELP SHARED_OPTIONS_HELP,
     .run = run,
 };

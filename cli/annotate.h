@@ -86,6 +86,7 @@ struct sources {
     void *tree; /* For tsearch(). */
     size_t total_size, missing_count;
     const char *first_missing;
+    int first_cause; /* An errno. */
 };
 
 /* A line without its indentation, or NULL. Both `path` and the result last until the free. */

@@ -9,6 +9,7 @@ enum {
     WASM_RETURN = 0x0f,
     WASM_CALL = 0x10,
     WASM_CALL_REF = 0x14, /* The other kinds of call lie between these two. */
+    LONGEST_SECTION_NAME = 4096,
 };
 
 static bool is_wasm(const struct fitter *fitter)
@@ -34,11 +35,11 @@ static void enter_section(struct fitter *fitter, struct slice name)
     unspool_section text = {0};
     unspool_module_section(fitter->module, ".text", &text);
     fitter->section = text;
-    char *copy = slice_size(name) ? strndup(name.start, slice_size(name)) : NULL;
-    bool is_found = copy && unspool_module_section(fitter->module, copy, &fitter->section);
+    char copy[LONGEST_SECTION_NAME];
+    snprintf(copy, sizeof copy, "%.*s", (int)slice_size(name), slice_size(name) ? name.start : "");
+    bool is_found = *copy && unspool_module_section(fitter->module, copy, &fitter->section);
     fitter->is_section_data =
-        is_wasm(fitter) ? copy && strcmp(copy, "CODE") != 0 : shadows(&fitter->section, &text);
-    free(copy);
+        is_wasm(fitter) ? *copy && strcmp(copy, "CODE") != 0 : shadows(&fitter->section, &text);
     fitter->is_section_certain = is_found || is_wasm(fitter);
     fitter->is_section_begun = false;
     fitter->bias = fitter->counts_from_code ? fitter->section.link_address : 0;

@@ -60,8 +60,8 @@ static void write_level(const struct listing *listing, const unspool_source_fram
 {
     FILE *output = listing->output;
     if (level->file) {
-        write_utf8_text(output,
-                        listing->annotator->shows_base_names ? basename(level->file) : level->file);
+        write_utf8_text(output, listing->annotator->shows_base_names ? without_folders(level->file)
+                                                                     : level->file);
         write_position(output, level->line);
         write_position(output, level->column);
     } else {
@@ -247,8 +247,10 @@ int judge_annotations(struct annotator *annotator)
     const struct sources *sources = &annotator->sources;
     const char *module = annotator->module_path;
     if (sources->missing_count)
-        warn_user(&annotator->shared, "%zu source files cannot be read, such as %s",
-                  sources->missing_count, sources->first_missing);
+        warn_user(&annotator->shared, "%zu source files cannot be read, such as %s: %s",
+                  sources->missing_count, sources->first_missing,
+                  sources->first_cause ? strerror(sources->first_cause)
+                                       : "it is empty, too large or no regular file");
     if (annotator->place_count && !annotator->located_count)
         return fail("%s: %s", module, why_there_are_no_lines(annotator));
     if (!annotator->place_count && annotator->foreign_count)

@@ -1,4 +1,5 @@
 /* The text of source lines. Each file is read once. */
+#include <errno.h>
 #include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
@@ -75,8 +76,17 @@ static const char *trim_line(char *start, char *end)
     return start;
 }
 
+static void note_missing(struct sources *sources, const char *path)
+{
+    if (sources->missing_count++)
+        return;
+    sources->first_missing = path;
+    sources->first_cause = errno;
+}
+
 static void read_lines(struct sources *sources, struct source_file *file)
 {
+    errno = 0;
     size_t size = read_text(sources, file), count = 1;
     for (size_t i = 0; i < size; i++)
         count += file->text[i] == '\n';
@@ -88,8 +98,8 @@ static void read_lines(struct sources *sources, struct source_file *file)
         file->lines[file->line_count++] = trim_line(start, end);
         done += (size_t)(end - start) + 1;
     }
-    if (!file->lines && !sources->missing_count++)
-        sources->first_missing = file->path;
+    if (!file->lines)
+        note_missing(sources, file->path);
 }
 
 const char *source_line(struct sources *sources, const char *path, uint32_t number)
@@ -98,11 +108,11 @@ const char *source_line(struct sources *sources, const char *path, uint32_t numb
     struct source_file **found = tfind(&wanted, &sources->tree, compare_paths);
     if (!found) {
         struct source_file *file = malloc(sizeof *file);
-        if (!file)
-            return NULL;
-        *file = wanted;
-        if (!(found = tsearch(file, &sources->tree, compare_paths))) {
+        if (file)
+            *file = wanted;
+        if (!file || !(found = tsearch(file, &sources->tree, compare_paths))) {
             free(file);
+            note_missing(sources, path);
             return NULL;
         }
         read_lines(sources, file);

@@ -9,11 +9,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "destination.h"
+
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_BY_SIGNAL = 128,
     ECHO_MILLISECONDS = 250,
+    MOST_INTERRUPTIONS = 2, /* One for the child, and one for the sampler. */
 };
 
 static _Atomic(unspool_sampler *) stopped_sampler;
@@ -62,6 +65,7 @@ int finish_child(struct child *child, int our_status)
     close(child->channel);
     int status;
     bool has_ended = waitpid(child->pid, &status, interruptions > 1 ? WNOHANG : 0) == child->pid;
+    watched_pid = 0;
     if (our_status || (has_ended && WIFEXITED(status)))
         return our_status ? our_status : WEXITSTATUS(status);
     int killer = has_ended ? WTERMSIG(status) : last_interruption;
@@ -93,11 +97,13 @@ static void on_signal(int number, siginfo_t *details, __attribute__((unused)) vo
     int saved_errno = errno;
     unspool_sampler *sampler = stopped_sampler;
     bool ends =
-        number == SIGCHLD ? details->si_pid == watched_pid : !watched_pid || interruptions++;
+        number == SIGCHLD ? details->si_pid == watched_pid : interruptions++ || !watched_pid;
     if (number != SIGCHLD && watched_pid && details->si_code != SI_KERNEL)
         kill(watched_pid, number);
     if (ends && sampler)
         unspool_sampler_stop(sampler);
+    if (number != SIGCHLD && interruptions > MOST_INTERRUPTIONS)
+        abandon_destination(number);
     errno = saved_errno;
 }
 
@@ -108,7 +114,7 @@ void stop_on_signals(unspool_sampler *sampler, const struct child *child)
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP},
                      old;
     stopped_sampler = sampler;
-    watched_pid = sampler ? child->pid : 0;
+    watched_pid = child->pid;
     for (size_t i = 0; sampler && i < sizeof signals / sizeof *signals; i++) {
         /* nohup's choice stands. */
         if (sigaction(signals[i], &action, &old) == 0 && signals[i] == SIGHUP &&

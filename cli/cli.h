@@ -73,6 +73,9 @@ void write_utf8_text(FILE *stream, const char *text);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 void print_json_string(const char *text);
 
+/* The end of a source file's path, which may be from Windows. */
+const char *without_folders(const char *path);
+
 /* ---- options.c ---- */
 
 enum {

@@ -1,12 +1,13 @@
+#include "destination.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "reading.h"
 
 enum {
     PIPE_CAPACITY = 1 << 20,
@@ -14,7 +15,7 @@ enum {
 
 static const char *volatile unfinished_file;
 
-static void remove_unfinished_file(int signal_number)
+void abandon_destination(int signal_number)
 {
     if (unfinished_file)
         unlink(unfinished_file);
@@ -27,7 +28,7 @@ static void remove_on_signals(const char *path)
     static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
     unfinished_file = path;
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
-        if (signal(signals[i], remove_unfinished_file) == SIG_IGN)
+        if (signal(signals[i], abandon_destination) == SIG_IGN)
             signal(signals[i], SIG_IGN);
     }
 }
@@ -67,6 +68,9 @@ bool open_destination(struct destination *destination, const char *path)
         destination->name = "standard output";
         destination->descriptor = dup(STDOUT_FILENO);
         fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_CAPACITY); /* Only for speed, so it may fail. */
+    } else if (fnmatch("/dev/std*", path, 0) == 0 || fnmatch("/dev/fd/*", path, 0) == 0) {
+        /* The shell has opened the file behind it, and has emptied it if that was wanted. */
+        destination->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else if (stat(path, &status) != 0) {
         open_beside(destination, path, NULL);
     } else if (!S_ISREG(status.st_mode)) {

@@ -24,6 +24,7 @@ static int run(int argc, char **argv)
     if (!choice.output)
         return usage_error(&export_command, "name the output with -o");
     choose_format(&choice, &export_command, strcmp(choice.output, "-") == 0 ? "folded" : NULL);
+    keep_recordings_private(&choice);
     return convert_recording(&reading, write_profile, &choice.options, choice.output);
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "reading.h"
 
@@ -84,4 +85,10 @@ bool write_profile(unspool_recording *recording, const void *options, unspool_wr
                    void *context, unspool_error *error)
 {
     return unspool_recording_write_profile(recording, options, write, context, error);
+}
+
+void keep_recordings_private(const struct profile_choice *choice)
+{
+    if (strcmp(choice->options.format, "data") == 0)
+        umask(S_IRWXG | S_IRWXO);
 }

@@ -11,6 +11,8 @@ bool take_reading_option(struct reading *reading, int option)
     unspool_recording_options *options = &reading->options;
     const char **lists[] = {&options->pids, &options->tids, &options->comms, &options->cpus,
                             &options->times};
+    if (option == OPTION_KALLSYMS && access(optarg, R_OK) != 0)
+        exit(fail("%s: %s", optarg, strerror(errno)));
     if (option == OPTION_KALLSYMS)
         options->kallsyms = optarg;
     else if (option == OPTION_MAX_STACK)
@@ -96,8 +98,6 @@ int convert_descriptor(struct reading *reading, const char *name, int descriptor
     if (!reading->shared.quiet && !reading->is_live && !isatty(destination->descriptor) &&
         isatty(STDERR_FILENO))
         opening->progress = show_progress;
-    if (opening->kallsyms && access(opening->kallsyms, R_OK) != 0)
-        return fail("%s: %s", opening->kallsyms, strerror(errno));
 
     unspool_error error;
     unspool_recording *recording =

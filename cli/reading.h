@@ -4,7 +4,7 @@
 
 #include <unspool/recording.h>
 
-#include "cli.h"
+#include "destination.h"
 
 /* ---- reading.c ---- */
 
@@ -103,8 +103,6 @@ int next_reading_option(struct reading *reading, int argc, char **argv, const ch
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
-struct destination;
-
 /*
  * These return the exit status. The first writes the input to a path, or with "-" to stdout. The
  * second needs the options' locator.
@@ -129,26 +127,11 @@ bool take_profile_option(struct profile_choice *choice, const struct command *co
 void choose_format(struct profile_choice *choice, const struct command *command,
                    const char *otherwise);
 
+/* A recording shows the kernel's and others' addresses. This sets the umask, which children take.
+ */
+void keep_recordings_private(const struct profile_choice *choice);
+
 writer_fn write_profile;
-
-/* ---- destination.c ---- */
-
-/* A file takes its name only once it is whole, so a failed run leaves an older one as it was. */
-struct destination {
-    const char *name;
-    int descriptor;
-    char *final_path, *temporary_path; /* NULL for a stream or a device. */
-    int failure;                       /* An errno. */
-};
-
-/* Whether both name one regular file. */
-bool is_same_file(const char *path, const char *other_path);
-
-/* Returns false after printing why. */
-bool open_destination(struct destination *destination, const char *path);
-unspool_write_fn write_to_destination;
-/* Keeps the file if `status` is 0. Returns that, or the exit status of its own failure. */
-int finish_destination(struct destination *destination, int status);
 
 /* ---- summary.c ---- */
 

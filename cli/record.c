@@ -14,6 +14,7 @@ enum {
     OPTION_CALL_GRAPH = FIRST_PROFILER_OPTION,
     OPTION_IGNORED,
     MOST_PIDS = 1024,
+    MOST_ZSTD_LEVEL = 22,
     LARGEST_STACK_COPY = 65528,
 };
 
@@ -23,7 +24,7 @@ struct plan {
     unspool_sampler_options sampling;
     char *events;
     int32_t pids[MOST_PIDS];
-    bool is_system_wide, is_packed;
+    bool is_system_wide, is_packed, skips_cache;
 };
 
 static void choose_call_graph(unspool_sampler_options *sampling, char *text)
@@ -71,8 +72,11 @@ static void take_option(struct plan *plan, int option)
         choose_call_graph(sampling, value);
     else if (option == 'p')
         add_pids(plan, value);
+    else if (option == 'z' && optarg) /* perf's level is checked, but ours is fixed. */
+        number_argument(&record_command, "-z", value + (*value == '='), 1, MOST_ZSTD_LEVEL);
     plan->is_system_wide |= option == 'a';
     plan->is_packed |= option == 'z';
+    plan->skips_cache |= option == 'N';
     plan->reading.shared.quiet |= option == 'q';
     free(value);
 }
@@ -89,11 +93,12 @@ static void read_options(struct plan *plan, int argc, char **argv)
         {"pid", required_argument, NULL, 'p'},
         {"all-cpus", no_argument, NULL, 'a'},
         {"compression-level", optional_argument, NULL, 'z'},
+        {"no-buildid-cache", no_argument, NULL, 'N'},
         {"sample-cpu", no_argument, NULL, OPTION_IGNORED},
         {"buildid-mmap", no_argument, NULL, OPTION_IGNORED},
         {0},
     };
-    for (int option; (option = next_option(&record_command, argc, argv, "+:ho:F:c:e:gp:az::q",
+    for (int option; (option = next_option(&record_command, argc, argv, "+:ho:F:c:e:gp:az::Nq",
                                            long_options, &plan->reading.shared)) != -1;) {
         if (!take_reading_option(&plan->reading, option) &&
             !take_profile_option(&plan->choice, &record_command, option))
@@ -106,6 +111,10 @@ static void read_options(struct plan *plan, int argc, char **argv)
     if (optind == argc && !plan->is_system_wide && !plan->sampling.pid_count)
         exit(usage_error(&record_command, "name a command, or give -p or -a"));
     choose_format(&plan->choice, &record_command, "data");
+    bool is_stored = strcmp(plan->choice.options.format, "data") == 0;
+    if (plan->is_packed && !is_stored)
+        exit(usage_error(&record_command, "-z is only for the format 'data'"));
+    plan->skips_cache |= !is_stored;
 }
 
 /* Returns the exit status of a failure, or 0. `stored` takes the unwound recording. */
@@ -130,10 +139,10 @@ static int sample(struct plan *plan, struct child *child, struct destination *st
     live.shared.quiet |= !is_final;
     live.options.flags = 0;
     live.is_live = true;
-    unspool_profile_options options = {sizeof options, "data", NULL,
-                                       .flags =
-                                           UNSPOOL_PROFILE_CACHE_BINARIES |
-                                           (plan->is_packed ? UNSPOOL_PROFILE_COMPRESSED : 0U)};
+    unspool_profile_options options = {sizeof options, .format = "data"};
+    options.flags = (is_final ? 0U : UNSPOOL_PROFILE_KEEP_BINARIES) |
+                    (plan->skips_cache ? 0U : UNSPOOL_PROFILE_CACHE_BINARIES) |
+                    (plan->is_packed ? UNSPOOL_PROFILE_COMPRESSED : 0U);
     if (!status)
         status = convert_descriptor(&live, "the recording", unspool_sampler_descriptor(sampler),
                                     write_profile, &options, stored);
@@ -151,7 +160,7 @@ static int sample_and_export(struct plan *plan, struct child *child, struct dest
     if (!file)
         return fail("a temporary file: %s", strerror(errno));
     struct destination stored = {.name = "a temporary file", .descriptor = fileno(file)};
-    if (plan->is_packed && strcmp(options->format, "data") == 0)
+    if (plan->is_packed)
         options->flags |= UNSPOOL_PROFILE_COMPRESSED;
     int status = sample(plan, child, &stored, false);
     if (!status)
@@ -179,6 +188,7 @@ static int run(int argc, char **argv)
     plan.sampling.warn_context = &plan.reading.shared;
 
     struct destination output;
+    keep_recordings_private(&plan.choice);
     plan.reading.options.locator = make_locator(&plan.reading.shared);
     int status = plan.reading.options.locator && open_destination(&output, plan.choice.output)
                      ? finish_destination(&output, sample_and_export(&plan, &child, &output))
@@ -205,6 +215,7 @@ const struct command record_command = {
             "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
             "  -p, --pid LIST         sample these running processes\n"
             "  -a, --all-cpus         sample every process\n"
+            "  -N, --no-buildid-cache keep no binaries in ~/.debug for a .data file\n"
             "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
     .run = run,
 };

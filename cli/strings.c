@@ -22,17 +22,6 @@ static bool is_control(const unsigned char *character)
            (character[0] == 0xc2 && (character[1] & 0xe0) == 0x80);
 }
 
-void print_plain_text(const char *text)
-{
-    size_t safe = span_of_safe_words(text, strlen(text));
-    fwrite_unlocked(text, 1, safe, stdout);
-    for (const unsigned char *rest = (const unsigned char *)text + safe; *rest; rest++) {
-        bool is_hidden = is_control(rest);
-        putchar_unlocked(is_hidden ? '?' : *rest);
-        rest += is_hidden && *rest == 0xc2;
-    }
-}
-
 /* The size of the UTF-8 character that begins here, or 0 if none does (RFC 3629, section 4). */
 static size_t size_of_character(const unsigned char *at)
 {
@@ -50,13 +39,14 @@ static size_t size_of_character(const unsigned char *at)
     return size;
 }
 
-void write_utf8_text(FILE *stream, const char *text)
+/* Alone, the bytes from 0x80 to 0x9f are controls too. */
+static void write_text(FILE *stream, const char *text, bool must_be_utf8)
 {
     const unsigned char *start = (const unsigned char *)text;
     const unsigned char *at = start + span_of_safe_words(text, strlen(text));
     while (*at) {
         size_t size = size_of_character(at);
-        if (!size || is_control(at)) {
+        if (size ? is_control(at) : must_be_utf8 || *at < 0xa0) {
             fwrite_unlocked(start, 1, (size_t)(at - start), stream);
             putc_unlocked('?', stream);
             start = at + (size ? size : 1);
@@ -64,6 +54,16 @@ void write_utf8_text(FILE *stream, const char *text)
         at += size ? size : 1;
     }
     fwrite_unlocked(start, 1, (size_t)(at - start), stream);
+}
+
+void print_plain_text(const char *text)
+{
+    write_text(stdout, text, false);
+}
+
+void write_utf8_text(FILE *stream, const char *text)
+{
+    write_text(stream, text, true);
 }
 
 void print_json_string(const char *text)
@@ -80,4 +80,11 @@ void print_json_string(const char *text)
         at += size ? size : 1;
     }
     putchar_unlocked('"');
+}
+
+const char *without_folders(const char *path)
+{
+    for (const char *end; (end = strpbrk(path, "/\\"));)
+        path = end + 1;
+    return path;
 }

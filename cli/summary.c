@@ -29,7 +29,8 @@ static void print_copy_shares(const unspool_recording_summary *summary)
 {
     const char *cause = unspool_end_name(UNSPOOL_END_STACK_COPY);
     uint64_t larger = summary->stack_copy_size * 4;
-    char advice[100] = "the kernel copies no more than this; try --stitch, or --call-graph fp";
+    char advice[100] =
+        "the kernel copies no more than this; try export --stitch, or --call-graph fp";
     if (summary->stack_copy_size < LARGEST_STACK_COPY)
         snprintf(advice, sizeof advice,
                  "record with a larger copy, as in --call-graph dwarf,%" PRIu64,

@@ -52,7 +52,7 @@ static void serve(FILE *from_handler)
 {
     unspool_locator *locator = unspool_locator_new(NULL, NULL);
     for (unspool_location location;
-         locator && fread(&location, sizeof location, 1, from_handler) == 1;)
+         locator && fread(&location, sizeof location, 1, from_handler) == 1 && location.size;)
         print_location(locator, &location);
     unspool_locator_free(locator);
 }
@@ -68,8 +68,10 @@ static void handle_crash(int number, __attribute__((unused)) siginfo_t *details,
         if (write(to_helper, &location, sizeof location) < 0)
             break;
     }
-    close(to_helper);
-    waitpid(helper, NULL, 0);
+    /* Children may hold the pipe open, so closing it would not tell the helper to finish. */
+    location.size = 0;
+    if (write(to_helper, &location, sizeof location) > 0)
+        waitpid(helper, NULL, 0);
     const char *lines[] = {"end: ", unspool_end_name(end), "\n"};
     for (size_t i = 0; i < 3 && write(STDERR_FILENO, lines[i], strlen(lines[i])) > 0;)
         i++;

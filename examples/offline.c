@@ -2,6 +2,7 @@
  * Unwinding from saved state, as a profiler or a crash reporter does. The program saves its own
  * registers and a copy of its stack, and unwinds that copy after the frames themselves are gone.
  */
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -15,6 +15,7 @@ void fuzz_recording(struct bytes input)
         .kallsyms = "/dev/null",
         .warn = use_message,
         .jobs = 1,
+        .max_frames = 256, /* A small compressed file can hold hundreds of millions. */
         .flags = input.size % 7 == 6 ? UNSPOOL_RECORDING_STITCH : 0,
     };
     unspool_error error = {0};

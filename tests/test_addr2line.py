@@ -107,11 +107,19 @@ def name_of(folder, symbol, *options):
 
 def test_names_stay_text(tmp_path):
     symbol = 'a"\\\n\033[2J\x9bé' + os.fsdecode(b"\xff")
+    assert name_of(tmp_path, os.fsdecode(b"a\x9b2J")) == "a?2J"
     assert name_of(tmp_path, symbol) == 'a"\\??[2J?é' + os.fsdecode(b"\xff")
     assert (
         json.loads(name_of(tmp_path, symbol, "--json"))["frames"][0]["function"]
         == symbol[:-1] + "\ufffd"
     )
+
+
+def test_a_path_from_windows_loses_its_folders(tmp_path):
+    source = '#line 7 "C:\\\\src\\\\a.c"\nint main(void) {}'
+    run("gcc", "-g", "-xc", "-", "-o", tmp_path / "a", input=source)
+    address = f"{symbol_address(tmp_path / 'a', 'main'):x}"
+    assert unspool("addr2line", "-se", tmp_path / "a", address).stdout == "a.c:7\n"
 
 
 def test_demangling_is_bounded(tmp_path):

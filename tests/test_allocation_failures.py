@@ -27,6 +27,7 @@ COMMANDS = {
     "rules": "rules symfs/debug_frame",
     "wasm": "addr2line -fipe component.wasm 0x100 0x1000",
     "annotate": "annotate -e rust-opt.wasm rust-opt/wasm[0]--function[1]--run.clif",
+    "sources": "annotate -e names --source names.txt",
     "macho": "addr2line -fipe macos/program --jobs=1",
     "pdb": "addr2line -fipCe windows/program.exe --jobs=1",
     "pe": "rules windows/program.exe",
@@ -41,6 +42,8 @@ STORED = ["examples/demo/recording", *(f"tests/stored/{n}" for n in ("arm", "was
 def make_binaries(folder):
     """Returns some addresses of the code of each."""
     compile_program(folder, "names.cpp", "g++ -O2 -g -gz")
+    listing = run("objdump", "--disassemble=main", "names", cwd=folder).stdout
+    (folder / "names.txt").write_text(listing)
     for system in ("macos", "windows"):
         (folder / system).mkdir()
     mach_o = build_program(folder / "macos", MACOS_ARM64, "-O2 -g").rename(folder / "macos/program")

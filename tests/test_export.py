@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import pytest
+from perf_data import USER_CONTEXT, Recording
 from recordings import DWARF, folded, parse_folded, record, samples_of, script
 from support import compile_program, run, unspool
 
@@ -20,6 +21,37 @@ def test_inferno_reads_our_text_and_agrees_with_our_folding(plain_recording):
     ours = folded(plain_recording)
     assert sum(ours.values()) == sum(theirs.values())
     assert whole_and_busy(ours) == whole_and_busy(theirs) != {}
+
+
+@pytest.mark.parametrize("options", [DWARF, ""])
+def test_inferno_survives_an_odd_thread_name_and_samples_with_no_stack(tmp_path, subject, options):
+    path = record(tmp_path, subject, "threads", "a 12 b", "other", options=options)
+    collapsed = run("inferno-collapse-perf", input=script(path).stdout)
+    theirs, ours = parse_folded(collapsed.stdout), folded(path)
+    assert collapsed.stderr == ""
+
+    assert {stack.split(";")[0] for stack in whole_and_busy(ours)} >= {"a 12 b", "other"}
+    # inferno takes the first number on a line for the thread's id, in perf's text too.
+    shortened = {stack.replace("a 12 b", "a"): n for stack, n in whole_and_busy(ours).items()}
+    assert whole_and_busy(theirs) == shortened
+
+
+def test_a_file_that_the_shell_appends_to_is_kept(tmp_path, plain_recording):
+    (tmp_path / "all").write_text("earlier 1\n")
+    with (tmp_path / "all").open("a") as file:
+        unspool("export", "-i", plain_recording, "--format=folded", "-o/dev/stdout", stdout=file)
+    assert parse_folded((tmp_path / "all").read_text()) == {"earlier": 1, **folded(plain_recording)}
+
+
+def test_the_stored_format_holds_any_chain_that_a_copy_can(tmp_path):
+    made = Recording()
+    made.map(0x10000, 0x1000, "//anon")
+    made.sample(USER_CONTEXT, *[0x10010] * 4096)
+    path = made.save(tmp_path)
+    unspool("export", "-i", path, "-o", tmp_path / "stored.data")
+    [stack] = folded(path)
+    assert stack.count(";") == 4096
+    assert list(folded(tmp_path / "stored.data")) == [stack]
 
 
 def test_the_ending_picks_the_format(tmp_path, plain_recording):

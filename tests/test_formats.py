@@ -5,6 +5,7 @@ import json
 import os
 import re
 import struct
+import time
 from collections import Counter
 
 import pytest
@@ -105,11 +106,21 @@ def test_the_firefox_format_holds_the_same_stacks(tmp_path, recording):
 def test_the_firefox_profiler_itself_finds_the_same_totals(tmp_path, recording):
     path = export(recording, tmp_path / "out.json", "--weight", "count", "--comms", "one")
     options = {"env": {**os.environ, "PROFILER_CLI_SESSION_DIR": "."}, "cwd": tmp_path}
-    run("profiler-cli", "load", path, **options)
+
+    def ask(*words):
+        return run("profiler-cli", *words, "--session", "ours", status=None, **options)
+
+    # It gives its daemon half a second to start. One that takes longer still loads the profile.
+    loading = ask("load", path)
     try:
-        found = json.loads(run("profiler-cli", "thread", "functions", "--json", **options).stdout)
+        assert not loading.returncode or "did not become ready" in loading.stderr, loading.stderr
+        deadline = time.monotonic() + 60
+        while (answer := ask("thread", "functions", "--json")).returncode:
+            assert time.monotonic() < deadline, answer.stderr
+            time.sleep(0.5)
+        found = json.loads(answer.stdout)
     finally:
-        run("profiler-cli", "stop", **options)
+        ask("stop")
     weights = folded(recording, "--weight", "count", "--comms", "one")
     totals = {function["name"]: function["totalSamples"] for function in found["functions"]}
     assert totals["outer"] == sum(n for stack, n in weights.items() if ";outer" in stack) > 30

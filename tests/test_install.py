@@ -59,6 +59,8 @@ def check_pkg_config(prefix, folder):
     static = flags.replace("-lunspool", "-l:libunspool.a").split()
     run("cc", PROGRAMS / "consumer/caller.c", *static, "-o", folder / "static")
     assert run(folder / "static").stdout == CALLER
+    for example in ("offline.c", "crash_handler.c"):
+        run("cc", next(prefix.rglob(example)), *static, "-o", folder / "example")
 
 
 def check_man_pages(prefix):

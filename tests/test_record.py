@@ -1,8 +1,10 @@
 """unspool record."""
 
+import fcntl
 import itertools
 import os
 import re
+import select
 import shutil
 import signal
 import statistics
@@ -273,3 +275,34 @@ def test_a_failed_run_leaves_the_old_output(arguments, status, message):
 def test_a_refusal_in_a_container_says_what_is_needed(tmp_path):
     wrapper = compile_program(tmp_path, "no_sampling.c")
     assert "CAP_PERFMON" in run(wrapper, UNSPOOL, "record", "true", status=1).stderr
+
+
+def test_a_typing_mistake_is_found_before_the_command_runs():
+    for mistake, status in (("--kallsyms=nowhere", 1), ("-zfast", 2), ("-z -o a.html", 2)):
+        unspool("record", *mistake.split(), "touch", "ran", status=status)
+        assert os.listdir() == []
+
+
+def test_a_third_interruption_gives_up():
+    """Nothing reads the output, so the writing never ends."""
+    os.mkfifo("a.html")
+    reader = os.open("a.html", os.O_RDONLY | os.O_NONBLOCK)
+    fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
+    with subprocess.Popen([UNSPOOL, "record", "-o", "a.html", "true"]) as recorder:
+        select.select([reader], [], [])
+        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+            recorder.send_signal(number)
+        assert recorder.wait(60) < 0
+    os.close(reader)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_cached", "mode"),
+    [("-o a.data", True, 0o600), ("-N -o a.data", False, 0o600), ("-o a.html", False, 0o644)],
+)
+def test_what_is_left_on_disk(subject, monkeypatch, options, is_cached, mode):
+    monkeypatch.setenv("PERF_BUILDID_DIR", "cache")
+    done = unspool("record", *options.split(), "sh", "-c", f"umask; {subject} plain", umask=0o022)
+    assert done.stdout == "0022\n"
+    assert Path("cache").exists() == is_cached
+    assert Path(options.split()[-1]).stat().st_mode & 0o777 == mode

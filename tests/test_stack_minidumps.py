@@ -1,5 +1,6 @@
 """`unspool stack MINIDUMP`: from Wine, Crashpad and Breakpad, and made here for other systems."""
 
+import os
 import re
 import struct
 import tarfile
@@ -53,8 +54,8 @@ def dump_under_wine(wine, exe, folder, *arguments):
     return folder / "a.dmp", int(thread), int(code, 16)
 
 
-def check_windows(dump, thread):
-    done = unspool("stack", "--json", "--symfs", WINE_DLLS, dump)
+def check_windows(dump, thread, *options):
+    done = unspool("stack", "--json", "--symfs", WINE_DLLS, *options, dump)
     crashed, waiting = threads_in(done)
     assert (crashed["id"], crashed["crashed"], waiting["crashed"]) == (thread, True, False)
     assert functions(crashed) == ["write_nowhere", "crash", *DESCENT]
@@ -83,6 +84,12 @@ def test_windows(tmp_path, wine, exe, kind):
     dump, thread, _ = dump_under_wine(wine, exe, tmp_path, kind)
     check_windows(dump, thread)
     assert " crashed: EXCEPTION_ACCESS_VIOLATION\n" in unspool("stack", dump).stdout
+    alone = threads_of(dump)
+    if kind == WITH_FULL_MEMORY:
+        assert [thread["end"] for thread in alone] == ["root", "root"]
+        assert functions(alone[1])[:3] == functions(threads_of("--symfs", WINE_DLLS, dump)[1])[:3]
+    else:
+        assert alone[1]["end"] == "no rule" and functions(alone[1])[0] is None
     dump.unlink()
 
 
@@ -92,12 +99,21 @@ def test_windows_with_a_pdb_and_then_another_build(tmp_path, wine):
     dump, thread, _ = dump_under_wine(wine, exe, tmp_path, 0)
     check_windows(dump, thread)
 
-    data = bytearray(exe.read_bytes())
+    original = exe.read_bytes()
+    data = bytearray(original)
     data[data.index(b"PE\0\0") + 8] ^= 1
     exe.write_bytes(data)
     done = unspool("stack", "--json", dump)
     assert "Dumps.exe (its time stamp or size does not match)" in done.stderr
     assert functions(threads_in(done)[0])[0] is None
+
+    key = "{:08X}{:x}".format(*struct.unpack_from("<8xI68xI", original, data.index(b"PE\0\0")))
+    assert f"Dumps.exe (key {key})" in done.stderr
+    exe.write_bytes(original)
+    os.renames(exe, tmp_path / "store/Dumps.exe" / key / "Dumps.exe")
+    os.renames(exe.with_suffix(".pdb"), tmp_path / "store/Dumps.pdb")
+    assert functions(threads_of(dump)[0])[0] is None
+    check_windows(dump, thread, "--debug-dir", tmp_path / "store")
 
 
 @pytest.mark.slow
@@ -198,6 +214,7 @@ SYSTEMS = [
     ("macos", "arm64", f"arm64-apple-macos11 {MACHO}"),
     ("macos", "x86_64", f"x86_64-apple-macos11 {MACHO}"),
     ("linux", "old arm64", "aarch64-linux-android -shared -Wl,--build-id=sha1,-Bsymbolic"),
+    ("linux", "arm64", "aarch64-linux-android -shared -Wl,--build-id=md5,-Bsymbolic"),
     ("linux", "arm", "armv7-linux-androideabi -marm -shared -Wl,--build-id=none,-Bsymbolic"),
 ]
 
@@ -237,7 +254,7 @@ def test_other_systems(tmp_path, platform, processor, target):
     code = run("llvm-objdump-19", "-d", "--no-show-raw-insn", binary).stdout
     offsets = [int(a, 16) - link_base for a in re.findall(r"\t(?:bl|call.)\t.*\n *(\w+):", code)]
 
-    def stack_with(codeview):
+    def stack_with(codeview, *options):
         dump = Minidump()
         dump.set_system(platform, processor)
         dump.add_module(
@@ -247,17 +264,25 @@ def test_other_systems(tmp_path, platform, processor, target):
             codeview,
         )
         dump.add_thread(7, STACK, [BASE + offset for offset in offsets])
-        (thread,) = threads_of(dump.save(tmp_path / "a.dmp"))
+        (thread,) = threads_of(*options, dump.save(tmp_path / "a.dmp"))
         return [
             (f["module"], int(f["offset"], 16), f["function"], f["line"]) for f in thread["frames"]
         ]
 
-    named = zip(offsets, ["inner", "middle", "outer"], [2, 3, 4], strict=True)
-    assert stack_with(codeview) == [("chain.bin", *frame) for frame in named]
+    named = [*zip(["chain.bin"] * 3, offsets, ["inner", "middle", "outer"], [2, 3, 4], strict=True)]
+    assert stack_with(codeview) == named
     # Arm's compilers do not agree on what a frame pointer points to.
     guessed = offsets[:1] if processor == "arm" else offsets
     another_build = codeview[:4] + bytes([codeview[4] ^ 1]) + codeview[5:]
     assert stack_with(another_build) == [("chain.bin", offset, None, None) for offset in guessed]
+
+    if codeview.startswith(b"LEpB"):
+        name = codeview[4:].hex()
+        os.renames(binary, tmp_path / f".build-id/{name[:2]}/{name[2:]}")
+        assert stack_with(codeview, "--debug-dir", tmp_path) == named
+    elif platform != "linux":
+        binary.unlink()
+        assert stack_with(codeview) == named, "from the dSYM or the PDB alone"
 
 
 def two_threads(platform):

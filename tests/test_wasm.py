@@ -172,6 +172,14 @@ def test_external_debug_info(stored, tmp_path, url):
     assert found[0]["miss"] == "no file" and "my lines.wasm" in warnings
 
 
+def test_a_module_is_not_its_own_debug_file(stored, tmp_path):
+    data = (stored / "c.wasm").read_bytes()
+    link = custom("external_debug_info", sized(b"https://example.com/symbols/c.wasm"))
+    module = written(tmp_path / "c.wasm", without(data, ".d") + link)
+    offsets = every_offset(data)
+    assert chains(module, offsets, "--debug-dir", stored) == chains(stored / "c.wasm", offsets)
+
+
 def test_a_debug_file_is_found_by_build_id(tmp_path):
     whole = build_inlined(tmp_path, "--build-id=0xabcdef0123")
     data = whole.read_bytes()

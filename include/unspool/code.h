@@ -44,6 +44,8 @@ typedef struct unspool_code {
     const char *name;
     const unspool_code_line *lines; /* In any order. */
     size_t line_count;
+    /* A function table needs x86-64 or aarch64. Without it, `eh_frame` has the host's pointers. */
+    unspool_arch arch;
 
     const void *eh_frame; /* CIEs and FDEs, as for __register_frame(). */
     size_t eh_frame_size;
@@ -63,8 +65,7 @@ typedef struct unspool_code {
     /* Windows' RUNTIME_FUNCTIONs, as for RtlAddFunctionTable(), in any order. */
     const void *function_table;
     size_t function_count;
-    uint64_t function_table_base;     /* What their addresses count from. */
-    unspool_arch function_table_arch; /* x86-64 or aarch64. */
+    uint64_t function_table_base; /* What their addresses count from. */
     /*
      * Reads the unwind data and the code that they point to, given `context`. It is asked for bytes
      * past their ends too, and may refuse. Called as `find_rule` is, and cached in the same way.

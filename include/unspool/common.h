@@ -32,14 +32,14 @@
 
 typedef enum unspool_status {
     UNSPOOL_OK,
-    UNSPOOL_ERROR_MEMORY,
-    UNSPOOL_ERROR_ARGUMENT,    /* The caller asked for something that makes no sense. */
-    UNSPOOL_ERROR_IO,          /* The system refused a read or a write. */
-    UNSPOOL_ERROR_NO_FILE,     /* The file is in none of the places searched. */
-    UNSPOOL_ERROR_BUILD_ID,    /* A file of that name exists, but it is another build. */
-    UNSPOOL_ERROR_FORMAT,      /* The input is damaged, or of another kind. */
-    UNSPOOL_ERROR_UNSUPPORTED, /* The input is sound, but this build cannot read it. */
-    UNSPOOL_ERROR_LIMIT,       /* The input is past a documented limit. */
+    UNSPOOL_ERROR_NO_MEMORY,
+    UNSPOOL_ERROR_ARGUMENT,       /* The caller asked for something that makes no sense. */
+    UNSPOOL_ERROR_IO,             /* The system refused a read or a write. */
+    UNSPOOL_ERROR_NO_FILE,        /* The file is in none of the places searched. */
+    UNSPOOL_ERROR_WRONG_BUILD_ID, /* A file of that name exists, but it is another build. */
+    UNSPOOL_ERROR_FORMAT,         /* The input is damaged, or of another kind. */
+    UNSPOOL_ERROR_UNSUPPORTED,    /* The input is sound, but this build cannot read it. */
+    UNSPOOL_ERROR_LIMIT,          /* The input is past a documented limit. */
 } unspool_status;
 
 /* Filled in on failure. The message is one line that names the file and the cause. */

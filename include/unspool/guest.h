@@ -3,7 +3,8 @@
  * stores. Owners may share code, and calls may run host, A, host, B, host, A.
  *
  * The embedder makes each crossing through one of two functions, whose own frame is the mark. So a
- * trap, a longjmp, an exception or a switch of fibers leaves nothing behind to undo.
+ * trap, a longjmp, an exception or a switch of fibers leaves nothing behind to undo. A backtrace
+ * sees only the stack that it runs on, so a guest on a fiber needs its mark made on that fiber.
  */
 #ifndef UNSPOOL_GUEST_H
 #define UNSPOOL_GUEST_H
@@ -15,7 +16,8 @@ typedef bool unspool_glue_fn(void *argument);
 
 /*
  * Calls `enter`, which is the host's. What that calls is `owner`'s, so it must not end in a tail
- * call. Needs no set-up; thread-safe and signal-safe.
+ * call: write `return unspool_after_call(run(call));`. Needs no set-up; thread-safe and
+ * signal-safe.
  */
 UNSPOOL_API bool unspool_call_guest(const void *owner, unspool_glue_fn *enter, void *argument);
 

@@ -28,9 +28,9 @@ UNSPOOL_API void unspool_locator_free(unspool_locator *locator);
 
 /*
  * Opens the binary that was at `path` and had this build id, wherever it is now. With no id, the
- * first file found is taken on trust. On failure the status is UNSPOOL_ERROR_BUILD_ID if only other
- * builds were found, and the message lists the places tried. The module finds its debug files
- * through this locator, whatever `options` names. Thread-safe.
+ * first file found is taken on trust. On failure the status is UNSPOOL_ERROR_WRONG_BUILD_ID if only
+ * other builds were found, and the message lists the places tried. The module finds its debug files
+ * through this locator, whatever `options` names, so the locator must outlive it. Thread-safe.
  */
 UNSPOOL_API unspool_module *unspool_locate_module(unspool_locator *locator, const char *path,
                                                   const uint8_t *build_id, size_t id_size,

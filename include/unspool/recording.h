@@ -4,6 +4,7 @@
 
 #include <unspool/locate.h>
 #include <unspool/symbolize.h>
+#include <unspool/unwind.h>
 
 /* A recording is a stream, so each handle can be written out once. */
 typedef struct unspool_recording unspool_recording;
@@ -93,11 +94,10 @@ UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
 enum {
     UNSPOOL_PROFILE_BY_COUNT = 1 << 0,   /* Each sample weighs 1, not its period. */
     UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* For "firefox", by gzip, and for "data", by zstd. */
-    /*
-     * For "data": keeps the binaries that a later reading may no longer find, in perf's build-id
-     * cache and, for as long as it lasts, in the locator.
-     */
+    /* For "data": saves the binaries in perf's build-id cache, for later readings. */
     UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
+    /* For "data": those that are gone from their paths stay in the locator, while that lasts. */
+    UNSPOOL_PROFILE_KEEP_BINARIES = 1 << 3,
 };
 
 typedef struct unspool_profile_options {

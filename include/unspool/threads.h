@@ -10,7 +10,7 @@ typedef struct unspool_threads unspool_threads;
 
 enum {
     UNSPOOL_THREADS_NO_INLINE = 1 << 0, /* Give only each physical function. */
-    UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Read no debug info: names come from symbol tables. */
+    UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Give only names, from symbol tables where those exist. */
 };
 
 typedef struct unspool_threads_options {

@@ -133,7 +133,7 @@ typedef enum unspool_end {
     UNSPOOL_END_NO_PROGRESS, /* The next frame would not lie above this one. */
     UNSPOOL_END_DEPTH_LIMIT,
     UNSPOOL_END_OTHER_STACK, /* The callers are on another stack, which cannot be read. */
-    UNSPOOL_END_UNAVAILABLE, /* No registers; or a backtrace was not set up, or had no room. */
+    UNSPOOL_END_UNAVAILABLE, /* It could not begin: no pc, sp, set-up or room, for example. */
 } unspool_end;
 
 typedef struct unspool_frame {

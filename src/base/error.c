@@ -34,7 +34,7 @@ bool us_fail(unspool_error *error, unspool_status status, const char *format, ..
 bool us_fail_errno(unspool_error *error, const char *path)
 {
     unspool_status status = errno == ENOENT || errno == ENOTDIR ? UNSPOOL_ERROR_NO_FILE
-                            : errno == ENOMEM                   ? UNSPOOL_ERROR_MEMORY
+                            : errno == ENOMEM                   ? UNSPOOL_ERROR_NO_MEMORY
                                                                 : UNSPOOL_ERROR_IO;
     return us_fail(error, status, "%s: %s", path, strerror(errno));
 }

@@ -12,7 +12,7 @@ bool us_fail_errno(unspool_error *error, const char *path);
 
 static inline bool us_fail_memory(unspool_error *error)
 {
-    us_fail(error, UNSPOOL_ERROR_MEMORY, "out of memory");
+    us_fail(error, UNSPOOL_ERROR_NO_MEMORY, "out of memory");
     return false;
 }
 

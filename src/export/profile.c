@@ -111,7 +111,7 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     unspool_profile_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return false;
-    if (options.flags >= 2 * UNSPOOL_PROFILE_CACHE_BINARIES)
+    if (options.flags >= 2 * UNSPOOL_PROFILE_KEEP_BINARIES)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
     size_t format = 0;
     while (options.format && strcasecmp(options.format, formats[format].name) != 0) {
@@ -128,6 +128,7 @@ bool unspool_recording_write_profile(unspool_recording *recording,
         .weighs_by_count = options.flags & UNSPOOL_PROFILE_BY_COUNT,
         .is_compressed = options.flags & UNSPOOL_PROFILE_COMPRESSED,
         .caches_binaries = options.flags & UNSPOOL_PROFILE_CACHE_BINARIES,
+        .keeps_binaries = options.flags & UNSPOOL_PROFILE_KEEP_BINARIES,
         .output = {write, context},
     };
     bool *wanted = calloc(recording_header(recording)->events.list.count, sizeof *wanted);

@@ -9,7 +9,7 @@ struct profile_request {
     unspool_recording *recording;
     const bool *wanted_events; /* By their index. */
     const struct event *event; /* The first of them. */
-    bool weighs_by_count, is_compressed, caches_binaries;
+    bool weighs_by_count, is_compressed, caches_binaries, keeps_binaries;
     struct output output;
 };
 

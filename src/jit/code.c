@@ -63,17 +63,14 @@ static int compare_functions(const void *a, const void *b)
 static void pack_functions(struct packer *packer, const unspool_code *given,
                            struct dynamic_table *table)
 {
-    size_t entry_size = pe_entry_size(given->function_table_arch);
+    size_t entry_size = pe_entry_size(given->arch);
     size_t size = given->function_count * entry_size;
     void *entries = pack(packer, given->function_table, size);
     if (!entries || !size)
         return;
     qsort(entries, given->function_count, entry_size, compare_functions);
-    *table = (struct dynamic_table){given->function_table_arch,
-                                    given->function_table_base,
-                                    {entries, size},
-                                    given->read,
-                                    given->context};
+    *table = (struct dynamic_table){
+        given->arch, given->function_table_base, {entries, size}, given->read, given->context};
 }
 
 static void pack_code(struct packer *packer, const unspool_code *given, struct bytes instructions,
@@ -154,16 +151,14 @@ unspool_code_line us_code_source(const struct generated_code *code, uint64_t lin
     return source;
 }
 
-/* Only an absolute pointer depends on it, and a 32-bit target's table is told by its mappings. */
-static uint8_t address_size_in(const unspool_space *space)
+static uint8_t address_size_of(unspool_arch arch)
 {
-    const struct region *first = us_space_region_from(space, LAYER_MAPPINGS, 0);
-    return first && first->module ? first->module->binary->address_size : sizeof(void *);
+    return !arch ? sizeof(void *) : arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM ? 4 : 8;
 }
 
 static bool check_function_table(const unspool_code *code, unspool_error *error)
 {
-    unspool_arch arch = code->function_table_arch;
+    unspool_arch arch = code->arch;
     if (!code->function_table || !code->read || code->function_count > MOST_FUNCTIONS ||
         (arch != UNSPOOL_ARCH_X86_64 && arch != UNSPOOL_ARCH_AARCH64))
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
@@ -194,7 +189,8 @@ bool unspool_space_add_code(unspool_space *space, const unspool_code *given, uns
     struct region region = {
         .start = description.start,
         .end = description.end,
-        .code = us_code_new(&description, (struct bytes){0}, address_size_in(space), error),
+        .code =
+            us_code_new(&description, (struct bytes){0}, address_size_of(description.arch), error),
         .tag = description.tag,
     };
     bool is_added = region.code != NULL;

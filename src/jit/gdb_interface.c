@@ -43,7 +43,7 @@ static bool add_object(struct gdb_reader *reader, const struct jit_entry *entry,
     struct arena arena = {0};
     struct bytes image = {us_arena_alloc(&arena, (size_t)entry->object_size),
                           (size_t)entry->object_size};
-    unspool_error error = {.status = image.data ? UNSPOOL_OK : UNSPOOL_ERROR_MEMORY};
+    unspool_error error = {.status = image.data ? UNSPOOL_OK : UNSPOOL_ERROR_NO_MEMORY};
     struct object *object =
         image.data && copy(reader, entry->object, (void *)image.data, image.size)
             ? us_object_from_image("an object of the GDB JIT interface", image, reader->warner,
@@ -51,9 +51,9 @@ static bool add_object(struct gdb_reader *reader, const struct jit_entry *entry,
             : NULL;
     if (!object) {
         us_arena_free(&arena);
-        if (error.status && error.status != UNSPOOL_ERROR_MEMORY)
+        if (error.status && error.status != UNSPOOL_ERROR_NO_MEMORY)
             us_warn(&reader->warner, "%s", error.message);
-        return error.status != UNSPOOL_ERROR_MEMORY;
+        return error.status != UNSPOOL_ERROR_NO_MEMORY;
     }
     object->image_memory = arena;
     object->is_generated = true;

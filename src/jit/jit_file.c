@@ -37,7 +37,7 @@ bool us_read_jit_file(struct jit_file *file, struct text *rest)
     if (us_file_read_from(file->path, file->done_size, LARGEST_JIT_FILE, rest, &error) ||
         error.status == UNSPOOL_ERROR_NO_FILE)
         return true;
-    if (error.status == UNSPOOL_ERROR_MEMORY)
+    if (error.status == UNSPOOL_ERROR_NO_MEMORY)
         return false;
     if (!file->has_warned)
         us_warn(&file->warner, "%s", error.message);

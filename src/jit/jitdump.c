@@ -9,8 +9,6 @@ enum {
     FLAG_ARCH_TIMESTAMP = 1,
     EM_386 = 3,
     EM_ARM = 40,
-    /* V8 moves its lines by the size of the ELF header that perf inject would put first. */
-    V8_LINE_SHIFT = 0x40,
     V8_SPOILT_SIZE = 16,
 
     JIT_CODE_LOAD = 0,
@@ -62,19 +60,25 @@ struct line_list {
     VEC(unspool_code_line) lines;
 };
 
+/* V8 moves its lines by the size of the ELF header that perf inject would put first. */
+static uint64_t start_of_lines(const struct jitdump *dump, const unspool_code *code)
+{
+    return code->start + (!dump->is_from_v8 ? 0 : dump->address_size == 8 ? 0x40 : 0x34);
+}
+
 /*
  * The V8 of node 20 writes a name that it has freed, in which the allocator's words have NULs. So
  * the name ends only where the next line's address follows, and its end is all that is left of it.
  */
-static const char *read_v8_file(struct cursor *cursor, const unspool_code *code, bool is_last)
+static const char *read_v8_file(struct cursor *cursor, uint64_t start, uint64_t code_size,
+                                bool is_last)
 {
     struct cursor name = *cursor;
     const char *whole = cursor_string(cursor);
     for (bool is_sound = true; !cursor->failed; is_sound = false, cursor_string(cursor)) {
         struct cursor ahead = *cursor;
         uint64_t next = cursor_uint(&ahead, MIN(cursor_left(&ahead), sizeof next));
-        if (is_last ? !next && cursor_left(cursor) < sizeof next
-                    : next - V8_LINE_SHIFT - code->start <= code->end - code->start) {
+        if (is_last ? !next && cursor_left(cursor) < sizeof next : next - start <= code_size) {
             size_t size = cursor_left(&name) - cursor_left(cursor);
             cursor_skip(&name, V8_SPOILT_SIZE);
             return is_sound ? whole : size > V8_SPOILT_SIZE + 1 ? cursor_string(&name) : "";
@@ -88,13 +92,14 @@ static bool read_lines(const struct jitdump *dump, struct bytes record, const un
 {
     struct cursor cursor = cursor_over(record);
     const char *file = NULL;
+    uint64_t start = start_of_lines(dump, code);
     for (uint64_t count = cursor_u64(&cursor); count--;) {
-        uint64_t offset =
-            cursor_u64(&cursor) - code->start - (dump->is_from_v8 ? V8_LINE_SHIFT : 0);
+        uint64_t offset = cursor_u64(&cursor) - start;
         uint32_t line = cursor_u32(&cursor);
         cursor_skip(&cursor, sizeof(uint32_t));
-        const char *name =
-            dump->is_from_v8 ? read_v8_file(&cursor, code, !count) : cursor_string(&cursor);
+        const char *name = dump->is_from_v8
+                               ? read_v8_file(&cursor, start, code->end - code->start, !count)
+                               : cursor_string(&cursor);
         if (cursor.failed)
             break;
         if (strcmp(name, "\xff") != 0 && !(file && strcmp(name, file) == 0))

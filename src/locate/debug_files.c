@@ -135,6 +135,9 @@ static void search_for_debug_file(struct search *search, const struct object *bi
 static const char *ask_the_caller(const struct search *search, struct object *candidate)
 {
     const struct file_query *query = search->context;
+    /* A stripped module often has the name of its debug file. */
+    if (query->role == FILE_WASM_DEBUG && bytes_equal(candidate->image, query->referrer->image))
+        return "";
     bool is_accepted = !query->accept || query->accept(query->accept_context, candidate);
     return is_accepted ? NULL : "it belongs to another build";
 }

@@ -145,6 +145,10 @@ unspool_module *unspool_locate_module(unspool_locator *locator, const char *path
     unspool_module_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
+    if (!locator) {
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: no locator was given", path);
+        return NULL;
+    }
     struct search search = {
         .locator = locator,
         .warner = {options.warn, options.warn_context},

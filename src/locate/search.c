@@ -46,7 +46,7 @@ void us_search_consider(struct search *search, struct object *candidate)
         return;
     }
     if (*fault) {
-        search->status = UNSPOOL_ERROR_BUILD_ID;
+        search->status = UNSPOOL_ERROR_WRONG_BUILD_ID;
         note_attempt(search, candidate->path, fault);
     }
     us_object_close(candidate);
@@ -55,7 +55,7 @@ void us_search_consider(struct search *search, struct object *candidate)
 static void note_lack_of_memory(struct search *search)
 {
     us_warn(&search->warner, "out of memory while looking for a file");
-    search->status = UNSPOOL_ERROR_MEMORY;
+    search->status = UNSPOOL_ERROR_NO_MEMORY;
 }
 
 static void try_path(struct search *search, const char *path)
@@ -65,14 +65,14 @@ static void try_path(struct search *search, const char *path)
     struct object *candidate = us_object_open(path, &wanted, search->warner, &error);
     if (candidate) {
         us_search_consider(search, candidate);
-    } else if (error.status == UNSPOOL_ERROR_MEMORY) {
+    } else if (error.status == UNSPOOL_ERROR_NO_MEMORY) {
         note_lack_of_memory(search);
     } else if (error.status == UNSPOOL_ERROR_NO_FILE) {
         note_attempt(search, path, NULL);
     } else {
         const char *cause = strrchr(error.message, ':');
         note_attempt(search, path, cause && cause[1] ? cause + 2 : error.message);
-        if (search->status != UNSPOOL_ERROR_BUILD_ID)
+        if (search->status != UNSPOOL_ERROR_WRONG_BUILD_ID)
             search->status = error.status;
     }
 }
@@ -126,8 +126,8 @@ struct object *us_search_finish(struct search *search, const char *wanted, unspo
     if (!search->found)
         us_fail(error, search->status ? search->status : UNSPOOL_ERROR_NO_FILE, "%s: %s%s%s",
                 wanted,
-                search->status == UNSPOOL_ERROR_BUILD_ID ? "only another build was found"
-                                                         : "no usable file was found",
+                search->status == UNSPOOL_ERROR_WRONG_BUILD_ID ? "only another build was found"
+                                                               : "no usable file was found",
                 search->tried.size ? "; tried " : "", us_text_string(&search->tried));
     us_text_free(&search->tried);
     return search->found;

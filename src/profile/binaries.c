@@ -113,7 +113,7 @@ static void check_trust(const struct binaries *binaries, struct binary *binary, 
         binary->module = NULL;
     } else if (input->total_size && strcmp(file->path, binary->path) == 0 &&
                is_newer(file->path, inode, input->modified)) {
-        us_fail(error, UNSPOOL_ERROR_BUILD_ID,
+        us_fail(error, UNSPOOL_ERROR_WRONG_BUILD_ID,
                 "%s: it is newer than the recording, which has no build id to check it by",
                 binary->path);
     }
@@ -164,7 +164,7 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         binary->symbolizer = unspool_symbolizer_new(binary->module, &options, &error);
     if (error.status)
         binary->trouble = us_arena_string(&binaries->arena, error.message, strlen(error.message));
-    return error.status != UNSPOOL_ERROR_MEMORY;
+    return error.status != UNSPOOL_ERROR_NO_MEMORY;
 }
 
 static struct binary *new_binary(struct binaries *binaries, enum binary_kind kind, const char *path)

@@ -280,7 +280,7 @@ static void warn_of_input(const unspool_recording *recording)
     if (reader->lost_records)
         us_warn(&recording->warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
-                "record with a larger buffer (-m) or a lower rate (-F)",
+                "record at a lower rate (-F), or with perf, a larger buffer (-m)",
                 reader->input.name, reader->lost_records);
 }
 

@@ -152,10 +152,8 @@ static const struct cache_entry *module_entry(struct rule_cache *cache, const st
         return found;
     entry.tag = tag_at(cache, region, runtime_address, kind);
     struct tag_start *shared = cache->choose_tag ? (struct tag_start *)entry.tag : NULL;
-    union {
-        uint64_t bits;
-        struct step step;
-    } known = {shared ? atomic_load_explicit(&shared->step, memory_order_relaxed) : 0};
+    union step_bits known = {shared ? atomic_load_explicit(&shared->step, memory_order_relaxed)
+                                    : 0};
     if (!known.bits) {
         known.step = us_find_step(cache, arch, region, runtime_address, kind);
         if (shared)

@@ -30,6 +30,11 @@ struct step {
     uint8_t method;
 };
 
+union step_bits {
+    uint64_t bits;
+    struct step step;
+};
+
 struct cache_entry {
     uint64_t address;
     uint64_t key; /* A space's or a module's stamp, plus the kind of address. */

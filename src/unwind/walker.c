@@ -26,7 +26,7 @@ unspool_walker *unspool_walker_new(const unspool_walker_options *given, unspool_
         us_fail_memory(error);
         return NULL;
     }
-    walker->end = UNSPOOL_END_BAD_DATA;
+    walker->end = UNSPOOL_END_UNAVAILABLE;
     return walker;
 }
 
@@ -50,7 +50,7 @@ void unspool_walker_get_stats(const unspool_walker *walker, unspool_walker_stats
 void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
 {
     unspool_snapshot *snapshot = &walker->snapshot;
-    walker->end = UNSPOOL_END_BAD_DATA;
+    walker->end = UNSPOOL_END_UNAVAILABLE;
     if (LIKELY(given->size == sizeof *snapshot))
         *snapshot = *given;
     else if (!us_read_options(snapshot, sizeof *snapshot, given, NULL))

@@ -73,7 +73,7 @@ static int set_up(__attribute__((unused)) void **state)
                           .function_table = unsorted_table,
                           .function_count = 3,
                           .function_table_base = BASE,
-                          .function_table_arch = UNSPOOL_ARCH_X86_64,
+                          .arch = UNSPOOL_ARCH_X86_64,
                           .read = read_image};
     space = unspool_space_new(NULL);
     walker = unspool_walker_new(NULL, NULL);
@@ -90,13 +90,13 @@ static int tear_down(__attribute__((unused)) void **state)
 /* Each of these stacks has sixteen words. */
 static size_t walk(uint64_t pc, size_t sp_index, const uint64_t *stack)
 {
-    bool is_x86_64 = code.function_table_arch == UNSPOOL_ARCH_X86_64;
+    bool is_x86_64 = code.arch == UNSPOOL_ARCH_X86_64;
     unspool_registers registers = {.known = UINT64_MAX};
     registers.value[is_x86_64 ? UNSPOOL_X86_64_RIP : UNSPOOL_AARCH64_PC] = BASE + pc;
     registers.value[is_x86_64 ? UNSPOOL_X86_64_RSP : UNSPOOL_AARCH64_SP] = STACK + 8 * sp_index;
     unspool_snapshot snapshot = {
-        sizeof snapshot, code.function_table_arch, space, &registers,
-        stack,           16 * sizeof *stack,       STACK, .address_mask = UINT32_MAX};
+        sizeof snapshot, code.arch,          space, &registers,
+        stack,           16 * sizeof *stack, STACK, .address_mask = UINT32_MAX};
     return unspool_walk(walker, &snapshot, frames, sizeof frames / sizeof *frames, &end);
 }
 
@@ -161,7 +161,7 @@ TEST(packed_data_needs_no_memory)
     static const uint64_t stack[16] = {[1] = 0x5a5a000000000000 + BASE + LEAF};
     code.function_table = table;
     code.function_count = 1;
-    code.function_table_arch = UNSPOOL_ARCH_AARCH64;
+    code.arch = UNSPOOL_ARCH_AARCH64;
     first_readable = IMAGE_SIZE;
     assert_true(unspool_space_add_code(space, &code, NULL));
     assert_int_equal(walk(8, 0, stack), 2);
@@ -173,7 +173,7 @@ TEST(an_incomplete_table_is_refused)
     unspool_code wrong[] = {code, code, code, code};
     wrong[0].read = NULL;
     wrong[1].function_table = NULL;
-    wrong[2].function_table_arch = UNSPOOL_ARCH_X86;
+    wrong[2].arch = UNSPOOL_ARCH_X86;
     wrong[3].function_count = SIZE_MAX;
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++) {
         unspool_error error;
@@ -194,7 +194,7 @@ TEST(any_bytes_are_safe)
             image[random_below(IMAGE_SIZE)] = (uint8_t)random_below(256);
         table[random_below(3)][random_below(3)] =
             (uint32_t)random_below(round % 3 ? IMAGE_SIZE : UINT32_MAX);
-        code.function_table_arch = round % 2 ? UNSPOOL_ARCH_X86_64 : UNSPOOL_ARCH_AARCH64;
+        code.arch = round % 2 ? UNSPOOL_ARCH_X86_64 : UNSPOOL_ARCH_AARCH64;
         assert_true(unspool_space_add_code(space, &code, NULL));
         callers += walk(random_below(CODE_END), random_below(4), two_callers) - 1;
         assert_int_not_equal(end, UNSPOOL_END_NONE);

@@ -2,9 +2,10 @@
 #include "unit.h"
 
 #include <string.h>
-#include <unspool/unwind.h>
+#include <unspool/code.h>
 
 #include "base/text.h"
+#include "capture/self/shared_steps.h"
 #include "profile/splice.h"
 #include "unwind/space.h"
 
@@ -182,6 +183,39 @@ TEST(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted)
     assert_int_equal(frames[3].method, UNSPOOL_METHOD_FRAME_POINTER);
 }
 
+TEST(a_walk_that_cannot_begin_blames_no_table)
+{
+    unspool_snapshot snapshot = {sizeof snapshot, UNSPOOL_ARCH_X86_64, space,
+                                 &(unspool_registers){0}, .stack = NULL};
+    EXPECT(0, UNAVAILABLE, unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end));
+}
+
+TEST(generated_code_is_named_by_its_lines)
+{
+    unspool_code_line lines[] = {{8, 2, "a.js", "inner"}, {0, 1, "a.js", NULL}}, found;
+    unspool_code code = {sizeof code, JIT, JIT + 16, "outer", lines, .line_count = 2};
+    assert_true(unspool_space_add_code(space, &code, NULL));
+    assert_true(unspool_space_find_code(space, JIT + 7, &found));
+    assert_string_equal(found.function, "outer");
+    assert_true(unspool_space_find_code(space, JIT + 8, &found));
+    assert_string_equal(found.function, "inner");
+    assert_int_equal(found.line, 2);
+    assert_true(unspool_space_remove_code(space, JIT, JIT + 16, NULL));
+    assert_false(unspool_space_find_code(space, JIT + 8, &found));
+}
+
+TEST(a_quick_step_does_not_pass_for_a_neighbours_with_another_base)
+{
+    uint32_t from_sp = quick_salt(0, UNSPOOL_METHOD_EH_FRAME, STEP_FROM_SP),
+             from_fp = quick_salt(0, UNSPOOL_METHOD_EH_FRAME, STEP_FROM_FP);
+    for (uint64_t address = TEXT; address < TEXT + 4096; address++) {
+        uint64_t entry = (uint64_t)(salt_of_quick_step(0, address) ^ from_sp) << 32;
+        assert_int_equal(salt_of_quick_step(entry, address), from_sp);
+        for (uint64_t near = address - 16; near < address + 16; near++)
+            assert_int_not_equal(salt_of_quick_step(entry, near), from_fp);
+    }
+}
+
 TEST(a_removed_module_leaves_no_rule_behind)
 {
     EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
@@ -237,6 +271,9 @@ int main(void)
         WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),
         WITH_MODULE(frame_pointers_are_checked_and_labelled),
         WITH_MODULE(the_kernels_chain_continues_a_walk_only_where_it_can_be_trusted),
+        WITH_MODULE(a_walk_that_cannot_begin_blames_no_table),
+        WITH_MODULE(generated_code_is_named_by_its_lines),
+        WITH_MODULE(a_quick_step_does_not_pass_for_a_neighbours_with_another_base),
         WITH_MODULE(a_removed_module_leaves_no_rule_behind),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),
     };

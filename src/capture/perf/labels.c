@@ -10,7 +10,7 @@ enum {
 };
 
 /* The file holds these numbers. */
-_Static_assert(UNSPOOL_METHOD_JOINED == 10 && UNSPOOL_END_OTHER_STACK == 7,
+_Static_assert(UNSPOOL_METHOD_FRAME_DATA == 13 && UNSPOOL_END_UNAVAILABLE == 8,
                "enums may only grow at the end");
 
 struct bytes us_split_off_labels(struct bytes raw, struct bytes *labels)
@@ -27,8 +27,8 @@ struct bytes us_split_off_labels(struct bytes raw, struct bytes *labels)
 struct stack_labels us_read_stack_labels(struct cursor *labels)
 {
     uint8_t end = cursor_u8(labels), flags = cursor_u8(labels);
-    return (struct stack_labels){end <= UNSPOOL_END_OTHER_STACK ? (unspool_end)end
-                                                                : UNSPOOL_END_BAD_DATA,
+    return (struct stack_labels){end <= UNSPOOL_END_UNAVAILABLE ? (unspool_end)end
+                                                                : UNSPOOL_END_NONE,
                                  flags & STACK_IS_UNWOUND, flags & STACK_COPY_WAS_FULL};
 }
 
@@ -38,6 +38,14 @@ void us_read_frame_labels(struct cursor *labels, unspool_frame *frame)
     frame->kind = label & FRAME_IS_RETURN ? UNSPOOL_ADDRESS_RETURN : UNSPOOL_ADDRESS_PC;
     frame->method = label & (FRAME_IS_RETURN - 1);
     frame->sp += cursor_uleb(labels);
+}
+
+size_t us_size_of_frame_labels(const unspool_frame *frame, uint64_t sp_before)
+{
+    size_t size = 2;
+    for (uint64_t distance = frame->sp - sp_before; distance >>= 7;)
+        size++;
+    return size;
 }
 
 void us_add_labelled_payload(struct text *out, struct bytes payload, struct stack_labels stack,

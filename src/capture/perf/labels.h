@@ -23,6 +23,8 @@ struct stack_labels us_read_stack_labels(struct cursor *labels);
 /* `frame` must hold the sp of the frame before, or 0. */
 void us_read_frame_labels(struct cursor *labels, unspool_frame *frame);
 
+size_t us_size_of_frame_labels(const unspool_frame *frame, uint64_t sp_before);
+
 /* Adds a sample's whole raw field: its size, the payload, and the labels of its user frames. */
 void us_add_labelled_payload(struct text *out, struct bytes payload, struct stack_labels stack,
                              const unspool_frame *frames, size_t count);

@@ -26,11 +26,6 @@ struct shared_steps {
     } sealed[SEALED_STEP_COUNT];
 };
 
-union step_bits {
-    uint64_t bits;
-    struct step step;
-};
-
 static inline uint64_t load_relaxed(const _Atomic uint64_t *word)
 {
     return atomic_load_explicit(word, memory_order_relaxed);
@@ -107,9 +102,10 @@ static inline size_t quick_slot(uint64_t address)
     return (size_t)(address / sizeof(uint64_t)) % QUICK_STEP_COUNT;
 }
 
+/* The seals of near addresses differ only in their low bits, so the labels must differ in more. */
 static inline uint32_t quick_salt(uint64_t salt, uint8_t method, enum step_kind base)
 {
-    return (uint32_t)(salt >> 32) ^ (uint32_t)method << 1 ^ base;
+    return (uint32_t)(salt >> 32) ^ ((uint32_t)method << 1 | base) * 0x9e3779b1U;
 }
 
 /* The quick salt that an entry was made with, if it was made for this address. */

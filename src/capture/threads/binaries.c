@@ -5,6 +5,8 @@
 
 #include "capture/threads/target.h"
 #include "locate/locator.h"
+#include "locate/macho/dsym.h"
+#include "locate/pe/store.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
 #include "unwind/arch/arch.h"
@@ -172,17 +174,22 @@ static void search_for_file(struct search *search, const struct wanted *wanted)
         search_in_process(search, target->process_folder, image);
     if (target->dump_folder)
         try_below(search, target->dump_folder, image->name);
-    for (size_t i = 0; i < locator->debug_dirs.count; i++) {
+    for (size_t i = 0; i < locator->debug_dirs.count; i++)
         try_below(search, locator->debug_dirs.items[i], image->name);
-        if (target->system == SYSTEM_LINUX)
-            us_search_try_build_id(search, locator->debug_dirs.items[i], "");
-    }
+#if UNSPOOL_WITH_PE
+    if (target->system == SYSTEM_WINDOWS)
+        us_search_stores_for_pe(search, image->name, image->evidence.time_stamp,
+                                image->evidence.image_size);
+#endif
     if (target->system == SYSTEM_LINUX && has_proof && image->name == image->path) {
         if (*locator->symfs)
             search_in_library_folders(search, locator->symfs);
         search_in_library_folders(search, "");
     }
     if (target->system == SYSTEM_LINUX) {
+        search->build_id = wanted->build_id; /* What may be a hash may as well be a whole id. */
+        for (size_t i = 0; i < locator->debug_dirs.count; i++)
+            us_search_try_build_id(search, locator->debug_dirs.items[i], "");
         us_search_try_build_id(search, locator->build_id_cache, "/elf");
         us_search_try_debuginfod(search, DEBUGINFOD_EXECUTABLE);
     }
@@ -208,17 +215,31 @@ static unspool_module *module_of(struct target *target, struct object *binary)
     return module;
 }
 
+static void add_title(const struct wanted *wanted, struct text *title)
+{
+    text_add_string(title, wanted->image->path);
+#if UNSPOOL_WITH_PE
+    if (wanted->target->system == SYSTEM_WINDOWS) {
+        const struct evidence *evidence = &wanted->image->evidence;
+        text_add_string(title, " (");
+        us_add_store_keys(title, evidence->time_stamp, evidence->image_size, wanted->build_id);
+        text_add_char(title, ')');
+        return;
+    }
+#endif
+    if (wanted->build_id.size) {
+        text_add_string(title, " (build id ");
+        us_text_add_hex_bytes(title, wanted->build_id);
+        text_add_char(title, ')');
+    }
+}
+
 static unspool_module *find_file(const struct wanted *wanted)
 {
     struct search search = begin_search(wanted);
     struct text title = {0};
     unspool_error error;
-    text_add_string(&title, wanted->image->path);
-    if (wanted->build_id.size) {
-        text_add_string(&title, " (build id ");
-        us_text_add_hex_bytes(&title, wanted->build_id);
-        text_add_char(&title, ')');
-    }
+    add_title(wanted, &title);
     search_for_file(&search, wanted);
     struct object *file = us_search_finish(&search, us_text_string(&title), &error);
     us_text_free(&title);
@@ -230,10 +251,25 @@ static unspool_module *find_file(const struct wanted *wanted)
 static unspool_module *find_debug_file(const struct wanted *wanted)
 {
     struct search search = begin_search(wanted);
-    for (size_t i = 0; i < search.locator->debug_dirs.count; i++)
-        us_search_try_build_id(&search, search.locator->debug_dirs.items[i], ".debug");
-    us_search_try_debuginfod(&search, DEBUGINFOD_DEBUG_INFO);
-    return module_of(wanted->target, us_search_finish(&search, "", NULL));
+    struct target *target = wanted->target;
+    search.build_id = wanted->build_id;
+    if (target->system == SYSTEM_LINUX) {
+        for (size_t i = 0; i < search.locator->debug_dirs.count; i++)
+            us_search_try_build_id(&search, search.locator->debug_dirs.items[i], ".debug");
+        us_search_try_debuginfod(&search, DEBUGINFOD_DEBUG_INFO);
+    }
+#if UNSPOOL_WITH_MACHO
+    if (target->system == SYSTEM_APPLE)
+        us_search_for_dsym(&search, wanted->image->name, target->dump_folder);
+#endif
+#if UNSPOOL_WITH_PE
+    const char *pdb_path = wanted->image->evidence.pdb_path;
+    if (target->system == SYSTEM_WINDOWS && pdb_path && search.build_id.size) {
+        try_below(&search, target->dump_folder, us_windows_base_name(pdb_path));
+        us_search_stores_for_pdb(&search, us_windows_base_name(pdb_path), search.build_id);
+    }
+#endif
+    return module_of(target, us_search_finish(&search, "", NULL));
 }
 
 static unspool_module *find_vdso(const struct wanted *wanted)
@@ -250,8 +286,34 @@ static unspool_module *find_vdso(const struct wanted *wanted)
     return module;
 }
 
+/* A dump with full memory has it all. */
+static struct object *read_loaded_pe(struct target *target, const struct image *image)
+{
+    struct object *object = NULL;
+#if UNSPOOL_WITH_PE
+    size_t size = image->evidence.image_size;
+    if (size > target->copy_budget || !us_saved_memory_at(target, image->base).size)
+        return NULL;
+    target->copy_budget -= size;
+    struct arena arena = {0};
+    uint8_t *copy = us_arena_alloc(&arena, size);
+    if (allocated(target, copy) && us_read_saved_memory(target, image->base, copy, size))
+        object =
+            us_pe_from_loaded_image(image->path, (struct bytes){copy, size}, target->warner, NULL);
+    if (object)
+        object->image_memory = arena;
+    else
+        us_arena_free(&arena);
+#else
+    (void)target, (void)image;
+#endif
+    return object;
+}
+
 static unspool_module *read_from_memory(const struct wanted *wanted)
 {
+    if (wanted->target->system == SYSTEM_WINDOWS)
+        return module_of(wanted->target, read_loaded_pe(wanted->target, wanted->image));
     return wanted->header
                ? module_of(wanted->target,
                            us_read_loaded_elf(wanted->target, wanted->image, wanted->header))
@@ -267,7 +329,7 @@ static void find_module(const struct wanted *wanted)
     } else if (*image->path != '[') {
         image->module = find_file(wanted);
         image->module = image->module ? image->module : read_from_memory(wanted);
-        if (!image->module && wanted->target->system == SYSTEM_LINUX)
+        if (!image->module)
             image->debug_only = find_debug_file(wanted);
     }
 }

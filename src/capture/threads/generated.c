@@ -54,16 +54,16 @@ static void add_jitdump(struct target *target, const char *path)
 void us_seek_generated_code(struct target *target)
 {
     target->has_sought_generated_code = true;
+    /* Each says more than the one before, and takes its place. */
+    const char *map = target->perf_map_path ? find_log(target, target->perf_map_path) : NULL;
+    if (map)
+        allocated(target, us_add_perf_map(target->space, map, target->warner));
     if (target->system != SYSTEM_LINUX)
         return;
     for (struct dict_entry *entry = target->images.newest; entry; entry = entry->older) {
         if (entry->value.pointer)
             us_seek_image(target, entry->value.pointer);
     }
-    /* Each says more than the one before, and takes its place. */
-    const char *map = target->perf_map_path ? find_log(target, target->perf_map_path) : NULL;
-    if (map)
-        allocated(target, us_add_perf_map(target->space, map, target->warner));
     for (size_t i = 0; i < MIN(target->jitdump_paths.count, MOST_JITDUMPS); i++)
         add_jitdump(target, target->jitdump_paths.items[i]);
     struct gdb_reader reader = {us_read_target, target, target->warner, target->copy_budget, false};

@@ -50,7 +50,10 @@ static void add_module(struct minidump *dump, struct cursor entry)
     evidence.time_stamp = cursor_u32(&entry);
     const char *path = us_minidump_string(dump, cursor_u32(&entry));
     cursor_skip(&entry, FIXED_FILE_INFO_SIZE);
-    evidence.build_id = build_id_in(target, us_minidump_location(dump, &entry));
+    struct bytes codeview = us_minidump_location(dump, &entry);
+    evidence.build_id = build_id_in(target, codeview);
+    if (target->system == SYSTEM_WINDOWS)
+        evidence.pdb_path = bytes_string_at(codeview, sizeof(uint32_t) + evidence.build_id.size);
     evidence.may_be_text_hash =
         target->system == SYSTEM_LINUX && evidence.build_id.size == GUID_SIZE;
     struct image *image = us_image_at(target, bytes_of_string(path), base);
@@ -106,12 +109,12 @@ static void add_function_table(struct target *target, struct cursor descriptor, 
     cursor_skip(rest, cursor_u32(&descriptor));
     code.function_table = entries.data;
     code.function_count = entries.size / entry_size;
-    code.function_table_arch = target->arch;
+    code.arch = target->arch;
     code.read = us_read_target;
     code.context = target;
     unspool_error error;
     if (entries.size && !unspool_space_add_code(target->space, &code, &error))
-        allocated(target, error.status != UNSPOOL_ERROR_MEMORY);
+        allocated(target, error.status != UNSPOOL_ERROR_NO_MEMORY);
 }
 
 static void add_function_tables(struct minidump *dump)

@@ -36,6 +36,7 @@ struct evidence {
     struct bytes build_id;
     bool may_be_text_hash;                   /* Breakpad's 16 bytes, or the start of a longer id. */
     uint32_t time_stamp, image_size;         /* Of a PE. */
+    const char *pdb_path;                    /* The same; may be NULL. */
     uint64_t entry_address, dynamic_address; /* Run-time. */
     uint64_t inode;
 };

@@ -88,6 +88,7 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
         return is_read;
     }
     struct bytes folder = {(const uint8_t *)path, (size_t)(us_path_base_name(path) - path)};
+    folder.size = strcmp(path, "/dev/stdin") == 0 ? 0 : folder.size;
     target->dump_folder = folder.size > 1
                               ? us_keep_bytes(target, bytes_slice(folder, 0, folder.size - 1))
                           : folder.size ? "/"

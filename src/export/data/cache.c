@@ -66,18 +66,19 @@ static void cache(const unspool_recording *recording, const struct binary *binar
     us_text_free(&path);
 }
 
-bool us_cache_binaries(const unspool_recording *recording)
+bool us_cache_binaries(const struct profile_request *request)
 {
+    const unspool_recording *recording = request->recording;
     for (const struct dict_entry *entry = recording->binaries.by_identity.newest; entry;
          entry = entry->older) {
         const struct binary *binary = entry->value.pointer;
         if (!binary || !binary->module || !binary->places.count)
             continue;
         bool is_in_place = binary->build_id.size && has_build_id(binary->path, binary->build_id);
-        if (binary->build_id.size)
+        if (request->caches_binaries && binary->build_id.size)
             cache(recording, binary, is_in_place);
         bool is_whole_file = binary->path[0] == '/' && !binary->module->binary->image_offset;
-        if (!is_in_place && is_whole_file &&
+        if (request->keeps_binaries && !is_in_place && is_whole_file &&
             !us_locator_keep(recording->options.locator, binary->file_path, binary->module))
             return false;
     }

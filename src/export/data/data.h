@@ -33,6 +33,6 @@ void us_frame_records(const struct profile_request *request, const struct data_t
 /* ---- cache.c ---- */
 
 /* Returns false if memory ran out. */
-bool us_cache_binaries(const unspool_recording *recording);
+bool us_cache_binaries(const struct profile_request *request);
 
 #endif

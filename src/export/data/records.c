@@ -12,7 +12,6 @@
 enum {
     LARGEST_RECORD = UINT16_MAX & ~7,
     MOST_FIXED_BYTES = 128, /* Of a sample. */
-    MOST_FRAME_BYTES = sizeof(uint64_t) + 11,
     COPIED_AT_ONCE = 1 << 20,
 };
 
@@ -49,12 +48,30 @@ static void add_addresses(uint64_t context, const unspool_frame *frames, size_t 
         text_add_u64(out, frames[i].address);
 }
 
+/* A record's size has 16 bits. */
+static size_t count_frames_that_fit(const struct sample *sample, const unspool_frame *frames,
+                                    size_t room)
+{
+    size_t count = 0;
+    for (uint64_t sp = 0; count < sample->frame_count; count++) {
+        size_t size = sizeof(uint64_t);
+        if (count >= sample->kernel_frame_count) {
+            size += us_size_of_frame_labels(&frames[count], sp);
+            sp = frames[count].sp;
+        }
+        if (size > room)
+            break;
+        room -= size;
+    }
+    return count;
+}
+
 static void add_stack(const struct sample *sample, const unspool_frame *frames,
                       struct bytes payload, struct text *out)
 {
-    size_t room = (LARGEST_RECORD - MOST_FIXED_BYTES - payload.size) / MOST_FRAME_BYTES;
-    size_t kernel_count = MIN(sample->kernel_frame_count, room),
-           user_count = MIN(sample->frame_count, room) - kernel_count;
+    size_t room =
+        count_frames_that_fit(sample, frames, LARGEST_RECORD - MOST_FIXED_BYTES - payload.size);
+    size_t kernel_count = MIN(sample->kernel_frame_count, room), user_count = room - kernel_count;
     const struct place *last = frames[sample->frame_count - 1].tag;
     struct stack_labels labels = {
         .end = sample->frame_count > room ? UNSPOOL_END_DEPTH_LIMIT : sample->end,
@@ -200,8 +217,8 @@ bool us_write_data(const struct profile_request *request, unspool_error *error)
     /* A file with no records at all would pass for an unfinished one. */
     bool is_done = us_run_pipeline(request->recording, &sink, error) && end_round(&writer, error) &&
                    write_file(&writer, error);
-    if (is_done && request->caches_binaries)
-        is_done = us_cache_binaries(request->recording) || us_fail_memory(error);
+    if (is_done && (request->caches_binaries || request->keeps_binaries))
+        is_done = us_cache_binaries(request) || us_fail_memory(error);
 #if UNSPOOL_WITH_ZSTD
     ZSTD_freeCCtx(writer.packer);
 #endif

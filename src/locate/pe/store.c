@@ -6,7 +6,6 @@
 
 #include "base/file.h"
 #include "base/system.h"
-#include "object/module.h"
 #include "object/pe/pe.h"
 
 const char *us_windows_base_name(const char *path)
@@ -112,6 +111,13 @@ static void add_pdb_key(struct text *key, struct bytes build_id)
     us_text_format(key, "%" PRIX32, cursor_u32(&id));
 }
 
+void us_search_stores_for_pdb(struct search *search, const char *name, struct bytes build_id)
+{
+    struct text key = {0};
+    add_pdb_key(&key, build_id);
+    try_folders(search, name, &key);
+}
+
 void us_search_for_pdb(struct search *search, const struct object *binary)
 {
     struct pe_identity identity;
@@ -121,31 +127,31 @@ void us_search_for_pdb(struct search *search, const struct object *binary)
     search->context = binary;
     search->find_fault = check_pdb;
     us_search_try_beside(search, binary, name);
-    struct text key = {0};
-    add_pdb_key(&key, binary->build_id);
-    try_folders(search, name, &key);
+    us_search_stores_for_pdb(search, name, binary->build_id);
     if (name != identity.pdb_path)
         try_recorded_path(search, identity.pdb_path);
 }
 
-static const char *check_pe(const struct search *search, struct object *candidate)
+static void add_pe_key(struct text *key, uint32_t time_stamp, uint32_t image_size)
 {
-    const struct pe_identity *wanted = search->context;
-    struct pe_identity found;
-    if (!us_pe_identity(candidate, &found))
-        return "it is not a PE";
-    bool matches = found.time_stamp == wanted->time_stamp && found.image_size == wanted->image_size;
-    return matches ? NULL : "its time stamp or size does not match";
+    us_text_format(key, "%08" PRIX32 "%" PRIx32, time_stamp, image_size);
 }
 
-unspool_module *us_locate_pe(unspool_locator *locator, const char *path, uint32_t time_stamp,
-                             uint32_t image_size, struct warner warner, unspool_error *error)
+void us_search_stores_for_pe(struct search *search, const char *name, uint32_t time_stamp,
+                             uint32_t image_size)
 {
-    struct pe_identity wanted = {time_stamp, image_size, NULL};
-    struct search search = {locator, warner, .find_fault = check_pe, .context = &wanted};
     struct text key = {0};
-    us_text_format(&key, "%08" PRIX32 "%" PRIx32, time_stamp, image_size);
-    try_folders(&search, us_windows_base_name(path), &key);
-    try_recorded_path(&search, path);
-    return us_module_new(us_search_finish(&search, path, error), &locator->finder, error);
+    add_pe_key(&key, time_stamp, image_size);
+    try_folders(search, name, &key);
+}
+
+void us_add_store_keys(struct text *out, uint32_t time_stamp, uint32_t image_size,
+                       struct bytes build_id)
+{
+    text_add_string(out, "key ");
+    add_pe_key(out, time_stamp, image_size);
+    if (!build_id.size)
+        return;
+    text_add_string(out, ", and for its PDB ");
+    add_pdb_key(out, build_id);
 }

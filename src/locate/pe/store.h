@@ -10,11 +10,13 @@ const char *us_windows_base_name(const char *path);
 /* Does nothing unless the binary is a PE that names a PDB. */
 void us_search_for_pdb(struct search *search, const struct object *binary);
 
-/*
- * Opens the PE that a Windows process had loaded from `path`, as unspool_locate_module() opens
- * other binaries. It is known by its header's time stamp and SizeOfImage.
- */
-unspool_module *us_locate_pe(unspool_locator *locator, const char *path, uint32_t time_stamp,
-                             uint32_t image_size, struct warner warner, unspool_error *error);
+/* These try the symfs and the debug folders, and leave the checks to the search. */
+void us_search_stores_for_pdb(struct search *search, const char *name, struct bytes build_id);
+void us_search_stores_for_pe(struct search *search, const char *name, uint32_t time_stamp,
+                             uint32_t image_size);
+
+/* What a user needs to fetch a PE and its PDB from a symbol server. */
+void us_add_store_keys(struct text *out, uint32_t time_stamp, uint32_t image_size,
+                       struct bytes build_id);
 
 #endif

@@ -16,7 +16,7 @@ static void close_dwarf(void *state)
 
 static unspool_miss why_there_is_none(const unspool_module *module)
 {
-    if (module->debug_status == UNSPOOL_ERROR_BUILD_ID)
+    if (module->debug_status == UNSPOOL_ERROR_WRONG_BUILD_ID)
         return UNSPOOL_MISS_WRONG_BUILD_ID;
     bool names_a_file = !module->debug && us_object_section(module->binary, ".gnu_debuglink");
     return names_a_file ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_DEBUG_INFO;

@@ -184,8 +184,8 @@ static void find_split_unit(struct unit *skeleton)
         skeleton->split_file->own_object = object;
         return;
     }
-    skeleton->miss =
-        error.status == UNSPOOL_ERROR_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID : UNSPOOL_MISS_NO_FILE;
+    skeleton->miss = error.status == UNSPOOL_ERROR_WRONG_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID
+                                                                  : UNSPOOL_MISS_NO_FILE;
     if (!atomic_exchange(&dwarf->has_warned_of_split, true))
         us_warn(&dwarf->main->object->warner, "%s: inline frames are missing: %s",
                 dwarf->main->object->path, error.message);

@@ -79,10 +79,10 @@ static unspool_miss find_debug_file(const unspool_module *module, const struct w
     if (!*found && query.name && *error.message)
         us_warn(&module->binary->warner, "%s", error.message);
     us_text_free(&path);
-    return *found                                   ? UNSPOOL_MISS_NONE
-           : error.status == UNSPOOL_ERROR_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID
-           : core->debug_url.size                   ? UNSPOOL_MISS_NO_FILE
-                                                    : UNSPOOL_MISS_NO_DEBUG_INFO;
+    return *found                                         ? UNSPOOL_MISS_NONE
+           : error.status == UNSPOOL_ERROR_WRONG_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID
+           : core->debug_url.size                         ? UNSPOOL_MISS_NO_FILE
+                                                          : UNSPOOL_MISS_NO_DEBUG_INFO;
 }
 
 static bool has_own_dwarf(const struct wasm_core *core)

@@ -8,6 +8,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -192,6 +194,40 @@ TEST(a_library_loaded_where_another_was)
         dlclose(plugin);
         assert_false(unspool_self_locate(&frames[1], &location));
     }
+}
+
+TEST(a_library_with_no_build_id_takes_no_names_from_its_successor)
+{
+    char folder[] = "/tmp/unspool-XXXXXX", path[64];
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/plugin.so", folder);
+    assert_int_equal(symlink(plugin_path(false, false), path), 0);
+    void *plugin = dlopen(path, RTLD_NOW);
+    unspool_frame frame = {.address = (uintptr_t)dlsym(plugin, "call_back")};
+    unlink(path);
+    assert_int_equal(symlink(plugin_path(false, true), path), 0);
+    unspool_source_info info;
+    unspool_self_symbolize(&frame, UNSPOOL_WANT_SYMBOL, NULL, 0, &info);
+    dlclose(plugin);
+    unlink(path);
+    rmdir(folder);
+    assert_int_equal(info.miss, UNSPOOL_MISS_NO_FILE);
+}
+
+TEST(a_forked_child_keeps_the_names_of_its_parents_perf_map)
+{
+    char path[64];
+    unspool_frame frame = {.address = (uintptr_t)map_code(PAGE)};
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
+    FILE *map = fopen(path, "w");
+    fprintf(map, "%llx 10 inherited\n", (unsigned long long)frame.address);
+    fclose(map);
+    if (fork() == 0)
+        _exit(!unspool_self_refresh(NULL) || strcmp(name_of(&frame), "inherited") != 0);
+    int status;
+    wait(&status);
+    unlink(path);
+    assert_int_equal(status, 0);
 }
 
 static int release_count;
@@ -486,6 +522,8 @@ int main(void)
         cmocka_unit_test(threads_and_their_forks_have_exact_stacks),
         cmocka_unit_test(a_fork_during_a_refresh_leaves_no_lock_held),
         cmocka_unit_test(a_library_loaded_where_another_was),
+        cmocka_unit_test(a_library_with_no_build_id_takes_no_names_from_its_successor),
+        cmocka_unit_test(a_forked_child_keeps_the_names_of_its_parents_perf_map),
         cmocka_unit_test(replaced_code_leaves_no_rule_behind),
         cmocka_unit_test(a_handler_walks_in_little_stack_with_no_allocation),
         cmocka_unit_test(wild_registers_do_no_harm),

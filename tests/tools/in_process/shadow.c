@@ -63,12 +63,33 @@ int frames_above_shadow(const unspool_frame *frames, size_t count, unspool_end e
     return (int)(count - depth);
 }
 
-void *open_plugin(bool has_build_id, bool is_large, relay_fn **relay)
+bool is_only_short(const unspool_frame *frames, size_t count, unspool_end end)
 {
-    char path[sizeof PLUGIN_FOLDER + 32];
+    bool has_reached_shadow = false;
+    for (size_t first = 0; first < count; first++) {
+        size_t matched = 0;
+        while (first + matched < count && matched < shadow.depth &&
+               frames[first + matched].address == shadow.addresses[shadow.depth - 1 - matched])
+            matched++;
+        if (first + matched == count)
+            return end != UNSPOOL_END_ROOT;
+        for (size_t i = 0; i < shadow.depth; i++)
+            has_reached_shadow |= frames[first].address == shadow.addresses[i];
+    }
+    return !has_reached_shadow && end != UNSPOOL_END_ROOT;
+}
+
+const char *plugin_path(bool has_build_id, bool is_large)
+{
+    static _Thread_local char path[sizeof PLUGIN_FOLDER + 32];
     snprintf(path, sizeof path, "%s/libplugin_%s_%d.so", PLUGIN_FOLDER,
              has_build_id ? "sha1" : "none", is_large ? 72 : 40);
-    void *handle = dlopen(path, RTLD_NOW);
+    return path;
+}
+
+void *open_plugin(bool has_build_id, bool is_large, relay_fn **relay)
+{
+    void *handle = dlopen(plugin_path(has_build_id, is_large), RTLD_NOW);
     if (!handle)
         give_up(dlerror());
     *(void **)relay = dlsym(handle, "call_back");

@@ -28,10 +28,14 @@ void shadow_push(const void *return_address);
 /* How many frames lie above the shadow stack; -1 unless the walk ends with exactly that. */
 int frames_above_shadow(const unspool_frame *frames, size_t count, unspool_end end);
 
+/* Whether a walk that ended early is right as far as the shadow stack can tell. */
+bool is_only_short(const unspool_frame *frames, size_t count, unspool_end end);
+
 /* A plugin or a stub: it calls `function` with its own return address. */
 typedef int callback_fn(void *return_address);
 typedef int relay_fn(callback_fn *function);
 
+const char *plugin_path(bool has_build_id, bool is_large);
 /* Returns the handle. */
 void *open_plugin(bool has_build_id, bool is_large, relay_fn **relay);
 

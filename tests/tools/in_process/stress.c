@@ -47,9 +47,10 @@ static NOT_INLINED void judge_walk(void *context)
     int saved_errno = errno;
     size_t count = unspool_backtrace(context, frames, MOST_FRAMES, &end);
     bool is_exact = frames_above_shadow(frames, count, end) > 0 && errno == saved_errno;
+    bool is_short = !is_exact && is_only_short(frames, count, end);
     if (!is_exact)
-        report(end == UNSPOOL_END_ROOT ? "wrong" : "short", frames, count, end);
-    *(is_exact ? &exact : end == UNSPOOL_END_ROOT ? &wrong : &cut_short) += !is_exact || context;
+        report(is_short ? "short" : "wrong", frames, count, end);
+    *(is_exact ? &exact : is_short ? &cut_short : &wrong) += !is_exact || context;
 }
 
 static void on_timer(UNUSED int number, UNUSED siginfo_t *details, void *context)

@@ -9,10 +9,10 @@
 #include "jit/gdb_interface.h"
 #include "jit/perf_map.h"
 
-static bool add_perf_map(unspool_space *space, struct warner warner)
+static bool add_perf_map(unspool_space *space, pid_t pid, struct warner warner)
 {
     char path[64];
-    (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
+    (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)pid);
     return us_add_perf_map(space, path, warner);
 }
 
@@ -25,7 +25,11 @@ static bool read_own_memory(void *context, uint64_t address, void *out, size_t s
 bool us_add_announced_code(const struct self *self, unspool_space *space)
 {
     struct warner warner = {self->options.warn, self->options.warn_context};
-    if (!add_perf_map(space, warner))
+    /* A forked child has its parent's code, but not a map of it. The lock is held. */
+    static pid_t first_pid;
+    first_pid = first_pid ? first_pid : getpid();
+    if (!add_perf_map(space, first_pid, warner) ||
+        (getpid() != first_pid && !add_perf_map(space, getpid(), warner)))
         return false;
     struct gdb_reader reader = {read_own_memory, NULL, warner, UINT64_MAX, true};
     return us_add_gdb_objects(&reader, space);

@@ -121,17 +121,6 @@ void us_free_library_list(struct library_list *list)
     free(list->libraries.items);
 }
 
-unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded)
-{
-    /* The program's debug file may lie beside it, but only the link outlasts its deletion. */
-    char resolved[PATH_MAX];
-    unspool_module *file = us_resolve_program(path, resolved, sizeof resolved)
-                               ? us_self_locate_file(self, resolved, loaded->build_id)
-                               : NULL;
-    return file ? file : us_self_locate_file(self, path, loaded->build_id);
-}
-
 /* With no build id, only the bytes can show that a file is the one that was loaded. */
 static bool has_same_code(const struct object *loaded, const struct object *file)
 {
@@ -142,6 +131,23 @@ static bool has_same_code(const struct object *loaded, const struct object *file
             return false;
     }
     return true;
+}
+
+unspool_module *us_open_library_file(struct self *self, const char *path,
+                                     const struct object *loaded)
+{
+    /* The program's debug file may lie beside it, but only the link outlasts its deletion. */
+    char resolved[PATH_MAX];
+    unspool_module *file = us_resolve_program(path, resolved, sizeof resolved)
+                               ? us_self_locate_file(self, resolved, loaded->build_id)
+                               : NULL;
+    if (file)
+        return file;
+    file = us_self_locate_file(self, path, loaded->build_id);
+    if (!file || loaded->build_id.size || has_same_code(loaded, file->binary))
+        return file;
+    unspool_module_close(file);
+    return NULL;
 }
 
 /* The file that an earlier refresh opened. */
@@ -168,12 +174,9 @@ static unspool_module *file_of(struct self *self, const struct library *library)
     if (file)
         return file;
     file = us_open_library_file(self, loaded->path, loaded);
-    if (file && (loaded->build_id.size || has_same_code(loaded, file->binary))) {
+    if (file)
         unspool_module_prepare(file);
-        return file;
-    }
-    unspool_module_close(file);
-    return NULL;
+    return file;
 }
 
 static bool map_library(const struct library *library, unspool_module *module, unspool_space *space)

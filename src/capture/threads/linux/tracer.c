@@ -193,7 +193,7 @@ bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspoo
     if (pid == getpid())
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a process cannot stop itself");
     if (pthread_create(&thread, NULL, trace, &tracer) != 0)
-        return us_fail(error, UNSPOOL_ERROR_MEMORY, "cannot start a thread");
+        return us_fail(error, UNSPOOL_ERROR_NO_MEMORY, "cannot start a thread");
     pthread_join(thread, NULL);
     /* A join returns a little before the kernel has let go of the tracees. */
     for (int64_t start = microseconds(); syscall(SYS_tgkill, getpid(), tracer.own_tid, 0) == 0 &&

@@ -27,8 +27,18 @@ struct plan {
     bool is_system_wide, is_packed, skips_cache;
 };
 
-static void choose_call_graph(unspool_sampler_options *sampling, char *text)
+/* The command line is kept in the recording, so a value is taken apart in a copy. */
+static char *copy_of(const char *value)
 {
+    char *copy = strdup(value);
+    if (!copy)
+        exit(fail("out of memory"));
+    return copy;
+}
+
+static void choose_call_graph(unspool_sampler_options *sampling, const char *value)
+{
+    char *copy = copy_of(value), *text = copy;
     const char *method = strsep(&text, ",");
     sampling->flags = strcasecmp(method, "fp") == 0     ? UNSPOOL_SAMPLER_FRAME_POINTERS
                       : strcasecmp(method, "none") == 0 ? UNSPOOL_SAMPLER_NO_STACKS
@@ -41,25 +51,25 @@ static void choose_call_graph(unspool_sampler_options *sampling, char *text)
     sampling->stack_copy_size =
         text ? number_argument(&record_command, "--call-graph dwarf", text, 1, LARGEST_STACK_COPY)
              : 0;
+    free(copy);
 }
 
-static void add_pids(struct plan *plan, char *list)
+static void add_pids(struct plan *plan, const char *value)
 {
+    char *copy = copy_of(value), *list = copy;
     for (const char *pid; (pid = strsep(&list, ","));) {
         if (plan->sampling.pid_count == MOST_PIDS)
             exit(usage_error(&record_command, "-p takes at most %d processes", MOST_PIDS));
         plan->pids[plan->sampling.pid_count++] =
             (int32_t)number_argument(&record_command, "-p", pid, 1, INT32_MAX);
     }
+    free(copy);
 }
 
-/* The command line is kept in the recording, so a value is taken apart in a copy. */
 static void take_option(struct plan *plan, int option)
 {
     unspool_sampler_options *sampling = &plan->sampling;
-    char *value = strdup(optarg ? optarg : "");
-    if (!value)
-        exit(fail("out of memory"));
+    const char *value = optarg ? optarg : "";
     if (option == 'F')
         sampling->frequency = strcasecmp(value, "max") == 0
                                   ? INT32_MAX
@@ -78,7 +88,6 @@ static void take_option(struct plan *plan, int option)
     plan->is_packed |= option == 'z';
     plan->skips_cache |= option == 'N';
     plan->reading.shared.quiet |= option == 'q';
-    free(value);
 }
 
 static void read_options(struct plan *plan, int argc, char **argv)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 from emulation import MACOS_ARM64, WINDOWS_X86, build_program
@@ -9,8 +10,8 @@ from mach_o import code_of
 from pdb_files import DEBUG, text_range
 from perf_data import IN_KERNEL, KERNEL_CONTEXT, USER_CONTEXT, Recording
 from recordings import DWARF, record
-from support import BUILD, ROOT, compile_program, run, unspool
-from threads import build_threads, core_of
+from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
+from threads import await_states, build_threads, core_of, running
 
 pytestmark = pytest.mark.slow  # A sanitizer's allocator would take the place of ours.
 
@@ -80,12 +81,12 @@ def inputs(tmp_path_factory):
     return folder
 
 
-def faults_of(words, folder, addresses=b""):
+def faults_of(command, folder, addresses=b"", result=lambda done: done.stdout):
     def attempt(number):
         preload = {"LD_PRELOAD": str(folder / "failing_allocator"), "MALLOC_PERTURB_": "165"}
         environment = os.environ | preload | {"FAIL_AT": str(number)}
-        done = unspool(
-            *words,
+        done = run(
+            *command,
             cwd=folder,
             env=environment,
             input=addresses,
@@ -97,19 +98,72 @@ def faults_of(words, folder, addresses=b""):
         return done, *(map(int, counts.groups()) if counts else (0, 0))
 
     whole, count, held_by_loader = attempt(0)
-    assert whole.returncode == 0 and whole.stdout and count > 10, whole.stderr
+    expected = result(whole)
+    assert whole.returncode == 0 and expected and count > 10, whole.stderr
     for number in range(1, count + 1):
         done, _, held = attempt(number)
+        is_same = result(done) == expected
         is_explained = re.search(rb"out of memory|Cannot allocate memory", done.stderr)
         if done.returncode not in (0, 1):
             yield number, f"status {done.returncode}"
         elif held > held_by_loader:
             yield number, "leak"
-        elif not is_explained and (done.returncode or done.stdout != whole.stdout):
+        elif not is_explained and (done.returncode or not is_same):
             yield number, f"unexplained: {done.stderr[:200]}"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_allocation_fails_in_turn(inputs, name):
     addresses = (inputs / "addresses").read_bytes()
-    assert list(faults_of(COMMANDS[name].split(), inputs, addresses)) == []
+    assert list(faults_of([UNSPOOL, *COMMANDS[name].split()], inputs, addresses)) == []
+
+
+def test_while_a_live_process_is_read(inputs, tmp_path):
+    with running(build_threads(tmp_path), "wait") as process:
+
+        def once_parked(done):
+            await_states(process.pid, "S")  # No thread may be left stopped.
+            return done.stdout
+
+        command = [UNSPOOL, "stack", "-p", process.pid, "--jobs=1", "--no-lines"]
+        assert list(faults_of(command, inputs, result=once_parked)) == []
+
+
+def test_while_recording(inputs, tmp_path):
+    """The program is static, so its own allocations succeed."""
+    source = "int main(void) { static char page[1 << 16]; page[1 << 15] = 1; }"
+    run("gcc", "-static", "-xc", "-", "-o", tmp_path / "program", input=source)
+    options = "-N -e page-faults:u -c 1 --no-inline -o - --format folded"
+
+    def stack_of_main(done):
+        return re.findall(rb"(?m)^(program;_start;.*;main) ", done.stdout)
+
+    command = [UNSPOOL, "record", *options.split(), tmp_path / "program"]
+    assert list(faults_of(command, inputs, result=stack_of_main)) == []
+
+
+def test_while_listings_are_rewritten(inputs, tmp_path):
+    folder = shutil.copytree(inputs / "rust-opt", tmp_path / "clif")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    annotated = {}
+
+    def take_listings(_):
+        after = {path: path.read_bytes() for path in folder.iterdir()}
+        assert after.keys() == before.keys()
+        for path, text in after.items():
+            annotated.setdefault(path, text)
+            assert text.count(b"\n") >= before[path].count(b"\n")
+            path.write_bytes(before[path])
+        return after
+
+    command = [UNSPOOL, "annotate", "-e", "rust-opt.wasm", "--in-place", folder]
+    assert list(faults_of(command, inputs, result=take_listings)) == []
+    assert annotated != before
+
+
+def test_inside_a_process(inputs, tmp_path):
+    linking = f"-L{BUILD}/src -Wl,-rpath,{BUILD}/src,--no-as-needed -lunspool"
+    program = compile_program(tmp_path, "names_itself.c", f"gcc -g -I{ROOT}/include {linking}")
+    line = line_of(PROGRAMS / "names_itself.c", "unspool_backtrace(")
+    assert run(program).stdout == f"print_frames:{line}\nregistered:7\nlogged:0\n"
+    assert list(faults_of([program], inputs)) == []

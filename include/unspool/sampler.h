@@ -26,7 +26,7 @@ typedef struct unspool_sampler_options {
     size_t stack_copy_size; /* The default is the most that the limits on memory allow. */
     uint64_t flags;
     const char *const *command_line; /* For the recording's header; ends with NULL. May be NULL. */
-    unspool_warn_fn *warn;
+    unspool_warn_fn *warn;           /* Called by the start and by the free. */
     void *warn_context;
 } unspool_sampler_options;
 

@@ -30,11 +30,13 @@ struct unspool_sampler {
     int pipe_ends[2], stop_event;
     pthread_t thread;
     bool is_running;
+    struct warner warner;
     atomic_bool is_abandoned;
 
     /* Only the thread touches these. */
     struct text waiting;
     size_t sent_size;
+    bool is_out_of_memory;
     VEC(struct pollfd) watched;
 };
 
@@ -42,6 +44,7 @@ static void take_round(unspool_sampler *sampler, bool is_last)
 {
     struct counters *counters = &sampler->counters;
     struct text *out = &sampler->waiting;
+    size_t whole_size = out->size;
     bool is_behind = out->size - sampler->sent_size > MOST_WAITING_BYTES;
     uint64_t dropped = 0;
     for (size_t i = 0; i < counters->rings.count; i++) {
@@ -56,6 +59,10 @@ static void take_round(unspool_sampler *sampler, bool is_last)
         us_end_made_up_record(counters, start, out);
     }
     end_record(out, begin_record(out, RECORD_FINISHED_ROUND, 0));
+    if (out->failed) { /* The earlier rounds can still be sent. */
+        sampler->is_out_of_memory = true;
+        out->size = whole_size;
+    }
 }
 
 static void send_some(unspool_sampler *sampler)
@@ -87,18 +94,17 @@ static bool wait_for_samples(unspool_sampler *sampler)
 static void *run(void *context)
 {
     unspool_sampler *sampler = context;
-    while (!sampler->waiting.failed && wait_for_samples(sampler)) {
+    while (!sampler->is_out_of_memory && wait_for_samples(sampler)) {
         take_round(sampler, false);
         send_some(sampler);
     }
     us_switch_counters(&sampler->counters, false);
     take_round(sampler, true);
-    /* If memory ran out, the pipe ends here, and its reader warns of the cut. */
-    while (sampler->waiting.size && !sampler->waiting.failed && !sampler->is_abandoned) {
+    while (sampler->waiting.size && !sampler->is_abandoned) {
         poll(&(struct pollfd){sampler->pipe_ends[1], POLLOUT, 0}, 1, ROUND_MILLISECONDS);
         send_some(sampler);
     }
-    if (sampler->waiting.failed)
+    if (sampler->is_out_of_memory) /* Its reader will warn of a cut. */
         (void)!write(sampler->pipe_ends[1], "", 1);
     close(sampler->pipe_ends[1]);
     sampler->pipe_ends[1] = -1;
@@ -118,8 +124,8 @@ static void add_preface(unspool_sampler *sampler, const unspool_sampler_options 
     if (options->flags & UNSPOOL_SAMPLER_FROM_EXEC)
         return;
     struct counters all = {0};
-    if (!options->pid_count)
-        us_list_tasks(&all, -1, NULL);
+    if (!options->pid_count && !us_list_tasks(&all, -1, NULL))
+        sampler->waiting.failed = true;
     const struct counters *listed = options->pid_count ? counters : &all;
     if (listed->tasks.count)
         us_add_tasks(counters, listed->tasks.items, listed->tasks.count, &sampler->waiting);
@@ -186,6 +192,7 @@ unspool_sampler *unspool_sampler_start(const unspool_sampler_options *given, uns
         return NULL;
     }
     sampler->pipe_ends[0] = sampler->pipe_ends[1] = sampler->stop_event = -1;
+    sampler->warner = (struct warner){options.warn, options.warn_context};
     if (start(sampler, &options, error))
         return sampler;
     unspool_sampler_free(sampler);
@@ -213,6 +220,8 @@ void unspool_sampler_free(unspool_sampler *sampler)
         unspool_sampler_stop(sampler);
         pthread_join(sampler->thread, NULL);
     }
+    if (sampler->is_out_of_memory)
+        us_warn(&sampler->warner, "sampling stopped early: out of memory");
     const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
         if (descriptors[i] >= 0)

@@ -1,45 +1,28 @@
 /* The threads and mappings that were there before sampling began, from /proc. */
-#include <dirent.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "capture/live/live.h"
 #include "capture/maps.h"
+#include "capture/proc.h"
 #include "object/module.h"
 
 enum {
-    LARGEST_MAPS = 256 << 20,
     LONGEST_PATH = 4096,
 };
 
-static struct cursor read_task_file(struct task task, const char *name, struct text *contents)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task/%" PRId32 "/%s", task.pid, task.tid,
-                   name);
-    contents->size = 0;
-    us_file_read(path, LARGEST_MAPS, contents, NULL);
-    return cursor_over(text_bytes(contents));
-}
-
-/* A thread's id stands for its process. */
-static int32_t process_of(int32_t id)
-{
-    struct text status = {0};
-    read_task_file((struct task){id, id}, "status", &status);
-    const char *field = strstr(us_text_string(&status), "\nTgid:");
-    int32_t pid = field ? (int32_t)strtol(field + strlen("\nTgid:"), NULL, 10) : id;
-    us_text_free(&status);
-    return pid;
-}
-
 bool us_add_process(struct counters *counters, int32_t id, unspool_error *error)
 {
-    int32_t pid = process_of(id);
+    /* A thread's id stands for its process. */
+    struct text status = {0};
+    read_task_file(id, "status", &status);
+    const char *field = strstr(us_text_string(&status), "\nTgid:");
+    int32_t pid = field ? (int32_t)strtol(field + strlen("\nTgid:"), NULL, 10) : id;
+    bool has_memory = !status.failed;
+    us_text_free(&status);
+    if (!has_memory)
+        return us_fail_memory(error);
     for (size_t i = 0; i < counters->tasks.count; i++) {
         if (counters->tasks.items[i].pid == pid)
             return true;
@@ -49,17 +32,16 @@ bool us_add_process(struct counters *counters, int32_t id, unspool_error *error)
 
 bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error)
 {
-    char path[64] = "/proc";
-    if (pid >= 0)
-        (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task", pid);
-    DIR *folder = opendir(path);
+    DIR *folder = open_task_list(pid, error);
     if (!folder)
-        return us_fail(error, UNSPOOL_ERROR_NO_FILE, "there is no process %" PRId32, pid);
+        return false;
+    unspool_error failure;
     bool has_memory = true;
     for (const struct dirent *entry; has_memory && (entry = readdir(folder));) {
         int32_t number = (int32_t)strtol(entry->d_name, NULL, 10);
         if (number > 0 && pid < 0)
-            us_list_tasks(counters, number, NULL);
+            has_memory = us_list_tasks(counters, number, &failure) ||
+                         failure.status != UNSPOOL_ERROR_NO_MEMORY;
         else if (number > 0)
             has_memory = vec_push(&counters->tasks, (struct task){pid, number});
     }
@@ -113,18 +95,20 @@ void us_add_tasks(const struct counters *counters, const struct task *tasks, siz
     struct text contents = {0};
     int32_t mapped_pid = 0;
     for (const struct task *task = tasks; task != tasks + count; task++) {
-        struct cursor name = read_task_file(*task, "comm", &contents);
+        struct cursor name = cursor_over(read_task_file(task->tid, "comm", &contents));
         size_t start = begin_record(out, RECORD_COMM, 0);
         add_pair(out, task->pid, task->tid);
         add_padded_string(out, cursor_bytes(&name, MAX(cursor_left(&name), 1) - 1));
         us_end_made_up_record(counters, start, out);
 
         /* A first thread that has exited shows no mappings, though the others do. */
-        struct cursor lines =
-            task->pid == mapped_pid ? (struct cursor){0} : read_task_file(*task, "maps", &contents);
+        struct cursor lines = task->pid == mapped_pid
+                                  ? (struct cursor){0}
+                                  : cursor_over(read_task_file(task->tid, "maps", &contents));
         mapped_pid = cursor_left(&lines) ? task->pid : mapped_pid;
         while (cursor_left(&lines))
             add_mapping(counters, task->pid, cursor_maps_line(&lines), out);
     }
+    out->failed |= contents.failed;
     us_text_free(&contents);
 }

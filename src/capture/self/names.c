@@ -79,7 +79,7 @@ static void name_generated_code(struct self *self, const struct region *region, 
 
 /* One for each file, and for each object of a JIT. NULL if there is no file. */
 static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *module,
-                                         const char *path)
+                                         const char *path, unspool_miss *miss)
 {
     const struct object *binary = module->binary;
     /* Each refresh makes a JIT's objects anew, so those go by their contents. */
@@ -92,12 +92,15 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
     struct bytes key = {(uint8_t *)identity, sizeof identity};
     size_t known_count = self->symbolizers.by_hash.count;
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
+    *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
     if (entry && self->symbolizers.by_hash.count != known_count) {
         unspool_module *file =
             binary->is_loaded ? us_open_library_file(self, path, binary) : us_module_hold(module);
         unspool_symbolizer_options options = {sizeof options, self->options.demangle,
                                               self->options.demangle_context, 1};
         entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);
+        if (file && !entry->value.pointer)
+            *miss = UNSPOOL_MISS_NO_MEMORY;
         unspool_module_close(file);
     }
     return entry ? entry->value.pointer : NULL;
@@ -121,12 +124,10 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
     if (region) {
         us_copy_library_path(found, false, path, sizeof path);
         us_self_take_lock();
-        if (region->code) {
+        if (region->code)
             name_generated_code(self, region, address, want, frames, capacity, info);
-        } else {
-            symbolizer = symbolizer_of(self, region->module, path);
-            info->miss = UNSPOOL_MISS_NO_FILE;
-        }
+        else
+            symbolizer = symbolizer_of(self, region->module, path, &info->miss);
         us_self_unlock();
     }
     /* Only its file knows the base that a PE was linked for. */

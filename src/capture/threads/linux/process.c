@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/sort.h"
+#include "capture/proc.h"
 #include "capture/threads/linux/tracer.h"
 #include "capture/threads/target.h"
 #include "jit/perf_map.h"
@@ -85,7 +86,7 @@ static void read_blocked_registers(struct process *process, struct thread *threa
     static const uint8_t x86_64_arguments[] = {5, 4, 1, 10, 8, 9};
     const struct arch *arch = us_arch(process->target->arch);
     struct cursor line =
-        cursor_over(us_read_task_file((int32_t)thread->shown.id, "syscall", &process->scratch));
+        cursor_over(read_task_file((int32_t)thread->shown.id, "syscall", &process->scratch));
     uint64_t values[COUNT_OF(x86_64_arguments) + 2];
     size_t count = 0;
     for (cursor_word(&line); cursor_left(&line) > 1 && count < COUNT_OF(values);)
@@ -147,8 +148,7 @@ static bool copy_state(void *context, const struct tracee *tracees, size_t count
     if (process->memory < 0)
         return us_fail_errno(error, memory_path);
 
-    us_parse_maps(target, us_read_task_file(process->tid, "maps", &process->maps),
-                  &process->mappings);
+    us_parse_maps(target, read_task_file(process->tid, "maps", &process->maps), &process->mappings);
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = &target->threads.items[i];
         if (!thread->registers.known) {
@@ -167,7 +167,7 @@ static void read_names(struct process *process)
     struct target *target = process->target;
     for (size_t i = 0; i < target->threads.count; i++) {
         unspool_thread *thread = &target->threads.items[i].shown;
-        struct bytes line = us_read_task_file((int32_t)thread->id, "comm", &process->scratch);
+        struct bytes line = read_task_file((int32_t)thread->id, "comm", &process->scratch);
         if (line.size)
             thread->name = us_keep_bytes(target, bytes_slice(line, 0, line.size - 1));
     }
@@ -212,7 +212,7 @@ static bool walk_process(struct process *process, int32_t pid, unspool_error *er
     if (!us_while_stopped(pid, copy_state, process, error))
         return false;
     struct text path = {0};
-    us_add_perf_map_path(&path, us_read_task_file(process->tid, "status", &process->scratch));
+    us_add_perf_map_path(&path, read_task_file(process->tid, "status", &process->scratch));
     target->perf_map_path = us_keep_text(target, &path);
     target->process_folder = path_in_process(process, "");
     walk(process);
@@ -238,6 +238,7 @@ bool us_walk_process(struct target *target, int32_t pid, unspool_error *error)
     target->read_live = read_memory;
     target->live_context = &process;
     bool is_walked = walk_process(&process, pid, error);
+    allocated(target, !process.maps.failed && !process.scratch.failed);
     target->read_live = NULL;
     target->live_context = NULL;
     target->memory.count = 0;

@@ -1,11 +1,9 @@
 #include "capture/threads/linux/tracer.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -13,13 +11,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "base/words.h"
+#include "capture/proc.h"
 
 enum {
-    LARGEST_TASK_FILE = 256 << 20,
     MOST_LISTINGS = 64,
     /* In microseconds. */
     SPINNING_TIME = 200,
@@ -39,18 +36,9 @@ struct tracer {
     struct text scratch;
 };
 
-struct bytes us_read_task_file(int32_t tid, const char *name, struct text *contents)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/%s", tid, name);
-    contents->size = 0;
-    return us_file_read(path, LARGEST_TASK_FILE, contents, NULL) ? text_bytes(contents)
-                                                                 : (struct bytes){0};
-}
-
 static struct bytes status_field(struct tracer *tracer, int32_t tid, const char *name)
 {
-    struct cursor lines = cursor_over(us_read_task_file(tid, "status", &tracer->scratch));
+    struct cursor lines = cursor_over(read_task_file(tid, "status", &tracer->scratch));
     while (cursor_left(&lines)) {
         struct cursor line = cursor_over(cursor_until(&lines, '\n'));
         if (bytes_equal(cursor_word(&line), bytes_of_string(name)))
@@ -97,12 +85,9 @@ static bool seize(struct tracer *tracer, int32_t tid)
 /* Seizing stops nothing yet. */
 static bool seize_new_threads(struct tracer *tracer)
 {
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/task", tracer->pid);
-    DIR *folder = opendir(path);
+    DIR *folder = open_task_list(tracer->pid, tracer->error);
     if (!folder)
-        return us_fail(tracer->error, UNSPOOL_ERROR_NO_FILE, "there is no process %" PRId32,
-                       tracer->pid);
+        return false;
     bool is_seized = true;
     for (const struct dirent *entry; is_seized && (entry = readdir(folder));) {
         int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
@@ -161,6 +146,8 @@ static bool stop_all(struct tracer *tracer)
     for (size_t listing = 0, done = 0; listing < MOST_LISTINGS; listing++) {
         if (!seize_new_threads(tracer))
             return false;
+        if (tracer->scratch.failed)
+            return us_fail_memory(tracer->error);
         if (done == tracer->tracees.count)
             break;
         for (size_t i = done; i < tracer->tracees.count; i++)
@@ -193,7 +180,8 @@ bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspoo
     if (pid == getpid())
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a process cannot stop itself");
     if (pthread_create(&thread, NULL, trace, &tracer) != 0)
-        return us_fail(error, UNSPOOL_ERROR_NO_MEMORY, "cannot start a thread");
+        return us_fail(error, UNSPOOL_ERROR_NO_MEMORY,
+                       "cannot start a thread: out of memory or tasks");
     pthread_join(thread, NULL);
     /* A join returns a little before the kernel has let go of the tracees. */
     for (int64_t start = microseconds(); syscall(SYS_tgkill, getpid(), tracer.own_tid, 0) == 0 &&

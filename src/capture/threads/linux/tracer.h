@@ -6,7 +6,6 @@
 #define UNSPOOL_CAPTURE_THREADS_LINUX_TRACER_H
 
 #include "base/error.h"
-#include "base/text.h"
 
 enum tracee_state {
     TRACEE_STOPPING,
@@ -26,8 +25,5 @@ typedef bool while_stopped_fn(void *context, const struct tracee *tracees, size_
 
 /* Calls `work` on the thread that may use ptrace on them. Returns false if either of them fails. */
 bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspool_error *error);
-
-/* A file of /proc/TID, in place of what `contents` held. Empty if it cannot be read. */
-struct bytes us_read_task_file(int32_t tid, const char *name, struct text *contents);
 
 #endif

@@ -1,0 +1,85 @@
+#include "unwind/roots.h"
+
+#include "object/pe/pe.h"
+#include "unwind/lookup.h"
+
+static bool is_in_function(unspool_module *module, uint64_t link_address, const char *name)
+{
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    return symbol && strcmp(symbol->name, name) == 0;
+}
+
+/* These are entered with a zero return address, which Windows' and bionic's older tables omit. */
+static bool is_named_root(unspool_module *module, uint64_t link_address)
+{
+#if UNSPOOL_WITH_PE
+    for (size_t i = 0; i < NTDLL_ROOT_COUNT && us_pe_is_ntdll(module->binary); i++) {
+        if (is_in_function(module, link_address, us_ntdll_roots[i]))
+            return true;
+    }
+#endif
+    return module->binary->is_android && (is_in_function(module, link_address, "__start_thread") ||
+                                          is_in_function(module, link_address, "_start_main"));
+}
+
+/* Whether code begins by taking another register for its sp, perhaps after a landing pad. */
+static NOINLINE bool begins_with_new_stack(const struct arch *arch, struct bytes bytes)
+{
+    struct cursor code = cursor_over(bytes);
+    struct instruction first = {0};
+    for (int i = 0; i < 2 && first.flow == FLOW_NEXT && !first.effect_count; i++)
+        arch->decode(&code, 0, &first);
+    const struct effect *effect = &first.effects[0];
+    return first.effect_count == 1 && effect->kind == EFFECT_SET && effect->reg == arch->sp &&
+           effect->base != arch->sp && effect->base != arch->fp;
+}
+
+/* glibc's, on Arm and aarch64: after no call, it goes on to a linked context, or exits. */
+static NOINLINE bool begins_with_linked_context(const struct arch *arch, struct bytes bytes)
+{
+    static const uint8_t flows[] = {FLOW_NEXT, FLOW_BRANCH, FLOW_JUMP};
+    struct cursor code = cursor_over(bytes);
+    struct instruction next = {0};
+    arch->decode(&code, 0, &next);
+    if (next.flow == FLOW_CALL)
+        return false;
+    size_t matched = 0;
+    for (size_t i = 0; i <= COUNT_OF(flows) && matched < COUNT_OF(flows); i++) {
+        next = (struct instruction){0};
+        arch->decode(&code, 0, &next);
+        bool sets_argument =
+            next.clobbered == 1 || (next.effect_count == 1 && next.effects[0].reg == 0);
+        if (next.flow != flows[matched] ||
+            (!matched && !sets_argument && (next.clobbered || next.effect_count)))
+            return false;
+        matched += matched || sets_argument;
+    }
+    return matched == COUNT_OF(flows);
+}
+
+/* makecontext() plants a fiber's first return address, so no call comes before it. */
+static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint64_t return_address,
+                          struct row *scratch)
+{
+    static const uint8_t drops_arguments[] = {0x8d, 0x24, 0x9c}; /* lea esp, [esp + 4 * ebx] */
+    if (arch_has_link_register(arch) && return_address % 4 == 0 &&
+        begins_with_linked_context(arch, us_object_bytes_at(module->binary, return_address - 4)))
+        return true;
+    if (arch->ends_with_call(us_object_bytes_before(module->binary, return_address)))
+        return false;
+    struct bytes code = us_object_bytes_at(module->binary, return_address);
+    if (module->binary->arch == UNSPOOL_ARCH_X86 &&
+        code_begins_with(code, drops_arguments, sizeof drops_arguments))
+        return true;
+    return us_find_table_row(module, return_address, scratch) == LOOKUP_FOUND &&
+           scratch->function_start == return_address &&
+           (row_end_of_walk(scratch) == UNSPOOL_END_ROOT || begins_with_new_stack(arch, code));
+}
+
+bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
+                         unspool_address_kind kind, struct row *scratch)
+{
+    bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
+    return is_named_root(module, link_address - is_return) ||
+           (is_return && is_fiber_root(module, arch, link_address, scratch));
+}

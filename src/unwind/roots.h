@@ -1,0 +1,11 @@
+/* The outermost frames of threads and fibers that no table marks as such. */
+#ifndef UNSPOOL_UNWIND_ROOTS_H
+#define UNSPOOL_UNWIND_ROOTS_H
+
+#include "unwind/arch/arch.h"
+
+/* For a return address, pass the address itself. */
+bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
+                         unspool_address_kind kind, struct row *scratch);
+
+#endif

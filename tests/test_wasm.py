@@ -83,6 +83,7 @@ def test_after_wasm_opt_lines_stay_and_unsound_frames_go(with_libc, passes):
     assert [places(chain)[:1] for chain in ours] == [places(chain)[:1] for chain in theirs]
 
     grades, llvm_grades = grade(ours, true_calls), grade(theirs, true_calls)
+    print(passes, grades, llvm_grades)
     assert llvm_grades["wrong"] > 1000, "the debug info is no longer damaged"
     assert grades["wrong"] <= 10 and grades["exact"] > llvm_grades["exact"] > 8000
 

@@ -3,8 +3,8 @@ __attribute__((visibility("default"))) int call_back(int (*function)(void *retur
 
 int call_back(int (*function)(void *return_address))
 {
-    volatile char frame[FRAME_SIZE];
-    volatile int unknown = 0; /* Or clang keeps only the byte that is used. */
-    frame[unknown] = 1;
-    return function(__builtin_return_address(0)) + frame[unknown];
+    char frame[FRAME_SIZE];
+    frame[0] = 1;
+    __asm__ volatile("" : : "r"(frame) : "memory"); /* Or clang keeps only the byte in use. */
+    return function(__builtin_return_address(0)) + frame[0];
 }

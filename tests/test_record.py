@@ -205,8 +205,10 @@ def test_one_event_of_two_reads_back(subject):
 
 
 @pytest.mark.parametrize("is_used_again", [True, False])
-def test_lost_samples_are_reported(subject, is_used_again):
+def test_lost_samples_are_reported(subject, is_used_again, monkeypatch):
     """The kernel mentions a loss only when it next writes to that processor's buffer."""
+    # A copy ends with the address space. This keeps copies large where stacks are not randomised.
+    monkeypatch.setenv("PADDING", "x" * 65536)
     first, *_, last = sorted(os.sched_getaffinity(0)) * 2
     losing = f"taskset -c {last} sh -c '{subject} plain; {subject} plain'"
     later = f"taskset -c {last if is_used_again else first} {subject} plain"

@@ -290,12 +290,12 @@ def test_a_third_interruption_gives_up():
     os.mkfifo("a.html")
     reader = os.open("a.html", os.O_RDONLY | os.O_NONBLOCK)
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
-    with subprocess.Popen([UNSPOOL, "record", "-o", "a.html", "true"]) as recorder:
+    command = [UNSPOOL, "record", "-o", "a.html", "true"]
+    with subprocess.Popen(command) as recorder, open(reader):
         select.select([reader], [], [])
-        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             recorder.send_signal(number)
         assert recorder.wait(60) < 0
-    os.close(reader)
 
 
 @pytest.mark.parametrize(

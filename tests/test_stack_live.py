@@ -321,7 +321,7 @@ def test_a_process_that_is_traced_already(program):
 
     with subprocess.Popen([program], preexec_fn=be_traced) as process:
         done = unspool("stack", "-p", process.pid, status=1)
-        process.kill()
+        os.kill(process.pid, signal.SIGKILL)  # Popen takes a traced stop for an exit.
     assert f"process {os.getpid()} is already tracing it" in done.stderr
 
 

@@ -33,12 +33,9 @@ def samples_and_remove_map(path):
     return samples
 
 
-def chain_of(sample):
-    """From the caller of the newest generated frame to the oldest, whatever the tier or recursion.
-
-    Frame pointers skip the callers of frames that are not yet made, and native frames.
-    """
-    frames = [frame for frame in sample.frames[1:] if is_generated(frame)]
+def chain_of(sample, skipped=1):
+    """The generated frames past the newest few frames, whatever the tier or recursion."""
+    frames = [frame for frame in sample.frames[skipped:] if is_generated(frame)]
     chain = [re.sub(r"^(JS|LazyCompile|Function):[~^*+]?", "", frame.name) for frame in frames]
     return tuple(name for name, _ in groupby(chain))
 
@@ -57,7 +54,9 @@ def check_runtime(path, function, roots):
     # The kernel's samples are taken at other moments, so only chains that recur can be compared.
     theirs = {chain_of(sample) for sample in with_generated if "task-clock" in sample.heading}
     ours = Counter(map(chain_of, copied))
-    assert {chain for chain, count in ours.items() if count >= 5} <= theirs
+    # Frame pointers always skip the caller of a function that makes no frame.
+    odd = Counter(chain_of(sample) for sample in copied if chain_of(sample, 2) not in theirs)
+    assert {chain for chain, count in odd.items() if count >= 5} <= theirs
     assert sum(ours[chain] for chain in theirs if function in str(chain)) > len(copied) / 3
 
 

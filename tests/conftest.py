@@ -1,6 +1,7 @@
 """Fixtures that all the end-to-end tests share. Plain helpers are in support.py."""
 
 import os
+import shutil
 
 import pytest
 from recordings import record
@@ -19,6 +20,12 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
         patch.delenv("DEBUGINFOD_URLS", raising=False)
         yield home
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(private_home):
+    """Or a test would find the binaries that perf cached for whichever tests came before it."""
+    shutil.rmtree(private_home / ".debug", ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -156,9 +156,8 @@ def test_crashpad(tmp_path):
     assert own_functions(overflowed)[-3:] == ["descend", "crash", "crasher"]
 
 
-def test_crashpad_on_x86(tmp_path, monkeypatch):
+def test_crashpad_on_x86(tmp_path):
     """Threads sleep in the 32-bit vdso, which is neither in the dump nor in our process."""
-    monkeypatch.setenv("HOME", str(tmp_path))  # Another test's perf may have cached it.
     program = build_threads(tmp_path, "i686-linux-gnu-gcc -O2")
     dump = dump_by_crashpad(tmp_path, program, "write")
     assert "vdso is not in the dump" in unspool("stack", dump).stderr

@@ -109,8 +109,7 @@ def test_a_handler_on_another_stack_ends_with_that_reason(tmp_path, subject):
 
 
 @pytest.mark.parametrize("options", [DWARF, f"{DWARF} -N"])
-def test_the_vdso(tmp_path, subject, options, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+def test_the_vdso(tmp_path, subject, options):
     samples = samples_of(record(tmp_path, subject, "clocks", options=options))
     in_vdso = [names(sample) for sample in samples if sample.frames[0].module == "[vdso]"]
     assert len(in_vdso) > 30

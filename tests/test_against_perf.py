@@ -159,15 +159,20 @@ def test_recordings_that_need_no_unwinding(tmp_path, options):
     ],
 )
 def test_options(plain_recording, options):
+    # perf cannot leave start-up code or the vdso, and it misnames stubs.
+    is_comparable = [
+        names(sample)[:1] in (["leaf"], ["inner"], ["outer"])
+        for sample in parse(perf_script(plain_recording))
+    ]
+
     def busy_samples(text):
         separator = "\n\n" if "\n\n" in text else "\n"
-        # The first and last few may lie in start-up code, which perf cannot leave.
-        return text.split(separator)[10:-10]
+        samples = text.removesuffix(separator).split(separator)
+        return [sample for sample, keep in zip(samples, is_comparable, strict=True) if keep]
 
     ours = busy_samples(script(plain_recording, "--no-inline", *options.split()).stdout)
     assert len(ours) > 100
-    theirs = busy_samples(perf_script(plain_recording, *options.split()))
-    assert [a for a, b in zip(ours, theirs, strict=True) if a != b and "@plt" not in a] == []
+    assert ours == busy_samples(perf_script(plain_recording, *options.split()))
 
 
 def test_header(plain_recording):

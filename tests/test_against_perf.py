@@ -142,6 +142,12 @@ def test_recordings_that_need_no_unwinding(tmp_path, options):
     assert lines_in_subject(ours) == lines_in_subject(theirs)
 
 
+@pytest.fixture(scope="module")
+def is_in_vdso(plain_recording):
+    """For each sample, as most of the options below hide the module."""
+    return [sample.frames[0].module == "[vdso]" for sample in parse(perf_script(plain_recording))]
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -158,21 +164,17 @@ def test_recordings_that_need_no_unwinding(tmp_path, options):
         "-F comm,period,event",
     ],
 )
-def test_options(plain_recording, options):
-    # perf cannot leave start-up code or the vdso, and it misnames stubs.
-    is_comparable = [
-        names(sample)[:1] in (["leaf"], ["inner"], ["outer"])
-        for sample in parse(perf_script(plain_recording))
-    ]
-
+def test_options(plain_recording, is_in_vdso, options):
     def busy_samples(text):
         separator = "\n\n" if "\n\n" in text else "\n"
-        samples = text.removesuffix(separator).split(separator)
-        return [sample for sample, keep in zip(samples, is_comparable, strict=True) if keep]
+        samples = zip(text.removesuffix(separator).split(separator), is_in_vdso, strict=True)
+        # perf cannot leave the vdso, or start-up code, where the first and last few may lie.
+        return [sample for sample, in_vdso in samples if not in_vdso][10:-9]
 
     ours = busy_samples(script(plain_recording, "--no-inline", *options.split()).stdout)
     assert len(ours) > 100
-    assert ours == busy_samples(perf_script(plain_recording, *options.split()))
+    theirs = busy_samples(perf_script(plain_recording, *options.split()))
+    assert [a for a, b in zip(ours, theirs, strict=True) if a != b and "@plt" not in a] == []
 
 
 def test_header(plain_recording):

@@ -9,15 +9,20 @@ import struct
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 LARGEST = 128 << 10
+GO_FUNCTIONS = 30
+GO_PART_SIZES = (2048, 512, 1024, 4096)  # Names, each unit's files, paths and values.
 STACK_ADDRESS = 0x70000000
 ARCHES = {"EM_X86_64": 1, "EM_AARCH64": 2, "EM_386": 3, "EM_ARM": 4}
 STACK_AND_PC = {1: (7, 16), 2: (31, 32), 3: (4, 8), 4: (13, 15)}
+
+Sections = dict[str, tuple[int, bytes]]  # The address and the contents, by name.
 
 BEGINNINGS = {
     "elf": rb"\x7fELF.{12}[^\x04]",
@@ -39,7 +44,6 @@ SECTIONS = {
     "cfi": r"\.(eh_frame|debug_frame)(_hdr)?",
     "sframe": r"\.sframe",
     "exidx": r"\.ARM\.ex(idx|tab)",
-    "go": r"\.gopclntab",
     "dwarf": r"\.debug_(?!frame|loc|macro).*",
     "walker": r"\.(text|eh_frame(_hdr)?|debug_frame|sframe|ARM\.ex(idx|tab))",
 }
@@ -54,25 +58,53 @@ def walk_start(arch: int, code: int) -> bytes:
     return struct.pack("<34Q", 2**33 - 1, *values[:33]) + stack
 
 
+def part(name: str, address: int, data: bytes) -> bytes:
+    return name.encode() + b"\0" + struct.pack("<Q", address) + data + b"<part>"
+
+
+def small_go_table(sections: Sections, word: str) -> bytes:
+    """The first functions of a table, which use the front of each of its parts."""
+    address, table = sections[".gopclntab"]
+    header = struct.Struct(f"<8s8{word}")
+    magic, _, files, text, *offsets = header.unpack_from(table)
+    index, entries = struct.unpack_from(f"<{2 * GO_FUNCTIONS + 2}I", table, offsets[4]), b""
+    pieces = [table[at : at + size] for at, size in zip(offsets[:4], GO_PART_SIZES, strict=True)]
+    for start, entry in zip(index[::2], index[1::2], strict=True):
+        entries += struct.pack("<II", start, entry - index[1] + 4 * len(index))
+    pieces.append(entries + table[offsets[4] + index[1] : offsets[4] + index[-1]])
+    starts = list(accumulate(map(len, pieces[:-1]), initial=offsets[0]))
+    front = header.pack(magic, GO_FUNCTIONS, files, text, *starts).ljust(offsets[0], b"\0")
+    seed = part(".gopclntab", address, front + b"".join(pieces))
+
+    _, data = sections.get(".go.module") or sections[".noptrdata"]
+    at = data.index(struct.pack(f"<2{word}", address, address + offsets[0]))
+    seed += part(".go.module", 0, data[at : at + 512])
+    trees = struct.unpack_from(f"<41{word}", data, at)[38 if magic[0] == 0xF0 else 40]
+    for start, data in sections.values():
+        if start <= trees < start + len(data):
+            seed += part(".rodata", trees, data[trees - start :][:4096])
+    return seed
+
+
 def seeds_of_sections(path: Path) -> Iterator[tuple[str, bytes]]:
     with path.open("rb") as file:
         elf = ELFFile(file)  # type: ignore[no-untyped-call]
         arch = ARCHES.get(elf["e_machine"], 0)
-        sections = {s.name: s for s in elf.iter_sections() if s["sh_type"] != "SHT_NOBITS"}  # type: ignore[no-untyped-call]
-        if not arch or ".text" not in sections:
-            return
-
-        def part(name: str, size: int) -> bytes:
-            head = name.encode() + b"\0" + struct.pack("<Q", sections[name]["sh_addr"])
-            return head + bytes(sections[name].data()[:size]) + b"<part>"
-
-        for target, pattern in SECTIONS.items():
-            chosen = [part(name, LARGEST) for name in sections if re.fullmatch(pattern, name)]
-            if target == "walker" and sections[".text"]["sh_addr"] < 1 << 29:
-                start = walk_start(arch, sections[".text"]["sh_addr"])
-                yield target, start + bytes([arch]) + b"".join(chosen)
-            elif chosen:
-                yield target, bytes([arch]) + part(".text", 2048) + b"".join(chosen)
+        stored = [s for s in elf.iter_sections() if s["sh_type"] != "SHT_NOBITS"]  # type: ignore[no-untyped-call]
+        sections: Sections = {s.name: (s["sh_addr"], s.data()) for s in stored}
+    if not arch or ".text" not in sections:
+        return
+    code_address, code = sections[".text"]
+    front = bytes([arch]) + part(".text", code_address, code[:2048])
+    if ".gopclntab" in sections:
+        seed = front + small_go_table(sections, "Q" if arch < 3 else "I")
+        yield from (("go", seed), ("walker", walk_start(arch, code_address) + seed))
+    for target, pattern in SECTIONS.items():
+        chosen = b"".join(part(n, *sections[n]) for n in sections if re.fullmatch(pattern, n))
+        if target == "walker" and code_address < 1 << 29:
+            yield target, walk_start(arch, code_address) + bytes([arch]) + chosen
+        elif chosen:
+            yield target, front + chosen
 
 
 def listings_of(module: Path) -> Iterator[bytes]:

@@ -156,7 +156,8 @@ typedef struct unspool_walker unspool_walker;
 
 typedef struct unspool_walker_options {
     size_t size;
-    size_t cache_entries; /* Rounded up to a power of two; 32 bytes each. Default 32768. */
+    /* The most, rounded up to a power of two; 32 bytes each, touched as needed. Default 262144. */
+    size_t cache_entries;
 } unspool_walker_options;
 
 typedef struct unspool_walker_stats {

@@ -86,6 +86,8 @@ static void add_stack(struct folded *folded, const unspool_frame *frames, size_t
     for (size_t i = count; i--;) {
         if (i >= PREFETCH_DISTANCE)
             __builtin_prefetch(frames[i - PREFETCH_DISTANCE].tag);
+        if (i >= PREFETCH_DISTANCE / 2)
+            __builtin_prefetch(place_label(frames[i - PREFETCH_DISTANCE / 2].tag));
         const struct label *label = place_label(frames[i].tag);
         if (UNLIKELY(!label) && !(label = make_label(folded, frames[i].tag, workspace))) {
             out->failed = true;

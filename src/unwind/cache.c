@@ -7,6 +7,7 @@
 
 enum {
     CACHED_ROWS = 256,
+    FIRST_ENTRIES = 1 << 10,
     PAIR_SIZE = 2 * sizeof(struct cache_entry),
 };
 
@@ -20,7 +21,8 @@ bool us_cache_init(struct rule_cache *cache, size_t entry_count)
     char *aligned = memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE);
     *cache = (struct rule_cache){
         .entries = (struct cache_entry *)aligned,
-        .slot_mask = entry_count - 1,
+        .slot_mask = MIN(entry_count, FIRST_ENTRIES) - 1,
+        .capacity = entry_count,
         .rows = (struct cached_row *)(aligned + entries_size),
         .row_mask = CACHED_ROWS - 1,
         .allocation = memory,
@@ -110,21 +112,30 @@ struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
                                          : (struct step){.kind = STEP_GUESS};
 }
 
-static bool holds(const struct cache_entry *entry, uint64_t address, uint64_t key)
-{
-    return entry->address == address && entry->key == key;
-}
-
-static struct cache_entry *probe(const struct rule_cache *cache, uint64_t address, uint64_t key)
+static const struct cache_entry *probe(const struct rule_cache *cache, uint64_t address,
+                                       uint64_t key)
 {
     size_t slot = cache_slot(cache->slot_mask, address, cache_salt(key));
-    if (holds(&cache->entries[slot], address, key))
-        return &cache->entries[slot];
-    return holds(&cache->entries[slot ^ 1], address, key) ? &cache->entries[slot ^ 1] : NULL;
+    return cache_probe(cache->entries, slot, address, key);
+}
+
+/* A small program's rules stay close together, and a large one's do not push each other out. */
+static void use_twice_the_entries(struct rule_cache *cache)
+{
+    size_t count = cache->slot_mask + 1;
+    cache->slot_mask += count;
+    for (struct cache_entry *entry = cache->entries; entry < cache->entries + count; entry++) {
+        if (entry->key && cache_slot(count, entry->address, cache_salt(entry->key))) {
+            entry[count] = *entry;
+            entry->key = 0;
+        }
+    }
 }
 
 static struct cache_entry *insert(struct rule_cache *cache, struct cache_entry entry)
 {
+    if (++cache->insertions > cache->slot_mask / 2 && cache->slot_mask + 1 < cache->capacity)
+        use_twice_the_entries(cache);
     size_t slot = cache_slot(cache->slot_mask, entry.address, cache_salt(entry.key));
     if (cache->entries[slot].key)
         cache->entries[slot ^ 1] = cache->entries[slot];

@@ -62,7 +62,8 @@ struct cached_row {
 
 struct rule_cache {
     struct cache_entry *entries; /* In pairs that share a line of memory. */
-    size_t slot_mask;
+    size_t slot_mask;            /* Of the front part, which is in use. */
+    size_t capacity, insertions;
     struct cached_row *rows;
     size_t row_mask;
     void *allocation;
@@ -82,10 +83,22 @@ static inline uint64_t cache_salt(uint64_t key)
     return key * 0x9e3779b97f4a7c15 >> 40;
 }
 
-/* As little as can be: this lies on the chain of dependent loads that bounds a walk's speed. */
+/*
+ * As little as can be: this lies on the chain of dependent loads that bounds a walk's speed. The
+ * shift fills the low bits, which are zero in Arm's addresses.
+ */
 static inline size_t cache_slot(size_t slot_mask, uint64_t address, uint64_t salt)
 {
-    return (size_t)(address ^ salt) & slot_mask;
+    return (size_t)(address ^ salt ^ address >> 2) & slot_mask;
+}
+
+static inline const struct cache_entry *cache_probe(const struct cache_entry *entries, size_t slot,
+                                                    uint64_t address, uint64_t key)
+{
+    const struct cache_entry *first = &entries[slot], *second = &entries[slot ^ 1];
+    if (LIKELY(first->address == address && first->key == key))
+        return first;
+    return second->address == address && second->key == key ? second : NULL;
 }
 
 /* The entry for a run-time address, made if need be. It lasts until the next call. */

@@ -202,7 +202,9 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (us_pe_is_arm64ec(module->binary, instruction))
         return LOOKUP_NOT_COVERED;
 #endif
-    if (us_is_unmarked_root(module, arch, link_address, kind, row)) {
+    enum lookup result = find_in_tables(module, instruction, kind == UNSPOOL_ADDRESS_PC, row);
+    bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
+    if (us_is_unmarked_root(module, arch, link_address, kind, is_inside_row, other)) {
         begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
         row->end_of_walk = UNSPOOL_END_ROOT;
         return LOOKUP_FOUND;
@@ -211,13 +213,11 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
     if (module->binary->callees_pop && kind == UNSPOOL_ADDRESS_RETURN &&
         us_callee_drops_frame(module, arch, link_address))
         return LOOKUP_NOT_COVERED;
-    enum lookup result = find_in_tables(module, instruction, kind == UNSPOOL_ADDRESS_PC, row);
     if (result == LOOKUP_FOUND && module->binary->arch == UNSPOOL_ARCH_AARCH64)
         correct_resolver(module, arch, row);
 
-    /* No call precedes a trampoline, so the row before it may belong to another function. */
-    bool is_inside_row = result == LOOKUP_FOUND && link_address < row->end;
-    /* The rows that Arm's trampolines have do not say that the caller was interrupted. */
+    /* No call precedes a trampoline, so the row before it may belong to another function. The rows
+     * that Arm's trampolines have do not say that the caller was interrupted. */
     if ((!is_inside_row || arch_has_link_register(arch)) &&
         find_signal_trampoline(module, arch, link_address, kind, other)) {
         *row = *other;

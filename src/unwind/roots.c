@@ -77,9 +77,13 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
 }
 
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
-                         unspool_address_kind kind, struct row *scratch)
+                         unspool_address_kind kind, bool is_inside_row, struct row *scratch)
 {
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
-    return is_named_root(module, link_address - is_return) ||
-           (is_return && is_fiber_root(module, arch, link_address, scratch));
+    if (is_named_root(module, link_address - is_return))
+        return true;
+    /* On x86-64 a fiber's root begins a function, so most callers' code need not be paged in. */
+    if (!is_return || (is_inside_row && module->binary->arch == UNSPOOL_ARCH_X86_64))
+        return false;
+    return is_fiber_root(module, arch, link_address, scratch);
 }

@@ -4,8 +4,8 @@
 
 #include "unwind/arch/arch.h"
 
-/* For a return address, pass the address itself. */
+/* For a return address, pass the address itself, and whether its call's row covers it too. */
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
-                         unspool_address_kind kind, struct row *scratch);
+                         unspool_address_kind kind, bool is_inside_row, struct row *scratch);
 
 #endif

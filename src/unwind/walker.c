@@ -5,7 +5,7 @@
 #include "unwind/evaluate.h"
 
 enum {
-    DEFAULT_CACHE_ENTRIES = 1 << 15,
+    DEFAULT_CACHE_ENTRIES = 1 << 18,
     MOST_CACHE_ENTRIES = 1 << 24,
     DEEPEST_STEPPED_WALK = 1 << 20,
 };
@@ -125,10 +125,11 @@ static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *
     uint8_t method = at->method;
     unspool_frame *frame = first;
     for (; frame < limit; frame++) {
-        const struct cache_entry *entry = &entries[cache_slot(slot_mask, pc, salt)];
-        const struct step *step = &entry->step;
-        if (UNLIKELY(entry->address != pc || entry->key != key || step->kind > STEP_FROM_FP))
+        const struct cache_entry *entry =
+            cache_probe(entries, cache_slot(slot_mask, pc, salt), pc, key);
+        if (UNLIKELY(!entry || entry->step.kind > STEP_FROM_FP))
             break;
+        const struct step *step = &entry->step;
         uint64_t base = step->kind == STEP_FROM_FP ? fp : sp;
         uint64_t return_slot = base + (uint64_t)step->return_offset;
         uint64_t fp_slot = base + (uint64_t)step->fp_offset;

@@ -127,6 +127,22 @@ TEST(frames_say_how_they_were_found)
     assert_int_equal(stats.cache_hits, 3);
 }
 
+static uint64_t misses_at_many_addresses(void)
+{
+    unspool_walker_stats before = {.size = sizeof before}, after = before;
+    unspool_walker_get_stats(walker, &before);
+    for (uint64_t i = 0; i < 50000; i++)
+        EXPECT(1, NO_RULE, walk(0x100000 + 4 * i, 0, NULL, 0));
+    unspool_walker_get_stats(walker, &after);
+    return after.cache_misses - before.cache_misses;
+}
+
+TEST(a_cache_keeps_its_rules_as_it_grows)
+{
+    assert_int_equal(misses_at_many_addresses(), 50000);
+    assert_int_equal(misses_at_many_addresses(), 0);
+}
+
 TEST(one_address_has_two_rules_as_a_pc_and_as_a_return_address)
 {
     EXPECT(1, ROOT, WALK(ROOT, 0, 0));
@@ -266,6 +282,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_MODULE(frames_say_how_they_were_found),
         WITH_MODULE(one_address_has_two_rules_as_a_pc_and_as_a_return_address),
+        WITH_MODULE(a_cache_keeps_its_rules_as_it_grows),
         WITH_MODULE(each_end_has_its_reason),
         WITH_MODULE(a_samples_bad_bytes_are_not_remembered),
         WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),

@@ -1,3 +1,5 @@
+#include <pthread.h>
+#include <sanitizer/common_interface_defs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -85,6 +87,12 @@ bool use_output(void *context, const void *data, size_t size)
     return true;
 }
 
+/* The printer of tracepoints is a process of its own so that it may crash. */
+static void ignore_faults(void)
+{
+    __sanitizer_set_death_callback(NULL);
+}
+
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -95,7 +103,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
     for (size_t i = 0; i < COUNT_OF(targets) && strncmp(option, "--", 2) == 0; i++) {
         if (strcmp(option + 2, targets[i].name) == 0) {
             chosen = targets[i].run;
-            return 0;
+            return pthread_atfork(NULL, NULL, ignore_faults);
         }
     }
     fputs("Usage: fuzz --TARGET [libFuzzer's arguments]. The targets are:\n", stderr);

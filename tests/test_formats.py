@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 import re
 import struct
 import time
@@ -260,6 +261,41 @@ def test_the_payloads_of_tracepoints(tmp_path, piped):
 
     assert without_functions(ours) == without_functions(perf_script(path))
     assert script(export(path, tmp_path / "stored.data")).stdout == ours
+
+
+@pytest.fixture(scope="module")
+def system_calls(tmp_path_factory):
+    options = "-e raw_syscalls:sys_enter -c 1"
+    need_sampling(*options.split())
+    return record(tmp_path_factory.mktemp("calls"), "/bin/true", options=options, piped=True)
+
+
+@pytest.mark.parametrize(
+    "spoilt", [b'"%d", 1 % (REC->id & 0)', b'"%d", REC->args[0xfffffff]', b'"%2000000000d", 1']
+)
+def test_a_format_that_libtraceevent_cannot_bear_costs_only_the_payloads(
+    tmp_path, system_calls, spoilt
+):
+    def spoil(found):
+        return (b"print fmt: " + spoilt).ljust(len(found[0]))
+
+    (tmp_path / "damaged").write_bytes(re.sub(b"print fmt: .*", spoil, system_calls.read_bytes()))
+    done = script(tmp_path / "damaged", timeout=30)
+    assert f"{tmp_path}/damaged: payloads of tracepoints are left out" in done.stderr
+    assert done.stdout == script(system_calls, "-F", "-trace").stdout
+
+
+def test_any_damage_to_a_tracepoints_format_keeps_every_sample(tmp_path, system_calls):
+    whole, chance = system_calls.read_bytes(), random.Random(1)
+    start, end = re.search(rb"(?s)name: sys_enter\n.*?print fmt: [^\n]*", whole).span()
+    count = script(system_calls).stdout.count("\n")
+    for _ in range(60):
+        damaged = bytearray(whole)
+        for at in chance.sample(range(start, end), 3):
+            damaged[at] = chance.choice(b'%/0()[]{},"*-?: s9\0')
+        (tmp_path / "damaged").write_bytes(damaged)
+        done = script(tmp_path / "damaged", "--kallsyms", os.devnull, timeout=30, errors="replace")
+        assert done.stdout.count("\n") == count
 
 
 def test_call_stacks_of_the_last_branch_record(tmp_path):

@@ -85,7 +85,10 @@ typedef struct unspool_script_options {
     uint64_t flags;
 } unspool_script_options;
 
-/* Writes every sample as `perf script` lays it out. */
+/*
+ * Writes every sample as `perf script` lays it out. To show the payloads of tracepoints it forks a
+ * helper, and waits for it before it returns. With the fields "-trace" it never does.
+ */
 UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
                                                 const unspool_script_options *options,
                                                 unspool_write_fn *write, void *context,

@@ -100,13 +100,14 @@ static unsigned add_name_and_heading(const struct script *script, const struct s
 }
 
 static void add_sample(const struct script *script, const struct batch *batch,
-                       const struct sample *sample, struct workspace *workspace, struct text *out)
+                       const struct sample *sample, struct bytes payload_line,
+                       struct workspace *workspace, struct text *out)
 {
     unsigned fields = add_name_and_heading(script, sample, 0, workspace, out);
     bool has_stack =
         (fields & FIELD_IP) && script->shows_stacks && event_has_stacks(sample->raw.leader);
-    if ((fields & FIELD_TRACE) && script->tracepoints)
-        us_add_payload(script->tracepoints, sample->raw.event, batch_payload(batch, sample), out);
+    if (fields & FIELD_TRACE)
+        text_add(out, payload_line.data, payload_line.size);
     if (has_stack)
         text_add_char(out, '\n');
     if (fields & FIELD_IP)
@@ -120,6 +121,11 @@ static void render(void *context, const struct batch *batch, struct workspace *w
                    struct text *out)
 {
     const struct script *script = context;
+    struct text payloads = {0};
+    if (script->tracepoints)
+        us_print_payloads(script->tracepoints, batch, &payloads);
+    out->failed |= payloads.failed;
+    struct cursor lines = cursor_over(text_bytes(&payloads));
     for (size_t i = 0, next = 0; i <= batch->samples.count; i++) {
         for (; next < batch->asides.count && batch->asides.items[next].position == i; next++) {
             const struct aside *aside = &batch->asides.items[next];
@@ -130,8 +136,10 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             us_add_aside(aside, batch_payload(batch, &aside->heading), out);
         }
         if (i < batch->samples.count)
-            add_sample(script, batch, &batch->samples.items[i], workspace, out);
+            add_sample(script, batch, &batch->samples.items[i], cursor_until(&lines, '\0'),
+                       workspace, out);
     }
+    us_text_free(&payloads);
 }
 
 static bool commit(void *context, struct bytes rendered, unspool_error *error)

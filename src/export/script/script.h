@@ -60,9 +60,10 @@ struct tracepoints;
 /* NULL, after a warning, if the payloads cannot be shown. */
 struct tracepoints *us_tracepoints_open(unspool_recording *recording);
 
-/* Thread-safe. The kernel's symbols must be loaded. */
-void us_add_payload(struct tracepoints *tracepoints, const struct event *event,
-                    struct bytes payload, struct text *out);
+/* Fills empty `lines` with a string for each sample, or with none after a warning. Thread-safe. The
+ * kernel's symbols must be loaded. */
+void us_print_payloads(struct tracepoints *tracepoints, const struct batch *batch,
+                       struct text *lines);
 
 void us_tracepoints_close(struct tracepoints *tracepoints);
 

@@ -99,14 +99,27 @@ bool write_to_destination(void *context, const void *data, size_t size)
     return !destination->failure;
 }
 
+static bool take_name(const struct destination *destination)
+{
+    if (destination->keeps_older) {
+        char *older;
+        if (asprintf(&older, "%s.old", destination->final_path) < 0)
+            return false;
+        bool is_kept = rename(destination->final_path, older) == 0 || errno == ENOENT;
+        free(older);
+        if (!is_kept)
+            return false;
+    }
+    return rename(destination->temporary_path, destination->final_path) == 0;
+}
+
 int finish_destination(struct destination *destination, int status)
 {
     bool is_whole = status == EXIT_DONE && !destination->failure;
     const char *temporary = destination->temporary_path;
     if (close(destination->descriptor) != 0 && is_whole)
         destination->failure = errno;
-    if (temporary && is_whole && !destination->failure &&
-        rename(temporary, destination->final_path) != 0)
+    if (temporary && is_whole && !destination->failure && !take_name(destination))
         destination->failure = errno;
     if (temporary && (!is_whole || destination->failure))
         unlink(temporary);

@@ -9,6 +9,7 @@ struct destination {
     const char *name;
     int descriptor;
     char *final_path, *temporary_path; /* NULL for a stream or a device. */
+    bool keeps_older;                  /* As PATH.old. */
     int failure;                       /* An errno. */
 };
 

@@ -103,6 +103,7 @@ static void read_options(struct plan *plan, int argc, char **argv)
         {"all-cpus", no_argument, NULL, 'a'},
         {"compression-level", optional_argument, NULL, 'z'},
         {"no-buildid-cache", no_argument, NULL, 'N'},
+        {"no-buildid", no_argument, NULL, '?'}, /* Another option of perf's, not a short form. */
         {"sample-cpu", no_argument, NULL, OPTION_IGNORED},
         {"buildid-mmap", no_argument, NULL, OPTION_IGNORED},
         {0},
@@ -163,7 +164,9 @@ static int sample(struct plan *plan, struct child *child, struct destination *st
 static int sample_and_export(struct plan *plan, struct child *child, struct destination *output)
 {
     unspool_profile_options *options = &plan->choice.options;
-    if (strcmp(options->format, "data") == 0 && !plan->reading.options.flags)
+    bool is_stored = strcmp(options->format, "data") == 0;
+    output->keeps_older = is_stored; /* As perf does. */
+    if (is_stored && !plan->reading.options.flags)
         return sample(plan, child, output, true);
     FILE *file = tmpfile();
     if (!file)
@@ -218,13 +221,14 @@ const struct command record_command = {
             "Samples a command with its threads and children, and passes on its exit status.\n"
             "With -p or -a, it samples until the command ends, or until Ctrl-C.\n"
             "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
-            "  -F, --freq N           take N samples a second (999)\n"
+            "  -F, --freq N           take N samples a second (999), or the most allowed for max\n"
             "  -c, --count N          take a sample every N events\n"
             "  -e, --event LIST       the events to sample (cpu-clock)\n"
             "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
             "  -p, --pid LIST         sample these running processes\n"
             "  -a, --all-cpus         sample every process\n"
-            "  -N, --no-buildid-cache keep no binaries in ~/.debug for a .data file\n"
+            "  -N, --no-buildid-cache\n"
+            "                         keep no binaries in ~/.debug for a .data file\n"
             "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
     .run = run,
 };

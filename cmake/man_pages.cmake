@@ -22,10 +22,14 @@ function(write_page name summary help terms see_also)
   string(REPLACE "\n\n" "\n.PP\n" body "${body}")
   string(REPLACE "\n\\&\n" "\n" body "${body}")
   string(TOUPPER ${name} title)
+  set(status "0 if it is done, perhaps with warnings")
+  if(name STREQUAL "unspool-record")
+    set(status "The command's own, or 126 or 127 if that could not be run")
+  endif()
   file(WRITE ${FOLDER}/${name}.1
        ".TH ${title} 1 \"\" \"unspool ${VERSION}\"\n.ad l\n.nh\n.SH NAME\n${name} \\- ${summary}\n"
        ".SH SYNOPSIS\n${synopsis}\n.SH DESCRIPTION\n${body}"
-       ".SH EXIT STATUS\n0 if it is done, perhaps with warnings; 1 if it failed; 2 for wrong usage.\n"
+       ".SH EXIT STATUS\n${status}; 1 if unspool failed; 2 for wrong usage.\n"
        ".SH SEE ALSO\n${see_also}the manual in \\fIshare/doc/unspool\\fR.\n")
 endfunction()
 

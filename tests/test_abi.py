@@ -1,5 +1,6 @@
 """The library against the record of the last release, in abi/."""
 
+import re
 import shutil
 
 import pytest
@@ -19,6 +20,45 @@ def breaks(headers, folder):
 
 def test_nothing_that_was_released_has_changed(tmp_path):
     assert breaks(ROOT / "include", tmp_path) == []
+
+
+def test_no_function_joins_a_version_that_was_released():
+    recorded = re.findall(
+        r"symbol name='(\w+)' version='(.*?)'", (ROOT / "abi/symbols.abi").read_text()
+    )
+    released = {version for _, version in recorded}
+    built = re.findall(
+        r"(\w+)@@(\S+)", run("nm", "-D", "--defined-only", BUILD / "src/libunspool.so").stdout
+    )
+    assert recorded and {symbol for symbol in built if symbol[1] in released} == set(recorded)
+
+
+@pytest.mark.parametrize(
+    "target", ["x86_64", "i686", "aarch64", "armv7-linux-gnueabihf", "i686-windows"]
+)
+def test_no_struct_with_a_size_ends_in_padding(target):
+    """A field that was added there would leave the size as it is."""
+    headers = "".join(path.read_text() for path in (ROOT / "include/unspool").iterdir())
+    sized = re.findall(
+        r"struct (\w+) \{\s+size_t size;.*?\W(\w+)(?:\[\w+\])?;[^;]*?\n\} \1;", headers, re.DOTALL
+    )
+    assert len(sized) == len(re.findall(r"\{\s+size_t size;", headers)) > 10
+    source = "".join(
+        f"#include <unspool/{path.name}>\n" for path in (ROOT / "include/unspool").iterdir()
+    )
+    for name, last in sized:
+        end = f"offsetof({name}, {last}) + sizeof((({name} *)0)->{last})"
+        source += f'_Static_assert({end} == sizeof({name}), "{name}");\n'
+    run(
+        "clang",
+        f"--target={target}",
+        "-ffreestanding",
+        "-fsyntax-only",
+        f"-I{ROOT}/include",
+        "-xc",
+        "-",
+        input=source,
+    )
 
 
 @pytest.mark.parametrize(

@@ -231,6 +231,11 @@ def test_a_perf_map_as_people_save_it(tmp_path):
     assert "perf-7.map: lines that are not START SIZE NAME" in warnings
 
 
+def test_a_byte_is_a_control_only_outside_a_character(tmp_path):
+    text = b"10000 10 a\x9b2J\xc2\x9b\xc4\x9b\xe2\x9b\n"
+    assert named_by_map(tmp_path, text, 0x10000)[0] == ["a?2J??\u011b\udce2?"]
+
+
 def test_code_with_no_log_is_warned_of(tmp_path):
     assert "generated code has no names" in named_by_map(tmp_path, b"", 0x10000)[1]
 

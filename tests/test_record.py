@@ -262,6 +262,7 @@ def test_as_an_ordinary_user_with_little_locked_memory(subject):
         ("-e nonsense touch ran", 2, "the event 'nonsense' is not supported"),
         ("-e cpu-clock:G touch ran", 2, "only the modifiers"),
         ("--call-graph lbr touch ran", 2, "'lbr' is not supported"),
+        ("--no-buildid touch ran", 2, "'--no-buildid' is not supported"),
         ("--switch-output touch ran", 2, "'--switch-output' is not supported"),
         ("-p 2147483000", 1, "there is no process 2147483000"),
         ("-o missing/out.data touch ran", 1, "missing/out.data: No such file"),
@@ -283,6 +284,13 @@ def test_a_typing_mistake_is_found_before_the_command_runs():
     for mistake, status in (("--kallsyms=nowhere", 1), ("-zfast", 2), ("-z -o a.html", 2)):
         unspool("record", *mistake.split(), "touch", "ran", status=status)
         assert os.listdir() == []
+
+
+def test_an_older_recording_is_kept():
+    Path("perf.data").write_text("older")
+    unspool("record", "true")
+    assert Path("perf.data.old").read_text() == "older"
+    assert Path("perf.data").read_bytes().startswith(b"PERFILE2")
 
 
 def test_a_third_interruption_gives_up():

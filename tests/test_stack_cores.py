@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import subprocess
 
 import pytest
 from support import need, run, unspool
@@ -211,3 +212,9 @@ def test_a_file_that_is_no_dump(tmp_path, contents, cause):
 
 def test_damage_ends_in_good_order(tmp_path, core):
     check_damage(tmp_path, core.read_bytes(), [2000, 8000, 80_000])
+
+
+def test_a_pipe_that_holds_no_dump_is_refused_by_its_first_bytes():
+    with subprocess.Popen(["yes"], stdout=subprocess.PIPE) as endless:
+        done = unspool("stack", "-", stdin=endless.stdout, status=1)
+    assert "neither an ELF core nor a minidump" in done.stderr

@@ -65,12 +65,12 @@ typedef struct unspool_code {
     /* Windows' RUNTIME_FUNCTIONs, as for RtlAddFunctionTable(), in any order. */
     const void *function_table;
     size_t function_count;
-    uint64_t function_table_base; /* What their addresses count from. */
     /*
      * Reads the unwind data and the code that they point to, given `context`. It is asked for bytes
      * past their ends too, and may refuse. Called as `find_rule` is, and cached in the same way.
      */
     unspool_read_fn *read;
+    uint64_t function_table_base; /* What the functions' addresses count from. */
 } unspool_code;
 
 /*

@@ -5,7 +5,8 @@
  *  - A struct that begins with `size` must have it set to the struct's sizeof. A zero field means
  *    the default, and a NULL options pointer means all defaults.
  *  - A function that can fail takes an `unspool_error *` last, which may be NULL.
- *  - Functions that free a handle accept NULL.
+ *  - Functions that free a handle accept NULL, and an `unspool_end *` may be NULL. Other pointers
+ *    may be NULL only where a comment says so.
  *  - Unless its comment says otherwise, a function is not signal-safe, and a handle is used by one
  *    thread at a time.
  *  - On Windows, paths are UTF-8.

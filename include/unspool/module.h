@@ -16,14 +16,14 @@ typedef struct unspool_module_options {
     unspool_locator *locator;
     unspool_warn_fn *warn;
     void *warn_context;
-    /* If the file is an APK: the offset of a mapping of the library that is wanted from it. */
-    uint64_t offset_in_archive;
     /*
      * If the file is Mach-O: the architecture that is wanted, as Apple names it: "arm64", "arm64e",
      * "x86_64" or "x86_64h". The default is the first of those that it has, with a warning if it
      * has several. unspool_locate_module() takes the slice that has the build id.
      */
     const char *slice;
+    /* If the file is an APK: the offset of a mapping of the library that is wanted from it. */
+    uint64_t offset_in_archive;
 } unspool_module_options;
 
 /* A section that is already in memory. */

@@ -40,7 +40,6 @@ typedef struct unspool_recording_options {
     size_t jobs;       /* Threads, at most 32. The default is one a processor, up to 8. */
     size_t max_frames; /* Of kernel frames, and of user frames. Default 16384. */
     size_t inlining;   /* An unspool_inlining. */
-    uint64_t flags;
 
     /* Which samples to keep, as perf's options of these names have it. With NULL, all. */
     const char *pids; /* Such as "7,12". */
@@ -48,6 +47,8 @@ typedef struct unspool_recording_options {
     const char *comms; /* Names of threads. */
     const char *cpus;  /* Such as "0-3,7". */
     const char *times; /* Seconds, such as "5.25,6 8,". */
+
+    uint64_t flags;
 } unspool_recording_options;
 
 /* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */

@@ -24,10 +24,10 @@ typedef struct unspool_sampler_options {
     uint64_t frequency;     /* Samples a second. Default 999, and every hit of a tracepoint. */
     uint64_t period;        /* In place of a frequency: events between samples. */
     size_t stack_copy_size; /* The default is the most that the limits on memory allow. */
-    uint64_t flags;
     const char *const *command_line; /* For the recording's header; ends with NULL. May be NULL. */
     unspool_warn_fn *warn;           /* Called by the start and by the free. */
     void *warn_context;
+    uint64_t flags;
 } unspool_sampler_options;
 
 /*

@@ -59,6 +59,7 @@ typedef struct unspool_source_info {
     const unspool_source_frame *frames;
     size_t frame_count;
     unspool_miss miss; /* Why something that was wanted is absent. */
+    uint32_t reserved[5];
 } unspool_source_info;
 
 /* Reads nothing yet. Keeps the module alive. Returns NULL on failure. */

@@ -192,7 +192,7 @@ UNSPOOL_API void unspool_walker_get_stats(const unspool_walker *walker,
 
 /* ---- Looking at rules ---- */
 
-/* A rule in words, for people. The text lasts only for the call. */
+/* A rule in words, for people. It lasts only for the call. Later releases may add to the end. */
 typedef struct unspool_rule {
     uint64_t start; /* Link-time addresses; `end` is not included. */
     uint64_t end;

@@ -96,14 +96,24 @@ void us_file_unmap(struct bytes contents)
 
 bool us_file_read(const char *path, size_t limit, struct text *contents, unspool_error *error)
 {
+    return us_file_read_while(path, limit, NULL, contents, error);
+}
+
+bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct bytes front),
+                        struct text *contents, unspool_error *error)
+{
     enum {
         STEP = 1 << 16
     };
     FILE *file = us_open_stream(path);
     if (!file)
         return us_fail_errno(error, path);
-    while (!feof(file) && !ferror(file) && contents->size <= limit && text_reserve(contents, STEP))
+    while (!feof(file) && !ferror(file) && contents->size <= limit &&
+           text_reserve(contents, STEP)) {
         contents->size += fread(contents->data + contents->size, 1, STEP, file);
+        if (is_wanted && !is_wanted(text_bytes(contents)))
+            break;
+    }
 
     bool whole = true;
     if (ferror(file))

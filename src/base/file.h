@@ -13,6 +13,10 @@ void us_file_unmap(struct bytes contents);
 /* Appends a file that may not be mappable, as those in /proc are not, up to `limit` bytes. */
 bool us_file_read(const char *path, size_t limit, struct text *contents, unspool_error *error);
 
+/* The same, but it stops early if `is_wanted` says no to the first 64 KB or more. */
+bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct bytes front),
+                        struct text *contents, unspool_error *error);
+
 /* Appends what a regular file has beyond `offset`, unless that is over `limit` bytes. */
 bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
                        unspool_error *error);

@@ -95,17 +95,6 @@ void us_text_free(struct text *text)
     *text = (struct text){0};
 }
 
-void us_make_printable(char *data, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        uint8_t byte = (uint8_t)data[i];
-        if (UNLIKELY(byte < ' ' || byte == 0x7f))
-            data[i] = '?';
-        else if (UNLIKELY(byte == 0xc2) && i + 1 < size && ((uint8_t)data[i + 1] & 0xe0) == 0x80)
-            data[i] = data[i + 1] = '?'; /* U+0080 to U+009F are controls too. */
-    }
-}
-
 /* The size of the character at the cursor, or 0 if it is none that RFC 3629 allows. */
 static size_t size_of_character(struct cursor cursor)
 {
@@ -122,6 +111,21 @@ static size_t size_of_character(struct cursor cursor)
         code = code << 6 | (next & 0x3fU);
     }
     return code >= least[size] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? size : 0;
+}
+
+void us_make_printable(char *data, size_t size)
+{
+    struct bytes whole = {(const uint8_t *)data, size};
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = (uint8_t)data[i];
+        if (LIKELY(byte >= ' ' && byte < 0x7f))
+            continue;
+        /* U+0080 to U+009F are controls too, and so are those bytes outside a character. */
+        size_t length = size_of_character(cursor_at(whole, i));
+        if (byte < 0xa0 || (byte == 0xc2 && length && (uint8_t)data[i + 1] < 0xa0))
+            memset(data + i, '?', MAX(length, 1));
+        i += MAX(length, 1) - 1;
+    }
 }
 
 void us_text_add_unicode(struct text *text, struct bytes string)

@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#include <unspool/threads.h>
+
 #include "base/error.h"
 #include "base/map.h"
 #include "base/sort.h"
@@ -92,6 +94,16 @@ TEST(options_of_other_releases)
     assert_int_equal(error.status, UNSPOOL_ERROR_UNSUPPORTED);
 }
 
+#if UNSPOOL_WITH_THREADS
+TEST(flags_of_later_releases)
+{
+    unspool_error error;
+    unspool_threads_options options = {sizeof options, .flags = 2 * UNSPOOL_THREADS_NO_LINES};
+    assert_null(unspool_threads_from_dump("core", &options, &error));
+    assert_int_equal(error.status, UNSPOOL_ERROR_UNSUPPORTED);
+}
+#endif
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -101,6 +113,9 @@ int main(void)
         cmocka_unit_test(a_map_behaves_like_an_array),
         cmocka_unit_test(sorting_is_stable),
         cmocka_unit_test(options_of_other_releases),
+#if UNSPOOL_WITH_THREADS
+        cmocka_unit_test(flags_of_later_releases),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,6 +26,10 @@ static unspool_threads *begin(const unspool_threads_options *given, unspool_erro
     unspool_threads_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
+    if (options.flags >= 2 * UNSPOOL_THREADS_NO_LINES) {
+        us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+        return NULL;
+    }
     unspool_threads *threads = calloc(1, sizeof *threads);
     if (threads) {
         if (!options.locator)
@@ -75,6 +79,11 @@ unspool_threads *unspool_threads_from_process(int32_t pid, const unspool_threads
     return finish(threads, is_walked, error);
 }
 
+static bool is_dump(struct bytes front)
+{
+    return us_is_core(front) || us_is_minidump(front);
+}
+
 static bool open_dump(unspool_threads *threads, const char *path, struct bytes *file,
                       unspool_error *error)
 {
@@ -83,7 +92,11 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
     struct stat status;
     if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)) {
         target->dump_folder = ".";
-        bool is_read = us_file_read(path, LARGEST_PIPED_DUMP, &threads->piped_dump, error);
+        bool is_read =
+            us_file_read_while(path, LARGEST_PIPED_DUMP, is_dump, &threads->piped_dump, error);
+        if (threads->piped_dump.failed)
+            us_fail(error, UNSPOOL_ERROR_NO_MEMORY,
+                    "%s: out of memory for a dump from a pipe; save it to a file first", path);
         *file = text_bytes(&threads->piped_dump);
         return is_read;
     }

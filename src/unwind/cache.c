@@ -7,32 +7,34 @@
 
 enum {
     CACHED_ROWS = 256,
-    FIRST_ENTRIES = 1 << 10,
+    FIRST_ENTRIES = 1 << 13,
     PAIR_SIZE = 2 * sizeof(struct cache_entry),
 };
 
 bool us_cache_init(struct rule_cache *cache, size_t entry_count)
 {
-    /* calloc() leaves pages untouched until they are used, which aligned_alloc() cannot. */
-    size_t entries_size = entry_count * sizeof *cache->entries;
-    char *memory = calloc(1, PAIR_SIZE + entries_size + CACHED_ROWS * sizeof *cache->rows);
-    if (!memory)
-        return false;
-    char *aligned = memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE);
+    /* Entries are cleared as they come into use, so that the rest cost no pages. */
+    char *memory = malloc(PAIR_SIZE + entry_count * sizeof *cache->entries);
     *cache = (struct rule_cache){
-        .entries = (struct cache_entry *)aligned,
         .slot_mask = MIN(entry_count, FIRST_ENTRIES) - 1,
         .capacity = entry_count,
-        .rows = (struct cached_row *)(aligned + entries_size),
+        .rows = calloc(CACHED_ROWS, sizeof *cache->rows),
         .row_mask = CACHED_ROWS - 1,
         .allocation = memory,
     };
+    if (!memory || !cache->rows) {
+        us_cache_free(cache);
+        return false;
+    }
+    cache->entries = (struct cache_entry *)(memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE));
+    memset(cache->entries, 0, (cache->slot_mask + 1) * sizeof *cache->entries);
     return true;
 }
 
 void us_cache_free(struct rule_cache *cache)
 {
     free(cache->allocation);
+    free(cache->rows);
 }
 
 static bool offset_from_base(const struct row *row, struct rule rule, int16_t *offset)
@@ -124,6 +126,7 @@ static void use_twice_the_entries(struct rule_cache *cache)
 {
     size_t count = cache->slot_mask + 1;
     cache->slot_mask += count;
+    memset(cache->entries + count, 0, count * sizeof *cache->entries);
     for (struct cache_entry *entry = cache->entries; entry < cache->entries + count; entry++) {
         if (entry->key && cache_slot(count, entry->address, cache_salt(entry->key))) {
             entry[count] = *entry;
@@ -134,7 +137,7 @@ static void use_twice_the_entries(struct rule_cache *cache)
 
 static struct cache_entry *insert(struct rule_cache *cache, struct cache_entry entry)
 {
-    if (++cache->insertions > cache->slot_mask / 2 && cache->slot_mask + 1 < cache->capacity)
+    if (++cache->insertions > cache->slot_mask / 4 && cache->slot_mask + 1 < cache->capacity)
         use_twice_the_entries(cache);
     size_t slot = cache_slot(cache->slot_mask, entry.address, cache_salt(entry.key));
     if (cache->entries[slot].key)

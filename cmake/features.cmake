@@ -37,7 +37,7 @@ feature(THREADS NEEDS UNSPOOL_WITH_ELF SOURCES "^capture/threads/")
 feature(ZLIB)
 feature(ZSTD)
 feature(XZ)
-feature(TRACEEVENT NEEDS on_linux UNSPOOL_WITH_RECORDING SOURCES "/tracepoint_printer")
+feature(TRACEEVENT NEEDS on_linux UNSPOOL_WITH_RECORDING SOURCES "/linux/tracepoint")
 
 # A folder that is named after a kind of system is built only for that.
 if(WIN32)

@@ -53,7 +53,7 @@ uint32_t us_aside_types(uint64_t flags);
 /* Adds what follows an aside's heading. */
 void us_add_aside(const struct aside *aside, struct bytes body, struct text *out);
 
-/* ---- tracepoints.c ---- */
+/* ---- linux/tracepoints.c ---- */
 
 struct tracepoints;
 

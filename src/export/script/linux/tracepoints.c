@@ -1,13 +1,11 @@
 /* The payloads of tracepoints: a printer is started, and given them a batch at a time. */
 #include "export/script/script.h"
 
-#if UNSPOOL_WITH_TRACEEVENT
-
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "export/script/tracepoint_printer.h"
+#include "export/script/linux/tracepoint_printer.h"
 
 struct tracepoints {
     unspool_recording *recording;
@@ -113,25 +111,3 @@ void us_tracepoints_close(struct tracepoints *tracepoints)
     }
     free(tracepoints);
 }
-
-#else
-
-struct tracepoints *us_tracepoints_open(unspool_recording *recording)
-{
-    us_warn(&recording->warner,
-            "the payloads of tracepoints are not shown: this build lacks libtraceevent");
-    return NULL;
-}
-
-void us_print_payloads(struct tracepoints *tracepoints, const struct batch *batch,
-                       struct text *lines)
-{
-    (void)tracepoints, (void)batch, (void)lines;
-}
-
-void us_tracepoints_close(struct tracepoints *tracepoints)
-{
-    (void)tracepoints;
-}
-
-#endif

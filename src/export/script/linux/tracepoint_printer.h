@@ -2,8 +2,8 @@
  * libtraceevent trusts its input: a damaged format or payload can crash it, or make it loop. So it
  * runs in a child process, and these messages pass over a socket.
  */
-#ifndef UNSPOOL_EXPORT_SCRIPT_TRACEPOINT_PRINTER_H
-#define UNSPOOL_EXPORT_SCRIPT_TRACEPOINT_PRINTER_H
+#ifndef UNSPOOL_EXPORT_SCRIPT_LINUX_TRACEPOINT_PRINTER_H
+#define UNSPOOL_EXPORT_SCRIPT_LINUX_TRACEPOINT_PRINTER_H
 
 #include <errno.h>
 #include <sys/socket.h>

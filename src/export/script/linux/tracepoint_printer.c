@@ -1,5 +1,5 @@
 /* The child process in which libtraceevent prints payloads, by the recording's formats. */
-#include "export/script/tracepoint_printer.h"
+#include "export/script/linux/tracepoint_printer.h"
 
 #include <signal.h>
 #include <stdlib.h>

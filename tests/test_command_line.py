@@ -181,23 +181,21 @@ def test_a_live_pipe_is_printed_as_it_comes_with_progress_on_a_terminal(jobs):
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=side, bufsize=0
     ) as process:
         process.stdin.write(made.start)
-        sent = 0
-        while not select.select([terminal], [], [], 0.3)[0] or sent < 2:
-            assert sent < 50, "no progress was shown"
+        for _ in range(2):
             made.records.clear()
             made.sample(0x1234)
             made.end_round()
             made.end_round()
             process.stdin.write(b"".join(made.records))
-            sent += 1
             assert select.select([process.stdout], [], [], 30)[0]
             assert b"1234 [unknown]" in process.stdout.read(4096)
+            time.sleep(1.5)  # Progress shows half a second after the first output, or later.
         process.stdin.close()
     shown = b""
     while not shown.endswith(b"\n"):  # A terminal passes on what was written in pieces.
         assert select.select([terminal], [], [], 30)[0], shown
         shown += os.read(terminal, 4096)
-    assert re.fullmatch(rb"(\r0 MB)+\r\x1b\[Kunspool: %d samples\r\n" % sent, shown)
+    assert re.fullmatch(rb"\r0 MB\r\x1b\[Kunspool: 2 samples\r\n", shown)
 
 
 @pytest.fixture(scope="module")

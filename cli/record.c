@@ -24,7 +24,7 @@ struct plan {
     unspool_sampler_options sampling;
     char *events;
     int32_t pids[MOST_PIDS];
-    bool is_system_wide, is_packed, skips_cache;
+    bool is_system_wide, is_stored, is_packed, skips_cache;
 };
 
 /* The command line is kept in the recording, so a value is taken apart in a copy. */
@@ -121,10 +121,10 @@ static void read_options(struct plan *plan, int argc, char **argv)
     if (optind == argc && !plan->is_system_wide && !plan->sampling.pid_count)
         exit(usage_error(&record_command, "name a command, or give -p or -a"));
     choose_format(&plan->choice, &record_command, "data");
-    bool is_stored = strcmp(plan->choice.options.format, "data") == 0;
-    if (plan->is_packed && !is_stored)
+    plan->is_stored = strcmp(plan->choice.options.format, "data") == 0;
+    if (plan->is_packed && !plan->is_stored)
         exit(usage_error(&record_command, "-z is only for the format 'data'"));
-    plan->skips_cache |= !is_stored;
+    plan->skips_cache |= !plan->is_stored;
 }
 
 /* Returns the exit status of a failure, or 0. `stored` takes the unwound recording. */
@@ -164,9 +164,8 @@ static int sample(struct plan *plan, struct child *child, struct destination *st
 static int sample_and_export(struct plan *plan, struct child *child, struct destination *output)
 {
     unspool_profile_options *options = &plan->choice.options;
-    bool is_stored = strcmp(options->format, "data") == 0;
-    output->keeps_older = is_stored; /* As perf does. */
-    if (is_stored && !plan->reading.options.flags)
+    output->keeps_older = plan->is_stored; /* As perf does. */
+    if (plan->is_stored && !plan->reading.options.flags)
         return sample(plan, child, output, true);
     FILE *file = tmpfile();
     if (!file)

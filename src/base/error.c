@@ -68,6 +68,12 @@ bool us_read_options(void *ours, size_t our_size, const void *theirs, unspool_er
     return true;
 }
 
+bool us_check_flags(uint64_t flags, uint64_t highest, unspool_error *error)
+{
+    return flags < 2 * highest ||
+           us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+}
+
 void us_write_sized(void *theirs, const void *ours, size_t our_size)
 {
     size_t their_size = *(size_t *)theirs;

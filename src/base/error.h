@@ -32,4 +32,7 @@ bool us_read_options(void *ours, size_t our_size, const void *theirs, unspool_er
 /* The other way: fills in as much of the caller's size-prefixed struct as both sides know. */
 void us_write_sized(void *theirs, const void *ours, size_t our_size);
 
+/* Fails if a bit above the highest flag of this release is set. */
+bool us_check_flags(uint64_t flags, uint64_t highest, unspool_error *error);
+
 #endif

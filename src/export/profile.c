@@ -111,8 +111,8 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     unspool_profile_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return false;
-    if (options.flags >= 2 * UNSPOOL_PROFILE_KEEP_BINARIES)
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+    if (!us_check_flags(options.flags, UNSPOOL_PROFILE_KEEP_BINARIES, error))
+        return false;
     size_t format = 0;
     while (options.format && strcasecmp(options.format, formats[format].name) != 0) {
         if (++format == COUNT_OF(formats))

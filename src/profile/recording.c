@@ -16,8 +16,8 @@ static bool take_options(unspool_recording *recording, const unspool_recording_o
         return false;
     if (options->inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
-    if (options->flags >= 2 * UNSPOOL_RECORDING_STITCH)
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+    if (!us_check_flags(options->flags, UNSPOOL_RECORDING_STITCH, error))
+        return false;
     if (!us_filter_init(&recording->filter, options, error))
         return false;
     options->jobs = us_count_jobs(options->jobs);

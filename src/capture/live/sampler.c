@@ -156,8 +156,8 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
                   unspool_error *error)
 {
     struct counters *counters = &sampler->counters;
-    if (options->flags >= 2 * UNSPOOL_SAMPLER_NO_STACKS)
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_NO_STACKS, error))
+        return false;
     if ((options->flags & UNSPOOL_SAMPLER_FROM_EXEC) && !options->pid_count)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
                        "only given processes can be sampled from their exec");

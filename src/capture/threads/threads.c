@@ -24,12 +24,9 @@ struct unspool_threads {
 static unspool_threads *begin(const unspool_threads_options *given, unspool_error *error)
 {
     unspool_threads_options options;
-    if (!us_read_options(&options, sizeof options, given, error))
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_THREADS_NO_LINES, error))
         return NULL;
-    if (options.flags >= 2 * UNSPOOL_THREADS_NO_LINES) {
-        us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
-        return NULL;
-    }
     unspool_threads *threads = calloc(1, sizeof *threads);
     if (threads) {
         if (!options.locator)

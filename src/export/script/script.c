@@ -182,8 +182,8 @@ bool unspool_recording_write_script(unspool_recording *recording,
     unspool_script_options options;
     if (!us_read_options(&options, sizeof options, given, error))
         return false;
-    if (options.flags >= 2 * UNSPOOL_SCRIPT_LOST_EVENTS)
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "a flag is newer than this library");
+    if (!us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error))
+        return false;
 
     const struct perf_header *header = recording_header(recording);
     unsigned version = us_header_perf_version(header);

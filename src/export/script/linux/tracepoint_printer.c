@@ -23,7 +23,7 @@ struct printer {
     struct tep_handle *formats;
     struct trace_seq line;
     uint8_t *payload;
-    struct dict functions; /* By address: the text of the parent's answer. */
+    struct map functions; /* By address: the text of the parent's answer. */
 };
 
 static void require(bool holds)
@@ -35,13 +35,10 @@ static void require(bool holds)
 static char *name_function(void *context, unsigned long long *address, char **module)
 {
     struct printer *printer = context;
-    struct dict_entry *known =
-        us_dict_intern(&printer->functions, (struct bytes){(uint8_t *)address, sizeof *address});
-    require(known);
-    struct text *message = known->value.pointer;
+    struct text *message = us_map_get(&printer->functions, *address);
     if (!message) {
-        message = known->value.pointer = calloc(1, sizeof *message);
-        require(message);
+        message = calloc(1, sizeof *message);
+        require(message && us_map_put(&printer->functions, *address, message));
         text_add(message, address, sizeof *address);
         require(send_message(SOCKET, MESSAGE_ADDRESS, message) &&
                 receive_message(SOCKET, message) == MESSAGE_FUNCTION);

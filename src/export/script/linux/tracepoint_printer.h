@@ -12,14 +12,11 @@
 
 enum message_kind {
     MESSAGE_BROKEN,
-    MESSAGE_PAYLOADS, /* To the printer: a payload_heading and a payload, for each sample. */
+    MESSAGE_PAYLOADS, /* To the printer: for each sample, a 32-bit format id and size, and a
+                         payload. */
     MESSAGE_LINES,    /* Its answer: a string for each. */
     MESSAGE_ADDRESS,  /* From the printer, meanwhile: an address in the kernel. */
     MESSAGE_FUNCTION, /* The answer: its function's start and name, or nothing. */
-};
-
-struct payload_heading {
-    uint32_t format_id, size;
 };
 
 struct message_heading {

@@ -81,9 +81,8 @@ void us_print_payloads(struct tracepoints *tracepoints, const struct batch *batc
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
         struct bytes payload = batch_payload(batch, sample);
-        struct payload_heading heading = {(uint32_t)sample->raw.event->config,
-                                          (uint32_t)payload.size};
-        text_add(lines, &heading, sizeof heading);
+        text_add_u32(lines, (uint32_t)sample->raw.event->config);
+        text_add_u32(lines, (uint32_t)payload.size);
         text_add(lines, payload.data, payload.size);
     }
     pthread_mutex_lock(&tracepoints->lock);

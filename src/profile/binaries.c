@@ -7,10 +7,10 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
-#include "capture/maps.h"
 #include "jit/jit_file.h"
 #include "locate/locator.h"
 #include "object/module.h"
+#include "procfs/maps.h"
 
 enum {
     MOST_FILES_WARNED_OF = 10,

@@ -4,7 +4,7 @@
 
 #include <unspool/recording.h>
 
-#include "capture/perf/reader.h"
+#include "perf/reader.h"
 
 enum binary_kind {
     BINARY_FILE,

@@ -4,7 +4,7 @@
 
 #include <unspool/recording.h>
 
-#include "capture/perf/sample.h"
+#include "perf/sample.h"
 
 struct number_range {
     uint64_t first, last;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "capture/perf/labels.h"
+#include "perf/labels.h"
 #include "profile/recording.h"
 #include "profile/splice.h"
 #include "profile/stitch.h"

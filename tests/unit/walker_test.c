@@ -5,8 +5,8 @@
 #include <unspool/code.h>
 
 #include "base/text.h"
-#include "capture/self/shared_steps.h"
 #include "profile/splice.h"
+#include "self/shared_steps.h"
 #include "unwind/space.h"
 
 enum {

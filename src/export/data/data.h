@@ -2,8 +2,8 @@
 #ifndef UNSPOOL_EXPORT_DATA_DATA_H
 #define UNSPOOL_EXPORT_DATA_DATA_H
 
-#include "capture/perf/writing.h"
 #include "export/profile.h"
+#include "perf/writing.h"
 
 /* What the records came to, for the header. */
 struct data_totals {

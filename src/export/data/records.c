@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "capture/perf/labels.h"
 #include "export/data/data.h"
+#include "perf/labels.h"
 
 #if UNSPOOL_WITH_ZSTD
 #include <zstd.h>

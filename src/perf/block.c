@@ -1,0 +1,80 @@
+#include "perf/block.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    SLAB_SIZE = 2 << 20,
+};
+
+/* With small pages, each sample's stack would cost a walk of the page tables or two. */
+static void add_slab(struct block_pool *pool)
+{
+    struct block *slab = vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
+    if (!slab)
+        return;
+#ifdef MADV_HUGEPAGE
+    madvise(slab, SLAB_SIZE, MADV_HUGEPAGE); /* Only for speed, so it may fail. */
+#endif
+    pool->slabs.items[pool->slabs.count++] = slab;
+    for (size_t i = 0; i < SLAB_SIZE / sizeof *slab; i++) {
+        slab[i].next_free = pool->free;
+        pool->free = &slab[i];
+    }
+}
+
+struct block *us_block_new(struct block_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    if (!pool->free)
+        add_slab(pool);
+    struct block *block = pool->free;
+    if (block)
+        pool->free = block->next_free;
+    pthread_mutex_unlock(&pool->lock);
+
+    if (block) {
+        atomic_init(&block->holders, 1);
+        block->pool = pool;
+        block->used = block->queued = 0;
+        block->last_batch = 0;
+    }
+    return block;
+}
+
+struct block *us_block_hold(struct block *block)
+{
+    atomic_fetch_add_explicit(&block->holders, 1, memory_order_relaxed);
+    return block;
+}
+
+void us_block_release(struct block *block)
+{
+    if (!block || atomic_fetch_sub_explicit(&block->holders, 1, memory_order_acq_rel) > 1)
+        return;
+    struct block_pool *pool = block->pool;
+    pthread_mutex_lock(&pool->lock);
+    block->next_free = pool->free;
+    pool->free = block;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+uint8_t *us_block_append(struct block_pool *pool, struct block **block, size_t size)
+{
+    if (!*block || BLOCK_SIZE - (*block)->used < size) {
+        us_block_release(*block);
+        *block = us_block_new(pool);
+        if (!*block)
+            return NULL;
+    }
+    (*block)->used += size;
+    return (*block)->data + (*block)->used - size;
+}
+
+void us_block_pool_free(struct block_pool *pool)
+{
+    for (size_t i = 0; i < pool->slabs.count; i++)
+        free(pool->slabs.items[i]);
+    free(pool->slabs.items);
+    pthread_mutex_destroy(&pool->lock);
+}

@@ -1,0 +1,292 @@
+#include "perf/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum {
+    PIPE_CAPACITY = 1 << 20,
+    SIZE_OF_TURN = 64 << 10,
+    SIZE_OF_MADE_UP_ROUND = 2 << 20,
+};
+
+struct lane {
+    struct stream stream;
+    uint64_t time; /* Of the last record read. */
+};
+
+/* Takes over the descriptor, which may be the -1 of a failed call. */
+static bool add_lane(struct perf_input *input, const char *name, int descriptor,
+                     struct stat *status, unspool_error *error)
+{
+    if (descriptor < 0)
+        return us_fail_errno(error, name);
+    struct lane lane = {.stream = {.name = strdup(name),
+                                   .descriptor = descriptor,
+                                   .end = UINT64_MAX,
+                                   .pool = &input->pool}};
+    bool is_known = fstat(descriptor, status) == 0 || us_fail_errno(error, name);
+    lane.stream.is_seekable = is_known && S_ISREG(status->st_mode);
+    if (!is_known ||
+        !((lane.stream.name && vec_push(&input->lanes, lane)) || us_fail_memory(error))) {
+        us_stream_close(&lane.stream);
+        return false;
+    }
+    if (lane.stream.is_seekable)
+        input->total_size += (uint64_t)status->st_size;
+#ifdef F_SETPIPE_SZ
+    else
+        fcntl(descriptor, F_SETPIPE_SZ, PIPE_CAPACITY); /* Only for speed, so it may fail. */
+#endif
+    return true;
+}
+
+static bool add_lanes_of_folder(struct perf_input *input, const char *folder, struct stat *status,
+                                unspool_error *error)
+{
+    struct text path = {0};
+    us_text_format(&path, "%s/data", folder);
+    size_t stem_size = path.size;
+    const char *name = us_text_string(&path);
+    bool is_open = add_lane(input, name, open(name, O_RDONLY | O_CLOEXEC), status, error);
+    for (unsigned i = 0; is_open; i++) {
+        path.size = stem_size;
+        us_text_format(&path, ".%u", i);
+        name = us_text_string(&path);
+        int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (descriptor < 0 && errno == ENOENT)
+            break;
+        struct stat unused;
+        is_open = add_lane(input, name, descriptor, &unused, error);
+    }
+    us_text_free(&path);
+    return is_open;
+}
+
+/* The file form keeps build ids and event names after the samples, so it must be seekable. */
+static bool move_to_temporary_file(struct perf_input *input, struct stream *stream,
+                                   struct bytes start, unspool_error *error)
+{
+    struct block *buffer = us_block_new(&input->pool);
+    if (!buffer)
+        return us_fail_memory(error);
+    FILE *file = tmpfile();
+    bool is_copied = file != NULL;
+    for (struct bytes part = start; is_copied && part.size;) {
+        input->total_size += part.size;
+        is_copied = fwrite(part.data, part.size, 1, file) == 1 &&
+                    us_stream_read(stream, 0, buffer->data, BLOCK_SIZE, &part.size);
+        part.data = buffer->data;
+    }
+    is_copied = is_copied && fflush(file) == 0 && dup2(fileno(file), stream->descriptor) >= 0;
+    if (!is_copied)
+        us_fail(error, UNSPOOL_ERROR_IO, "%s: cannot copy it to a temporary file: %s", stream->name,
+                strerror(errno));
+    if (file)
+        (void)fclose(file);
+    us_block_release(buffer);
+    stream->is_seekable = true;
+    return is_copied;
+}
+
+static bool read_header(struct perf_input *input, uint64_t file_size, unspool_error *error)
+{
+    struct stream *stream = &input->lanes.items[0].stream;
+    uint8_t magic[PIPE_HEADER_SIZE];
+    struct bytes start = {magic, 0};
+    if (!us_stream_read(stream, 0, magic, sizeof magic, &start.size))
+        return us_fail(error, stream->trouble.status, "%s", stream->trouble.message);
+    if (!us_header_begin(&input->header, stream->name, start, error))
+        return false;
+    stream->offset = start.size;
+    if (input->header.is_pipe_form)
+        return true;
+    if (!stream->is_seekable) {
+        if (!move_to_temporary_file(input, stream, start, error))
+            return false;
+        file_size = input->total_size;
+    }
+    input->header_is_complete = true;
+    return us_header_read_file(&input->header, stream, file_size, error);
+}
+
+/* simpleperf announces the ids of threads that it attached to later. */
+static bool add_late_ids(struct events *events, struct bytes body)
+{
+    for (struct cursor cursor = cursor_at(body, sizeof(uint64_t)); cursor_left(&cursor);) {
+        uint64_t index = cursor_u64(&cursor);
+        struct bytes id = cursor_bytes(&cursor, sizeof(uint64_t));
+        if (index < events->list.count && !us_events_add_ids(events, events->list.items[index], id))
+            return false;
+    }
+    return true;
+}
+
+/* Returns false if memory ran out. */
+static bool sort_out(struct perf_input *input, const struct stored_record *stored)
+{
+    const struct record *record = &stored->record;
+    switch (record->type) {
+    case RECORD_SAMPLE:
+    case RECORD_MMAP:
+    case RECORD_MMAP2:
+    case RECORD_COMM:
+    case RECORD_FORK:
+    case RECORD_EXIT:
+    case RECORD_LOST:
+    case RECORD_LOST_SAMPLES:
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
+    case RECORD_KSYMBOL:
+    case RECORD_CALLCHAIN_DEFERRED:
+    case RECORD_BUILD_ID: {
+        uint64_t time = us_record_time(&input->header.events, record);
+        input->header_is_complete |= record->type == RECORD_SAMPLE;
+        input->lane->time = MAX(input->lane->time, time);
+        return us_order_add(&input->order, stored, time, &input->lane->stream);
+    }
+    case RECORD_FINISHED_ROUND:
+        return input->lanes.count > 1 ||
+               us_order_end_round(&input->order, input->order.newest_time);
+    case RECORD_SIMPLEPERF_EVENT_ID:
+        return add_late_ids(&input->header.events, record->body);
+    default:
+        return input->header_is_complete || us_header_add_record(&input->header, record);
+    }
+}
+
+/* Goes on with the file that is furthest behind. Returns false if memory ran out. */
+static bool change_lane(struct perf_input *input)
+{
+    input->lane = NULL;
+    input->done_size = 0;
+    for (size_t i = 0; i < input->lanes.count; i++) {
+        struct lane *lane = &input->lanes.items[i];
+        input->done_size += lane->stream.offset;
+        if (!lane->stream.has_ended && (!input->lane || lane->time < input->lane->time))
+            input->lane = lane;
+    }
+    input->size_in_round += input->size_in_turn;
+    input->size_in_turn = 0;
+    if (!input->lane) {
+        input->has_ended = true;
+        input->order.promised_time = UINT64_MAX;
+        return us_order_end_round(&input->order, UINT64_MAX);
+    }
+    /* Threads write no rounds, but each file is nearly in order. */
+    if (input->lanes.count == 1 || input->size_in_round < SIZE_OF_MADE_UP_ROUND)
+        return true;
+    input->size_in_round = 0;
+    return us_order_end_round(&input->order, input->lane->time);
+}
+
+static bool advance(struct perf_input *input)
+{
+    struct stored_record stored;
+    struct stream *stream = &input->lane->stream;
+    if (input->size_in_turn < SIZE_OF_TURN && us_stream_next(stream, &stored)) {
+        input->size_in_turn += RECORD_HEADER_SIZE + stored.record.body.size;
+        return sort_out(input, &stored) || us_fail_memory(&input->failure);
+    }
+    /* Damage leaves the records before it good. Other trouble makes the result unreliable. */
+    if (stream->trouble.status && stream->trouble.status != UNSPOOL_ERROR_FORMAT) {
+        input->failure = stream->trouble;
+        return false;
+    }
+    return change_lane(input) || us_fail_memory(&input->failure);
+}
+
+/* perf record --threads writes a folder: the header to "data", the samples to "data.0" and on. */
+static bool is_in_folder_of_threads(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    struct text first = {0};
+    us_text_format(&first, "%s.0", name);
+    bool is_part =
+        strcmp(slash ? slash + 1 : name, "data") == 0 && access(us_text_string(&first), F_OK) == 0;
+    us_text_free(&first);
+    return is_part;
+}
+
+bool us_input_open(struct perf_input *input, const char *name, int descriptor, unspool_error *error)
+{
+    *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct stat status = {0};
+    bool is_open;
+    if (descriptor >= 0)
+        is_open = add_lane(input, name, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), &status, error);
+    else if (stat(name, &status) == 0 && S_ISDIR(status.st_mode))
+        is_open = add_lanes_of_folder(input, name, &status, error);
+    else if (is_in_folder_of_threads(name))
+        is_open = us_fail(error, UNSPOOL_ERROR_FORMAT,
+                          "%s: it is one part of a recording; name its folder", name);
+    else
+        is_open = add_lane(input, name, open(name, O_RDONLY | O_CLOEXEC), &status, error);
+    if (!is_open || !read_header(input, (uint64_t)status.st_size, error))
+        return false;
+    input->lane = input->lanes.items;
+    input->name = input->lane->stream.name;
+    input->modified = status.st_mtime;
+    input->is_rereadable = S_ISREG(status.st_mode);
+
+    while (!input->header_is_complete && !input->has_ended && !order_has_next(&input->order)) {
+        if (!advance(input))
+            return us_fail(error, input->failure.status, "%s", input->failure.message);
+    }
+    input->header_is_complete = true;
+    return input->header.events.list.count ||
+           us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its header is damaged or cut short", name);
+}
+
+bool us_input_next(struct perf_input *input, struct stored_record *stored)
+{
+    while (!order_has_next(&input->order)) {
+        if (input->has_ended || !advance(input))
+            return false;
+    }
+    return us_order_next(&input->order, stored, &input->failure);
+}
+
+bool us_input_would_wait(const struct perf_input *input)
+{
+    return !order_has_next(&input->order) && input->lane &&
+           us_stream_would_wait(&input->lane->stream);
+}
+
+void us_input_warn(const struct perf_input *input, const struct warner *warner)
+{
+    bool is_cut = input->header.is_unfinished;
+    if (is_cut)
+        us_warn(warner,
+                "%s: the recorder did not finish it; every whole sample is used, but binaries "
+                "cannot be checked by build id",
+                input->name);
+    for (size_t i = 0; i < input->lanes.count; i++) {
+        const unspool_error *trouble = &input->lanes.items[i].stream.trouble;
+        if (trouble->status)
+            us_warn(warner, "%s; every whole sample before that is used", trouble->message);
+        is_cut |= trouble->status != UNSPOOL_OK;
+    }
+    if (input->header.lacks_features && !is_cut)
+        us_warn(warner, "%s: cut short after its samples; build ids and event names may be missing",
+                input->name);
+    if (input->order.late_count)
+        us_warn(warner, "%s: %" PRIu64 " records were stored too late to be put in time order",
+                input->name, input->order.late_count);
+}
+
+void us_input_close(struct perf_input *input)
+{
+    us_order_free(&input->order);
+    for (size_t i = 0; i < input->lanes.count; i++)
+        us_stream_close(&input->lanes.items[i].stream);
+    free(input->lanes.items);
+    us_header_free(&input->header);
+    us_block_pool_free(&input->pool);
+}

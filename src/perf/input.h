@@ -1,0 +1,43 @@
+/* A recording in any of its forms, as a header and one run of records in time order. */
+#ifndef UNSPOOL_PERF_INPUT_H
+#define UNSPOOL_PERF_INPUT_H
+
+#include <time.h>
+
+#include "perf/header.h"
+#include "perf/order.h"
+
+struct perf_input {
+    struct perf_header header; /* Its events and features do not change once it is open. */
+    const char *name;
+    time_t modified;
+    bool is_rereadable;
+    uint64_t total_size; /* Of all the records, as stored; 0 for a pipe. */
+    uint64_t done_size;
+
+    struct block_pool pool;
+    VEC(struct lane) lanes; /* The main file, and one for each thread of `--threads`. */
+    struct lane *lane;
+    uint64_t size_in_turn, size_in_round;
+    struct order order;
+    bool header_is_complete;
+    bool has_ended;
+    unspool_error failure;
+};
+
+/* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
+bool us_input_open(struct perf_input *input, const char *name, int descriptor,
+                   unspool_error *error);
+
+/* The record lasts until the next call. Returns false at the end, or with `failure` set. */
+bool us_input_next(struct perf_input *input, struct stored_record *stored);
+
+/* Whether the next record may be long in coming, because a live recorder has yet to write it. */
+bool us_input_would_wait(const struct perf_input *input);
+
+/* After the last record: reports what was cut, damaged or out of order. */
+void us_input_warn(const struct perf_input *input, const struct warner *warner);
+
+void us_input_close(struct perf_input *input);
+
+#endif

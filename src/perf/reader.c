@@ -1,0 +1,220 @@
+#include "perf/reader.h"
+
+#include <inttypes.h>
+
+enum {
+    KSYMBOL_UNREGISTER = 1,
+    PROTECTION_EXECUTE = 4,
+};
+
+static uint64_t end_of(uint64_t start, uint64_t size)
+{
+    return start + MIN(size, UINT64_MAX - start);
+}
+
+static bool read_mapping(const struct record *record, struct mapping_change *mapping)
+{
+    struct cursor cursor = cursor_over(record->body);
+    unsigned mode = record->misc & MISC_MODE_MASK;
+    *mapping = (struct mapping_change){.is_kernel = mode == MISC_MODE_KERNEL,
+                                       .is_code = !(record->misc & MISC_MMAP_DATA)};
+    mapping->pid = (int32_t)cursor_u64(&cursor);
+    mapping->start = cursor_u64(&cursor);
+    mapping->end = end_of(mapping->start, cursor_u64(&cursor));
+    mapping->file_offset = cursor_u64(&cursor);
+    if (record->type == RECORD_MMAP2) {
+        uint8_t id_size = (uint8_t)cursor_u32(&cursor);
+        struct bytes id = cursor_bytes(&cursor, BUILD_ID_FIELD_SIZE);
+        struct cursor inode = cursor_at(id, sizeof(uint32_t));
+        if (record->misc & MISC_MMAP_BUILD_ID)
+            mapping->build_id = bytes_slice(id, 0, id_size);
+        else
+            mapping->inode = cursor_u64(&inode);
+        /* The mappings that perf makes up for the kernel have no protection at all. */
+        uint32_t protection = (uint32_t)cursor_u64(&cursor);
+        mapping->is_code &= mapping->is_kernel || (protection & PROTECTION_EXECUTE);
+    }
+    mapping->path = cursor_string(&cursor);
+    return !cursor.failed;
+}
+
+static bool read_kernel_function(const struct record *record, struct mapping_change *mapping)
+{
+    struct cursor cursor = cursor_over(record->body);
+    *mapping = (struct mapping_change){.is_kernel = true, .is_one_function = true};
+    mapping->start = cursor_u64(&cursor);
+    mapping->end = end_of(mapping->start, cursor_u32(&cursor));
+    cursor_skip(&cursor, sizeof(uint16_t));
+    mapping->is_code = !(cursor_u16(&cursor) & KSYMBOL_UNREGISTER);
+    mapping->path = cursor_string(&cursor);
+    return !cursor.failed;
+}
+
+static bool read_name(const struct record *record, struct thread_change *thread)
+{
+    struct cursor cursor = cursor_over(record->body);
+    *thread = (struct thread_change){.is_exec = record->misc & MISC_COMM_EXEC};
+    thread->pid = (int32_t)cursor_u32(&cursor);
+    thread->tid = (int32_t)cursor_u32(&cursor);
+    thread->name = cursor_until(&cursor, 0);
+    return !cursor.failed;
+}
+
+static bool read_task(const struct record *record, struct thread_change *thread)
+{
+    struct cursor cursor = cursor_over(record->body);
+    *thread = (struct thread_change){0};
+    thread->pid = (int32_t)cursor_u32(&cursor);
+    thread->parent_pid = (int32_t)cursor_u32(&cursor);
+    thread->tid = (int32_t)cursor_u32(&cursor);
+    thread->parent_tid = (int32_t)cursor_u32(&cursor);
+    thread->is_synthetic = cursor_u64(&cursor) == 0 || (record->misc & MISC_FORK_SYNTHETIC);
+    return !cursor.failed;
+}
+
+/* A sample that reads counters stands for one sample of each that moved, weighed by how far. */
+static bool next_of_group(struct perf_reader *reader, struct raw_sample *sample)
+{
+    struct raw_sample *group = &reader->group;
+    while (group->counters.size) {
+        struct cursor counters = cursor_over(group->counters);
+        uint64_t key[2], count;
+        us_read_counter(group->event, &counters, &key[0], &count);
+        group->counters = cursor_rest(&counters);
+        const struct event *member = us_map_get(&reader->input.header.events.by_id, key[0]);
+        if (!member)
+            continue;
+        key[1] = member->flags & ATTR_INHERIT ? (uint32_t)group->tid : 0;
+        struct dict_entry *last =
+            us_dict_intern(&reader->last_counts, (struct bytes){(uint8_t *)key, sizeof key});
+        if (!last)
+            return us_fail_memory(&reader->input.failure);
+        *sample = *group;
+        sample->event = member;
+        sample->period = count >= last->value.number ? count - last->value.number : count;
+        last->value.number = count;
+        if (sample->period && !us_deferrals_hold(&reader->deferrals, sample))
+            return true;
+    }
+    return false;
+}
+
+static bool read_sample(struct perf_reader *reader, const struct stored_record *stored,
+                        struct raw_sample *sample)
+{
+    const struct event *event =
+        us_event_of_sample(&reader->input.header.events, stored->record.body);
+    if (!event || !us_parse_sample(event, &stored->record, sample)) {
+        reader->unreadable_count++;
+        return false;
+    }
+    sample->block = stored->block;
+    if (!sample->counters.size || !(event->read_format & READ_ID))
+        return !us_deferrals_hold(&reader->deferrals, sample);
+    reader->group = *sample;
+    return false;
+}
+
+static bool read_change(const struct record *record, struct happening *happening)
+{
+    switch (record->type) {
+    case RECORD_COMM:
+        happening->kind = HAPPENING_NAME;
+        return read_name(record, &happening->thread);
+    case RECORD_FORK:
+    case RECORD_EXIT:
+        happening->kind = record->type == RECORD_FORK ? HAPPENING_FORK : HAPPENING_EXIT;
+        return read_task(record, &happening->thread);
+    case RECORD_KSYMBOL:
+        happening->kind = HAPPENING_MAPPING;
+        return read_kernel_function(record, &happening->mapping);
+    default:
+        happening->kind = HAPPENING_MAPPING;
+        return read_mapping(record, &happening->mapping);
+    }
+}
+
+/* Returns false if the record leaves nothing to report yet. */
+static bool interpret(struct perf_reader *reader, const struct stored_record *stored,
+                      struct happening *happening)
+{
+    const struct record *record = &stored->record;
+    struct perf_header *header = &reader->input.header;
+    struct cursor cursor = cursor_over(record->body);
+    if (LIKELY(record->type == RECORD_SAMPLE))
+        return read_sample(reader, stored, &happening->sample);
+    happening->kind = HAPPENING_OTHER;
+    happening->time = us_record_time(&header->events, record);
+    happening->record = *record;
+    switch (record->type) {
+    case RECORD_SWITCH:
+    case RECORD_SWITCH_CPU_WIDE:
+        return true;
+    case RECORD_CALLCHAIN_DEFERRED:
+        us_deferrals_finish(&reader->deferrals, us_record_origin(&header->events, record).tid,
+                            record->body);
+        return false;
+    case RECORD_LOST:
+        cursor_skip(&cursor, sizeof(uint64_t));
+        reader->lost_records += cursor_u64(&cursor);
+        return true;
+    case RECORD_LOST_SAMPLES:
+        reader->lost_samples += record->misc & MISC_LOST_TO_FILTER ? 0 : cursor_u64(&cursor);
+        return true;
+    case RECORD_BUILD_ID:
+        happening->kind = HAPPENING_BUILD_ID;
+        happening->mapping.path = us_header_add_build_id(header, record);
+        return happening->mapping.path || us_fail_memory(&reader->input.failure);
+    default:
+        if ((record->misc & MISC_MODE_MASK) > MISC_MODE_USER)
+            return false; /* A virtual machine's. */
+        if (!read_change(record, happening)) {
+            reader->unreadable_count++;
+            return false;
+        }
+        if (record->type == RECORD_EXIT)
+            us_deferrals_finish(&reader->deferrals, happening->thread.tid, (struct bytes){0});
+        return true;
+    }
+}
+
+bool us_reader_next(struct perf_reader *reader, struct happening *happening)
+{
+    struct perf_input *input = &reader->input;
+    struct deferrals *deferrals = &reader->deferrals;
+    for (;;) {
+        happening->kind = HAPPENING_SAMPLE;
+        if (next_of_group(reader, &happening->sample) ||
+            us_deferrals_next(deferrals, &input->pool, &happening->sample))
+            return true;
+        if (deferrals->is_out_of_memory)
+            us_fail_memory(&input->failure);
+        if (input->failure.status)
+            return false;
+
+        struct stored_record stored;
+        if (us_input_next(input, &stored)) {
+            if (interpret(reader, &stored, happening))
+                return true;
+        } else if (deferrals->by_tid.count) {
+            us_deferrals_finish_all(deferrals);
+        } else {
+            return false;
+        }
+    }
+}
+
+void us_reader_warn(const struct perf_reader *reader, const struct warner *warner)
+{
+    us_input_warn(&reader->input, warner);
+    if (reader->unreadable_count)
+        us_warn(warner, "%s: %" PRIu64 " records are damaged or of an unknown event, and left out",
+                reader->input.name, reader->unreadable_count);
+}
+
+void us_reader_close(struct perf_reader *reader)
+{
+    us_deferrals_free(&reader->deferrals);
+    us_dict_free(&reader->last_counts);
+    us_input_close(&reader->input);
+}

@@ -1,0 +1,137 @@
+#include "perf/sample.h"
+
+#include "perf/labels.h"
+
+static size_t word_if(uint64_t flag)
+{
+    return flag ? sizeof(uint64_t) : 0;
+}
+
+static size_t size_of_times(uint64_t format)
+{
+    return word_if(format & READ_TIME_ENABLED) + word_if(format & READ_TIME_RUNNING);
+}
+
+/* A group's times come before all its counters. A lone counter's lie between its value and id. */
+static struct bytes take_counters(const struct event *event, struct cursor *cursor)
+{
+    uint64_t format = event->read_format;
+    size_t size = sizeof(uint64_t) + word_if(format & READ_ID) + word_if(format & READ_LOST);
+    if (!(format & READ_GROUP))
+        return cursor_bytes(cursor, size + size_of_times(format));
+    uint64_t count = cursor_u64(cursor);
+    cursor_skip(cursor, size_of_times(format));
+    return cursor_array(cursor, count, size);
+}
+
+void us_read_counter(const struct event *event, struct cursor *counters, uint64_t *id,
+                     uint64_t *value)
+{
+    uint64_t format = event->read_format;
+    *value = cursor_u64(counters);
+    cursor_skip(counters, format & READ_GROUP ? 0 : size_of_times(format));
+    *id = format & READ_ID ? cursor_u64(counters) : 0;
+    cursor_skip(counters, word_if(format & READ_LOST));
+}
+
+static struct bytes take_branches(const struct event *event, struct cursor *cursor)
+{
+    uint64_t count = cursor_u64(cursor);
+    cursor_skip(cursor, word_if(event->branch_sample_type & BRANCH_HW_INDEX));
+    struct bytes branches = cursor_array(cursor, count, BRANCH_SIZE);
+    cursor_array(cursor, count, word_if(event->branch_sample_type & BRANCH_COUNTERS));
+    return branches;
+}
+
+static void read_user_state(const struct event *event, struct cursor *cursor,
+                            struct raw_sample *sample)
+{
+    if (event->sample_type & SAMPLE_REGS_USER) {
+        uint64_t abi = cursor_u64(cursor);
+        sample->register_abi = abi & (REGISTERS_32 | REGISTERS_64);
+        if (abi)
+            sample->registers = cursor_array(
+                cursor, (uint64_t)__builtin_popcountll(event->register_mask), sizeof(uint64_t));
+    }
+    if (event->sample_type & SAMPLE_STACK_USER) {
+        sample->stack = cursor_bytes(cursor, cursor_u64(cursor));
+        uint64_t copied = sample->stack.size ? cursor_u64(cursor) : 0;
+        sample->stack_is_full = copied && copied >= sample->stack.size;
+        sample->stack.size = (size_t)MIN(copied, sample->stack.size);
+    }
+}
+
+bool us_parse_sample(const struct event *event, const struct record *record,
+                     struct raw_sample *sample)
+{
+    struct cursor cursor = cursor_over(record->body);
+    uint64_t fields = event->sample_type;
+    *sample =
+        (struct raw_sample){.event = event, .leader = event, .mode = record->misc & MISC_MODE_MASK};
+    cursor_skip(&cursor, word_if(fields & SAMPLE_IDENTIFIER));
+    sample->ip = fields & SAMPLE_IP ? cursor_u64(&cursor) : 0;
+    sample->pid = fields & SAMPLE_TID ? (int32_t)cursor_u32(&cursor) : -1;
+    sample->tid = fields & SAMPLE_TID ? (int32_t)cursor_u32(&cursor) : -1;
+    sample->time = fields & SAMPLE_TIME ? cursor_u64(&cursor) : 0;
+    cursor_skip(&cursor, word_if(fields & SAMPLE_ADDR) + word_if(fields & SAMPLE_ID) +
+                             word_if(fields & SAMPLE_STREAM_ID));
+    sample->cpu = fields & SAMPLE_CPU ? (uint32_t)cursor_u64(&cursor) : 0;
+    sample->period = fields & SAMPLE_PERIOD ? cursor_u64(&cursor) : event->period;
+    if (fields & SAMPLE_READ)
+        sample->counters = take_counters(event, &cursor);
+    if (fields & SAMPLE_CALLCHAIN)
+        sample->chain = cursor_array(&cursor, cursor_u64(&cursor), sizeof(uint64_t));
+    if (fields & SAMPLE_RAW)
+        sample->payload =
+            us_split_off_labels(cursor_bytes(&cursor, cursor_u32(&cursor)), &sample->labels);
+    if (fields & SAMPLE_BRANCH_STACK)
+        sample->branches = take_branches(event, &cursor);
+    read_user_state(event, &cursor, sample);
+    return !cursor.failed;
+}
+
+struct bytes us_user_chain(const struct raw_sample *sample)
+{
+    struct cursor chain = cursor_over(sample->chain);
+    while (cursor_left(&chain) && cursor_u64(&chain) != CONTEXT_USER)
+        continue;
+    return cursor_rest(&chain);
+}
+
+/* For each bit of the kernel's register mask: the DWARF number plus one, or 0 if we have no use. */
+static const uint8_t dwarf_numbers[][64] = {
+    [UNSPOOL_ARCH_X86_64] = {1, 4, 3, 2, 5, 6, 7, 8, 17, [16] = 9, 10, 11, 12, 13, 14, 15, 16},
+    [UNSPOOL_ARCH_X86] = {1, 4, 2, 3, 7, 8, 6, 5, 9},
+    [UNSPOOL_ARCH_AARCH64] = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10,       11, 12,
+                              13, 14, 15, 16, 17, 18, 19, 20, 21, 22,       23, 24,
+                              25, 26, 27, 28, 29, 30, 31, 32, 33, [46] = 47},
+    /* A 64-bit kernel gives lr, sp and the pc in its own places. */
+    [UNSPOOL_ARCH_ARM] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, [30] = 15, 14, 16},
+};
+
+static unspool_arch arch_of_thread(unspool_arch machine, uint8_t abi)
+{
+    if (machine == UNSPOOL_ARCH_X86_64 || machine == UNSPOOL_ARCH_X86)
+        return abi == REGISTERS_32 ? UNSPOOL_ARCH_X86 : UNSPOOL_ARCH_X86_64;
+    if (machine == UNSPOOL_ARCH_AARCH64 || machine == UNSPOOL_ARCH_ARM)
+        return abi == REGISTERS_32 ? UNSPOOL_ARCH_ARM : UNSPOOL_ARCH_AARCH64;
+    return UNSPOOL_ARCH_UNKNOWN;
+}
+
+unspool_arch us_sample_registers(const struct raw_sample *sample, unspool_arch machine,
+                                 unspool_registers *registers)
+{
+    unspool_arch arch = arch_of_thread(machine, sample->register_abi);
+    uint64_t word_mask = sample->register_abi == REGISTERS_32 ? UINT32_MAX : UINT64_MAX, known = 0;
+    struct cursor values = cursor_over(sample->registers);
+    for (uint64_t bits = sample->leader->register_mask; bits; bits &= bits - 1) {
+        uint64_t value = cursor_u64(&values);
+        unsigned number = dwarf_numbers[arch][__builtin_ctzll(bits)];
+        if (number--) {
+            known |= UINT64_C(1) << number;
+            registers->value[number] = value & word_mask;
+        }
+    }
+    registers->known = values.failed ? 0 : known;
+    return arch;
+}

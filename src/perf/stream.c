@@ -1,0 +1,215 @@
+#include "perf/stream.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#if UNSPOOL_WITH_ZSTD
+#include <zstd.h>
+#include <zstd_errors.h>
+#endif
+
+enum {
+    LONGEST_RECORD = UINT16_MAX,
+    LARGEST_TRACING_DATA = 64 << 20,
+    CACHE_LINE = 64,
+};
+
+static bool read_some(struct stream *stream, uint64_t offset, void *out, size_t size, size_t *got)
+{
+    ssize_t result;
+    do {
+        result = stream->is_seekable ? pread(stream->descriptor, out, size, (off_t)offset)
+                                     : read(stream->descriptor, out, size);
+    } while (result < 0 && errno == EINTR);
+    *got = result < 0 ? 0 : (size_t)result;
+    return result >= 0 || us_fail_errno(&stream->trouble, stream->name);
+}
+
+bool us_stream_read(struct stream *stream, uint64_t offset, void *out, size_t size, size_t *got)
+{
+    size_t part = 1;
+    for (*got = 0; *got < size && part; *got += part) {
+        if (!read_some(stream, offset + *got, (char *)out + *got, size - *got, &part))
+            return false;
+    }
+    return true;
+}
+
+static struct bytes untaken(const struct window *window)
+{
+    const struct block *block = window->block;
+    return block ? (struct bytes){block->data + window->taken, block->used - window->taken}
+                 : (struct bytes){0};
+}
+
+static uint64_t offset_of_untaken(const struct stream *stream)
+{
+    return stream->offset - untaken(&stream->stored).size;
+}
+
+/* Moves a partial record to a new block if need be, so that it can be completed in place. */
+static bool make_room(struct stream *stream, struct window *window, size_t padding)
+{
+    if (window->block && BLOCK_SIZE - window->block->used > LONGEST_RECORD)
+        return true;
+    struct block *block = us_block_new(stream->pool);
+    if (!block)
+        return us_fail_memory(&stream->trouble);
+    struct bytes partial = untaken(window);
+    if (partial.size)
+        memcpy(block->data + padding, partial.data, partial.size);
+    block->used = padding + partial.size;
+    us_block_release(window->block);
+    *window = (struct window){block, padding};
+    return true;
+}
+
+static bool read_more(struct stream *stream)
+{
+    /* The kernel copies fastest when both sides are aligned alike. */
+    if (!make_room(stream, &stream->stored, offset_of_untaken(stream) % CACHE_LINE))
+        return false;
+    struct block *block = stream->stored.block;
+    size_t wanted = (size_t)MIN(BLOCK_SIZE - block->used, stream->end - stream->offset), got;
+    if (!read_some(stream, stream->offset, block->data + block->used, wanted, &got))
+        return false;
+    block->used += got;
+    stream->offset += got;
+    bool lacks_promised_bytes = stream->end != UINT64_MAX && stream->offset < stream->end;
+    if (!got &&
+        (lacks_promised_bytes || untaken(&stream->stored).size || untaken(&stream->unwrapped).size))
+        us_fail(&stream->trouble, UNSPOOL_ERROR_FORMAT, "%s: cut short at byte %" PRIu64,
+                stream->name, stream->offset);
+    return got > 0;
+}
+
+static bool take_record(struct stream *stream, struct window *window, struct stored_record *stored)
+{
+    struct bytes rest = untaken(window);
+    struct cursor cursor = cursor_over(rest);
+    stored->record = cursor_record(&cursor);
+    if (UNLIKELY(cursor.failed)) {
+        struct cursor size = cursor_at(rest, RECORD_HEADER_SIZE - 2);
+        if (cursor_u16(&size) < RECORD_HEADER_SIZE && !size.failed)
+            us_fail(&stream->trouble, UNSPOOL_ERROR_FORMAT, "%s: damaged at byte %" PRIu64,
+                    stream->name, offset_of_untaken(stream));
+        return false;
+    }
+    bool is_in_file = stream->is_seekable && window == &stream->stored;
+    stored->block = window->block;
+    stored->body_offset =
+        is_in_file ? offset_of_untaken(stream) + RECORD_HEADER_SIZE : NO_FILE_OFFSET;
+    window->taken += cursor_offset(&cursor, rest);
+    return true;
+}
+
+#if UNSPOOL_WITH_ZSTD
+/* All the wrappers of a file hold one zstd stream between them, which is never ended. */
+static bool decompress_more(struct stream *stream)
+{
+    if (!stream->decoder && !(stream->decoder = ZSTD_createDStream()))
+        return us_fail_memory(&stream->trouble);
+    if (!make_room(stream, &stream->unwrapped, 0))
+        return false;
+    struct block *block = stream->unwrapped.block;
+    struct bytes compressed = cursor_rest(&stream->compressed);
+    ZSTD_inBuffer in = {compressed.data, compressed.size, 0};
+    ZSTD_outBuffer out = {block->data, BLOCK_SIZE, block->used};
+    size_t result = ZSTD_decompressStream(stream->decoder, &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return us_fail_memory(&stream->trouble);
+    if (ZSTD_isError(result))
+        return us_fail(&stream->trouble, UNSPOOL_ERROR_FORMAT,
+                       "%s: damaged before byte %" PRIu64 " (zstd: %s)", stream->name,
+                       offset_of_untaken(stream), ZSTD_getErrorName(result));
+    block->used = out.pos;
+    cursor_skip(&stream->compressed, in.pos);
+    stream->decoder_has_more = in.pos < in.size || out.pos == out.size;
+    return true;
+}
+#else
+static bool decompress_more(struct stream *stream)
+{
+    return us_fail(&stream->trouble, UNSPOOL_ERROR_UNSUPPORTED,
+                   "%s: it is compressed, and this build has no zstd", stream->name);
+}
+#endif
+
+/* The newer wrapper pads its payload by under 8 bytes. A length that says otherwise is wrong. */
+static struct cursor compressed_payload(const struct record *wrapper)
+{
+    struct cursor cursor = cursor_over(wrapper->body);
+    if (wrapper->type == RECORD_COMPRESSED)
+        return cursor;
+    uint64_t size = cursor_u64(&cursor);
+    bool is_plausible = size <= cursor_left(&cursor) && cursor_left(&cursor) - size < 8;
+    return is_plausible ? cursor_take(&cursor, size) : cursor;
+}
+
+/* These records are followed by data that their size leaves out. */
+static bool take_attached_data(struct stream *stream, const struct record *record)
+{
+    struct cursor cursor = cursor_over(record->body);
+    uint64_t left = record->type == RECORD_AUXTRACE ? cursor_u64(&cursor) : cursor_u32(&cursor);
+    bool is_kept = record->type == RECORD_TRACING_DATA && left <= LARGEST_TRACING_DATA;
+    stream->attached.size = 0;
+    for (;;) {
+        size_t part = (size_t)MIN(left, untaken(&stream->stored).size);
+        text_add(&stream->attached, untaken(&stream->stored).data, is_kept ? part : 0);
+        stream->stored.taken += part;
+        left -= part;
+        if (!left)
+            return true;
+        if (!read_more(stream))
+            return false;
+    }
+}
+
+bool us_stream_next(struct stream *stream, struct stored_record *stored)
+{
+    for (bool goes_on = !stream->has_ended; goes_on;) {
+        const struct record *record = &stored->record;
+        if (stream->decoder && take_record(stream, &stream->unwrapped, stored))
+            return true;
+        if (stream->trouble.status) {
+            goes_on = false;
+        } else if (stream->decoder_has_more) {
+            goes_on = decompress_more(stream);
+        } else if (!take_record(stream, &stream->stored, stored)) {
+            goes_on = !stream->trouble.status && read_more(stream);
+        } else if (record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2) {
+            stream->compressed = compressed_payload(record);
+            stream->decoder_has_more = true;
+        } else if (record->type == RECORD_TRACING_DATA || record->type == RECORD_AUXTRACE) {
+            goes_on = take_attached_data(stream, record);
+            stored->record.body = text_bytes(&stream->attached);
+            if (goes_on && stream->attached.size && !stream->attached.failed)
+                return true;
+        } else {
+            return true;
+        }
+    }
+    stream->has_ended = true;
+    return false;
+}
+
+bool us_stream_would_wait(const struct stream *stream)
+{
+    struct pollfd request = {.fd = stream->descriptor, .events = POLLIN};
+    return !stream->is_seekable && poll(&request, 1, 0) == 0;
+}
+
+void us_stream_close(struct stream *stream)
+{
+#if UNSPOOL_WITH_ZSTD
+    ZSTD_freeDStream(stream->decoder);
+#endif
+    us_block_release(stream->stored.block);
+    us_block_release(stream->unwrapped.block);
+    close(stream->descriptor);
+    us_text_free(&stream->attached);
+    free(stream->name);
+}

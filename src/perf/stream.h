@@ -1,0 +1,55 @@
+/* The records of one file or pipe, in stored order, with compressed ones unwrapped. */
+#ifndef UNSPOOL_PERF_STREAM_H
+#define UNSPOOL_PERF_STREAM_H
+
+#include "base/error.h"
+#include "base/text.h"
+#include "perf/block.h"
+#include "perf/format.h"
+
+#define NO_FILE_OFFSET UINT64_MAX
+
+/* The part of a block that is not yet taken. */
+struct window {
+    struct block *block;
+    size_t taken;
+};
+
+struct stream {
+    char *name;
+    int descriptor;
+    bool is_seekable;
+    uint64_t offset; /* Of the next byte to read. */
+    uint64_t end;    /* UINT64_MAX if the records go on for as long as the file does. */
+    struct block_pool *pool;
+
+    struct window stored, unwrapped;
+    void *decoder;
+    struct cursor compressed; /* What the decoder has still to take. It lies in `stored`. */
+    bool decoder_has_more;
+
+    struct text attached; /* What followed the last record of tracing data. */
+
+    bool has_ended;
+    unspool_error trouble; /* Why it ended early, if it did. */
+};
+
+/* A whole record. It lasts until the next is taken, or for as long as its block is held. */
+struct stored_record {
+    struct record record;
+    struct block *block;
+    uint64_t body_offset; /* NO_FILE_OFFSET if it cannot be read again. */
+};
+
+/* Reads what is there, up to `size` bytes, from `offset` or from wherever a pipe is. */
+bool us_stream_read(struct stream *stream, uint64_t offset, void *out, size_t size, size_t *got);
+
+/* Returns false at the end. */
+bool us_stream_next(struct stream *stream, struct stored_record *stored);
+
+/* Whether the writer of a pipe has yet to send more. */
+bool us_stream_would_wait(const struct stream *stream);
+
+void us_stream_close(struct stream *stream);
+
+#endif

@@ -1,0 +1,193 @@
+#include <stdlib.h>
+#include <strings.h>
+#include <time.h>
+
+#include "base/file.h"
+#include "base/words.h"
+#include "perf/events.h"
+#include "sampler/sampler.h"
+
+enum {
+    DEFAULT_FREQUENCY = 999, /* So as not to keep step with timers. */
+    LARGEST_TRACING_FILE = 16 << 20,
+};
+
+/* The general registers, by the kernel's numbers. It refuses x86-64's data segments. */
+#if defined(__x86_64__)
+#define REGISTER_MASK 0xff0fff
+#elif defined(__i386__)
+#define REGISTER_MASK 0xfff
+#elif defined(__aarch64__)
+#define REGISTER_MASK 0x1ffffffff
+#elif defined(__arm__)
+#define REGISTER_MASK 0xffff
+#else
+#define REGISTER_MASK 0
+#endif
+
+bool us_read_tracing_file(struct bytes folder, const char *name, struct text *contents)
+{
+    static const char *const roots[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
+    bool is_read = false;
+    for (size_t i = 0; !is_read && i < COUNT_OF(roots); i++) {
+        struct text path = {0};
+        us_text_format(&path, "%s/%.*s/%s", roots[i], (int)folder.size, (const char *)folder.data,
+                       name);
+        is_read = us_file_read(us_text_string(&path), LARGEST_TRACING_FILE, contents, NULL);
+        us_text_free(&path);
+    }
+    return is_read;
+}
+
+void us_add_tracepoint_folder(const struct live_event *event, struct text *folder)
+{
+    struct cursor name = cursor_over(bytes_of_string(event->name));
+    text_add_string(folder, "events");
+    for (int part = 0; part < 2; part++) {
+        struct bytes word = cursor_until(&name, ':');
+        text_add_char(folder, '/');
+        text_add(folder, word.data, word.size);
+    }
+}
+
+static bool is_named(struct bytes name, const char *known)
+{
+    return known && strlen(known) == name.size &&
+           strncasecmp(known, (const char *)name.data, name.size) == 0;
+}
+
+static bool find_counter(struct bytes name, struct perf_event_attr *attribute)
+{
+    static const char *const aliases[][2] = {
+        {"cpu-cycles", "cycles"},   {"branch-instructions", "branches"}, {"faults", "page-faults"},
+        {"cs", "context-switches"}, {"migrations", "cpu-migrations"},
+    };
+    for (size_t i = 0; i < COUNT_OF(aliases); i++)
+        name = is_named(name, aliases[i][0]) ? bytes_of_string(aliases[i][1]) : name;
+    for (attribute->type = 0; attribute->type <= PERF_TYPE_SOFTWARE; attribute->type++) {
+        for (attribute->config = 0; us_counter_name(attribute->type, attribute->config);
+             attribute->config++) {
+            if (is_named(name, us_counter_name(attribute->type, attribute->config)))
+                return true;
+        }
+    }
+    struct cursor raw = cursor_over(name);
+    attribute->type = PERF_TYPE_RAW;
+    bool is_raw = cursor_u8(&raw) == 'r';
+    attribute->config = cursor_hex(&raw);
+    return is_raw && !raw.failed;
+}
+
+static bool find_tracepoint(struct live_event *event)
+{
+    struct text folder = {0}, id = {0};
+    us_add_tracepoint_folder(event, &folder);
+    bool is_found =
+        !strchr(event->name, '/') && us_read_tracing_file(text_bytes(&folder), "id", &id);
+    event->attribute.type = PERF_TYPE_TRACEPOINT;
+    event->attribute.config = strtoull(us_text_string(&id), NULL, 10);
+    us_text_free(&folder);
+    us_text_free(&id);
+    return is_found;
+}
+
+static bool read_modifiers(struct bytes letters, struct live_event *event)
+{
+    struct perf_event_attr *attribute = &event->attribute;
+    bool wants_user = false, wants_kernel = false;
+    for (struct cursor rest = cursor_over(letters); cursor_left(&rest);) {
+        uint8_t letter = cursor_u8(&rest);
+        wants_user |= letter == 'u';
+        wants_kernel |= letter == 'k';
+        if (letter == 'p' && attribute->precise_ip < 3)
+            attribute->precise_ip++;
+        else if (letter != 'u' && letter != 'k')
+            return false;
+    }
+    attribute->exclude_user = wants_kernel && !wants_user;
+    if (wants_user && !wants_kernel)
+        exclude_kernel(attribute);
+    event->may_drop_kernel =
+        !wants_user && !wants_kernel && attribute->type != PERF_TYPE_TRACEPOINT;
+    return true;
+}
+
+static void choose_fields(const unspool_sampler_options *options, struct perf_event_attr *attribute)
+{
+    bool is_tracepoint = attribute->type == PERF_TYPE_TRACEPOINT;
+    attribute->size = PERF_ATTR_SIZE_VER5;
+    attribute->freq = !options->period && (options->frequency || !is_tracepoint);
+    attribute->sample_period = options->period      ? options->period
+                               : options->frequency ? options->frequency
+                               : is_tracepoint      ? 1
+                                                    : DEFAULT_FREQUENCY;
+    /* With a fixed period, asking for it would make a software counter give every event. */
+    attribute->sample_type = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU |
+                             (attribute->freq ? SAMPLE_PERIOD : 0U) |
+                             (is_tracepoint ? SAMPLE_RAW : 0U);
+    if (!(options->flags & UNSPOOL_SAMPLER_NO_STACKS))
+        attribute->sample_type |= SAMPLE_CALLCHAIN;
+    if (REGISTER_MASK &&
+        !(options->flags & (UNSPOOL_SAMPLER_NO_STACKS | UNSPOOL_SAMPLER_FRAME_POINTERS))) {
+        attribute->sample_type |= SAMPLE_REGS_USER | SAMPLE_STACK_USER;
+        attribute->sample_regs_user = REGISTER_MASK;
+    }
+    attribute->disabled = attribute->sample_id_all = attribute->watermark = true;
+    attribute->inherit = options->pid_count > 0;
+    attribute->enable_on_exec = (options->flags & UNSPOOL_SAMPLER_FROM_EXEC) != 0;
+    attribute->use_clockid = true; /* As jitdumps have it. */
+    attribute->clockid = CLOCK_MONOTONIC;
+}
+
+static bool parse_event(struct bytes text, struct live_event *event, unspool_error *error)
+{
+    memcpy(event->name, text.data, MIN(text.size, LONGEST_EVENT_NAME));
+    struct cursor rest = cursor_over(text);
+    if (!find_counter(cursor_until(&rest, ':'), &event->attribute)) {
+        if (!cursor_until(&rest, ':').size || strchr(event->name, '/'))
+            return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the event '%s' is not supported",
+                           event->name);
+        if (!find_tracepoint(event))
+            return us_fail(
+                error, UNSPOOL_ERROR_IO,
+                "%s: there is no such tracepoint, or tracefs cannot be read at /sys/kernel/tracing",
+                event->name);
+    }
+    return read_modifiers(cursor_rest(&rest), event) ||
+           us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: only the modifiers u, k and p are supported",
+                   event->name);
+}
+
+static bool is_listed(const struct counters *counters, struct bytes name)
+{
+    for (size_t i = 0; i < counters->events.count; i++) {
+        if (bytes_equal(bytes_of_string(counters->events.items[i].name), name))
+            return true;
+    }
+    return false;
+}
+
+bool us_parse_events(struct counters *counters, const unspool_sampler_options *options,
+                     unspool_error *error)
+{
+    struct cursor list =
+        cursor_over(bytes_of_string(options->events ? options->events : "cpu-clock"));
+    while (cursor_left(&list)) {
+        struct cursor item = cursor_over(cursor_until(&list, ','));
+        struct bytes name = cursor_word(&item);
+        struct live_event event = {0};
+        if (!name.size || is_listed(counters, name))
+            continue;
+        if (!parse_event(name, &event, error))
+            return false;
+        choose_fields(options, &event.attribute);
+        /* One event tells of threads and mappings for all. */
+        struct perf_event_attr *attribute = &event.attribute;
+        attribute->mmap = attribute->mmap2 = attribute->build_id = !counters->events.count;
+        attribute->comm = attribute->comm_exec = attribute->task = !counters->events.count;
+        if (!vec_push(&counters->events, event))
+            return us_fail_memory(error);
+    }
+    return counters->events.count ||
+           us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the list of events is empty");
+}

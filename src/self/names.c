@@ -1,0 +1,150 @@
+/* Naming this process's frames. */
+#include "jit/code.h"
+#include "self/memory.h"
+#include "self/self.h"
+#include "symbols/symbolizer.h"
+
+static uint64_t instruction_of(const unspool_frame *frame)
+{
+    return frame->address - (frame->kind == UNSPOOL_ADDRESS_RETURN);
+}
+
+static void locate(struct found_region found, uint64_t address, unspool_location *location)
+{
+    const struct region *region = found.region;
+    uint64_t link_address = address - region->load_bias;
+    unspool_code_line source = {0};
+    if (region->code) {
+        source = us_code_source(region->code, link_address);
+    } else if (region->module->binary->is_generated) {
+        const struct symbol *symbol = us_symbol_at(us_module_symbols(region->module), link_address);
+        source.function = symbol ? symbol->name : NULL;
+    } else {
+        struct bytes id = region->module->binary->build_id;
+        location->link_address = link_address;
+        location->build_id_size = id.size <= sizeof location->build_id ? id.size : 0;
+        us_copy_readable((uintptr_t)id.data, location->build_id, (size_t)location->build_id_size);
+    }
+    us_copy_library_path(found, true, location->module, sizeof location->module);
+    us_copy_text(location->function, sizeof location->function, source.function);
+    us_copy_text(location->file, sizeof location->file, source.file);
+    location->line = source.line;
+}
+
+bool unspool_self_locate(const unspool_frame *frame, unspool_location *location)
+{
+    if (location->size < sizeof *location)
+        return false;
+    memset(&location->link_address, 0, sizeof *location - offsetof(unspool_location, link_address));
+    struct self *self = current_self();
+    struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
+    if (!workspace)
+        return false;
+    struct found_region found = us_find_region(self, workspace, instruction_of(frame));
+    if (found.region)
+        locate(found, instruction_of(frame), location);
+    us_release_workspace(workspace);
+    return found.region != NULL;
+}
+
+/* A copy that lasts until the close. */
+static const char *keep(struct self *self, const char *text, unspool_source_info *info)
+{
+    const struct dict_entry *entry =
+        text ? us_dict_intern(&self->names, bytes_of_string(text)) : NULL;
+    if (text && !entry)
+        info->miss = UNSPOOL_MISS_NO_MEMORY;
+    return entry ? entry->key : NULL;
+}
+
+static void name_generated_code(struct self *self, const struct region *region, uint64_t address,
+                                unsigned want, unspool_source_frame *frames, size_t capacity,
+                                unspool_source_info *info)
+{
+    unspool_code_line source = us_code_source(region->code, address - region->load_bias);
+    bool wants_lines = want & UNSPOOL_WANT_LINES;
+    info->miss = wants_lines && !source.line ? UNSPOOL_MISS_NO_DEBUG_INFO : UNSPOOL_MISS_NONE;
+    const char *function = keep(self, *source.function ? source.function : NULL, info);
+    if (want & UNSPOOL_WANT_SYMBOL) {
+        info->symbol = function;
+        info->symbol_address = region->code->start + region->load_bias;
+    }
+    if (capacity && (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)))
+        frames[info->frame_count++] = (unspool_source_frame){
+            .function = want & UNSPOOL_WANT_FUNCTIONS ? function : NULL,
+            .file = wants_lines ? keep(self, source.file, info) : NULL,
+            .line = wants_lines ? source.line : 0,
+        };
+}
+
+/* One for each file, and for each object of a JIT. NULL if there is no file. */
+static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *module,
+                                         const char *path, unspool_miss *miss)
+{
+    const struct object *binary = module->binary;
+    /* Each refresh makes a JIT's objects anew, so those go by their contents. */
+    uint64_t identity[2] = {binary->is_generated ? us_hash_bytes(binary->image) : module->stamp};
+    if (binary->is_loaded) {
+        /* A PE may have no build id, but its headers have a time and a checksum. */
+        identity[0] = us_hash_bytes(binary->build_id.size ? binary->build_id : binary->image);
+        identity[1] = us_hash_bytes(bytes_of_string(path));
+    }
+    struct bytes key = {(uint8_t *)identity, sizeof identity};
+    size_t known_count = self->symbolizers.by_hash.count;
+    struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
+    *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
+    if (entry && self->symbolizers.by_hash.count != known_count) {
+        unspool_module *file =
+            binary->is_loaded ? us_open_library_file(self, path, binary) : us_module_hold(module);
+        unspool_symbolizer_options options = {sizeof options, self->options.demangle,
+                                              self->options.demangle_context, 1};
+        entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);
+        if (file && !entry->value.pointer)
+            *miss = UNSPOOL_MISS_NO_MEMORY;
+        unspool_module_close(file);
+    }
+    return entry ? entry->value.pointer : NULL;
+}
+
+void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_source_frame *frames,
+                            size_t capacity, unspool_source_info *info)
+{
+    *info = (unspool_source_info){.frames = frames, .miss = UNSPOOL_MISS_NOT_CODE};
+    struct self *self = current_self();
+    struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
+    if (!workspace)
+        return;
+    /* The loader is asked before the lock is taken, as we may be called under the loader's. */
+    uint64_t address = instruction_of(frame);
+    struct found_region found = us_find_region(self, workspace, address);
+    const struct region *region = found.region;
+    char path[LONGEST_PATH];
+    unspool_symbolizer *symbolizer = NULL;
+    uint64_t load_bias = 0;
+    if (region) {
+        us_copy_library_path(found, false, path, sizeof path);
+        us_self_take_lock();
+        if (region->code)
+            name_generated_code(self, region, address, want, frames, capacity, info);
+        else
+            symbolizer = symbolizer_of(self, region->module, path, &info->miss);
+        us_self_unlock();
+    }
+    /* Only its file knows the base that a PE was linked for. */
+    if (symbolizer)
+        load_bias = region->load_bias + region->module->binary->link_base -
+                    symbolizer->module->binary->link_base;
+    us_release_workspace(workspace);
+    if (symbolizer) {
+        unspool_symbolize(symbolizer, address - load_bias, want, frames, capacity, info);
+        info->symbol_address += info->symbol ? load_bias : 0;
+    }
+}
+
+void us_free_symbolizers(struct self *self)
+{
+    for (struct dict_entry *entry = self->symbolizers.newest; entry; entry = entry->older)
+        unspool_symbolizer_free(entry->value.pointer);
+    us_dict_free(&self->symbolizers);
+    us_dict_free(&self->names);
+}

@@ -1,0 +1,87 @@
+/* Opening and closing. */
+#include "self/self.h"
+
+#include <stdlib.h>
+#include <unspool/locate.h>
+
+#include "self/machine.h"
+
+_Atomic(struct self *) us_self;
+
+struct self *us_self_lock(unspool_error *error)
+{
+    us_self_take_lock();
+    struct self *self = current_self();
+    if (!self) {
+        us_self_unlock();
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "unspool_self_open() must be called first");
+    }
+    return self;
+}
+
+unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id)
+{
+    unspool_module_options options = {.size = sizeof options,
+                                      .warn = self->options.warn,
+                                      .warn_context = self->options.warn_context};
+    if (!self->options.locator)
+        self->options.locator = self->own_locator = unspool_locator_new(NULL, NULL);
+    return self->options.locator ? unspool_locate_module(self->options.locator, path, build_id.data,
+                                                         build_id.size, &options, NULL)
+                                 : NULL;
+}
+
+static void free_self(struct self *self)
+{
+    us_free_symbolizers(self);
+    us_free_maps(self);
+    unspool_locator_free(self->own_locator);
+    free(self);
+}
+
+static bool open_first(const unspool_self_options *options, set_up_fn *set_up, const void *context,
+                       unspool_error *error)
+{
+    if (!us_arch(NATIVE_ARCH))
+        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "this build lacks its own architecture");
+    struct self *self = calloc(1, sizeof *self);
+    if (!self)
+        return us_fail_memory(error);
+    self->options = *options;
+    self->open_count = 1;
+    self->address_mask = us_native_address_mask();
+    us_measure_marks(&self->marks, self->address_mask);
+    if (!set_up(self, context, error)) {
+        free_self(self);
+        return false;
+    }
+    atomic_store(&us_self, self);
+    return true;
+}
+
+bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const void *context,
+                  unspool_error *error)
+{
+    unspool_self_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
+        return false;
+    us_self_take_lock();
+    struct self *self = current_self();
+    if (self)
+        self->open_count++;
+    bool is_open = self || open_first(&options, set_up, context, error);
+    us_self_unlock();
+    return is_open;
+}
+
+void unspool_self_close(void)
+{
+    struct self *self = us_self_lock(NULL);
+    if (!self)
+        return;
+    if (--self->open_count == 0) {
+        atomic_store(&us_self, NULL);
+        free_self(self);
+    }
+    us_self_unlock();
+}

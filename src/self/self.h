@@ -1,0 +1,127 @@
+/* All that is known of this process. There is one, between the first open and the last close. */
+#ifndef UNSPOOL_SELF_SELF_H
+#define UNSPOOL_SELF_SELF_H
+
+#include "base/map.h"
+#include "jit/activations.h"
+#include "self/shared_steps.h"
+#include "unwind/walker.h"
+
+#if defined(_WIN32)
+#include "self/windows/host.h"
+#else
+#include "self/linux/host.h"
+#endif
+
+enum {
+    MOST_WORKSPACES = 1024,
+    WORKSPACE_ROWS = 4,
+};
+
+/* Where the code is. One that is published never changes. */
+struct code_map {
+    unspool_space *registered;
+    unspool_space *found; /* Libraries, and the code that runtimes have announced. */
+};
+
+/* What a walk needs beyond the shared steps. It has one to itself, and only if it needs it. */
+struct workspace {
+    _Atomic(const void *) thread;         /* NULL while it is free. */
+    _Atomic(const struct code_map *) map; /* Which is not freed meanwhile. */
+    unspool_walker walker;
+    unspool_registers registers;
+    struct cached_row rows[WORKSPACE_ROWS];
+    struct host_room room;
+    struct region region;
+};
+
+struct self {
+    uint64_t address_mask;
+    struct marks marks;
+    _Atomic(struct code_map *) map;
+    /* For the shared steps. A walk reads them first; a change of the map replaces them last. */
+    _Atomic uint64_t native_salt, registered_salt;
+    atomic_bool has_walked;
+    atomic_size_t used_workspaces;
+
+    /* The lock guards these. */
+    unspool_self_options options;
+    size_t open_count;
+    unspool_locator *own_locator;
+    VEC(struct code_map *) retired;
+    struct dict symbolizers, names;
+
+    struct host host;
+    /* Most pages of these are never touched. */
+    struct workspace workspaces[MOST_WORKSPACES];
+    struct shared_steps steps;
+};
+
+extern _Atomic(struct self *) us_self;
+
+static inline struct self *current_self(void)
+{
+    return atomic_load_explicit(&us_self, memory_order_acquire);
+}
+
+/* ---- self.c ---- */
+
+/* Does what only one kind of system needs, and publishes the first map. */
+typedef bool set_up_fn(struct self *self, const void *context, unspool_error *error);
+
+/* Only the first of nested calls goes on to `set_up`, with the lock held. */
+bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const void *context,
+                  unspool_error *error);
+
+/* Takes the lock, unless backtraces are not set up. */
+struct self *us_self_lock(unspool_error *error);
+
+/* With the lock held. NULL if there is no such file. */
+unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id);
+
+/* ---- code_maps.c ---- */
+
+/* Signal-safe. NULL if all are in use. */
+struct workspace *us_claim_workspace(struct self *self);
+void us_release_workspace(struct workspace *workspace);
+
+/* The newest map, which lasts until the next call or the release. Signal-safe. */
+const struct code_map *us_pin_map(struct self *self, struct workspace *workspace);
+
+/* With the lock held: publishes a map with a copy of this space. */
+bool us_publish_found(struct self *self, const unspool_space *found, unspool_error *error);
+
+void us_free_maps(struct self *self);
+void us_release_other_threads(struct self *self);
+
+/* ---- names.c ---- */
+
+void us_free_symbolizers(struct self *self);
+
+/* ---- Each system has the rest ---- */
+
+void us_self_take_lock(void);
+void us_self_unlock(void);
+
+struct found_region {
+    const struct region *region; /* NULL for unknown memory. It lasts until the next search. */
+    const char *path;            /* Of a library, if it is at hand. */
+    uint64_t identity;           /* Of one that can be unloaded, to add to the salt; or else 0. */
+    bool is_registered;
+    bool can_be_cached;
+};
+
+/* On Linux these are signal-safe. On Windows they may wait for a lock of the system's. */
+struct found_region us_find_region(struct self *self, struct workspace *workspace,
+                                   uint64_t address);
+/* The path is for a user if `is_shown`, or else for us_open_library_file(). */
+void us_copy_library_path(struct found_region found, bool is_shown, char *path, size_t capacity);
+
+/* Whether cached steps of a library may lie here, though the map does not have it. */
+bool us_is_in_library(const struct self *self, uint64_t address);
+
+/* The file that a library was loaded from, or NULL. Needs the lock. */
+unspool_module *us_open_library_file(struct self *self, const char *path,
+                                     const struct object *loaded);
+
+#endif

@@ -1,0 +1,50 @@
+/* Setting up. Modules and function tables are found as they are met, so there is little to do. */
+#include <windows.h>
+
+#include "self/self.h"
+
+static SRWLOCK lock = SRWLOCK_INIT;
+
+void us_self_take_lock(void)
+{
+    AcquireSRWLockExclusive(&lock);
+}
+
+void us_self_unlock(void)
+{
+    ReleaseSRWLockExclusive(&lock);
+}
+
+static struct window bounds_in_ntdll(const char *name)
+{
+    DWORD64 start = (uintptr_t)us_find_in_ntdll(name), base;
+    const RUNTIME_FUNCTION *entry = start ? RtlLookupFunctionEntry(start, &base, NULL) : NULL;
+    return entry ? (struct window){start, base + entry->EndAddress} : (struct window){0};
+}
+
+static bool set_up(struct self *self, const void *host, unspool_error *error)
+{
+    self->host = *(const struct host *)host;
+    unspool_space *nothing = unspool_space_new(error);
+    bool is_published = nothing && us_publish_found(self, nothing, error);
+    unspool_space_free(nothing);
+    return is_published;
+}
+
+/* The loader is asked before the lock is taken, as a DllMain may call us under the loader's. */
+bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
+{
+    struct host host;
+    for (size_t i = 0; i < NTDLL_ROOT_COUNT; i++)
+        host.roots[i] = bounds_in_ntdll(us_ntdll_roots[i]);
+    us_watch_loader();
+    return us_self_open(given, set_up, &host, error);
+}
+
+bool unspool_self_refresh(unspool_error *error)
+{
+    bool is_open = us_self_lock(error) != NULL;
+    if (is_open)
+        us_self_unlock();
+    return is_open;
+}

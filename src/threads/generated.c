@@ -1,0 +1,72 @@
+/* The code that runtimes have announced. It is read only once a walk has come to such code. */
+#include <unistd.h>
+
+#include "base/file.h"
+#include "jit/gdb_interface.h"
+#include "jit/jitdump.h"
+#include "jit/perf_map.h"
+#include "locate/locator.h"
+#include "threads/target.h"
+
+enum {
+    MOST_JITDUMPS = 16,
+};
+
+/* The first place where the runtime's file is, or NULL. */
+static const char *find_log(struct target *target, const char *path)
+{
+    const char *symfs = target->options.locator->symfs, *name = us_path_base_name(path);
+    const struct {
+        const char *folder, *middle, *rest;
+    } places[] = {
+        {*symfs ? symfs : NULL, "", path},
+        {*symfs ? symfs : NULL, "/", name},
+        {target->process_folder, "/root", path},
+        {target->dump_folder, "/", name},
+        {*symfs || target->process_folder ? NULL : "", "", path},
+    };
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!places[i].folder)
+            continue;
+        struct text text = {0};
+        us_text_format(&text, "%s%s%s", places[i].folder, places[i].middle, places[i].rest);
+        const char *place = us_keep_text(target, &text);
+        if (access(place, F_OK) == 0)
+            return place;
+    }
+    return NULL;
+}
+
+static void add_jitdump(struct target *target, const char *path)
+{
+    struct jitdump dump = {.file = {.path = find_log(target, path), .warner = target->warner}};
+    struct jit_changes changes = {0};
+    if (!dump.file.path) {
+        us_warn(&target->warner, "%s: this jitdump was not found", path);
+        return;
+    }
+    allocated(target, us_read_jitdump(&dump, !target->process_folder, &changes) &&
+                          us_apply_jit_changes(target->space, &changes));
+    us_free_jit_changes(&changes);
+    us_free_jitdump(&dump);
+}
+
+void us_seek_generated_code(struct target *target)
+{
+    target->has_sought_generated_code = true;
+    /* Each says more than the one before, and takes its place. */
+    const char *map = target->perf_map_path ? find_log(target, target->perf_map_path) : NULL;
+    if (map)
+        allocated(target, us_add_perf_map(target->space, map, target->warner));
+    if (target->system != SYSTEM_LINUX)
+        return;
+    for (struct dict_entry *entry = target->images.newest; entry; entry = entry->older) {
+        if (entry->value.pointer)
+            us_seek_image(target, entry->value.pointer);
+    }
+    for (size_t i = 0; i < MIN(target->jitdump_paths.count, MOST_JITDUMPS); i++)
+        add_jitdump(target, target->jitdump_paths.items[i]);
+    struct gdb_reader reader = {us_read_target, target, target->warner, target->copy_budget, false};
+    allocated(target, us_add_gdb_objects(&reader, target->space));
+    target->copy_budget = reader.bytes_left;
+}

@@ -1,0 +1,273 @@
+/* A minidump's streams, threads and memory. */
+#include "threads/minidump.h"
+
+#include <inttypes.h>
+
+#include "jit/perf_map.h"
+#include "unwind/arch/arch.h"
+
+enum {
+    THREAD_SIZE = 48,
+    EXTENDED_THREAD_SIZE = 64,
+    THREAD_NAME_SIZE = 12,
+    MEMORY_RANGE_SIZE = 16,
+    LONGEST_STRING = 2 * LONGEST_PATH,
+    TEXT_BUDGET = 64 << 20,
+    HAS_PROCESS_ID = 1,
+};
+
+bool us_is_minidump(struct bytes file)
+{
+    return bytes_equal(bytes_slice(file, 0, 4), bytes_of_string("MDMP"));
+}
+
+static struct bytes part_of_file(struct minidump *dump, uint64_t offset, uint64_t size)
+{
+    struct bytes part = bytes_surviving(dump->file, offset, offset ? size : 0);
+    dump->is_cut_short |= offset && part.size < size;
+    return part;
+}
+
+struct bytes us_minidump_location(struct minidump *dump, struct cursor *cursor)
+{
+    uint32_t size = cursor_u32(cursor);
+    return part_of_file(dump, cursor_u32(cursor), size);
+}
+
+struct bytes us_minidump_stream(struct minidump *dump, enum stream_type type)
+{
+    for (struct cursor entries = cursor_over(dump->directory); cursor_left(&entries);) {
+        if (cursor_u32(&entries) == (uint32_t)type)
+            return us_minidump_location(dump, &entries);
+        cursor_skip(&entries, 8);
+    }
+    return (struct bytes){0};
+}
+
+struct cursor us_minidump_list(struct minidump *dump, enum stream_type type, size_t entry_size)
+{
+    struct cursor list = cursor_over(us_minidump_stream(dump, type));
+    uint64_t count = cursor_u32(&list);
+    if (cursor_left(&list) == 4 + count * entry_size) /* Some of Breakpad's builds pad it. */
+        cursor_skip(&list, 4);
+    return cursor_take(&list, MIN(count, cursor_left(&list) / entry_size) * entry_size);
+}
+
+static void add_utf8(struct text *text, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    text_add_char(text, (char)(leads[more] | character >> 6 * more));
+    while (more--)
+        text_add_char(text, (char)(0x80 | (character >> 6 * more & 0x3f)));
+}
+
+const char *us_minidump_string(struct minidump *dump, uint64_t offset)
+{
+    struct cursor header = cursor_at(dump->file, offset);
+    size_t size = offset ? cursor_u32(&header) : 0;
+    size = MIN(size, MIN(LONGEST_STRING, dump->text_budget));
+    dump->text_budget -= size;
+    struct cursor units = cursor_over(bytes_surviving(cursor_rest(&header), 0, size));
+    struct text text = {0};
+    for (uint32_t unit; (unit = cursor_u16(&units));) {
+        struct cursor ahead = units;
+        uint32_t next = cursor_u16(&ahead);
+        if (unit >> 10 == 0x36 && next >> 10 == 0x37) {
+            unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
+            units = ahead;
+        }
+        add_utf8(&text, unit >> 11 == 0x1b ? 0xfffd : unit);
+    }
+    return us_keep_text(dump->target, &text);
+}
+
+static bool read_system(struct minidump *dump, unspool_error *error)
+{
+    enum {
+        MAC_OS = 0x8101,
+        IOS = 0x8102,
+        FIRST_UNIX = 0x8000,
+        BREAKPAD_ARM64 = 0x8003,
+    };
+    struct target *target = dump->target;
+    struct cursor info = cursor_over(us_minidump_stream(dump, STREAM_SYSTEM));
+    uint16_t processor = cursor_u16(&info);
+    cursor_skip(&info, 18);
+    uint32_t platform = cursor_u32(&info);
+    if (info.failed)
+        return us_fail(error, UNSPOOL_ERROR_FORMAT,
+                       "%s: it is cut short or damaged: its system information is gone",
+                       target->name);
+    target->arch = processor == 0                                   ? UNSPOOL_ARCH_X86
+                   : processor == 5                                 ? UNSPOOL_ARCH_ARM
+                   : processor == 9                                 ? UNSPOOL_ARCH_X86_64
+                   : processor == 12 || processor == BREAKPAD_ARM64 ? UNSPOOL_ARCH_AARCH64
+                                                                    : UNSPOOL_ARCH_UNKNOWN;
+    target->system = platform == MAC_OS || platform == IOS ? SYSTEM_APPLE
+                     : platform < FIRST_UNIX               ? SYSTEM_WINDOWS
+                                                           : SYSTEM_LINUX;
+    return us_arch(target->arch) ||
+           us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: its architecture, %#x, is not supported",
+                   target->name, processor);
+}
+
+/* ---- Memory ---- */
+
+static void read_memory_range(struct minidump *dump, struct cursor *cursor)
+{
+    uint64_t address = cursor_u64(cursor);
+    us_add_memory(dump->target, address, us_minidump_location(dump, cursor));
+}
+
+static void read_memory(struct minidump *dump)
+{
+    struct cursor list = us_minidump_list(dump, STREAM_MEMORY, MEMORY_RANGE_SIZE);
+    while (cursor_left(&list))
+        read_memory_range(dump, &list);
+
+    /* In a full dump the ranges' bytes follow one another. */
+    list = cursor_over(us_minidump_stream(dump, STREAM_FULL_MEMORY));
+    uint64_t count = cursor_u64(&list), offset = cursor_u64(&list);
+    for (uint64_t i = 0; i < count && cursor_left(&list); i++) {
+        uint64_t address = cursor_u64(&list), size = cursor_u64(&list);
+        us_add_memory(dump->target, address, part_of_file(dump, offset, size));
+        offset += size;
+    }
+}
+
+/* ---- Threads ---- */
+
+static void read_threads(struct minidump *dump, enum stream_type type, size_t entry_size)
+{
+    struct target *target = dump->target;
+    for (struct cursor list = us_minidump_list(dump, type, entry_size); cursor_left(&list);) {
+        struct cursor entry = cursor_take(&list, entry_size);
+        struct thread *thread = us_add_thread(target, cursor_u32(&entry));
+        if (!thread)
+            return;
+        cursor_skip(&entry, 20);
+        read_memory_range(dump, &entry);
+        us_read_context_record(target->arch, us_minidump_location(dump, &entry),
+                               &thread->registers);
+    }
+}
+
+static void read_thread_names(struct minidump *dump)
+{
+    struct target *target = dump->target;
+    struct map by_id = {0};
+    for (size_t i = 0; i < target->threads.count; i++) {
+        unspool_thread *thread = &target->threads.items[i].shown;
+        allocated(target, us_map_put(&by_id, thread->id, thread));
+    }
+    for (struct cursor list = us_minidump_list(dump, STREAM_THREAD_NAMES, THREAD_NAME_SIZE);
+         cursor_left(&list);) {
+        unspool_thread *thread = us_map_get(&by_id, cursor_u32(&list));
+        const char *name = us_minidump_string(dump, cursor_u64(&list));
+        if (thread && *name)
+            thread->name = name;
+    }
+    us_map_free(&by_id);
+}
+
+static const char *name_of_exception(enum system system, uint32_t code)
+{
+    static const struct {
+        enum system system;
+        uint32_t code;
+        const char *name;
+    } names[] = {
+        {SYSTEM_WINDOWS, 0x80000003, "EXCEPTION_BREAKPOINT"},
+        {SYSTEM_WINDOWS, 0xc0000005, "EXCEPTION_ACCESS_VIOLATION"},
+        {SYSTEM_WINDOWS, 0xc000001d, "EXCEPTION_ILLEGAL_INSTRUCTION"},
+        {SYSTEM_WINDOWS, 0xc0000094, "EXCEPTION_INT_DIVIDE_BY_ZERO"},
+        {SYSTEM_WINDOWS, 0xc00000fd, "EXCEPTION_STACK_OVERFLOW"},
+        {SYSTEM_WINDOWS, 0xc0000374, "STATUS_HEAP_CORRUPTION"},
+        {SYSTEM_WINDOWS, 0xc0000409, "STATUS_STACK_BUFFER_OVERRUN"},
+        {SYSTEM_APPLE, 1, "EXC_BAD_ACCESS"},
+        {SYSTEM_APPLE, 2, "EXC_BAD_INSTRUCTION"},
+        {SYSTEM_APPLE, 3, "EXC_ARITHMETIC"},
+        {SYSTEM_APPLE, 5, "EXC_SOFTWARE"},
+        {SYSTEM_APPLE, 6, "EXC_BREAKPOINT"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (names[i].system == system && names[i].code == code)
+            return names[i].name;
+    }
+    return system == SYSTEM_LINUX ? us_fatal_signal_name(code) : NULL;
+}
+
+/* NULL for the codes by which Breakpad and Crashpad mark a dump that was asked for. */
+static const char *describe_crash(struct target *target, uint32_t code)
+{
+    static const uint32_t requests[] = {
+        [SYSTEM_LINUX] = UINT32_MAX, [SYSTEM_WINDOWS] = 0x517a7ed, [SYSTEM_APPLE] = 0x43507378};
+    const char *name = name_of_exception(target->system, code);
+    if (name || code == requests[target->system])
+        return name;
+    struct text text = {0};
+    us_text_format(&text, "exception 0x%" PRIx32, code);
+    return us_keep_text(target, &text);
+}
+
+/* The thread's own context is that of its handler, which wrote the dump or waited for it. */
+static void read_exception(struct minidump *dump)
+{
+    struct target *target = dump->target;
+    struct cursor record = cursor_over(us_minidump_stream(dump, STREAM_EXCEPTION));
+    uint32_t id = cursor_u32(&record);
+    cursor_skip(&record, 4);
+    uint32_t code = cursor_u32(&record);
+    cursor_skip(&record, 148);
+    struct bytes context = us_minidump_location(dump, &record);
+    size_t index = 0;
+    while (index < target->threads.count && target->threads.items[index].shown.id != id)
+        index++;
+    if (record.failed ||
+        (index == target->threads.count && (!context.size || !us_add_thread(target, id))))
+        return;
+
+    struct thread *threads = target->threads.items, crashed = threads[index];
+    unspool_registers registers = {0};
+    us_read_context_record(target->arch, context, &registers);
+    if (registers.known)
+        crashed.registers = registers;
+    crashed.shown.crash = describe_crash(target, code);
+    memmove(threads + 1, threads, index * sizeof *threads);
+    threads[0] = crashed;
+}
+
+static void find_perf_map(struct minidump *dump)
+{
+    struct cursor info = cursor_at(us_minidump_stream(dump, STREAM_MISCELLANY), 4);
+    struct text path = {0};
+    if (cursor_u32(&info) & HAS_PROCESS_ID)
+        us_text_format(&path, "/tmp/perf-%" PRIu32 ".map", cursor_u32(&info));
+    else
+        us_add_perf_map_path(&path, us_minidump_stream(dump, STREAM_LINUX_STATUS));
+    dump->target->perf_map_path = us_keep_text(dump->target, &path);
+}
+
+bool us_read_minidump(struct target *target, struct bytes file, unspool_error *error)
+{
+    struct minidump dump = {target, file, .text_budget = TEXT_BUDGET};
+    struct cursor header = cursor_at(file, 8);
+    uint64_t stream_count = cursor_u32(&header);
+    dump.directory = part_of_file(&dump, cursor_u32(&header), stream_count * 12);
+    if (!read_system(&dump, error))
+        return false;
+    read_threads(&dump, STREAM_THREADS, THREAD_SIZE);
+    if (!target->threads.count)
+        read_threads(&dump, STREAM_EXTENDED_THREADS, EXTENDED_THREAD_SIZE);
+    read_exception(&dump);
+    read_memory(&dump);
+    us_index_memory(target);
+    us_add_minidump_code(&dump);
+    read_thread_names(&dump);
+    find_perf_map(&dump);
+    if (dump.is_cut_short && target->threads.count)
+        us_warn(&target->warner, "%s: it is cut short or damaged, so stacks may be too",
+                target->name);
+    return true;
+}

@@ -1,0 +1,145 @@
+/* Where a minidump's process had code: in modules, other executable memory and JITs' tables. */
+#include <stdlib.h>
+
+#include <unspool/code.h>
+
+#include "threads/minidump.h"
+
+enum {
+    MODULE_SIZE = 108,
+    FIXED_FILE_INFO_SIZE = 52,
+    GUID_SIZE = 16,
+    LONGEST_BUILD_ID = 64,
+    MEMORY_COMMITTED = 0x1000,
+    PAGE_EXECUTABLE = 0xf0,
+};
+
+/* ---- Modules ---- */
+
+/* A UUID is big-endian, and was written as if its first three fields were a GUID's numbers. */
+static struct bytes uuid_of_guid(struct target *target, struct bytes guid)
+{
+    static const uint8_t order[GUID_SIZE] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
+    uint8_t *uuid = guid.size ? us_arena_alloc(&target->arena, GUID_SIZE) : NULL;
+    allocated(target, uuid || !guid.size);
+    for (size_t i = 0; uuid && i < GUID_SIZE; i++)
+        uuid[i] = guid.data[order[i]];
+    return (struct bytes){uuid, uuid ? GUID_SIZE : 0};
+}
+
+static struct bytes build_id_in(struct target *target, struct bytes codeview)
+{
+    static const uint8_t zeros[LONGEST_BUILD_ID];
+    struct bytes signature = bytes_slice(codeview, 0, 4), id = {0};
+    if (bytes_equal(signature, bytes_of_string("LEpB")))
+        id = bytes_surviving(codeview, 4, LONGEST_BUILD_ID);
+    else if (bytes_equal(signature, bytes_of_string("RSDS")))
+        id = bytes_slice(codeview, 4, target->system == SYSTEM_WINDOWS ? GUID_SIZE + 4 : GUID_SIZE);
+    if (bytes_equal(id, (struct bytes){zeros, id.size}))
+        return (struct bytes){0};
+    return target->system == SYSTEM_APPLE ? uuid_of_guid(target, bytes_slice(id, 0, GUID_SIZE))
+                                          : id;
+}
+
+static void add_module(struct minidump *dump, struct cursor entry)
+{
+    struct target *target = dump->target;
+    uint64_t base = cursor_u64(&entry);
+    struct evidence evidence = {.image_size = cursor_u32(&entry)};
+    cursor_skip(&entry, 4);
+    evidence.time_stamp = cursor_u32(&entry);
+    const char *path = us_minidump_string(dump, cursor_u32(&entry));
+    cursor_skip(&entry, FIXED_FILE_INFO_SIZE);
+    struct bytes codeview = us_minidump_location(dump, &entry);
+    evidence.build_id = build_id_in(target, codeview);
+    if (target->system == SYSTEM_WINDOWS)
+        evidence.pdb_path = bytes_string_at(codeview, sizeof(uint32_t) + evidence.build_id.size);
+    evidence.may_be_text_hash =
+        target->system == SYSTEM_LINUX && evidence.build_id.size == GUID_SIZE;
+    struct image *image = us_image_at(target, bytes_of_string(path), base);
+    if (image) {
+        image->evidence = evidence;
+        us_add_code_range(target, image, (struct code_range){base, base + evidence.image_size, 0});
+    }
+}
+
+/* ---- Executable memory. Each returns false if the dump does not say. ---- */
+
+static bool add_windows_memory_map(struct minidump *dump)
+{
+    struct bytes stream = us_minidump_stream(dump, STREAM_MEMORY_MAP);
+    struct cursor header = cursor_over(stream);
+    struct cursor list = cursor_at(stream, cursor_u32(&header));
+    uint32_t entry_size = cursor_u32(&header);
+    bool has_entries = entry_size && cursor_left(&list);
+    while (has_entries && cursor_left(&list)) {
+        struct cursor entry = cursor_take(&list, entry_size);
+        uint64_t start = cursor_u64(&entry);
+        cursor_skip(&entry, 16);
+        uint64_t size = cursor_u64(&entry);
+        uint32_t state = cursor_u32(&entry), protection = cursor_u32(&entry);
+        if (state == MEMORY_COMMITTED && (protection & PAGE_EXECUTABLE))
+            us_add_code_range(dump->target, NULL, (struct code_range){start, start + size, 0});
+    }
+    return has_entries;
+}
+
+static bool add_linux_maps(struct minidump *dump)
+{
+    struct mapping_list list = {0};
+    us_parse_maps(dump->target, us_minidump_stream(dump, STREAM_LINUX_MAPS), &list);
+    for (size_t i = 0; i < list.lines.count; i++) {
+        const struct maps_line *line = &list.lines.items[i];
+        if (line->is_executable)
+            us_add_code_range(dump->target, NULL, (struct code_range){line->start, line->end, 0});
+    }
+    free(list.lines.items);
+    return list.lines.count;
+}
+
+/* ---- Tables that were given to RtlAddFunctionTable() and its like ---- */
+
+static void add_function_table(struct target *target, struct cursor descriptor, struct cursor *rest,
+                               uint32_t entry_size)
+{
+    unspool_code code = {.size = sizeof code, .start = cursor_u64(&descriptor)};
+    code.end = cursor_u64(&descriptor);
+    code.function_table_base = cursor_u64(&descriptor);
+    struct bytes entries = cursor_array(rest, cursor_u32(&descriptor), entry_size);
+    cursor_skip(rest, cursor_u32(&descriptor));
+    code.function_table = entries.data;
+    code.function_count = entries.size / entry_size;
+    code.arch = target->arch;
+    code.read = us_read_target;
+    code.context = target;
+    unspool_error error;
+    if (entries.size && !unspool_space_add_code(target->space, &code, &error))
+        allocated(target, error.status != UNSPOOL_ERROR_NO_MEMORY);
+}
+
+static void add_function_tables(struct minidump *dump)
+{
+    struct target *target = dump->target;
+    struct bytes stream = us_minidump_stream(dump, STREAM_FUNCTION_TABLES);
+    struct cursor header = cursor_over(stream);
+    struct cursor rest = cursor_at(stream, cursor_u32(&header));
+    uint32_t descriptor_size = cursor_u32(&header), native_size = cursor_u32(&header);
+    uint32_t entry_size = cursor_u32(&header), count = cursor_u32(&header);
+    cursor_skip(&rest, cursor_u32(&header));
+    if (!descriptor_size || entry_size != (target->arch == UNSPOOL_ARCH_X86_64 ? 12U : 8U))
+        return;
+    for (uint32_t i = 0; i < count && cursor_left(&rest); i++) {
+        struct cursor descriptor = cursor_take(&rest, descriptor_size);
+        cursor_skip(&rest, native_size);
+        add_function_table(target, descriptor, &rest, entry_size);
+    }
+}
+
+void us_add_minidump_code(struct minidump *dump)
+{
+    dump->target->lacks_memory_map = !add_linux_maps(dump) && !add_windows_memory_map(dump);
+    for (struct cursor list = us_minidump_list(dump, STREAM_MODULES, MODULE_SIZE);
+         cursor_left(&list);)
+        add_module(dump, cursor_take(&list, MODULE_SIZE));
+    add_function_tables(dump);
+}

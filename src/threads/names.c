@@ -1,0 +1,205 @@
+/* Naming the frames. Opening debug info takes most of the time, so each module gets a thread. */
+#include <stdlib.h>
+
+#include "base/jobs.h"
+#include "base/sort.h"
+#include "jit/code.h"
+#include "symbols/symbolizer.h"
+#include "threads/target.h"
+#include "unwind/lookup.h"
+
+enum {
+    MOST_FILES_WARNED_OF = 100,
+};
+
+struct request {
+    uint64_t link_address;
+    unspool_thread_frame *frame;
+};
+
+/* The frames that lie in one module. */
+struct naming {
+    unspool_symbolizer *symbolizer;
+    VEC(struct request) requests;
+    struct arena sources;
+    bool lacks_debug_file, is_out_of_memory;
+};
+
+struct namings {
+    struct target *target;
+    struct map by_module;
+    VEC(struct naming *) list;
+    size_t warning_count;
+    unsigned want;
+    atomic_size_t tasks_taken;
+};
+
+static struct naming *naming_of(struct namings *namings, unspool_module *module)
+{
+    struct target *target = namings->target;
+    struct naming *naming = us_map_get(&namings->by_module, module->stamp);
+    if (naming)
+        return naming;
+    unspool_symbolizer_options options = {sizeof options, target->options.demangle,
+                                          target->options.demangle_context, 1};
+    struct naming fresh = {.symbolizer = unspool_symbolizer_new(module, &options, NULL)};
+    if (!fresh.symbolizer || !vec_push(&target->symbolizers, fresh.symbolizer)) {
+        unspool_symbolizer_free(fresh.symbolizer);
+        return NULL;
+    }
+    naming = us_arena_copy(&target->arena, &fresh, sizeof fresh);
+    return naming && vec_push(&namings->list, naming) &&
+                   us_map_put(&namings->by_module, module->stamp, naming)
+               ? naming
+               : NULL;
+}
+
+static void request(struct namings *namings, unspool_module *module, unspool_thread_frame *frame,
+                    uint64_t link_address)
+{
+    struct naming *naming = naming_of(namings, module);
+    allocated(namings->target,
+              naming && vec_push(&naming->requests, (struct request){link_address, frame}));
+}
+
+static void name_generated_code(struct target *target, unspool_code_line line,
+                                unspool_thread_frame *frame)
+{
+    unspool_source_frame source = {.function = *line.function ? line.function : NULL};
+    if (!(target->options.flags & UNSPOOL_THREADS_NO_LINES)) {
+        source.file = line.file;
+        source.line = line.line;
+    }
+    frame->sources = us_arena_copy(&target->arena, &source, sizeof source);
+    frame->source_count = allocated(target, frame->sources);
+}
+
+/* A handler returns to the very start of its trampoline, where no call precedes. */
+static bool starts_trampoline(const struct target *target, uint64_t address)
+{
+    const struct region *region = us_space_region(target->space, address);
+    struct row row = {0};
+    return region && region->module &&
+           us_find_trampoline_row(
+               us_arch(target->arch),
+               us_object_bytes_at(region->module->binary, address - region->load_bias), 0,
+               UNSPOOL_ADDRESS_RETURN, &row);
+}
+
+static uint64_t address_to_name(const struct target *target, const struct thread *thread,
+                                size_t depth)
+{
+    const unspool_thread_frame *frame = &thread->frames.items[depth];
+    bool has_interrupted = depth + 1 < thread->frames.count && frame[1].kind == UNSPOOL_ADDRESS_PC;
+    bool follows_call = frame->kind == UNSPOOL_ADDRESS_RETURN &&
+                        !(has_interrupted && starts_trampoline(target, frame->address));
+    return frame->address - follows_call;
+}
+
+static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uint64_t address)
+{
+    struct target *target = namings->target;
+    const struct region *region = us_space_region(target->space, address);
+    if (!region)
+        return;
+    struct image *image = image_of_tag(target, region->tag);
+    if (image && image->trouble && !image->is_used &&
+        namings->warning_count++ < MOST_FILES_WARNED_OF)
+        us_warn(&target->warner, "%s", image->trouble);
+    if (image)
+        image->is_used = true;
+
+    if (region->code)
+        name_generated_code(target, us_code_source(region->code, address - region->load_bias),
+                            frame);
+    else if (region->module)
+        request(namings, region->module, frame, address - region->load_bias);
+    else if (image && image->debug_only)
+        request(namings, image->debug_only, frame,
+                address - image->base + us_link_base(image->debug_only->binary));
+}
+
+static void answer(const struct namings *namings, struct naming *naming, struct request request)
+{
+    unspool_source_frame frames[UNSPOOL_MAX_SOURCE_FRAMES];
+    unspool_source_info info;
+    unspool_symbolize(naming->symbolizer, request.link_address, namings->want, frames,
+                      COUNT_OF(frames), &info);
+    if (info.symbol)
+        frames[info.frame_count++] = (unspool_source_frame){.function = info.symbol};
+    /* A PDB has the names that a PE lacks. */
+    if (!info.frame_count && namings->want == UNSPOOL_WANT_SYMBOL &&
+        namings->target->system == SYSTEM_WINDOWS)
+        unspool_symbolize(naming->symbolizer, request.link_address, UNSPOOL_WANT_FUNCTIONS, frames,
+                          1, &info);
+    naming->lacks_debug_file |= !info.frame_count && info.miss == UNSPOOL_MISS_NO_FILE;
+    size_t count = info.frame_count;
+    if (namings->target->options.flags & UNSPOOL_THREADS_NO_INLINE)
+        count = MIN(count, 1);
+    request.frame->sources =
+        us_arena_copy(&naming->sources, frames + info.frame_count - count, count * sizeof *frames);
+    request.frame->source_count = request.frame->sources ? (uint32_t)count : 0;
+    naming->is_out_of_memory |= !request.frame->sources || info.miss == UNSPOOL_MISS_NO_MEMORY;
+}
+
+static void answer_all(const struct namings *namings, struct naming *naming)
+{
+    struct request *requests = naming->requests.items;
+    naming->is_out_of_memory = !us_sort_by_key(requests, naming->requests.count, sizeof *requests);
+    for (size_t i = 0; i < naming->requests.count; i++) {
+        if (i && requests[i].link_address == requests[i - 1].link_address) {
+            requests[i].frame->sources = requests[i - 1].frame->sources;
+            requests[i].frame->source_count = requests[i - 1].frame->source_count;
+        } else {
+            answer(namings, naming, requests[i]);
+        }
+    }
+}
+
+/* A thread that finds no module left helps with the others' sections. */
+static void run_tasks(void *context, size_t job)
+{
+    (void)job;
+    struct namings *namings = context;
+    size_t count = namings->list.count;
+    for (size_t task; (task = atomic_fetch_add(&namings->tasks_taken, 1)) < 2 * count;) {
+        if (task < count)
+            answer_all(namings, namings->list.items[task]);
+        else
+            us_symbolizer_read_ahead(namings->list.items[task - count]->symbolizer, namings->want);
+    }
+}
+
+static void finish(struct target *target, struct naming *naming)
+{
+    if (naming->lacks_debug_file)
+        us_warn(&target->warner, "%s: its debug file was not found, so some frames have no names",
+                naming->symbolizer->module->binary->path);
+    if (!allocated(target,
+                   !naming->is_out_of_memory && vec_push(&target->source_arenas, naming->sources)))
+        us_arena_free(&naming->sources);
+    free(naming->requests.items);
+}
+
+void us_name_frames(struct target *target)
+{
+    struct namings namings = {.target = target,
+                              .want = UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS};
+    if (target->options.flags & UNSPOOL_THREADS_NO_LINES)
+        namings.want = UNSPOOL_WANT_SYMBOL;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        struct thread *thread = &target->threads.items[i];
+        for (size_t depth = 0; depth < thread->frames.count; depth++)
+            sort_frame(&namings, &thread->frames.items[depth],
+                       address_to_name(target, thread, depth));
+    }
+    if (namings.warning_count > MOST_FILES_WARNED_OF)
+        us_warn(&target->warner, "and %zu more binaries like these",
+                namings.warning_count - MOST_FILES_WARNED_OF);
+    us_run_jobs(MIN(us_count_jobs(target->options.jobs), namings.list.count + 1), run_tasks,
+                &namings);
+    for (size_t i = 0; i < namings.list.count; i++)
+        finish(target, namings.list.items[i]);
+    free(namings.list.items);
+    us_map_free(&namings.by_module);
+}

@@ -1,0 +1,172 @@
+/* The public face of this folder. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include <unspool/locate.h>
+
+#include "base/file.h"
+#include "threads/target.h"
+
+enum {
+    DEFAULT_MAX_FRAMES = 1 << 20,
+    LARGEST_PIPED_DUMP = 1 << 30,
+    COPY_BUDGET = 1 << 30,
+};
+
+struct unspool_threads {
+    struct target target;
+    unspool_locator *own_locator;
+    struct bytes mapped_dump;
+    struct text piped_dump;
+};
+
+static unspool_threads *begin(const unspool_threads_options *given, unspool_error *error)
+{
+    unspool_threads_options options;
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_THREADS_NO_LINES, error))
+        return NULL;
+    unspool_threads *threads = calloc(1, sizeof *threads);
+    if (threads) {
+        if (!options.locator)
+            options.locator = threads->own_locator = unspool_locator_new(NULL, NULL);
+        options.max_frames = options.max_frames ? options.max_frames : DEFAULT_MAX_FRAMES;
+        threads->target = (struct target){
+            .options = options,
+            .warner = {options.warn, options.warn_context},
+            .copy_budget = COPY_BUDGET,
+            .space = unspool_space_new(NULL),
+        };
+        if (options.locator && threads->target.space)
+            return threads;
+    }
+    unspool_threads_free(threads);
+    us_fail_memory(error);
+    return NULL;
+}
+
+static unspool_threads *finish(unspool_threads *threads, bool is_walked, unspool_error *error)
+{
+    if (is_walked)
+        us_name_frames(&threads->target);
+    if (threads->target.is_out_of_memory)
+        us_fail_memory(error);
+    else if (is_walked)
+        return threads;
+    unspool_threads_free(threads);
+    return NULL;
+}
+
+unspool_threads *unspool_threads_from_process(int32_t pid, const unspool_threads_options *options,
+                                              unspool_error *error)
+{
+    unspool_threads *threads = begin(options, error);
+    if (!threads)
+        return NULL;
+    bool is_walked = false;
+    if (pid <= 0)
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "there is no process %" PRId32, pid);
+    else
+#ifdef __linux__
+        is_walked = us_walk_process(&threads->target, pid, error);
+#else
+        us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "another process can be read only on Linux");
+#endif
+    return finish(threads, is_walked, error);
+}
+
+static bool is_dump(struct bytes front)
+{
+    return us_is_core(front) || us_is_minidump(front);
+}
+
+static bool open_dump(unspool_threads *threads, const char *path, struct bytes *file,
+                      unspool_error *error)
+{
+    struct target *target = &threads->target;
+    target->name = us_keep_bytes(target, bytes_of_string(path));
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode)) {
+        target->dump_folder = ".";
+        bool is_read =
+            us_file_read_while(path, LARGEST_PIPED_DUMP, is_dump, &threads->piped_dump, error);
+        if (threads->piped_dump.failed)
+            us_fail(error, UNSPOOL_ERROR_NO_MEMORY,
+                    "%s: out of memory for a dump from a pipe; save it to a file first", path);
+        *file = text_bytes(&threads->piped_dump);
+        return is_read;
+    }
+    struct bytes folder = {(const uint8_t *)path, (size_t)(us_path_base_name(path) - path)};
+    folder.size = strcmp(path, "/dev/stdin") == 0 ? 0 : folder.size;
+    target->dump_folder = folder.size > 1
+                              ? us_keep_bytes(target, bytes_slice(folder, 0, folder.size - 1))
+                          : folder.size ? "/"
+                                        : ".";
+    if (!us_file_map(path, file, error))
+        return false;
+    threads->mapped_dump = *file;
+    return true;
+}
+
+static bool is_compressed(struct bytes file)
+{
+    static const char *const magics[] = {"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "\3757zXZ",
+                                         "\x1f\x8b"};
+    for (size_t i = 0; i < COUNT_OF(magics); i++) {
+        if (bytes_equal(bytes_slice(file, 0, strlen(magics[i])), bytes_of_string(magics[i])))
+            return true;
+    }
+    return false;
+}
+
+static bool read_dump(struct target *target, struct bytes file, unspool_error *error)
+{
+    if (us_is_core(file))
+        return us_read_core(target, file, error);
+    if (us_is_minidump(file))
+        return us_read_minidump(target, file, error);
+    return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", target->name,
+                   is_compressed(file) ? "it is compressed; unpack it first"
+                                       : "neither an ELF core nor a minidump");
+}
+
+unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
+                                           unspool_error *error)
+{
+    unspool_threads *threads = begin(options, error);
+    if (!threads)
+        return NULL;
+    struct target *target = &threads->target;
+    struct bytes file;
+    bool is_read = open_dump(threads, path, &file, error) && read_dump(target, file, error) &&
+                   (target->threads.count ||
+                    us_fail(error, UNSPOOL_ERROR_FORMAT,
+                            "%s: it is cut short or damaged: no thread is left", target->name));
+    if (is_read)
+        us_walk_threads(target);
+    return finish(threads, is_read, error);
+}
+
+void unspool_threads_free(unspool_threads *threads)
+{
+    if (!threads)
+        return;
+    us_free_target(&threads->target);
+    unspool_locator_free(threads->own_locator);
+    us_file_unmap(threads->mapped_dump);
+    us_text_free(&threads->piped_dump);
+    free(threads);
+}
+
+const unspool_thread *unspool_threads_at(const unspool_threads *threads, size_t index)
+{
+    const struct target *target = &threads->target;
+    return index < target->threads.count ? &target->threads.items[index].shown : NULL;
+}
+
+const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread, size_t index)
+{
+    return index < thread->frame_count ? &((const struct thread *)thread)->frames.items[index]
+                                       : NULL;
+}

@@ -1,0 +1,157 @@
+/* Walking each thread. A binary is opened when a walk first meets it, and the walk starts anew. */
+#include "threads/target.h"
+#include "unwind/evaluate.h"
+
+enum {
+    CACHE_ENTRIES = 1 << 12,
+    MOST_FRAMES = 1 << 21, /* Of all threads together, beyond the first of each. */
+    MOST_STEPS = 1 << 24,
+    LOWEST_CODE = 1 << 16,
+};
+
+/* The fewest bits that a 64-bit Arm system gives its addresses: Android's 39. */
+#define SMALLEST_ADDRESS_MASK ((UINT64_C(1) << 39) - 1)
+#define UNTAGGED ((UINT64_C(1) << 56) - 1)
+
+struct walks {
+    struct target *target;
+    const struct arch *arch;
+    unspool_walker *walker;
+    uint64_t address_mask;
+    size_t frame_count, step_count;
+};
+
+static bool read_for_walk(void *context, uint64_t address, void *out, size_t size)
+{
+    struct target *target = context;
+    if (us_read_saved_memory(target, address, out, size))
+        return true;
+    bool is_read = us_read_target(target, address, out, size);
+    /* More than a word is code, which does not change as stacks do. */
+    target->has_walked_live_memory |= is_read && size <= sizeof(uint64_t);
+    return is_read;
+}
+
+static void presume_code_in_gaps(struct target *target, uint64_t last)
+{
+    for (uint64_t start = LOWEST_CODE; start < last;) {
+        const struct region *next = us_space_region_from(target->space, LAYER_MAPPINGS, start);
+        struct region gap = {start, next ? MIN(next->start, last) : last, .tag = target};
+        start = next ? next->end : last;
+        if (gap.start < gap.end)
+            allocated(target, us_space_add(target->space, LAYER_MAPPINGS, &gap, NULL));
+    }
+    /* A dump has the code around the pc of a crash, unless that was a jump to nowhere. */
+    const struct thread *first = target->threads.items;
+    uint64_t pc = first->registers.value[us_arch(target->arch)->pc];
+    const struct region *region = us_space_overlap(target->space, LAYER_MAPPINGS, pc, pc);
+    if (first->shown.crash && region && region->tag == target &&
+        !us_saved_memory_at(target, pc).size)
+        allocated(target, us_space_remove(target->space, LAYER_MAPPINGS, pc, pc + 1, NULL));
+}
+
+/* Returns true if the walk may have gone otherwise with what is known now. */
+static bool seek_code(struct target *target, const unspool_frame *frame)
+{
+    struct image *image = image_of_tag(target, frame->tag);
+    uint64_t stamp = target->space->stamp;
+    if (image)
+        us_seek_image(target, image);
+    else if (!target->has_sought_generated_code)
+        us_seek_generated_code(target);
+    return target->space->stamp != stamp;
+}
+
+static void add_frame(struct target *target, struct thread *thread, const unspool_frame *frame)
+{
+    struct image *image = image_of_tag(target, frame->tag);
+    unspool_thread_frame shown = {frame->address, .kind = frame->kind, .method = frame->method};
+    if (image) {
+        shown.module_name = image->name;
+        shown.offset = frame->address - image->base;
+    }
+    allocated(target, vec_push(&thread->frames, shown));
+}
+
+/* Returns UNSPOOL_END_NONE if it must start again. */
+static unspool_end try_walk(struct walks *walks, struct thread *thread,
+                            const unspool_snapshot *snapshot)
+{
+    struct target *target = walks->target;
+    size_t limit =
+        MIN(target->options.max_frames, MOST_FRAMES - MIN(walks->frame_count, MOST_FRAMES - 1));
+    size_t sure_count = 0;
+    unspool_frame frame;
+    unspool_end end;
+    thread->frames.count = 0;
+    unspool_walk_begin(walks->walker, snapshot);
+    while (!(end = unspool_walk_next(walks->walker, &frame))) {
+        if (thread->frames.count &&
+            (thread->frames.count >= limit || ++walks->step_count > MOST_STEPS)) {
+            end = UNSPOOL_END_DEPTH_LIMIT;
+            break;
+        }
+        if (seek_code(target, &frame))
+            return UNSPOOL_END_NONE;
+        add_frame(target, thread, &frame);
+        bool is_guess = frame.method == UNSPOOL_METHOD_FRAME_POINTER ||
+                        frame.method == UNSPOOL_METHOD_INSTRUCTIONS;
+        if (!is_guess || frame.tag != target)
+            sure_count = thread->frames.count;
+    }
+    /* Guesses that lead to no known code count only if the walk comes back to some. */
+    if (sure_count < thread->frames.count && end != UNSPOOL_END_DEPTH_LIMIT)
+        end = UNSPOOL_END_NO_RULE;
+    thread->frames.count = sure_count;
+    return end;
+}
+
+static void walk_thread(struct walks *walks, struct thread *thread)
+{
+    struct target *target = walks->target;
+    uint64_t sp = thread->registers.value[walks->arch->sp];
+    struct bytes stack = us_saved_memory_at(target, sp);
+    unspool_snapshot snapshot = {
+        .size = sizeof snapshot,
+        .arch = target->arch,
+        .space = target->space,
+        .registers = &thread->registers,
+        .stack = stack.data,
+        .stack_size = stack.size,
+        .stack_address = sp,
+        .read = read_for_walk,
+        .read_context = target,
+        .address_mask = walks->arch->signs_addresses ? walks->address_mask : 0,
+    };
+    bool has_registers = register_is_known(&thread->registers, walks->arch->sp) && sp;
+    unspool_end end = has_registers ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
+    while (!end)
+        end = try_walk(walks, thread, &snapshot);
+    thread->shown.end = end;
+    thread->shown.frame_count = thread->frames.count;
+    walks->frame_count += thread->frames.count;
+    vec_shrink(&thread->frames);
+}
+
+static uint64_t find_address_mask(const struct target *target, const struct arch *arch)
+{
+    uint64_t used = SMALLEST_ADDRESS_MASK | target->highest_address;
+    for (size_t i = 0; i < target->threads.count; i++)
+        used |= target->threads.items[i].registers.value[arch->sp] & UNTAGGED;
+    return (UINT64_MAX >> __builtin_clzll(used)) & arch_word_mask(arch);
+}
+
+void us_walk_threads(struct target *target)
+{
+    unspool_walker_options options = {sizeof options, CACHE_ENTRIES};
+    struct walks walks = {target, us_arch(target->arch),
+                          .walker = unspool_walker_new(&options, NULL)};
+    if (!allocated(target, walks.walker))
+        return;
+    walks.address_mask = find_address_mask(target, walks.arch);
+    if (target->lacks_memory_map)
+        presume_code_in_gaps(target, walks.address_mask);
+    for (size_t i = 0; i < target->threads.count; i++)
+        walk_thread(&walks, &target->threads.items[i]);
+    unspool_walker_free(walks.walker);
+}

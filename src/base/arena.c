@@ -32,7 +32,7 @@ void *us_arena_alloc(struct arena *arena, size_t size)
             return NULL;
         block->older = arena->newest;
         block->size = block_size;
-        *arena = (struct arena){.newest = block};
+        *arena = (struct arena){.newest = block, .size = arena->size + sizeof *block + block_size};
     }
     arena->used += size;
     return block->data + arena->used - size;
@@ -64,5 +64,5 @@ void us_arena_free(struct arena *arena)
         free(arena->newest);
         arena->newest = older;
     }
-    arena->used = 0;
+    *arena = (struct arena){0};
 }

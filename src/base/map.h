@@ -29,6 +29,12 @@ bool us_map_put(struct map *map, uint64_t key, void *value);
 void *us_map_remove(struct map *map, uint64_t key);
 void us_map_free(struct map *map);
 
+/* The bytes of heap that the map holds, without what its values point to. */
+static inline size_t map_size(const struct map *map)
+{
+    return map->capacity * sizeof *map->slots;
+}
+
 /* From byte strings to entries that never move. */
 struct dict {
     struct map by_hash;
@@ -53,5 +59,11 @@ struct dict_entry *us_dict_intern(struct dict *dict, struct bytes key);
 struct dict_entry *us_dict_intern_hashed(struct dict *dict, struct bytes key, uint64_t hash);
 void us_dict_prefetch(const struct dict *dict, uint64_t hash);
 void us_dict_free(struct dict *dict);
+
+/* The bytes of heap that the dict holds, with its keys. */
+static inline size_t dict_size(const struct dict *dict)
+{
+    return map_size(&dict->by_hash) + arena_size(&dict->arena);
+}
 
 #endif

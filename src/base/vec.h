@@ -19,6 +19,9 @@
 #define vec_push(vec, ...) \
     (vec_reserve(vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 
+/* The bytes of heap that the array holds. */
+#define vec_size(vec) ((vec)->capacity * sizeof *(vec)->items)
+
 /* Gives back the room that is unused. */
 #define vec_shrink(vec) \
     us_vec_shrink(&(vec)->items, &(vec)->capacity, (vec)->count, sizeof *(vec)->items)

@@ -1,4 +1,4 @@
-"""Fixtures that all the end-to-end tests share. Plain helpers are in support.py."""
+"""Fixtures that all the end-to-end tests share. Plain helpers are in helpers/."""
 
 import os
 import shutil

@@ -18,7 +18,7 @@ add_dependencies(shadow ${plugins})
 add_executable(backtrace_test backtrace_test.c)
 target_link_libraries(backtrace_test PRIVATE shadow ${CMOCKA_LIBRARY})
 target_include_directories(backtrace_test SYSTEM PRIVATE ${CMOCKA_INCLUDE_DIR})
-target_include_directories(backtrace_test PRIVATE ../../unit)
+target_include_directories(backtrace_test PRIVATE ../../helpers)
 add_test(NAME backtrace_test COMMAND backtrace_test)
 set_tests_properties(backtrace_test PROPERTIES LABELS unit TIMEOUT 300)
 

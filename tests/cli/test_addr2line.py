@@ -6,10 +6,9 @@ import select
 import subprocess
 
 import pytest
+from line_programs import IN_MAIN, build, marked, simplified
 from recordings import DWARF, ROOT_FRAMES, parse, record, script, stacks_ending_in
-from support import EMULATOR, UNSPOOL, compile_program, run, symbol_address, unspool
-from test_debug_info import IN_MAIN, build, marked, simplified
-from test_rules import library
+from support import EMULATOR, UNSPOOL, compile_program, library, run, symbol_address, unspool
 
 from symbols import answers, as_input, chains, every_address, random_addresses
 

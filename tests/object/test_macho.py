@@ -6,9 +6,9 @@ import struct
 
 import pytest
 from emulation import MACOS_ARM64, MACOS_X86_64, assert_exact, compile_object, emulate, link
+from go_runtime import OLD_GO
 from mach_o import addresses_of, code_of, section_of
 from support import PROGRAMS, line_of, run, unspool
-from test_go import OLD_GO
 
 from symbols import answers, chains, comparable
 

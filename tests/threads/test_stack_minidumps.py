@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from minidump import MEMORY, MODULES, THREADS, Minidump
 from support import ROOT, line_of, run, unavailable, unspool
+from wine import MINGW, WINE_DLLS, clang_for_windows
+
 from threads import (
     CRASHED,
     PARKED,
@@ -25,7 +27,6 @@ from threads import (
     threads_in,
     threads_of,
 )
-from wine import MINGW, WINE_DLLS, clang_for_windows
 
 # ---- MiniDumpWriteDump ----
 

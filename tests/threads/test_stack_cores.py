@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from support import need, run, unspool
+
 from threads import (
     CRASHED,
     as_gdb_frames,

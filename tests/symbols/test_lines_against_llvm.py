@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, ROOT, compile_program, run
-from test_rules import library
+from support import PROGRAMS, ROOT, compile_program, library, run
 
 from symbols import differences, random_addresses
 

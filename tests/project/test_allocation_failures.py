@@ -11,6 +11,7 @@ from pdb_files import DEBUG, text_range
 from perf_data import IN_KERNEL, KERNEL_CONTEXT, USER_CONTEXT, Recording
 from recordings import DWARF, record
 from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
+
 from threads import await_states, build_threads, core_of, running
 
 pytestmark = pytest.mark.slow  # A sanitizer's allocator would take the place of ours.

@@ -1,15 +1,11 @@
 """Real programs under ptrace: the whole chain equals a shadow stack at every instruction."""
 
 import pytest
-from stepping import step_through
-from support import BUILD, UNSPOOL, compile_program, run
-from test_rules import library, readelf_rows
+from readelf import readelf_rows
+from stepping import STEPPER, WRONG_TABLES, step_through
+from support import UNSPOOL, compile_program, library, run
 
-STEPPER = BUILD / "tests/tools/single_step/single_step"
 NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
-
-# glibc's assembly pushes rbx here, but its table has one row for the whole function.
-WRONG_TABLES = {"__mpn_addmul_1"}
 
 
 def slow(*builds):

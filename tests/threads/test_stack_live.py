@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import PROGRAMS, UNSPOOL, compile_program, line_of, need, run, unavailable, unspool
+
 from threads import (
     PARK,
     PARKED,

@@ -1,9 +1,8 @@
 """Programs whose only table is SFrame, at every instruction."""
 
 import pytest
-from stepping import step_through
+from stepping import STEPPER, WRONG_TABLES, step_through
 from support import ROOT, compile_program, run, symbol_address, unspool
-from test_single_step import STEPPER, WRONG_TABLES
 
 # SFrame cannot describe a realigned frame before version 3, and gas leaves such functions out.
 # A frame pointer then leads to the caller, but not to its sp.

@@ -1,6 +1,7 @@
 """Recordings from an arm64 kernel, made by stored/remake-arm-recordings and read on any host."""
 
 import pytest
+from go_runtime import unexplained_ends
 from recordings import (
     BUSY_FRAMES,
     ROOT_FRAMES,
@@ -11,7 +12,6 @@ from recordings import (
     whole_share,
 )
 from support import ROOT, run
-from test_go import unexplained_ends
 
 pytestmark = pytest.mark.portable
 

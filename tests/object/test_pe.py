@@ -16,8 +16,8 @@ from emulation import (
     emulate,
     link,
 )
+from go_runtime import OLD_GO
 from support import PROGRAMS, compile_program, run, symbol_address, unspool
-from test_go import OLD_GO
 from wine import MINGW
 
 from symbols import chains, comparable, differences

@@ -2,7 +2,11 @@
 
 from collections import namedtuple
 
-from support import PROGRAMS, ROOT, run
+from support import BUILD, PROGRAMS, ROOT, run
+
+STEPPER = BUILD / "tests/tools/single_step/single_step"
+# glibc's assembly pushes rbx here, but its table has one row for the whole function.
+WRONG_TABLES = {"__mpn_addmul_1"}
 
 # A real code base to step through: the library, as far as it reads x86-64 ELF.
 LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build" / "release"))
 UNSPOOL = BUILD / "unspool"
 EMULATOR = (BUILD / "emulator").read_text().split()
@@ -61,3 +61,8 @@ def symbol_address(binary, name):
 
 def line_of(path, text):
     return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def library(name):
+    """The path of one of the system's libraries."""
+    return Path(run("gcc", f"-print-file-name={name}").stdout.strip()).resolve()

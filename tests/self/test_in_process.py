@@ -53,7 +53,7 @@ def test_the_sampler():
 @pytest.mark.threads
 @pytest.mark.portable
 def test_walks_from_a_timer_while_code_comes_and_goes():
-    """docs/backtraces.md has the long version."""
+    """docs/checks.md has the long version."""
     done = run(TOOLS / "stress", "2000" if EMULATOR else "30000")
     exact, short, wrong = map(int, done.stdout.split()[::2])
     assert wrong == 0, done.stderr

@@ -22,7 +22,7 @@ static void print_number(const char *prefix, uint64_t value, unsigned base, int 
 
 static const char *shown_path(const struct answer_style *style, const char *path)
 {
-    return path && style->shows_base_names ? without_folders(path) : path;
+    return path && style->shows_base_names ? unspool_base_name(path) : path;
 }
 
 static void print_place(const struct answer_style *style, const unspool_source_frame *frame)

@@ -60,8 +60,9 @@ static void write_level(const struct listing *listing, const unspool_source_fram
 {
     FILE *output = listing->output;
     if (level->file) {
-        write_utf8_text(output, listing->annotator->shows_base_names ? without_folders(level->file)
-                                                                     : level->file);
+        write_utf8_text(output, listing->annotator->shows_base_names
+                                    ? unspool_base_name(level->file)
+                                    : level->file);
         write_position(output, level->line);
         write_position(output, level->column);
     } else {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include <unspool/locate.h>
+#include <unspool/text.h>
 
 enum {
     EXIT_DONE = 0,
@@ -31,9 +32,6 @@ extern const struct command script_command, export_command, record_command, addr
 bool demangle_for_profile(void *context, const char *name, char *out, size_t capacity);
 /* As `addr2line -C` shows them. */
 bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
-
-/* Those two call it for a name that begins with '?'. */
-bool demangle_microsoft(const char *name, char *out, size_t capacity);
 
 /* ---- messages.c ---- */
 
@@ -72,9 +70,6 @@ void print_plain_text(const char *text);
 void write_utf8_text(FILE *stream, const char *text);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 void print_json_string(const char *text);
-
-/* The end of a source file's path, which may be from Windows. */
-const char *without_folders(const char *path);
 
 /* ---- options.c ---- */
 

@@ -133,10 +133,8 @@ static bool has_prefix(const char *name, const char *prefix)
 
 static bool demangle(const char *name, int options, char *out, size_t capacity)
 {
-    if (name[0] == '?')
-        return demangle_microsoft(name, out, capacity);
     if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R' && !has_prefix(name, "_GLOBAL_")))
-        return false;
+        return unspool_demangle_builtin(NULL, name, out, capacity);
 
     /* "@@GLIBCXX_3.4" and "@plt" are no part of the mangling. */
     size_t size = strcspn(name, "@");

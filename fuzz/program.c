@@ -38,7 +38,7 @@ void fuzz_listing(struct bytes input)
 void fuzz_microsoft_name(struct bytes input)
 {
     char *name = strndup((const char *)input.data, input.size), readable[200];
-    if (*name == '?' && demangle_microsoft(name, readable, sizeof readable))
+    if (unspool_demangle_builtin(NULL, name, readable, sizeof readable))
         use_string(readable);
     free(name);
 }

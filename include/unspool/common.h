@@ -55,6 +55,9 @@ typedef struct unspool_error {
  */
 typedef void unspool_warn_fn(void *context, const char *message);
 
+/* Receives output. Returns false to stop the writer. */
+typedef bool unspool_write_fn(void *context, const void *data, size_t size);
+
 typedef enum unspool_arch {
     UNSPOOL_ARCH_UNKNOWN,
     UNSPOOL_ARCH_X86_64,

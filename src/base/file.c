@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+#include <unspool/text.h>
 
 #include "base/system.h"
 
@@ -126,10 +127,19 @@ bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct
     return whole;
 }
 
+const char *us_base_name(const char *path, bool is_windows_path)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *backslash = is_windows_path ? strrchr(name, '\\') : NULL;
+    return backslash ? backslash + 1 : name;
+}
+
 const char *us_path_base_name(const char *path)
 {
-    const char *name = path + strlen(path);
-    while (name > path && !us_is_path_separator(name[-1]))
-        name--;
-    return name;
+    return us_base_name(path, us_is_path_separator('\\'));
+}
+
+const char *unspool_base_name(const char *path)
+{
+    return us_base_name(path, true);
 }

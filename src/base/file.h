@@ -21,7 +21,10 @@ bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct
 bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
                        unspool_error *error);
 
-/* What follows the last '/', or on Windows '\'. */
+/* What follows the last '/', or in a Windows path the last '/' or '\'. */
+const char *us_base_name(const char *path, bool is_windows_path);
+
+/* us_base_name() for a path of this host. */
 const char *us_path_base_name(const char *path);
 
 #endif

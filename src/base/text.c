@@ -59,14 +59,6 @@ void us_text_add_hex_bytes(struct text *text, struct bytes bytes)
         us_text_add_hex(text, bytes.data[i], 2, '0');
 }
 
-void us_text_add_printable(struct text *text, const char *string)
-{
-    size_t start = text->size;
-    text_add_string(text, string);
-    if (text->size > start)
-        us_make_printable(text->data + start, text->size - start);
-}
-
 void us_text_format(struct text *text, const char *format, ...)
 {
     va_list arguments;
@@ -93,68 +85,6 @@ void us_text_free(struct text *text)
 {
     free(text->data);
     *text = (struct text){0};
-}
-
-/* The size of the character at the cursor, or 0 if it is none that RFC 3629 allows. */
-static size_t size_of_character(struct cursor cursor)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    uint8_t first = cursor_u8(&cursor);
-    size_t size = (size_t)__builtin_clz((uint32_t)(first ^ 0xff) << 24 | 1);
-    if (size < 2 || size > 4)
-        return size == 0;
-    uint32_t code = first & 0x7fU >> size;
-    for (size_t i = 1; i < size; i++) {
-        uint8_t next = cursor_u8(&cursor);
-        if (next >> 6 != 2)
-            return 0;
-        code = code << 6 | (next & 0x3fU);
-    }
-    return code >= least[size] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? size : 0;
-}
-
-void us_make_printable(char *data, size_t size)
-{
-    struct bytes whole = {(const uint8_t *)data, size};
-    for (size_t i = 0; i < size; i++) {
-        uint8_t byte = (uint8_t)data[i];
-        if (LIKELY(byte >= ' ' && byte < 0x7f))
-            continue;
-        /* U+0080 to U+009F are controls too, and so are those bytes outside a character. */
-        size_t length = size_of_character(cursor_at(whole, i));
-        if (byte < 0xa0 || (byte == 0xc2 && length && (uint8_t)data[i + 1] < 0xa0))
-            memset(data + i, '?', MAX(length, 1));
-        i += MAX(length, 1) - 1;
-    }
-}
-
-void us_text_add_unicode(struct text *text, struct bytes string)
-{
-    size_t start = text->size;
-    text_add(text, string.data, string.size);
-    if (text->size == start)
-        return;
-    us_make_printable(text->data + start, string.size);
-    for (size_t at = start; at < text->size;) {
-        size_t size = size_of_character(cursor_at(text_bytes(text), at));
-        if (!size)
-            text->data[at] = '?';
-        at += MAX(size, 1);
-    }
-}
-
-void us_text_add_json(struct text *text, const char *string)
-{
-    text_add_char(text, '"');
-    for (; *string; string++) {
-        if ((uint8_t)*string < ' ' || *string == '"' || *string == '\\' || *string == '<') {
-            text_add_string(text, "\\u");
-            us_text_add_hex(text, (uint8_t)*string, 4, '0');
-        } else {
-            text_add_char(text, *string);
-        }
-    }
-    text_add_char(text, '"');
 }
 
 void us_text_add_uleb(struct text *text, uint64_t value)

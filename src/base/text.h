@@ -54,13 +54,13 @@ void us_text_add_spaces(struct text *text, size_t count);
 /* Two lower-case digits a byte. */
 void us_text_add_hex_bytes(struct text *text, struct bytes bytes);
 
-/* Adds a user's name or path, through us_make_printable(). */
+/* Adds a name or a path with '?' for each byte of a control character. See escape.c. */
 void us_text_add_printable(struct text *text, const char *string);
 
 /* The same, and with '?' for each byte that is not part of a UTF-8 character. */
 void us_text_add_unicode(struct text *text, struct bytes string);
 
-/* Quoted, and safe inside a page's <script> too. It must be valid UTF-8. */
+/* Adds a quoted JSON string that is safe inside a page's <script> too. */
 void us_text_add_json(struct text *text, const char *string);
 
 void us_text_add_uleb(struct text *text, uint64_t value);

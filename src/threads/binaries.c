@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "locate/locator.h"
 #include "locate/macho/dsym.h"
 #include "locate/pe/store.h"
@@ -265,8 +266,8 @@ static unspool_module *find_debug_file(const struct wanted *wanted)
 #if UNSPOOL_WITH_PE
     const char *pdb_path = wanted->image->evidence.pdb_path;
     if (target->system == SYSTEM_WINDOWS && pdb_path && search.build_id.size) {
-        try_below(&search, target->dump_folder, us_windows_base_name(pdb_path));
-        us_search_stores_for_pdb(&search, us_windows_base_name(pdb_path), search.build_id);
+        try_below(&search, target->dump_folder, us_base_name(pdb_path, true));
+        us_search_stores_for_pdb(&search, us_base_name(pdb_path, true), search.build_id);
     }
 #endif
     return module_of(target, us_search_finish(&search, "", NULL));

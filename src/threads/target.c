@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/sort.h"
 #include "object/elf/elf.h"
 
@@ -86,14 +87,6 @@ bool us_read_target(void *context, uint64_t address, void *out, size_t size)
 
 /* ---- Code ---- */
 
-static const char *base_name(const struct target *target, const char *path)
-{
-    const char *name = path + strlen(path);
-    while (name > path && name[-1] != '/' && (name[-1] != '\\' || target->system != SYSTEM_WINDOWS))
-        name--;
-    return name;
-}
-
 struct image *us_image_at(struct target *target, struct bytes path, uint64_t base)
 {
     static const char *const vdso_names[] = {"[vdso]", "linux-gate.so", "linux-vdso.so"};
@@ -110,7 +103,7 @@ struct image *us_image_at(struct target *target, struct bytes path, uint64_t bas
         return entry ? entry->value.pointer : NULL;
 
     struct image image = {.path = entry->key + sizeof base, .base = base, .is_deleted = is_deleted};
-    image.name = base_name(target, image.path);
+    image.name = us_base_name(image.path, target->system == SYSTEM_WINDOWS);
     for (size_t i = 0; i < COUNT_OF(vdso_names); i++)
         image.is_vdso |= strncmp(image.path, vdso_names[i], strlen(vdso_names[i])) == 0;
     entry->value.pointer = us_arena_copy(&target->arena, &image, sizeof image);

@@ -8,14 +8,6 @@
 #include "base/system.h"
 #include "object/pe/pe.h"
 
-const char *us_windows_base_name(const char *path)
-{
-    const char *name = path + strlen(path);
-    while (name > path && name[-1] != '/' && name[-1] != '\\')
-        name--;
-    return name;
-}
-
 /* Windows ignores case, so its tools do not agree on it. Gives NULL if it makes no difference. */
 static char *in_lower_case(const char *text)
 {
@@ -123,7 +115,7 @@ void us_search_for_pdb(struct search *search, const struct object *binary)
     struct pe_identity identity;
     if (!us_pe_identity(binary, &identity) || !identity.pdb_path)
         return;
-    const char *name = us_windows_base_name(identity.pdb_path);
+    const char *name = us_base_name(identity.pdb_path, true);
     search->context = binary;
     search->find_fault = check_pdb;
     us_search_try_beside(search, binary, name);

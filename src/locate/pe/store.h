@@ -4,9 +4,6 @@
 
 #include "locate/locator.h"
 
-/* What follows the last '/' or '\', whatever the host is. */
-const char *us_windows_base_name(const char *path);
-
 /* Does nothing unless the binary is a PE that names a PDB. */
 void us_search_for_pdb(struct search *search, const struct object *binary);
 

@@ -36,4 +36,30 @@ bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t o
 /* Every row of every table. Thread-safe. */
 void us_each_row(unspool_module *module, row_fn *visit, void *context);
 
+/* ---- For platforms whose code needs more care than Linux's ---- */
+
+struct platform {
+    bool (*owns)(const struct object *binary);
+    /* us_find_row(), for a binary of an architecture that this build has. */
+    enum lookup (*find_row)(unspool_module *module, const struct arch *arch, uint64_t link_address,
+                            unspool_address_kind kind, struct lookup_room *room, struct row *row);
+};
+
+extern const struct platform us_apple_platform, us_windows_platform;
+
+/*
+ * Reads the instructions where the tables gave no row or a rough one. `result` and `row` are the
+ * tables' answer, and `room->row` is ready for us_analyse(). Leaves the better answer in `row`.
+ */
+typedef enum lookup analyse_fn(unspool_module *module, const struct arch *arch,
+                               uint64_t link_address, unspool_address_kind kind,
+                               struct lookup_room *room, enum lookup result, struct row *row);
+
+analyse_fn us_prefer_analysis;
+
+/* The steps that platforms share: tables, roots, signal trampolines and then `analyse`. */
+enum lookup us_find_usual_row(unspool_module *module, const struct arch *arch,
+                              uint64_t link_address, unspool_address_kind kind, analyse_fn *analyse,
+                              struct lookup_room *room, struct row *row);
+
 #endif

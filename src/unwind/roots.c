@@ -1,25 +1,19 @@
 #include "unwind/roots.h"
 
-#include "object/pe/pe.h"
 #include "unwind/lookup.h"
 
-static bool is_in_function(unspool_module *module, uint64_t link_address, const char *name)
+bool us_is_in_function(unspool_module *module, uint64_t link_address, const char *name)
 {
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
     return symbol && strcmp(symbol->name, name) == 0;
 }
 
-/* These are entered with a zero return address, which Windows' and bionic's older tables omit. */
+/* These are entered with a zero return address, which bionic's older tables omit. */
 static bool is_named_root(unspool_module *module, uint64_t link_address)
 {
-#if UNSPOOL_WITH_PE
-    for (size_t i = 0; i < NTDLL_ROOT_COUNT && us_pe_is_ntdll(module->binary); i++) {
-        if (is_in_function(module, link_address, us_ntdll_roots[i]))
-            return true;
-    }
-#endif
-    return module->binary->is_android && (is_in_function(module, link_address, "__start_thread") ||
-                                          is_in_function(module, link_address, "_start_main"));
+    return module->binary->is_android &&
+           (us_is_in_function(module, link_address, "__start_thread") ||
+            us_is_in_function(module, link_address, "_start_main"));
 }
 
 /* Whether code begins by taking another register for its sp, perhaps after a landing pad. */

@@ -8,4 +8,12 @@
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
                          unspool_address_kind kind, bool is_inside_row, struct row *scratch);
 
+bool us_is_in_function(unspool_module *module, uint64_t link_address, const char *name);
+
+static inline void describe_root(const struct arch *arch, uint64_t instruction, struct row *row)
+{
+    begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, row);
+    row->end_of_walk = UNSPOOL_END_ROOT;
+}
+
 #endif

@@ -32,6 +32,8 @@ struct arch {
      * `done` bytes in, says where the context is then.
      */
     bool (*read_signal_trampoline)(struct bytes code, size_t done, struct row *row);
+    /* Optional. Mends a table's row where a system library is known to describe itself wrongly. */
+    void (*correct_row)(unspool_module *module, struct row *row);
 };
 
 /* NULL if this build lacks the architecture. */

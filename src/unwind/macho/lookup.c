@@ -129,10 +129,9 @@ static enum lookup find_ordinary_row(struct path_search *search, uint64_t link_a
     return has_row ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
 }
 
-enum lookup us_find_macho_row(unspool_module *module, uint64_t link_address,
-                              unspool_address_kind kind, struct lookup_room *room, struct row *row)
+static enum lookup find_row(unspool_module *module, const struct arch *arch, uint64_t link_address,
+                            unspool_address_kind kind, struct lookup_room *room, struct row *row)
 {
-    const struct arch *arch = us_arch(module->binary->arch);
     struct path_search search = {module, arch, .knows_switches = true,
                                  .blocks = room->analysis.blocks,
                                  .tracker = &room->analysis.tracker};
@@ -163,3 +162,10 @@ enum lookup us_find_macho_row(unspool_module *module, uint64_t link_address,
             arch, rule_is_register(row->cfa.base, row->cfa.offset + ARM64_UCONTEXT), row);
     return result;
 }
+
+static bool owns(const struct object *binary)
+{
+    return binary->is_apple;
+}
+
+const struct platform us_apple_platform = {owns, find_row};

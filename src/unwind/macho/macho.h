@@ -5,10 +5,6 @@
 #include "unwind/analysis/paths.h"
 #include "unwind/lookup.h"
 
-/* us_find_row(), for a Mach-O module of an architecture that this build has. */
-enum lookup us_find_macho_row(unspool_module *module, uint64_t link_address,
-                              unspool_address_kind kind, struct lookup_room *room, struct row *row);
-
 /* ---- edges.c ---- */
 
 /*

@@ -244,9 +244,11 @@ static bool open_separate_debug_frame(unspool_module *module, void *room)
            open_debug_frame_in(module, us_module_mini_debug(module), room);
 }
 
-const struct table_format us_eh_frame_format = {open_eh_frame, find, each_row, close_table};
-const struct table_format us_apple_eh_frame_format = {open_apple_eh_frame, find, each_row,
-                                                      close_table};
-const struct table_format us_debug_frame_format = {open_debug_frame, find, each_row, close_table};
-const struct table_format us_separate_debug_frame_format = {open_separate_debug_frame, find,
-                                                            each_row, close_table};
+const struct table_format us_eh_frame_format = {
+    .open = open_eh_frame, .find = find, .each_row = each_row, .close = close_table};
+const struct table_format us_apple_eh_frame_format = {
+    .open = open_apple_eh_frame, .find = find, .each_row = each_row, .close = close_table};
+const struct table_format us_debug_frame_format = {
+    .open = open_debug_frame, .find = find, .each_row = each_row, .close = close_table};
+const struct table_format us_separate_debug_frame_format = {
+    .open = open_separate_debug_frame, .find = find, .each_row = each_row, .close = close_table};

@@ -155,4 +155,5 @@ static bool open_table(unspool_module *module, void *table)
     return true;
 }
 
-const struct table_format us_exidx_format = {open_table, find, each_row, NULL};
+const struct table_format us_exidx_format = {
+    .open = open_table, .find = find, .each_row = each_row};

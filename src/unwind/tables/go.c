@@ -118,4 +118,4 @@ static bool open_table(unspool_module *module, void *table)
     return rules->arch && us_go_table_open(module->binary, &rules->table);
 }
 
-const struct table_format us_go_format = {open_table, find, each_row, NULL};
+const struct table_format us_go_format = {.open = open_table, .find = find, .each_row = each_row};

@@ -207,4 +207,5 @@ static bool open_table(unspool_module *module, void *table)
     return found.function_count != 0;
 }
 
-const struct table_format us_sframe_format = {open_table, find, each_row, NULL};
+const struct table_format us_sframe_format = {
+    .open = open_table, .find = find, .each_row = each_row};

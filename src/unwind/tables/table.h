@@ -23,6 +23,8 @@ struct table_format {
     /* Warns of damage, and goes on. Returns false if `visit` did. */
     bool (*each_row)(const void *table, row_fn *visit, void *context);
     void (*close)(void *table); /* Optional. */
+    /* Optional. In place of `find`, where the address is known to begin an instruction. */
+    enum lookup (*find_at_pc)(const void *table, uint64_t link_address, struct row *row);
 };
 
 extern const struct table_format us_eh_frame_format;

@@ -1,5 +1,5 @@
 /* AArch64, with register numbers from Arm's DWARF supplement and encodings from its manual, C4. */
-#include "unwind/arch/arch.h"
+#include "unwind/arch/aarch64/resolver.h"
 
 enum {
     SP = UNSPOOL_AARCH64_SP,
@@ -147,4 +147,5 @@ const struct arch us_arch_aarch64 = {
     .decode = decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline,
+    .correct_row = us_aarch64_correct_resolver,
 };

@@ -198,4 +198,5 @@ static bool open_table(unspool_module *module, void *room)
     return true;
 }
 
-const struct table_format us_compact_format = {open_table, find, each_row, NULL};
+const struct table_format us_compact_format = {
+    .open = open_table, .find = find, .each_row = each_row};

@@ -23,8 +23,6 @@ enum lookup us_pdata_leaf_row(const struct pe_image *image, uint32_t rva, struct
 enum lookup us_pdata_find(const struct pe_image *image, uint64_t link_address,
                           unspool_address_kind kind, struct row *row);
 
-enum lookup us_pdata_find_at_pc(const void *table, uint64_t link_address, struct row *row);
-
 /* A table whose code and unwind data lie in the target's memory. */
 struct dynamic_table {
     unspool_arch arch;

@@ -26,7 +26,7 @@ static enum lookup find(const void *image, uint64_t link_address, struct row *ro
     return us_pdata_find(image, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
 }
 
-enum lookup us_pdata_find_at_pc(const void *table, uint64_t link_address, struct row *row)
+static enum lookup find_at_pc(const void *table, uint64_t link_address, struct row *row)
 {
     const struct pe_image *image = table;
     return us_object_is_code(image->context, link_address)
@@ -113,4 +113,5 @@ static bool open_table(unspool_module *module, void *table)
     return image->table.size && us_arch(image->arch);
 }
 
-const struct table_format us_pdata_format = {open_table, find, each_row, NULL};
+const struct table_format us_pdata_format = {
+    .open = open_table, .find = find, .each_row = each_row, .find_at_pc = find_at_pc};

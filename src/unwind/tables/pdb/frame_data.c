@@ -178,4 +178,5 @@ static bool open_table(unspool_module *module, void *room)
     return true;
 }
 
-const struct table_format us_frame_data_format = {open_table, find, each_row, NULL};
+const struct table_format us_frame_data_format = {
+    .open = open_table, .find = find, .each_row = each_row};

@@ -87,6 +87,11 @@ bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct t
     return is_read;
 }
 
+size_t us_file_heap_size(struct bytes contents)
+{
+    return contents.size > LARGEST_COPIED_FILE ? 0 : contents.size;
+}
+
 void us_file_unmap(struct bytes contents)
 {
     if (contents.size > LARGEST_COPIED_FILE)

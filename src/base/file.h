@@ -9,6 +9,8 @@
 /* Maps a regular file for reading. A FIFO, a device or a folder is refused without being opened. */
 bool us_file_map(const char *path, struct bytes *contents, unspool_error *error);
 void us_file_unmap(struct bytes contents);
+/* The heap that such contents take: a small file is copied, not mapped. */
+size_t us_file_heap_size(struct bytes contents);
 
 /* Appends a file that may not be mappable, as those in /proc are not, up to `limit` bytes. */
 bool us_file_read(const char *path, size_t limit, struct text *contents, unspool_error *error);

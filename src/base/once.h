@@ -40,6 +40,12 @@ static inline bool once_begin(struct once *once)
     return UNLIKELY(!once_is_done(once)) && us_once_claim(once);
 }
 
+/* Has the work done again when it is next needed. No other thread may be using its result. */
+static inline void once_reset(struct once *once)
+{
+    atomic_store_explicit(&once->state, ONCE_NOT_STARTED, memory_order_relaxed);
+}
+
 /* Whether some thread is doing the work now, so that a caller with other work need not wait. */
 static inline bool once_is_running(const struct once *once)
 {

@@ -33,6 +33,11 @@ enum span_winner {
 /* Frees the list. Returns false, with the map empty, if memory ran out. */
 bool us_span_map_build(struct span_map *map, struct span_list *list, enum span_winner winner);
 
+static inline size_t span_map_size(const struct span_map *map)
+{
+    return map->count * sizeof *map->edges;
+}
+
 /* The value at an address, or NO_SPAN. `*hint` keeps the place, which makes nearby ones quick. */
 static inline uint32_t span_map_find(const struct span_map *map, uint64_t address, size_t *hint)
 {

@@ -70,15 +70,41 @@ unspool_module *us_module_hold(unspool_module *module)
     return module;
 }
 
-void unspool_module_close(unspool_module *module)
+static void free_derived(unspool_module *module)
 {
-    if (!module || atomic_fetch_sub_explicit(&module->holders, 1, memory_order_acq_rel) > 1)
-        return;
     if (module->unwind_tables.data)
         module->unwind_tables.release(module->unwind_tables.data);
     us_symbol_index_free(&module->symbols);
     us_object_close(module->mini_debug);
     us_object_close(module->debug);
+}
+
+size_t us_module_size(const unspool_module *module)
+{
+    return sizeof *module + us_object_size(module->binary) + heap_count_get(&module->index_size) +
+           us_object_size(once_is_done(&module->debug_sought) ? module->debug : NULL) +
+           us_object_size(once_is_done(&module->mini_debug_sought) ? module->mini_debug : NULL);
+}
+
+void us_module_trim(unspool_module *module)
+{
+    free_derived(module);
+    module->debug = module->mini_debug = NULL;
+    module->unwind_tables.data = NULL;
+    once_reset(&module->debug_sought);
+    once_reset(&module->mini_debug_sought);
+    once_reset(&module->symbols_indexed);
+    once_reset(&module->unwind_tables.made);
+    heap_count_set(&module->index_size, 0);
+    us_object_trim(module->binary);
+    module->stamp = us_new_stamp();
+}
+
+void unspool_module_close(unspool_module *module)
+{
+    if (!module || atomic_fetch_sub_explicit(&module->holders, 1, memory_order_acq_rel) > 1)
+        return;
+    free_derived(module);
     us_object_close(module->binary);
     free(module);
 }
@@ -147,6 +173,7 @@ const struct symbol_index *us_module_symbols(unspool_module *module)
         struct object *files[] = {debug ? debug : us_module_mini_debug(module), module->binary};
         if (!us_symbol_index_build(&module->symbols, files, COUNT_OF(files)))
             us_object_lacks_memory(module->binary, "its symbols");
+        heap_count_add(&module->index_size, us_symbol_index_size(&module->symbols));
         us_once_end(&module->symbols_indexed);
     }
     return &module->symbols;

@@ -85,10 +85,13 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
         return NULL;
     object->format = *format;
     object->image = image;
-    if (object->format->parse(object, error))
-        return object;
-    us_object_close(object);
-    return NULL;
+    if (!object->format->parse(object, error)) {
+        us_object_close(object);
+        return NULL;
+    }
+    for (size_t i = 0; i < object->sections.count; i++)
+        object->sections.items[i].is_pinned = once_is_done(&object->sections.items[i].unpacked);
+    return object;
 }
 
 struct object *us_object_from_part(const char *name, struct bytes image,
@@ -207,6 +210,38 @@ void us_object_close(struct object *object)
     free(object);
 }
 
+size_t us_object_size(const struct object *object)
+{
+    if (!object)
+        return 0;
+    return sizeof *object + arena_size(&object->arena) + arena_size(&object->image_memory) +
+           us_file_heap_size(object->mapped_file) + vec_size(&object->segments) +
+           vec_size(&object->sections) + heap_count_get(&object->unpacked_size) +
+           (object->format && object->format->heap_size ? object->format->heap_size(object) : 0);
+}
+
+void us_object_charge(struct object *object, struct heap_count *owner_size)
+{
+    heap_count_add(owner_size, us_object_size(object));
+    if (object)
+        object->owner_size = owner_size;
+}
+
+void us_object_trim(struct object *object)
+{
+    size_t kept_size = 0;
+    for (size_t i = 0; i < object->sections.count; i++) {
+        struct section *section = &object->sections.items[i];
+        if (!section->is_pinned) {
+            free((void *)section->plain.data);
+            section->plain = (struct bytes){0};
+            once_reset(&section->unpacked);
+        }
+        kept_size += section->plain.size;
+    }
+    heap_count_set(&object->unpacked_size, kept_size);
+}
+
 bool us_section_adopt_zdebug(struct object *object, struct section *section)
 {
     if (strncmp(section->name, ".zdebug_", strlen(".zdebug_")) != 0)
@@ -246,6 +281,9 @@ struct bytes us_section_bytes(const struct object *object, struct section *secti
         if (failure)
             us_warn(&object->warner, "%s: cannot read %s: %s", object->path, section->name,
                     failure);
+        heap_count_add((struct heap_count *)&object->unpacked_size, section->plain.size);
+        if (object->owner_size)
+            heap_count_add(object->owner_size, section->plain.size);
         us_once_end(&section->unpacked);
     }
     return section->plain;

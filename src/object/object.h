@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/decompress.h"
 #include "base/error.h"
+#include "base/heap_count.h"
 #include "base/once.h"
 #include "base/vec.h"
 
@@ -29,6 +30,7 @@ struct section {
     uint32_t type, link, info; /* The format's own. */
 
     struct once unpacked;
+    bool is_pinned; /* Parsing unpacked it, so the object may point into `plain`. */
     struct bytes plain;
 };
 
@@ -80,6 +82,8 @@ struct object_format {
     bool (*list_symbols)(struct object *object, struct symbol_list *list);
     /* Optional. Frees what `parse` made, even if it failed. */
     void (*release)(struct object *object);
+    /* Optional. The heap that `release` would free now. */
+    size_t (*heap_size)(const struct object *object);
 };
 
 struct object {
@@ -90,7 +94,9 @@ struct object {
     struct arena image_memory; /* Or this holds the image. */
     uint64_t image_offset;     /* What the offsets of mappings count before the image. */
     struct warner warner;
-    struct arena arena; /* Used only while parsing. */
+    struct arena arena;              /* Used only while parsing. */
+    struct heap_count unpacked_size; /* Of the decompressed sections. */
+    struct heap_count *owner_size;   /* See us_object_charge(). */
 
     unspool_arch arch;
     uint8_t address_size;
@@ -126,6 +132,18 @@ struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error);
 void us_object_close(struct object *object);
+
+/* The bytes of heap that an object holds now. Accepts NULL. */
+size_t us_object_size(const struct object *object);
+
+/*
+ * Adds the object's size to its owner's total, as well as each section that is decompressed later.
+ * No other thread may have the object yet. Accepts NULL.
+ */
+void us_object_charge(struct object *object, struct heap_count *owner_size);
+
+/* Frees the sections that were decompressed on first use. No other thread may use the object. */
+void us_object_trim(struct object *object);
 
 /*
  * Go's convention, and ELF's older one: ".zdebug_x" is ".debug_x", as "ZLIB", a size and the data.

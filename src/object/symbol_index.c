@@ -113,6 +113,7 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
         return false;
     }
     settle_overlaps(list);
+    vec_shrink(&list->symbols);
     return true;
 }
 
@@ -122,6 +123,12 @@ const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t lin
     size_t below =
         count_keys_up_to(symbols, index->list.symbols.count, sizeof *symbols, link_address);
     return below ? innermost_cover(&symbols[below - 1], link_address) : NULL;
+}
+
+size_t us_symbol_index_size(const struct symbol_index *index)
+{
+    return vec_size(&index->list.symbols) + vec_size(&index->rivals) +
+           arena_size(&index->list.names);
 }
 
 void us_symbol_index_free(struct symbol_index *index)

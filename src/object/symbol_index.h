@@ -24,6 +24,7 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
 /* The symbol that covers this address, or NULL. */
 const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t link_address);
 
+size_t us_symbol_index_size(const struct symbol_index *index);
 void us_symbol_index_free(struct symbol_index *index);
 
 #endif

@@ -67,7 +67,8 @@ static unspool_miss describe(void *state, struct source_query *query)
     return UNSPOOL_MISS_NONE;
 }
 
-static unspool_miss open_source(unspool_module *module, struct names *names, void **state)
+static unspool_miss open_source(unspool_module *module, struct names *names,
+                                struct heap_count *heap_size, void **state)
 {
     (void)names;
     struct go_source source = {.binary = module->binary};
@@ -76,6 +77,7 @@ static unspool_miss open_source(unspool_module *module, struct names *names, voi
     *state = malloc(sizeof source);
     if (!*state)
         return UNSPOOL_MISS_NO_MEMORY;
+    heap_count_add(heap_size, sizeof source);
     memcpy(*state, &source, sizeof source);
     return UNSPOOL_MISS_NONE;
 }

@@ -19,6 +19,12 @@ void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *con
     *names = (struct names){demangle, context, warner, .lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
+static void count_and_unlock(struct names *names)
+{
+    heap_count_set(&names->heap_size, map_size(&names->by_raw_pointer) + arena_size(&names->arena));
+    pthread_mutex_unlock(&names->lock);
+}
+
 static struct name *intern(struct names *names, const char *raw)
 {
     pthread_mutex_lock(&names->lock);
@@ -28,7 +34,7 @@ static struct name *intern(struct names *names, const char *raw)
         if (!us_map_put(&names->by_raw_pointer, (uintptr_t)raw, name))
             name = NULL;
     }
-    pthread_mutex_unlock(&names->lock);
+    count_and_unlock(names);
     return name;
 }
 
@@ -47,7 +53,7 @@ static const char *demangle(struct names *names, const char *raw)
         size_t size = strnlen(buffer, LONGEST_READABLE_NAME);
         pthread_mutex_lock(&names->lock);
         kept = us_arena_string(&names->arena, buffer, size);
-        pthread_mutex_unlock(&names->lock);
+        count_and_unlock(names);
     }
     free(buffer);
     return kept ? kept : leave_raw(names, raw);

@@ -7,6 +7,7 @@
 #include <unspool/symbolize.h>
 
 #include "base/error.h"
+#include "base/heap_count.h"
 #include "base/map.h"
 
 struct names {
@@ -14,6 +15,7 @@ struct names {
     void *context;
     struct warner warner;
     atomic_bool has_lacked_memory;
+    struct heap_count heap_size;
     pthread_mutex_t lock; /* Guards what follows. Never held while demangling. */
     struct map by_raw_pointer;
     struct arena arena;

@@ -27,9 +27,11 @@ struct source_query {
 struct debug_source {
     /*
      * Called once, when first needed. Leaves `*state` NULL, and says why, if the module has no such
-     * debug info. `names` demangles, and outlives the state.
+     * debug info. `names` demangles, and `heap_size` is for counting what the state holds as it
+     * grows. Both outlive the state.
      */
-    unspool_miss (*open)(unspool_module *module, struct names *names, void **state);
+    unspool_miss (*open)(unspool_module *module, struct names *names, struct heap_count *heap_size,
+                         void **state);
     /* Thread-safe. With no frames in the answer, the next source is asked. */
     unspool_miss (*describe)(void *state, struct source_query *query);
     void (*close)(void *state);

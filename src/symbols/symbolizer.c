@@ -54,6 +54,12 @@ void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
     free(symbolizer);
 }
 
+size_t us_symbolizer_size(const unspool_symbolizer *symbolizer)
+{
+    return sizeof *symbolizer + heap_count_get(&symbolizer->sources_size) +
+           heap_count_get(&symbolizer->names.heap_size);
+}
+
 void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
 {
     for (size_t i = 0;
@@ -113,7 +119,8 @@ static unspool_miss ask_sources(unspool_symbol_cursor *cursor, struct source_que
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         struct opened_source *source = &symbolizer->sources[i];
         if (once_begin(&source->opened)) {
-            source->miss = sources[i]->open(symbolizer->module, &symbolizer->names, &source->state);
+            source->miss = sources[i]->open(symbolizer->module, &symbolizer->names,
+                                            &symbolizer->sources_size, &source->state);
             us_once_end(&source->opened);
         }
         query->position = &cursor->positions[i];

@@ -17,6 +17,7 @@ struct opened_source {
 struct unspool_symbolizer {
     unspool_module *module;
     struct names names;
+    struct heap_count sources_size;
     size_t jobs;
     atomic_bool has_lacked_memory;
     struct opened_source sources[SOURCE_COUNT];
@@ -28,6 +29,12 @@ struct unspool_symbol_cursor {
     const struct symbol *symbol; /* The last one found. */
     const char *symbol_name;
 };
+
+/*
+ * The bytes of heap that the symbolizer holds, without its module: decoded debug info, the further
+ * files that it leads to, and demangled names. Thread-safe; a few atomic loads.
+ */
+size_t us_symbolizer_size(const unspool_symbolizer *symbolizer);
 
 /* Work for a thread that would otherwise wait while another opens the debug info. */
 void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want);

@@ -52,6 +52,8 @@ static const void *table_of(unspool_module *module, size_t format)
             attachment->data = calloc(1, sizeof(struct tables));
         if (!attachment->data)
             us_object_lacks_memory(module->binary, "its unwind tables");
+        else
+            heap_count_add(&module->index_size, sizeof(struct tables));
         attachment->release = release_tables;
         us_once_end(&attachment->made);
     }

@@ -47,10 +47,11 @@ static struct bytes read_part(const struct msf *msf, const struct msf_stream *st
     return text_bytes(scratch);
 }
 
-static struct bytes load(const struct msf *msf, struct msf_stream *stream)
+static struct bytes load(struct msf *msf, struct msf_stream *stream)
 {
     if (once_begin(&stream->loaded)) {
         stream->contents = read_part(msf, stream, 0, stream->size, &stream->copy);
+        heap_count_add(&msf->heap_size, stream->copy.capacity);
         us_once_end(&stream->loaded);
     }
     return stream->contents;
@@ -101,6 +102,7 @@ const char *us_msf_open(struct msf *msf, struct bytes image)
     msf->streams = calloc(count, sizeof *msf->streams);
     if (!msf->streams)
         return "out of memory";
+    heap_count_add(&msf->heap_size, count * sizeof *msf->streams);
     uint64_t total = 0;
     while (msf->stream_count < count) {
         struct msf_stream *stream = &msf->streams[msf->stream_count++];

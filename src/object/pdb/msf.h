@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_OBJECT_PDB_MSF_H
 #define UNSPOOL_OBJECT_PDB_MSF_H
 
+#include "base/heap_count.h"
 #include "base/once.h"
 #include "base/text.h"
 
@@ -20,6 +21,7 @@ struct msf {
     struct msf_stream directory;
     struct msf_stream *streams;
     size_t stream_count;
+    struct heap_count heap_size;
 };
 
 bool us_is_msf(struct bytes image);

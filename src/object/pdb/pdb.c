@@ -124,11 +124,21 @@ static void release(struct object *object)
     free(pdb);
 }
 
+static size_t heap_size(const struct object *object)
+{
+    const struct pdb *pdb = object->pdb;
+    size_t size = sizeof *pdb + heap_count_get(&pdb->msf.heap_size);
+    if (once_is_done(&pdb->units_listed))
+        size += vec_size(&pdb->units.list) + span_map_size(&pdb->units.by_rva);
+    return size;
+}
+
 const struct object_format us_pdb_format = {
     .recognises = us_is_msf,
     .parse = parse,
     .list_symbols = us_pdb_list_symbols,
     .release = release,
+    .heap_size = heap_size,
 };
 
 struct pdb *us_module_pdb(unspool_module *module)

@@ -42,7 +42,8 @@ static void read_ahead(unspool_module *module)
     }
 }
 
-static unspool_miss open_dwarf(unspool_module *module, struct names *names, void **state)
+static unspool_miss open_dwarf(unspool_module *module, struct names *names,
+                               struct heap_count *heap_size, void **state)
 {
     const struct object *object = holder_of_dwarf(module);
     if (!us_object_section(object, ".debug_info"))
@@ -53,9 +54,12 @@ static unspool_miss open_dwarf(unspool_module *module, struct names *names, void
         return UNSPOOL_MISS_NO_MEMORY;
     dwarf->module = module;
     dwarf->names = names;
+    dwarf->heap_size = heap_size;
     dwarf->main = us_dwarf_file_new(dwarf, object, "");
     bool has_memory = dwarf->main && us_list_units(dwarf->main) && us_map_listed_units(dwarf);
     if (has_memory && dwarf->main->units.count) {
+        heap_count_add(heap_size, sizeof *dwarf);
+        us_dwarf_file_count(dwarf->main);
         *state = dwarf;
         return UNSPOOL_MISS_NONE;
     }

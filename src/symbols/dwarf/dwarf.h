@@ -82,6 +82,7 @@ struct unit {
 struct dwarf {
     unspool_module *module;
     struct names *names;
+    struct heap_count *heap_size;
     struct dwarf_file *main;
 
     struct span_map listed_units; /* By .debug_aranges. */
@@ -94,6 +95,11 @@ struct dwarf {
     atomic_bool has_warned_of_split;
 };
 
+static inline void count_unit_heap(const struct unit *unit, size_t bytes)
+{
+    heap_count_add(unit->file->dwarf->heap_size, bytes);
+}
+
 /* ---- files.c ---- */
 
 /* Its units are not listed yet. `suffix` ends its sections' names. NULL if memory ran out. */
@@ -105,6 +111,9 @@ struct bytes us_dwarf_section(const struct dwarf_file *file, enum dwarf_section 
 
 /* Returns false if memory ran out. */
 bool us_list_units(struct dwarf_file *file);
+
+/* Counts a file whose units are listed, once it is certain to be kept. */
+void us_dwarf_file_count(const struct dwarf_file *file);
 
 /* The unit in which an offset into .debug_info lies, or NULL. */
 struct unit *us_unit_at(const struct dwarf_file *file, uint64_t offset);

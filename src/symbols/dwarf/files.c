@@ -110,7 +110,13 @@ bool us_list_units(struct dwarf_file *file)
         previous = is_sound ? offset : MAX(previous, MIN(offset, next));
         offset = next;
     }
+    vec_shrink(&file->units);
     return true;
+}
+
+void us_dwarf_file_count(const struct dwarf_file *file)
+{
+    heap_count_add(file->dwarf->heap_size, sizeof *file + vec_size(&file->units));
 }
 
 struct unit *us_unit_at(const struct dwarf_file *file, uint64_t offset)

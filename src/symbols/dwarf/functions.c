@@ -65,6 +65,7 @@ static struct function *function_at(struct unit *unit, uint64_t link_address, si
         us_drop_dead_spans(unit->file->dwarf, &list);
         if (!us_span_map_build(&table->map, &list, HIGHEST_VALUE_WINS))
             us_unit_lacks_memory(unit);
+        count_unit_heap(unit, vec_size(&table->functions) + span_map_size(&table->map));
         us_once_end(&table->read);
     }
     uint32_t index = span_map_find(&table->map, link_address, hint);
@@ -156,6 +157,7 @@ static void read_function(struct unit *unit, struct function *function, uint64_t
     if (!us_span_map_build(&function->scope_map, &list, HIGHEST_VALUE_WINS) ||
         !function->scopes.count)
         us_unit_lacks_memory(unit);
+    count_unit_heap(unit, vec_size(&function->scopes) + span_map_size(&function->scope_map));
 }
 
 static const char *name_of_scope(struct unit *unit, struct scope *scope)

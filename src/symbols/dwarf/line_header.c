@@ -91,7 +91,11 @@ static bool read_header(struct unit *unit, struct line_header *header)
         if (!(version >= 5 ? read_list : read_old_list)(unit, &cursor, is_file, header))
             return us_unit_lacks_memory(unit);
     }
-    return !cursor.failed || us_unit_damaged(unit, "lines");
+    if (cursor.failed)
+        return us_unit_damaged(unit, "lines");
+    count_unit_heap(unit,
+                    sizeof *header + vec_size(&header->directories) + vec_size(&header->files));
+    return true;
 }
 
 const struct line_header *us_line_header(struct unit *unit)
@@ -157,8 +161,10 @@ const char *us_source_path(struct unit *unit, uint64_t index)
     char *joined = join_path(unit, header, file);
     if (!joined)
         us_unit_lacks_memory(unit);
-    if (atomic_compare_exchange_strong(&file->path, &path, joined))
+    if (atomic_compare_exchange_strong(&file->path, &path, joined)) {
+        count_unit_heap(unit, joined ? strlen(joined) + 1 : 0);
         return joined;
+    }
     free(joined);
     return path;
 }

@@ -207,6 +207,8 @@ static const struct line_table *line_table_of(struct unit *unit)
         if (machine.is_out_of_memory || !list_sequences(table, NO_SPAN, &list) ||
             !us_span_map_build(&table->sequence_map, &list, LOWEST_VALUE_WINS))
             us_unit_lacks_memory(unit);
+        count_unit_heap(unit, vec_size(&table->rows) + vec_size(&table->sequences) +
+                                  span_map_size(&table->sequence_map));
         us_once_end(&table->rows_read);
     }
     return table;

@@ -17,7 +17,9 @@ static struct object *find_file(const struct dwarf *dwarf, struct file_query que
     query.binary = dwarf->module->binary;
     us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no locator was given to find it",
             query.name ? query.name : "");
-    return finder ? finder->find(finder, &query, error) : NULL;
+    struct object *found = finder ? finder->find(finder, &query, error) : NULL;
+    us_object_charge(found, dwarf->heap_size);
+    return found;
 }
 
 /* ---- Supplements ---- */
@@ -61,6 +63,7 @@ static struct dwarf_file *open_supplement(struct dwarf *dwarf)
     }
     file->own_object = object;
     us_list_units(file);
+    us_dwarf_file_count(file);
     return file;
 }
 
@@ -86,6 +89,7 @@ static bool adopt(struct unit *skeleton, struct dwarf_file *file)
         if (us_unit_prepare(unit) && unit->split_id == skeleton->split_id) {
             skeleton->split_file = file;
             skeleton->split = unit;
+            us_dwarf_file_count(file);
             return true;
         }
     }

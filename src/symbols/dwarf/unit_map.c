@@ -42,7 +42,9 @@ uint64_t us_next_listed_unit(const struct dwarf_file *file, uint64_t offset)
 static bool build_map(struct dwarf *dwarf, struct span_list *list, struct span_map *map)
 {
     us_drop_dead_spans(dwarf, list);
-    return us_span_map_build(map, list, LOWEST_VALUE_WINS);
+    bool is_built = us_span_map_build(map, list, LOWEST_VALUE_WINS);
+    heap_count_add(dwarf->heap_size, span_map_size(map));
+    return is_built;
 }
 
 bool us_map_listed_units(struct dwarf *dwarf)

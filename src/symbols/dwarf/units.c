@@ -41,6 +41,7 @@ static struct abbreviations *read_abbreviations(struct unit *unit, uint64_t key)
                               SIZE_MAX) &&
         us_map_put(&file->abbreviations, key, table)) {
         file->abbreviation_bytes_read += table->stored_size;
+        count_unit_heap(unit, sizeof *table + vec_size(&table->list) + vec_size(&table->fields));
         return table;
     }
     if (table)

@@ -11,6 +11,7 @@ enum {
 struct pdb_source {
     struct pdb *pdb;
     const struct pdb_units *units;
+    struct heap_count *heap_size;
 
     pthread_mutex_t lock; /* Guards the names of inlined functions. */
     struct map names_by_inlinee;
@@ -20,6 +21,11 @@ struct pdb_source {
     struct decoded_unit decoded[];
 };
 
+static size_t size_of_names(const struct pdb_source *source)
+{
+    return map_size(&source->names_by_inlinee) + arena_size(&source->names);
+}
+
 static const char *name_of_inlinee(struct pdb_source *source, uint32_t inlinee)
 {
     pthread_mutex_lock(&source->lock);
@@ -27,11 +33,13 @@ static const char *name_of_inlinee(struct pdb_source *source, uint32_t inlinee)
     struct text text = {0};
     if (!name && source->name_bytes < MOST_NAME_BYTES &&
         us_add_inlinee_name(source->pdb, inlinee, &text)) {
+        size_t size_before = size_of_names(source);
         source->name_bytes += text.size;
         name = us_arena_string(&source->names, text.data, text.size);
         if (name)
             us_map_put(&source->names_by_inlinee, inlinee, name);
         text.failed |= !name;
+        heap_count_add(source->heap_size, size_of_names(source) - size_before);
     }
     pthread_mutex_unlock(&source->lock);
     if (text.failed)
@@ -96,6 +104,10 @@ static struct decoded_unit *decode(struct pdb_source *source, size_t index)
             us_warn(&file->warner, "%s: the debug info of %s is damaged", file->path, unit->name);
         else if (decoded->miss == UNSPOOL_MISS_NO_MEMORY)
             us_object_lacks_memory(file, "its debug info");
+        heap_count_add(source->heap_size, vec_size(&decoded->rows) + vec_size(&decoded->inlinees) +
+                                              vec_size(&decoded->scopes) +
+                                              vec_size(&decoded->scope_rows) +
+                                              span_map_size(&decoded->innermost_scopes));
         us_once_end(&decoded->made);
     }
     return decoded;
@@ -158,7 +170,8 @@ static unspool_miss why_there_is_none(const unspool_module *module)
                                                         : UNSPOOL_MISS_NO_FILE;
 }
 
-static unspool_miss open_source(unspool_module *module, struct names *names, void **state)
+static unspool_miss open_source(unspool_module *module, struct names *names,
+                                struct heap_count *heap_size, void **state)
 {
     (void)names; /* Those of functions are not mangled. */
     struct pdb *pdb = us_module_pdb(module);
@@ -171,6 +184,8 @@ static unspool_miss open_source(unspool_module *module, struct names *names, voi
         return UNSPOOL_MISS_NO_MEMORY;
     source->pdb = pdb;
     source->units = units;
+    source->heap_size = heap_size;
+    heap_count_add(heap_size, sizeof *source + units->list.count * sizeof *source->decoded);
     pthread_mutex_init(&source->lock, NULL);
     *state = source;
     return UNSPOOL_MISS_NONE;

@@ -18,6 +18,7 @@ struct core_source {
 struct wasm_source {
     unspool_module *module;
     struct names *names;
+    struct heap_count *heap_size;
     struct core_source cores[];
 };
 
@@ -106,11 +107,15 @@ static unspool_miss open_core(const struct wasm_source *source, const struct was
     opened->view = us_module_new(
         us_wasm_core_view(holder, core, opened->debug_file ? holder->wasm_file->cores : core),
         module->finder, NULL);
-    return opened->view ? us_dwarf_source.open(opened->view, source->names, &opened->dwarf)
-                        : UNSPOOL_MISS_NO_MEMORY;
+    us_object_charge(opened->debug_file, source->heap_size);
+    if (!opened->view)
+        return UNSPOOL_MISS_NO_MEMORY;
+    us_object_charge(opened->view->binary, source->heap_size);
+    return us_dwarf_source.open(opened->view, source->names, source->heap_size, &opened->dwarf);
 }
 
-static unspool_miss open_wasm(unspool_module *module, struct names *names, void **state)
+static unspool_miss open_wasm(unspool_module *module, struct names *names,
+                              struct heap_count *heap_size, void **state)
 {
     const struct wasm_file *file = module->binary->wasm_file;
     if (!file)
@@ -121,6 +126,8 @@ static unspool_miss open_wasm(unspool_module *module, struct names *names, void 
         return UNSPOOL_MISS_NO_MEMORY;
     source->module = module;
     source->names = names;
+    source->heap_size = heap_size;
+    heap_count_add(heap_size, sizeof *source + file->core_count * sizeof *source->cores);
     *state = source;
     return UNSPOOL_MISS_NONE;
 }

@@ -155,6 +155,14 @@ static bool finish_table(struct cfi_table *table)
     return false;
 }
 
+static bool finish_module_table(unspool_module *module, struct cfi_table *table)
+{
+    if (!finish_table(table))
+        return false;
+    heap_count_add(&module->index_size, vec_size(&table->index));
+    return true;
+}
+
 /* The header also tells where .eh_frame is in a file that has no section headers. */
 static void read_eh_frame_header(struct cfi_table *table, struct section *found)
 {
@@ -200,7 +208,7 @@ static bool open_any_eh_frame(unspool_module *module, void *room)
     }
     if (header)
         read_eh_frame_header(table, header);
-    return binary->is_loaded ? table->search_table.size != 0 : finish_table(table);
+    return binary->is_loaded ? table->search_table.size != 0 : finish_module_table(module, table);
 }
 
 static bool open_eh_frame(unspool_module *module, void *room)
@@ -221,7 +229,7 @@ bool us_cfi_open_section(struct cfi_section section, struct table_room *room)
     return finish_table(table);
 }
 
-static bool open_debug_frame_in(const unspool_module *module, const struct object *file,
+static bool open_debug_frame_in(unspool_module *module, const struct object *file,
                                 struct cfi_table *table)
 {
     *table = (struct cfi_table){
@@ -230,7 +238,7 @@ static bool open_debug_frame_in(const unspool_module *module, const struct objec
         .section = {object_section_bytes(file, ".debug_frame"), 0, module->binary->address_size,
                     .is_apple = module->binary->is_apple},
     };
-    return table->section.bytes.size && finish_table(table);
+    return table->section.bytes.size && finish_module_table(module, table);
 }
 
 static bool open_debug_frame(unspool_module *module, void *room)

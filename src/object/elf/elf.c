@@ -17,7 +17,6 @@ enum {
     PF_R = 4,
     SHF_EXECINSTR = 4,
     SHF_COMPRESSED = 0x800,
-    SHN_XINDEX = 0xffff,
     ELFCOMPRESS_ZLIB = 1,
     ELFCOMPRESS_ZSTD = 2,
     NT_GNU_BUILD_ID = 3,

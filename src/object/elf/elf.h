@@ -14,6 +14,7 @@ enum {
     SHT_NOBITS = 8,
     SHT_REL = 9,
     SHT_DYNSYM = 11,
+    SHT_SYMTAB_SHNDX = 18,
 };
 
 extern const struct object_format us_elf_format;
@@ -60,16 +61,18 @@ void us_elf_view_loaded(struct object *object, struct bytes program_headers, uin
 
 enum {
     STT_GNU_IFUNC = 10,
+    SHN_XINDEX = 0xffff, /* The section's number is too large, and is stored elsewhere. */
 };
 
 struct elf_symbol_table {
     struct bytes entries, names;
+    struct bytes section_numbers; /* For those that do not fit in a symbol's 16 bits. */
 };
 
 struct elf_symbol {
     const char *name; /* NULL if it has none, or is not there. */
     uint8_t type, binding;
-    uint16_t section;
+    uint32_t section; /* 0 if it is undefined; UINT32_MAX if it lies in none, being absolute. */
     uint64_t value, size;
 };
 

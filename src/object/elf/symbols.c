@@ -7,6 +7,7 @@ enum {
     STB_WEAK = 2,
     STT_NOTYPE = 0,
     STT_FUNC = 2,
+    SHN_LORESERVE = 0xff00,
     DT_HASH = 4,
     DT_STRTAB = 5,
     DT_SYMTAB = 6,
@@ -30,6 +31,11 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
     symbol.binding = info >> 4;
     cursor_skip(&cursor, 1);
     symbol.section = cursor_u16(&cursor);
+    if (symbol.section >= SHN_LORESERVE) {
+        struct cursor number = cursor_at(table.section_numbers, 4 * index);
+        bool is_extended = symbol.section == SHN_XINDEX && cursor_left(&number);
+        symbol.section = is_extended ? cursor_u32(&number) : UINT32_MAX;
+    }
     if (word == 8) {
         symbol.value = cursor_u64(&cursor);
         symbol.size = cursor_u64(&cursor);
@@ -41,13 +47,24 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
     return symbol;
 }
 
+static struct bytes section_numbers_of(const struct object *object, size_t table_index)
+{
+    for (size_t i = 0; object->sections.count >= SHN_LORESERVE && i < object->sections.count; i++) {
+        struct section *section = &object->sections.items[i];
+        if (section->type == SHT_SYMTAB_SHNDX && section->link == table_index)
+            return us_section_bytes(object, section);
+    }
+    return (struct bytes){0};
+}
+
 struct elf_symbol_table us_elf_symbol_table(const struct object *object, uint32_t type)
 {
     struct section *sections = object->sections.items;
     for (size_t i = 0; i < object->sections.count; i++) {
         if (sections[i].type == type && sections[i].link < object->sections.count)
             return (struct elf_symbol_table){us_section_bytes(object, &sections[i]),
-                                             us_section_bytes(object, &sections[sections[i].link])};
+                                             us_section_bytes(object, &sections[sections[i].link]),
+                                             section_numbers_of(object, i)};
     }
     return (struct elf_symbol_table){0};
 }

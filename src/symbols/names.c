@@ -6,6 +6,8 @@
 
 enum {
     LONGEST_READABLE_NAME = 64 << 10,
+    MOST_BYTES_FOR_COMPOSING =
+        1 << 30, /* Names repeat their scopes, so they can outgrow the file. */
 };
 
 struct name {
@@ -25,13 +27,13 @@ static void count_and_unlock(struct names *names)
     pthread_mutex_unlock(&names->lock);
 }
 
-static struct name *intern(struct names *names, const char *raw)
+static struct name *intern(struct names *names, const void *key, const char *raw)
 {
     pthread_mutex_lock(&names->lock);
-    struct name *name = us_map_get(&names->by_raw_pointer, (uintptr_t)raw);
+    struct name *name = us_map_get(&names->by_raw_pointer, (uintptr_t)key);
     if (!name && (name = us_arena_alloc(&names->arena, sizeof *name))) {
         *name = (struct name){.readable = raw};
-        if (!us_map_put(&names->by_raw_pointer, (uintptr_t)raw, name))
+        if (!us_map_put(&names->by_raw_pointer, (uintptr_t)key, name))
             name = NULL;
     }
     count_and_unlock(names);
@@ -45,16 +47,20 @@ static const char *leave_raw(struct names *names, const char *raw)
     return raw;
 }
 
+static const char *keep(struct names *names, const char *name, size_t size)
+{
+    pthread_mutex_lock(&names->lock);
+    const char *kept = us_arena_string(&names->arena, name, size);
+    count_and_unlock(names);
+    return kept;
+}
+
 static const char *demangle(struct names *names, const char *raw)
 {
     char *buffer = malloc(LONGEST_READABLE_NAME);
     const char *kept = buffer ? raw : NULL;
-    if (buffer && names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME)) {
-        size_t size = strnlen(buffer, LONGEST_READABLE_NAME);
-        pthread_mutex_lock(&names->lock);
-        kept = us_arena_string(&names->arena, buffer, size);
-        count_and_unlock(names);
-    }
+    if (buffer && names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME))
+        kept = keep(names, buffer, strnlen(buffer, LONGEST_READABLE_NAME));
     free(buffer);
     return kept ? kept : leave_raw(names, raw);
 }
@@ -63,11 +69,38 @@ const char *us_names_readable(struct names *names, const char *raw)
 {
     if (!names->demangle || !raw)
         return raw;
-    struct name *name = intern(names, raw);
+    struct name *name = intern(names, raw, raw);
     if (!name)
         return leave_raw(names, raw);
     if (once_begin(&name->demangled)) {
         name->readable = demangle(names, raw);
+        us_once_end(&name->demangled);
+    }
+    return name->readable;
+}
+
+static const char *compose(struct names *names, const char *raw, name_writer_fn *write,
+                           const void *context)
+{
+    if (heap_count_get(&names->heap_size) > MOST_BYTES_FOR_COMPOSING)
+        return leave_raw(names, raw);
+    struct text text = {0};
+    write(context, &text);
+    const char *kept = text.failed ? NULL : text.size ? keep(names, text.data, text.size) : raw;
+    us_text_free(&text);
+    return kept ? kept : leave_raw(names, raw);
+}
+
+const char *us_names_composed(struct names *names, const void *key, const char *raw,
+                              name_writer_fn *write, const void *context)
+{
+    if (!names->demangle)
+        return raw;
+    struct name *name = intern(names, key, raw);
+    if (!name)
+        return leave_raw(names, raw);
+    if (once_begin(&name->demangled)) {
+        name->readable = compose(names, raw, write, context);
         us_once_end(&name->demangled);
     }
     return name->readable;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/heap_count.h"
 #include "base/map.h"
+#include "base/text.h"
 
 struct names {
     unspool_demangle_fn *demangle;
@@ -26,6 +27,16 @@ void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *con
 
 /* `raw` must outlive `names`. It is given back if it cannot be demangled. */
 const char *us_names_readable(struct names *names, const char *raw);
+
+/* Writes a readable name, or nothing if the raw one will do. */
+typedef void name_writer_fn(const void *context, struct text *name);
+
+/*
+ * The same for a name that was never mangled: `write` composes the readable one, once for each
+ * `key`, which is any address but that of a raw name. With no demangler, it stays raw too.
+ */
+const char *us_names_composed(struct names *names, const void *key, const char *raw,
+                              name_writer_fn *write, const void *context);
 
 void us_names_free(struct names *names);
 

@@ -54,6 +54,15 @@ struct function_table {
     struct span_map map;
 };
 
+/* An entry that has children. Offsets count from the unit's first entry. */
+struct parent_entry {
+    uint64_t offset, end;
+    struct parent_entry *children; /* Those that have children too. */
+    uint32_t child_count;
+    struct once listed;
+    uint8_t kind; /* An enum entry_kind. */
+};
+
 struct unit {
     uint64_t offset; /* Of its header, in .debug_info. */
     struct dwarf_file *file;
@@ -74,6 +83,7 @@ struct unit {
     _Atomic(const struct abbreviations *) abbreviations;
     struct line_table lines;
     struct function_table functions;
+    struct parent_entry root;
     struct once split_sought;
     struct dwarf_file *split_file;
     struct unit *split;
@@ -223,13 +233,21 @@ bool us_find_functions(struct unit *unit, struct unit *skeleton, unspool_source_
 
 void us_function_table_free(struct function_table *table);
 
+/* ---- nesting.c ---- */
+
+/* The innermost namespace, class or function around the entry at an offset, or NULL. */
+const struct parent_entry *us_enclosing_scope(struct unit *unit, uint64_t offset);
+
+void us_parent_entry_free(struct parent_entry *parent);
+
 /* ---- function_names.c ---- */
 
 /*
- * The name of the function that the entry at this offset of the unit's entries stands for, as
- * stored; or NULL. `*is_bare` tells that its symbol would say more.
+ * The readable name of the function that the entry at this offset of the unit's entries stands for,
+ * or NULL. `*is_bare` tells that it has no linkage name, so its symbol would say more. Such a name
+ * gets its scopes from the entries around it if `wants_scopes`.
  */
-const char *us_function_name(struct unit *unit, uint64_t offset, bool *is_bare);
+const char *us_function_name(struct unit *unit, uint64_t offset, bool wants_scopes, bool *is_bare);
 
 /* ---- other_files.c ---- */
 

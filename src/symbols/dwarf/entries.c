@@ -6,15 +6,22 @@
 #include "base/sort.h"
 
 enum {
+    DW_TAG_class_type = 0x02,
     DW_TAG_compile_unit = 0x11,
+    DW_TAG_structure_type = 0x13,
+    DW_TAG_union_type = 0x17,
     DW_TAG_inlined_subroutine = 0x1d,
     DW_TAG_subprogram = 0x2e,
+    DW_TAG_namespace = 0x39,
     DW_TAG_partial_unit = 0x3c,
     DW_TAG_skeleton_unit = 0x4a,
+    DW_AT_sibling = 0x01,
+    DW_AT_external = 0x3f,
+    DW_FORM_ref4 = 0x13,
     MOST_ATTRIBUTES = 255,
 };
 
-static enum attribute attribute_of(uint64_t code)
+static enum attribute attribute_of(uint64_t code, enum entry_kind kind)
 {
     switch (code) {
     case 0x03:
@@ -32,6 +39,10 @@ static enum attribute attribute_of(uint64_t code)
         return AT_ORIGIN;
     case 0x47:
         return AT_SPECIFICATION;
+    case 0x39: /* decl_column */
+        return kind == ENTRY_CLASS ? AT_CLASS_COLUMN : AT_UNUSED;
+    case 0x3b: /* decl_line */
+        return kind == ENTRY_CLASS ? AT_CLASS_LINE : AT_UNUSED;
     case 0x57:
         return AT_CALL_COLUMN;
     case 0x58:
@@ -71,7 +82,23 @@ static enum entry_kind kind_of(uint64_t tag)
         return ENTRY_UNIT;
     if (tag == DW_TAG_subprogram)
         return ENTRY_DECLARATION;
+    if (tag == DW_TAG_class_type || tag == DW_TAG_structure_type || tag == DW_TAG_union_type)
+        return ENTRY_CLASS;
+    if (tag == DW_TAG_namespace)
+        return ENTRY_NAMESPACE;
     return tag == DW_TAG_inlined_subroutine ? ENTRY_INLINED : ENTRY_OTHER;
+}
+
+/* Gives the attribute for a code, and notes what its mere presence says of the entries. */
+static uint8_t note_attribute(struct abbreviation *abbreviation, uint64_t code)
+{
+    enum attribute attribute = attribute_of(code, abbreviation->kind);
+    if (code == DW_AT_external)
+        abbreviation->traits |= TRAIT_EXTERNAL;
+    if (abbreviation->kind == ENTRY_DECLARATION &&
+        (attribute == AT_LOW_PC || attribute == AT_RANGES))
+        abbreviation->kind = ENTRY_FUNCTION;
+    return (uint8_t)attribute;
 }
 
 /* The table must have room for MOST_ATTRIBUTES more fields. */
@@ -79,33 +106,35 @@ static void compile_fields(struct abbreviations *table, struct cursor *cursor,
                            struct abbreviation *abbreviation)
 {
     bool is_fixed = true;
+    uint64_t last_name = 0, last_form = 0;
     for (size_t count = 0;; count++) {
         uint64_t name = cursor_uleb(cursor), form_code = cursor_uleb(cursor);
         if (count == MOST_ATTRIBUTES)
             cursor_fail(cursor);
         if ((!name && !form_code) || cursor->failed)
             break;
+        last_name = name;
+        last_form = form_code;
         struct field field = {
             .form = us_form(form_code, table->encoding),
-            .attribute = (uint8_t)(abbreviation->kind ? attribute_of(name) : AT_UNUSED),
+            .attribute = abbreviation->kind ? note_attribute(abbreviation, name) : AT_UNUSED,
             .gap = abbreviation->tail_size,
         };
         if (field.form.storage == STORED_IN_ABBREVIATION)
             field.constant = (uint32_t)cursor_sleb(cursor);
         bool has_fixed_size =
             field.form.storage == STORED_FIXED || field.form.storage == STORED_IN_ABBREVIATION;
-        is_fixed &= has_fixed_size;
         abbreviation->fixed_size += field.form.size;
         abbreviation->tail_size += field.form.size;
         if (field.attribute != AT_UNUSED || !has_fixed_size) {
+            is_fixed &= has_fixed_size;
             table->fields.items[table->fields.count++] = field;
             abbreviation->field_count++;
             abbreviation->tail_size = 0;
         }
-        if (abbreviation->kind == ENTRY_DECLARATION &&
-            (field.attribute == AT_LOW_PC || field.attribute == AT_RANGES))
-            abbreviation->kind = ENTRY_FUNCTION;
     }
+    if (last_name == DW_AT_sibling && last_form == DW_FORM_ref4)
+        abbreviation->traits |= TRAIT_ENDS_WITH_SIBLING;
     if (!is_fixed)
         abbreviation->fixed_size = VARIABLE_SIZE;
 }

@@ -20,6 +20,8 @@ enum attribute {
     AT_CALL_LINE,
     AT_CALL_COLUMN,
     AT_DISCRIMINATOR,
+    AT_CLASS_LINE, /* Where a class is declared. They are not read for other entries. */
+    AT_CLASS_COLUMN,
     AT_LINE_TABLE,
     AT_DIRECTORY,
     AT_LANGUAGE,
@@ -38,6 +40,14 @@ enum entry_kind {
     ENTRY_DECLARATION, /* A function with no code, which may name one that has some. */
     ENTRY_FUNCTION,
     ENTRY_INLINED,
+    ENTRY_NAMESPACE,
+    ENTRY_CLASS, /* Or a struct or a union. */
+};
+
+/* What an abbreviation tells of all its entries, with no field to read. */
+enum {
+    TRAIT_EXTERNAL = 1,
+    TRAIT_ENDS_WITH_SIBLING = 2, /* Its last four bytes are DW_AT_sibling, as gcc writes it. */
 };
 
 struct field {
@@ -52,7 +62,8 @@ struct abbreviation {
     uint32_t first_field;
     uint32_t tail_size;  /* What follows the last field, */
     uint32_t fixed_size; /* and the whole entry, or VARIABLE_SIZE. */
-    uint16_t field_count;
+    uint8_t field_count;
+    uint8_t traits;
     uint8_t kind;
     bool has_children;
 };

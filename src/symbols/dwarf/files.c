@@ -41,6 +41,7 @@ void us_dwarf_file_free(struct dwarf_file *file)
         struct unit *unit = &file->units.items[i];
         us_line_table_free(&unit->lines);
         us_function_table_free(&unit->functions);
+        us_parent_entry_free(&unit->root);
         us_dwarf_file_free(unit->split_file);
     }
     for (size_t i = 0; i < file->abbreviations.capacity; i++) {

@@ -143,12 +143,19 @@ static void repair_scopes(struct unit *unit, const struct function *function, ui
     free(parents);
 }
 
+static bool has_symbol(const struct dwarf *dwarf, uint64_t link_address)
+{
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(dwarf->module), link_address);
+    return symbol && symbol->is_sized;
+}
+
 static void read_function(struct unit *unit, struct function *function, uint64_t link_address)
 {
     struct span_list list = {0};
-    function->name =
-        us_names_readable(unit->file->dwarf->names,
-                          us_function_name(unit, function->entry_offset, &function->is_name_bare));
+    function->name = us_function_name(unit, function->entry_offset, false, &function->is_name_bare);
+    if (function->is_name_bare && !has_symbol(unit->file->dwarf, link_address))
+        function->name =
+            us_function_name(unit, function->entry_offset, true, &function->is_name_bare);
     if (vec_push(&function->scopes, (struct scope){.depth = 0}))
         list_scopes(unit, function, &list);
     vec_shrink(&function->scopes);
@@ -165,8 +172,7 @@ static const char *name_of_scope(struct unit *unit, struct scope *scope)
     const char *name = atomic_load_explicit(&scope->name, memory_order_acquire);
     if (!name) {
         bool is_bare;
-        name = us_names_readable(unit->file->dwarf->names,
-                                 us_function_name(unit, scope->entry_offset, &is_bare));
+        name = us_function_name(unit, scope->entry_offset, true, &is_bare);
         atomic_store_explicit(&scope->name, name, memory_order_release);
     }
     return name;

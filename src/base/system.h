@@ -26,9 +26,12 @@ char *us_real_path(const char *path); /* With '/' between its parts. The caller 
 const uint8_t *us_map_descriptor(int descriptor, size_t size);
 void us_unmap(struct bytes mapping);
 
-/* Gives the path of each entry whose name begins with no dot. What cannot be listed has none. */
+/*
+ * Gives the path of each entry whose name begins with no dot. What cannot be listed has none.
+ * Returns false if memory ran out.
+ */
 typedef void path_fn(void *context, const char *path);
-void us_folder_each(const char *folder, path_fn *visit, void *context);
+bool us_folder_each(const char *folder, path_fn *visit, void *context);
 
 bool us_is_path_separator(char character);
 

@@ -11,6 +11,7 @@
 #include "locate/locator.h"
 #include "locate/macho/dsym.h"
 #include "locate/pe/store.h"
+#include "object/elf/elf.h"
 
 /* The folder that really holds a file, or NULL. The caller frees it. */
 static char *folder_of(const struct object *object)
@@ -48,14 +49,30 @@ static void try_debug_dirs(struct search *search, const char *folder, const char
         us_search_try(search, "%s%s/%s", locator->debug_dirs.items[i], folder, name);
 }
 
-/* perf's cache may hold an unstripped binary, or just another copy of ours. */
-static const char *check_it_adds_something(const struct search *search, struct object *candidate)
+static uint64_t address_of_text(const struct object *file)
+{
+    for (size_t i = 0; i < file->sections.count; i++) {
+        if (strcmp(file->sections.items[i].name, ".text") == 0)
+            return file->sections.items[i].link_address;
+    }
+    return 0;
+}
+
+/* prelink and objcopy can move a binary's addresses after its debug file was made. */
+static bool has_other_addresses(const struct object *binary, const struct object *candidate)
+{
+    uint64_t ours = address_of_text(binary), theirs = address_of_text(candidate);
+    return is_elf(binary) && ours && theirs && ours != theirs;
+}
+
+/* A file of the same build may be a debug file, an unstripped binary, or just a copy of ours. */
+static const char *check_it_adds_something(struct search *search, struct object *candidate)
 {
     const struct object *binary = search->context;
     static const char *const sections[] = {".debug_info", ".debug_line", ".debug_frame", ".symtab"};
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         if (us_object_section(candidate, sections[i]) && !us_object_section(binary, sections[i]))
-            return NULL;
+            return has_other_addresses(binary, candidate) ? "its addresses do not match" : NULL;
     }
     return "";
 }
@@ -69,11 +86,12 @@ static const char *read_debug_link(const struct object *binary, uint32_t *checks
     return cursor.failed || !*name ? NULL : name;
 }
 
-static const char *check_debug_link(const struct search *search, struct object *candidate)
+static const char *check_debug_link(struct search *search, struct object *candidate)
 {
     const struct object *binary = search->context;
-    if (check_it_adds_something(search, candidate))
-        return "";
+    const char *fault = check_it_adds_something(search, candidate);
+    if (fault && !*fault)
+        return fault;
     if (binary->build_id.size && candidate->build_id.size &&
         !bytes_equal(binary->build_id, candidate->build_id))
         return "its build id does not match";
@@ -81,9 +99,9 @@ static const char *check_debug_link(const struct search *search, struct object *
     uint32_t checksum;
     read_debug_link(binary, &checksum);
     bool matches = libdeflate_crc32(0, candidate->image.data, candidate->image.size) == checksum;
-    return matches ? NULL : "its checksum does not match";
+    return matches ? fault : "its checksum does not match";
 #else
-    return candidate->build_id.size ? NULL : "this build cannot check its checksum";
+    return candidate->build_id.size ? fault : "this build cannot check its checksum";
 #endif
 }
 
@@ -105,6 +123,23 @@ static void follow_debug_link(struct search *search, const struct object *binary
     free(folder);
 }
 
+/* The binary that was found first may be a stripped copy of one that lies further on. */
+static void try_other_copies(struct search *search, const struct object *binary)
+{
+    const char *path = binary->loaded_path, *symfs = search->locator->symfs;
+    if (!path || !search->build_id.size)
+        return;
+    search->is_guessing = true;
+    us_search_try_kept(search, path);
+    if (*symfs) {
+        us_search_try(search, "%s/%s", symfs, path);
+        us_search_try(search, "%s/%s", symfs, us_path_base_name(path));
+    }
+    if (strcmp(path, binary->path) != 0 || !binary->mapped_file.size)
+        us_search_try(search, "%s", path);
+    search->is_guessing = false;
+}
+
 static void search_for_debug_file(struct search *search, const struct object *binary)
 {
 #if UNSPOOL_WITH_PE
@@ -122,17 +157,22 @@ static void search_for_debug_file(struct search *search, const struct object *bi
         free(folder);
     }
 #endif
+    search->prefers_dwarf = is_elf(binary) && !us_object_section(binary, ".debug_info");
     try_build_id_folders(search);
     follow_debug_link(search, binary);
 
     search->build_id = binary->build_id;
     search->find_fault = check_it_adds_something;
+    if (is_elf(binary)) {
+        try_other_copies(search, binary);
+        us_search_try_indexes(search, binary->build_id);
+    }
     us_search_try_build_id(search, search->locator->build_id_cache, "/debug");
     us_search_try_build_id(search, search->locator->build_id_cache, "/elf");
     us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
 }
 
-static const char *ask_the_caller(const struct search *search, struct object *candidate)
+static const char *ask_the_caller(struct search *search, struct object *candidate)
 {
     const struct file_query *query = search->context;
     /* A stripped module often has the name of its debug file. */
@@ -172,6 +212,7 @@ static void search_for_named_file(struct search *search, const struct file_query
 
     const char *below_debug_dir = strstr(name, "/.dwz/");
     try_debug_dirs(search, "", below_debug_dir ? below_debug_dir + 1 : base_name);
+    us_search_try_indexes(search, search->build_id);
     us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
 }
 

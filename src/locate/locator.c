@@ -1,10 +1,8 @@
-/* Making a locator, and finding binaries. */
+/* Making a locator, and keeping binaries in it. */
 #include "locate/locator.h"
 
 #include <stdlib.h>
 
-#include "base/file.h"
-#include "base/system.h"
 #include "object/module.h"
 
 static const char *keep(unspool_locator *locator, const char *first, const char *second)
@@ -33,7 +31,9 @@ static bool keep_options(unspool_locator *locator, const unspool_locator_options
     locator->symfs = keep(locator, options->symfs ? options->symfs : "", "");
     bool whole = locator->build_id_cache && locator->symfs;
     for (size_t i = 0; whole && i < options->debug_dir_count; i++)
-        whole = add_debug_dir(locator, "", options->debug_dirs[i]);
+        whole = add_debug_dir(locator, "", options->debug_dirs[i]) &&
+                vec_push(&locator->indexes,
+                         (struct folder_index){.folder = locator->debug_dirs.items[i]});
     if (whole && *locator->symfs)
         whole = add_debug_dir(locator, locator->symfs, "/usr/lib/debug");
     return whole && add_debug_dir(locator, "", "/usr/lib/debug");
@@ -67,6 +67,9 @@ void unspool_locator_free(unspool_locator *locator)
         unspool_module_close(kept->module);
         free(kept);
     }
+    for (size_t i = 0; i < locator->indexes.count; i++)
+        us_folder_index_free(&locator->indexes.items[i]);
+    free(locator->indexes.items);
     us_debuginfod_free(locator->debuginfod);
     us_arena_free(&locator->strings);
     free(locator->debug_dirs.items);
@@ -92,73 +95,4 @@ const unspool_module *us_locator_kept(const unspool_locator *locator, const char
     while (kept && strcmp(kept->path, path) != 0)
         kept = kept->older;
     return kept ? kept->module : NULL;
-}
-
-/* The kernel maps its whole vdso image, whose section headers come last. */
-static struct bytes own_vdso(void)
-{
-    bool is_64_bit = sizeof(void *) == 8;
-    const uint8_t *image = us_own_vdso();
-    struct cursor header = cursor_at((struct bytes){image, image ? 64 : 0}, is_64_bit ? 40 : 32);
-    uint64_t table_offset = cursor_uint(&header, sizeof(void *));
-    cursor_skip(&header, 10);
-    uint64_t entry_size = cursor_u16(&header), entry_count = cursor_u16(&header);
-    return (struct bytes){image, (size_t)(table_offset + entry_size * entry_count)};
-}
-
-static void search_for_vdso(struct search *search, const char *name)
-{
-    const unspool_locator *locator = search->locator;
-    if (*locator->symfs)
-        us_search_try(search, "%s/%s", locator->symfs, name);
-    us_search_try_build_id(search, locator->build_id_cache, "/vdso");
-    if (search->found || strcmp(name, "[vdso]") != 0)
-        return;
-    struct object *own = us_object_from_image("our own vdso", own_vdso(), search->warner, NULL);
-    if (own)
-        us_search_consider(search, own);
-}
-
-static void search_for_binary(struct search *search, const char *path)
-{
-    const unspool_locator *locator = search->locator;
-    const unspool_module *kept = us_locator_kept(locator, path);
-    struct object *copy =
-        kept ? us_object_from_image(path, kept->binary->image, search->warner, NULL) : NULL;
-    if (copy)
-        us_search_consider(search, copy);
-    if (*locator->symfs) {
-        us_search_try(search, "%s%s%s", locator->symfs, *path == '/' ? "" : "/", path);
-        us_search_try(search, "%s/%s", locator->symfs, us_path_base_name(path));
-    }
-    /* With a symfs the path is another machine's, so a file here must prove itself. */
-    if (!*locator->symfs || search->build_id.size)
-        us_search_try(search, "%s", path);
-    us_search_try_build_id(search, locator->build_id_cache, "/elf");
-    us_search_try_debuginfod(search, DEBUGINFOD_EXECUTABLE);
-}
-
-unspool_module *unspool_locate_module(unspool_locator *locator, const char *path,
-                                      const uint8_t *build_id, size_t id_size,
-                                      const unspool_module_options *given, unspool_error *error)
-{
-    unspool_module_options options;
-    if (!us_read_options(&options, sizeof options, given, error))
-        return NULL;
-    if (!locator) {
-        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: no locator was given", path);
-        return NULL;
-    }
-    struct search search = {
-        .locator = locator,
-        .warner = {options.warn, options.warn_context},
-        .build_id = {build_id, build_id ? id_size : 0},
-        .offset_in_archive = options.offset_in_archive,
-        .slice = options.slice,
-    };
-    if (strncmp(path, "[vdso", strlen("[vdso")) == 0)
-        search_for_vdso(&search, path);
-    else
-        search_for_binary(&search, path);
-    return us_module_new(us_search_finish(&search, path, error), &locator->finder, error);
 }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "locate/debuginfod.h"
+#include "locate/folder_index.h"
 #include "object/finder.h"
 
 /* A binary that may be gone from its path, which later searches are to find all the same. */
@@ -21,7 +22,8 @@ struct unspool_locator {
     const char *symfs; /* "" if there is none. */
     const char *build_id_cache;
     VEC(const char *) debug_dirs;
-    struct debuginfod *debuginfod; /* NULL unless it was asked for. */
+    VEC(struct folder_index) indexes; /* Of the debug folders that the user named. */
+    struct debuginfod *debuginfod;    /* NULL unless it was asked for. */
     _Atomic(struct kept_binary *) kept;
 };
 
@@ -38,11 +40,13 @@ struct search {
     uint64_t offset_in_archive;
     const char *slice;
     /* An optional further check. Gives NULL to accept, "" to pass over, or what is wrong. */
-    const char *(*find_fault)(const struct search *search, struct object *candidate);
+    const char *(*find_fault)(struct search *search, struct object *candidate);
     const void *context;
     bool warns_of_rejects;
+    bool is_guessing;   /* While it is set, a file that is missing or wrong is not mentioned. */
+    bool prefers_dwarf; /* A file with none is taken only if no other is found. */
 
-    struct object *found;
+    struct object *found, *second_best;
     unspool_status status; /* The most telling reason so far. */
     struct text tried;
 };
@@ -53,9 +57,15 @@ PRINTF_LIKE(2) void us_search_try(struct search *search, const char *format, ...
 void us_search_try_build_id(struct search *search, const char *folder, const char *ending);
 /* In the folder that really holds `file`, which may be NULL. */
 void us_search_try_beside(struct search *search, const struct object *file, const char *name);
+/* The ELF files of any name, in the user's debug folders, that may have this build id. */
+void us_search_try_indexes(struct search *search, struct bytes build_id);
+/* The binaries that were kept for this path, newest first. */
+void us_search_try_kept(struct search *search, const char *path);
 void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind);
 /* Takes over a file that is already open. */
 void us_search_consider(struct search *search, struct object *candidate);
+
+void us_search_lacks_memory(struct search *search);
 
 /* Gives what was found, or says where `wanted` was looked for. */
 struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "locate/locator.h"
+#include "object/module.h"
 
 bool us_build_id_matches(struct bytes recorded, struct bytes actual)
 {
@@ -41,18 +42,22 @@ void us_search_consider(struct search *search, struct object *candidate)
         fault = "its build id does not match";
     else if (search->find_fault)
         fault = search->find_fault(search, candidate);
-    if (!fault) {
+    if (!fault && (!search->prefers_dwarf || us_object_section(candidate, ".debug_info"))) {
         search->found = candidate;
         return;
     }
-    if (*fault) {
+    if (!fault && !search->second_best) {
+        search->second_best = candidate;
+        return;
+    }
+    if (fault && *fault && !search->is_guessing) {
         search->status = UNSPOOL_ERROR_WRONG_BUILD_ID;
         note_attempt(search, candidate->path, fault);
     }
     us_object_close(candidate);
 }
 
-static void note_lack_of_memory(struct search *search)
+void us_search_lacks_memory(struct search *search)
 {
     us_warn(&search->warner, "out of memory while looking for a file");
     search->status = UNSPOOL_ERROR_NO_MEMORY;
@@ -66,7 +71,9 @@ static void try_path(struct search *search, const char *path)
     if (candidate) {
         us_search_consider(search, candidate);
     } else if (error.status == UNSPOOL_ERROR_NO_MEMORY) {
-        note_lack_of_memory(search);
+        us_search_lacks_memory(search);
+    } else if (search->is_guessing) {
+        return;
     } else if (error.status == UNSPOOL_ERROR_NO_FILE) {
         note_attempt(search, path, NULL);
     } else {
@@ -88,7 +95,7 @@ void us_search_try(struct search *search, const char *format, ...)
         try_path(search, path);
         free(path);
     } else {
-        note_lack_of_memory(search);
+        us_search_lacks_memory(search);
     }
     va_end(arguments);
 }
@@ -102,10 +109,39 @@ void us_search_try_build_id(struct search *search, const char *folder, const cha
     text_add_string(&path, ending);
     const char *whole_path = us_text_string(&path);
     if (path.failed)
-        note_lack_of_memory(search);
+        us_search_lacks_memory(search);
     else
         try_path(search, whole_path);
     us_text_free(&path);
+}
+
+void us_search_try_indexes(struct search *search, struct bytes build_id)
+{
+    const unspool_locator *locator = search->locator;
+    for (size_t i = 0; !search->found && build_id.size && i < locator->indexes.count; i++) {
+        struct folder_index *index = &locator->indexes.items[i];
+        const struct indexed_file *file = us_folder_index_find(index, build_id, &search->warner);
+        for (; file; file = file->next)
+            us_search_try(search, "%s", file->path);
+        if (index->lacks_memory && !search->found)
+            us_search_lacks_memory(search);
+    }
+}
+
+void us_search_try_kept(struct search *search, const char *path)
+{
+    for (const struct kept_binary *kept = search->locator->kept; kept && !search->found;
+         kept = kept->older) {
+        if (strcmp(kept->path, path) != 0)
+            continue;
+        unspool_error error;
+        struct object *copy =
+            us_object_from_image(path, kept->module->binary->image, search->warner, &error);
+        if (copy)
+            us_search_consider(search, copy);
+        else if (error.status == UNSPOOL_ERROR_NO_MEMORY)
+            us_search_lacks_memory(search);
+    }
 }
 
 void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind)
@@ -123,6 +159,10 @@ void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind)
 
 struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error)
 {
+    if (search->found)
+        us_object_close(search->second_best);
+    else
+        search->found = search->second_best;
     if (!search->found)
         us_fail(error, search->status ? search->status : UNSPOOL_ERROR_NO_FILE, "%s: %s%s%s",
                 wanted,

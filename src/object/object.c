@@ -333,6 +333,17 @@ bool us_object_is_code(const struct object *object, uint64_t link_address)
     return !has_code_sections && segment && segment->executable;
 }
 
+bool us_object_is_fixed_at(const struct object *object, uint64_t start, uint64_t end)
+{
+    for (size_t i = 0; object->has_fixed_addresses && i < object->segments.count; i++) {
+        const struct segment *segment = &object->segments.items[i];
+        if (segment->executable && (segment->link_address - start < end - start ||
+                                    start - segment->link_address < segment->memory_size))
+            return true;
+    }
+    return false;
+}
+
 bool us_object_link_address_of(const struct object *object, uint64_t file_offset, uint64_t size,
                                uint64_t *link_address)
 {

@@ -89,6 +89,7 @@ struct object_format {
 struct object {
     const struct object_format *format; /* NULL for loose sections. */
     const char *path;                   /* Where it was found, or a name for messages. */
+    const char *loaded_path;            /* Where a process had it, if that is known. */
     struct bytes image;
     struct bytes mapped_file;  /* Unmapped when the object is closed. */
     struct arena image_memory; /* Or this holds the image. */
@@ -100,7 +101,8 @@ struct object {
 
     unspool_arch arch;
     uint8_t address_size;
-    bool is_relocatable; /* Its symbols count from their sections. */
+    bool is_relocatable;      /* Its symbols count from their sections. */
+    bool has_fixed_addresses; /* It can run only at its link-time addresses. */
     bool is_android;
     bool has_47_bit_addresses; /* On its system, where the next bit is part of a signature. */
     bool is_apple;
@@ -175,6 +177,9 @@ struct bytes us_object_bytes_before(const struct object *object, uint64_t link_a
 
 /* Whether this address is in an executable section or, with no sections, such a segment. */
 bool us_object_is_code(const struct object *object, uint64_t link_address);
+
+/* Whether it can run only at its link-time addresses, and has code between these two. */
+bool us_object_is_fixed_at(const struct object *object, uint64_t start, uint64_t end);
 
 /*
  * For an executable mapping of `size` bytes from `file_offset`, gives the link-time address of its

@@ -1,5 +1,6 @@
 /* Naming this process's frames. */
 #include "jit/code.h"
+#include "names/frames.h"
 #include "self/memory.h"
 #include "self/self.h"
 #include "symbols/symbolizer.h"
@@ -57,24 +58,19 @@ static const char *keep(struct self *self, const char *text, unspool_source_info
     return entry ? entry->key : NULL;
 }
 
+/* The code may be removed at any time, so its strings are copied. */
 static void name_generated_code(struct self *self, const struct region *region, uint64_t address,
                                 unsigned want, unspool_source_frame *frames, size_t capacity,
                                 unspool_source_info *info)
 {
-    unspool_code_line source = us_code_source(region->code, address - region->load_bias);
-    bool wants_lines = want & UNSPOOL_WANT_LINES;
-    info->miss = wants_lines && !source.line ? UNSPOOL_MISS_NO_DEBUG_INFO : UNSPOOL_MISS_NONE;
-    const char *function = keep(self, *source.function ? source.function : NULL, info);
-    if (want & UNSPOOL_WANT_SYMBOL) {
-        info->symbol = function;
-        info->symbol_address = region->code->start + region->load_bias;
+    us_describe_address((struct name_source){.code = region->code}, address - region->load_bias,
+                        want, frames, capacity, info);
+    info->symbol = keep(self, info->symbol, info);
+    info->symbol_address += want & UNSPOOL_WANT_SYMBOL ? region->load_bias : 0;
+    for (size_t i = 0; i < info->frame_count; i++) {
+        frames[i].function = keep(self, frames[i].function, info);
+        frames[i].file = keep(self, frames[i].file, info);
     }
-    if (capacity && (want & (UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS)))
-        frames[info->frame_count++] = (unspool_source_frame){
-            .function = want & UNSPOOL_WANT_FUNCTIONS ? function : NULL,
-            .file = wants_lines ? keep(self, source.file, info) : NULL,
-            .line = wants_lines ? source.line : 0,
-        };
 }
 
 /* One for each file, and for each object of a JIT. NULL if there is no file. */
@@ -94,8 +90,8 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
     *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
     if (entry && self->symbolizers.by_hash.count != known_count) {
-        unspool_module *file =
-            binary->is_loaded ? us_open_library_file(self, path, binary) : us_module_hold(module);
+        unspool_module *file = binary->is_loaded ? us_open_library_file(self, path, binary, true)
+                                                 : us_module_hold(module);
         unspool_symbolizer_options options = {sizeof options, self->options.demangle,
                                               self->options.demangle_context, 1};
         entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);
@@ -136,7 +132,10 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
                     symbolizer->module->binary->link_base;
     us_release_workspace(workspace);
     if (symbolizer) {
-        unspool_symbolize(symbolizer, address - load_bias, want, frames, capacity, info);
+        uint64_t link_address = us_address_to_name(symbolizer->module, frame->address - load_bias,
+                                                   frame_address_of(frame->kind));
+        us_describe_address((struct name_source){.symbolizer = symbolizer}, link_address, want,
+                            frames, capacity, info);
         info->symbol_address += info->symbol ? load_bias : 0;
     }
 }

@@ -19,16 +19,21 @@ struct self *us_self_lock(unspool_error *error)
     return self;
 }
 
-unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id)
+unspool_module *us_self_locate_file(struct self *self, struct wanted_binary wanted, bool for_names)
 {
-    unspool_module_options options = {.size = sizeof options,
-                                      .warn = self->options.warn,
-                                      .warn_context = self->options.warn_context};
     if (!self->options.locator)
         self->options.locator = self->own_locator = unspool_locator_new(NULL, NULL);
-    return self->options.locator ? unspool_locate_module(self->options.locator, path, build_id.data,
-                                                         build_id.size, &options, NULL)
-                                 : NULL;
+    if (!self->options.locator)
+        return NULL;
+    wanted.evidence.build_id = wanted.loaded->build_id;
+    wanted.arch = NATIVE_ARCH;
+    wanted.warner = (struct warner){self->options.warn, self->options.warn_context};
+    struct found_binary found;
+    us_find_binary(self->options.locator, &wanted, &found);
+    if (for_names)
+        return module_for_names(&found);
+    unspool_module_close(found.debug_only);
+    return found.module;
 }
 
 static void free_self(struct self *self)

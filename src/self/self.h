@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "jit/activations.h"
+#include "locate/binaries.h"
 #include "self/shared_steps.h"
 #include "unwind/walker.h"
 
@@ -76,8 +77,11 @@ bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const vo
 /* Takes the lock, unless backtraces are not set up. */
 struct self *us_self_lock(unspool_error *error);
 
-/* With the lock held. NULL if there is no such file. */
-unspool_module *us_self_locate_file(struct self *self, const char *path, struct bytes build_id);
+/*
+ * With the lock held: the file of a binary that is loaded in this process, or NULL. `for_names`
+ * accepts its debug file alone.
+ */
+unspool_module *us_self_locate_file(struct self *self, struct wanted_binary wanted, bool for_names);
 
 /* ---- code_maps.c ---- */
 
@@ -120,8 +124,8 @@ void us_copy_library_path(struct found_region found, bool is_shown, char *path, 
 /* Whether cached steps of a library may lie here, though the map does not have it. */
 bool us_is_in_library(const struct self *self, uint64_t address);
 
-/* The file that a library was loaded from, or NULL. Needs the lock. */
+/* The file that a library was loaded from, or NULL. As us_self_locate_file(). */
 unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded);
+                                     const struct object *loaded, bool for_names);
 
 #endif

@@ -1,4 +1,5 @@
 /* The code that runtimes have announced. It is read only once a walk has come to such code. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -16,14 +17,16 @@ enum {
 static const char *find_log(struct target *target, const char *path)
 {
     const char *symfs = target->options.locator->symfs, *name = us_path_base_name(path);
+    char process[32];
+    (void)snprintf(process, sizeof process, "/proc/%" PRId32, target->pid);
     const struct {
         const char *folder, *middle, *rest;
     } places[] = {
         {*symfs ? symfs : NULL, "", path},
         {*symfs ? symfs : NULL, "/", name},
-        {target->process_folder, "/root", path},
+        {target->pid ? process : NULL, "/root", path},
         {target->dump_folder, "/", name},
-        {*symfs || target->process_folder ? NULL : "", "", path},
+        {*symfs || target->pid ? NULL : "", "", path},
     };
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         if (!places[i].folder)
@@ -45,7 +48,7 @@ static void add_jitdump(struct target *target, const char *path)
         us_warn(&target->warner, "%s: this jitdump was not found", path);
         return;
     }
-    allocated(target, us_read_jitdump(&dump, !target->process_folder, &changes) &&
+    allocated(target, us_read_jitdump(&dump, !target->pid, &changes) &&
                           us_apply_jit_changes(target->space, &changes));
     us_free_jit_changes(&changes);
     us_free_jitdump(&dump);

@@ -35,7 +35,7 @@ static void claim_code(const struct core *core, struct image *image, uint64_t la
          i < count && segments[i].start <= last && *budget; i++, --*budget) {
         if (segments[i].is_executable)
             us_add_code_range(core->target, image,
-                              (struct code_range){segments[i].start, segments[i].end, 0});
+                              (struct file_mapping){segments[i].start, segments[i].end, 0});
     }
 }
 

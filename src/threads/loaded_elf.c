@@ -47,7 +47,7 @@ static bool lacks_build_id(void *context, const struct program_header *header)
 /* lld maps a small file from offset 0 several times, so only its segments tell the base. */
 static void correct_base(struct image *image, const struct object *header)
 {
-    const struct code_range *code = image->ranges.items;
+    const struct file_mapping *code = image->ranges.items;
     uint64_t link_address;
     if (image->has_file_offsets && image->ranges.count && !code->file_offset &&
         us_object_link_address_of(header, 0, code->end - code->start, &link_address))

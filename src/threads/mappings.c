@@ -92,6 +92,6 @@ void us_add_mappings(struct target *target, const struct mapping_list *list)
         struct maps_line line = see_through_overlay(list, i);
         line.start -= !line.path.size && needs_byte_before(target, line.start);
         us_add_code_range(target, image_of_line(target, list, &line, i),
-                          (struct code_range){line.start, line.end, line.file_offset});
+                          (struct file_mapping){line.start, line.end, line.file_offset});
     }
 }

@@ -59,7 +59,8 @@ static void add_module(struct minidump *dump, struct cursor entry)
     struct image *image = us_image_at(target, bytes_of_string(path), base);
     if (image) {
         image->evidence = evidence;
-        us_add_code_range(target, image, (struct code_range){base, base + evidence.image_size, 0});
+        us_add_code_range(target, image,
+                          (struct file_mapping){base, base + evidence.image_size, 0});
     }
 }
 
@@ -79,7 +80,7 @@ static bool add_windows_memory_map(struct minidump *dump)
         uint64_t size = cursor_u64(&entry);
         uint32_t state = cursor_u32(&entry), protection = cursor_u32(&entry);
         if (state == MEMORY_COMMITTED && (protection & PAGE_EXECUTABLE))
-            us_add_code_range(dump->target, NULL, (struct code_range){start, start + size, 0});
+            us_add_code_range(dump->target, NULL, (struct file_mapping){start, start + size, 0});
     }
     return has_entries;
 }
@@ -91,7 +92,7 @@ static bool add_linux_maps(struct minidump *dump)
     for (size_t i = 0; i < list.lines.count; i++) {
         const struct maps_line *line = &list.lines.items[i];
         if (line->is_executable)
-            us_add_code_range(dump->target, NULL, (struct code_range){line->start, line->end, 0});
+            us_add_code_range(dump->target, NULL, (struct file_mapping){line->start, line->end, 0});
     }
     free(list.lines.items);
     return list.lines.count;

@@ -3,10 +3,9 @@
 
 #include "base/jobs.h"
 #include "base/sort.h"
-#include "jit/code.h"
+#include "names/frames.h"
 #include "symbols/symbolizer.h"
 #include "threads/target.h"
-#include "unwind/lookup.h"
 
 enum {
     MOST_FILES_WARNED_OF = 100,
@@ -62,40 +61,44 @@ static void request(struct namings *namings, unspool_module *module, unspool_thr
               naming && vec_push(&naming->requests, (struct request){link_address, frame}));
 }
 
-static void name_generated_code(struct target *target, unspool_code_line line,
-                                unspool_thread_frame *frame)
+/* Returns false if memory ran out. `miss` says why the frame has no name, if it has none. */
+static bool name_frame(const struct namings *namings, struct name_source source,
+                       struct request request, struct arena *arena, unspool_miss *miss)
 {
-    unspool_source_frame source = {.function = *line.function ? line.function : NULL};
-    if (!(target->options.flags & UNSPOOL_THREADS_NO_LINES)) {
-        source.file = line.file;
-        source.line = line.line;
-    }
-    frame->sources = us_arena_copy(&target->arena, &source, sizeof source);
-    frame->source_count = allocated(target, frame->sources);
+    unspool_source_frame frames[UNSPOOL_MAX_SOURCE_FRAMES];
+    unspool_source_info info;
+    us_name_address(source, request.link_address, namings->want, frames, &info);
+    *miss = info.frame_count ? UNSPOOL_MISS_NONE : info.miss;
+    size_t count = info.frame_count;
+    if (namings->target->options.flags & UNSPOOL_THREADS_NO_INLINE)
+        count = MIN(count, 1);
+    request.frame->sources =
+        us_arena_copy(arena, frames + info.frame_count - count, count * sizeof *frames);
+    request.frame->source_count = request.frame->sources ? (uint32_t)count : 0;
+    return request.frame->sources && info.miss != UNSPOOL_MISS_NO_MEMORY;
 }
 
-/* A handler returns to the very start of its trampoline, where no call precedes. */
-static bool starts_trampoline(const struct target *target, uint64_t address)
+static enum frame_address kind_of_frame(const struct thread *thread, size_t depth)
 {
-    const struct region *region = us_space_region(target->space, address);
-    struct row row = {0};
-    return region && region->module &&
-           us_find_trampoline_row(
-               us_arch(target->arch),
-               us_object_bytes_at(region->module->binary, address - region->load_bias), 0,
-               UNSPOOL_ADDRESS_RETURN, &row);
+    const unspool_thread_frame *frame = &thread->frames.items[depth];
+    if (frame->kind != UNSPOOL_ADDRESS_RETURN)
+        return ADDRESS_OF_INSTRUCTION;
+    bool has_interrupted = depth + 1 < thread->frames.count && frame[1].kind == UNSPOOL_ADDRESS_PC;
+    return has_interrupted ? ADDRESS_BEFORE_SIGNAL : ADDRESS_AFTER_CALL;
 }
 
+/* Run-time. */
 static uint64_t address_to_name(const struct target *target, const struct thread *thread,
                                 size_t depth)
 {
-    const unspool_thread_frame *frame = &thread->frames.items[depth];
-    bool has_interrupted = depth + 1 < thread->frames.count && frame[1].kind == UNSPOOL_ADDRESS_PC;
-    bool follows_call = frame->kind == UNSPOOL_ADDRESS_RETURN &&
-                        !(has_interrupted && starts_trampoline(target, frame->address));
-    return frame->address - follows_call;
+    uint64_t address = thread->frames.items[depth].address;
+    const struct region *region = us_space_region(target->space, address);
+    uint64_t load_bias = region ? region->load_bias : 0;
+    return load_bias + us_address_to_name(region ? region->module : NULL, address - load_bias,
+                                          kind_of_frame(thread, depth));
 }
 
+/* Names generated code at once, and queues any other frame for its module. */
 static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uint64_t address)
 {
     struct target *target = namings->target;
@@ -109,37 +112,24 @@ static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uin
     if (image)
         image->is_used = true;
 
+    unspool_miss miss;
     if (region->code)
-        name_generated_code(target, us_code_source(region->code, address - region->load_bias),
-                            frame);
+        allocated(target, name_frame(namings, (struct name_source){.code = region->code},
+                                     (struct request){address - region->load_bias, frame},
+                                     &target->arena, &miss));
     else if (region->module)
         request(namings, region->module, frame, address - region->load_bias);
-    else if (image && image->debug_only)
-        request(namings, image->debug_only, frame,
-                address - image->base + us_link_base(image->debug_only->binary));
+    else if (image && image->debug_only && image->placement.method == PLACED_BY_BASE)
+        request(namings, image->debug_only, frame, address - image->placement.load_bias);
 }
 
 static void answer(const struct namings *namings, struct naming *naming, struct request request)
 {
-    unspool_source_frame frames[UNSPOOL_MAX_SOURCE_FRAMES];
-    unspool_source_info info;
-    unspool_symbolize(naming->symbolizer, request.link_address, namings->want, frames,
-                      COUNT_OF(frames), &info);
-    if (info.symbol)
-        frames[info.frame_count++] = (unspool_source_frame){.function = info.symbol};
-    /* A PDB has the names that a PE lacks. */
-    if (!info.frame_count && namings->want == UNSPOOL_WANT_SYMBOL &&
-        namings->target->system == SYSTEM_WINDOWS)
-        unspool_symbolize(naming->symbolizer, request.link_address, UNSPOOL_WANT_FUNCTIONS, frames,
-                          1, &info);
-    naming->lacks_debug_file |= !info.frame_count && info.miss == UNSPOOL_MISS_NO_FILE;
-    size_t count = info.frame_count;
-    if (namings->target->options.flags & UNSPOOL_THREADS_NO_INLINE)
-        count = MIN(count, 1);
-    request.frame->sources =
-        us_arena_copy(&naming->sources, frames + info.frame_count - count, count * sizeof *frames);
-    request.frame->source_count = request.frame->sources ? (uint32_t)count : 0;
-    naming->is_out_of_memory |= !request.frame->sources || info.miss == UNSPOOL_MISS_NO_MEMORY;
+    unspool_miss miss;
+    naming->is_out_of_memory |=
+        !name_frame(namings, (struct name_source){.symbolizer = naming->symbolizer}, request,
+                    &naming->sources, &miss);
+    naming->lacks_debug_file |= miss == UNSPOOL_MISS_NO_FILE;
 }
 
 static void answer_all(const struct namings *namings, struct naming *naming)

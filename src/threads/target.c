@@ -4,7 +4,6 @@
 
 #include "base/file.h"
 #include "base/sort.h"
-#include "object/elf/elf.h"
 
 const char *us_keep_bytes(struct target *target, struct bytes bytes)
 {
@@ -89,13 +88,11 @@ bool us_read_target(void *context, uint64_t address, void *out, size_t size)
 
 struct image *us_image_at(struct target *target, struct bytes path, uint64_t base)
 {
-    static const char *const vdso_names[] = {"[vdso]", "linux-gate.so", "linux-vdso.so"};
-    struct bytes deleted = bytes_of_string(" (deleted)");
-    bool is_deleted =
-        bytes_equal(bytes_slice(path, path.size - deleted.size, deleted.size), deleted);
+    struct bytes file_path = us_without_deleted_mark(path);
+    bool is_deleted = file_path.size < path.size;
     struct text key = {0};
     text_add_u64(&key, base);
-    text_add(&key, path.data, MIN(path.size - (is_deleted ? deleted.size : 0), LONGEST_PATH));
+    text_add(&key, path.data, MIN(file_path.size, LONGEST_PATH));
     struct dict_entry *entry =
         key.failed ? NULL : us_dict_intern(&target->images, text_bytes(&key));
     us_text_free(&key);
@@ -104,37 +101,22 @@ struct image *us_image_at(struct target *target, struct bytes path, uint64_t bas
 
     struct image image = {.path = entry->key + sizeof base, .base = base, .is_deleted = is_deleted};
     image.name = us_base_name(image.path, target->system == SYSTEM_WINDOWS);
-    for (size_t i = 0; i < COUNT_OF(vdso_names); i++)
-        image.is_vdso |= strncmp(image.path, vdso_names[i], strlen(vdso_names[i])) == 0;
+    image.is_vdso = us_names_vdso(image.path);
     entry->value.pointer = us_arena_copy(&target->arena, &image, sizeof image);
     allocated(target, entry->value.pointer);
     return entry->value.pointer;
 }
 
-uint64_t us_link_base(const struct object *binary)
+static void map_range(struct target *target, const struct image *image, struct file_mapping range)
 {
-    const struct segment *first = binary->segments.items;
-    return binary->format == &us_elf_format && binary->segments.count
-               ? first->link_address - first->file_offset
-               : binary->link_base;
-}
-
-static void map_range(struct target *target, const struct image *image, struct code_range range)
-{
-    unspool_module *module = image ? image->module : NULL;
-    if (module && image->has_file_offsets) {
-        unspool_mapping mapping = {sizeof mapping,    range.start, range.end,
-                                   range.file_offset, module,      image};
-        allocated(target, unspool_space_map(target->space, &mapping, NULL));
-        return;
-    }
-    struct region region = {range.start, range.end, .module = module, .tag = image};
-    if (module)
-        region.load_bias = image->base - us_link_base(module->binary);
+    struct region region = {range.start, range.end, range.start - range.file_offset, .tag = image};
+    if (image && image->module &&
+        us_load_bias_of(image->module->binary, &image->placement, range, &region.load_bias))
+        region.module = image->module;
     allocated(target, us_space_add(target->space, LAYER_MAPPINGS, &region, NULL));
 }
 
-void us_add_code_range(struct target *target, struct image *image, struct code_range range)
+void us_add_code_range(struct target *target, struct image *image, struct file_mapping range)
 {
     if (range.start >= range.end || (image && !allocated(target, vec_push(&image->ranges, range))))
         return;

@@ -9,7 +9,7 @@
 
 #include "base/map.h"
 #include "base/text.h"
-#include "object/module.h"
+#include "locate/binaries.h"
 #include "procfs/maps.h"
 #include "unwind/space.h"
 
@@ -19,37 +19,17 @@ enum {
     MOST_THREADS = 1 << 18,
 };
 
-enum system {
-    SYSTEM_LINUX,
-    SYSTEM_WINDOWS,
-    SYSTEM_APPLE,
-};
-
 struct thread {
     unspool_thread shown;
     unspool_registers registers;
     VEC(unspool_thread_frame) frames;
 };
 
-/* What the target says of a binary, to check a file by. What it does not say is zero. */
-struct evidence {
-    struct bytes build_id;
-    bool may_be_text_hash;                   /* Breakpad's 16 bytes, or the start of a longer id. */
-    uint32_t time_stamp, image_size;         /* Of a PE. */
-    const char *pdb_path;                    /* The same; may be NULL. */
-    uint64_t entry_address, dynamic_address; /* Run-time. */
-    uint64_t inode;
-};
-
-struct code_range {
-    uint64_t start, end, file_offset;
-};
-
 /* A binary as it is loaded. It is the tag of its regions. */
 struct image {
     const char *path, *name;
     uint64_t base; /* Of its header. Where ranges have offsets, a guess until it is sought. */
-    VEC(struct code_range) ranges;
+    VEC(struct file_mapping) ranges;
     bool has_file_offsets; /* Or else `base` places it. */
     bool is_deleted, is_vdso;
     struct evidence evidence;
@@ -57,7 +37,8 @@ struct image {
     bool is_sought, is_used;
     unspool_module *module;     /* May be NULL. */
     unspool_module *debug_only; /* Without `module`, this may still give names. */
-    const char *trouble;
+    struct placement placement; /* Of either. */
+    const char *trouble;        /* A warning for when a frame lies here, or NULL. */
 };
 
 struct memory_range {
@@ -69,13 +50,13 @@ struct target {
     unspool_threads_options options; /* With the defaults filled in. */
     struct warner warner;
     struct arena arena;
-    bool is_out_of_memory; /* Stays set, so that it is checked once. */
 
-    const char *name;           /* For messages. */
-    const char *dump_folder;    /* NULL for a live process. */
-    const char *process_folder; /* In /proc; NULL for a dump. */
+    const char *name;        /* For messages. */
+    const char *dump_folder; /* NULL for a live process. */
+    int32_t pid;             /* Of a live process's thread; 0 for a dump. */
     unspool_arch arch;
     enum system system;
+    bool is_out_of_memory; /* Stays set, so that it is checked once. */
     VEC(struct thread) threads;
 
     VEC(struct memory_range) memory;
@@ -131,11 +112,9 @@ bool us_read_target(void *target, uint64_t address, void *out, size_t size);
 /* Finds the image or adds it. NULL if memory ran out. */
 struct image *us_image_at(struct target *target, struct bytes path, uint64_t base);
 /* Adds code in place of what it overlaps. `image` is NULL for code that has no file. */
-void us_add_code_range(struct target *target, struct image *image, struct code_range range);
+void us_add_code_range(struct target *target, struct image *image, struct file_mapping range);
 /* Maps the image's ranges again, now with its module. */
 void us_map_module(struct target *target, const struct image *image);
-/* The link-time address of a binary's header. */
-uint64_t us_link_base(const struct object *binary);
 
 void us_free_target(struct target *target);
 

@@ -35,6 +35,7 @@ static unspool_threads *begin(const unspool_threads_options *given, unspool_erro
         threads->target = (struct target){
             .options = options,
             .warner = {options.warn, options.warn_context},
+            .system = SYSTEM_LINUX, /* Unless a minidump says otherwise. */
             .copy_budget = COPY_BUDGET,
             .space = unspool_space_new(NULL),
         };

@@ -234,6 +234,12 @@ bool unspool_space_map(unspool_space *space, const unspool_mapping *given, unspo
     bool holds_module =
         mapping.module && us_object_link_address_of(mapping.module->binary, mapping.file_offset,
                                                     mapping.end - mapping.start, &link_address);
+    /* Another file of the same build may have been mapped, with other offsets. */
+    if (mapping.module &&
+        us_object_is_fixed_at(mapping.module->binary, mapping.start, mapping.end)) {
+        holds_module = true;
+        link_address = mapping.start;
+    }
     struct region region = {
         .start = mapping.start,
         .end = mapping.end,

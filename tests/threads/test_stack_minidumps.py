@@ -158,10 +158,10 @@ def test_crashpad(tmp_path):
 
 
 def test_crashpad_on_x86(tmp_path):
-    """Threads sleep in the 32-bit vdso, which is neither in the dump nor in our process."""
+    """Threads sleep in the 32-bit vdso, which is not in the dump: this kernel's, or a copy."""
     program = build_threads(tmp_path, "i686-linux-gnu-gcc -O2")
     dump = dump_by_crashpad(tmp_path, program, "write")
-    assert "vdso is not in the dump" in unspool("stack", dump).stderr
+    check_crash(threads_of(dump))
     with running(program, "wait") as process, open(f"/proc/{process.pid}/mem", "rb", 0) as memory:
         maps = Path(f"/proc/{process.pid}/maps").read_text()
         start, end = (int(word, 16) for word in re.findall(r"(\w+)-(\w+) .*\[vdso", maps)[0])

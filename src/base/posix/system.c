@@ -56,19 +56,24 @@ void us_unmap(struct bytes mapping)
     munmap((void *)mapping.data, mapping.size);
 }
 
-void us_folder_each(const char *folder, path_fn *visit, void *context)
+bool us_folder_each(const char *folder, path_fn *visit, void *context)
 {
     DIR *entries = opendir(folder);
     if (!entries)
-        return;
-    for (const struct dirent *entry; (entry = readdir(entries));) {
+        return errno != ENOMEM;
+    bool has_memory = true;
+    for (const struct dirent *entry; has_memory && (entry = readdir(entries));) {
         char *path;
-        if (entry->d_name[0] != '.' && asprintf(&path, "%s/%s", folder, entry->d_name) >= 0) {
+        if (entry->d_name[0] == '.')
+            continue;
+        has_memory = asprintf(&path, "%s/%s", folder, entry->d_name) >= 0;
+        if (has_memory) {
             visit(context, path);
             free(path);
         }
     }
     closedir(entries);
+    return has_memory;
 }
 
 bool us_is_path_separator(char character)

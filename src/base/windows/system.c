@@ -167,27 +167,29 @@ void us_unmap(struct bytes mapping)
     UnmapViewOfFile(mapping.data);
 }
 
-void us_folder_each(const char *folder, path_fn *visit, void *context)
+bool us_folder_each(const char *folder, path_fn *visit, void *context)
 {
     char *path;
     if (asprintf(&path, "%s/*", folder) < 0)
-        return;
+        return false;
     wchar_t *pattern = wide_path(path);
     WIN32_FIND_DATAW entry;
     HANDLE entries = pattern ? FindFirstFileW(pattern, &entry) : INVALID_HANDLE_VALUE;
     free(pattern);
     free(path);
     if (entries == INVALID_HANDLE_VALUE)
-        return;
+        return true;
+    bool has_memory = true;
     do {
         char *name = narrow_path(entry.cFileName);
-        if (name && name[0] != '.' && asprintf(&path, "%s/%s", folder, name) >= 0) {
+        if (name && name[0] != '.' && (has_memory = asprintf(&path, "%s/%s", folder, name) >= 0)) {
             visit(context, path);
             free(path);
         }
         free(name);
-    } while (FindNextFileW(entries, &entry));
+    } while (has_memory && FindNextFileW(entries, &entry));
     FindClose(entries);
+    return has_memory;
 }
 
 bool us_is_path_separator(char character)

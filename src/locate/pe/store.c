@@ -84,7 +84,7 @@ static void try_recorded_path(struct search *search, const char *path)
     free(local);
 }
 
-static const char *check_pdb(const struct search *search, struct object *candidate)
+static const char *check_pdb(struct search *search, struct object *candidate)
 {
     const struct object *binary = search->context;
     if (!candidate->pdb)

@@ -5,6 +5,7 @@ enum {
     ELFCLASS64 = 2,
     ELFDATA2LSB = 1,
     ET_REL = 1,
+    ET_EXEC = 2,
     EM_386 = 3,
     EM_ARM = 40,
     EM_X86_64 = 62,
@@ -288,6 +289,7 @@ static bool parse(struct object *object, unspool_error *error)
     if (header.byte_order != ELFDATA2LSB)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: big-endian ELF is not supported",
                        object->path);
+    object->has_fixed_addresses = header.type == ET_EXEC;
     if (!add_sections(object, header.sections, header.names_index) ||
         !add_segments(object, header.segments) ||
         (!header.segments.count && !add_segments_of_sections(object)) ||

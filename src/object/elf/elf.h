@@ -19,6 +19,16 @@ enum {
 
 extern const struct object_format us_elf_format;
 
+static inline bool is_elf(const struct object *object)
+{
+#if UNSPOOL_WITH_ELF
+    return object->format == &us_elf_format;
+#else
+    (void)object;
+    return false;
+#endif
+}
+
 enum {
     PT_LOAD = 1,
     PT_DYNAMIC = 2,

@@ -10,9 +10,15 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "procfs/maps.h"
 #include "self/machine.h"
 #include "self/memory.h"
 #include "self/self.h"
+
+enum {
+    LARGEST_MAPS = 64 << 20,
+};
 
 const char us_permanent = 0;
 
@@ -67,6 +73,34 @@ static unspool_module *new_view(const char *path, const struct dl_phdr_info *inf
     return NULL;
 }
 
+/* The kernel loaded no interpreter, though the program has one: it was run as "ld.so PROGRAM". */
+static bool was_started_by_loader(const struct dl_phdr_info *program)
+{
+    for (size_t i = 0; !getauxval(AT_BASE) && i < program->dlpi_phnum; i++) {
+        if (program->dlpi_phdr[i].p_type == PT_INTERP)
+            return true;
+    }
+    return false;
+}
+
+/* Leaves `path` as it is if /proc cannot tell. Returns false if memory ran out. */
+static bool copy_mapped_path(uint64_t address, char *path, size_t capacity)
+{
+    struct text maps = {0};
+    unspool_error error = {0};
+    us_file_read("/proc/self/maps", LARGEST_MAPS, &maps, &error);
+    for (struct cursor lines = cursor_over(text_bytes(&maps)); cursor_left(&lines);) {
+        struct maps_line line = cursor_maps_line(&lines);
+        struct bytes name = us_without_deleted_mark(line.path);
+        if (line.start <= address && address < line.end && name.size && name.size < capacity) {
+            memcpy(path, name.data, name.size);
+            path[name.size] = '\0';
+        }
+    }
+    us_text_free(&maps);
+    return error.status != UNSPOOL_ERROR_NO_MEMORY;
+}
+
 static int add_library(struct dl_phdr_info *info, __attribute__((unused)) size_t size,
                        void *context)
 {
@@ -76,7 +110,9 @@ static int add_library(struct dl_phdr_info *info, __attribute__((unused)) size_t
     char name[PATH_MAX];
     us_copy_text(name, sizeof name, info->dlpi_name);
     const char *path = name;
-    if (library.is_program)
+    if (library.is_program && was_started_by_loader(info))
+        list->is_out_of_memory |= !copy_mapped_path((uintptr_t)info->dlpi_phdr, name, sizeof name);
+    else if (library.is_program)
         path = program_link;
     else if ((uintptr_t)info->dlpi_phdr - getauxval(AT_SYSINFO_EHDR) < PROBED_PAGE)
         path = "[vdso]";
@@ -121,33 +157,19 @@ void us_free_library_list(struct library_list *list)
     free(list->libraries.items);
 }
 
-/* With no build id, only the bytes can show that a file is the one that was loaded. */
-static bool has_same_code(const struct object *loaded, const struct object *file)
-{
-    for (size_t i = 0; i < loaded->segments.count; i++) {
-        const struct segment *segment = &loaded->segments.items[i];
-        if (segment->executable &&
-            !bytes_equal(segment->contents, us_object_bytes_at(file, segment->link_address)))
-            return false;
-    }
-    return true;
-}
-
 unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded)
+                                     const struct object *loaded, bool for_names)
 {
-    /* The program's debug file may lie beside it, but only the link outlasts its deletion. */
+    struct wanted_binary wanted = {.path = path, .system = SYSTEM_LINUX, .loaded = loaded};
+    /* The program's debug file may lie beside it, so its real path is better than the link. */
     char resolved[PATH_MAX];
-    unspool_module *file = us_resolve_program(path, resolved, sizeof resolved)
-                               ? us_self_locate_file(self, resolved, loaded->build_id)
-                               : NULL;
-    if (file)
-        return file;
-    file = us_self_locate_file(self, path, loaded->build_id);
-    if (!file || loaded->build_id.size || has_same_code(loaded, file->binary))
-        return file;
-    unspool_module_close(file);
-    return NULL;
+    if (us_resolve_program(path, resolved, sizeof resolved)) {
+        size_t size = us_without_deleted_mark(bytes_of_string(resolved)).size;
+        resolved[size] = '\0';
+        wanted.path = resolved;
+        wanted.program_link = path;
+    }
+    return us_self_locate_file(self, wanted, for_names);
 }
 
 /* The file that an earlier refresh opened. */
@@ -173,7 +195,7 @@ static unspool_module *file_of(struct self *self, const struct library *library)
     unspool_module *file = known_file(self, library);
     if (file)
         return file;
-    file = us_open_library_file(self, loaded->path, loaded);
+    file = us_open_library_file(self, loaded->path, loaded, false);
     if (file)
         unspool_module_prepare(file);
     return file;

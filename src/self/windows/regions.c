@@ -73,13 +73,16 @@ bool us_is_in_library(const struct self *self, uint64_t address)
 
 /* Many have no build id, and a loaded file can be renamed and another put in its place. */
 unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded)
+                                     const struct object *loaded, bool for_names)
 {
-    unspool_module *file = us_self_locate_file(self, path, loaded->build_id);
-    struct pe_identity wanted, found;
-    if (file && us_pe_identity(loaded, &wanted) && us_pe_identity(file->binary, &found) &&
-        found.time_stamp == wanted.time_stamp && found.image_size == wanted.image_size)
-        return file;
-    unspool_module_close(file);
-    return NULL;
+    struct pe_identity identity;
+    if (!us_pe_identity(loaded, &identity))
+        return NULL;
+    struct wanted_binary wanted = {
+        .path = path,
+        .evidence = {.time_stamp = identity.time_stamp, .image_size = identity.image_size},
+        .system = SYSTEM_WINDOWS,
+        .loaded = loaded,
+    };
+    return us_self_locate_file(self, wanted, for_names);
 }

@@ -214,7 +214,7 @@ static bool walk_process(struct process *process, int32_t pid, unspool_error *er
     struct text path = {0};
     us_add_perf_map_path(&path, read_task_file(process->tid, "status", &process->scratch));
     target->perf_map_path = us_keep_text(target, &path);
-    target->process_folder = path_in_process(process, "");
+    target->pid = process->tid;
     walk(process);
     if (target->has_walked_live_memory) {
         forget_state(process);

@@ -69,8 +69,8 @@ static int report_failure(const struct reading *reading, const unspool_error *er
                : fail("%s", error->message);
 }
 
-static int write_out(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
-                     const void *options, struct destination *destination)
+int write_recording(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
+                    const void *options, struct destination *destination)
 {
     unspool_error error;
     bool is_whole = writer(recording, options, write_to_destination, destination, &error);
@@ -86,9 +86,8 @@ static int write_out(const struct reading *reading, unspool_recording *recording
     return EXIT_DONE;
 }
 
-/* A negative descriptor means the path `name`. */
-int convert_descriptor(struct reading *reading, const char *name, int descriptor, writer_fn *writer,
-                       const void *options, struct destination *destination)
+int open_recording(struct reading *reading, const char *name, int descriptor,
+                   const struct destination *destination, unspool_recording **recording)
 {
     unspool_recording_options *opening = &reading->options;
     opening->size = sizeof *opening;
@@ -100,13 +99,10 @@ int convert_descriptor(struct reading *reading, const char *name, int descriptor
         opening->progress = show_progress;
 
     unspool_error error;
-    unspool_recording *recording =
-        descriptor < 0 ? unspool_recording_open(name, opening, &error)
-                       : unspool_recording_from_descriptor(name, descriptor, opening, &error);
-    int status = recording ? write_out(reading, recording, writer, options, destination)
-                           : report_failure(reading, &error);
-    unspool_recording_close(recording);
-    return status;
+    *recording = descriptor < 0
+                     ? unspool_recording_open(name, opening, &error)
+                     : unspool_recording_from_descriptor(name, descriptor, opening, &error);
+    return *recording ? EXIT_DONE : report_failure(reading, &error);
 }
 
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
@@ -121,10 +117,13 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
     if (!open_destination(&destination, output_path))
         return EXIT_FAILED;
     int status = EXIT_FAILED;
+    unspool_recording *recording = NULL;
     if ((reading->options.locator = make_locator(&reading->shared)))
-        status = convert_descriptor(reading, is_standard_input ? "standard input" : path,
-                                    is_standard_input ? STDIN_FILENO : -1, writer, options,
-                                    &destination);
+        status = open_recording(reading, is_standard_input ? "standard input" : path,
+                                is_standard_input ? STDIN_FILENO : -1, &destination, &recording);
+    if (recording)
+        status = write_recording(reading, recording, writer, options, &destination);
+    unspool_recording_close(recording);
     unspool_locator_free(reading->options.locator);
     return finish_destination(&destination, status);
 }

@@ -103,14 +103,17 @@ int next_reading_option(struct reading *reading, int argc, char **argv, const ch
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
-/*
- * These return the exit status. The first writes the input to a path, or with "-" to stdout. The
- * second needs the options' locator.
- */
+/* These three return the exit status. */
+
+/* Writes the input to a path, or with "-" to stdout, by means of the other two. */
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path);
-int convert_descriptor(struct reading *reading, const char *name, int descriptor, writer_fn *writer,
-                       const void *options, struct destination *destination);
+/* A negative descriptor means the path `name`. The reading's options must have their locator. */
+int open_recording(struct reading *reading, const char *name, int descriptor,
+                   const struct destination *destination, unspool_recording **recording);
+/* Also prints the summary. */
+int write_recording(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
+                    const void *options, struct destination *destination);
 
 /* ---- profile_options.c ---- */
 

@@ -1,5 +1,4 @@
-/* Samples into an unwound perf.data. Any other format is exported from that, once all is over. */
-#include <errno.h>
+/* unspool record: starts a sampler, and writes what it takes as a profile. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -124,11 +123,19 @@ static void read_options(struct plan *plan, int argc, char **argv)
     plan->is_stored = strcmp(plan->choice.options.format, "data") == 0;
     if (plan->is_packed && !plan->is_stored)
         exit(usage_error(&record_command, "-z is only for the format 'data'"));
-    plan->skips_cache |= !plan->is_stored;
+    if (plan->is_packed)
+        plan->choice.options.flags |= UNSPOOL_PROFILE_COMPRESSED;
+    if (plan->is_stored && !plan->skips_cache)
+        plan->choice.options.flags |= UNSPOOL_PROFILE_CACHE_BINARIES;
+    /* The stored format has no names, so unless it is stitched it is written as the samples come.
+     */
+    plan->reading.is_live = plan->is_stored && !plan->reading.options.flags;
+    if (!plan->reading.is_live)
+        plan->reading.options.flags |= UNSPOOL_RECORDING_NAME_AT_END;
 }
 
-/* Returns the exit status of a failure, or 0. `stored` takes the unwound recording. */
-static int sample(struct plan *plan, struct child *child, struct destination *stored, bool is_final)
+/* Returns the exit status of a failure, or 0. */
+static int sample(struct plan *plan, struct child *child, struct destination *output)
 {
     /* Each thread needs a descriptor for each processor. The child keeps the old limit. */
     struct rlimit files;
@@ -144,40 +151,19 @@ static int sample(struct plan *plan, struct child *child, struct destination *st
     stop_on_signals(sampler, child);
     int status = release_child(child);
 
-    /* A runtime may write its perf map only at its exit, so a later reading does the warning. */
-    struct reading live = plan->reading;
-    live.shared.quiet |= !is_final;
-    live.options.flags = 0;
-    live.is_live = true;
-    unspool_profile_options options = {sizeof options, .format = "data"};
-    options.flags = (is_final ? 0U : UNSPOOL_PROFILE_KEEP_BINARIES) |
-                    (plan->skips_cache ? 0U : UNSPOOL_PROFILE_CACHE_BINARIES) |
-                    (plan->is_packed ? UNSPOOL_PROFILE_COMPRESSED : 0U);
+    unspool_recording *recording = NULL;
     if (!status)
-        status = convert_descriptor(&live, "the recording", unspool_sampler_descriptor(sampler),
-                                    write_profile, &options, stored);
+        status = open_recording(&plan->reading, "the recording",
+                                unspool_sampler_descriptor(sampler), output, &recording);
+    if (!plan->reading.is_live)
+        stop_on_signals(NULL, child);      /* Sampling is over, so Ctrl-C now ends the program. */
+    output->keeps_older = plan->is_stored; /* As perf does. */
+    if (recording)
+        status = write_recording(&plan->reading, recording, write_profile, &plan->choice.options,
+                                 output);
+    unspool_recording_close(recording);
     stop_on_signals(NULL, child);
     unspool_sampler_free(sampler);
-    return status;
-}
-
-static int sample_and_export(struct plan *plan, struct child *child, struct destination *output)
-{
-    unspool_profile_options *options = &plan->choice.options;
-    output->keeps_older = plan->is_stored; /* As perf does. */
-    if (plan->is_stored && !plan->reading.options.flags)
-        return sample(plan, child, output, true);
-    FILE *file = tmpfile();
-    if (!file)
-        return fail("a temporary file: %s", strerror(errno));
-    struct destination stored = {.name = "a temporary file", .descriptor = fileno(file)};
-    if (plan->is_packed)
-        options->flags |= UNSPOOL_PROFILE_COMPRESSED;
-    int status = sample(plan, child, &stored, false);
-    if (!status)
-        status = convert_descriptor(&plan->reading, "the recording", fileno(file), write_profile,
-                                    options, output);
-    fclose(file);
     return status;
 }
 
@@ -202,7 +188,7 @@ static int run(int argc, char **argv)
     keep_recordings_private(&plan.choice);
     plan.reading.options.locator = make_locator(&plan.reading.shared);
     int status = plan.reading.options.locator && open_destination(&output, plan.choice.output)
-                     ? finish_destination(&output, sample_and_export(&plan, &child, &output))
+                     ? finish_destination(&output, sample(&plan, &child, &output))
                      : EXIT_FAILED;
     if (!status && !plan.reading.shared.quiet)
         fprintf(stderr, "unspool: wrote %s%s\n", output.name,

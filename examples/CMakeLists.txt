@@ -1,4 +1,7 @@
 set(examples offline)
+if(UNSPOOL_WITH_RECORDING)
+  list(APPEND examples samples)
+endif()
 if(UNSPOOL_WITH_SELF)
   list(APPEND examples crash_handler sampler)
 endif()

@@ -6,7 +6,7 @@
 #include <unspool/symbolize.h>
 #include <unspool/unwind.h>
 
-/* A recording is a stream, so each handle can be written out once. */
+/* A recording is a stream, so each handle can be written out, iterated or profiled once. */
 typedef struct unspool_recording unspool_recording;
 
 /* Which stacks show the functions that were inlined. */
@@ -25,6 +25,11 @@ enum {
      * all agree. The recording is read twice, so it cannot be a pipe.
      */
     UNSPOOL_RECORDING_STITCH = 1 << 0,
+    /*
+     * For a live recording: opening it waits for its end, and unwinds it into a temporary file
+     * meanwhile. Names then come from JIT logs that are complete, and it can be stitched.
+     */
+    UNSPOOL_RECORDING_NAME_AT_END = 1 << 1,
 };
 
 typedef struct unspool_recording_options {

@@ -91,7 +91,7 @@ static struct dict_entry *search(const struct dict *dict, struct bytes key, uint
 {
     for (;; ++*hash) {
         struct dict_entry *entry = us_map_get(&dict->by_hash, *hash);
-        if (!entry || bytes_equal(key, (struct bytes){(uint8_t *)entry->key, entry->key_size}))
+        if (!entry || bytes_equal(key, dict_key(entry)))
             return entry;
     }
 }

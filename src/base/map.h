@@ -52,6 +52,11 @@ struct dict_entry {
     _Alignas(8) char key[]; /* With a NUL added. */
 };
 
+static inline struct bytes dict_key(const struct dict_entry *entry)
+{
+    return (struct bytes){(const uint8_t *)entry->key, entry->key_size};
+}
+
 struct dict_entry *us_dict_find(const struct dict *dict, struct bytes key);
 /* Finds the entry or adds it. Returns NULL if memory ran out. */
 struct dict_entry *us_dict_intern(struct dict *dict, struct bytes key);

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/sort.h"
+#include "export/formats.h"
 #include "export/json.h"
-#include "export/model.h"
 
 enum {
     RESOURCE_LIBRARY = 1,
@@ -32,7 +32,7 @@ enum table {
     TABLE_COUNT
 };
 
-struct placed_sample {
+struct thread_sample {
     uint64_t thread;
     const struct model_sample *sample;
 };
@@ -53,7 +53,7 @@ static int compare_ids(const void *a, const void *b)
 }
 
 /* A stack must come after its prefix, as it does in the model. */
-static void choose_nodes(const struct model *model, const struct placed_sample *samples,
+static void choose_nodes(const struct model *model, const struct thread_sample *samples,
                          size_t count, struct subset *nodes)
 {
     for (size_t i = 0; i < count; i++) {
@@ -88,7 +88,8 @@ static void begin_table(struct text *out, const char *name, size_t length)
     json_number(out, (int64_t)length);
 }
 
-/* Ends it with the columns that have the same value in every row. `names` is parted by commas. */
+/* Ends a table with the columns that have the same value in every row. `names` is parted by commas.
+ */
 static void end_table(struct text *out, size_t length, const char *names, const char *value)
 {
     for (struct cursor rest = cursor_over(bytes_of_string(names)); cursor_left(&rest);) {
@@ -100,23 +101,24 @@ static void end_table(struct text *out, size_t length, const char *names, const 
     text_add_char(out, '}');
 }
 
-static void add_samples(const struct model *model, const struct placed_sample *samples,
+static void add_samples(const struct model *model, const struct thread_sample *samples,
                         size_t count, struct subset *nodes, struct text *out)
 {
-    bool weighs_time = !model->request->weighs_by_count && event_counts_time(model->request->event);
+    bool weighs_time = model_weighs_time(model, model->weight);
     begin_table(out, "samples", count);
     json_string_member(out, "weightType", weighs_time ? "tracing-ms" : "samples");
     JSON_NUMBERS(out, "stack", count, row_of(nodes, samples[row].sample->node));
     JSON_COLUMN(out, "time", count,
                 add_milliseconds(out, samples[row].sample->time - model->first_time));
     if (weighs_time)
-        JSON_COLUMN(out, "weight", count, add_milliseconds(out, samples[row].sample->period));
+        JSON_COLUMN(out, "weight", count,
+                    add_milliseconds(out, samples[row].sample->weights[model->weight]));
     else
-        JSON_NUMBERS(out, "weight", count, model_weight(model, samples[row].sample));
+        JSON_NUMBERS(out, "weight", count, samples[row].sample->weights[model->weight]);
     end_table(out, count, "", "");
 }
 
-/* Each table chooses the rows of those after it. */
+/* Writing each table picks the rows that the later tables need. */
 static void add_tables(const struct model *model, struct subset *subsets, struct text *out)
 {
 #define ROW(table, field) model->field.items[subsets[table].ids[row]]
@@ -171,8 +173,8 @@ static void add_tables(const struct model *model, struct subset *subsets, struct
     end_table(out, 0, "data,name,startTime,endTime,phase,category", "");
 }
 
-/* A thread that was renamed appears again, but the ids must differ. */
-static void add_thread(const struct model *model, const struct placed_sample *samples, size_t count,
+/* A thread appears once for each name that it has had, and each time needs another tid. */
+static void add_thread(const struct model *model, const struct thread_sample *samples, size_t count,
                        bool is_repeat, struct subset *subsets, struct text *out)
 {
     const struct model_thread *thread = &model->threads.items[samples->thread];
@@ -203,10 +205,10 @@ static void add_threads(struct model *model, struct text *out)
     struct subset subsets[TABLE_COUNT] = {0};
     struct map seen = {0};
     size_t count = model->samples.count;
-    struct placed_sample *samples = calloc(count + 1, sizeof *samples);
+    struct thread_sample *samples = calloc(count + 1, sizeof *samples);
     for (size_t i = 0; samples && i < count; i++)
         samples[i] =
-            (struct placed_sample){model->samples.items[i].thread, &model->samples.items[i]};
+            (struct thread_sample){model->samples.items[i].thread, &model->samples.items[i]};
     bool has_memory = samples && us_sort_by_key(samples, count, sizeof *samples);
     for (size_t i = 0; has_memory && i < TABLE_COUNT; i++) {
         subsets[i].rows = calloc(2 * sizes[i] + 1, sizeof(uint32_t));
@@ -261,8 +263,8 @@ static void write_profile(struct model *model, struct text *out)
         [CATEGORY_JIT] = {"JIT", "green"},
         [CATEGORY_MARKER] = {"Other", "grey"},
     };
-    bool has_period = model->samples.count && event_counts_time(model->request->event) &&
-                      model->samples.items->period;
+    bool has_period = model->samples.count && model_weighs_time(model, WEIGHT_OWN) &&
+                      model->samples.items->weights[WEIGHT_OWN];
     text_add_string(
         out,
         "{\"meta\":{\"version\":24,\"preprocessedProfileVersion\":49,\"processType\":0,"
@@ -273,7 +275,7 @@ static void write_profile(struct model *model, struct text *out)
                        model->samples.count ? model->strings.items[model->threads.items->name]
                                             : "unspool");
     json_key(out, "interval");
-    add_milliseconds(out, has_period ? model->samples.items->period : NANOSECONDS);
+    add_milliseconds(out, has_period ? model->samples.items->weights[WEIGHT_OWN] : NANOSECONDS);
     JSON_COLUMN(out, "categories", COUNT_OF(categories),
                 us_text_format(out,
                                "{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
@@ -285,7 +287,9 @@ static void write_profile(struct model *model, struct text *out)
     text_add_string(out, "}\n");
 }
 
-bool us_write_firefox(const struct profile_request *request, unspool_error *error)
+bool us_write_firefox(const struct export_request *request, unspool_error *error)
 {
-    return us_write_model(request, write_profile, request->is_compressed, error);
+    struct model_format format = {write_profile, .needs_timeline = true,
+                                  .is_gzipped = request->is_compressed};
+    return us_write_model(request, format, error);
 }

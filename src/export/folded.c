@@ -1,7 +1,7 @@
 /* Folded stacks: a line "thread;root;...;leaf WEIGHT" for each distinct stack of names. */
 #include <stdlib.h>
 
-#include "export/profile.h"
+#include "export/formats.h"
 
 enum {
     FLUSH_SIZE = 256 << 10,
@@ -11,28 +11,28 @@ enum {
 typedef uint32_t name_id;
 
 struct folded {
-    const struct profile_request *request;
+    const struct export_request *request;
     name_id end_names[UNSPOOL_END_UNAVAILABLE + 1], joined_name;
 
     pthread_mutex_t lock; /* Guards the names. */
-    struct dict names;    /* To their ids, plus one. */
+    struct dict names;    /* Each value is the name's id plus one. */
     VEC(const struct dict_entry *) names_by_id;
 
     struct dict weights; /* By stack: the ids of its names, root first. */
 };
 
-/* A place's label: its inline chain, outermost first. */
-struct label {
+/* A location's rendering: the names of its inline chain, outermost first. */
+struct name_chain {
     uint32_t count;
     name_id names[];
 };
 
-/* A sample is rendered as this, and then its stack. */
+/* A sample is rendered as this heading, and then the ids of its stack. */
 struct sample_heading {
     uint64_t hash, weight, stack_size;
 };
 
-/* Takes the name in `text` from `start` on, and cuts it off. Sets `failed` if memory ran out. */
+/* Removes the name that ends `text` from `start` on, and gives its id. May set `text->failed`. */
 static name_id intern_name(struct folded *folded, struct text *text, size_t start)
 {
     struct bytes name = bytes_slice(text_bytes(text), start, text->size - start);
@@ -52,32 +52,31 @@ static name_id intern_name(struct folded *folded, struct text *text, size_t star
     return (name_id)(number - 1);
 }
 
-/* Puts the id of the name that ends `text` in the name's stead. */
+/* Replaces the name that ends `text` with its id. */
 static void replace_with_id(struct folded *folded, struct text *text, size_t start)
 {
     name_id id = intern_name(folded, text, start);
     text_add(text, &id, sizeof id);
 }
 
-static const struct label *make_label(struct folded *folded, const struct place *place,
-                                      struct workspace *workspace)
+static const struct name_chain *
+render_location(struct folded *folded, const struct location *location, struct workspace *workspace)
 {
-    unspool_recording *recording = folded->request->recording;
-    struct place_names *names = &workspace->names;
-    us_name_place(place, &recording->kernel, (unspool_inlining)recording->options.inlining, false,
-                  names);
+    struct profiler *profiler = folded->request->profiler;
+    struct location_names *names = &workspace->names;
+    us_name_location(profiler, location, false, names);
     struct text *text = &workspace->scratch;
     text->size = 0;
-    text_add(text, &(struct label){(uint32_t)names->frame_count}, sizeof(struct label));
+    text_add(text, &(struct name_chain){(uint32_t)names->frame_count}, sizeof(struct name_chain));
     for (size_t i = names->frame_count; i--;) {
         size_t start = text->size;
         if (names->frames[i].function)
             us_text_add_printable(text, names->frames[i].function);
         else
-            us_add_name_of_binary(place->binary, text);
+            us_add_name_of_binary(location->binary, text);
         replace_with_id(folded, text, start);
     }
-    return us_keep_label(workspace, place);
+    return us_keep_rendering(&profiler->binaries, location, text);
 }
 
 static void add_stack(struct folded *folded, const unspool_frame *frames, size_t count,
@@ -87,14 +86,14 @@ static void add_stack(struct folded *folded, const unspool_frame *frames, size_t
         if (i >= PREFETCH_DISTANCE)
             __builtin_prefetch(frames[i - PREFETCH_DISTANCE].tag);
         if (i >= PREFETCH_DISTANCE / 2)
-            __builtin_prefetch(place_label(frames[i - PREFETCH_DISTANCE / 2].tag));
-        const struct label *label = place_label(frames[i].tag);
-        if (UNLIKELY(!label) && !(label = make_label(folded, frames[i].tag, workspace))) {
+            __builtin_prefetch(location_rendering(frames[i - PREFETCH_DISTANCE / 2].tag));
+        const struct name_chain *chain = location_rendering(frames[i].tag);
+        if (UNLIKELY(!chain) && !(chain = render_location(folded, frames[i].tag, workspace))) {
             out->failed = true;
             return;
         }
-        for (size_t level = 0; level < label->count; level++)
-            text_add(out, &label->names[level], sizeof(name_id));
+        for (size_t level = 0; level < chain->count; level++)
+            text_add(out, &chain->names[level], sizeof(name_id));
         if (UNLIKELY(is_last_joined(frames, i)))
             text_add(out, &folded->joined_name, sizeof(name_id));
     }
@@ -103,10 +102,7 @@ static void add_stack(struct folded *folded, const unspool_frame *frames, size_t
 static name_id name_of_thread(struct folded *folded, const struct sample *sample, struct text *out)
 {
     size_t start = out->size;
-    if (sample->thread_name)
-        text_add(out, sample->thread_name->key, sample->thread_name->key_size);
-    else
-        us_text_format(out, ":%d", (int)sample->raw.tid);
+    us_add_name_of_thread(sample->thread_name, sample->tid, out);
     return intern_name(folded, out, start);
 }
 
@@ -121,14 +117,12 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             thread = name_of_thread(folded, sample, out);
 
         size_t start = out->size;
-        struct sample_heading heading = {
-            .weight = folded->request->weighs_by_count ? 1 : sample->raw.period};
+        struct sample_heading heading = {.weight = sample->weights[folded->request->weight]};
         text_add(out, &heading, sizeof heading);
         text_add(out, &thread, sizeof thread);
         if (sample->end > UNSPOOL_END_ROOT)
             text_add(out, &folded->end_names[sample->end], sizeof(name_id));
-        add_stack(folded, batch->frames.items + sample->first_frame, sample->frame_count, workspace,
-                  out);
+        add_stack(folded, frames_of_sample(batch, sample), sample->frame_count, workspace, out);
         if (out->failed)
             return;
         heading.stack_size = out->size - start - sizeof heading;
@@ -159,7 +153,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
 
 static void add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text)
 {
-    struct cursor ids = cursor_over((struct bytes){(const uint8_t *)stack->key, stack->key_size});
+    struct cursor ids = cursor_over(dict_key(stack));
     while (cursor_left(&ids)) {
         const struct dict_entry *name = folded->names_by_id.items[cursor_u32(&ids)];
         text_add(text, name->key, name->key_size);
@@ -169,7 +163,7 @@ static void add_line(const struct folded *folded, const struct dict_entry *stack
     text_add_char(text, '\n');
 }
 
-/* In the order in which the stacks first appeared. */
+/* The lines are in the order in which the stacks first appeared. */
 static bool write_lines(const struct folded *folded, unspool_error *error)
 {
     size_t count = folded->weights.by_hash.count, unfilled = count;
@@ -205,12 +199,13 @@ static bool name_ends(struct folded *folded)
     return is_done;
 }
 
-bool us_write_folded(const struct profile_request *request, unspool_error *error)
+bool us_write_folded(const struct export_request *request, unspool_error *error)
 {
     struct folded folded = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
-    struct sink sink = {&folded, {request->wanted_events, .wants_stacks = true}, render, commit};
+    struct sink sink = {&folded, render, .commit = commit};
     bool is_done = (name_ends(&folded) || us_fail_memory(error)) &&
-                   us_run_pipeline(request->recording, &sink, error) && write_lines(&folded, error);
+                   profiler_feed_all(request->profiler, &sink, error) &&
+                   write_lines(&folded, error);
     us_dict_free(&folded.weights);
     us_dict_free(&folded.names);
     free(folded.names_by_id.items);

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/sort.h"
+#include "export/formats.h"
 #include "export/json.h"
-#include "export/model.h"
 
 enum {
     LARGEST_SOURCE_FILE = 16 << 20,
@@ -15,11 +15,11 @@ enum {
 
 #define LARGEST_PACKED (UINT64_C(1) << 51) /* With its two bits, it fits a double. */
 
-/* cmake/viewer.cmake makes these. */
+/* The page before and after the profile. cmake/viewer.cmake makes them. */
 extern const unsigned char us_viewer_start[], us_viewer_end[];
 
 struct source_line {
-    uint64_t place; /* Its file's string, and then its number. */
+    uint64_t position; /* The id of its file's name, and in the low half its number. */
     size_t frame;
 };
 
@@ -28,19 +28,19 @@ static void read_source_lines(struct model *model, struct source_line *lines, ui
 {
     struct text file = {0};
     struct cursor rest = {0};
-    uint64_t place = 0;
+    uint64_t position = 0;
     uint32_t text = 0;
     for (size_t i = 0; i < model->frames.count; i++) {
-        if (lines[i].place >> 32 != place >> 32) {
-            place = lines[i].place >> 32 << 32;
+        if (lines[i].position >> 32 != position >> 32) {
+            position = lines[i].position >> 32 << 32;
             file.size = text = 0;
-            us_file_read_from(model->strings.items[place >> 32], 0, LARGEST_SOURCE_FILE, &file,
+            us_file_read_from(model->strings.items[position >> 32], 0, LARGEST_SOURCE_FILE, &file,
                               NULL);
             rest = cursor_over(text_bytes(&file));
         }
-        for (; place + 1 < lines[i].place && cursor_left(&rest); place++)
+        for (; position + 1 < lines[i].position && cursor_left(&rest); position++)
             cursor_until(&rest, '\n');
-        if (place < lines[i].place) {
+        if (position < lines[i].position) {
             struct bytes line = cursor_until(&rest, '\n');
             while (line.size && line.data[line.size - 1] <= ' ')
                 line.size--;
@@ -49,7 +49,7 @@ static void read_source_lines(struct model *model, struct source_line *lines, ui
             for (size_t at = 0; at < size; at++)
                 spaced[at] = (char)(line.data[at] == '\t' ? ' ' : line.data[at]);
             text = us_model_string(model, (struct bytes){(uint8_t *)spaced, size});
-            place = lines[i].place;
+            position = lines[i].position;
         }
         texts[lines[i].frame] = text;
     }
@@ -135,10 +135,10 @@ static void add_samples(const struct model *model, struct text *out)
     PACKED_COLUMN(out, "sampleTimeStep", count,
                   samples[row].time / NANOSECONDS -
                       (row ? samples[row - 1].time : model->first_time) / NANOSECONDS);
-    PACKED_COLUMN(out, "sampleWeight", count, model_weight(model, &samples[row]));
+    PACKED_COLUMN(out, "sampleWeight", count, samples[row].weights[model->weight]);
     PACKED_COLUMN(out, "sampleThread", count, samples[row].thread);
     PACKED_COLUMN(out, "sampleNode", count, samples[row].node);
-    PACKED_COLUMN(out, "sampleEnd", count, samples[row].is_joined ? -1 : samples[row].end);
+    PACKED_COLUMN(out, "sampleEnd", count, samples[row].is_joined ? -1 : (int)samples[row].end);
     const struct model_node *nodes = model->nodes.items;
     PACKED_COLUMN(out, "nodeParentDistance", model->nodes.count,
                   nodes[row].parent == NO_ID ? row + 1 : row - nodes[row].parent);
@@ -149,7 +149,6 @@ static void add_samples(const struct model *model, struct text *out)
 
 static void write_page(struct model *model, struct text *out)
 {
-    const struct profile_request *request = model->request;
     text_add_string(out, (const char *)us_viewer_start);
     text_add_char(out, '{');
     add_frames(model, out);
@@ -165,18 +164,20 @@ static void write_page(struct model *model, struct text *out)
     JSON_NUMBERS(out, "threadId", model->threads.count, model->threads.items[row].tid);
     JSON_COLUMN(out, "endNames", UNSPOOL_END_UNAVAILABLE,
                 us_text_add_json(out, unspool_end_name((unspool_end)row)));
-    uint32_t event = us_model_string(model, bytes_of_string(request->event->name));
+    uint32_t event = us_model_string(model, bytes_of_string(model->event->name));
     json_string_member(out, "event", model->strings.items[event]);
-    json_string_member(out, "unit", request->weighs_by_count ? "samples" : model_unit(model));
+    json_string_member(
+        out, "unit", model->weight == WEIGHT_COUNT ? "samples" : model_unit(model, model->weight));
     json_key(out, "lost");
-    us_text_add_decimal(out, reader_lost_count(&request->recording->reader), 0, ' ');
+    us_text_add_decimal(out, model->lost_count, 0, ' ');
     JSON_COLUMN(out, "strings", model->strings.count,
                 us_text_add_json(out, model->strings.items[row]));
     text_add_char(out, '}');
     text_add_string(out, (const char *)us_viewer_end);
 }
 
-bool us_write_html(const struct profile_request *request, unspool_error *error)
+bool us_write_html(const struct export_request *request, unspool_error *error)
 {
-    return us_write_model(request, write_page, false, error);
+    return us_write_model(request, (struct model_format){write_page, .needs_timeline = true},
+                          error);
 }

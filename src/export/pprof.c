@@ -1,7 +1,5 @@
 /* pprof's profile.proto. Its ids count from 1, and its strings from 0, as ours do. */
-#include <stdlib.h>
-
-#include "export/model.h"
+#include "export/formats.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -27,7 +25,7 @@ struct writer {
     struct text message, part; /* A message's length comes first, so each depth has a buffer. */
 };
 
-/* Fields 1, 2 and so on. A zero is left out, as that is each one's default. */
+/* Adds the values as fields 1, 2 and so on. Zeros are left out, as they are the default. */
 static void add_numbers(struct text *out, const uint64_t *values, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -48,7 +46,7 @@ static void add_bytes(struct text *out, uint64_t field, struct bytes bytes)
     text_add(out, bytes.data, bytes.size);
 }
 
-/* Empties the message. */
+/* Adds a message as a field, and empties its buffer. */
 static void add_message(struct text *out, uint64_t field, struct text *message)
 {
     add_bytes(out, field, text_bytes(message));
@@ -61,26 +59,21 @@ static uint32_t string_of(struct writer *writer, const char *string)
     return us_model_string(writer->model, bytes_of_string(string));
 }
 
-/* The samples of a thread that have one stack. */
-struct total {
-    uint32_t thread, node;
-    uint64_t count, period;
-};
-
-static void add_total(struct writer *writer, const struct total *total, const uint32_t *keys)
+static void add_sample(struct writer *writer, const struct model_sample *sample,
+                       const uint32_t *keys)
 {
     const struct model *model = writer->model;
-    for (uint32_t node = total->node; node != NO_ID; node = model->nodes.items[node].parent) {
+    for (uint32_t node = sample->node; node != NO_ID; node = model->nodes.items[node].parent) {
         uint32_t frame = model->nodes.items[node].frame;
         if (model->frames.items[frame].depth == 0)
             us_text_add_uleb(&writer->part, frame + 1);
     }
     add_message(&writer->message, SAMPLE_LOCATIONS, &writer->part);
-    us_text_add_uleb(&writer->part, total->count);
-    us_text_add_uleb(&writer->part, total->period);
+    for (size_t weight = model->event->weight_count; weight--;)
+        us_text_add_uleb(&writer->part, sample->weights[weight]);
     add_message(&writer->message, SAMPLE_VALUES, &writer->part);
 
-    const struct model_thread *thread = &model->threads.items[total->thread];
+    const struct model_thread *thread = &model->threads.items[sample->thread];
     const uint64_t labels[][3] = {{keys[0], thread->name, 0},
                                   {keys[1], 0, (uint64_t)thread->pid},
                                   {keys[2], 0, (uint64_t)thread->tid}};
@@ -94,32 +87,17 @@ static void add_total(struct writer *writer, const struct total *total, const ui
 /* Returns the mean period. */
 static uint64_t add_samples(struct writer *writer)
 {
-    struct model *model = writer->model;
-    struct total *totals = calloc(model->samples.count + 1, sizeof *totals), *end = totals;
-    struct map by_stack = {0};
-    uint64_t period = 0;
-    model->is_out_of_memory |= !totals;
-    for (size_t i = 0; totals && i < model->samples.count; i++) {
-        const struct model_sample *sample = &model->samples.items[i];
-        uint64_t key = (uint64_t)sample->thread << 32 | sample->node;
-        struct total *total = us_map_get(&by_stack, key);
-        if (!total) {
-            *(total = end++) = (struct total){sample->thread, sample->node, 0, 0};
-            model->is_out_of_memory |= !us_map_put(&by_stack, key, total);
-        }
-        total->count++;
-        total->period += sample->period;
-        period += sample->period;
-    }
+    const struct model *model = writer->model;
     uint32_t keys[3];
     keys[0] = string_of(writer, "thread");
     keys[1] = string_of(writer, "pid");
     keys[2] = string_of(writer, "tid");
-    for (const struct total *total = totals; total != end; total++)
-        add_total(writer, total, keys);
-    us_map_free(&by_stack);
-    free(totals);
-    return period / MAX(model->samples.count, 1);
+    uint64_t total = 0;
+    for (size_t i = 0; i < model->samples.count; i++) {
+        add_sample(writer, &model->samples.items[i], keys);
+        total += model->samples.items[i].weights[WEIGHT_OWN];
+    }
+    return total / MAX(model->sample_count, 1);
 }
 
 /* pprof names a profile after its first mapping. */
@@ -162,23 +140,26 @@ static void add_code(struct writer *writer)
     }
 }
 
+static void add_value_type(struct writer *writer, uint64_t field, const unspool_weight_type *type)
+{
+    uint32_t name = string_of(writer, type->name);
+    uint32_t unit = string_of(writer, type->unit);
+    ADD_NUMBERS(&writer->message, name, unit);
+    add_message(writer->out, field, &writer->message);
+}
+
 static void write_profile(struct model *model, struct text *out)
 {
     struct writer writer = {.model = model, .out = out};
-    uint32_t samples = string_of(&writer, "samples"), count = string_of(&writer, "count");
-    uint32_t event = string_of(&writer, model->request->event->name),
-             unit = string_of(&writer, model_unit(model));
-    const uint32_t types[][3] = {{PROFILE_SAMPLE_TYPE, samples, count},
-                                 {PROFILE_SAMPLE_TYPE, event, unit},
-                                 {PROFILE_PERIOD_TYPE, event, unit}};
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        ADD_NUMBERS(&writer.message, types[i][1], types[i][2]);
-        add_message(out, types[i][0], &writer.message);
-    }
+    const unspool_weight_type *types = model->event->weight_types;
+    /* Readers that ignore the default type show the last, so the event's own weight goes there. */
+    for (size_t weight = model->event->weight_count; weight--;)
+        add_value_type(&writer, PROFILE_SAMPLE_TYPE, &types[weight]);
+    add_value_type(&writer, PROFILE_PERIOD_TYPE, &types[WEIGHT_OWN]);
     uint64_t numbers[PROFILE_DEFAULT_SAMPLE_TYPE] = {
         [PROFILE_DURATION - 1] = model->last_time - model->first_time,
         [PROFILE_PERIOD - 1] = add_samples(&writer),
-        [PROFILE_DEFAULT_SAMPLE_TYPE - 1] = model->request->weighs_by_count ? samples : event,
+        [PROFILE_DEFAULT_SAMPLE_TYPE - 1] = string_of(&writer, types[model->weight].name),
     };
     add_numbers(out, numbers, COUNT_OF(numbers));
     add_code(&writer);
@@ -188,7 +169,7 @@ static void write_profile(struct model *model, struct text *out)
     us_text_free(&writer.part);
 }
 
-bool us_write_pprof(const struct profile_request *request, unspool_error *error)
+bool us_write_pprof(const struct export_request *request, unspool_error *error)
 {
-    return us_write_model(request, write_profile, true, error);
+    return us_write_model(request, (struct model_format){write_profile, .is_gzipped = true}, error);
 }

@@ -16,6 +16,7 @@ enum {
     SIZE_OF_MADE_UP_ROUND = 2 << 20,
 };
 
+/* One file of a recording. Several are read in turns, so that they keep pace in time. */
 struct lane {
     struct stream stream;
     uint64_t time; /* Of the last record read. */
@@ -128,7 +129,7 @@ static bool add_late_ids(struct events *events, struct bytes body)
     return true;
 }
 
-/* Returns false if memory ran out. */
+/* Queues a record, or gives it to the header. Returns false if memory ran out. */
 static bool sort_out(struct perf_input *input, const struct stored_record *stored)
 {
     const struct record *record = &stored->record;
@@ -194,7 +195,9 @@ static bool advance(struct perf_input *input)
         input->size_in_turn += RECORD_HEADER_SIZE + stored.record.body.size;
         return sort_out(input, &stored) || us_fail_memory(&input->failure);
     }
-    /* Damage leaves the records before it good. Other trouble makes the result unreliable. */
+    if (input->size_in_turn < SIZE_OF_TURN && !stream->has_ended)
+        return false; /* It was interrupted. */
+    /* After damage, the earlier records are still good. Other trouble fails the whole reading. */
     if (stream->trouble.status && stream->trouble.status != UNSPOOL_ERROR_FORMAT) {
         input->failure = stream->trouble;
         return false;
@@ -251,6 +254,12 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored)
             return false;
     }
     return us_order_next(&input->order, stored, &input->failure);
+}
+
+void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption)
+{
+    for (size_t i = 0; i < input->lanes.count; i++)
+        input->lanes.items[i].stream.interruption = interruption;
 }
 
 bool us_input_would_wait(const struct perf_input *input)

@@ -29,8 +29,14 @@ struct perf_input {
 bool us_input_open(struct perf_input *input, const char *name, int descriptor,
                    unspool_error *error);
 
-/* The record lasts until the next call. Returns false at the end, or with `failure` set. */
+/*
+ * The record lasts until the next call. Returns false at the end, with `failure` set, or if it was
+ * interrupted. After an interruption, the next call goes on from the same place.
+ */
 bool us_input_next(struct perf_input *input, struct stored_record *stored);
+
+/* From now on, us_input_next() does not wait for more input while `*interruption` is set. */
+void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption);
 
 /* Whether the next record may be long in coming, because a live recorder has yet to write it. */
 bool us_input_would_wait(const struct perf_input *input);

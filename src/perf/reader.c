@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "jit/jit_file.h"
+
 enum {
     KSYMBOL_UNREGISTER = 1,
     PROTECTION_EXECUTE = 4,
@@ -12,12 +14,23 @@ static uint64_t end_of(uint64_t start, uint64_t size)
     return start + MIN(size, UINT64_MAX - start);
 }
 
-static bool read_mapping(const struct record *record, struct mapping_change *mapping)
+static enum binary_kind kind_of(const struct mapping *mapping, bool is_kernel)
+{
+    const char *path = mapping->path;
+    if (!is_kernel)
+        return mapping->is_jitdump || us_names_anonymous_memory(path, mapping->build_id.size)
+                   ? BINARY_ANONYMOUS
+                   : BINARY_FILE;
+    bool is_module = path[0] == '[' ? strncmp(path, KERNEL_PATH, strlen(KERNEL_PATH)) != 0
+                                    : strstr(path, ".ko") != NULL;
+    return is_module ? BINARY_KERNEL_MODULE : BINARY_KERNEL;
+}
+
+static bool read_mapping(const struct record *record, struct mapping *mapping)
 {
     struct cursor cursor = cursor_over(record->body);
-    unsigned mode = record->misc & MISC_MODE_MASK;
-    *mapping = (struct mapping_change){.is_kernel = mode == MISC_MODE_KERNEL,
-                                       .is_code = !(record->misc & MISC_MMAP_DATA)};
+    bool is_kernel = (record->misc & MISC_MODE_MASK) == MISC_MODE_KERNEL;
+    *mapping = (struct mapping){.is_code = !(record->misc & MISC_MMAP_DATA)};
     mapping->pid = (int32_t)cursor_u64(&cursor);
     mapping->start = cursor_u64(&cursor);
     mapping->end = end_of(mapping->start, cursor_u64(&cursor));
@@ -32,16 +45,20 @@ static bool read_mapping(const struct record *record, struct mapping_change *map
             mapping->inode = cursor_u64(&inode);
         /* The mappings that perf makes up for the kernel have no protection at all. */
         uint32_t protection = (uint32_t)cursor_u64(&cursor);
-        mapping->is_code &= mapping->is_kernel || (protection & PROTECTION_EXECUTE);
+        mapping->is_code &= is_kernel || (protection & PROTECTION_EXECUTE);
     }
     mapping->path = cursor_string(&cursor);
-    return !cursor.failed;
+    if (cursor.failed)
+        return false;
+    mapping->is_jitdump = !is_kernel && us_names_jitdump(mapping->path);
+    mapping->kind = kind_of(mapping, is_kernel);
+    return true;
 }
 
-static bool read_kernel_function(const struct record *record, struct mapping_change *mapping)
+static bool read_kernel_function(const struct record *record, struct mapping *mapping)
 {
     struct cursor cursor = cursor_over(record->body);
-    *mapping = (struct mapping_change){.is_kernel = true, .is_one_function = true};
+    *mapping = (struct mapping){.kind = BINARY_KERNEL_FUNCTION};
     mapping->start = cursor_u64(&cursor);
     mapping->end = end_of(mapping->start, cursor_u32(&cursor));
     cursor_skip(&cursor, sizeof(uint16_t));
@@ -54,8 +71,8 @@ static bool read_name(const struct record *record, struct thread_change *thread)
 {
     struct cursor cursor = cursor_over(record->body);
     *thread = (struct thread_change){.is_exec = record->misc & MISC_COMM_EXEC};
-    thread->pid = (int32_t)cursor_u32(&cursor);
-    thread->tid = (int32_t)cursor_u32(&cursor);
+    thread->id.pid = (int32_t)cursor_u32(&cursor);
+    thread->id.tid = (int32_t)cursor_u32(&cursor);
     thread->name = cursor_until(&cursor, 0);
     return !cursor.failed;
 }
@@ -64,15 +81,15 @@ static bool read_task(const struct record *record, struct thread_change *thread)
 {
     struct cursor cursor = cursor_over(record->body);
     *thread = (struct thread_change){0};
-    thread->pid = (int32_t)cursor_u32(&cursor);
-    thread->parent_pid = (int32_t)cursor_u32(&cursor);
-    thread->tid = (int32_t)cursor_u32(&cursor);
-    thread->parent_tid = (int32_t)cursor_u32(&cursor);
+    thread->id.pid = (int32_t)cursor_u32(&cursor);
+    thread->parent.pid = (int32_t)cursor_u32(&cursor);
+    thread->id.tid = (int32_t)cursor_u32(&cursor);
+    thread->parent.tid = (int32_t)cursor_u32(&cursor);
     thread->is_synthetic = cursor_u64(&cursor) == 0 || (record->misc & MISC_FORK_SYNTHETIC);
     return !cursor.failed;
 }
 
-/* A sample that reads counters stands for one sample of each that moved, weighed by how far. */
+/* A sample that reads a group's counters gives a sample for each, weighed by its increase. */
 static bool next_of_group(struct perf_reader *reader, struct raw_sample *sample)
 {
     struct raw_sample *group = &reader->group;
@@ -115,37 +132,37 @@ static bool read_sample(struct perf_reader *reader, const struct stored_record *
     return false;
 }
 
-static bool read_change(const struct record *record, struct happening *happening)
+static bool read_change(const struct record *record, struct perf_item *item)
 {
     switch (record->type) {
     case RECORD_COMM:
-        happening->kind = HAPPENING_NAME;
-        return read_name(record, &happening->thread);
+        item->kind = ITEM_NAME;
+        return read_name(record, &item->thread);
     case RECORD_FORK:
     case RECORD_EXIT:
-        happening->kind = record->type == RECORD_FORK ? HAPPENING_FORK : HAPPENING_EXIT;
-        return read_task(record, &happening->thread);
+        item->kind = record->type == RECORD_FORK ? ITEM_FORK : ITEM_EXIT;
+        return read_task(record, &item->thread);
     case RECORD_KSYMBOL:
-        happening->kind = HAPPENING_MAPPING;
-        return read_kernel_function(record, &happening->mapping);
+        item->kind = ITEM_MAPPING;
+        return read_kernel_function(record, &item->mapping);
     default:
-        happening->kind = HAPPENING_MAPPING;
-        return read_mapping(record, &happening->mapping);
+        item->kind = ITEM_MAPPING;
+        return read_mapping(record, &item->mapping);
     }
 }
 
 /* Returns false if the record leaves nothing to report yet. */
 static bool interpret(struct perf_reader *reader, const struct stored_record *stored,
-                      struct happening *happening)
+                      struct perf_item *item)
 {
     const struct record *record = &stored->record;
     struct perf_header *header = &reader->input.header;
     struct cursor cursor = cursor_over(record->body);
     if (LIKELY(record->type == RECORD_SAMPLE))
-        return read_sample(reader, stored, &happening->sample);
-    happening->kind = HAPPENING_OTHER;
-    happening->time = us_record_time(&header->events, record);
-    happening->record = *record;
+        return read_sample(reader, stored, &item->sample);
+    item->kind = ITEM_OTHER;
+    item->time = us_record_time(&header->events, record);
+    item->record = *record;
     switch (record->type) {
     case RECORD_SWITCH:
     case RECORD_SWITCH_CPU_WIDE:
@@ -162,30 +179,30 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
         reader->lost_samples += record->misc & MISC_LOST_TO_FILTER ? 0 : cursor_u64(&cursor);
         return true;
     case RECORD_BUILD_ID:
-        happening->kind = HAPPENING_BUILD_ID;
-        happening->mapping.path = us_header_add_build_id(header, record);
-        return happening->mapping.path || us_fail_memory(&reader->input.failure);
+        item->kind = ITEM_BUILD_ID;
+        item->mapping.path = us_header_add_build_id(header, record);
+        return item->mapping.path || us_fail_memory(&reader->input.failure);
     default:
         if ((record->misc & MISC_MODE_MASK) > MISC_MODE_USER)
-            return false; /* A virtual machine's. */
-        if (!read_change(record, happening)) {
+            return false; /* The record is of a virtual machine's guest. */
+        if (!read_change(record, item)) {
             reader->unreadable_count++;
             return false;
         }
         if (record->type == RECORD_EXIT)
-            us_deferrals_finish(&reader->deferrals, happening->thread.tid, (struct bytes){0});
+            us_deferrals_finish(&reader->deferrals, item->thread.id.tid, (struct bytes){0});
         return true;
     }
 }
 
-bool us_reader_next(struct perf_reader *reader, struct happening *happening)
+bool us_reader_next(struct perf_reader *reader, struct perf_item *item)
 {
     struct perf_input *input = &reader->input;
     struct deferrals *deferrals = &reader->deferrals;
     for (;;) {
-        happening->kind = HAPPENING_SAMPLE;
-        if (next_of_group(reader, &happening->sample) ||
-            us_deferrals_next(deferrals, &input->pool, &happening->sample))
+        item->kind = ITEM_SAMPLE;
+        if (next_of_group(reader, &item->sample) ||
+            us_deferrals_next(deferrals, &input->pool, &item->sample))
             return true;
         if (deferrals->is_out_of_memory)
             us_fail_memory(&input->failure);
@@ -194,9 +211,9 @@ bool us_reader_next(struct perf_reader *reader, struct happening *happening)
 
         struct stored_record stored;
         if (us_input_next(input, &stored)) {
-            if (interpret(reader, &stored, happening))
+            if (interpret(reader, &stored, item))
                 return true;
-        } else if (deferrals->by_tid.count) {
+        } else if (input->has_ended && deferrals->by_tid.count) {
             us_deferrals_finish_all(deferrals);
         } else {
             return false;
@@ -210,6 +227,11 @@ void us_reader_warn(const struct perf_reader *reader, const struct warner *warne
     if (reader->unreadable_count)
         us_warn(warner, "%s: %" PRIu64 " records are damaged or of an unknown event, and left out",
                 reader->input.name, reader->unreadable_count);
+    if (reader->lost_records)
+        us_warn(warner,
+                "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
+                "record at a lower rate (-F), or with perf, a larger buffer (-m)",
+                reader->input.name, reader->lost_records);
 }
 
 void us_reader_close(struct perf_reader *reader)

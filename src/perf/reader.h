@@ -4,42 +4,32 @@
 
 #include "perf/deferred.h"
 #include "perf/input.h"
+#include "profile/processes.h"
 
-enum happening_kind {
-    HAPPENING_SAMPLE,
-    HAPPENING_MAPPING,
-    HAPPENING_NAME,
-    HAPPENING_FORK,
-    HAPPENING_EXIT,
-    HAPPENING_OTHER,    /* A switch or a loss, which changes nothing. */
-    HAPPENING_BUILD_ID, /* The header has learnt the build id of `mapping.path`. */
-};
-
-struct mapping_change {
-    int32_t pid;
-    uint64_t start, end, file_offset;
-    const char *path;
-    struct bytes build_id; /* Empty unless the record itself has it. */
-    uint64_t inode;        /* 0 if it is not known. */
-    bool is_code;
-    bool is_kernel;
-    bool is_one_function; /* Code that the kernel made, as for BPF. `path` is its name. */
+enum item_kind {
+    ITEM_SAMPLE,
+    ITEM_MAPPING,
+    ITEM_NAME,
+    ITEM_FORK,
+    ITEM_EXIT,
+    ITEM_OTHER,    /* A switch or a loss, which changes nothing. */
+    ITEM_BUILD_ID, /* The header has learnt the build id of `mapping.path`. */
 };
 
 struct thread_change {
-    int32_t pid, tid, parent_pid, parent_tid;
+    struct thread_id id, parent;
     struct bytes name;
     bool is_exec;
     bool is_synthetic; /* The recorder made it up, for a thread that was already running. */
 };
 
-struct happening {
-    enum happening_kind kind;
-    uint64_t time; /* These two are for all but samples and build ids. */
+struct perf_item {
+    enum item_kind kind;
+    uint64_t time; /* This and the record are not set for samples and build ids. */
     struct record record;
     union {
         struct raw_sample sample;
-        struct mapping_change mapping;
+        struct mapping mapping;
         struct thread_change thread;
     };
 };
@@ -52,10 +42,13 @@ struct perf_reader {
     uint64_t lost_records, lost_samples, unreadable_count;
 };
 
-/* What it points to lasts until the next call. False at the end, or with `input.failure` set. */
-bool us_reader_next(struct perf_reader *reader, struct happening *happening);
+/*
+ * What the item points to lasts until the next call. Returns false at the end, with `input.failure`
+ * set, or if a wait for a pipe was interrupted.
+ */
+bool us_reader_next(struct perf_reader *reader, struct perf_item *item);
 
-/* perf 6.1 and later count the same loss in both ways. */
+/* perf 6.1 and later report each loss twice: as lost records and as lost samples. */
 static inline uint64_t reader_lost_count(const struct perf_reader *reader)
 {
     return MAX(reader->lost_records, reader->lost_samples);

@@ -9,8 +9,8 @@
 
 struct raw_sample {
     const struct event *event;
-    const struct event
-        *leader; /* The event that took it: another only in a group that reads counters. */
+    /* The event that took the sample. It differs only in a group that reads its counters. */
+    const struct event *leader;
     uint64_t time, period, ip;
     int32_t pid, tid; /* -1 if unknown. */
     uint32_t cpu;
@@ -18,7 +18,7 @@ struct raw_sample {
     uint8_t register_abi; /* REGISTERS_NONE in a kernel thread. */
     bool stack_is_full;   /* The copy stopped for want of room, not at an unmapped page. */
 
-    struct block *block; /* All that follows lies in this. */
+    struct block *block; /* Holds all the bytes below. It is released after the walk. */
     struct bytes counters;
     struct bytes chain;   /* 64-bit addresses and context markers, leaf first. */
     struct bytes payload; /* A tracepoint's. */

@@ -15,15 +15,35 @@ enum {
     LONGEST_RECORD = UINT16_MAX,
     LARGEST_TRACING_DATA = 64 << 20,
     CACHE_LINE = 64,
+    INTERRUPTION_MILLISECONDS = 50,
 };
+
+static bool is_readable_within(const struct stream *stream, int milliseconds)
+{
+    struct pollfd request = {.fd = stream->descriptor, .events = POLLIN};
+    return poll(&request, 1, milliseconds) > 0;
+}
+
+/* Waits for a pipe to have more bytes or to end, if the wait can be interrupted. */
+static bool is_interrupted(const struct stream *stream)
+{
+    while (stream->interruption && !*stream->interruption) {
+        if (stream->is_seekable || is_readable_within(stream, INTERRUPTION_MILLISECONDS))
+            return false;
+    }
+    return stream->interruption != NULL;
+}
 
 static bool read_some(struct stream *stream, uint64_t offset, void *out, size_t size, size_t *got)
 {
-    ssize_t result;
-    do {
+    ssize_t result = 0;
+    for (bool is_done = false; !is_done;) {
         result = stream->is_seekable ? pread(stream->descriptor, out, size, (off_t)offset)
                                      : read(stream->descriptor, out, size);
-    } while (result < 0 && errno == EINTR);
+        is_done = result >= 0 || (errno != EINTR && errno != EAGAIN);
+        if (!is_done && errno == EAGAIN) /* The caller's descriptor is non-blocking. */
+            is_readable_within(stream, -1);
+    }
     *got = result < 0 ? 0 : (size_t)result;
     return result >= 0 || us_fail_errno(&stream->trouble, stream->name);
 }
@@ -179,6 +199,8 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
         } else if (stream->decoder_has_more) {
             goes_on = decompress_more(stream);
         } else if (!take_record(stream, &stream->stored, stored)) {
+            if (!stream->trouble.status && is_interrupted(stream))
+                return false;
             goes_on = !stream->trouble.status && read_more(stream);
         } else if (record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2) {
             stream->compressed = compressed_payload(record);
@@ -198,8 +220,7 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
 
 bool us_stream_would_wait(const struct stream *stream)
 {
-    struct pollfd request = {.fd = stream->descriptor, .events = POLLIN};
-    return !stream->is_seekable && poll(&request, 1, 0) == 0;
+    return !stream->is_seekable && !is_readable_within(stream, 0);
 }
 
 void us_stream_close(struct stream *stream)

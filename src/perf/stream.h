@@ -9,7 +9,7 @@
 
 #define NO_FILE_OFFSET UINT64_MAX
 
-/* The part of a block that is not yet taken. */
+/* A block, and how much of it has been taken as records. */
 struct window {
     struct block *block;
     size_t taken;
@@ -30,6 +30,7 @@ struct stream {
 
     struct text attached; /* What followed the last record of tracing data. */
 
+    const atomic_bool *interruption; /* If not NULL, a wait for a pipe ends when this is set. */
     bool has_ended;
     unspool_error trouble; /* Why it ended early, if it did. */
 };
@@ -44,7 +45,7 @@ struct stored_record {
 /* Reads what is there, up to `size` bytes, from `offset` or from wherever a pipe is. */
 bool us_stream_read(struct stream *stream, uint64_t offset, void *out, size_t size, size_t *got);
 
-/* Returns false at the end. */
+/* Returns false at the end, or with `has_ended` still false if it was interrupted. */
 bool us_stream_next(struct stream *stream, struct stored_record *stored);
 
 /* Whether the writer of a pipe has yet to send more. */

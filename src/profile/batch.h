@@ -1,72 +1,51 @@
-/* A run of samples that goes through the pipeline together, with all that it needs to. */
+/* A run of samples that goes through the pipeline together. */
 #ifndef UNSPOOL_PROFILE_BATCH_H
 #define UNSPOOL_PROFILE_BATCH_H
 
 #include "profile/kernel.h"
+#include "profile/sample.h"
 
-struct sample {
-    struct raw_sample raw;                /* Its bytes are gone once it has been unwound. */
-    const struct dict_entry *thread_name; /* NULL if unknown. */
-    const unspool_space *space, *kernel_space;
-
-    size_t payload_offset; /* In the batch's `kept`. */
-
-    size_t first_frame, frame_count, kernel_frame_count;
-    unspool_end end; /* UNSPOOL_END_NONE if it had no user stack to unwind. */
-};
-
-/* A record that is not a sample. */
-struct aside {
-    size_t position;       /* How many of the batch's samples come before it. */
-    struct sample heading; /* Its payload is the record's body, without the origin at its end. */
-    uint32_t type;
-    uint16_t misc;
-    bool passes_filter;
-};
-
-/* What a batch is filled with. */
-struct selection {
-    const bool *events; /* By their index. With NULL, all are. */
-    bool wants_stacks;  /* Or only each sample's own address. */
-    bool wants_payloads;
-    bool wants_no_names;  /* So the kernel's symbols are not loaded. */
-    uint32_t aside_types; /* A bit for each type of record. */
-};
+struct profiler;
 
 struct batch {
-    uint64_t number; /* From 1. */
+    uint64_t number;     /* From 1. */
+    size_t most_samples; /* What is left of a limit on feeding. */
     VEC(struct sample) samples;
-    VEC(unspool_frame) frames; /* Leaf first. Each tag is a struct place. */
-    VEC(struct aside) asides;
-    struct text kept;
-    bool has_kernel_frames;
-    uint64_t progress;             /* How many of the recording's bytes had been read by its end. */
-    struct kernel_identity kernel; /* As far as it was known by then. */
+    VEC(unspool_frame) frames;   /* Leaf first. Each one's tag is its struct location. */
+    VEC(unspool_space *) spaces; /* Those that the samples point to. */
+    bool needs_kernel_names;
 
-    VEC(struct block *) blocks;
-    VEC(unspool_space *) spaces;
+    /* The source sets these. */
+    void *source_data;             /* NULL in a new batch, and kept when the batch is used again. */
+    size_t other_count;            /* Records in `source_data` that are not samples. */
+    size_t captured_size;          /* Bytes of stack, to keep a batch within a processor's cache. */
+    uint64_t progress;             /* How many of the source's bytes have been read. */
+    struct kernel_identity kernel; /* What the source has said of its kernel up to this batch. */
 };
 
 /*
- * Fills an empty batch with the next samples that are selected. It stays empty at the end of the
- * recording. One thread at a time. Returns false on failure.
+ * Adds a sample with its thread's name and mappings as they are now, unless the profiler's filter
+ * leaves it out. Returns false if memory ran out.
  */
-bool us_batch_fill(struct batch *batch, unspool_recording *recording,
-                   const struct selection *selection, unspool_error *error);
+bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct sample *sample);
+
+bool us_batch_is_full(const struct batch *batch, const struct profiler *profiler);
 
 static inline bool batch_is_empty(const struct batch *batch)
 {
-    return !batch->samples.count && !batch->asides.count;
+    return !batch->samples.count && !batch->other_count;
 }
 
-static inline struct bytes batch_payload(const struct batch *batch, const struct sample *sample)
+static inline const unspool_frame *frames_of_sample(const struct batch *batch,
+                                                    const struct sample *sample)
 {
-    return bytes_slice(text_bytes(&batch->kept), sample->payload_offset, sample->raw.payload.size);
+    return batch->frames.items + sample->first_frame;
 }
 
-/* Lets go of the raw records and the address spaces. */
-void us_batch_release_input(struct batch *batch);
+/* Frees what only the walks need: the captured stacks and the address spaces. */
+void us_batch_end_walks(struct batch *batch, const struct profiler *profiler);
 
-void us_batch_free(struct batch *batch);
+/* Frees the batch itself too. */
+void us_batch_free(struct batch *batch, const struct profiler *profiler);
 
 #endif

@@ -1,182 +1,130 @@
 #include "profile/binaries.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
+#include <stdlib.h>
 
-#include "base/file.h"
-#include "jit/jit_file.h"
+#include "base/stamp.h"
 #include "locate/locator.h"
-#include "object/module.h"
-#include "procfs/maps.h"
+#include "profile/binary_files.h"
+#include "symbols/symbolizer.h"
 
 enum {
     MOST_FILES_WARNED_OF = 10,
+    /* A mapped file takes no heap, but it has resident pages, and a process has few mappings. */
+    COST_OF_MAPPING = 64 << 10,
 };
 
-static bool begins_with(const char *string, const char *prefix)
+/* ---- Counting bytes ---- */
+
+void us_count_file(struct binaries *binaries, struct binary_file *file)
 {
-    return strncmp(string, prefix, strlen(prefix)) == 0;
+    size_t size = sizeof *file + COST_OF_MAPPING + us_module_size(file->module) +
+                  (file->symbolizer ? us_symbolizer_size(file->symbolizer) : 0);
+    if (size != atomic_load_explicit(&file->counted_size, memory_order_relaxed))
+        binaries->size += size - atomic_exchange(&file->counted_size, size);
 }
 
-bool us_is_jitdump_marker(const struct mapping_change *mapping)
+void us_count_binary(struct binaries *binaries, struct binary *binary)
 {
-    return us_names_jitdump(mapping->path);
+    size_t size = sizeof *binary + arena_size(&binary->strings) + map_size(&binary->locations) +
+                  arena_size(&binary->location_memory) + arena_size(&binary->rendering_memory);
+    if (size != binary->counted_size)
+        binaries->size += size - binary->counted_size;
+    binary->counted_size = size;
+    if (binary->file)
+        us_count_file(binaries, binary->file);
 }
 
-bool us_is_anonymous(const struct mapping_change *mapping)
+/* ---- Files ---- */
+
+static uint64_t key_of_file(const struct binary_file *file)
 {
-    return us_names_anonymous_memory(mapping->path, mapping->build_id.size);
+    return us_hash_bytes(file->module->binary->build_id);
 }
 
-static enum binary_kind kind_of(const struct mapping_change *mapping)
+static unspool_symbolizer *new_symbolizer(const struct binaries *binaries, unspool_module *module)
 {
-    if (mapping->is_one_function)
-        return BINARY_KERNEL_FUNCTION;
-    if (mapping->is_kernel) {
-        bool is_module = mapping->path[0] == '[' ? !begins_with(mapping->path, "[kernel.kallsyms]")
-                                                 : strstr(mapping->path, ".ko") != NULL;
-        return is_module ? BINARY_KERNEL_MODULE : BINARY_KERNEL;
-    }
-    return us_is_anonymous(mapping) || us_is_jitdump_marker(mapping) ? BINARY_ANONYMOUS
-                                                                     : BINARY_FILE;
+    unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
+                                          binaries->options->demangle_context, .jobs = 1};
+    return unspool_symbolizer_new(module, &options, NULL);
 }
 
-bool us_is_from_this_kernel(const struct perf_header *header)
+static void release_file(struct binaries *binaries, struct binary_file *file)
 {
-    struct utsname system;
-    struct bytes release = us_header_string(header, FEATURE_OS_RELEASE);
-    return uname(&system) == 0 && bytes_equal(release, bytes_of_string(system.release));
+    if (!file || --file->holders)
+        return;
+    if (us_map_get(&binaries->files_by_build_id, key_of_file(file)) == file)
+        us_map_remove(&binaries->files_by_build_id, key_of_file(file));
+    binaries->size -= file->counted_size;
+    unspool_symbolizer_free(file->symbolizer);
+    unspool_module_close(file->module);
+    free(file);
 }
 
-static unspool_module *locate(const struct binaries *binaries, const struct mapping_change *mapping,
-                              const char *path, struct bytes build_id, unspool_error *error)
+bool us_trim_file(struct binaries *binaries, struct binary_file *file)
 {
-    const unspool_recording_options *options = binaries->options;
-    unspool_module_options module_options = {
-        .size = sizeof module_options,
-        .warn = options->warn,
-        .warn_context = options->warn_context,
-        .offset_in_archive = mapping->file_offset,
-    };
-    return unspool_locate_module(options->locator, path, build_id.data, build_id.size,
-                                 &module_options, error);
+    unspool_symbolizer_free(file->symbolizer);
+    us_module_trim(file->module);
+    file->symbolizer = new_symbolizer(binaries, file->module);
+    us_count_file(binaries, file);
+    return file->symbolizer != NULL;
 }
 
-static bool has_inode(const char *path, uint64_t inode)
+/* The file that is already open under another path, if it can serve this mapping too. */
+static struct binary_file *find_open_file(const struct binaries *binaries,
+                                          const struct binary *binary,
+                                          const struct mapping *mapping)
 {
-    struct stat status;
-    return inode && stat(path, &status) == 0 && status.st_ino == inode;
+    struct binary_file *file = mapping->build_id.size ? us_map_get(&binaries->files_by_build_id,
+                                                                   us_hash_bytes(mapping->build_id))
+                                                      : NULL;
+    return file && us_module_serves(file->module, binary->file_path, mapping) ? file : NULL;
 }
 
-/* With no build id, only its inode shows that a file is the one that was mapped. */
-static unspool_module *locate_in_process(const struct binaries *binaries,
-                                         const struct mapping_change *mapping, const char *path,
-                                         struct bytes build_id)
+/* Takes over the module. Returns false if memory ran out. */
+static bool add_file(struct binaries *binaries, struct binary *binary, unspool_module *module)
 {
-    struct text view = {0};
-    unspool_module *module = NULL;
-    for (unsigned i = 0; !module && i < VIEWS_OF_MAPPED_FILE; i++) {
-        const char *file = path_of_mapped_file(&view, i, mapping->pid, mapping->start, mapping->end,
-                                               bytes_of_string(path));
-        if (build_id.size || has_inode(file, mapping->inode))
-            module = locate(binaries, mapping, file, build_id, NULL);
-    }
-    us_text_free(&view);
-    return module;
-}
-
-/* A file that was moved into place, as by a package upgrade, keeps its older time of writing. */
-static bool is_newer(const char *path, uint64_t recorded_inode, time_t recorded_time)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
+    struct binary_file *file = binary->file = calloc(1, sizeof *file);
+    if (!file) {
+        unspool_module_close(module);
         return false;
-    bool is_replaced = recorded_inode && status.st_ino != recorded_inode;
-    return (is_replaced ? MAX(status.st_ctime, status.st_mtime) : status.st_mtime) > recorded_time;
-}
-
-/* With no build id to check, these are the only signs that a file is not the one recorded. */
-static void check_trust(const struct binaries *binaries, struct binary *binary, uint64_t inode,
-                        unspool_error *error)
-{
-    const struct perf_input *input = binaries->input;
-    const struct object *file = binary->module->binary;
-    bool names_kernel = input->header.features[FEATURE_OS_RELEASE].size;
-    if (binary->path[0] == '[' && !file->mapped_file.size && names_kernel &&
-        !us_is_from_this_kernel(&input->header)) {
-        us_fail(error, UNSPOOL_ERROR_NO_FILE, "%s: no copy of the recorded kernel's was found",
-                binary->path);
-        unspool_module_close(binary->module);
-        binary->module = NULL;
-    } else if (input->total_size && strcmp(file->path, binary->path) == 0 &&
-               is_newer(file->path, inode, input->modified)) {
-        us_fail(error, UNSPOOL_ERROR_WRONG_BUILD_ID,
-                "%s: it is newer than the recording, which has no build id to check it by",
-                binary->path);
     }
+    file->module = module;
+    file->holders = 1;
+    file->symbolizer = new_symbolizer(binaries, module);
+    return file->symbolizer && (!module->binary->build_id.size ||
+                                us_map_put(&binaries->files_by_build_id, key_of_file(file), file));
 }
 
 /* Returns false if memory ran out. */
 static bool open_file(struct binaries *binaries, struct binary *binary,
-                      const struct mapping_change *mapping, struct bytes build_id)
+                      const struct mapping *mapping)
 {
     static const char deleted[] = " (deleted)";
     size_t size = strlen(binary->path), ending = size - MIN(size, strlen(deleted));
     bool was_deleted = strcmp(binary->path + ending, deleted) == 0;
-    const char *path = binary->file_path =
-        us_arena_string(&binaries->arena, binary->path, was_deleted ? ending : size);
-    if (!path)
+    binary->file_path =
+        us_arena_string(&binary->strings, binary->path, was_deleted ? ending : size);
+    if (!binary->file_path)
         return false;
 
     unspool_error error = {0};
-    if (!build_id.size && mapping->inode && path[0] == '/' && !has_inode(path, mapping->inode))
-        binary->module = locate_in_process(binaries, mapping, path, build_id);
-    bool is_lost =
-        was_deleted && !build_id.size && !us_locator_kept(binaries->options->locator, path);
-    if (!binary->module && is_lost)
-        us_fail(&error, UNSPOOL_ERROR_NO_FILE, "%s: it has no build id to find it by",
-                binary->path);
-    else if (!binary->module && (path[0] != '[' || begins_with(path, "[vdso")))
-        binary->module = locate(binaries, mapping, path, build_id, &error);
-    if (!binary->module && build_id.size && path[0] == '/') {
-        binary->module = locate_in_process(binaries, mapping, path, build_id);
-        error.status = binary->module ? UNSPOOL_OK : error.status;
+    if ((binary->file = find_open_file(binaries, binary, mapping))) {
+        binary->file->holders++;
+    } else {
+        unspool_module *module = us_open_mapped_file(binaries, binary, mapping, &error);
+        if (module && !add_file(binaries, binary, module))
+            return false;
     }
-    if (binary->module && !build_id.size)
-        check_trust(binaries, binary, mapping->inode, &error);
-
-    if (binary->module && fnmatch("jitted-*.so", us_path_base_name(path), 0) == 0)
-        binary->module->binary->is_generated = true; /* perf inject wrote it. */
-
-    binary->build_id =
-        binary->module
-            ? binary->module->binary->build_id
-            : (struct bytes){us_arena_copy(&binaries->arena, build_id.data, build_id.size),
-                             build_id.size};
-    if (binary->build_id.size && !binary->build_id.data)
-        return false;
-    unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
-                                          binaries->options->demangle_context, 1};
-    if (binary->module)
-        binary->symbolizer = unspool_symbolizer_new(binary->module, &options, &error);
+    struct bytes id = binary->file ? binary->file->module->binary->build_id : mapping->build_id;
+    binary->build_id = (struct bytes){us_arena_copy(&binary->strings, id.data, id.size), id.size};
     if (error.status)
-        binary->trouble = us_arena_string(&binaries->arena, error.message, strlen(error.message));
-    return error.status != UNSPOOL_ERROR_NO_MEMORY;
+        binary->trouble = us_arena_string(&binary->strings, error.message, strlen(error.message));
+    return binary->build_id.data && (!error.status || binary->trouble) &&
+           error.status != UNSPOOL_ERROR_NO_MEMORY;
 }
 
-static struct binary *new_binary(struct binaries *binaries, enum binary_kind kind, const char *path)
-{
-    struct binary *binary = us_arena_alloc(&binaries->arena, sizeof *binary);
-    char *name = us_arena_string(&binaries->arena, path, strlen(path));
-    if (!binary || !name)
-        return NULL;
-    us_make_printable(name, strlen(name));
-    *binary = (struct binary){kind, path, name, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return binary;
-}
+/* ---- Binaries ---- */
 
 static bool is_apk(const char *path)
 {
@@ -184,82 +132,131 @@ static bool is_apk(const char *path)
     return ending && strcmp(ending, ".apk") == 0;
 }
 
-/* A binary's identity is its path, a NUL, and then its build id or where it lies. */
-struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping_change *mapping)
+static void add_identity(const struct mapping *mapping, struct text *identity)
 {
-    enum binary_kind kind = kind_of(mapping);
-    struct bytes build_id = mapping->build_id.size
-                                ? mapping->build_id
-                                : us_header_build_id(&binaries->input->header, mapping->path);
-    struct text identity = {0};
-    if (us_is_anonymous(mapping)) {
-        us_text_format(&identity, "/tmp/perf-%" PRId32 ".map", mapping->pid);
-    } else if (kind == BINARY_KERNEL) {
-        text_add_string(&identity, "[kernel.kallsyms]");
-    } else if (strcmp(mapping->path, "[vdso]") == 0 && mapping->start <= UINT32_MAX) {
-        /* A 32-bit process has another vdso, which the recorder may take for the 64-bit one. */
-        text_add_string(&identity, "[vdso32]");
-        build_id = us_header_build_id(&binaries->input->header, "[vdso32]");
-    } else {
-        text_add_string(&identity, mapping->path);
-    }
-    text_add_char(&identity, '\0');
+    if (mapping->kind == BINARY_ANONYMOUS && !mapping->is_jitdump)
+        us_text_format(identity, "/tmp/perf-%" PRId32 ".map", mapping->pid);
+    else
+        text_add_string(identity, mapping->kind == BINARY_KERNEL ? KERNEL_PATH : mapping->path);
+    text_add_char(identity, '\0');
     if (is_apk(mapping->path))
-        text_add(&identity, &mapping->file_offset, sizeof mapping->file_offset);
-    if (kind == BINARY_FILE)
-        text_add(&identity, build_id.data, build_id.size);
-    else if (kind > BINARY_KERNEL)
-        text_add(&identity, &mapping->start, sizeof mapping->start);
-
-    struct dict_entry *entry =
-        identity.failed ? NULL : us_dict_intern(&binaries->by_identity, text_bytes(&identity));
-    us_text_free(&identity);
-    if (!entry || entry->value.pointer)
-        return entry ? entry->value.pointer : NULL;
-    struct binary *binary = entry->value.pointer = new_binary(binaries, kind, entry->key);
-    if (!binary)
-        return NULL;
-    binary->start = mapping->start;
-    return kind != BINARY_FILE || open_file(binaries, binary, mapping, build_id) ? binary : NULL;
+        text_add_u64(identity, mapping->file_offset);
+    if (mapping->kind == BINARY_FILE)
+        text_add(identity, mapping->build_id.data, mapping->build_id.size);
+    else if (mapping->kind > BINARY_KERNEL)
+        text_add_u64(identity, mapping->start);
 }
 
-const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path)
+/* If two identities have one hash, the newer takes the slot, and the older may be opened again. */
+static struct binary *find_binary(const struct binaries *binaries, struct bytes identity)
 {
-    struct bytes identity = {(const uint8_t *)path, strlen(path) + 1};
-    const struct dict_entry *entry = us_dict_find(&binaries->by_identity, identity);
-    const struct binary *binary = entry ? entry->value.pointer : NULL;
+    struct binary *binary = us_map_get(&binaries->by_identity, us_hash_bytes(identity));
+    return binary && bytes_equal(binary->identity, identity) ? binary : NULL;
+}
+
+static struct binary *new_binary(struct binaries *binaries, struct bytes identity,
+                                 const struct mapping *mapping)
+{
+    struct binary *binary = malloc(sizeof *binary);
+    if (!binary || !vec_push(&binaries->list, binary)) {
+        free(binary);
+        return NULL;
+    }
+    *binary = (struct binary){.locations_group = {us_new_stamp()},
+                              .kind = mapping->kind,
+                              .start = mapping->start,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+    const char *path = us_arena_copy(&binary->strings, identity.data, identity.size);
+    char *name = path ? us_arena_string(&binary->strings, path, strlen(path)) : NULL;
+    if (!name)
+        return NULL;
+    us_make_printable(name, strlen(name));
+    binary->identity = (struct bytes){(const uint8_t *)path, identity.size};
+    binary->path = path;
+    binary->name = name;
+    bool is_ready = (mapping->kind != BINARY_FILE || open_file(binaries, binary, mapping)) &&
+                    us_map_put(&binaries->by_identity, us_hash_bytes(identity), binary);
+    us_count_binary(binaries, binary);
+    return is_ready ? binary : NULL;
+}
+
+struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping *mapping)
+{
+    struct text identity = {0};
+    add_identity(mapping, &identity);
+    struct binary *binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
+    if (!binary && !identity.failed)
+        binary = new_binary(binaries, text_bytes(&identity), mapping);
+    us_text_free(&identity);
+    if (binary)
+        binary->last_used = binaries->batch_number;
+    return binary;
+}
+
+const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path,
+                                        struct bytes build_id)
+{
+    const struct binary *binary =
+        find_binary(binaries, (struct bytes){(const uint8_t *)path, strlen(path) + 1});
     if (!binary || binary->kind != BINARY_FILE)
         return NULL;
-    struct bytes recorded = us_header_build_id(&binaries->input->header, path);
-    bool is_right =
-        binary->module && us_build_id_matches(recorded, binary->module->binary->build_id);
-    return is_right ? NULL : binary;
+    return binary->file && us_build_id_matches(build_id, binary->build_id) ? NULL : binary;
 }
 
-void us_binaries_warn(const struct binaries *binaries, const struct warner *warner)
+/* ---- The end of a binary ---- */
+
+static void warn_of(struct binaries *binaries, const struct binary *binary)
 {
-    size_t count = 0;
-    for (struct dict_entry *entry = binaries->by_identity.newest; entry; entry = entry->older) {
-        const struct binary *binary = entry->value.pointer;
-        if (binary && binary->trouble && binary->places.count && count++ < MOST_FILES_WARNED_OF)
-            us_warn(warner, "%s%s%s", binary->kind == BINARY_ANONYMOUS ? binary->name : "",
-                    binary->kind == BINARY_ANONYMOUS ? ": " : "", binary->trouble);
-    }
-    if (count > MOST_FILES_WARNED_OF)
-        us_warn(warner, "and %zu more binaries like these", count - MOST_FILES_WARNED_OF);
+    bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
+    if (binary->trouble && binary->was_sampled && binaries->warned_count++ < MOST_FILES_WARNED_OF)
+        us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
+                "%s%s%s", is_anonymous ? binary->name : "", is_anonymous ? ": " : "",
+                binary->trouble);
+}
+
+void us_binaries_warn(struct binaries *binaries)
+{
+    for (size_t i = binaries->list.count; i--;)
+        warn_of(binaries, binaries->list.items[i]);
+    if (binaries->warned_count > MOST_FILES_WARNED_OF)
+        us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
+                "and %zu more binaries like these", binaries->warned_count - MOST_FILES_WARNED_OF);
+}
+
+void us_drop_locations(struct binaries *binaries, struct binary *binary)
+{
+    us_map_free(&binary->locations);
+    us_arena_free(&binary->location_memory);
+    us_arena_free(&binary->rendering_memory);
+    binaries->rendered_size -= binary->rendered_size;
+    binary->rendered_size = 0;
+    us_count_binary(binaries, binary);
+}
+
+static void free_binary(struct binaries *binaries, struct binary *binary)
+{
+    us_drop_locations(binaries, binary);
+    release_file(binaries, binary->file);
+    binaries->size -= binary->counted_size;
+    us_arena_free(&binary->strings);
+    pthread_mutex_destroy(&binary->lock);
+    free(binary);
+}
+
+void us_forget_binary(struct binaries *binaries, struct binary *binary)
+{
+    warn_of(binaries, binary);
+    if (find_binary(binaries, binary->identity) == binary)
+        us_map_remove(&binaries->by_identity, us_hash_bytes(binary->identity));
+    free_binary(binaries, binary);
 }
 
 void us_binaries_free(struct binaries *binaries)
 {
-    for (struct dict_entry *entry = binaries->by_identity.newest; entry; entry = entry->older) {
-        struct binary *binary = entry->value.pointer;
-        if (!binary)
-            continue;
-        unspool_symbolizer_free(binary->symbolizer);
-        unspool_module_close(binary->module);
-        us_map_free(&binary->places);
-        pthread_mutex_destroy(&binary->lock);
-    }
-    us_dict_free(&binaries->by_identity);
-    us_arena_free(&binaries->arena);
+    while (binaries->list.count)
+        free_binary(binaries, binaries->list.items[--binaries->list.count]);
+    free(binaries->list.items);
+    us_arena_free(&binaries->unmapped.rendering_memory);
+    us_map_free(&binaries->by_identity);
+    us_map_free(&binaries->files_by_build_id);
 }

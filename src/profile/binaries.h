@@ -1,61 +1,101 @@
-/* The files that a recording maps. Each is opened once, for all the processes that use it. */
+/* The binaries that processes map. Each file is opened once, for all the processes that use it. */
 #ifndef UNSPOOL_PROFILE_BINARIES_H
 #define UNSPOOL_PROFILE_BINARIES_H
 
+#include <pthread.h>
 #include <unspool/recording.h>
 
-#include "perf/reader.h"
+#include "base/error.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "profile/mapping.h"
+#include "unwind/cache.h"
 
-enum binary_kind {
-    BINARY_FILE,
-    BINARY_ANONYMOUS, /* Memory with no file, under the name of a perf map or a jitdump. */
-    BINARY_KERNEL,
-    BINARY_KERNEL_MODULE,
-    BINARY_KERNEL_FUNCTION, /* Made at run time. Its path is the function's name. */
-};
+#define KERNEL_PATH "[kernel.kallsyms]"
 
-struct binary {
-    enum binary_kind kind;
-    const char *path;        /* As recorded. */
-    const char *name;        /* The same, printable. */
-    const char *file_path;   /* For a file: the same, without " (deleted)". */
-    uint64_t start;          /* In the kernel: its run-time address. */
-    uint64_t generated_size; /* Of all the code that a runtime has logged in it. */
-    struct bytes build_id;   /* The module's, or else the recorded one. */
+/* An open file. Binaries that have the same build id under several paths share one. */
+struct binary_file {
     unspool_module *module;
     unspool_symbolizer *symbolizer;
-    const char *trouble; /* What to tell the user, if any frame lies here. */
-
-    pthread_mutex_t lock; /* Guards `places`. */
-    struct map places;
+    size_t holders;
+    size_t untrimmed_holders;   /* Used only during an eviction. */
+    atomic_size_t counted_size; /* Its part of `binaries.size`. */
 };
 
-/* Only the thread that is reading the recording adds to it. */
+/* A path with one build id, or a piece of the kernel, or one process's generated code. */
+struct binary {
+    struct tag_group locations_group; /* Must be first: a binary is the tag of its regions. */
+    enum binary_kind kind;
+    struct bytes identity;    /* The path, a NUL, and what tells binaries with that path apart. */
+    const char *path;         /* As recorded. */
+    const char *name;         /* The same, printable. */
+    const char *file_path;    /* For a file: the path without " (deleted)". */
+    uint64_t start;           /* In the kernel: its run-time address. */
+    uint64_t generated_size;  /* Of all the code that a runtime has logged in it. */
+    struct bytes build_id;    /* The file's, or else the recorded one. */
+    struct binary_file *file; /* NULL if none was found. */
+    const char *trouble;      /* What to tell the user, if any frame lies here. */
+    struct arena strings;
+
+    uint64_t last_used; /* The number of the last batch that may have needed it. */
+    enum binary_use {
+        USE_NONE,
+        USE_MAPPED,
+        USE_BUSY, /* Mapped by a process that is being sampled. */
+    } use;        /* Used only during an eviction. */
+
+    pthread_mutex_t lock; /* Guards what follows. */
+    bool was_sampled;
+    struct map locations;
+    struct arena location_memory, rendering_memory;
+    size_t rendered_size; /* Its part of `binaries.rendered_size`. */
+    size_t counted_size;  /* Its part of `binaries.size`, without its file's. */
+};
+
+/* Only the thread that is reading the source changes the tables. */
 struct binaries {
     const unspool_recording_options *options;
-    const struct perf_input *input;
-    struct dict by_identity;
-    struct arena arena;
+    const struct sample_source *source;
+    VEC(struct binary *) list;                 /* Oldest first. */
+    struct map by_identity, files_by_build_id; /* Both by hash. */
+    uint64_t batch_number;                     /* Of the batch that is being read. */
+    size_t warned_count;
+    struct binary unmapped; /* Holds the renderings of addresses outside all mappings. */
+
+    atomic_size_t size; /* The bytes that count against the profiler's budget. */
+    atomic_size_t rendered_size;
 };
 
-/* A runtime maps its jitdump only to have its path recorded. */
-bool us_is_jitdump_marker(const struct mapping_change *mapping);
+static inline unspool_module *binary_module(const struct binary *binary)
+{
+    return binary->file ? binary->file->module : NULL;
+}
 
-/* Whether a mapping is of memory with no file. */
-bool us_is_anonymous(const struct mapping_change *mapping);
-
-/* The binary that a mapping shows, or NULL if memory ran out. */
-struct binary *us_binary_of_mapping(struct binaries *binaries,
-                                    const struct mapping_change *mapping);
+/* The binary that a mapping shows. Its file is opened if need be. NULL if memory ran out. */
+struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping *mapping);
 
 /* The binary that was taken on trust for a path, if the path's build id proves that a mistake. */
-const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path);
+const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path,
+                                        struct bytes build_id);
 
-/* Whether the recording was made under the release of the kernel that is running now. */
-bool us_is_from_this_kernel(const struct perf_header *header);
+/* Brings `binaries.size` up to date with a binary and its file. The binary's lock must be held. */
+void us_count_binary(struct binaries *binaries, struct binary *binary);
+
+/* The same for the file alone, after a lookup that may have read its tables. Thread-safe. */
+void us_count_file(struct binaries *binaries, struct binary_file *file);
+
+/* These need every other thread to be idle, and leave walkers' caches pointing to freed memory. */
+
+/* Frees a binary's locations and their renderings. */
+void us_drop_locations(struct binaries *binaries, struct binary *binary);
+/* Frees a file's rules and names, which are read again when needed. False if memory ran out. */
+bool us_trim_file(struct binaries *binaries, struct binary_file *file);
+/* Frees a binary that nothing maps, after any warning about it. The caller removes it from the
+ * list. */
+void us_forget_binary(struct binaries *binaries, struct binary *binary);
 
 /* After the last sample: reports the files that were needed and could not be used. */
-void us_binaries_warn(const struct binaries *binaries, const struct warner *warner);
+void us_binaries_warn(struct binaries *binaries);
 
 void us_binaries_free(struct binaries *binaries);
 

@@ -9,7 +9,7 @@ enum {
     NANOSECOND_DIGITS = 9,
 };
 
-/* A decimal number, in units of its `decimals`th place. */
+/* A decimal number, times ten to the power of `decimals`. */
 static bool read_number(struct bytes text, unsigned decimals, uint64_t *number)
 {
     struct cursor blanks = cursor_over(text), fraction = cursor_over(cursor_word(&blanks));
@@ -98,12 +98,12 @@ static bool holds(const struct number_set *set, uint64_t number)
     return !set->ranges.count;
 }
 
-bool us_filter_passes(const struct filter *filter, const struct raw_sample *sample,
+bool us_filter_passes(const struct filter *filter, const struct sample *sample,
                       const struct dict_entry *thread_name)
 {
     return holds(&filter->pids, (uint32_t)sample->pid) &&
-           holds(&filter->tids, (uint32_t)sample->tid) && holds(&filter->cpus, sample->cpu) &&
-           holds(&filter->times, sample->time) &&
+           holds(&filter->tids, (uint32_t)sample->tid) &&
+           holds(&filter->cpus, (uint32_t)sample->cpu) && holds(&filter->times, sample->time) &&
            (!filter->comms.newest ||
             (thread_name && us_dict_find(&filter->comms, bytes_of_string(thread_name->key))));
 }

@@ -4,13 +4,14 @@
 
 #include <unspool/recording.h>
 
-#include "perf/sample.h"
+#include "base/vec.h"
+#include "profile/sample.h"
 
 struct number_range {
     uint64_t first, last;
 };
 
-/* An empty one holds every number. */
+/* An empty set holds every number. */
 struct number_set {
     VEC(struct number_range) ranges;
 };
@@ -21,10 +22,10 @@ struct filter {
     struct dict comms;
 };
 
-/* On failure, free it all the same. */
+/* On failure, free the filter all the same. */
 bool us_filter_init(struct filter *filter, const unspool_recording_options *options,
                     unspool_error *error);
-bool us_filter_passes(const struct filter *filter, const struct raw_sample *sample,
+bool us_filter_passes(const struct filter *filter, const struct sample *sample,
                       const struct dict_entry *thread_name);
 void us_filter_free(struct filter *filter);
 

@@ -10,7 +10,7 @@
 
 #include "object/wasm/wasm.h"
 #include "profile/batch.h"
-#include "profile/places.h"
+#include "profile/locations.h"
 
 enum {
     WIDEST_PADDING = 256, /* Between two functions. A page or more lies between two modules. */
@@ -113,8 +113,8 @@ void us_narrow_to_guests(struct batch *batch)
         struct sample sample = batch->samples.items[i];
         size_t first = frame_count;
         for (size_t j = sample.first_frame; j < sample.first_frame + sample.frame_count; j++) {
-            const struct place *place = batch->frames.items[j].tag;
-            if (place->code && place->code->is_chosen_guest)
+            const struct location *location = batch->frames.items[j].tag;
+            if (location->code && location->code->is_chosen_guest)
                 batch->frames.items[frame_count++] = batch->frames.items[j];
         }
         sample.first_frame = first;
@@ -125,7 +125,7 @@ void us_narrow_to_guests(struct batch *batch)
     }
     batch->samples.count = sample_count;
     batch->frames.count = frame_count;
-    batch->has_kernel_frames = false;
+    batch->needs_kernel_names = false;
 }
 
 void us_warn_of_absent_guests(const struct guests *guests, const struct warner *warner)

@@ -1,4 +1,7 @@
-/* Narrowing a profile to chosen wasm modules, which Wasmtime's logs do not name. */
+/*
+ * Narrowing a profile to guests: wasm modules that the user has chosen. Wasmtime's JIT logs list
+ * functions, but do not say which module each belongs to.
+ */
 #ifndef UNSPOOL_PROFILE_GUESTS_H
 #define UNSPOOL_PROFILE_GUESTS_H
 
@@ -7,14 +10,14 @@
 
 struct batch;
 
-/* A zeroed one leaves the profile as it is. */
+/* With no guests, as when this is zeroed, the profile is not narrowed. */
 struct guests {
     size_t count;
     const unspool_module *const *modules;
     bool *are_found;
 };
 
-/* On failure, free it all the same. */
+/* On failure, free the guests all the same. */
 bool us_guests_init(struct guests *guests, const unspool_module *const *modules, size_t count,
                     unspool_error *error);
 
@@ -24,7 +27,10 @@ bool us_guests_init(struct guests *guests, const unspool_module *const *modules,
  */
 size_t us_mark_guests(struct guests *guests, const struct jit_changes *log, size_t first);
 
-/* Keeps only the marked frames, and the samples that have any. The batch must have no asides. */
+/*
+ * Keeps only the marked frames, and the samples that have any. The samples then no longer line up
+ * with the batch's `source_data`, so the sink must not read that.
+ */
 void us_narrow_to_guests(struct batch *batch);
 
 void us_warn_of_absent_guests(const struct guests *guests, const struct warner *warner);

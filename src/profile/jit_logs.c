@@ -7,34 +7,17 @@
 
 #include "base/file.h"
 #include "base/sort.h"
-#include "base/words.h"
-#include "jit/jitdump.h"
 #include "jit/perf_map.h"
 #include "locate/locator.h"
-
-enum {
-    LARGEST_PROCESS_FILE = 64 << 20,
-    LINUX_CLOCK_MONOTONIC = 1,
-};
+#include "procfs/maps.h"
+#include "procfs/tasks.h"
+#include "profile/source.h"
 
 #define SECOND UINT64_C(1000000000)
 
-struct jit_log {
-    struct jit_log *older, *next_dump;
-    struct jitdump dump; /* A perf map uses only its `file`. */
-    bool is_dump, is_timed;
-    uint64_t marker_time; /* 0 if the process began before the recording. */
-    struct binary *binary;
-    struct text path;
-
-    uint64_t turn;
-    struct jit_changes changes;
-    size_t applied_count, searched_count; /* The second is for guests. */
-};
-
 static bool is_live(const struct jit_logs *logs)
 {
-    return !logs->binaries->input->total_size;
+    return !logs->binaries->source->total_size;
 }
 
 /* ---- Finding the files ---- */
@@ -52,60 +35,51 @@ static void try_path(struct jit_log *log, const char *folder, const char *path)
     us_text_format(&log->path, "%s%s%s", folder, *folder && *path != '/' ? "/" : "", path);
 }
 
-static bool read_process_file(int32_t pid, const char *name, struct text *text)
-{
-    char path[64];
-    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/%s", pid, name);
-    text->size = 0;
-    return us_file_read(path, LARGEST_PROCESS_FILE, text, NULL);
-}
-
 /* The pid may be another process's by now, which is unlikely to have memory at the same address. */
 static bool is_still_running(int32_t pid, uint64_t address)
 {
     struct text maps = {0};
     bool has_address = false;
-    read_process_file(pid, "maps", &maps);
-    for (struct cursor lines = cursor_over(text_bytes(&maps));
+    for (struct cursor lines = cursor_over(read_task_file(pid, "maps", &maps));
          !has_address && cursor_left(&lines);) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n')),
-                      start = cursor_over(cursor_until(&line, '-'));
-        has_address = cursor_hex(&start) <= address && address < cursor_hex(&line);
+        struct maps_line line = cursor_maps_line(&lines);
+        has_address = line.start <= address && address < line.end;
     }
     us_text_free(&maps);
     return has_address;
 }
 
+/* A process in a container names its perf map after the pid that it has in there. */
 static void add_inner_map_path(int32_t pid, struct text *path)
 {
     struct text status = {0};
-    read_process_file(pid, "status", &status);
-    us_add_perf_map_path(path, text_bytes(&status));
+    us_add_perf_map_path(path, read_task_file(pid, "status", &status));
     us_text_free(&status);
 }
 
-/* Leaves the recorded path, if the file is nowhere yet. */
+/* Sets the log's path. If the file is not found, that is the recorded path, where it may yet
+ * appear. */
 static void find_file(const struct jit_logs *logs, struct jit_log *log, int32_t pid,
                       uint64_t address)
 {
-    const struct perf_input *input = logs->binaries->input;
+    const struct sample_source *source = logs->binaries->source;
     const char *path = log->binary->path, *symfs = logs->binaries->options->locator->symfs;
     struct text folder = {0}, inner = {0};
     if (*symfs) {
         try_path(log, symfs, path);
         try_path(log, symfs, us_path_base_name(path));
     }
-    if (us_is_from_this_kernel(&input->header) && is_still_running(pid, address)) {
+    if (source->kernel == RECORDED_KERNEL_OURS && is_still_running(pid, address)) {
         us_text_format(&folder, "/proc/%" PRId32 "/root", pid);
         add_inner_map_path(pid, &inner);
         const char *own = log->is_dump ? path : us_text_string(&inner);
-        /* The plain path lasts longer, if it leads to the same place. */
+        /* A path through /proc dies with the process, so the plain one is better if it serves. */
         if (strcmp(own, path) != 0 || access(path, F_OK) != 0)
             try_path(log, us_text_string(&folder), own);
     }
     try_path(log, "", path);
     folder.size = 0;
-    text_add(&folder, input->name, (size_t)(us_path_base_name(input->name) - input->name));
+    text_add(&folder, source->name, (size_t)(us_path_base_name(source->name) - source->name));
     text_add_char(&folder, '.');
     try_path(log, us_text_string(&folder), us_path_base_name(path));
     try_path(log, "", path);
@@ -114,8 +88,7 @@ static void find_file(const struct jit_logs *logs, struct jit_log *log, int32_t 
     us_text_free(&inner);
 }
 
-static struct jit_log *new_log(struct jit_logs *logs, const struct mapping_change *mapping,
-                               bool is_dump)
+static struct jit_log *new_log(struct jit_logs *logs, const struct mapping *mapping, bool is_dump)
 {
     const unspool_recording_options *options = logs->binaries->options;
     struct jit_log *log = calloc(1, sizeof *log);
@@ -132,8 +105,8 @@ static struct jit_log *new_log(struct jit_logs *logs, const struct mapping_chang
     return log->binary && !log->path.failed ? log : NULL;
 }
 
-bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit,
-                    const struct mapping_change *marker, uint64_t time)
+bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
+                    uint64_t time)
 {
     for (const struct jit_log *known = jit->dumps; known; known = known->next_dump) {
         if (strcmp(known->binary->path, marker->path) == 0)
@@ -154,13 +127,11 @@ bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit,
 
 /* ---- Replaying them ---- */
 
-/* Writers set their flags wrongly, so the times themselves are the better evidence. */
+/* Runtimes set a jitdump's flag for its clock wrongly, so its first time is the better evidence. */
 static bool has_recorded_clock(const struct jit_logs *logs, const struct jit_log *log,
                                uint64_t first)
 {
-    const struct event *event = logs->binaries->input->header.events.list.items[0];
-    if (!(event->flags & ATTR_USE_CLOCK) || event->clock != LINUX_CLOCK_MONOTONIC ||
-        !(event->sample_type & SAMPLE_TIME))
+    if (!logs->binaries->source->has_monotonic_clock)
         return false;
     if (!log->marker_time)
         return !log->dump.has_processor_clock && first < SECOND * 86400 * 3650;
@@ -190,12 +161,25 @@ static bool read_log(const struct jit_logs *logs, struct jit_log *log)
                           changes->list.count - log->applied_count, sizeof(struct jit_change));
 }
 
+/* The code that was read from a log takes about as many bytes as it had in the file. */
+static void count_log(const struct jit_logs *logs, struct jit_log *log)
+{
+    size_t size =
+        sizeof *log + (size_t)log->dump.file.done_size +
+        log->changes.list.count * (sizeof(struct jit_change) + sizeof(struct generated_code));
+    if (size != log->counted_size)
+        logs->binaries->size += size - log->counted_size;
+    log->counted_size = size;
+}
+
 static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, unspool_space *space)
 {
-    if (!log->turn || (log->turn != logs->turn + 1 && is_live(logs))) {
-        log->turn = logs->turn + 1;
+    uint64_t batch_number = logs->binaries->batch_number;
+    if (!log->last_read || (log->last_read != batch_number && is_live(logs))) {
+        log->last_read = batch_number;
         if (!read_log(logs, log))
             return false;
+        count_log(logs, log);
         log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
     }
     uint64_t *used_size = &log->binary->generated_size;
@@ -217,31 +201,45 @@ static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, un
 bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid, uint64_t time,
                         unspool_space *space)
 {
-    if (!jit->map) {
-        struct mapping_change anonymous = {
-            .pid = pid, .start = jit->code_address, .path = "//anon"};
-        if (!(jit->map = new_log(logs, &anonymous, false)))
+    if (!jit->perf_map) {
+        struct mapping anonymous = {BINARY_ANONYMOUS, pid, jit->code_address, .path = ""};
+        if (!(jit->perf_map = new_log(logs, &anonymous, false)))
             return false;
     }
-    /* The map has no times, so a jitdump's word comes after it. */
-    bool is_whole = replay(logs, jit->map, time, space);
+    /* A perf map has no times, so where the two differ a jitdump's entries replace its. */
+    bool is_whole = replay(logs, jit->perf_map, time, space);
     for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next_dump)
         is_whole = replay(logs, log, time, space);
-    jit->map->binary->trouble =
-        jit->dumps || jit->map->changes.list.count
+    jit->perf_map->binary->trouble =
+        jit->dumps || jit->perf_map->changes.list.count
             ? NULL
             : "there is no such perf map and no jitdump, so generated code has no names";
     return is_whole;
 }
 
+static void free_first_log(struct jit_logs *logs, struct jit_log **list)
+{
+    struct jit_log *log = *list;
+    *list = log->older;
+    logs->binaries->size -= log->counted_size;
+    us_free_jit_changes(&log->changes);
+    us_free_jitdump(&log->dump);
+    us_text_free(&log->path);
+    free(log);
+}
+
+void us_free_unused_jit_logs(struct jit_logs *logs)
+{
+    for (struct jit_log **list = &logs->newest; *list;) {
+        if ((*list)->binary->use == USE_NONE)
+            free_first_log(logs, list);
+        else
+            list = &(*list)->older;
+    }
+}
+
 void us_jit_logs_free(struct jit_logs *logs)
 {
-    while (logs->newest) {
-        struct jit_log *log = logs->newest;
-        logs->newest = log->older;
-        us_free_jit_changes(&log->changes);
-        us_free_jitdump(&log->dump);
-        us_text_free(&log->path);
-        free(log);
-    }
+    while (logs->newest)
+        free_first_log(logs, &logs->newest);
 }

@@ -2,28 +2,47 @@
 #ifndef UNSPOOL_PROFILE_JIT_LOGS_H
 #define UNSPOOL_PROFILE_JIT_LOGS_H
 
+#include "jit/jitdump.h"
 #include "profile/binaries.h"
 #include "profile/guests.h"
 
-/* Frames point into the logs, so those last as long as the recording. */
+/* A perf map or a jitdump. Its binary's locations point to its code. */
+struct jit_log {
+    struct jit_log *older;     /* Links all the logs. */
+    struct jit_log *next_dump; /* Links one process's jitdumps. */
+    struct jitdump dump;       /* A perf map uses only its `file`. */
+    bool is_dump, is_timed;
+    uint64_t marker_time; /* When the jitdump was mapped; 0 if that was before the recording. */
+    struct binary *binary;
+    struct text path;
+
+    uint64_t last_read; /* A batch's number. A live source's logs are read again for each batch. */
+    struct jit_changes changes;
+    size_t applied_count;
+    size_t searched_count; /* How many changes have been searched for guests. */
+    size_t counted_size;   /* Its part of `binaries.size`. */
+};
+
 struct jit_logs {
     struct binaries *binaries;
     struct jit_log *newest;
     struct guests guests;
-    uint64_t turn; /* A log of a live recording is read again once in each. */
 };
 
-/* A process's part. A zeroed one has no generated code. */
+/* One process's logs. It is zeroed if the process has no generated code. */
 struct process_jit {
     uint64_t code_address; /* In some mapping of code that no binary describes. */
-    struct jit_log *map, *dumps;
+    struct jit_log *perf_map, *dumps;
 };
 
 /* These return false if memory ran out. */
-bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit,
-                    const struct mapping_change *marker, uint64_t time);
+bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
+                    uint64_t time);
 bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid, uint64_t time,
                         unspool_space *space);
+
+/* During an eviction: frees the logs whose binaries no process uses. */
+void us_free_unused_jit_logs(struct jit_logs *logs);
 
 void us_jit_logs_free(struct jit_logs *logs);
 

@@ -1,7 +1,5 @@
 #include "profile/kernel.h"
 
-#include <stdio.h>
-
 #include "base/file.h"
 #include "locate/locator.h"
 #include "object/elf/elf.h"
@@ -10,22 +8,10 @@ enum {
     LARGEST_NOTES = 1 << 20,
 };
 
-void us_kernel_identify(struct kernel_identity *identity, const struct mapping_change *mapping)
-{
-    static const char prefix[] = "[kernel.kallsyms]";
-    if (strncmp(mapping->path, prefix, strlen(prefix)) != 0)
-        return;
-    (void)snprintf(identity->anchor, sizeof identity->anchor, "%s", mapping->path + strlen(prefix));
-    identity->anchor_address = mapping->file_offset;
-    identity->build_id.size = (uint8_t)mapping->build_id.size;
-    if (mapping->build_id.size)
-        memcpy(identity->build_id.data, mapping->build_id.data, mapping->build_id.size);
-}
-
 static bool is_running_now(const struct kernel_identity *identity, bool has_our_release)
 {
     struct text notes = {0};
-    struct bytes ours = {0}, recorded = build_id_bytes(&identity->build_id);
+    struct bytes ours = {0}, recorded = kernel_build_id(identity);
 #if UNSPOOL_WITH_ELF
     if (us_file_read("/sys/kernel/notes", LARGEST_NOTES, &notes, NULL))
         ours = us_elf_build_id_in(text_bytes(&notes));
@@ -36,7 +22,7 @@ static bool is_running_now(const struct kernel_identity *identity, bool has_our_
     return is_same;
 }
 
-/* Replaces the table, unless this one cannot be used. */
+/* Replaces the kernel's table with the one at `path`, unless that cannot be used. */
 static bool try_table(struct kernel *kernel, const char *path, unspool_error *error)
 {
     const struct kernel_identity *identity = &kernel->identity;
@@ -57,7 +43,7 @@ static bool try_table(struct kernel *kernel, const char *path, unspool_error *er
 static bool try_known_tables(struct kernel *kernel, const unspool_locator *locator,
                              bool has_our_release, unspool_error *error)
 {
-    struct bytes build_id = build_id_bytes(&kernel->identity.build_id);
+    struct bytes build_id = kernel_build_id(&kernel->identity);
     struct text path = {0};
     if (build_id.size) {
         us_add_build_id_path(&path, locator->build_id_cache, build_id);
@@ -120,7 +106,10 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
         *start = binary->start;
         return binary->path;
     }
-    /* The kernel's chain does not mark interrupted pcs, but a function's start is one. */
+    /*
+     * The kernel's chain does not tell an interrupted pc from a return address, so an address at a
+     * function's start is taken for a pc. Padding never runs, so there it is a return address.
+     */
     const struct kallsyms *table = &kernel->table;
     const struct kernel_symbol *symbol = symbol_at(kernel, binary, runtime_address);
     if (is_return && symbol && symbol->address + kernel->shift == runtime_address &&

@@ -6,12 +6,18 @@
 #include "symbols/kallsyms.h"
 #include "symbols/names.h"
 
-/* What the recording says of its kernel. */
+/* What a source says of its kernel. */
 struct kernel_identity {
-    struct build_id build_id;
-    char anchor[32];         /* A symbol, such as "_text", */
-    uint64_t anchor_address; /* and where it was; 0 if the recorder could not see. */
+    uint8_t build_id[32];
+    size_t build_id_size;
+    char anchor[32];         /* The name of one symbol, such as "_text". */
+    uint64_t anchor_address; /* That symbol's, or 0 if the recorder was not allowed to see it. */
 };
+
+static inline struct bytes kernel_build_id(const struct kernel_identity *identity)
+{
+    return (struct bytes){identity->build_id, identity->build_id_size};
+}
 
 struct kernel {
     struct kernel_identity identity;
@@ -20,10 +26,7 @@ struct kernel {
     struct names names;
 };
 
-/* Learns from the mapping of the kernel itself. */
-void us_kernel_identify(struct kernel_identity *identity, const struct mapping_change *mapping);
-
-/* Reads the first table that fits. With none, it warns, and nothing has a name. */
+/* Reads the first kallsyms table that is of this kernel. If there is none, it warns. */
 void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
                     bool has_our_release);
 

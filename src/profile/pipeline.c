@@ -1,14 +1,13 @@
 #include "profile/pipeline.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/jobs.h"
 #include "profile/stacks.h"
 
 enum {
     MOST_BATCHES = 256, /* So many are under way only while the kernel's symbols load. */
     MOST_WAITING_FRAMES = 1 << 19,
-    LABEL_BUDGET = 48 << 20,
 };
 
 enum stage {
@@ -23,47 +22,37 @@ struct slot {
     struct batch *batch;
 };
 
+struct worker {
+    struct pipeline *pipeline;
+    struct unwinder unwinder;
+    struct workspace workspace;
+    unspool_error error;
+};
+
 struct pipeline {
-    unspool_recording *recording;
+    struct profiler *profiler;
     const struct sink *sink;
     size_t jobs;
 
-    pthread_mutex_t lock; /* Guards all that follows. */
+    pthread_mutex_t lock; /* Guards all that follows, but for each thread's own worker. */
     pthread_cond_t changed;
     struct slot slots[MOST_BATCHES];
-    VEC(struct batch *) spare; /* The one used last is the likeliest to be in the cache. */
+    VEC(struct batch *) spare; /* The last one is the likeliest to be in the processor's cache. */
     struct text outputs[2 * MOST_JOBS];
     /* How many batches have been read, taken to unwind, taken to render, and committed. */
     uint64_t read, unwinding, rendering, committed;
     size_t waiting_frames;
-    bool is_reading, is_committing, has_read_all;
+    struct feeding_limit limit;
+    bool is_reading, is_committing, has_stopped_reading;
     enum {
         KERNEL_UNREAD,
         KERNEL_LOADING,
         KERNEL_LOADED
     } kernel_state;
     unspool_error failure;
-};
 
-struct worker {
-    struct pipeline *pipeline;
-    struct stacker stacker;
-    struct workspace workspace;
-    unspool_error error;
+    struct worker workers[];
 };
-
-const void *us_keep_label(struct workspace *workspace, const struct place *place)
-{
-    const struct text *label = &workspace->scratch;
-    const void *kept = label->size <= workspace->label_allowance && !label->failed
-                           ? us_arena_copy(&workspace->labels, label->data, label->size)
-                           : NULL;
-    if (!kept)
-        return label->failed ? NULL : label->data;
-    workspace->label_allowance -= label->size;
-    atomic_store_explicit(&((struct place *)place)->label, kept, memory_order_release);
-    return kept;
-}
 
 static struct slot *slot_of(struct pipeline *pipeline, uint64_t index)
 {
@@ -75,6 +64,7 @@ static struct text *output_of(struct pipeline *pipeline, uint64_t index)
     return &pipeline->outputs[index % (2 * pipeline->jobs)];
 }
 
+/* Takes the lock again. */
 static void end_task(struct worker *worker, bool is_done)
 {
     struct pipeline *pipeline = worker->pipeline;
@@ -96,12 +86,12 @@ static bool try_commit(struct worker *worker)
     pipeline->is_committing = true;
     pthread_mutex_unlock(&pipeline->lock);
 
-    const unspool_recording_options *options = &pipeline->recording->options;
+    const struct profiler *profiler = pipeline->profiler;
     bool is_done =
         pipeline->sink->commit(pipeline->sink->context, text_bytes(output), &worker->error);
-    if (options->progress)
-        options->progress(options->progress_context, slot->batch->progress,
-                          pipeline->recording->reader.input.total_size);
+    if (profiler->options.progress)
+        profiler->options.progress(profiler->options.progress_context, slot->batch->progress,
+                                   profiler->source->total_size);
 
     end_task(worker, is_done);
     pipeline->is_committing = false;
@@ -117,15 +107,15 @@ static bool try_load_kernel(struct worker *worker)
     struct pipeline *pipeline = worker->pipeline;
     const struct slot *slot = slot_of(pipeline, pipeline->rendering);
     if (pipeline->kernel_state != KERNEL_UNREAD || slot->stage != STAGE_UNWOUND ||
-        !slot->batch->has_kernel_frames)
+        !slot->batch->needs_kernel_names)
         return false;
-    unspool_recording *recording = pipeline->recording;
-    recording->kernel.identity = slot->batch->kernel;
+    struct profiler *profiler = pipeline->profiler;
+    profiler->kernel.identity = slot->batch->kernel;
     pipeline->kernel_state = KERNEL_LOADING;
     pthread_mutex_unlock(&pipeline->lock);
 
-    us_kernel_load(&recording->kernel, &recording->options,
-                   us_is_from_this_kernel(recording_header(recording)));
+    us_kernel_load(&profiler->kernel, &profiler->options,
+                   profiler->source->kernel == RECORDED_KERNEL_OURS);
 
     end_task(worker, true);
     pipeline->kernel_state = KERNEL_LOADED;
@@ -138,7 +128,7 @@ static bool try_render(struct worker *worker)
     struct slot *slot = slot_of(pipeline, pipeline->rendering);
     if (pipeline->rendering == pipeline->unwinding || slot->stage != STAGE_UNWOUND ||
         pipeline->rendering - pipeline->committed == 2 * pipeline->jobs ||
-        (slot->batch->has_kernel_frames && pipeline->kernel_state != KERNEL_LOADED))
+        (slot->batch->needs_kernel_names && pipeline->kernel_state != KERNEL_LOADED))
         return false;
     struct text *output = output_of(pipeline, pipeline->rendering++);
     pthread_mutex_unlock(&pipeline->lock);
@@ -151,7 +141,7 @@ static bool try_render(struct worker *worker)
     return true;
 }
 
-/* NULL if memory ran out. There is always room to put it back among the spare ones. */
+/* NULL if memory ran out. There is always room to put the batch back among the spare ones. */
 static struct batch *take_batch(struct pipeline *pipeline)
 {
     if (!vec_reserve(&pipeline->spare, MOST_BATCHES - pipeline->spare.count))
@@ -160,17 +150,25 @@ static struct batch *take_batch(struct pipeline *pipeline)
                                                 : calloc(1, sizeof *batch);
     if (batch) {
         batch->number = pipeline->read + 1;
-        batch->samples.count = batch->frames.count = batch->asides.count = batch->kept.size = 0;
-        batch->has_kernel_frames = false;
+        batch->most_samples = (size_t)MIN(pipeline->limit.samples, SIZE_MAX);
+        batch->samples.count = batch->frames.count = batch->other_count = batch->captured_size = 0;
+        batch->needs_kernel_names = false;
     }
     return batch;
+}
+
+static bool fill_batch(struct profiler *profiler, struct batch *batch, unspool_error *error)
+{
+    profiler->binaries.batch_number = batch->number;
+    return profiler->source->fill(profiler->source, profiler, batch, error);
 }
 
 static bool try_read(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
+    struct profiler *profiler = pipeline->profiler;
     size_t most = pipeline->kernel_state == KERNEL_LOADING ? MOST_BATCHES : 4 * pipeline->jobs;
-    if (pipeline->is_reading || pipeline->has_read_all ||
+    if (pipeline->is_reading || pipeline->has_stopped_reading ||
         pipeline->read - pipeline->unwinding >= pipeline->jobs ||
         pipeline->read - pipeline->committed >= most ||
         pipeline->waiting_frames > MOST_WAITING_FRAMES)
@@ -179,17 +177,20 @@ static bool try_read(struct worker *worker)
     pipeline->is_reading = true;
     pthread_mutex_unlock(&pipeline->lock);
 
-    bool is_done = batch ? us_batch_fill(batch, pipeline->recording, &pipeline->sink->selection,
-                                         &worker->error)
-                         : us_fail_memory(&worker->error);
+    bool is_done =
+        batch ? fill_batch(profiler, batch, &worker->error) : us_fail_memory(&worker->error);
 
     end_task(worker, is_done);
     pipeline->is_reading = false;
-    pipeline->has_read_all = !is_done || batch_is_empty(batch);
-    if (!pipeline->has_read_all)
+    if (is_done && !batch_is_empty(batch)) {
+        pipeline->limit.samples -= batch->samples.count;
+        pipeline->limit.batches--;
         *slot_of(pipeline, pipeline->read++) = (struct slot){STAGE_READ, batch};
-    else if (batch)
+    } else if (batch) {
         pipeline->spare.items[pipeline->spare.count++] = batch;
+    }
+    pipeline->has_stopped_reading = profiler->source->has_ended || !pipeline->limit.samples ||
+                                    !pipeline->limit.batches || profiler_must_pause(profiler);
     return true;
 }
 
@@ -202,10 +203,11 @@ static bool try_unwind(struct worker *worker)
     pthread_cond_broadcast(&pipeline->changed);
     pthread_mutex_unlock(&pipeline->lock);
 
-    bool is_done =
-        us_stacker_unwind(&worker->stacker, slot->batch) || us_fail_memory(&worker->error);
-    us_batch_release_input(slot->batch);
-    slot->batch->has_kernel_frames &= !pipeline->sink->selection.wants_no_names;
+    const struct sink *sink = pipeline->sink;
+    bool is_done = us_unwind_batch(&worker->unwinder, slot->batch, !sink->skips_stacks) ||
+                   us_fail_memory(&worker->error);
+    us_batch_end_walks(slot->batch, pipeline->profiler);
+    slot->batch->needs_kernel_names &= !sink->skips_names;
 
     end_task(worker, is_done);
     pipeline->waiting_frames += slot->batch->frames.count;
@@ -213,99 +215,82 @@ static bool try_unwind(struct worker *worker)
     return true;
 }
 
-/* Reading comes before unwinding, as only one thread can do it. A live pipe may block, though. */
+/*
+ * Reading comes before unwinding, as only one thread can do it. But a lone thread must not wait for
+ * a live source while it has samples in hand.
+ */
 static bool try_any_task(struct worker *worker)
 {
     const struct pipeline *pipeline = worker->pipeline;
-    bool reading_may_block = pipeline->jobs == 1 && !pipeline->recording->reader.input.total_size;
+    bool reading_may_block = pipeline->jobs == 1 && !pipeline->profiler->source->total_size;
     return try_commit(worker) || try_load_kernel(worker) || try_render(worker) ||
            (reading_may_block && try_unwind(worker)) || try_read(worker) || try_unwind(worker);
 }
 
-static void work(void *workers, size_t job)
+static void work(void *context, size_t job)
 {
-    struct worker *worker = (struct worker *)workers + job;
-    struct pipeline *pipeline = worker->pipeline;
+    struct pipeline *pipeline = context;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->failure.status &&
-           !(pipeline->has_read_all && pipeline->committed == pipeline->read)) {
-        if (!try_any_task(worker))
+           !(pipeline->has_stopped_reading && pipeline->committed == pipeline->read)) {
+        if (!try_any_task(&pipeline->workers[job]))
             pthread_cond_wait(&pipeline->changed, &pipeline->lock);
     }
     pthread_mutex_unlock(&pipeline->lock);
 }
 
-static void run_workers(struct pipeline *pipeline, struct worker *workers)
+struct pipeline *us_pipeline_new(struct profiler *profiler)
 {
-    bool is_ready = true;
-    for (size_t i = 0; i < pipeline->jobs; i++) {
-        workers[i].pipeline = pipeline;
-        workers[i].workspace.label_allowance = LABEL_BUDGET / pipeline->jobs;
-        is_ready &= us_stacker_init(&workers[i].stacker, pipeline->recording,
-                                    pipeline->sink->selection.wants_stacks);
+    size_t jobs = profiler->options.jobs;
+    struct pipeline *pipeline = calloc(1, sizeof *pipeline + jobs * sizeof(struct worker));
+    if (!pipeline)
+        return NULL;
+    pipeline->profiler = profiler;
+    pipeline->jobs = jobs;
+    pthread_mutex_init(&pipeline->lock, NULL);
+    pthread_cond_init(&pipeline->changed, NULL);
+    for (size_t i = 0; i < jobs; i++) {
+        pipeline->workers[i].pipeline = pipeline;
+        pipeline->workers[i].unwinder.profiler = profiler;
     }
-    if (!is_ready)
-        us_fail_memory(&pipeline->failure);
-
-    us_run_jobs(pipeline->jobs, work, workers);
-    for (size_t i = 0; i < pipeline->jobs; i++) {
-        us_stacker_finish(&workers[i].stacker);
-        us_arena_free(&workers[i].workspace.labels);
-        us_text_free(&workers[i].workspace.scratch);
-    }
+    return pipeline;
 }
 
-static void free_pipeline(struct pipeline *pipeline)
+bool us_pipeline_run(struct pipeline *pipeline, const struct sink *sink,
+                     struct feeding_limit *limit, unspool_error *error)
 {
+    pipeline->sink = sink;
+    pipeline->limit = *limit;
+    pipeline->has_stopped_reading = false;
+    us_run_jobs((size_t)MIN(pipeline->jobs, limit->batches), work, pipeline);
+    *limit = pipeline->limit;
+    for (size_t i = 0; i < pipeline->jobs; i++)
+        us_unwinder_report(&pipeline->workers[i].unwinder, &pipeline->profiler->summary);
+    return !pipeline->failure.status ||
+           us_fail(error, pipeline->failure.status, "%s", pipeline->failure.message);
+}
+
+void us_pipeline_clear_caches(struct pipeline *pipeline)
+{
+    for (size_t i = 0; pipeline && i < pipeline->jobs; i++)
+        us_unwinder_clear_caches(&pipeline->workers[i].unwinder);
+}
+
+void us_pipeline_free(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    us_pipeline_clear_caches(pipeline);
+    for (size_t i = 0; i < pipeline->jobs; i++)
+        us_text_free(&pipeline->workers[i].workspace.scratch);
     for (; pipeline->committed < pipeline->read; pipeline->committed++)
-        pipeline->spare.items[pipeline->spare.count++] =
-            slot_of(pipeline, pipeline->committed)->batch;
-    for (size_t i = 0; i < pipeline->spare.count; i++) {
-        us_batch_free(pipeline->spare.items[i]);
-        free(pipeline->spare.items[i]);
-    }
+        us_batch_free(slot_of(pipeline, pipeline->committed)->batch, pipeline->profiler);
+    for (size_t i = 0; i < pipeline->spare.count; i++)
+        us_batch_free(pipeline->spare.items[i], pipeline->profiler);
     free(pipeline->spare.items);
     for (size_t i = 0; i < COUNT_OF(pipeline->outputs); i++)
         us_text_free(&pipeline->outputs[i]);
     pthread_cond_destroy(&pipeline->changed);
     pthread_mutex_destroy(&pipeline->lock);
-}
-
-static void warn_of_input(const unspool_recording *recording)
-{
-    const struct perf_reader *reader = &recording->reader;
-    us_reader_warn(reader, &recording->warner);
-    us_binaries_warn(&recording->binaries, &recording->warner);
-    us_warn_of_absent_guests(&recording->processes.jit_logs.guests, &recording->warner);
-    if (reader->lost_records)
-        us_warn(&recording->warner,
-                "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
-                "record at a lower rate (-F), or with perf, a larger buffer (-m)",
-                reader->input.name, reader->lost_records);
-}
-
-bool us_run_pipeline(unspool_recording *recording, const struct sink *sink, unspool_error *error)
-{
-    if (recording->was_written)
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
-                       "%s: a recording can be written out only once",
-                       recording->reader.input.name);
-    recording->was_written = true;
-    struct pipeline pipeline = {
-        .recording = recording,
-        .sink = sink,
-        .jobs = recording->options.jobs,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
-    };
-    struct worker *workers = calloc(pipeline.jobs, sizeof *workers);
-    if (!workers)
-        return us_fail_memory(error);
-    run_workers(&pipeline, workers);
-    free(workers);
-    free_pipeline(&pipeline);
-    if (pipeline.failure.status)
-        return us_fail(error, pipeline.failure.status, "%s", pipeline.failure.message);
-    warn_of_input(recording);
-    return true;
+    free(pipeline);
 }

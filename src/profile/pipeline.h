@@ -1,5 +1,5 @@
 /*
- * Takes a recording through its stages, a batch at a time:
+ * Takes samples through their stages, a batch at a time:
  *
  *     read (in order)  ->  unwind (in parallel)  ->  render (in parallel)  ->  commit (in order)
  *
@@ -8,38 +8,25 @@
 #ifndef UNSPOOL_PROFILE_PIPELINE_H
 #define UNSPOOL_PROFILE_PIPELINE_H
 
-#include "profile/batch.h"
-#include "profile/recording.h"
+#include "profile/profiler.h"
 
-/* What one thread has for rendering. It lasts until the last commit. */
-struct workspace {
-    struct arena labels;
-    size_t label_allowance; /* How many more bytes of labels may be kept. */
-    struct text scratch;
-    struct place_names names;
+/* How much may still be read. */
+struct feeding_limit {
+    uint64_t samples, batches;
 };
 
-/* An output format's part in the pipeline. */
-struct sink {
-    void *context;
-    struct selection selection;
-    /* Called by many threads at once. Sets `out->failed` if memory runs out. */
-    void (*render)(void *context, const struct batch *batch, struct workspace *workspace,
-                   struct text *out);
-    bool (*commit)(void *context, struct bytes rendered, unspool_error *error);
-};
-
-bool us_run_pipeline(unspool_recording *recording, const struct sink *sink, unspool_error *error);
+/* NULL if memory ran out. */
+struct pipeline *us_pipeline_new(struct profiler *profiler);
 
 /*
- * Gives a place the label in `workspace->scratch`, if there is room to keep it, and returns the
- * label either way. One that was not kept lasts until the scratch text changes.
+ * Reads until the source ends, the limit is used up or the profiler must pause, and returns once
+ * all that it read is committed. After a failure the pipeline can only be freed.
  */
-const void *us_keep_label(struct workspace *workspace, const struct place *place);
+bool us_pipeline_run(struct pipeline *pipeline, const struct sink *sink,
+                     struct feeding_limit *limit, unspool_error *error);
 
-static inline const void *place_label(const struct place *place)
-{
-    return atomic_load_explicit(&place->label, memory_order_acquire);
-}
+/* Both accept NULL. The first makes the threads forget every location and rule. */
+void us_pipeline_clear_caches(struct pipeline *pipeline);
+void us_pipeline_free(struct pipeline *pipeline);
 
 #endif

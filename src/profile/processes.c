@@ -23,7 +23,7 @@ static void free_process(struct process *process)
     free(process);
 }
 
-/* It takes the pid from any older process. `parent`, which may be NULL, gives it its mappings. */
+/* The new process replaces any older one with its pid, and has the mappings of `parent`, if any. */
 static struct process *new_process(struct processes *processes, int32_t pid,
                                    const struct process *parent)
 {
@@ -56,7 +56,7 @@ static void free_thread(struct processes *processes, struct thread *thread)
     free(thread);
 }
 
-/* It takes the tid from any older thread. */
+/* The new thread replaces any older one with its tid. */
 static struct thread *new_thread(struct processes *processes, int32_t tid, struct process *process,
                                  const struct dict_entry *name)
 {
@@ -87,7 +87,7 @@ static const struct dict_entry *intern_name(struct processes *processes, struct 
     if (size)
         memcpy(printable, name.data, size);
     us_make_printable(printable, size);
-    return us_dict_intern(&processes->names, (struct bytes){(uint8_t *)printable, size});
+    return us_dict_intern(&processes->thread_names, (struct bytes){(uint8_t *)printable, size});
 }
 
 struct thread *us_processes_thread(struct processes *processes, int32_t pid, int32_t tid)
@@ -99,16 +99,39 @@ struct thread *us_processes_thread(struct processes *processes, int32_t pid, int
     return new_thread(processes, tid, process_of(processes, pid), name);
 }
 
-static bool rename_thread(struct processes *processes, const struct thread_change *change)
+bool us_forget_unused_thread_names(struct processes *processes)
 {
-    struct thread *thread = us_processes_thread(processes, change->pid, change->tid);
-    if (!thread || !(thread->name = intern_name(processes, change->name)))
+    const struct map *threads = &processes->threads_by_tid;
+    struct dict used = {0};
+    for (size_t i = 0; i < threads->capacity; i++) {
+        const struct thread *thread = threads->slots[i].value;
+        if (thread && thread->name && !us_dict_intern(&used, dict_key(thread->name))) {
+            us_dict_free(&used);
+            return false;
+        }
+    }
+    for (size_t i = 0; i < threads->capacity; i++) {
+        struct thread *thread = threads->slots[i].value;
+        if (thread && thread->name)
+            thread->name = us_dict_find(&used, dict_key(thread->name));
+    }
+    us_dict_free(&processes->thread_names);
+    processes->thread_names = used;
+    return true;
+}
+
+bool us_processes_rename(struct processes *processes, struct thread_id id, struct bytes name,
+                         bool is_exec)
+{
+    struct thread *thread = us_processes_thread(processes, id.pid, id.tid);
+    if (!thread || !(thread->name = intern_name(processes, name)))
         return false;
-    thread->departure = 0; /* A thread that calls exec takes the tid of its departed leader. */
-    if (!change->is_exec)
+    thread->exit_number = 0; /* A thread that calls exec takes the tid of its exited leader. */
+    if (!is_exec)
         return true;
     struct process *process = thread->process;
-    process->frozen = NULL;
+    process->has_exited = false;
+    process->snapshot = NULL;
     process->program = NULL;
     process->jit = (struct process_jit){0};
     return unspool_space_unmap(process->space, 0, UINT64_MAX, NULL) &&
@@ -123,55 +146,54 @@ bool us_process_catch_up(struct processes *processes, struct process *process, u
     bool is_done =
         us_replay_jit_logs(&processes->jit_logs, &process->jit, process->pid, time, process->space);
     if (process->space->stamp != stamp)
-        process->frozen = NULL;
+        process->snapshot = NULL;
     return is_done;
 }
 
-static bool fork_thread(struct processes *processes, const struct thread_change *change,
-                        uint64_t time)
+bool us_processes_fork(struct processes *processes, struct thread_id child, struct thread_id parent,
+                       uint64_t time)
 {
-    if (change->is_synthetic)
-        return us_processes_thread(processes, change->pid, change->tid) != NULL;
-    const struct thread *parent = find_thread(processes, change->parent_tid);
-    struct process *forker = us_map_get(&processes->by_pid, (uint32_t)change->parent_pid);
-    if (forker && change->pid != change->parent_pid &&
-        !us_process_catch_up(processes, forker, time))
+    const struct thread *creator = find_thread(processes, parent.tid);
+    struct process *forker = us_map_get(&processes->by_pid, (uint32_t)parent.pid);
+    if (forker && child.pid != parent.pid && !us_process_catch_up(processes, forker, time))
         return false;
-    struct process *process = change->pid == change->parent_pid
-                                  ? process_of(processes, change->pid)
-                                  : new_process(processes, change->pid, forker);
-    return new_thread(processes, change->tid, process, parent ? parent->name : NULL) != NULL;
+    struct process *process = child.pid == parent.pid ? process_of(processes, child.pid)
+                                                      : new_process(processes, child.pid, forker);
+    return new_thread(processes, child.tid, process, creator ? creator->name : NULL) != NULL;
 }
 
-static void exit_thread(struct processes *processes, int32_t tid)
+void us_processes_exit(struct processes *processes, int32_t tid)
 {
     struct thread *thread = find_thread(processes, tid);
     if (!thread)
         return;
-    thread->departure = ++processes->departures;
-    int32_t *slot = &processes->departed[processes->departures % DEPARTED_THREADS_KEPT];
+    thread->exit_number = ++processes->exit_count;
+    thread->process->has_exited |= thread->process->pid == tid;
+    int32_t *slot = &processes->exited_tids[processes->exit_count % EXITED_THREADS_KEPT];
     const struct thread *oldest = find_thread(processes, *slot);
-    if (oldest && oldest->departure &&
-        oldest->departure + DEPARTED_THREADS_KEPT == processes->departures)
+    if (oldest && oldest->exit_number &&
+        oldest->exit_number + EXITED_THREADS_KEPT == processes->exit_count)
         free_thread(processes, us_map_remove(&processes->threads_by_tid, (uint32_t)*slot));
     *slot = tid;
 }
 
+/* ---- Mappings ---- */
+
 /* A binary replaces any generated code. Code with no binary may have a runtime that names it. */
-static bool note_code(struct process *process, const struct mapping_change *change,
+static bool note_code(struct process *process, const struct mapping *change,
                       const struct binary *binary)
 {
     if (!process->program && binary->kind == BINARY_FILE)
         process->program = binary;
-    if (!binary->module && !change->is_kernel && !process->jit.code_address &&
+    if (!binary->file && !is_kernel_kind(change->kind) && !process->jit.code_address &&
         (binary->kind == BINARY_ANONYMOUS || binary->path[0] == '/'))
         process->jit.code_address = change->start;
-    return !binary->module ||
+    return !binary->file ||
            unspool_space_remove_code(process->space, change->start, change->end, NULL);
 }
 
 static bool map_into(struct processes *processes, struct process *process,
-                     const struct mapping_change *change)
+                     const struct mapping *change)
 {
     if (change->start == change->end)
         return true;
@@ -183,7 +205,7 @@ static bool map_into(struct processes *processes, struct process *process,
                                    change->start,
                                    change->end,
                                    change->file_offset,
-                                   binary ? binary->module : NULL,
+                                   binary ? binary_module(binary) : NULL,
                                    binary};
         is_done = binary && unspool_space_map(process->space, &mapping, NULL) &&
                   note_code(process, change, binary);
@@ -191,16 +213,16 @@ static bool map_into(struct processes *processes, struct process *process,
         is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);
     }
     if (process->space->stamp != stamp)
-        process->frozen = NULL;
+        process->snapshot = NULL;
     return is_done;
 }
 
 /*
- * Programs move their code onto huge pages by mapping a copy over it. Nothing records an munmap(),
- * though, so in a library the new memory may as well have taken the place of one that was closed.
+ * Whether anonymous memory over a file's code is a copy of it, as programs make to get huge pages.
+ * munmap() is never recorded, so memory over a library may instead have come after a dlclose().
  */
 static bool is_copy_of(const struct process *process, const struct region *region,
-                       const struct mapping_change *change)
+                       const struct mapping *change)
 {
     bool is_inside = region->start <= change->start && change->end <= region->end;
     return region->module && (region->tag == process->program || region->is_overlaid ||
@@ -209,9 +231,9 @@ static bool is_copy_of(const struct process *process, const struct region *regio
 }
 
 static bool map_anonymous(struct processes *processes, struct process *process,
-                          const struct mapping_change *change)
+                          const struct mapping *change)
 {
-    struct mapping_change rest = *change;
+    struct mapping rest = *change;
     for (uint64_t next = change->start; next < change->end;) {
         const struct region *under =
             us_space_overlap(process->space, LAYER_MAPPINGS, next, change->end - 1);
@@ -224,7 +246,7 @@ static bool map_anonymous(struct processes *processes, struct process *process,
         if (!is_copy_of(process, under, change))
             continue;
         rest.end = copy.start;
-        process->frozen = NULL;
+        process->snapshot = NULL;
         if (!us_space_add(process->space, LAYER_MAPPINGS, &copy, NULL) ||
             !map_into(processes, process, &rest))
             return false;
@@ -234,34 +256,38 @@ static bool map_anonymous(struct processes *processes, struct process *process,
     return map_into(processes, process, &rest);
 }
 
-static bool change_mapping(struct processes *processes, const struct mapping_change *change,
-                           uint64_t time)
+bool us_processes_map(struct processes *processes, const struct mapping *change, uint64_t time)
 {
     struct process *process = &processes->kernel;
-    if (!change->is_kernel) {
+    if (!is_kernel_kind(change->kind)) {
         process = us_map_get(&processes->by_pid, (uint32_t)change->pid);
         struct thread *leader =
             process ? NULL : us_processes_thread(processes, change->pid, change->pid);
         process = leader ? leader->process : process;
     }
-    if (process && change->is_code && us_is_jitdump_marker(change))
+    if (process && change->is_code && change->is_jitdump)
         return us_add_jitdump(&processes->jit_logs, &process->jit, change, time);
-    return process && (us_is_anonymous(change) ? map_anonymous(processes, process, change)
-                                               : map_into(processes, process, change));
+    return process && (change->kind == BINARY_ANONYMOUS && !change->is_jitdump
+                           ? map_anonymous(processes, process, change)
+                           : map_into(processes, process, change));
 }
 
-/* A pipe gives a file's build id only before its first sample, after it has been mapped. */
-static bool correct_mappings(struct processes *processes, const char *path)
+bool us_processes_correct(struct processes *processes, const char *path, struct bytes build_id)
 {
-    const struct binary *mistaken = us_mistaken_binary(processes->binaries, path);
+    const struct binary *mistaken = us_mistaken_binary(processes->binaries, path, build_id);
     for (size_t i = 0; mistaken && i < processes->by_pid.capacity; i++) {
         struct process *process = processes->by_pid.slots[i].value;
         const struct region *region =
             process ? us_space_region_from(process->space, LAYER_MAPPINGS, 0) : NULL;
         while (region) {
-            struct mapping_change change = {process->pid, region->start,
-                                            region->end,  region->start - region->file_bias,
-                                            path,         .is_code = true};
+            struct mapping change = {BINARY_FILE,
+                                     process->pid,
+                                     region->start,
+                                     region->end,
+                                     region->start - region->file_bias,
+                                     path,
+                                     build_id,
+                                     .is_code = true};
             if (region->tag == mistaken && !map_into(processes, process, &change))
                 return false;
             region = us_space_region_from(process->space, LAYER_MAPPINGS, change.end);
@@ -270,32 +296,13 @@ static bool correct_mappings(struct processes *processes, const char *path)
     return true;
 }
 
-bool us_processes_apply(struct processes *processes, const struct happening *happening)
-{
-    switch (happening->kind) {
-    case HAPPENING_MAPPING:
-        return change_mapping(processes, &happening->mapping, happening->time);
-    case HAPPENING_NAME:
-        return rename_thread(processes, &happening->thread);
-    case HAPPENING_FORK:
-        return fork_thread(processes, &happening->thread, happening->time);
-    case HAPPENING_EXIT:
-        exit_thread(processes, happening->thread.tid);
-        return true;
-    case HAPPENING_BUILD_ID:
-        return correct_mappings(processes, happening->mapping.path);
-    default:
-        return true;
-    }
-}
-
 void us_processes_free(struct processes *processes)
 {
     for (size_t i = 0; i < processes->threads_by_tid.capacity; i++)
         free_thread(processes, processes->threads_by_tid.slots[i].value);
     us_map_free(&processes->threads_by_tid);
     us_map_free(&processes->by_pid);
-    us_dict_free(&processes->names);
+    us_dict_free(&processes->thread_names);
     unspool_space_free(processes->kernel.space);
     us_jit_logs_free(&processes->jit_logs);
 }

@@ -1,24 +1,25 @@
-/* From raw samples to stacks of places. Each thread has a stacker of its own. */
+/* From what a source captured to each sample's frames, with their locations. */
 #ifndef UNSPOOL_PROFILE_STACKS_H
 #define UNSPOOL_PROFILE_STACKS_H
 
-#include "profile/batch.h"
+#include "profile/profiler.h"
 
-struct stacker {
-    unspool_recording *recording;
-    bool wants_stacks; /* Or only each sample's own address. */
+/* Each thread has its own. A zeroed one is ready, once it is given its profiler. */
+struct unwinder {
+    struct profiler *profiler;
     unspool_walker *walker;
-    struct recent_place *recent; /* For recorded chains, which pass the walker's cache by. */
-    struct arena places;
-    unspool_recording_summary tally;
+    struct recent_location *recent; /* A cache for frames that need no walk. */
+    unspool_recording_summary counts;
     bool is_out_of_memory;
 };
 
-/* These two return false if memory ran out. Free the stacker all the same. */
-bool us_stacker_init(struct stacker *stacker, unspool_recording *recording, bool wants_stacks);
-bool us_stacker_unwind(struct stacker *stacker, struct batch *batch);
+/* Returns false if memory ran out. */
+bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, bool wants_stacks);
 
-/* Adds its tally to the recording's. The places that it made go with it. */
-void us_stacker_finish(struct stacker *stacker);
+/* Moves the unwinder's counts into a summary. */
+void us_unwinder_report(struct unwinder *unwinder, unspool_recording_summary *summary);
+
+/* Frees all that the unwinder holds. It can still be used. */
+void us_unwinder_clear_caches(struct unwinder *unwinder);
 
 #endif

@@ -2,9 +2,15 @@
 
 #include <stdlib.h>
 
-#include "profile/pipeline.h"
+struct caller_link {
+    uint64_t address, sp;
+    struct caller_link *caller; /* NULL if no sample shows one. */
+    uint8_t kind;
+    bool is_root;
+    bool is_disputed; /* Samples show different callers. */
+};
 
-struct links {
+struct caller_links {
     struct map by_frame;
     struct arena arena;
 };
@@ -14,13 +20,11 @@ static uint64_t key_of(int32_t tid, const unspool_frame *frame)
     return hash_mix(hash_mix(hash_mix((uint32_t)tid) ^ frame->address) ^ frame->sp);
 }
 
-const struct link *us_find_link(const struct links *links, int32_t tid, const unspool_frame *frame)
-{
-    const struct link *link = us_map_get(&links->by_frame, key_of(tid, frame));
-    return link && link->address == frame->address && link->sp == frame->sp ? link : NULL;
-}
+/* ---- Joining ---- */
 
-size_t us_count_to_root(const struct link *link, size_t most)
+/* How many frames lead from this one to the root; 0 unless all samples agree, and at most `most`.
+ */
+static size_t count_to_root(const struct caller_link *link, size_t most)
 {
     for (size_t count = 0; link && !link->is_disputed && count <= most;
          count++, link = link->caller) {
@@ -30,7 +34,50 @@ size_t us_count_to_root(const struct link *link, size_t most)
     return 0;
 }
 
-/* A sample is rendered as this, and then its callers. */
+/* Whether these frames are among a link's callers, in order. A frame-pointer chain may skip some.
+ */
+static bool are_callers(const struct caller_link *link, size_t link_count,
+                        const unspool_frame *frames, size_t count)
+{
+    size_t matched = 0;
+    while (matched < count && link_count--) {
+        link = link->caller;
+        matched += link->address == frames[matched].address;
+    }
+    return matched == count;
+}
+
+struct joint us_find_joint(const struct caller_links *links, int32_t tid,
+                           const unspool_frame *frames, size_t count, size_t max_frames)
+{
+    if (!count)
+        return (struct joint){0};
+    /* Frames from the kernel's chain have no sp, and are replaced by the joined ones. */
+    size_t walked = count;
+    while (walked > 1 && !frames[walked - 1].sp)
+        walked--;
+    const unspool_frame *last = &frames[walked - 1];
+    const struct caller_link *link = us_map_get(&links->by_frame, key_of(tid, last));
+    bool is_known = link && link->address == last->address && link->sp == last->sp;
+    size_t joined = is_known ? count_to_root(link, max_frames - walked) : 0;
+    return joined && are_callers(link, joined, frames + walked, count - walked)
+               ? (struct joint){link, walked, joined}
+               : (struct joint){0};
+}
+
+void us_copy_joined_frames(const struct joint *joint, unspool_frame *frames)
+{
+    const struct caller_link *link = joint->link;
+    for (size_t i = 0; i < joint->joined_count; i++) {
+        link = link->caller;
+        frames[i] = (unspool_frame){link->address, link->sp, .kind = link->kind,
+                                    .method = UNSPOOL_METHOD_JOINED};
+    }
+}
+
+/* ---- Learning ---- */
+
+/* A sample is rendered as this heading, and then its callers' frames. */
 struct heading {
     int32_t tid;
     uint32_t count;
@@ -42,13 +89,13 @@ static void render(__attribute__((unused)) void *context, const struct batch *ba
 {
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
-        const unspool_frame *frames = batch->frames.items + sample->first_frame;
+        const unspool_frame *frames = frames_of_sample(batch, sample);
         /* Frames from the kernel's chain have no sp, and joined ones are no evidence. */
         size_t first = sample->kernel_frame_count + 1, end = first;
         while (end < sample->frame_count && frames[end].sp &&
                frames[end].method != UNSPOOL_METHOD_JOINED)
             end++;
-        struct heading heading = {sample->raw.tid, (uint32_t)(end - first),
+        struct heading heading = {sample->tid, (uint32_t)(end - first),
                                   end == sample->frame_count && sample->end == UNSPOOL_END_ROOT};
         if (heading.count) {
             text_add(out, &heading, sizeof heading);
@@ -57,14 +104,15 @@ static void render(__attribute__((unused)) void *context, const struct batch *ba
     }
 }
 
-static struct link *link_of(struct links *links, int32_t tid, const unspool_frame *frame)
+static struct caller_link *link_of(struct caller_links *links, int32_t tid,
+                                   const unspool_frame *frame)
 {
-    struct link *link = us_map_get(&links->by_frame, key_of(tid, frame));
+    struct caller_link *link = us_map_get(&links->by_frame, key_of(tid, frame));
     if (link)
         return link;
-    link =
-        us_arena_copy(&links->arena, &(struct link){frame->address, frame->sp, .kind = frame->kind},
-                      sizeof *link);
+    link = us_arena_copy(&links->arena,
+                         &(struct caller_link){frame->address, frame->sp, .kind = frame->kind},
+                         sizeof *link);
     return link && us_map_put(&links->by_frame, key_of(tid, frame), link) ? link : NULL;
 }
 
@@ -73,11 +121,11 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     for (struct cursor samples = cursor_over(rendered); cursor_left(&samples);) {
         struct heading heading;
         cursor_copy(&samples, &heading, sizeof heading);
-        struct link *callee = NULL;
+        struct caller_link *callee = NULL;
         while (heading.count--) {
             unspool_frame frame;
             cursor_copy(&samples, &frame, sizeof frame);
-            struct link *link = link_of(context, heading.tid, &frame);
+            struct caller_link *link = link_of(context, heading.tid, &frame);
             if (!link)
                 return us_fail_memory(error);
             link->is_root |= !heading.count && heading.is_whole;
@@ -91,22 +139,17 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     return true;
 }
 
-struct links *us_learn_links(unspool_recording *recording, unspool_error *error)
+struct caller_links *us_learn_caller_links(struct profiler *profiler, unspool_error *error)
 {
-    struct links *links = calloc(1, sizeof *links);
-    if (!links)
-        us_fail_memory(error);
-    else if (us_run_pipeline(
-                 recording,
-                 &(struct sink){
-                     links, {.wants_stacks = true, .wants_no_names = true}, render, commit},
-                 error))
+    struct caller_links *links = calloc(1, sizeof *links);
+    struct sink sink = {links, render, commit, .skips_names = true};
+    if (links ? profiler_feed_all(profiler, &sink, error) : us_fail_memory(error))
         return links;
-    us_links_free(links);
+    us_caller_links_free(links);
     return NULL;
 }
 
-void us_links_free(struct links *links)
+void us_caller_links_free(struct caller_links *links)
 {
     if (links) {
         us_map_free(&links->by_frame);

@@ -1,27 +1,28 @@
-/* Which frame calls which, as a thread's samples show it. A frame is its address and its sp. */
+/*
+ * Stitching continues a cut stack with the frames of its thread's other samples. A first reading
+ * learns which frame calls which, where a frame is known by its address and its sp.
+ */
 #ifndef UNSPOOL_PROFILE_STITCH_H
 #define UNSPOOL_PROFILE_STITCH_H
 
-#include <unspool/recording.h>
-#include <unspool/unwind.h>
+#include "profile/profiler.h"
 
-struct link {
-    uint64_t address, sp;
-    struct link *caller; /* NULL if no sample shows one. */
-    uint8_t kind;
-    bool is_root;
-    bool is_disputed; /* Samples show different callers. */
+/* Uses up the profiler's source. Returns NULL on failure. */
+struct caller_links *us_learn_caller_links(struct profiler *profiler, unspool_error *error);
+void us_caller_links_free(struct caller_links *links);
+
+/* Where a cut stack meets the frames of other samples. */
+struct joint {
+    const struct caller_link *link; /* Of the last frame that is kept. */
+    size_t kept_count;
+    size_t joined_count; /* 0 unless all samples agree on every caller up to the root. */
 };
 
-/* Reads the whole recording. Returns NULL on failure. */
-struct links *us_learn_links(unspool_recording *recording, unspool_error *error);
+/* `frames` are the user's, leaf first. Thread-safe. */
+struct joint us_find_joint(const struct caller_links *links, int32_t tid,
+                           const unspool_frame *frames, size_t count, size_t max_frames);
 
-/* NULL if no sample has this frame as a caller. Thread-safe. */
-const struct link *us_find_link(const struct links *links, int32_t tid, const unspool_frame *frame);
-
-/* How many frames lead from this one to the root; 0 unless all agree, and at most `most`. */
-size_t us_count_to_root(const struct link *link, size_t most);
-
-void us_links_free(struct links *links);
+/* Writes the joint's `joined_count` frames, with no tags. */
+void us_copy_joined_frames(const struct joint *joint, unspool_frame *frames);
 
 #endif

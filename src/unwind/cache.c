@@ -154,13 +154,22 @@ static const void *tag_at(const struct rule_cache *cache, const struct region *r
     return region ? region->tag : NULL;
 }
 
+/* What identifies the entries by link-time address of a region that has a module or code. */
+static uint64_t stamp_of_entries(const struct rule_cache *cache, const struct region *region)
+{
+    if (region->code)
+        return region->code->stamp;
+    return cache->choose_tag ? ((const struct tag_group *)region->tag)->stamp
+                             : region->module->stamp;
+}
+
 /* Entries by link-time address outlive a change of mappings, and serve every process. */
 static const struct cache_entry *module_entry(struct rule_cache *cache, const struct arch *arch,
                                               const struct region *region, uint64_t runtime_address,
                                               unspool_address_kind kind)
 {
     struct cache_entry entry = {.address = runtime_address - region->load_bias,
-                                .key = stamp_of(arch, region) + kind};
+                                .key = stamp_of_entries(cache, region) + kind};
     const struct cache_entry *found = probe(cache, entry.address, entry.key);
     if (found)
         return found;
@@ -205,8 +214,9 @@ void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *spac
     __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc, cache_salt(space->stamp))]);
     const struct region *region = us_space_region(space, pc);
     if (region && region->module)
-        __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias,
-                                                      cache_salt(region->module->stamp))]);
+        __builtin_prefetch(
+            &cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias,
+                                       cache_salt(stamp_of_entries(cache, region)))]);
 }
 
 const struct row *us_cache_row(struct rule_cache *cache, const struct arch *arch,

@@ -47,9 +47,14 @@ struct tag_start {
     _Atomic uint64_t step;
 };
 
+/* With a `tag_fn`, each region's own tag begins with this. One module may be in several groups. */
+struct tag_group {
+    uint64_t stamp; /* From us_new_stamp(). */
+};
+
 /*
  * Chooses the tag for the frames at an address, once. `region` is NULL outside all mappings. Within
- * a module, the answer must depend only on the module and the link-time address.
+ * a module, the answer must depend only on the region's tag and the link-time address.
  */
 typedef struct tag_start *tag_fn(void *context, const struct region *region,
                                  uint64_t runtime_address, unspool_address_kind kind);

@@ -1,0 +1,103 @@
+/*
+ * Adding samples up: each function's own weight, its total, its callers and its callees.
+ * examples/samples.c shows the whole path.
+ */
+#ifndef UNSPOOL_PROFILE_H
+#define UNSPOOL_PROFILE_H
+
+#include <unspool/recording.h>
+
+/* ---- Profiles ---- */
+
+/* Later releases may add to the end of these three. None ever changes, so threads can share them.
+ */
+
+typedef struct unspool_profile {
+    uint64_t total; /* The weight of all its samples. */
+    uint64_t sample_count;
+    const char *event;
+    const char *unit; /* Of every weight: "nanoseconds" or "count". */
+} unspool_profile;
+
+/*
+ * All the frames of one binary that have one name, whether they are inlined or not. Those with no
+ * name count as one function, such as "[libc.so.6]". A stack that is not whole has a function such
+ * as "[cut: no rule]" as its root.
+ */
+typedef struct unspool_function {
+    uint64_t self;  /* The weight of the samples whose leaf it is. */
+    uint64_t total; /* The weight of the samples whose stack holds it, however many times. */
+    const char *name;
+    const char *module; /* The binary's path as recorded; NULL if it has none. */
+} unspool_function;
+
+typedef struct unspool_call {
+    uint64_t weight; /* Of the samples whose stack holds this call, however many times. */
+    const unspool_function *caller, *callee;
+} unspool_call;
+
+/* These give NULL past the last. Functions fall by `self`, then by `total`, and calls by weight. */
+UNSPOOL_API const unspool_function *unspool_profile_function_at(const unspool_profile *profile,
+                                                                size_t index);
+UNSPOOL_API const unspool_call *unspool_function_caller_at(const unspool_function *function,
+                                                           size_t index);
+UNSPOOL_API const unspool_call *unspool_function_callee_at(const unspool_function *function,
+                                                           size_t index);
+
+/* Also frees its functions, calls and strings. */
+UNSPOOL_API void unspool_profile_free(unspool_profile *profile);
+
+/* ---- Profilers ---- */
+
+/*
+ * A profiler adds up one event of a recording, which may be a sampler's and never end. It can be
+ * fed, asked for its profile, reset and fed again, for any length of time.
+ */
+typedef struct unspool_profiler unspool_profiler;
+
+typedef struct unspool_profiler_options {
+    size_t size;
+    const char *event; /* The default is the first that was recorded. */
+    /*
+     * The bytes that binaries, their rules and their names may take. Those least recently used are
+     * dropped, and read again if need be. The profile so far is extra. The default is 1 GiB.
+     */
+    uint64_t memory_budget;
+    uint64_t flags; /* UNSPOOL_PROFILE_BY_COUNT, or none. */
+} unspool_profiler_options;
+
+/* Uses the recording up, and must be freed before it is closed. Returns NULL on failure. */
+UNSPOOL_API unspool_profiler *unspool_profiler_new(unspool_recording *recording,
+                                                   const unspool_profiler_options *options,
+                                                   unspool_error *error);
+
+UNSPOOL_API void unspool_profiler_free(unspool_profiler *profiler);
+
+/* Why feeding stopped. After the last two, feeding can go on, and no sample is lost. */
+typedef enum unspool_feeding {
+    UNSPOOL_FEEDING_FAILED,
+    UNSPOOL_FEEDING_ENDED, /* The recording has no more samples. */
+    UNSPOOL_FEEDING_REACHED_LIMIT,
+    UNSPOOL_FEEDING_CANCELLED,
+} unspool_feeding;
+
+/* Adds the recording's next `most_samples` samples, or with 0 all. It waits for a live recording.
+ */
+UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
+                                                  unspool_error *error);
+
+/*
+ * Stops the feeding that is under way, or else the next, once the samples that it has already read
+ * are added. Thread-safe and signal-safe.
+ */
+UNSPOOL_API void unspool_profiler_cancel(unspool_profiler *profiler);
+
+/* The profile since the last reset. It is the caller's, and needs no other handle. NULL on failure.
+ */
+UNSPOOL_API unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
+                                                           unspool_error *error);
+
+/* Empties the profile. What is known of living processes and of binaries is kept. */
+UNSPOOL_API void unspool_profiler_reset(unspool_profiler *profiler);
+
+#endif

@@ -1,0 +1,134 @@
+#include "perf/data/data.h"
+
+enum {
+    ATTRIBUTE_SIZE = 128, /* perf 6.1 refuses a longer one. */
+    ATTRIBUTE_FIELDS_OFFSET = 24,
+    ATTRIBUTE_BRANCHES_OFFSET = 72,
+    COMPRESSION_TYPE_ZSTD = 1,
+};
+
+/*
+ * The attribute keeps the size of the stack's copy, for the advice of a later summary. An event
+ * that is left out becomes a dummy, as its records of threads and mappings stay.
+ */
+static void add_attribute(const struct data_request *request, const struct event *event,
+                          struct text *out)
+{
+    size_t start = out->size, size = MIN(event->attribute.size, ATTRIBUTE_SIZE);
+    text_add(out, event->attribute.data, size);
+    text_add_zeros(out, ATTRIBUTE_SIZE - size);
+    const uint64_t fields[] = {stored_fields(event), 0,
+                               (event->flags | ATTR_SAMPLE_ID_ALL) &
+                                   ~(uint64_t)ATTR_EXCLUDE_USER_CHAIN};
+    text_patch(out, start + sizeof(uint32_t), &(uint32_t){ATTRIBUTE_SIZE}, sizeof(uint32_t));
+    text_patch(out, start + ATTRIBUTE_FIELDS_OFFSET, fields, sizeof fields);
+    text_patch(out, start + ATTRIBUTE_BRANCHES_OFFSET, (uint64_t[2]){0}, 2 * sizeof(uint64_t));
+    const uint32_t dummy[] = {EVENT_TYPE_SOFTWARE, ATTRIBUTE_SIZE, SOFTWARE_EVENT_DUMMY, 0};
+    if (!request->source->events[event->index].is_wanted)
+        text_patch(out, start, dummy, sizeof dummy);
+}
+
+static void add_event_names(const struct data_request *request, struct text *out)
+{
+    const struct events *events = &perf_source_header(request->source)->events;
+    add_pair(out, (int32_t)events->list.count, ATTRIBUTE_SIZE);
+    for (size_t i = 0; i < events->list.count; i++) {
+        add_attribute(request, events->list.items[i], out);
+        text_add_u32(out, 1);
+        const char *name =
+            request->source->events[i].is_wanted ? events->list.items[i]->name : "dummy";
+        add_counted_string(out, bytes_of_string(name));
+        text_add_u64(out, i + 1);
+    }
+}
+
+static void add_build_ids(const struct data_request *request, struct text *out)
+{
+    struct bytes kernel = kernel_build_id(&request->source->kernel);
+    if (kernel.size)
+        add_build_id_record(out, true, kernel, KERNEL_PATH);
+    const struct binaries *binaries = &request->profiler->binaries;
+    for (size_t i = binaries->list.count; i--;) {
+        const struct binary *binary = binaries->list.items[i];
+        /* An archive's libraries all have its path, so no one build id stands for that. */
+        bool is_in_archive = binary->file && binary->file->module->binary->image_offset;
+        if (!is_in_archive && binary->build_id.size && binary->was_sampled)
+            add_build_id_record(out, false, binary->build_id, binary->path);
+    }
+}
+
+static void add_feature(const struct data_request *request, const struct data_totals *totals,
+                        unsigned feature, struct text *out)
+{
+    const struct perf_header *header = perf_source_header(request->source);
+    if (feature == FEATURE_BUILD_ID) {
+        add_build_ids(request, out);
+    } else if (feature == FEATURE_EVENT_NAMES) {
+        add_event_names(request, out);
+    } else if (feature == FEATURE_SAMPLE_TIME) {
+        text_add_u64(out, totals->first_time);
+        text_add_u64(out, totals->last_time);
+    } else if (feature == FEATURE_COMPRESSED && request->is_compressed) {
+        const uint32_t words[] = {0, COMPRESSION_TYPE_ZSTD, PACKING_LEVEL,
+                                  (uint32_t)(totals->unpacked_size / MAX(totals->size, 1)),
+                                  2 * LARGEST_PACKED_BATCH};
+        text_add(out, words, sizeof words);
+    } else if (feature < FEATURE_EVENT_NAMES) {
+        text_add(out, header->features[feature].data, header->features[feature].size);
+    }
+}
+
+/* Returns a bit for each feature that is present. */
+static uint64_t add_features(const struct data_request *request, const struct data_totals *totals,
+                             uint64_t offset, struct text *out)
+{
+    struct text contents = {0};
+    uint64_t present = 0, ends[FEATURE_COMPRESSED + 1] = {0};
+    for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
+        add_feature(request, totals, feature, &contents);
+        ends[feature] = contents.size;
+        present |= (uint64_t)(ends[feature] > ends[feature - 1]) << feature;
+    }
+    offset += (uint64_t)__builtin_popcountll(present) * SECTION_SIZE;
+    for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
+        if (present >> feature & 1) {
+            text_add_u64(out, offset + ends[feature - 1]);
+            text_add_u64(out, ends[feature] - ends[feature - 1]);
+        }
+    }
+    text_add(out, contents.data, contents.size);
+    out->failed |= contents.failed;
+    us_text_free(&contents);
+    return present;
+}
+
+void us_frame_records(const struct data_request *request, const struct data_totals *totals,
+                      struct text *before, struct text *after)
+{
+    const struct events *events = &perf_source_header(request->source)->events;
+    uint64_t count = events->list.count, entry_size = ATTRIBUTE_SIZE + SECTION_SIZE;
+    uint64_t attributes = FILE_HEADER_SIZE + count * sizeof(uint64_t),
+             records = attributes + count * entry_size;
+    uint64_t features = add_features(request, totals, records + totals->size, after);
+    const uint64_t header[] = {FILE_HEADER_SIZE,
+                               entry_size,
+                               attributes,
+                               count * entry_size,
+                               records,
+                               totals->size,
+                               0,
+                               0,
+                               features,
+                               0,
+                               0,
+                               0};
+    text_add_string(before, "PERFILE2");
+    text_add(before, header, sizeof header);
+    for (uint64_t i = 0; i < count; i++)
+        text_add_u64(before, i + 1);
+    for (size_t i = 0; i < count; i++) {
+        add_attribute(request, events->list.items[i], before);
+        text_add_u64(before, FILE_HEADER_SIZE + i * sizeof(uint64_t));
+        text_add_u64(before, sizeof(uint64_t));
+    }
+}

@@ -1,0 +1,58 @@
+/* A perf recording as a profiler's source of samples. */
+#ifndef UNSPOOL_PERF_SOURCE_H
+#define UNSPOOL_PERF_SOURCE_H
+
+#include "perf/reader.h"
+#include "profile/profiler.h"
+
+/* One of the recording's events, as the profiler and the public interface know it. */
+struct neutral_event {
+    unspool_event shown;
+    unspool_weight_type weight_types[MOST_WEIGHTS];
+    unspool_thread_state state;
+    bool is_wanted; /* Samples of the others are only counted. */
+};
+
+struct perf_source {
+    struct sample_source base;
+    struct perf_reader reader;
+    unspool_arch machine;
+    struct neutral_event *events; /* By each event's index. All are wanted at first. */
+    struct kernel_identity kernel;
+    uint64_t sample_count, unwanted_count;
+
+    /* A sink that writes perf's own records sets these, before the first sample is read. */
+    bool keeps_payloads;
+    uint32_t side_band_types; /* A bit for each type of record to keep. */
+};
+
+/* A record that is not a sample, such as a mapping or a fork. */
+struct side_band_record {
+    size_t position; /* How many of the batch's samples come before it. */
+    uint32_t type;
+    uint16_t misc;
+    /* Its event, time and thread. Its payload is the record's body, without those at its end. */
+    struct raw_sample origin;
+    const struct dict_entry *thread_name;
+    bool passes_filter;
+};
+
+/* A batch's `source_data`: what only perf's own formats need to know. */
+struct perf_batch {
+    VEC(struct raw_sample) samples; /* One for each of the batch's. */
+    VEC(struct side_band_record) side_band;
+    struct arena payloads;      /* Copies, as the blocks are released once the stacks are walked. */
+    VEC(struct block *) blocks; /* Those that the samples point into. */
+};
+
+/* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
+bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor,
+                         unspool_error *error);
+void us_perf_source_close(struct perf_source *source);
+
+static inline const struct perf_header *perf_source_header(const struct perf_source *source)
+{
+    return &source->reader.input.header;
+}
+
+#endif

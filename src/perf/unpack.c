@@ -1,0 +1,106 @@
+#include "perf/unpack.h"
+
+#include "perf/labels.h"
+
+/* The batch must have room for the frame. */
+static void add_frame(struct batch *batch, uint64_t address, bool is_return)
+{
+    batch->frames.items[batch->frames.count++] = (unspool_frame){
+        .address = address,
+        .kind = is_return ? UNSPOOL_ADDRESS_RETURN : UNSPOOL_ADDRESS_PC,
+        .method = is_return ? UNSPOOL_METHOD_FRAME_POINTER : UNSPOOL_METHOD_REGISTERS,
+    };
+}
+
+/* The kernel's own call chain has its frames, and then the user's, each after a context marker. */
+static void add_chain(const struct raw_sample *raw, bool wants_user_frames, size_t max_frames,
+                      struct batch *batch, struct capture *capture)
+{
+    uint64_t context = raw->mode == MISC_MODE_KERNEL ? CONTEXT_KERNEL : CONTEXT_USER;
+    size_t first = batch->frames.count, depth = 0, total = 0;
+    for (struct cursor chain = cursor_over(raw->chain); cursor_left(&chain);) {
+        uint64_t address = cursor_u64(&chain);
+        if (address >= LOWEST_CONTEXT) {
+            context = address;
+            depth = 0;
+            continue;
+        }
+        total++;
+        bool is_kernel =
+            context == CONTEXT_KERNEL && batch->frames.count - first == capture->kernel_frame_count;
+        if (!is_kernel && !(context == CONTEXT_USER && wants_user_frames))
+            continue;
+        if (depth == max_frames) {
+            capture->end = UNSPOOL_END_DEPTH_LIMIT;
+        } else {
+            add_frame(batch, address, depth++ > 0);
+            capture->kernel_frame_count += is_kernel;
+        }
+    }
+    if (wants_user_frames && total == raw->leader->longest_chain)
+        capture->end = UNSPOOL_END_DEPTH_LIMIT;
+}
+
+/* With `--call-graph lbr`, the processor keeps the address of each call that has not returned. */
+static void add_call_branches(const struct raw_sample *raw, size_t max_frames, struct batch *batch)
+{
+    struct cursor chain = cursor_over(us_user_chain(raw)), branches = cursor_over(raw->branches);
+    struct cursor newest_target = cursor_at(raw->branches, sizeof(uint64_t));
+    uint64_t leaf = cursor_left(&chain)           ? cursor_u64(&chain)
+                    : raw->mode == MISC_MODE_USER ? raw->ip
+                                                  : cursor_u64(&newest_target);
+    add_frame(batch, leaf, false);
+    for (size_t depth = 1; cursor_left(&branches) && depth < max_frames; depth++) {
+        add_frame(batch, cursor_u64(&branches), false);
+        cursor_skip(&branches, BRANCH_SIZE - sizeof(uint64_t));
+    }
+}
+
+/* In a file of ours, labels say how each of the chain's user frames was found. */
+static void add_stored(const struct raw_sample *raw, size_t max_frames, struct batch *batch,
+                       struct capture *capture)
+{
+    struct cursor chain = cursor_over(us_user_chain(raw)), labels = cursor_over(raw->labels);
+    struct stack_labels stack = us_read_stack_labels(&labels);
+    capture->end = stack.end;
+    capture->is_unwound = stack.is_unwound;
+    capture->was_copy_full = stack.was_copy_full;
+    unspool_frame frame = {0};
+    for (size_t depth = 0; cursor_left(&chain) && depth < max_frames; depth++) {
+        frame.address = cursor_u64(&chain);
+        us_read_frame_labels(&labels, &frame);
+        batch->frames.items[batch->frames.count++] = frame;
+    }
+    if (cursor_left(&chain))
+        capture->end = UNSPOOL_END_DEPTH_LIMIT;
+}
+
+bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t max_frames,
+                     struct batch *batch, struct capture *capture)
+{
+    memset(capture, 0, offsetof(struct capture, registers)); /* The registers are large. */
+    capture->has_stack = max_frames && event_has_stacks(raw->leader);
+    capture->is_in_kernel = raw->mode == MISC_MODE_KERNEL;
+    capture->was_copy_full = raw->stack_is_full;
+    if (!capture->has_stack)
+        return true;
+    /* A damaged chain may have frames that count as both the kernel's and the user's. */
+    if (!vec_reserve(&batch->frames, 2 * (raw->chain.size / sizeof(uint64_t)) +
+                                         raw->branches.size / BRANCH_SIZE + 1))
+        return false;
+
+    capture->has_copy = event_copies_stack(raw->leader) && raw->register_abi;
+    bool has_branches = raw->branches.size && event_has_call_branches(raw->leader);
+    add_chain(raw, !capture->has_copy && !has_branches && !raw->labels.size, max_frames, batch,
+              capture);
+    if (capture->has_copy) {
+        capture->arch = us_sample_registers(raw, machine, &capture->registers);
+        capture->stack = raw->stack;
+        capture->frame_pointer_chain = us_user_chain(raw);
+    } else if (has_branches) {
+        add_call_branches(raw, max_frames, batch);
+    } else if (raw->labels.size) {
+        add_stored(raw, max_frames, batch, capture);
+    }
+    return true;
+}

@@ -1,0 +1,128 @@
+#include "profile/eviction.h"
+
+#include <stdlib.h>
+
+#include "base/sort.h"
+#include "base/stamp.h"
+
+enum {
+    /* A process is busy if one of this many latest batches has a sample of it. */
+    RECENT_BATCHES = 4,
+};
+
+/* ---- Marking the binaries that processes still use ---- */
+
+static void mark(const void *tag, enum binary_use use, uint64_t last_used)
+{
+    struct binary *binary = (struct binary *)tag;
+    if (binary) {
+        binary->use = MAX(binary->use, use);
+        binary->last_used = MAX(binary->last_used, last_used);
+    }
+}
+
+static void mark_process(const struct binaries *binaries, const struct process *process)
+{
+    bool is_busy = !process->has_exited && process->last_batch &&
+                   process->last_batch + RECENT_BATCHES > binaries->batch_number;
+    enum binary_use use = is_busy ? USE_BUSY : USE_MAPPED;
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        for (const struct region *region = us_space_region_from(process->space, layer, 0); region;
+             region = us_space_region_from(process->space, layer, region->end))
+            mark(region->tag, use, process->last_batch);
+    }
+    mark(process->program, use, process->last_batch);
+    if (process->jit.perf_map)
+        mark(process->jit.perf_map->binary, use, process->last_batch);
+    for (const struct jit_log *log = process->jit.dumps; log; log = log->next_dump)
+        mark(log->binary, use, process->last_batch);
+}
+
+static void mark_all(struct profiler *profiler)
+{
+    struct binaries *binaries = &profiler->binaries;
+    for (size_t i = 0; i < binaries->list.count; i++) {
+        struct binary *binary = binaries->list.items[i];
+        binary->use = USE_NONE;
+        if (binary->file)
+            binary->file->untrimmed_holders = binary->file->holders;
+    }
+    /* A process whose pid has been taken by another is reached only through its threads. */
+    const struct map *threads = &profiler->processes.threads_by_tid;
+    uint64_t stamp = us_new_stamp();
+    for (size_t i = 0; i < threads->capacity; i++) {
+        const struct thread *thread = threads->slots[i].value;
+        if (thread && thread->process->marking_stamp != stamp) {
+            thread->process->marking_stamp = stamp;
+            mark_process(binaries, thread->process);
+        }
+    }
+    mark_process(binaries, &profiler->processes.kernel);
+    mark(profiler->whole_kernel.tag, USE_MAPPED, profiler->processes.kernel.last_batch);
+}
+
+/* ---- Evicting the others ---- */
+
+struct candidate {
+    uint64_t last_used;
+    struct binary **slot; /* In the list of binaries. */
+};
+
+/* Returns false if memory ran out. */
+static bool evict_binary(struct binaries *binaries, struct binary **slot, bool may_forget)
+{
+    struct binary *binary = *slot;
+    struct binary_file *file = binary->file;
+    bool is_forgotten = may_forget && binary->use == USE_NONE;
+    /* Renderings may point to a file's names, so it is trimmed only with the last of its holders.
+     */
+    bool trims_file = file && --file->untrimmed_holders == 0 && file->holders > is_forgotten;
+    if (is_forgotten) {
+        us_forget_binary(binaries, binary);
+        *slot = NULL;
+    } else {
+        us_drop_locations(binaries, binary);
+    }
+    return !trims_file || us_trim_file(binaries, file);
+}
+
+static bool evict_oldest(struct profiler *profiler, struct candidate *candidates, size_t goal,
+                         bool may_forget)
+{
+    struct binaries *binaries = &profiler->binaries;
+    size_t count = 0;
+    for (size_t i = 0; i < binaries->list.count; i++) {
+        struct binary **slot = &binaries->list.items[i];
+        if ((*slot)->use != USE_BUSY)
+            candidates[count++] = (struct candidate){(*slot)->last_used, slot};
+    }
+    if (!us_sort_by_key(candidates, count, sizeof *candidates))
+        return false;
+    us_free_unused_jit_logs(&profiler->processes.jit_logs);
+    bool has_memory = true;
+    for (size_t i = 0; i < count; i++) {
+        const struct binary *binary = *candidates[i].slot;
+        bool is_of_dead_process = binary->kind == BINARY_ANONYMOUS && binary->use == USE_NONE;
+        if (is_of_dead_process || profiler_size(profiler) > goal)
+            has_memory &= evict_binary(binaries, candidates[i].slot, may_forget);
+    }
+    return has_memory;
+}
+
+bool us_evict(struct profiler *profiler, size_t goal, bool may_forget)
+{
+    struct binaries *binaries = &profiler->binaries;
+    mark_all(profiler);
+    struct candidate *candidates = calloc(binaries->list.count, sizeof *candidates);
+    bool has_memory = candidates && us_forget_unused_thread_names(&profiler->processes) &&
+                      evict_oldest(profiler, candidates, goal, may_forget);
+    free(candidates);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < binaries->list.count; i++) {
+        if (binaries->list.items[i])
+            binaries->list.items[kept++] = binaries->list.items[i];
+    }
+    binaries->list.count = kept;
+    return has_memory;
+}

@@ -1,0 +1,66 @@
+#include "profile/locations.h"
+
+enum {
+    MOST_RENDERED_BYTES = 48 << 20,
+};
+
+struct location *us_location_in(struct binaries *binaries, const struct region *region,
+                                uint64_t runtime_address, enum location_kind kind)
+{
+    struct binary *binary = (struct binary *)region->tag;
+    struct location wanted = {
+        .binary = binary,
+        .code = region->code,
+        .file_offset = binary->kind == BINARY_FILE || region->code
+                           ? runtime_address - region->file_bias
+                       : binary->kind == BINARY_ANONYMOUS ? 0
+                                                          : runtime_address,
+        .link_address = runtime_address - region->load_bias,
+        .kind = (uint8_t)kind,
+        .is_in_module = region->module != NULL,
+    };
+    uint64_t key = wanted.file_offset * LOCATION_KINDS + kind;
+
+    pthread_mutex_lock(&binary->lock);
+    struct location *location = us_map_get(&binary->locations, key);
+    if (!location) {
+        location = us_arena_copy(&binary->location_memory, &wanted, sizeof wanted);
+        if (location && !us_map_put(&binary->locations, key, location))
+            location = NULL;
+        binary->was_sampled = true;
+        us_count_binary(binaries, binary);
+    }
+    pthread_mutex_unlock(&binary->lock);
+    return location;
+}
+
+const void *us_keep_rendering(struct binaries *binaries, const struct location *location,
+                              const struct text *rendering)
+{
+    struct binary *binary = location->binary ? location->binary : &binaries->unmapped;
+    if (rendering->failed)
+        return NULL;
+    if (binaries->rendered_size + rendering->size > MOST_RENDERED_BYTES)
+        return rendering->data;
+
+    pthread_mutex_lock(&binary->lock);
+    const void *kept = us_arena_copy(&binary->rendering_memory, rendering->data, rendering->size);
+    if (kept) {
+        binary->rendered_size += rendering->size;
+        binaries->rendered_size += rendering->size;
+        us_count_binary(binaries, binary);
+        atomic_store_explicit(&((struct location *)location)->rendering, kept,
+                              memory_order_release);
+    }
+    pthread_mutex_unlock(&binary->lock);
+    return kept ? kept : rendering->data;
+}
+
+void us_clear_renderings(struct binary *binary)
+{
+    for (size_t i = 0; i < binary->locations.capacity; i++) {
+        struct location *location = binary->locations.slots[i].value;
+        if (location)
+            atomic_store_explicit(&location->rendering, NULL, memory_order_relaxed);
+    }
+}

@@ -1,0 +1,31 @@
+/* A change to a process's memory map, or to the kernel's, as a source reports it. */
+#ifndef UNSPOOL_PROFILE_MAPPING_H
+#define UNSPOOL_PROFILE_MAPPING_H
+
+#include "base/cursor.h"
+
+enum binary_kind {
+    BINARY_FILE,
+    BINARY_ANONYMOUS, /* Memory with no file. It goes by the name of a perf map or a jitdump. */
+    BINARY_KERNEL,
+    BINARY_KERNEL_MODULE,
+    BINARY_KERNEL_FUNCTION, /* Made at run time, as for BPF. Its path is the function's name. */
+};
+
+static inline bool is_kernel_kind(enum binary_kind kind)
+{
+    return kind >= BINARY_KERNEL;
+}
+
+struct mapping {
+    enum binary_kind kind;
+    int32_t pid;
+    uint64_t start, end, file_offset;
+    const char *path;
+    struct bytes build_id; /* Empty if it is unknown. */
+    uint64_t inode;        /* 0 if it is unknown. */
+    bool is_code;          /* Other memory only removes the code that it replaces. */
+    bool is_jitdump;       /* A runtime maps its jitdump only to have the path recorded. */
+};
+
+#endif

@@ -1,0 +1,43 @@
+#include "profile/model.h"
+
+#include <stdlib.h>
+
+uint32_t us_model_intern(struct model *model, struct dict *ids, struct bytes key, size_t count)
+{
+    struct dict_entry *entry = us_dict_intern(ids, key);
+    model->is_out_of_memory |= !entry;
+    if (entry && !entry->value.number)
+        entry->value.number = count + 1;
+    return entry ? (uint32_t)entry->value.number - 1 : NO_ID;
+}
+
+uint32_t us_model_string(struct model *model, struct bytes string)
+{
+    if (!model->strings.count && !vec_push(&model->strings, ""))
+        model->is_out_of_memory = true;
+    if (!string.size || model->is_out_of_memory)
+        return 0;
+    model->scratch.size = 0;
+    us_text_add_unicode(&model->scratch, string);
+    uint32_t id = us_model_intern(model, &model->string_ids, text_bytes(&model->scratch),
+                                  model->strings.count);
+    bool is_kept = id < model->strings.count ||
+                   (id != NO_ID && vec_push(&model->strings, model->string_ids.newest->key));
+    model->is_out_of_memory |= !is_kept || model->scratch.failed;
+    return is_kept ? id : 0;
+}
+
+void us_model_clear(struct model *model)
+{
+    free(model->strings.items);
+    free(model->binaries.items);
+    free(model->functions.items);
+    free(model->frames.items);
+    free(model->nodes.items);
+    free(model->threads.items);
+    free(model->samples.items);
+    us_dict_free(&model->string_ids);
+    us_text_free(&model->scratch);
+    *model = (struct model){model->event, model->weight, model->has_lines,
+                            .has_timeline = model->has_timeline};
+}

@@ -1,0 +1,111 @@
+/* A whole profile in memory, as tables. An id is an index into one of them. */
+#ifndef UNSPOOL_PROFILE_MODEL_H
+#define UNSPOOL_PROFILE_MODEL_H
+
+#include "base/text.h"
+#include "base/vec.h"
+#include "profile/sample.h"
+
+#define NO_ID UINT32_MAX
+
+enum category {
+    CATEGORY_USER,
+    CATEGORY_KERNEL,
+    CATEGORY_JIT,
+    CATEGORY_MARKER, /* Not code: a frame that says that its stack is cut or joined. */
+};
+
+/* How sure it is that a frame called the next. */
+enum trust {
+    TRUST_EXACT,
+    TRUST_GUESSED,
+    TRUST_JOINED,
+};
+
+struct model_binary {
+    uint32_t path, build_id; /* Strings. The build id is in hexadecimal. */
+};
+
+struct model_function {
+    uint32_t name, file; /* Strings. */
+    uint32_t binary;     /* NO_ID if it has none. */
+    uint32_t category;
+};
+
+/* The frames of one address follow each other, from the physical function to the innermost. */
+struct model_frame {
+    uint64_t address; /* Link-time; for a caller, within its call. */
+    uint32_t function, line;
+    uint16_t depth, level_count;
+};
+
+/* A node of the call tree. It comes after its parent. */
+struct model_node {
+    uint32_t parent; /* NO_ID for a root. */
+    uint32_t frame;
+    uint8_t trust;
+};
+
+/* A thread has one of these for each name that it has had. */
+struct model_thread {
+    int32_t pid, tid;
+    uint32_t name;
+};
+
+enum {
+    MOST_MODEL_THREADS = 1 << 24,
+};
+
+struct model_sample {
+    uint64_t time;
+    uint64_t weights[MOST_WEIGHTS];
+    uint32_t node; /* Of its leaf. */
+    unsigned thread : 24;
+    unsigned state : 3; /* An unspool_thread_state. */
+    unsigned end : 4;   /* An unspool_end. */
+    unsigned is_joined : 1;
+};
+
+struct model {
+    const unspool_event *event;
+    size_t weight; /* The index of the weight that outputs show. */
+    bool has_lines;
+    /* Without a timeline, samples with the same thread, state and stack are added up into one. */
+    bool has_timeline;
+
+    VEC(const char *) strings; /* Printable UTF-8. The first is empty. */
+    VEC(struct model_binary) binaries;
+    VEC(struct model_function) functions;
+    VEC(struct model_frame) frames;
+    VEC(struct model_node) nodes;
+    VEC(struct model_thread) threads;
+    VEC(struct model_sample) samples; /* In time order, but for records that were stored late. */
+    uint64_t sample_count;            /* Before any were added up. */
+    uint64_t lost_count;
+    uint64_t first_time, last_time;
+
+    struct dict string_ids;
+    struct text scratch;
+    bool is_out_of_memory; /* Stays set, so that it is checked once. */
+};
+
+/* The id of a key in a dict of ids, which is `count` if the key is new. */
+uint32_t us_model_intern(struct model *model, struct dict *ids, struct bytes key, size_t count);
+
+/* The id of a string, which is added if need be. */
+uint32_t us_model_string(struct model *model, struct bytes string);
+
+/* Frees the tables, and keeps only the first four fields. */
+void us_model_clear(struct model *model);
+
+static inline const char *model_unit(const struct model *model, size_t weight)
+{
+    return model->event->weight_types[weight].unit;
+}
+
+static inline bool model_weighs_time(const struct model *model, size_t weight)
+{
+    return strcmp(model_unit(model, weight), UNIT_NANOSECONDS) == 0;
+}
+
+#endif

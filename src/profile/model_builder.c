@@ -1,0 +1,334 @@
+#include "profile/model_builder.h"
+
+#include <stdlib.h>
+
+/*
+ * A sample is rendered as a heading, and then a token for each frame from the root on. A token is a
+ * location's address with an enum trust in its low bits, or else a marker: a small number.
+ */
+struct heading {
+    struct model_sample sample;
+    struct thread_id thread;
+    const struct dict_entry *thread_name;
+    size_t token_count;
+};
+
+typedef uintptr_t token;
+
+enum {
+    TRUST_BITS = 2,
+    TRUST_MASK = (1 << TRUST_BITS) - 1,
+    /* A cut stack's marker is its unspool_end. A stack that reaches its root is not cut. */
+    MARKER_JOINED = UNSPOOL_END_ROOT,
+    LAST_MARKER = UNSPOOL_END_UNAVAILABLE,
+};
+
+/* A location's rendering is not a pointer here, but one of these numbers. */
+enum {
+    RENDERING_PREPARED = 1, /* A thread has named it, so its debug info is decoded. */
+    RENDERING_FIRST_FRAME,  /* Plus the id of its outermost frame. */
+};
+
+struct path_entry {
+    token token;
+    uint32_t node;
+};
+
+static const void *number_as_pointer(uintptr_t number)
+{
+    return (const void *)number; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* ---- Rendering, in parallel ---- */
+
+static enum trust trust_of(const unspool_frame *frame)
+{
+    if (frame->method == UNSPOOL_METHOD_JOINED)
+        return TRUST_JOINED;
+    return frame->method == UNSPOOL_METHOD_FRAME_POINTER && location_is_unwound(frame->tag)
+               ? TRUST_GUESSED
+               : TRUST_EXACT;
+}
+
+/* Decoding debug info is slow, so it is done here and not by the one thread that commits. */
+static void prepare(const struct model_builder *builder, struct location *location,
+                    struct workspace *workspace)
+{
+    const void *none = NULL;
+    if (atomic_compare_exchange_strong(&location->rendering, &none,
+                                       number_as_pointer(RENDERING_PREPARED)))
+        us_name_location(builder->profiler, location, builder->model->has_lines, &workspace->names);
+}
+
+static void add_token(struct text *out, token value)
+{
+    text_add(out, &value, sizeof value);
+}
+
+static void render(void *context, const struct batch *batch, struct workspace *workspace,
+                   struct text *out)
+{
+    for (size_t i = 0; i < batch->samples.count; i++) {
+        const struct sample *sample = &batch->samples.items[i];
+        const unspool_frame *frames = frames_of_sample(batch, sample);
+        struct heading heading = {
+            .sample = {sample->time, .state = sample->state & 7U, .end = sample->end & 15U},
+            .thread = {sample->pid, sample->tid},
+            .thread_name = sample->thread_name,
+        };
+        memcpy(heading.sample.weights, sample->weights, sizeof sample->weights);
+        size_t start = out->size;
+        text_add(out, &heading, sizeof heading);
+        if (sample->end > UNSPOOL_END_ROOT)
+            add_token(out, (token)sample->end << TRUST_BITS);
+        for (size_t depth = sample->frame_count; depth--;) {
+            struct location *location = (struct location *)frames[depth].tag;
+            if (UNLIKELY(!location_rendering(location)))
+                prepare(context, location, workspace);
+            add_token(out, (token)location | trust_of(&frames[depth]));
+            if (UNLIKELY(is_last_joined(frames, depth))) {
+                add_token(out, MARKER_JOINED << TRUST_BITS);
+                heading.sample.is_joined = true;
+            }
+        }
+        heading.token_count = (out->size - start - sizeof heading) / sizeof(token);
+        text_patch(out, start, &heading, sizeof heading);
+    }
+}
+
+/* ---- Committing, in order, so that ids do not depend on the number of threads ---- */
+
+static uint32_t id_in(const struct map *map, uint64_t key)
+{
+    return (uint32_t)(uintptr_t)us_map_get(map, key) - 1;
+}
+
+static void put_id(struct model *model, struct map *map, uint64_t key, size_t id)
+{
+    model->is_out_of_memory |=
+        id >= NO_ID || !us_map_put(map, key, (void *)number_as_pointer(id + 1));
+}
+
+static uint32_t string_of(struct model *model, const char *string)
+{
+    return us_model_string(model, bytes_of_string(string ? string : ""));
+}
+
+/* Frees the text. */
+static uint32_t string_of_text(struct model *model, struct text *text)
+{
+    uint32_t id = us_model_string(model, text_bytes(text));
+    model->is_out_of_memory |= text->failed;
+    us_text_free(text);
+    return id;
+}
+
+/* The key is no pointer, as a binary may be forgotten and then opened again. */
+static uint32_t binary_of(struct model_builder *builder, const struct binary *binary)
+{
+    struct model *model = builder->model;
+    if (!binary)
+        return NO_ID;
+    uint64_t key[] = {us_hash_bytes(binary->identity), us_hash_bytes(binary->build_id)};
+    uint32_t id =
+        us_model_intern(model, &builder->binary_ids, (struct bytes){(uint8_t *)key, sizeof key},
+                        model->binaries.count);
+    if (id == model->binaries.count) {
+        struct text build_id = {0};
+        us_text_add_hex_bytes(&build_id, binary->build_id);
+        struct model_binary entry = {.path = string_of(model, binary->path)};
+        entry.build_id = string_of_text(model, &build_id);
+        model->is_out_of_memory |= !vec_push(&model->binaries, entry);
+    }
+    return id;
+}
+
+static void add_frame(struct model_builder *builder, struct model_function function,
+                      struct model_frame frame)
+{
+    struct model *model = builder->model;
+    frame.function = us_model_intern(model, &builder->function_ids,
+                                     (struct bytes){(uint8_t *)&function, sizeof function},
+                                     model->functions.count);
+    if (frame.function == model->functions.count)
+        model->is_out_of_memory |= !vec_push(&model->functions, function);
+    model->is_out_of_memory |=
+        model->frames.count >= NO_ID >> TRUST_BITS || !vec_push(&model->frames, frame);
+}
+
+static enum category category_of(const struct location *location)
+{
+    const struct binary *binary = location->binary;
+    if (!binary)
+        return CATEGORY_USER;
+    if (binary->kind == BINARY_ANONYMOUS || location->code ||
+        (location->is_in_module && binary->file->module->binary->is_generated))
+        return CATEGORY_JIT;
+    return is_kernel_kind(binary->kind) ? CATEGORY_KERNEL : CATEGORY_USER;
+}
+
+static void add_frames_of_location(struct model_builder *builder, const struct location *location)
+{
+    struct model *model = builder->model;
+    struct location_names *names = &builder->names;
+    us_name_location(builder->profiler, location, model->has_lines, names);
+    uint64_t address =
+        location->is_in_module || location->code ? location->link_address : location->file_offset;
+    struct model_function function = {.category = category_of(location)};
+    for (size_t depth = 0; depth < names->frame_count; depth++) {
+        const unspool_source_frame *source = &names->frames[names->frame_count - 1 - depth];
+        struct text name = {0};
+        if (!source->function)
+            us_add_name_of_binary(location->binary, &name);
+        function.name =
+            source->function ? string_of(model, source->function) : string_of_text(model, &name);
+        function.file = string_of(model, source->file);
+        if (!depth)
+            function.binary = binary_of(builder, location->binary);
+        add_frame(builder, function,
+                  (struct model_frame){address - (address && location_is_return(location)), 0,
+                                       source->line, (uint16_t)depth,
+                                       (uint16_t)names->frame_count});
+    }
+}
+
+static uint32_t first_frame_of_location(struct model_builder *builder, struct location *location)
+{
+    uintptr_t rendering = (uintptr_t)location_rendering(location);
+    if (UNLIKELY(rendering < RENDERING_FIRST_FRAME)) {
+        rendering = RENDERING_FIRST_FRAME + builder->model->frames.count;
+        add_frames_of_location(builder, location);
+        location->rendering = number_as_pointer(rendering);
+    }
+    return (uint32_t)(rendering - RENDERING_FIRST_FRAME);
+}
+
+static uint32_t frame_of_marker(struct model_builder *builder, size_t marker)
+{
+    struct model *model = builder->model;
+    if (!builder->marker_frames[marker]) {
+        builder->marker_frames[marker] = (uint32_t)model->frames.count + 1;
+        struct text name = {0};
+        if (marker == MARKER_JOINED)
+            text_add_string(&name, JOINED_NAME);
+        else
+            us_text_format(&name, CUT_FORMAT, unspool_end_name((unspool_end)marker));
+        add_frame(builder,
+                  (struct model_function){string_of_text(model, &name), 0, NO_ID, CATEGORY_MARKER},
+                  (struct model_frame){.level_count = 1});
+    }
+    return builder->marker_frames[marker] - 1;
+}
+
+/* The node of the token's innermost frame. */
+static uint32_t child_of(struct model_builder *builder, uint32_t parent, token next)
+{
+    struct model *model = builder->model;
+    uint8_t trust = next & TRUST_MASK;
+    uint32_t first =
+        next >> TRUST_BITS <= LAST_MARKER
+            ? frame_of_marker(builder, next >> TRUST_BITS)
+            : first_frame_of_location(builder, (struct location *)number_as_pointer(next - trust));
+    uint64_t edge = (uint64_t)parent << 32 | first << TRUST_BITS | trust;
+    uint32_t node = id_in(&builder->nodes_by_edge, edge);
+    if (node != NO_ID || model->is_out_of_memory)
+        return node;
+    for (uint32_t level = 0; level < model->frames.items[first].level_count; level++) {
+        model->is_out_of_memory |=
+            !vec_push(&model->nodes, (struct model_node){parent, first + level, trust});
+        parent = (uint32_t)model->nodes.count - 1;
+    }
+    put_id(model, &builder->nodes_by_edge, edge, parent);
+    return parent;
+}
+
+/* Takes a sample's tokens, and gives the node of its leaf. */
+static uint32_t leaf_of(struct model_builder *builder, struct cursor *tokens, size_t count)
+{
+    struct model *model = builder->model;
+    uint32_t node = NO_ID;
+    for (size_t depth = 0; depth < count && !model->is_out_of_memory; depth++) {
+        token next = (token)cursor_fixed(tokens, sizeof next);
+        if (depth < builder->path.count && builder->path.items[depth].token == next) {
+            node = builder->path.items[depth].node;
+            continue;
+        }
+        node = child_of(builder, node, next);
+        builder->path.count = depth;
+        model->is_out_of_memory |= !vec_push(&builder->path, (struct path_entry){next, node});
+    }
+    return node;
+}
+
+static uint32_t thread_of(struct model_builder *builder, const struct heading *heading)
+{
+    struct model *model = builder->model;
+    uint64_t key[] = {(uint64_t)(uint32_t)heading->thread.pid << 32 | (uint32_t)heading->thread.tid,
+                      heading->thread_name ? us_hash_bytes(dict_key(heading->thread_name)) : 0};
+    uint32_t id = us_model_intern(model, &builder->thread_ids,
+                                  (struct bytes){(uint8_t *)key, sizeof key}, model->threads.count);
+    if (id == model->threads.count) {
+        struct text name = {0};
+        us_add_name_of_thread(heading->thread_name, heading->thread.tid, &name);
+        struct model_thread thread = {heading->thread.pid, heading->thread.tid,
+                                      string_of_text(model, &name)};
+        model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread);
+    }
+    return id;
+}
+
+static void add_sample(struct model_builder *builder, const struct model_sample *sample)
+{
+    struct model *model = builder->model;
+    model->first_time = model->sample_count++ ? MIN(model->first_time, sample->time) : sample->time;
+    model->last_time = MAX(model->last_time, sample->time);
+    if (!model->has_timeline) {
+        uint64_t key =
+            (uint64_t)sample->thread << 40 | (uint64_t)sample->state << 32 | sample->node;
+        uint32_t same = id_in(&builder->samples_by_stack, key);
+        if (same != NO_ID) {
+            for (size_t i = 0; i < MOST_WEIGHTS; i++)
+                model->samples.items[same].weights[i] += sample->weights[i];
+            return;
+        }
+        put_id(model, &builder->samples_by_stack, key, model->samples.count);
+    }
+    model->is_out_of_memory |= !vec_push(&model->samples, *sample);
+}
+
+static bool commit(void *context, struct bytes rendered, unspool_error *error)
+{
+    struct model_builder *builder = context;
+    struct model *model = builder->model;
+    struct heading heading, last = {0};
+    builder->path.count = 0; /* Its locations may have been evicted since the last batch. */
+    for (struct cursor samples = cursor_over(rendered);
+         cursor_left(&samples) && !model->is_out_of_memory; last = heading) {
+        cursor_copy(&samples, &heading, sizeof heading);
+        heading.sample.node = leaf_of(builder, &samples, heading.token_count);
+        bool is_same_thread = last.token_count && last.thread.pid == heading.thread.pid &&
+                              last.thread.tid == heading.thread.tid &&
+                              last.thread_name == heading.thread_name;
+        heading.sample.thread =
+            (is_same_thread ? last.sample.thread : thread_of(builder, &heading)) &
+            (MOST_MODEL_THREADS - 1U);
+        add_sample(builder, &heading.sample);
+    }
+    return !model->is_out_of_memory || us_fail_memory(error);
+}
+
+struct sink us_model_sink(struct model_builder *builder)
+{
+    return (struct sink){builder, render, .commit = commit};
+}
+
+void us_model_builder_clear(struct model_builder *builder)
+{
+    us_dict_free(&builder->binary_ids);
+    us_dict_free(&builder->function_ids);
+    us_dict_free(&builder->thread_ids);
+    us_map_free(&builder->nodes_by_edge);
+    us_map_free(&builder->samples_by_stack);
+    free(builder->path.items);
+    *builder = (struct model_builder){builder->model, .profiler = builder->profiler};
+}

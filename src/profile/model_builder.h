@@ -1,0 +1,26 @@
+/* The sink that adds samples to a model. */
+#ifndef UNSPOOL_PROFILE_MODEL_BUILDER_H
+#define UNSPOOL_PROFILE_MODEL_BUILDER_H
+
+#include "profile/model.h"
+#include "profile/profiler.h"
+
+/* It is ready when zeroed, once it is given a model and the profiler that feeds it. */
+struct model_builder {
+    struct model *model;
+    struct profiler *profiler;
+
+    struct dict binary_ids, function_ids, thread_ids;
+    struct map nodes_by_edge, samples_by_stack;          /* Each value is an id plus one. */
+    uint32_t marker_frames[UNSPOOL_END_UNAVAILABLE + 1]; /* The same. */
+    /* The last sample's stack, from the root on. Most of the next sample's is the same. */
+    VEC(struct path_entry) path;
+    struct location_names names;
+};
+
+struct sink us_model_sink(struct model_builder *builder);
+
+/* Frees the builder's indexes. It can then build an empty model again, if the profiler is reset. */
+void us_model_builder_clear(struct model_builder *builder);
+
+#endif

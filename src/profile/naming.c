@@ -1,0 +1,69 @@
+#include "profile/naming.h"
+
+#include "base/file.h"
+#include "jit/code.h"
+#include "profile/profiler.h"
+
+static void name_in_module(struct profiler *profiler, const struct location *location,
+                           bool wants_lines, struct location_names *names)
+{
+    size_t inlining = profiler->options.inlining;
+    bool wants_inlines =
+        inlining == UNSPOOL_INLINE_UNWOUND
+            ? location_is_unwound(location)
+            : inlining == UNSPOOL_INLINE_ALWAYS && location->kind != LOCATION_LONE_PC;
+    unsigned want = UNSPOOL_WANT_SYMBOL | (wants_lines ? UNSPOOL_WANT_LINES : 0U) |
+                    (wants_inlines ? UNSPOOL_WANT_FUNCTIONS : 0U);
+    struct binary_file *file = location->binary->file;
+    unspool_source_info info;
+    unspool_symbolize(file->symbolizer, location->link_address - location_is_return(location), want,
+                      names->frames, COUNT_OF(names->frames), &info);
+    us_count_file(&profiler->binaries, file);
+    names->frame_count = MAX(info.frame_count, 1);
+    names->symbol = info.symbol;
+    names->symbol_offset = location->link_address - info.symbol_address;
+}
+
+void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,
+                      struct location_names *names)
+{
+    names->symbol = NULL;
+    names->frame_count = 1;
+    names->frames[0] = (unspool_source_frame){0};
+    if (location->is_in_module) {
+        name_in_module(profiler, location, wants_lines, names);
+    } else if (location->code) {
+        unspool_code_line source =
+            us_code_source(location->code, location->link_address - location_is_return(location));
+        names->frames[0] = (unspool_source_frame){.file = source.file, .line = source.line};
+        names->symbol = *source.function ? source.function : NULL;
+        names->symbol_offset = location->link_address - location->code->start;
+    } else if (location->binary && is_kernel_kind(location->binary->kind)) {
+        uint64_t start = 0;
+        names->symbol =
+            us_kernel_function(&profiler->kernel, location->binary, location->file_offset,
+                               location_is_return(location), &start);
+        names->symbol_offset = location->file_offset - start;
+    }
+    if (names->symbol)
+        names->frames[names->frame_count - 1].function = names->symbol;
+}
+
+void us_add_name_of_binary(const struct binary *binary, struct text *text)
+{
+    const char *name = binary ? us_path_base_name(binary->name) : "unknown";
+    if (*name == '[')
+        text_add_string(text, name);
+    else
+        us_text_format(text, "[%s]", name);
+}
+
+void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text)
+{
+    if (name) {
+        text_add(text, name->key, name->key_size);
+    } else {
+        text_add_char(text, ':');
+        us_text_add_signed(text, tid, 0);
+    }
+}

@@ -1,0 +1,40 @@
+/* From a location to its functions, files and lines. */
+#ifndef UNSPOOL_PROFILE_NAMING_H
+#define UNSPOOL_PROFILE_NAMING_H
+
+#include "profile/locations.h"
+
+struct profiler;
+
+/* The strings last until the profiler next evicts. */
+struct location_names {
+    const char *symbol;     /* NULL if it is unknown. */
+    uint64_t symbol_offset; /* Of the location's own address. */
+    /* At least one, innermost first. The last is the physical function, and has the best name. */
+    size_t frame_count;
+    unspool_source_frame frames[UNSPOOL_MAX_SOURCE_FRAMES];
+};
+
+/* The kernel's symbols must be loaded, if the location lies there. Thread-safe. */
+void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,
+                      struct location_names *names);
+
+/* Adds what stands for a function with no name: its binary's, as in "[libc.so.6]". */
+void us_add_name_of_binary(const struct binary *binary, struct text *text);
+
+/* Adds a thread's name or, if that is NULL, what stands for it. */
+void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text);
+
+/* In a profile, a cut stack hangs under a frame of the first name. The second ends joined frames.
+ */
+#define CUT_FORMAT "[cut: %s]"
+#define JOINED_NAME "[joined]"
+
+/* Whether a frame is from other samples, and the next one towards the leaf is the sample's own. */
+static inline bool is_last_joined(const unspool_frame *frames, size_t index)
+{
+    return frames[index].method == UNSPOOL_METHOD_JOINED && index &&
+           frames[index - 1].method != UNSPOOL_METHOD_JOINED;
+}
+
+#endif

@@ -1,0 +1,157 @@
+#include "profile/profiler.h"
+
+#include "base/jobs.h"
+#include "profile/eviction.h"
+#include "profile/pipeline.h"
+
+enum {
+    DEFAULT_MAX_FRAMES = 16384,
+    DEFAULT_BUDGET = 1 << 30,
+    SMALLEST_HEADROOM = 64 << 10,
+    FEW_BATCHES = 16,
+};
+
+bool us_profiler_init(struct profiler *profiler, const unspool_recording_options *options,
+                      struct sample_source *source, unspool_error *error)
+{
+    profiler->options = *options;
+    profiler->options.jobs = us_count_jobs(options->jobs);
+    profiler->options.max_frames = options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES;
+    profiler->warner = (struct warner){options->warn, options->warn_context};
+    profiler->source = source;
+    us_profiler_set_budget(profiler, 0);
+    profiler->binaries.options = &profiler->options;
+    profiler->binaries.source = source;
+    profiler->binaries.unmapped = (struct binary){.lock = PTHREAD_MUTEX_INITIALIZER};
+    profiler->processes.binaries = profiler->processes.jit_logs.binaries = &profiler->binaries;
+    us_names_init(&profiler->kernel.names, options->demangle, options->demangle_context,
+                  profiler->warner);
+    for (size_t kind = 0; kind < LOCATION_KINDS; kind++)
+        profiler->unmapped[kind].kind = (uint8_t)kind;
+
+    struct mapping kernel = {BINARY_KERNEL, .path = KERNEL_PATH};
+    profiler->whole_kernel.tag = us_binary_of_mapping(&profiler->binaries, &kernel);
+    profiler->processes.kernel.space = unspool_space_new(NULL);
+    if (!profiler->whole_kernel.tag || !profiler->processes.kernel.space)
+        return us_fail_memory(error);
+    return us_filter_init(&profiler->filter, options, error);
+}
+
+void us_profiler_free(struct profiler *profiler)
+{
+    us_pipeline_free(profiler->pipeline);
+    us_filter_free(&profiler->filter);
+    us_processes_free(&profiler->processes);
+    us_binaries_free(&profiler->binaries);
+    us_kernel_free(&profiler->kernel);
+}
+
+/* ---- The budget ---- */
+
+/* The batches that are under way when reading pauses go on to read rules and names. */
+static size_t usual_threshold(const struct profiler *profiler)
+{
+    return profiler->memory_budget / 4 * 3;
+}
+
+void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes)
+{
+    profiler->memory_budget = bytes ? (size_t)MIN(bytes, SIZE_MAX / 2) : DEFAULT_BUDGET;
+    profiler->eviction_threshold = usual_threshold(profiler);
+}
+
+static void evict(struct profiler *profiler, const struct sink *sink, size_t goal)
+{
+    us_pipeline_clear_caches(profiler->pipeline);
+    if (!us_evict(profiler, goal, !sink->lists_binaries))
+        us_fail_memory(&profiler->failure);
+}
+
+/* What cannot be evicted raises the threshold, or every batch would pause to try again. */
+static void keep_to_budget(struct profiler *profiler, const struct sink *sink)
+{
+    if (profiler_size(profiler) < profiler->eviction_threshold)
+        return;
+    evict(profiler, sink, profiler->memory_budget / 2);
+    size_t size = profiler_size(profiler);
+    profiler->eviction_threshold =
+        MAX(usual_threshold(profiler), size + MAX(size / 8, SMALLEST_HEADROOM));
+    if (size > profiler->memory_budget && profiler->memory_budget != DEFAULT_BUDGET &&
+        !profiler->has_warned_of_budget) {
+        us_warn(&profiler->warner,
+                "the programs that are running need %zu KB for their rules and names, which is "
+                "over the budget of %zu KB",
+                size >> 10, profiler->memory_budget >> 10);
+        profiler->has_warned_of_budget = true;
+    }
+}
+
+/* ---- Feeding ---- */
+
+/* Frees the pipeline and the locations at once, as writing a profile out needs memory too. */
+static void finish(struct profiler *profiler)
+{
+    profiler->has_finished = true;
+    us_pipeline_free(profiler->pipeline);
+    profiler->pipeline = NULL;
+    for (size_t i = 0; i < profiler->binaries.list.count; i++)
+        us_drop_locations(&profiler->binaries, profiler->binaries.list.items[i]);
+
+    profiler->source->warn(profiler->source, &profiler->warner);
+    us_binaries_warn(&profiler->binaries);
+    us_warn_of_absent_guests(&profiler->processes.jit_logs.guests, &profiler->warner);
+}
+
+/* Runs the pipeline until it is idle. Gives UNSPOOL_FEEDING_REACHED_LIMIT if it can go on. */
+static unspool_feeding run_once(struct profiler *profiler, const struct sink *sink,
+                                struct feeding_limit *limit, unspool_error *error)
+{
+    unspool_error *failure = &profiler->failure;
+    if (profiler->has_finished && !failure->status)
+        return UNSPOOL_FEEDING_ENDED;
+    if (!failure->status)
+        keep_to_budget(profiler, sink);
+    if (!failure->status && !profiler->pipeline &&
+        !(profiler->pipeline = us_pipeline_new(profiler)))
+        us_fail_memory(failure);
+    if (failure->status || !us_pipeline_run(profiler->pipeline, sink, limit, failure)) {
+        us_fail(error, failure->status, "%s", failure->message);
+        return UNSPOOL_FEEDING_FAILED;
+    }
+    if (profiler->source->has_ended) {
+        finish(profiler);
+        return UNSPOOL_FEEDING_ENDED;
+    }
+    return atomic_exchange(&profiler->is_cancelled, false) ? UNSPOOL_FEEDING_CANCELLED
+                                                           : UNSPOOL_FEEDING_REACHED_LIMIT;
+}
+
+unspool_feeding us_profiler_feed(struct profiler *profiler, const struct sink *sink,
+                                 uint64_t most_samples, unspool_error *error)
+{
+    struct feeding_limit limit = {most_samples, UINT64_MAX};
+    unspool_feeding result;
+    do
+        result = run_once(profiler, sink, &limit, error);
+    while (result == UNSPOOL_FEEDING_REACHED_LIMIT && limit.samples);
+    return result;
+}
+
+unspool_feeding us_profiler_feed_some(struct profiler *profiler, const struct sink *sink,
+                                      unspool_error *error)
+{
+    /* A live source's next batch may be long in coming. */
+    struct feeding_limit limit = {UINT64_MAX, profiler->source->total_size ? FEW_BATCHES : 1};
+    return run_once(profiler, sink, &limit, error);
+}
+
+void us_profiler_reset(struct profiler *profiler, const struct sink *sink)
+{
+    if (!profiler->pipeline || profiler->failure.status)
+        return;
+    evict(profiler, sink, SIZE_MAX);
+    for (size_t i = 0; i < profiler->binaries.list.count; i++)
+        us_clear_renderings(profiler->binaries.list.items[i]);
+    for (size_t kind = 0; kind < LOCATION_KINDS; kind++)
+        profiler->unmapped[kind].rendering = NULL;
+}

@@ -1,0 +1,77 @@
+/*
+ * Where samples come from. To add a source, fill in a `struct sample_source`, as perf/source.c
+ * does.
+ *
+ * A source works in two steps. `fill` runs on one thread at a time and in time order, so it should
+ * do little. `unpack` runs on whichever thread walks the sample, just before the walk.
+ */
+#ifndef UNSPOOL_PROFILE_SOURCE_H
+#define UNSPOOL_PROFILE_SOURCE_H
+
+#include <time.h>
+
+#include "base/error.h"
+#include "profile/batch.h"
+
+struct profiler;
+
+/* What a source captured of one sample's stack. */
+struct capture {
+    bool has_stack; /* Or only the sample's own pc. */
+    bool is_in_kernel;
+
+    /* Of the frames that `unpack` adds itself. */
+    size_t kernel_frame_count;
+    bool is_unwound; /* The user's frames are from an earlier walk, not from frame pointers. */
+    unspool_end end;
+
+    /* The user's registers and a copy of the stack from sp on, if they are still to be walked. */
+    bool has_copy, was_copy_full;
+    unspool_arch arch;
+    struct bytes stack;
+    struct bytes frame_pointer_chain; /* 64-bit addresses, leaf first, to continue a cut walk. */
+    unspool_registers registers;
+};
+
+enum recorded_kernel {
+    RECORDED_KERNEL_UNKNOWN,
+    RECORDED_KERNEL_OURS, /* It has the release of the kernel that is running now. */
+    RECORDED_KERNEL_OTHER,
+};
+
+struct sample_source {
+    const char *name; /* For messages. JIT logs are also looked for beside a file of this name. */
+    uint64_t total_size; /* In bytes, for showing progress. 0 if the source is live. */
+    time_t finished_at;  /* A binary that is newer than this may not be the one that ran. */
+    enum recorded_kernel kernel;
+    bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
+
+    /* `fill` keeps these up to date. */
+    uint64_t lost_count; /* Samples that were taken but dropped. */
+    bool has_ended;
+
+    /*
+     * Adds samples to an empty batch with us_batch_add(), and reports to the profiler's `processes`
+     * what happens between them. It returns when us_batch_is_full(), and also rather than wait with
+     * samples in hand. Returns false on failure.
+     */
+    bool (*fill)(struct sample_source *source, struct profiler *profiler, struct batch *batch,
+                 unspool_error *error);
+
+    /*
+     * Describes the stack of the batch's sample `index`. Frames that need no walk are added to the
+     * batch: leaf first, with no tags, and at most `max_frames` each of the kernel's and the
+     * user's. With `max_frames` 0 no stack is wanted. Thread-safe. Returns false if memory ran out.
+     */
+    bool (*unpack)(const struct sample_source *source, struct batch *batch, size_t index,
+                   size_t max_frames, struct capture *capture);
+
+    /* For a batch's `source_data`. The first lets go of what only `unpack` needs. Thread-safe. */
+    void (*release_captures)(void *source_data);
+    void (*free_data)(void *source_data);
+
+    /* After the last sample: reports what was damaged or lost. */
+    void (*warn)(const struct sample_source *source, const struct warner *warner);
+};
+
+#endif

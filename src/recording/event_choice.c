@@ -1,0 +1,92 @@
+/* Choosing which of a recording's events a profile shows. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "recording/recording.h"
+
+/* A hybrid processor counts "cycles" once for each kind of core, as in "cpu_atom/cycles/". */
+static struct bytes counter_of(const struct event *event)
+{
+    struct cursor name = cursor_over(bytes_of_string(event->name));
+    if (strchr(event->name, '/') && (strncmp(event->name, "cpu_", strlen("cpu_")) == 0 ||
+                                     strncmp(event->name, "armv", strlen("armv")) == 0))
+        cursor_until(&name, '/');
+    return cursor_rest(&name);
+}
+
+/* Unless `exactly`, the name may lack the kind of core and the modifiers, such as ":u". */
+static bool is_named(const struct event *event, const char *name, bool exactly)
+{
+    struct cursor counter = cursor_over(counter_of(event));
+    struct cursor stem = cursor_over(cursor_until(&counter, '/'));
+    size_t size = strlen(name);
+    if (strncasecmp(event->name, name, size) == 0 &&
+        (!event->name[size] || (!exactly && event->name[size] == ':')))
+        return true;
+    return !exactly && bytes_equal(cursor_until(&stem, ':'), bytes_of_string(name));
+}
+
+static const struct event *find_event(const struct events *events, const char *name, bool exactly)
+{
+    for (size_t i = 0; i < events->list.count; i++) {
+        const struct event *event = events->list.items[i];
+        if (name ? is_named(event, name, exactly) : !exactly || !event_is_dummy(event))
+            return event;
+    }
+    return NULL;
+}
+
+static void add_unwanted_names(const struct perf_source *source, struct text *names)
+{
+    const struct events *events = &perf_source_header(source)->events;
+    for (size_t i = 0; i < events->list.count; i++) {
+        if (!source->events[i].is_wanted && !event_is_dummy(events->list.items[i]))
+            us_text_format(names, "%s%s", names->size ? ", " : "", events->list.items[i]->name);
+    }
+}
+
+static void fail_for_name(const unspool_recording *recording, const char *name,
+                          unspool_error *error)
+{
+    struct text names = {0};
+    for (size_t i = 0; i < recording->sampled_events.count; i++)
+        us_text_format(&names, "%s%s", i ? ", " : "", recording->sampled_events.items[i]->name);
+    us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: it has no event '%s', only %s",
+            recording->source.base.name, name, us_text_string(&names));
+    us_text_free(&names);
+}
+
+const unspool_event *us_choose_event(unspool_recording *recording, const char *name,
+                                     unspool_error *error)
+{
+    struct perf_source *source = &recording->source;
+    const struct events *events = &perf_source_header(source)->events;
+    const struct event *exact = find_event(events, name, true);
+    const struct event *chosen = exact ? exact : find_event(events, name, false);
+    if (!chosen) {
+        fail_for_name(recording, name, error);
+        return NULL;
+    }
+    if (!us_recording_use(recording, error))
+        return NULL;
+    for (size_t i = 0; i < events->list.count; i++) {
+        const struct event *event = events->list.items[i];
+        source->events[i].is_wanted = name && exact
+                                          ? strcmp(event->name, chosen->name) == 0
+                                          : bytes_equal(counter_of(event), counter_of(chosen));
+    }
+    return &source->events[chosen->index].shown;
+}
+
+void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen)
+{
+    const struct perf_source *source = &recording->source;
+    if (!source->unwanted_count)
+        return;
+    struct text others = {0};
+    add_unwanted_names(source, &others);
+    us_warn(&recording->profiler.warner,
+            "the profile is of %s; it leaves out %" PRIu64 " samples of %s", chosen->name,
+            source->unwanted_count, us_text_string(&others));
+    us_text_free(&others);
+}

@@ -1,0 +1,195 @@
+/* Opening a recording, which may take a first reading of it, and closing it. */
+#include "recording/recording.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "perf/data/data.h"
+#include "profile/stitch.h"
+
+static bool set_up_profiler(unspool_recording *recording, const unspool_recording_options *given,
+                            unspool_error *error)
+{
+    unspool_recording_options options;
+    if (!us_read_options(&options, sizeof options, given, error))
+        return false;
+    if (options.inlining > UNSPOOL_INLINE_NEVER)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
+    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_NAME_AT_END, error))
+        return false;
+    if (options.kallsyms &&
+        !(options.kallsyms = recording->kallsyms_path = strdup(options.kallsyms)))
+        return us_fail_memory(error);
+    if (!options.locator)
+        options.locator = recording->own_locator = unspool_locator_new(NULL, error);
+    return options.locator &&
+           us_profiler_init(&recording->profiler, &options, &recording->source.base, error);
+}
+
+static bool open_source(unspool_recording *recording, const char *name, int descriptor,
+                        unspool_error *error)
+{
+    if (!us_perf_source_open(&recording->source, name, descriptor, error))
+        return false;
+    const struct events *events = &perf_source_header(&recording->source)->events;
+    for (size_t i = 0; i < events->list.count; i++) {
+        if (event_is_dummy(events->list.items[i]))
+            continue;
+        if (recording->profiler.options.cpus && !(events->list.items[i]->sample_type & SAMPLE_CPU))
+            return us_fail(
+                error, UNSPOOL_ERROR_UNSUPPORTED,
+                "%s: it does not say which processor took each sample; record with --sample-cpu",
+                name);
+        if (!vec_push(&recording->sampled_events, &recording->source.events[i].shown))
+            return us_fail_memory(error);
+    }
+    return true;
+}
+
+/* ---- First readings ---- */
+
+static unspool_recording *open_recording(const char *name, int descriptor,
+                                         const unspool_recording_options *options,
+                                         unspool_error *error);
+
+/* It has every sample, and does not warn, as the second reading will. */
+static unspool_recording *open_first_reading(const unspool_recording *second, const char *name,
+                                             int descriptor, unspool_error *error)
+{
+    const unspool_recording_options *ours = &second->profiler.options;
+    unspool_recording_options options = {.size = sizeof options,
+                                         .locator = ours->locator,
+                                         .jobs = ours->jobs,
+                                         .max_frames = ours->max_frames};
+    return open_recording(name, descriptor, &options, error);
+}
+
+static bool learn_caller_links(unspool_recording *recording, const char *name, int descriptor,
+                               unspool_error *error)
+{
+    if (!recording->source.reader.input.is_rereadable)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: stitching reads a recording twice, so save it to a file first", name);
+    unspool_recording *first = open_first_reading(recording, name, descriptor, error);
+    recording->profiler.caller_links = recording->caller_links =
+        first ? us_learn_caller_links(&first->profiler, error) : NULL;
+    unspool_recording_close(first);
+    return recording->caller_links != NULL;
+}
+
+static bool write_to_file(void *file, const void *data, size_t size)
+{
+    return fwrite(data, 1, size, file) == size && fflush(file) == 0;
+}
+
+/* Unwinds the whole recording into a temporary file of our stored format. NULL on failure. */
+static FILE *store_unwound(const unspool_recording *recording, const char *name, int descriptor,
+                           unspool_error *error)
+{
+    FILE *file = tmpfile();
+    if (!file) {
+        us_fail_errno(error, "a temporary file");
+        return NULL;
+    }
+    unspool_recording *first = open_first_reading(recording, name, descriptor, error);
+    bool is_stored = first && us_write_data(&(struct data_request){&first->source, &first->profiler,
+                                                                   .keeps_binaries = true,
+                                                                   .output = {write_to_file, file}},
+                                            error);
+    if (ferror(file))
+        us_fail_errno(error, "a temporary file");
+    unspool_recording_close(first);
+    if (is_stored)
+        return file;
+    (void)fclose(file);
+    return NULL;
+}
+
+/* ---- The public interface ---- */
+
+static bool open_input(unspool_recording *recording, const char *name, int descriptor,
+                       unspool_error *error)
+{
+    uint64_t flags = recording->profiler.options.flags;
+    FILE *stored = NULL;
+    if (flags & UNSPOOL_RECORDING_NAME_AT_END) {
+        if (!(stored = store_unwound(recording, name, descriptor, error)))
+            return false;
+        descriptor = fileno(stored);
+    }
+    bool is_open = open_source(recording, name, descriptor, error) &&
+                   (!(flags & UNSPOOL_RECORDING_STITCH) ||
+                    learn_caller_links(recording, name, descriptor, error));
+    if (stored)
+        (void)fclose(stored); /* The source has its own descriptor. */
+    return is_open;
+}
+
+static unspool_recording *open_recording(const char *name, int descriptor,
+                                         const unspool_recording_options *options,
+                                         unspool_error *error)
+{
+    unspool_recording *recording = calloc(1, sizeof *recording);
+    if (recording ? set_up_profiler(recording, options, error) &&
+                        open_input(recording, name, descriptor, error)
+                  : us_fail_memory(error))
+        return recording;
+    unspool_recording_close(recording);
+    return NULL;
+}
+
+unspool_recording *unspool_recording_open(const char *path,
+                                          const unspool_recording_options *options,
+                                          unspool_error *error)
+{
+    return open_recording(path, -1, options, error);
+}
+
+unspool_recording *unspool_recording_from_descriptor(const char *name, int descriptor,
+                                                     const unspool_recording_options *options,
+                                                     unspool_error *error)
+{
+    if (descriptor >= 0)
+        return open_recording(name, descriptor, options, error);
+    us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: its descriptor is negative", name);
+    return NULL;
+}
+
+bool us_recording_use(unspool_recording *recording, unspool_error *error)
+{
+    if (recording->is_used)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: a recording can be written out only once", recording->source.base.name);
+    recording->is_used = true;
+    return true;
+}
+
+const unspool_event *unspool_recording_event_at(const unspool_recording *recording, size_t index)
+{
+    return index < recording->sampled_events.count ? recording->sampled_events.items[index] : NULL;
+}
+
+void unspool_recording_get_summary(const unspool_recording *recording,
+                                   unspool_recording_summary *summary)
+{
+    unspool_recording_summary ours = recording->profiler.summary;
+    const struct events *events = &perf_source_header(&recording->source)->events;
+    ours.lost = recording->source.base.lost_count;
+    for (size_t i = 0; i < events->list.count; i++)
+        ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);
+    us_write_sized(summary, &ours, sizeof ours);
+}
+
+void unspool_recording_close(unspool_recording *recording)
+{
+    if (!recording)
+        return;
+    us_sample_iterator_free(recording->iterator);
+    us_profiler_free(&recording->profiler);
+    us_perf_source_close(&recording->source);
+    us_caller_links_free(recording->caller_links);
+    unspool_locator_free(recording->own_locator);
+    free(recording->sampled_events.items);
+    free(recording->kallsyms_path);
+    free(recording);
+}

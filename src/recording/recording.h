@@ -1,0 +1,39 @@
+/* An open recording: a source of samples, and the profiler that it feeds. */
+#ifndef UNSPOOL_RECORDING_RECORDING_H
+#define UNSPOOL_RECORDING_RECORDING_H
+
+#include "perf/source.h"
+
+struct unspool_recording {
+    struct perf_source source;
+    struct profiler profiler;
+    VEC(const unspool_event *) sampled_events;
+    bool is_used;
+    struct sample_iterator *iterator; /* NULL unless its samples are taken one at a time. */
+
+    /* What the profiler points to. */
+    unspool_locator *own_locator;
+    char *kallsyms_path;
+    struct caller_links *caller_links;
+};
+
+/* Fails if the recording has been used before, as it can be read only once. */
+bool us_recording_use(unspool_recording *recording, unspool_error *error);
+
+/* ---- event_choice.c ---- */
+
+/*
+ * As us_recording_use(), but leaves only one event's samples wanted: with no name, the first's.
+ * Returns the event, or NULL on failure.
+ */
+const unspool_event *us_choose_event(unspool_recording *recording, const char *name,
+                                     unspool_error *error);
+
+/* After the last sample, if the user did not name the event: says what was left out. */
+void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen);
+
+/* ---- samples.c ---- */
+
+void us_sample_iterator_free(struct sample_iterator *iterator);
+
+#endif

@@ -1,0 +1,76 @@
+/* Writing a recording out whole, as perf's text or as a profile. */
+#include <strings.h>
+
+#include "export/formats.h"
+#include "perf/data/data.h"
+#include "perf/script/script.h"
+#include "recording/recording.h"
+
+bool unspool_recording_write_script(unspool_recording *recording,
+                                    const unspool_script_options *given, unspool_write_fn *write,
+                                    void *context, unspool_error *error)
+{
+    unspool_script_options options;
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error))
+        return false;
+    struct script *script = us_script_new(&recording->source, &recording->profiler, &options,
+                                          (struct output){write, context}, error);
+    bool is_done = script && us_recording_use(recording, error) && us_write_script(script, error);
+    us_script_free(script);
+    return is_done;
+}
+
+static bool write_stored(unspool_recording *recording, const unspool_profile_options *options,
+                         struct output output, unspool_error *error)
+{
+    if (options->guest_count)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "perf.data cannot be narrowed to guests");
+    struct data_request request = {
+        .source = &recording->source,
+        .profiler = &recording->profiler,
+        .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
+        .caches_binaries = options->flags & UNSPOOL_PROFILE_CACHE_BINARIES,
+        .keeps_binaries = options->flags & UNSPOOL_PROFILE_KEEP_BINARIES,
+        .output = output,
+    };
+    return (options->event ? us_choose_event(recording, options->event, error) != NULL
+                           : us_recording_use(recording, error)) &&
+           us_write_data(&request, error);
+}
+
+static bool write_format(unspool_recording *recording, const unspool_profile_options *options,
+                         struct output output, unspool_error *error)
+{
+    profile_writer_fn *write = us_find_format(options->format ? options->format : "folded");
+    if (!write)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the format '%s' is not supported",
+                       options->format);
+    struct export_request request = {
+        .profiler = &recording->profiler,
+        .weight = options->flags & UNSPOOL_PROFILE_BY_COUNT ? WEIGHT_COUNT : WEIGHT_OWN,
+        .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
+        .output = output,
+    };
+    struct guests *guests = &recording->profiler.processes.jit_logs.guests;
+    bool is_done = us_guests_init(guests, options->guests, options->guest_count, error) &&
+                   (request.event = us_choose_event(recording, options->event, error)) &&
+                   write(&request, error);
+    if (is_done && !options->event)
+        us_warn_of_other_events(recording, request.event);
+    us_guests_free(guests);
+    return is_done;
+}
+
+bool unspool_recording_write_profile(unspool_recording *recording,
+                                     const unspool_profile_options *given, unspool_write_fn *write,
+                                     void *context, unspool_error *error)
+{
+    unspool_profile_options options;
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_PROFILE_KEEP_BINARIES, error))
+        return false;
+    bool is_stored = options.format && strcasecmp(options.format, "data") == 0;
+    return (is_stored ? write_stored : write_format)(recording, &options,
+                                                     (struct output){write, context}, error);
+}

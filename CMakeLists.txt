@@ -22,8 +22,9 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
-                    -Wmissing-prototypes -Wundef -Wvla $<$<BOOL:${UNSPOOL_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion
+                    -Wundef -Wvla $<$<BOOL:${UNSPOOL_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 # On x86, gcc notes at each 64-bit atomic that its alignment once changed. None is in the API.
 add_compile_options(-Wno-psabi)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 $<$<PLATFORM_ID:Windows>:WIN32_LEAN_AND_MEAN>)

@@ -270,7 +270,7 @@ const struct command addr2line_command = {
         "  -a, --addresses        show each address\n"
         "  -f, --functions        show function names\n"
         "  -i, --inlines          show the functions that the code was inlined into\n"
-        "  -C, --demangle         demangle C++ and Rust names\n"
+        "  -C, --demangle         demangle the names of C++, Rust and other languages\n"
         "  -p, --pretty-print     show each frame on one line\n"
         "  -s, --basenames        show files without their folders\n"
         "  -j, --section NAME     take addresses as offsets into this section\n"

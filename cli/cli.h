@@ -24,9 +24,9 @@ struct command {
 extern const struct command script_command, export_command, record_command, addr2line_command,
     stack_command, annotate_command, rules_command;
 
-/* ---- demangle.c ---- */
+/* ---- demangle/ ---- */
 
-/* Each is an unspool_demangle_fn for C++ and Rust that needs no context. */
+/* Each is an unspool_demangle_fn for all the languages that we know, and needs no context. */
 
 /* As perf shows names: with no C++ parameters and no Rust hashes. */
 bool demangle_for_profile(void *context, const char *name, char *out, size_t capacity);

@@ -4,6 +4,7 @@ string(REPLACE i686 i386 multiarch ${UNSPOOL_TARGET})
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_C_COMPILER ${UNSPOOL_TARGET}-gcc)
+set(CMAKE_CXX_COMPILER ${UNSPOOL_TARGET}-g++)
 set(CMAKE_LIBRARY_ARCHITECTURE ${multiarch})
 # An x86-64 host runs x86 itself, which is as well: qemu 7.2 does not return from its signals soundly.
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "i686")

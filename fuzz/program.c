@@ -1,9 +1,10 @@
-/* The parsers that belong to the program. */
+/* The program's parsers, and the demanglers. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "annotate.h"
+#include "demangle/schemes.h"
 #include "fuzz.h"
 
 static void annotate(unspool_module *module, struct bytes listing)
@@ -39,6 +40,18 @@ void fuzz_microsoft_name(struct bytes input)
 {
     char *name = strndup((const char *)input.data, input.size), readable[200];
     if (unspool_demangle_builtin(NULL, name, readable, sizeof readable))
+        use_string(readable);
+    free(name);
+}
+
+void fuzz_name(struct bytes input)
+{
+    char *name = strndup((const char *)input.data, input.size), readable[2000];
+    if (demangle_in_full(NULL, name, readable, sizeof readable))
+        use_string(readable);
+    if (demangle_for_profile(NULL, name, readable, sizeof readable))
+        use_string(readable);
+    if (us_demangle_ada(name, readable, sizeof readable))
         use_string(readable);
     free(name);
 }

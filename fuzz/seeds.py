@@ -122,6 +122,9 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
             yield target, contents
     if re.match(BEGINNINGS["pdb"], contents):
         yield from (("msvc_name", name) for name in re.findall(rb"\?[ -~]+@[ -~]+", contents))
+    if re.match(BEGINNINGS["elf"], contents, re.DOTALL):
+        mangled = re.findall(rb"(?<=\0)(?:_[ZRD]|caml|L\w+[/;]|[a-z]+__)[!-~]+", contents)
+        yield from (("name", name) for name in mangled[:50])
     if path.suffix == ".wasm" and len(contents) < LARGEST // 4:
         yield from (("listing", contents + b"<part>" + text) for text in listings_of(path))
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL) and path.stat().st_size < 4 << 20:

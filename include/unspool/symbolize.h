@@ -9,7 +9,9 @@ typedef struct unspool_symbolizer unspool_symbolizer;
 
 /*
  * Writes the readable form of `name` to `out`, with its final NUL, and returns true. On false the
- * raw name is used. Called from any thread that symbolizes.
+ * raw name is used, with a warning if errno was set to ENOMEM. Called from any thread that
+ * symbolizes. The names of Ada and Objective-C, which only their module tells from C's, are
+ * demangled by the library after this has refused them.
  */
 typedef bool unspool_demangle_fn(void *context, const char *name, char *out, size_t capacity);
 

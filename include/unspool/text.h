@@ -27,8 +27,8 @@ UNSPOOL_API bool unspool_write_escaped(const char *text, unspool_escape escape,
 UNSPOOL_API const char *unspool_base_name(const char *path);
 
 /*
- * An unspool_demangle_fn for the schemes that need no other library: Microsoft's C++. Later
- * releases may know more. `context` is not used.
+ * An unspool_demangle_fn for the schemes that need no other library: Microsoft's C++, OCaml and
+ * Java. Later releases may know more. `context` is not used.
  */
 UNSPOOL_API bool unspool_demangle_builtin(void *context, const char *name, char *out,
                                           size_t capacity);

@@ -5,5 +5,14 @@
 bool unspool_demangle_builtin(void *context, const char *name, char *out, size_t capacity)
 {
     (void)context;
-    return us_demangle_microsoft(name, out, capacity);
+    switch (name[0]) {
+    case '?':
+        return us_demangle_microsoft(name, out, capacity);
+    case 'c':
+        return us_demangle_ocaml(name, out, capacity);
+    case 'L':
+        return us_demangle_java(name, out, capacity);
+    default:
+        return false;
+    }
 }

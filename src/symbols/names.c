@@ -1,5 +1,6 @@
 #include "symbols/names.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/once.h"
@@ -58,8 +59,12 @@ static const char *keep(struct names *names, const char *name, size_t size)
 static const char *demangle(struct names *names, const char *raw)
 {
     char *buffer = malloc(LONGEST_READABLE_NAME);
-    const char *kept = buffer ? raw : NULL;
-    if (buffer && names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME))
+    if (!buffer)
+        return leave_raw(names, raw);
+    errno = 0;
+    bool is_demangled = names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME);
+    const char *kept = errno == ENOMEM ? NULL : raw;
+    if (is_demangled || us_demangle_c_like(&names->c_like, raw, buffer, LONGEST_READABLE_NAME))
         kept = keep(names, buffer, strnlen(buffer, LONGEST_READABLE_NAME));
     free(buffer);
     return kept ? kept : leave_raw(names, raw);
@@ -109,6 +114,7 @@ const char *us_names_composed(struct names *names, const void *key, const char *
 void us_names_free(struct names *names)
 {
     pthread_mutex_destroy(&names->lock);
+    us_c_like_names_free(&names->c_like);
     us_map_free(&names->by_raw_pointer);
     us_arena_free(&names->arena);
 }

@@ -10,11 +10,13 @@
 #include "base/heap_count.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "symbols/c_like_names.h"
 
 struct names {
     unspool_demangle_fn *demangle;
     void *context;
     struct warner warner;
+    struct c_like_names c_like; /* Its module is set if the names are one module's. */
     atomic_bool has_lacked_memory;
     struct heap_count heap_size;
     pthread_mutex_t lock; /* Guards what follows. Never held while demangling. */

@@ -38,6 +38,7 @@ unspool_symbolizer *unspool_symbolizer_new(unspool_module *module,
     symbolizer->jobs = us_count_jobs(options.jobs);
     us_names_init(&symbolizer->names, options.demangle, options.demangle_context,
                   module->binary->warner);
+    symbolizer->names.c_like.module = module;
     return symbolizer;
 }
 

@@ -2,6 +2,7 @@
  * Microsoft's C++ names become what a PDB calls its functions: the qualified name, with no
  * parameters. Names with parts that we do not know stay raw.
  */
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,0 +1,32 @@
+/* clang 18 and later mangle constraints (Tk, Q) and the types of non-type parameters (Tn). */
+template <class T>
+concept Small = sizeof(T) <= 8;
+
+template <Small T> T constrained(T value)
+{
+    return value;
+}
+
+template <auto N> int deduced()
+{
+    return N;
+}
+
+template <class T>
+requires Small<T> T required(T value)
+{
+    return value;
+}
+
+template <class T> struct Box {
+};
+
+template <class T> void ordinary(T /*unused*/)
+{
+}
+
+int main()
+{
+    ordinary(Box<Box<int>>{});
+    return constrained(1) + deduced<2>() + required(3);
+}

@@ -4,9 +4,32 @@ import os
 import shutil
 
 import pytest
+import sanitizers
 from recordings import record
-from support import compile_program
+from support import IS_SANITIZED, compile_program
 from wine import wine_session
+
+
+def pytest_configure():
+    os.environ.update(sanitizers.watched(os.environ))
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_left_out(item):
+        mark = item.get_closest_marker("unsanitized")
+        if mark and not mark.kwargs.get("reason"):
+            raise pytest.UsageError(f"{item.nodeid}: the mark `unsanitized` needs a reason")
+        return mark and IS_SANITIZED
+
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports():
+    """Catches the reports of programs that were not started by run()."""
+    yield
+    sanitizers.check()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,11 +6,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import sanitizers
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build" / "release"))
 UNSPOOL = BUILD / "unspool"
 EMULATOR = (BUILD / "emulator").read_text().split()
+IS_SANITIZED = "-fsanitize=" in (BUILD / "CMakeCache.txt").read_text()
 PROGRAMS = ROOT / "tests" / "programs"
 
 
@@ -36,7 +38,9 @@ def run(*command, status=0, timeout=300, text=True, **options):
     words = [str(word) for word in (program, *command[1:])]
     if Path(program).resolve().is_relative_to(BUILD.resolve()):
         words = [*EMULATOR, *words]
+    options["env"] = sanitizers.watched(options.get("env", os.environ))
     done = subprocess.run(words, timeout=timeout, text=text, check=False, **options)
+    sanitizers.check(done.returncode)
     assert status in (None, done.returncode), f"{words} gave {done.returncode}:\n{done.stderr}"
     return done
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import sanitizers
 from recordings import record
-from support import IS_SANITIZED, compile_program
+from support import IS_SANITIZED, ROOT, compile_program
 from wine import wine_session
 
 
@@ -38,6 +38,7 @@ def private_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         home = tmp_path_factory.mktemp("home")
         patch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup")))
+        patch.setenv("GOCACHE", str(ROOT / "build/go-cache"))
         patch.setenv("HOME", str(home))
         patch.delenv("PERF_BUILDID_DIR", raising=False)
         patch.setenv("XDG_CONFIG_HOME", str(home / ".config"))

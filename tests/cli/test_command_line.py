@@ -12,8 +12,18 @@ import time
 
 import pytest
 from perf_data import Recording
-from recordings import DWARF, parse, record, record_command, samples_of, script, stacks_ending_in
+from recordings import (
+    AS_IT_COMES,
+    DWARF,
+    parse,
+    record,
+    record_command,
+    samples_of,
+    script,
+    stacks_ending_in,
+)
 from support import UNSPOOL, run, unspool
+from waiting import HANG_SECONDS, wait_until
 
 
 def test_every_command_has_help():
@@ -91,7 +101,7 @@ def test_quiet(plain_recording):
 
 @pytest.mark.parametrize("form", ["file", "pipe", "compressed"])
 def test_a_cut_recording_gives_its_whole_samples(tmp_path, subject, form):
-    options = f"{DWARF} -z" if form == "compressed" else DWARF
+    options = f"{DWARF} {AS_IT_COMES}" + (" -z" if form == "compressed" else "")
     path = record(tmp_path, subject, "plain", "0.5", options=options, piped=form != "file")
     whole = samples_of(path, "-F", "time,ip,sym,dso")
     data, end = path.read_bytes(), 16
@@ -113,10 +123,10 @@ def test_a_cut_recording_gives_its_whole_samples(tmp_path, subject, form):
 def test_a_killed_recorder(tmp_path, subject):
     path = tmp_path / "perf.data"
     with subprocess.Popen(
-        [*record_command(path, DWARF), subject, "plain", "30"], start_new_session=True
+        [*record_command(path, f"{DWARF} {AS_IT_COMES}"), subject, "plain", "30"],
+        start_new_session=True,
     ) as perf:
-        while perf.poll() is None and (not path.exists() or path.stat().st_size < 1 << 20):
-            time.sleep(0.01)
+        wait_until(lambda: perf.poll() is not None or (path.exists() and path.stat().st_size >> 20))
         os.killpg(perf.pid, signal.SIGKILL)
     done = script(path, "--no-inline")
     assert stacks_ending_in(parse(done.stdout))[0][-1] == "_start"
@@ -176,32 +186,38 @@ def test_export_never_replaces_its_input(plain_recording):
 def test_a_live_pipe_is_printed_as_it_comes_with_progress_on_a_terminal(jobs):
     made = Recording()
     terminal, side = pty.openpty()
-    command = [UNSPOOL, "script", "--jobs", jobs]
+    command, started, count = [UNSPOOL, "script", "--jobs", jobs], time.monotonic(), 0
+
+    def is_shown_after_another_sample():
+        nonlocal count
+        count += 1
+        made.records.clear()
+        made.sample(0x1234)
+        made.end_round()
+        made.end_round()
+        process.stdin.write(b"".join(made.records))
+        assert select.select([process.stdout], [], [], HANG_SECONDS)[0]
+        assert b"1234 [unknown]" in process.stdout.read(4096)
+        return select.select([terminal], [], [], 0)[0]
+
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=side, bufsize=0
     ) as process:
         process.stdin.write(made.start)
-        for _ in range(2):
-            made.records.clear()
-            made.sample(0x1234)
-            made.end_round()
-            made.end_round()
-            process.stdin.write(b"".join(made.records))
-            assert select.select([process.stdout], [], [], 30)[0]
-            assert b"1234 [unknown]" in process.stdout.read(4096)
-            time.sleep(1.5)  # Progress shows half a second after the first output, or later.
+        wait_until(is_shown_after_another_sample)
+        assert time.monotonic() - started >= 0.499, "a short run shows no progress"
         process.stdin.close()
     shown = b""
     while not shown.endswith(b"\n"):  # A terminal passes on what was written in pieces.
-        assert select.select([terminal], [], [], 30)[0], shown
+        assert select.select([terminal], [], [], HANG_SECONDS)[0], shown
         shown += os.read(terminal, 4096)
-    assert re.fullmatch(rb"\r0 MB\r\x1b\[Kunspool: 2 samples\r\n", shown)
+    assert re.fullmatch(rb"(\r0 MB)+\r\x1b\[Kunspool: %d samples\r\n" % count, shown)
 
 
 @pytest.fixture(scope="module")
 def many_processes(tmp_path_factory, subject):
     loop = 'for i in 1 2 3 4 5 6; do "$0" forks & "$0" system_calls; done; wait'
-    options = f"{DWARF} -F 3000 -m 512"
+    options = f"{DWARF} -F 3000"
     return record(tmp_path_factory.mktemp("many"), "sh", "-c", loop, subject, options=options)
 
 
@@ -214,11 +230,15 @@ def test_output_is_the_same_for_any_number_of_jobs(many_processes, command):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [["script"], ["export", "-o", "-"]])
-def test_memory_does_not_grow_with_length(tmp_path, subject, command):
-    peaks = []
-    for seconds in ("0.4", "4"):
-        path = record(tmp_path, subject, "plain", seconds, options=f"{DWARF} -F 4000")
+@pytest.mark.unsanitized(reason="a sanitizer holds on to freed memory")
+def test_memory_does_not_grow_with_length(tmp_path, subject):
+    def peak(command, path):
         done = run("time", "-f", "%M", UNSPOOL, *command, "-i", path, "--quiet", "--jobs=2")
-        peaks.append(int(done.stderr) / 1024)
-    assert peaks[1] < peaks[0] + 10 < 150
+        return int(done.stderr) / 1024
+
+    # A round of records is held whole. The size of perf's buffer bounds it.
+    options = f"{DWARF} -F 4000 -m 512K"
+    short = record(tmp_path, subject, "plain", "0.4", options=options, name="short")
+    long = record(tmp_path, subject, "plain", "4", options=options, name="long")
+    for command in (["script"], ["export", "-o", "-"]):
+        assert peak(command, long) < peak(command, short) + 10 < 150

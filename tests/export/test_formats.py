@@ -6,7 +6,6 @@ import os
 import random
 import re
 import struct
-import time
 from collections import Counter
 
 import pytest
@@ -23,6 +22,7 @@ from recordings import (
     script,
 )
 from support import compile_program, run, unspool
+from waiting import wait_until
 
 ODD_NAMES = ["</script><b>", 'a;b "c" \\', "new\nline", "caf\xe9 \udcff"]
 SHOWN_NAMES = ["</script><b>", 'a;b "c" \\', "new?line", "caf\xe9 ?"]
@@ -111,15 +111,15 @@ def test_the_firefox_profiler_itself_finds_the_same_totals(tmp_path, recording):
     def ask(*words):
         return run("profiler-cli", *words, "--session", "ours", status=None, **options)
 
+    def functions_once_loaded():
+        answer = ask("thread", "functions", "--json")
+        return answer.returncode == 0 and json.loads(answer.stdout)
+
     # It gives its daemon half a second to start. One that takes longer still loads the profile.
     loading = ask("load", path)
     try:
         assert not loading.returncode or "did not become ready" in loading.stderr, loading.stderr
-        deadline = time.monotonic() + 60
-        while (answer := ask("thread", "functions", "--json")).returncode:
-            assert time.monotonic() < deadline, answer.stderr
-            time.sleep(0.5)
-        found = json.loads(answer.stdout)
+        found = wait_until(functions_once_loaded)
     finally:
         ask("stop")
     weights = folded(recording, "--weight", "count", "--comms", "one")

@@ -11,6 +11,10 @@ Sample = namedtuple("Sample", "heading frames")
 
 FRAME = re.compile(r"\t *([0-9a-f]+) (.*?)(?:\+0x[0-9a-f]+)? \((.*)\)")
 DWARF = "--call-graph dwarf"
+# To follow BPF programs, perf starts a thread that takes a second to end.
+PERF_RECORD = ["perf", "record", "-q", "--no-bpf-event"]
+ROOMY = ["-m", "16M"]
+AS_IT_COMES = "--no-buffering"  # Otherwise perf writes only when half of its buffer is full.
 ROOT_FRAMES = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
 BUSY_FRAMES = ["leaf", "inner", "outer"]
 
@@ -18,7 +22,7 @@ BUSY_FRAMES = ["leaf", "inner", "outer"]
 @functools.cache
 def refusal(*options):
     """Why perf cannot record in this way here, or None."""
-    done = run("perf", "record", "-q", "-o", "-", *options, "true", status=None, text=False)
+    done = run(*PERF_RECORD, "-o", "-", *options, "true", status=None, text=False)
     return done.stderr.decode() if done.returncode else None
 
 
@@ -35,7 +39,9 @@ def record_command(output, options):
     need_sampling()
     event = [] if "-e " in options else ["-e", "cpu-clock:u"]
     rate = [] if "-F " in options or "-c " in options else ["-F", "997"]
-    return ["perf", "record", "-q", *event, *rate, *options.split(), "-o", output]
+    # A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
+    room = [] if "-m " in options or refusal("-e", "cpu-clock:u", *ROOMY) else ROOMY
+    return [*PERF_RECORD, *event, *rate, *room, *options.split(), "-o", output]
 
 
 def record(folder, *command, options=DWARF, name="perf.data", piped=False, **run_options):

@@ -2,7 +2,7 @@
 
 from collections import namedtuple
 
-from support import BUILD, PROGRAMS, ROOT, run
+from support import BUILD, PROGRAMS, ROOT, run, symbol_address
 
 STEPPER = BUILD / "tests/tools/single_step/single_step"
 # glibc's assembly pushes rbx here, but its table has one row for the whole function.
@@ -35,3 +35,13 @@ def step_through(tool, *arguments, **options):
     *lines, totals = run(tool, *arguments, **options).stdout.splitlines()
     faults = [Fault(*line.split(maxsplit=4)) for line in lines]
     return Report(faults, *(int(word) for word in totals.split()[::2]))
+
+
+def stacks_from(functions, program, *arguments, **options):
+    """The stacks at each instruction for a while, once each function has been reached in turn.
+
+    A stack is a line of names, leaf first, and then its end. The program must not be a PIE.
+    """
+    addresses = ",".join(hex(symbol_address(program, name)) for name in functions)
+    tool = STEPPER.with_name("interrupt")
+    return run(tool, addresses, program, *arguments, **options).stdout.splitlines()

@@ -1,7 +1,6 @@
 """Running tests/programs/threads.c, and reading its stacks with `unspool stack` and with gdb."""
 
 import json
-import os
 import random
 import resource
 import subprocess
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from support import PROGRAMS, compile_program, line_of, run, unavailable, unspool
+from waiting import wait_until
 
 SOURCE = PROGRAMS / "threads.c"
 PARK = ["read_byte", "park"]
@@ -78,14 +78,12 @@ def check_damage(folder, dump, reaches):
 
 def await_states(pid, states):
     """Until each thread is in one of these states, as ps shows them."""
-    for _ in range(100_000):
-        stats = [
-            task.read_text(errors="replace") for task in Path(f"/proc/{pid}").glob("task/*/stat")
-        ]
-        if all(stat.rsplit(") ", 1)[1][0] in states for stat in stats):
-            return
-        os.sched_yield()
-    raise AssertionError(stats)
+
+    def are_in_states():
+        stats = Path(f"/proc/{pid}").glob("task/*/stat")
+        return all(s.read_text(errors="replace").rsplit(") ", 1)[1][0] in states for s in stats)
+
+    wait_until(are_in_states)
 
 
 @contextmanager

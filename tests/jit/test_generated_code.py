@@ -9,14 +9,24 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+from frame_pointers import by_frame_pointers
 from perf_data import FORK, Recording
-from recordings import DWARF, ROOT_FRAMES, names, parse, record, record_command, samples_of, script
+from recordings import (
+    AS_IT_COMES,
+    DWARF,
+    ROOT_FRAMES,
+    names,
+    parse,
+    record,
+    record_command,
+    samples_of,
+    script,
+)
 from support import BUILD, PROGRAMS, need, run, symbol_address, unavailable
 
 JIT = BUILD / "tests/tools/in_process/tiny_jit"
 RUNTIMES = PROGRAMS / "runtimes"
-BOTH_WAYS = "-m 2048 -e cpu-clock/freq=499,call-graph=dwarf,stack-size=65528/u"
-BOTH_WAYS += " -e task-clock/freq=2999,call-graph=fp/u"
+LARGE_COPIES = f"{DWARF},65528"
 JAVA = ["java", "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions"]
 JAVA += ["-XX:+DumpPerfMapAtExit", "-XX:-UsePerfData", "-cp", ".", "Busy", "1500"]
 
@@ -25,46 +35,50 @@ def is_generated(frame):
     return bool(re.search(r"/(perf-\d+\.map|jit-\d+\.dump|jitted-[\d-]+\.so)$", frame.module))
 
 
-def samples_and_remove_map(path):
-    samples = samples_of(path)
-    for module in {frame.module for sample in samples for frame in sample.frames}:
-        if module.startswith("/tmp/perf-"):
-            Path(module).unlink(missing_ok=True)
-    return samples
+def generated_calls(frames):
+    """The generated frames past the leaf."""
+    return [frame for frame in frames[1:] if is_generated(frame)]
 
 
-def chain_of(sample, skipped=1):
-    """The generated frames past the newest few frames, whatever the tier or recursion."""
-    frames = [frame for frame in sample.frames[skipped:] if is_generated(frame)]
-    chain = [re.sub(r"^(JS|LazyCompile|Function):[~^*+]?", "", frame.name) for frame in frames]
-    return tuple(name for name, _ in groupby(chain))
+def keeps_frame_pointers(sample):
+    """Up to its oldest generated frame. The system's libraries use rbp for other things."""
+    oldest = max(i for i, frame in enumerate(sample.frames) if is_generated(frame))
+    return all(
+        is_generated(frame) or re.search(r"/(node|libnode.so.*|libjvm.so)$", frame.module)
+        for frame in sample.frames[:oldest]
+    )
 
 
 def check_runtime(path, function, roots):
-    samples = samples_and_remove_map(path)
-    with_generated = [sample for sample in samples if any(map(is_generated, sample.frames))]
-    copied = [sample for sample in with_generated if "cpu-clock" in sample.heading]
-    assert len(copied) > 200
-    assert sum(names(sample)[-1] in roots for sample in copied) >= 0.99 * len(copied)
-    nameless = [
-        s for s in copied if any(is_generated(f) and f.name == "[unknown]" for f in s.frames)
-    ]
-    assert len(nameless) <= 0.01 * len(copied)
+    samples, chains = samples_of(path), samples_of(by_frame_pointers(path))
+    for module in {frame.module for sample in samples for frame in sample.frames}:
+        if module.startswith("/tmp/perf-"):
+            Path(module).unlink(missing_ok=True)
 
-    # The kernel's samples are taken at other moments, so only chains that recur can be compared.
-    theirs = {chain_of(sample) for sample in with_generated if "task-clock" in sample.heading}
-    ours = Counter(map(chain_of, copied))
-    # Frame pointers always skip the caller of a function that makes no frame.
-    odd = Counter(chain_of(sample) for sample in copied if chain_of(sample, 2) not in theirs)
-    assert {chain for chain, count in odd.items() if count >= 5} <= theirs
-    assert sum(ours[chain] for chain in theirs if function in str(chain)) > len(copied) / 3
+    pairs = [p for p in zip(samples, chains, strict=True) if any(map(is_generated, p[0].frames))]
+    assert len(pairs) > 200
+    whole = [pair for pair in pairs if names(pair[0])[-1] in roots]
+    assert len(whole) >= 0.99 * len(pairs)
+    nameless = [
+        s for s, _ in pairs if any(is_generated(f) and f.name == "[unknown]" for f in s.frames)
+    ]
+    assert len(nameless) <= 0.01 * len(pairs)
+
+    comparable = [pair for pair in whole if keeps_frame_pointers(pair[0])]
+    assert sum(function in str(generated_calls(s.frames)) for s, _ in comparable) > len(pairs) / 3
+    for ours, theirs in comparable:
+        # As in perf's text, an unwound caller has the address before its return address.
+        calls = [frame._replace(address=frame.address - 1) for frame in theirs.frames]
+        # Frame pointers skip the caller of a function that has made no frame, as may its caller.
+        assert generated_calls(calls) in [generated_calls(ours.frames[n:]) for n in range(3)]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_node(tmp_path, flag):
     command = [need("node"), flag, RUNTIMES / "busy.js", "1500"]
-    path = record(tmp_path, *command, options=f"-k mono {BOTH_WAYS}", cwd=tmp_path)
+    options = f"-k mono -F 499 {LARGE_COPIES}"
+    path = record(tmp_path, *command, options=options, piped=True, cwd=tmp_path)
     check_runtime(path, "outer", ["_start"])
     if flag == "--perf-prof":
         text = script(path, "--no-inline", "-F", "+srcline").stdout
@@ -75,7 +89,7 @@ def test_node(tmp_path, flag):
 @pytest.mark.slow
 def test_java(tmp_path):
     run("javac", "-d", tmp_path, RUNTIMES / "Busy.java")
-    path = record(tmp_path, *JAVA, options=BOTH_WAYS, cwd=tmp_path)
+    path = record(tmp_path, *JAVA, options=f"-F 499 {LARGE_COPIES}", piped=True, cwd=tmp_path)
     check_runtime(path, "Busy.", ["clone3", "__clone3", "clone", "__clone"])
 
 
@@ -166,7 +180,7 @@ def test_jitdumps_as_writers_and_users_leave_them(tmp_path):
 
 @pytest.mark.slow
 def test_a_live_pipe_follows_a_growing_jitdump(tmp_path):
-    recording = [*record_command("-", f"-k mono -m 8 {DWARF}"), "--", JIT, "log", "reuse"]
+    recording = [*record_command("-", f"-k mono {AS_IT_COMES} {DWARF}"), "--", JIT, "log", "reuse"]
     with subprocess.Popen(recording, cwd=tmp_path, stdout=subprocess.PIPE) as recorder:
         assert stacks_in_time_order(samples_of("-", stdin=recorder.stdout)) == TOY_STACKS
 

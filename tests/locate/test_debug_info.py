@@ -7,11 +7,12 @@ import shutil
 import socket
 import struct
 import subprocess
-import time
+import tempfile
 
 import pytest
 from line_programs import IN_MAIN, IN_OTHER, SOURCES, build, marked, simplified
 from support import compile_program, need, run, symbol_address, unspool
+from waiting import wait_until
 
 from symbols import answers, chain_of, chains, differences, every_address
 
@@ -401,18 +402,16 @@ def test_a_real_debuginfod_and_its_cache(tmp_path, program, original, listener):
     listener.close()
     environment = with_server(tmp_path, port)
     command = [need("debuginfod"), "-F", "-p", str(port), "-d", ":memory:", tmp_path / "served"]
+
+    def has_indexed_the_file():
+        # A client remembers a miss, so each try has a cache of its own.
+        probe = {**environment, "XDG_CACHE_HOME": tempfile.mkdtemp(dir=tmp_path)}
+        done = run("debuginfod-find", "debuginfo", build_id(program), env=probe, status=None)
+        return done.returncode == 0
+
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            for attempt in range(300):  # Until it has indexed the file.
-                probe = {**environment, "XDG_CACHE_HOME": str(tmp_path / f"probe{attempt}")}
-                if (
-                    run(
-                        "debuginfod-find", "debuginfo", build_id(program), env=probe, status=None
-                    ).returncode
-                    == 0
-                ):
-                    break
-                time.sleep(0.1)
+            wait_until(has_indexed_the_file)
             assert describe(program, "--debuginfod", env=environment) == describe(original)
         finally:
             server.kill()

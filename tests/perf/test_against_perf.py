@@ -12,10 +12,10 @@ from recordings import (
     parse,
     perf_script,
     record,
-    record_command,
     script,
 )
 from support import ROOT, compile_program, run
+from waiting import until_it_has_worked
 
 pytestmark = pytest.mark.portable
 
@@ -103,7 +103,7 @@ def test_cpython(tmp_path):
 def test_clang_with_cpp_names(tmp_path):
     command = ["clang++", "-std=c++17", "-O1", "-DKINDS=1", "-c", "-o", tmp_path / "out.o"]
     source = ROOT / "bench/workloads/templates.cpp"
-    check_against_perf(record(tmp_path, *command, source, options=f"{DWARF},65528 -m 1024"))
+    check_against_perf(record(tmp_path, *command, source, options=f"{DWARF},65528"))
 
 
 def test_kernel_frames(tmp_path, subject):
@@ -115,7 +115,8 @@ def test_kernel_frames(tmp_path, subject):
 
 def test_a_process_that_was_already_running(tmp_path, subject):
     with subprocess.Popen([subject, "plain", "20"]) as process:
-        run(*record_command(tmp_path / "perf.data", f"{DWARF} -p {process.pid}"), "sleep", "0.6")
+        options = f"{DWARF} -p {process.pid}"
+        record(tmp_path, *until_it_has_worked(process.pid), options=options)
         process.kill()
     check_against_perf(tmp_path / "perf.data", least=50)
 

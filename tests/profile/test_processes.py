@@ -19,6 +19,7 @@ from recordings import (
     stacks_ending_in,
 )
 from support import compile_program, run
+from waiting import until_it_has_worked
 
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
 
@@ -61,7 +62,9 @@ def test_a_library_loaded_where_another_was(tmp_path, subject):
 def test_all_processors_with_a_process_older_than_the_recording(tmp_path, subject):
     need_kernel_samples()
     with subprocess.Popen([subject, "plain", "20"]) as process:
-        path = record(tmp_path, "sleep", "0.6", options=f"{DWARF} -a -e cpu-clock -m 1024")
+        path = record(
+            tmp_path, *until_it_has_worked(process.pid), options=f"{DWARF} -a -e cpu-clock"
+        )
         process.kill()
     own = [s for s in samples_of(path) if s.heading.split()[:2] == ["subject", str(process.pid)]]
     assert stacks_ending_in(own) == [PLAIN]
@@ -148,7 +151,14 @@ def test_a_deleted_binary_is_read_from_its_process(tmp_path, own_copy):
     ) as process:
         path = tmp_path / "perf.data"
         command = record_command(path, f"{DWARF} --buildid-mmap -p {process.pid}")
-        run(*command, "sh", "-c", f"echo > /proc/{process.pid}/fd/0; sleep 0.6")
+        run(
+            *command,
+            "sh",
+            "-c",
+            f'echo > /proc/{process.pid}/fd/0; "$@"',
+            "sh",
+            *until_it_has_worked(process.pid),
+        )
         own_copy.unlink()
         samples = samples_of(path)
         process.kill()

@@ -1,5 +1,9 @@
 use std::hint::black_box;
-use std::time::Instant;
+
+extern "C" {
+    /// The CPU time that the process has used, in microseconds.
+    fn clock() -> std::ffi::c_long;
+}
 
 #[no_mangle]
 #[inline(never)]
@@ -20,8 +24,7 @@ fn inner() -> u64 {
 }
 
 fn main() {
-    let start = Instant::now();
-    while start.elapsed().as_millis() < 600 {
+    while unsafe { clock() } < 600_000 {
         black_box(inner());
     }
 }

@@ -1,8 +1,10 @@
 /* Stacks of 13 KB that work at each level. Two of the three differ only near their root. */
+#include "spin.h"
+
 static void work(void)
 {
-    for (volatile int i = 0; i < 8000000;)
-        i++;
+    FOR_SECONDS(0.008)
+    SPIN(100000);
 }
 
 static void bottom(void)

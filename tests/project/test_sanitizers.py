@@ -39,7 +39,9 @@ def test_run_accepts_no_report(tmp_path, preset, fault, report):
     with pytest.raises(AssertionError, match=report):
         run("sh", "-c", '"$@" 2>/dev/null | cat', "sh", *command, fault, env=bare)
     # With nowhere to write its report, a sanitizer still has its status.
-    to_stderr = [f"{name}={sanitizers.OPTIONS}:symbolize=0:log_path=stderr" for name in sanitizers.VARIABLES]
+    to_stderr = [
+        f"{name}={sanitizers.OPTIONS}:symbolize=0:log_path=stderr" for name in sanitizers.VARIABLES
+    ]
     with pytest.raises(AssertionError, match="a sanitizer found a fault"):
         run("env", *to_stderr, *command, fault, status=None)
 

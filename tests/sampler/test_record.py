@@ -1,5 +1,6 @@
 """unspool record."""
 
+import ctypes
 import fcntl
 import itertools
 import os
@@ -10,7 +11,9 @@ import signal
 import statistics
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 from recordings import (
@@ -28,6 +31,9 @@ from recordings import (
     whole_share,
 )
 from support import UNSPOOL, compile_program, run, unavailable, unspool
+from waiting import HANG_SECONDS, await_sampling, until_it_has_worked
+
+from threads import await_states
 
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
 
@@ -98,60 +104,92 @@ def test_the_exit_status_is_passed_on_with_a_whole_profile(subject, ending, stat
     assert stacks_ending_in(samples) == [PLAIN]
 
 
-@pytest.fixture
-def busy(subject):
-    command = ["sh", "-c", f"while :; do {subject} plain; done"]
-    with subprocess.Popen(command) as process:
-        yield process
-        process.kill()
-
-
-def interrupted(subject, *arguments, signal_number=signal.SIGINT):
-    with subprocess.Popen([UNSPOOL, "record", *arguments], stderr=subprocess.DEVNULL) as recorder:
-        run(subject, "plain", "1.5")  # Unlike a sleep, this takes longer on a busy machine.
-        recorder.send_signal(signal_number)
-        return recorder.wait(60)
-
-
 def test_an_interruption_leaves_a_whole_profile(subject):
-    loop = f"while :; do {subject} plain; done"
-    assert interrupted(subject, "sh", "-c", loop, signal_number=signal.SIGTERM) == -signal.SIGTERM
+    loop = f"while :; do {subject} plain; echo; done"
+    with subprocess.Popen([UNSPOOL, "record", "sh", "-c", loop], stdout=PIPE) as recorder:
+        recorder.stdout.readline()
+        recorder.terminate()
+        assert recorder.wait(HANG_SECONDS) == -signal.SIGTERM
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
 def test_a_request_that_comes_twice_at_once_is_one():
-    tidy = 'trap "sleep 0.5; exit 5" TERM; kill $PPID; sleep 0.02; kill $PPID; while :; do :; done'
-    unspool("record", "sh", "-c", tidy, status=5)
+    tidy = 'trap "echo asked; read _; exit 5" TERM; echo ready; while :; do sleep 0.01; done'
+    command = [UNSPOOL, "record", "sh", "-c", tidy]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE) as recorder:
+        assert recorder.stdout.readline() == b"ready\n"
+        # A signal for the process and one for its thread wait apart, and are taken together.
+        recorder.send_signal(signal.SIGSTOP)
+        await_states(recorder.pid, "T")
+        recorder.terminate()
+        ctypes.CDLL(None).tgkill(recorder.pid, recorder.pid, signal.SIGTERM)
+        recorder.send_signal(signal.SIGCONT)
+        assert recorder.stdout.readline() == b"asked\n"
+        await_sampling(recorder)
+    assert recorder.returncode == 5
+
+
+@contextmanager
+def steady_process(*command):
+    """It works until its input is closed, and then for long enough to be sampled."""
+    with subprocess.Popen([*command, "wait"], stdin=PIPE, stdout=PIPE) as process:
+        process.stdout.readline()
+        yield process
+
+
+def record_until_it_exits(process, *command, **options):
+    with subprocess.Popen(command, stdout=PIPE, text=True, **options) as recorder:
+        await_sampling(recorder)
+        process.stdin.close()
+        output = recorder.communicate(timeout=HANG_SECONDS)[0]
+    assert recorder.returncode == 0
+    return output
 
 
 def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path):
-    program = compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")
-    with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with steady_process(compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")) as process:
         threads = sorted(os.listdir(f"/proc/{process.pid}/task"), key=int, reverse=True)
-        samples = recorded("-p", ",".join(threads), "-e", "cpu-clock,cpu-clock")
+        options = ["-p", ",".join(threads), "-e", "cpu-clock,cpu-clock"]
+        record_until_it_exits(process, UNSPOOL, "record", *options)
+    samples = samples_of("perf.data")
     assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
     times = [float(t[:-1]) for t in script("perf.data", "-F", "time").stdout.split()]
-    assert statistics.quantiles(b - a for a, b in itertools.pairwise(times))[0] > 0.0009
+    # Two timers with a period of a millisecond would make half of the gaps at most half of that.
+    assert statistics.quantiles(b - a for a, b in itertools.pairwise(times))[0] > 0.0006
 
 
-def test_a_running_process_until_it_is_interrupted(subject, busy):
-    assert interrupted(subject, "-p", str(busy.pid)) == 0
+def test_a_running_process_until_it_is_interrupted(subject):
+    loop = ["sh", "-c", f"while read _; do {subject} plain; echo; done"]
+    with (
+        subprocess.Popen(loop, stdin=PIPE, stdout=PIPE, bufsize=0) as shell,
+        subprocess.Popen([UNSPOOL, "record", "-p", str(shell.pid)]) as recorder,
+    ):
+        try:
+            await_sampling(recorder)
+            shell.stdin.write(b"\n")
+            shell.stdout.readline()
+        finally:
+            recorder.send_signal(signal.SIGINT)
+        assert recorder.wait(HANG_SECONDS) == 0
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
 def test_a_running_process_whose_binary_is_deleted_until_it_exits(tmp_path):
     program = compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")
-    with subprocess.Popen([program], stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with steady_process(program) as process:
         program.unlink()
-        samples = recorded("-p", str(process.pid))
+        record_until_it_exits(process, UNSPOOL, "record", "-p", str(process.pid))
+    samples = samples_of("perf.data")
     assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
 
 
-def test_the_whole_machine(busy):
+def test_the_whole_machine(subject):
     need_kernel_samples()
-    samples = recorded("-a", "sleep", "1")
+    with subprocess.Popen([subject, "plain", "20"]) as process:
+        try:
+            samples = recorded("-a", *until_it_has_worked(process.pid))
+        finally:
+            process.kill()
     assert PLAIN in stacks_ending_in(samples)
     kernel = [f for s in samples for f in s.frames if f.module == "[kernel.kallsyms]"]
     assert kernel and sum(frame.name == "[unknown]" for frame in kernel) < len(kernel) / 10
@@ -245,11 +283,11 @@ def test_as_an_ordinary_user_with_little_locked_memory(subject):
         weights = folded(f"{folder}/perf.data", "--event", "cpu-clock:u", "--no-inline")
         assert any(re.search(r";_start;.*;plain;outer;inner;leaf$", stack) for stack in weights)
         steady = compile_program(Path(folder), "steady.c", "gcc -O2 -pthread")
-        with subprocess.Popen([*as_nobody[2:-2], steady], stdout=subprocess.PIPE) as process:
-            process.stdout.readline()
+        with steady_process(*as_nobody[2:-2], steady) as process:
             steady.unlink()
-            done = run(*as_nobody, "-p", process.pid, "-o", "-", "--format=folded", cwd=folder)
-        assert ";start_thread;run_thread;spin " in done.stdout
+            options = ["-p", str(process.pid), "-o", "-", "--format=folded"]
+            output = record_until_it_exits(process, *as_nobody, *options, cwd=folder)
+        assert ";start_thread;run_thread;spin " in output
         for options, level in ((["-a"], 0), (["-e", "cpu-clock:k"], 1)):
             refusal = run(*as_nobody, *options, "true", cwd=folder, status=1).stderr
             assert f"sysctl kernel.perf_event_paranoid={level}" in refusal
@@ -303,7 +341,7 @@ def test_a_third_interruption_gives_up():
         select.select([reader], [], [])
         for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             recorder.send_signal(number)
-        assert recorder.wait(60) < 0
+        assert recorder.wait(HANG_SECONDS) < 0
 
 
 @pytest.mark.parametrize(

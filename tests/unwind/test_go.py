@@ -6,7 +6,8 @@ import re
 import pytest
 from go_runtime import OLD_GO, unexplained_ends
 from recordings import parse, record, script, stacks_ending_in
-from support import BUILD, PROGRAMS, run, symbol_address
+from stepping import stacks_from
+from support import PROGRAMS, run, symbol_address
 
 from symbols import chains, comparable, random_addresses
 
@@ -71,18 +72,14 @@ MAIN = "main.main;runtime.main;runtime.goexit;root"
 INTO_C = "runtime.asmcgocall;runtime.cgocall"
 
 
-def live_stacks(program, scene, wanted):
-    """What is seen with all the memory at hand: names, leaf first, and then the end.
-
-    Stops fall by chance, so the program is run until the end of some stack matches `wanted`.
-    """
-    stacks = set()
-    for _ in range(20):
-        output = run(BUILD / "tests/tools/single_step/interrupt", program, scene).stdout
-        stacks |= set(re.sub(r"\.abi0|_cgoexp_\w+?_", "", output).splitlines())
-        if any(re.search(f"{wanted}$", stack) for stack in stacks):
-            return stacks
-    pytest.fail(f"no stack ends with {wanted}: {stacks}")
+def live_stacks(program, scene, function, wanted):
+    """What is seen with all the memory at hand, from where the scene reaches the function."""
+    # Go would signal a thread that we hold, and take that signal before the scene's own.
+    settings = os.environ | {"GODEBUG": "asyncpreemptoff=1"}
+    lines = stacks_from([f"main.{scene}", function], program, scene, env=settings)
+    stacks = {re.sub(r"\.abi0|_cgoexp_\w+?_", "", line) for line in lines}
+    assert any(re.search(f"{wanted}$", stack) for stack in stacks), stacks
+    return stacks
 
 
 def stacks_through(stacks, function):
@@ -102,35 +99,35 @@ def test_cgo_is_crossed_in_both_directions(switches):
         rf"(runtime.cgocallbackg;)+runtime.cgocallback;crosscall2;callBack;relay;(\w+;)?{INTO_C};"
         rf"main._Cfunc_relay;main.throughC;{MAIN}"
     )
-    stacks = {s for s in live_stacks(switches, "throughC", truth) if s.startswith("burn;")}
+    stacks = {s for s in live_stacks(switches, "throughC", "burn", truth) if s.startswith("burn;")}
     assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []
 
 
 def test_systemstack_is_crossed(switches):
     truth = rf"alloc.func1;runtime.systemstack;runtime.\(\*mheap\).alloc;.*;main.allocate;{MAIN}"
-    stacks = stacks_through(
-        live_stacks(switches, "allocate", truth), "runtime.(*mheap).alloc.func1"
-    )
+    function = "runtime.(*mheap).alloc.func1"
+    stacks = stacks_through(live_stacks(switches, "allocate", function, truth), function)
     # The runtime allocates on its own stack too, where it starts and where it schedules.
     assert all(stack.endswith(";root") for stack in stacks if "runtime.systemstack" in stack)
 
 
 def test_morestack_is_crossed(switches):
     truth = f"runtime.copystack;runtime.newstack;runtime.morestack;(main.descend;)+main.grow;{MAIN}"
-    stacks = stacks_through(live_stacks(switches, "grow", truth), "runtime.copystack")
+    function = "runtime.copystack"
+    stacks = stacks_through(live_stacks(switches, "grow", function, truth), function)
     assert all(stack.endswith(";root") for stack in stacks if "main.descend" in stack)
 
 
 def test_a_signal_frame_is_crossed(switches):
-    stacks = live_stacks(
-        switches, "signal", f"runtime.sigtramp;.*syscall.Tgkill;main.signal;{MAIN}"
-    )
+    truth = f"runtime.sigtramp;.*syscall.Tgkill;main.signal;{MAIN}"
+    stacks = live_stacks(switches, "signal", "runtime.sigtrampgo", truth)
     assert all(stack.endswith(MAIN) for stack in stacks if "syscall.Tgkill;" in stack)
 
 
 def test_a_fault_shows_the_function_that_made_it(switches):
     truth = f"runtime.sigpanic;main.load;main.fault;{MAIN}"
-    assert stacks_through(live_stacks(switches, "fault", truth), "runtime.sigpanic") == {truth}
+    stacks = live_stacks(switches, "fault", "runtime.sigpanic", truth)
+    assert stacks_through(stacks, "runtime.sigpanic") == {truth}
 
 
 def test_a_recording_of_cgo_ends_at_the_switch(tmp_path, switches):

@@ -16,7 +16,7 @@ from recordings import (
     stacks_ending_in,
     whole_share,
 )
-from stepping import PARSER_FLAGS, PARSER_SOURCES, step_through
+from stepping import PARSER_FLAGS, PARSER_SOURCES, stacks_from, step_through
 from support import BUILD, PROGRAMS, compile_program, need, run, unspool
 
 STEPPERS = BUILD / "tests/tools/single_step"
@@ -161,7 +161,7 @@ def test_musl_inside_a_signal_handler(tmp_path):
 
 def test_musl_on_an_alternate_stack(tmp_path):
     program = compile_program(tmp_path, "subject.c", "musl-gcc -O2 -static -DSTATIC")
-    stacks = run(STEPPERS / "interrupt", program, "in_handler", "alternate").stdout.splitlines()
+    stacks = stacks_from(["leaf"], program, "in_handler", "alternate")
     assert {stack for stack in stacks if stack.startswith("leaf;")} == {
         "leaf;inner;outer;handler;?;fault_at_once;in_handler;main;libc_start_main_stage2;_start;root"
     }

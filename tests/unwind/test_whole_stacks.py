@@ -53,12 +53,13 @@ def test_a_file_with_no_section_headers(tmp_path, subject):
 
 @pytest.mark.slow
 def test_openssl_assembly(tmp_path):
-    path = record(
-        tmp_path, "openssl", "speed", "-seconds", "1", "rsa2048", options=f"{DWARF},16384 -F 4000"
-    )
-    done = script(path, "--no-inline")
+    # It runs by the clock, so a busy machine needs longer to give enough samples.
+    for seconds in (1, 4, 16, 64):
+        command = ["openssl", "speed", "-seconds", seconds, "rsa2048"]
+        done = script(record(tmp_path, *command, options=f"{DWARF},16384 -F 4000"), "--no-inline")
+        if len(samples := parse(done.stdout)) > 1000:
+            break
     assert whole_share(done.stderr) >= 99
-    samples = parse(done.stdout)
     in_main = [sample for sample in samples if "__libc_start_call_main" in names(sample)]
     assert len(in_main) >= 0.99 * len(samples) > 500
 

@@ -1,7 +1,7 @@
 // Allocates heavily, so that it also runs on the system stack and is preempted.
 package main
 
-import "time"
+import "syscall"
 
 var kept [1024][]byte
 
@@ -26,7 +26,8 @@ func churn() {
 }
 
 func main() {
-	for start := time.Now(); time.Since(start) < time.Second/2; {
+	var usage syscall.Rusage
+	for ; usage.Utime.Nano() < 6e8; syscall.Getrusage(syscall.RUSAGE_SELF, &usage) {
 		churn()
 	}
 }

@@ -31,6 +31,6 @@ public class Busy {
         ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         long end = Long.parseLong(arguments[0]) * 1000000;
         while (clock.getCurrentThreadCpuTime() < end) sum += outer();
-        System.out.println(sum);
+        System.err.println(sum);
     }
 }

@@ -1,11 +1,14 @@
 /*
- * interrupt PROGRAM [ARGUMENT...]
+ * interrupt ADDRESS[,ADDRESS...] PROGRAM [ARGUMENT...]
  *
- * Stops an x86-64 program's first thread every so often, with all its memory at hand. Prints each
- * stack on a line: its functions, leaf first, and then why it ended.
+ * Lets an x86-64 program's first thread reach each address in turn, and then stops it at each of
+ * its next instructions, with all its memory at hand. Prints each stack on a line: its functions,
+ * leaf first, and then why it ended.
  */
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,7 +18,7 @@
 
 enum {
     MOST_FRAMES = 1000,
-    MOST_SECONDS = 60
+    STEPS = 3000,
 };
 
 static void print_stack(struct target *target, unspool_walker *walker, struct map *symbolizers)
@@ -45,53 +48,49 @@ static void print_stack(struct target *target, unspool_walker *walker, struct ma
     puts(unspool_end_name(end));
 }
 
-/* Returns false if something else happened first. */
-static bool step(pid_t pid, unsigned count, int *status)
+/* Until the next trap. The program gets any other signal. */
+static void resume(pid_t pid, enum __ptrace_request how)
 {
-    while (count--) {
-        ptrace(PTRACE_SINGLESTEP, pid, NULL, NULL);
-        if (waitpid(pid, status, 0) < 0 || !WIFSTOPPED(*status) || WSTOPSIG(*status) != SIGTRAP)
-            return false;
+    int status;
+    for (long number = 0; number != SIGTRAP; number = WSTOPSIG(status)) {
+        ptrace(how, pid, NULL, number);
+        if (waitpid(pid, &status, 0) < 0 || !WIFSTOPPED(status))
+            give_up("the program ended too soon");
     }
-    return true;
+}
+
+/* By a debug register, as a trap in the code would also be met by threads that are not traced. */
+static void run_to(pid_t pid, unsigned long address)
+{
+    size_t first = offsetof(struct user, u_debugreg[0]);
+    size_t control = offsetof(struct user, u_debugreg[7]);
+    if (ptrace(PTRACE_POKEUSER, pid, first, address) || ptrace(PTRACE_POKEUSER, pid, control, 1L))
+        give_up("there are no hardware breakpoints");
+    resume(pid, PTRACE_CONT);
+    ptrace(PTRACE_POKEUSER, pid, control, 0L);
 }
 
 int main(int argc, char **argv)
 {
     static struct target target;
     static struct map symbolizers;
-    pid_t pid = argc > 1 ? fork() : -1;
+    pid_t pid = argc > 2 ? fork() : -1;
     if (pid == 0 && ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0)
-        execv(argv[1], argv + 1);
+        execv(argv[2], argv + 2);
     int status;
     if (pid <= 0 || waitpid(pid, &status, 0) < 0 || !WIFSTOPPED(status))
-        give_up("usage: interrupt PROGRAM [ARGUMENT...]");
+        give_up("usage: interrupt ADDRESS[,ADDRESS...] PROGRAM [ARGUMENT...]");
     ptrace(PTRACE_SETOPTIONS, pid, NULL, PTRACE_O_EXITKILL);
-    alarm(MOST_SECONDS);
     target_attach(&target, pid);
+    for (char *next = argv[1]; *next; next += *next != '\0')
+        run_to(pid, strtoul(next, &next, 0));
     unspool_walker *walker = unspool_walker_new(NULL, NULL);
-    for (unsigned entries = 0, was_signalled = false; WIFSTOPPED(status);) {
-        long signal_number = WSTOPSIG(status);
-        bool is_ours = signal_number == SIGSTOP || signal_number == SIGTRAP;
-        /* A stop that waited behind a signal comes at its handler's entry, so go further in. */
-        unsigned steps = signal_number == SIGSTOP && was_signalled ? entries++ % 200 : 0;
-        if (steps && !step(pid, steps, &status)) {
-            ptrace(PTRACE_CONT, pid, NULL, WSTOPSIG(status));
-            tgkill(pid, pid, SIGSTOP);
-            waitpid(pid, &status, 0);
-            continue;
-        }
-        was_signalled = !is_ours;
-        if (signal_number == SIGSTOP)
-            print_stack(&target, walker, &symbolizers);
-        ptrace(PTRACE_CONT, pid, NULL, is_ours ? 0 : signal_number);
-        /* Any other signal came while the last stop was on its way. */
-        if (is_ours) {
-            usleep(200);
-            tgkill(pid, pid, SIGSTOP);
-        }
-        waitpid(pid, &status, 0);
+    for (unsigned step = 0; step < STEPS; step++) {
+        print_stack(&target, walker, &symbolizers);
+        resume(pid, PTRACE_SINGLESTEP);
     }
     unspool_walker_free(walker);
-    return status != 0;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+    return 0;
 }

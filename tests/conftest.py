@@ -1,10 +1,12 @@
 """Fixtures that all the end-to-end tests share. Plain helpers are in helpers/."""
 
+import gc
 import os
 import shutil
 
 import pytest
 import sanitizers
+from live import is_live
 from recordings import record
 from support import IS_SANITIZED, ROOT, compile_program
 from wine import wine_session
@@ -14,6 +16,13 @@ def pytest_configure():
     os.environ.update(sanitizers.watched(os.environ))
 
 
+def pytest_collection_finish():
+    """Some tests hold millions of small objects, which Python would search for cycles too often."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m looks at the marks.
 def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
         mark = item.get_closest_marker("unsanitized")
@@ -21,6 +30,8 @@ def pytest_collection_modifyitems(config, items):
             raise pytest.UsageError(f"{item.nodeid}: the mark `unsanitized` needs a reason")
         return mark and IS_SANITIZED
 
+    for item in filter(is_live, items):
+        item.add_marker("live")
     config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
     items[:] = [item for item in items if not is_left_out(item)]
 

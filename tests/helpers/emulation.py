@@ -3,6 +3,7 @@
 from collections import Counter, namedtuple
 
 from stepping import PARSER_FLAGS, PARSER_SOURCES, step_through
+from store import built_once
 from support import BUILD, PROGRAMS, compile_program, run, unavailable
 
 EMULATE = BUILD / "tests/tools/emulate/emulate"
@@ -63,11 +64,7 @@ def build_program(folder, target, flags, *sources):
     return link(folder / (FREESTANDING / sources[0]).stem, target, *objects)
 
 
-def build_parsers(folder, target, flags="", turn=0):
-    """Our own parsers, whose files take the six LEVELS in turn: one build tries them all.
-
-    Another `turn` gives each file another level. The program must be given parsers_input().
-    """
+def compile_parsers(folder, target, flags, turn):
     (folder / "include").mkdir(parents=True)
     for header in ("ctype", "errno", "inttypes", "pthread", "stdio", "stdlib", "string"):
         (folder / f"include/{header}.h").write_text("#include <stdint.h>\n#include <libc.h>\n")
@@ -80,6 +77,16 @@ def build_parsers(folder, target, flags="", turn=0):
         compile_object(folder, target, source, *LEVELS[(index + turn) % 6].split(), *flags)
         for index, source in enumerate(["libc.c", *sources])
     ]
+    (folder / "objects").write_text("\n".join(map(str, objects)))
+
+
+def build_parsers(folder, target, flags="", turn=0):
+    """Our own parsers, whose files take the six LEVELS in turn: one build tries them all.
+
+    Another `turn` gives each file another level. The program must be given parsers_input().
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    objects = (built_once(compile_parsers, target, flags, turn) / "objects").read_text().split("\n")
     lenient = ["/force:unresolved"] if target.suffix else ["-undefined", "dynamic_lookup"]
     return link(folder / "parsers", target, *objects, *lenient)
 

@@ -9,7 +9,8 @@ from support import run, unavailable, unspool
 Frame = namedtuple("Frame", "address name module")
 Sample = namedtuple("Sample", "heading frames")
 
-FRAME = re.compile(r"\t *([0-9a-f]+) (.*?)(?:\+0x[0-9a-f]+)? \((.*)\)")
+# A name may hold " (", so it runs up to the offset if there is one.
+FRAME = re.compile(r"\t *([0-9a-f]+) (.*?(?=\+0x[0-9a-f]+ \()|.*?)(?:\+0x[0-9a-f]+)? \((.*)\)")
 DWARF = "--call-graph dwarf"
 # To follow BPF programs, perf starts a thread that takes a second to end.
 PERF_RECORD = ["perf", "record", "-q", "--no-bpf-event"]

@@ -9,7 +9,7 @@ STEPPER = BUILD / "tests/tools/single_step/single_step"
 WRONG_TABLES = {"__mpn_addmul_1"}
 
 # A real code base to step through: the library, as far as it reads x86-64 ELF.
-LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows"}
+LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows", "aarch64", "arm"}
 PARSER_SOURCES = [
     PROGRAMS / "parsers.c",
     *(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import sanitizers
+from store import built_once
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build" / "release"))
@@ -49,11 +50,21 @@ def unspool(*arguments, **options):
     return run(UNSPOOL, *arguments, **options)
 
 
+def compile_into(folder, source, compiler, name, cwd=None):
+    run(*compiler.split(), PROGRAMS / source, "-o", folder / name, cwd=cwd)
+    return folder / name
+
+
 def compile_program(folder, source, compiler="gcc -O2", name=None):
-    """Builds one of tests/programs. `compiler` holds the flags too."""
-    output = folder / (name or Path(source).stem)
-    run(*compiler.split(), PROGRAMS / source, "-o", output)
-    return output
+    """Builds one of tests/programs, or copies it if another test has. `compiler` has the flags."""
+    name = name or Path(source).stem
+    if "/" not in compiler and (PROGRAMS / source).is_relative_to(PROGRAMS):
+        built = built_once(compile_into, source, compiler, name, ROOT)
+        # A program that comes with other files knows where they were written.
+        if os.listdir(built) == [name]:
+            (folder / name).unlink(missing_ok=True)  # As a linker does.
+            return Path(shutil.copy(built / name, folder))
+    return compile_into(folder, source, compiler, name)
 
 
 def symbol_address(binary, name):

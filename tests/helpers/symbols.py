@@ -1,5 +1,6 @@
 """Asking unspool and llvm-symbolizer about the same addresses."""
 
+import functools
 import json
 import os
 import random
@@ -9,6 +10,7 @@ from collections import namedtuple
 from support import run, unspool
 
 Level = namedtuple("Level", "function file line column")
+normal_path = functools.cache(os.path.normpath)
 
 
 def code_ranges(binary):
@@ -69,13 +71,14 @@ def comparable(chain):
     if len(chain) <= 1 and not any(level.line for level in chain):
         return []
     named = [*chain[:-1], chain[-1]._replace(function=None)]
-    return [level._replace(file=os.path.normpath(level.file or ".")) for level in named]
+    return [Level(name, normal_path(file or "."), *place) for name, file, *place in named]
 
 
 def same_level(ours, theirs):
     """With DWARF 5, LLVM 14 doubles a relative compilation directory."""
-    folder = os.path.dirname(ours.file)
-    return ours == theirs or ours._replace(file=os.path.join(folder, ours.file)) == theirs
+    return ours == theirs or theirs == ours._replace(
+        file=os.path.join(os.path.dirname(ours.file), ours.file)
+    )
 
 
 def differences(binary, addresses, reference=None):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support import BUILD, ROOT, run
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it checks what is shipped")]
 
 
 def breaks(headers, folder):

@@ -14,7 +14,10 @@ from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, ru
 
 from threads import await_states, build_threads, core_of, running
 
-pytestmark = pytest.mark.slow  # A sanitizer's allocator would take the place of ours.
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unsanitized(reason="a sanitizer's allocator would take the place of ours"),
+]
 
 COMMANDS = {
     "script": "script -i perf.data --symfs . --jobs=2 -F +srcline --header --show-mmap-events",

@@ -32,6 +32,7 @@ def launcher(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("switched_off", ["MACHO", "PE", ALL_BUT_ELF_X86_64])
+@pytest.mark.unsanitized(reason="it runs a build of its own")
 def test_a_smaller_library_builds_and_refuses_what_it_lacks(
     tmp_path, binaries, launcher, switched_off
 ):

@@ -9,7 +9,7 @@ import pytest
 from recordings import script
 from support import BUILD, PROGRAMS, ROOT, need, run, unavailable, unspool
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it checks what is shipped")]
 COMMANDS = re.findall(r"^  (\w+)", unspool("--help").stdout, re.MULTILINE)
 CALLER = "main root\n"
 

@@ -11,7 +11,10 @@ from perf_data import KERNEL_CONTEXT, Recording, pack
 from support import run, symbol_address, unspool
 from wasm_binary import COMPONENT_HEADER, MODULE_HEADER, component, number
 
-pytestmark = pytest.mark.slow  # A sanitizer needs far more address space.
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.unsanitized(reason="a sanitizer needs far more address space"),
+]
 
 
 def capped(*arguments, **options):

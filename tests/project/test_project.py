@@ -1,10 +1,11 @@
 """The example, the demo, the public headers and the layout."""
 
+import os
 import re
 
 import pytest
 from recordings import need_sampling
-from support import BUILD, ROOT, compile_program, run
+from support import BUILD, ROOT, compile_program, need, run
 
 HEADERS = sorted((ROOT / "include/unspool").glob("*.h"))
 
@@ -23,11 +24,13 @@ def test_the_offline_example():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("can_sample", [True, False])
+@pytest.mark.unsanitized(reason="it runs a build of its own")
 def test_the_demo(tmp_path, can_sample):
     if can_sample:
         need_sampling()
     wrapper = [] if can_sample else [compile_program(tmp_path, "no_sampling.c")]
-    done = run(*wrapper, ROOT / "scripts/demo")
+    with_cache = {"CMAKE_C_COMPILER_LAUNCHER": need("ccache")}  # scripts/test has filled it.
+    done = run(*wrapper, ROOT / "scripts/demo", env=os.environ | with_cache)
     assert done.stdout.endswith("/build/demo/primes.html\n")
     assert ("refuses to sample" in done.stdout) != can_sample
     assert re.search(r"^primes;_start;.*main;count_primes\S* \d+$", done.stdout, re.MULTILINE)

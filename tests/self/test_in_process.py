@@ -12,6 +12,7 @@ TOOLS = BUILD / "tests/tools/in_process"
 RUNTIMES = PROGRAMS / "runtimes"
 # The tables of their C libraries are wrong or missing in places, as in x86's memcpy.
 IS_CROSS = "UNSPOOL_TARGET" in (BUILD / "CMakeCache.txt").read_text()
+LINKS_US = pytest.mark.unsanitized(reason="it links the library without a sanitizer")
 HEADERS = ["-D_GNU_SOURCE", "-I", ROOT / "include"]
 SHARED = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lunspool"]
 STATIC = [BUILD / "src/libunspool.a", "-ldeflate", "-lzstd", "-llzma"]
@@ -72,6 +73,7 @@ def report_of(*command, **variables):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["-static", "-g -fno-asynchronous-unwind-tables"])
+@LINKS_US
 def test_unregistered_code_in_programs_of_any_build(tmp_path, flags):
     program = tmp_path / "report"
     run(
@@ -94,6 +96,7 @@ def test_unregistered_code_in_programs_of_any_build(tmp_path, flags):
 
 
 @pytest.mark.slow
+@LINKS_US
 def test_a_refresh_finds_libraries_that_the_loader_will_not_report(tmp_path):
     program, plugin = tmp_path / "report", TOOLS / "libplugin_sha1_40.so"
     flags = ["-O2", "-DWITH_MAIN", "-DWITH_BLIND_LOADER", *HEADERS]
@@ -105,6 +108,7 @@ def test_a_refresh_finds_libraries_that_the_loader_will_not_report(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["mcjit", "orc-lazy"])
+@LINKS_US
 def test_llvm_through_the_gdb_jit_interface(tmp_path, engine):
     source, library, code = RUNTIMES / "compiled_late.c", tmp_path / "report.so", tmp_path / "a.ll"
     run("gcc", "-O2", "-shared", "-fPIC", *HEADERS, RUNTIMES / "report.c", *SHARED, "-o", library)
@@ -135,6 +139,7 @@ def stores(tmp_path_factory):
 
 
 @pytest.mark.slow
+@LINKS_US
 def test_two_stores_that_share_a_module(stores):
     of_a, of_b, everything = (line.split() for line in run(stores).stdout.splitlines()[:3])
 
@@ -153,5 +158,6 @@ def test_two_stores_that_share_a_module(stores):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 2])
+@LINKS_US
 def test_random_calls_traps_and_signals_in_threads(stores, seed):
     assert int(run(stores, str(seed)).stdout) > 20000

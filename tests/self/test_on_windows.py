@@ -9,7 +9,7 @@ import pytest
 from support import BUILD, ROOT, line_of, need, run
 from wine import MINGW, clang_for_windows, windows_path
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it runs a build of its own")]
 
 TOOLS = ROOT / "tests/tools/windows"
 WAYS = ["table", "callback", "growable"]

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, ROOT, compile_program, library, run
+from store import built_once
+from support import IS_SANITIZED, PROGRAMS, ROOT, compile_program, library, run
 
 from symbols import differences, random_addresses
 
@@ -11,9 +12,10 @@ pytestmark = pytest.mark.slow
 
 
 def check(binary, least_inlined=0.1):
-    differing, inlined = differences(binary, random_addresses(binary, 100_000))
-    print(f"{len(differing)} of 100000 differ; {inlined:.0%} have inline frames")
-    assert len(differing) <= 100, differing[:3]
+    count = 10_000 if IS_SANITIZED else 100_000
+    differing, inlined = differences(binary, random_addresses(binary, count))
+    print(f"{len(differing)} of {count} differ; {inlined:.0%} have inline frames")
+    assert len(differing) <= count / 1000, differing[:3]
     assert inlined > least_inlined
 
 
@@ -25,16 +27,19 @@ def test_libc():
     check(library("libc.so.6"))
 
 
+def build_templates(folder, build):
+    source = ROOT / "bench/workloads/templates.cpp"
+    flags = [*build.split(), "-std=c++17", "-O2", "-g", "-DKINDS=3"]
+    run(*flags, "-c", source, "-o", folder / "templates.o")
+    run(*flags, folder / "templates.o", "-o", folder / "templates")
+
+
 @pytest.mark.parametrize(
     "build",
     ["g++ -flto", "clang++", "g++ -gsplit-dwarf -gdwarf-4", "clang++ -gsplit-dwarf"],
 )
-def test_templates(tmp_path, build):
-    source = ROOT / "bench/workloads/templates.cpp"
-    flags = [*build.split(), "-std=c++17", "-O2", "-g", "-DKINDS=3"]
-    run(*flags, "-c", source, "-o", tmp_path / "templates.o")
-    run(*flags, tmp_path / "templates.o", "-o", tmp_path / "templates")
-    check(tmp_path / "templates")
+def test_templates(build):
+    check(built_once(build_templates, build) / "templates")
 
 
 def test_rust(tmp_path):

@@ -22,6 +22,7 @@ from support import BUILD, PROGRAMS, compile_program, need, run, unspool
 STEPPERS = BUILD / "tests/tools/single_step"
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
 
+TOO_LONG = pytest.mark.unsanitized(reason="each takes half a minute or more")
 PARSERS = [*PARSER_SOURCES, *PARSER_FLAGS]
 
 
@@ -77,6 +78,7 @@ def check_arm(report):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("build", [f"{X86}-gcc -O2", f"{clang(X86)} -O2"])
+@TOO_LONG
 def test_x86(tmp_path, small_input, build):
     program = build_static(tmp_path, build)
     report = step_through(STEPPERS / "single_step", "--loader", program, small_input)
@@ -91,6 +93,7 @@ def test_x86(tmp_path, small_input, build):
 @pytest.mark.slow
 @pytest.mark.parametrize("signing", ["standard", "none"])
 @pytest.mark.parametrize("compiler", [f"{AARCH64}-gcc", clang(AARCH64)])
+@TOO_LONG
 def test_aarch64(tmp_path, small_input, compiler, signing):
     program = build_static(
         tmp_path, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}"
@@ -102,6 +105,7 @@ def test_aarch64(tmp_path, small_input, compiler, signing):
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", ["-mthumb", "-marm"])
 @pytest.mark.parametrize("compiler", [f"{ARM}-gcc", clang(ARM)])
+@TOO_LONG
 def test_arm_with_exidx(tmp_path, small_input, compiler, mode):
     program = build_static(tmp_path, f"{compiler} -O2 -funwind-tables {mode}")
     check_arm(step_under_qemu(ARM, program, small_input))
@@ -111,6 +115,7 @@ def test_arm_with_exidx(tmp_path, small_input, compiler, mode):
 @pytest.mark.parametrize(
     "target, android", [(AARCH64, "aarch64-linux-android29"), (ARM, "thumbv7a-linux-androideabi29")]
 )
+@TOO_LONG
 def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, target, android):
     """Android's C library is not to be had, so the library is built against glibc and run by it."""
     library, program = tmp_path / "libsubject.so", tmp_path / "awkward"

@@ -9,7 +9,8 @@ NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
 
 
 def slow(*builds):
-    return [pytest.param(build, marks=pytest.mark.slow) for build in builds]
+    marks = [pytest.mark.slow, pytest.mark.unsanitized(reason="the quick builds stand for them")]
+    return [pytest.param(build, marks=marks) for build in builds]
 
 
 def check(report):
@@ -47,6 +48,7 @@ def test_awkward_frames(tmp_path, build):
 
 
 @pytest.mark.slow
+@pytest.mark.unsanitized(reason="it would step through the sanitizer's own code")
 def test_the_loader_and_our_own_code(tmp_path):
     subject = compile_program(tmp_path, "plugin.c", "gcc -O2 -g -shared -fPIC -DNAME=work")
     report = step_through(STEPPER, "--loader", UNSPOOL, "rules", subject)

@@ -49,6 +49,7 @@ struct symbol {
     uint8_t binding;       /* An enum symbol_binding. */
     bool is_sized : 1;
     bool is_function : 1; /* Typed as one, unlike a label in assembly. */
+    bool is_indirect : 1; /* An ifunc: its code only chooses the function that is meant. */
     bool is_thumb : 1;
     bool has_rivals : 1; /* In an index. */
     bool is_stub : 1;    /* A PLT entry, named after its target. */

@@ -84,6 +84,22 @@ const char *us_names_readable(struct names *names, const char *raw)
     return name->readable;
 }
 
+void us_names_add_readable(struct names *names, struct bytes raw, struct text *text)
+{
+    char *buffer = malloc(LONGEST_READABLE_NAME + raw.size + 1);
+    if (!buffer) {
+        text->failed = true;
+        return;
+    }
+    char *copy = memcpy(buffer + LONGEST_READABLE_NAME, raw.data, raw.size);
+    copy[raw.size] = '\0';
+    if (names->demangle(names->context, copy, buffer, LONGEST_READABLE_NAME))
+        text_add(text, buffer, strnlen(buffer, LONGEST_READABLE_NAME));
+    else
+        text_add_string(text, copy);
+    free(buffer);
+}
+
 static const char *compose(struct names *names, const char *raw, name_writer_fn *write,
                            const void *context)
 {
@@ -99,8 +115,6 @@ static const char *compose(struct names *names, const char *raw, name_writer_fn 
 const char *us_names_composed(struct names *names, const void *key, const char *raw,
                               name_writer_fn *write, const void *context)
 {
-    if (!names->demangle)
-        return raw;
     struct name *name = intern(names, key, raw);
     if (!name)
         return leave_raw(names, raw);

@@ -30,12 +30,15 @@ void us_names_init(struct names *names, unspool_demangle_fn *demangle, void *con
 /* `raw` must outlive `names`. It is given back if it cannot be demangled. */
 const char *us_names_readable(struct names *names, const char *raw);
 
+/* Appends the readable form of a raw name that is only part of a string. It is not remembered. */
+void us_names_add_readable(struct names *names, struct bytes raw, struct text *text);
+
 /* Writes a readable name, or nothing if the raw one will do. */
 typedef void name_writer_fn(const void *context, struct text *name);
 
 /*
- * The same for a name that was never mangled: `write` composes the readable one, once for each
- * `key`, which is any address but that of a raw name. With no demangler, it stays raw too.
+ * A name that is put together from parts. `write` is called once for each `key`, which is any
+ * address but that of a raw name. `raw` is given back on failure.
  */
 const char *us_names_composed(struct names *names, const void *key, const char *raw,
                               name_writer_fn *write, const void *context);

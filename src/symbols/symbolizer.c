@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "base/jobs.h"
-#include "base/sort.h"
+#include "object/thunks.h"
+#include "symbols/symbol_names.h"
 #include "unwind/lookup.h"
 
 /* In order of preference. */
@@ -81,33 +82,34 @@ static bool lies_in_later_function(unspool_module *module, const struct symbol *
            row.function_start > symbol->link_address;
 }
 
-static const char *best_name(unspool_symbolizer *symbolizer, const struct symbol *symbol)
+static bool find_thunk(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
-    if (!symbol->has_rivals || !symbolizer->names.demangle)
-        return us_names_readable(&symbolizer->names, symbol->name);
-    const struct symbol_index *index = us_module_symbols(symbolizer->module);
-    const struct rival *rivals = index->rivals.items;
-    const char *best = NULL;
-    for (size_t i =
-             count_keys_up_to(rivals, index->rivals.count, sizeof *rivals, symbol->link_address);
-         i-- && rivals[i].link_address == symbol->link_address;) {
-        const char *name = us_names_readable(&symbolizer->names, rivals[i].name);
-        if (!best || !us_is_better_name(best, name))
-            best = name;
+    unspool_symbolizer *symbolizer = cursor->symbolizer;
+    uint64_t start;
+    const char *name = us_thunk_name(symbolizer->module, &symbolizer->names, link_address, &start);
+    if (name) {
+        cursor->symbol = NULL;
+        cursor->symbol_name = name;
+        cursor->symbol_address = start;
     }
-    return best;
+    return name != NULL;
 }
 
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
-    unspool_symbolizer *symbolizer = cursor->symbolizer;
-    const struct symbol *symbol = us_symbol_at(us_module_symbols(symbolizer->module), link_address);
-    if (!symbol || !*symbol->name ||
-        lies_in_later_function(symbolizer->module, symbol, link_address))
+    unspool_module *module = cursor->symbolizer->module;
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    bool is_named = symbol && *symbol->name;
+    /* A symbol with no size may reach over a thunk that follows its code. */
+    if (has_thunks(module->binary) && !(is_named && symbol->is_sized) &&
+        !(is_named && us_thunk_target_name(symbol).size) && find_thunk(cursor, link_address))
+        return true;
+    if (!is_named || lies_in_later_function(module, symbol, link_address))
         return false;
     if (symbol != cursor->symbol) {
         cursor->symbol = symbol;
-        cursor->symbol_name = best_name(symbolizer, symbol);
+        cursor->symbol_name = us_symbol_name(module, &cursor->symbolizer->names, symbol);
+        cursor->symbol_address = symbol->link_address;
     }
     return true;
 }
@@ -177,7 +179,7 @@ void unspool_symbol_cursor_seek(unspool_symbol_cursor *cursor, uint64_t link_add
         return;
     if (find_symbol(cursor, link_address)) {
         info->symbol = cursor->symbol_name;
-        info->symbol_address = cursor->symbol->link_address;
+        info->symbol_address = cursor->symbol_address;
     } else if (!info->miss) {
         info->miss = UNSPOOL_MISS_NO_DEBUG_INFO;
     }

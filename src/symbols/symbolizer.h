@@ -26,8 +26,10 @@ struct unspool_symbolizer {
 struct unspool_symbol_cursor {
     unspool_symbolizer *symbolizer;
     struct source_position positions[SOURCE_COUNT];
-    const struct symbol *symbol; /* The last one found. */
+    /* The last symbol that was found. A thunk that has none has only a name and an address. */
+    const struct symbol *symbol;
     const char *symbol_name;
+    uint64_t symbol_address;
 };
 
 /*

@@ -318,6 +318,17 @@ bool us_elf_visit_program_headers(struct bytes image, program_header_fn *visit, 
     return true;
 }
 
+uint64_t us_elf_dynamic(const struct object *object, uint64_t tag)
+{
+    struct cursor cursor = cursor_over(object_section_bytes(object, ".dynamic"));
+    for (uint64_t found; (found = cursor_uint(&cursor, object->address_size));) {
+        uint64_t value = cursor_uint(&cursor, object->address_size);
+        if (found == tag)
+            return value;
+    }
+    return 0;
+}
+
 /* ---- A binary that is loaded in this process ---- */
 
 static struct header_table native_table(struct bytes program_headers)

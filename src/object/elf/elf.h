@@ -59,6 +59,9 @@ bool us_elf_next_note(struct cursor *notes, struct elf_note *note);
 /* The GNU build id among these notes, or nothing. */
 struct bytes us_elf_build_id_in(struct bytes notes);
 
+/* The value of an entry of the dynamic section, or 0. */
+uint64_t us_elf_dynamic(const struct object *object, uint64_t tag);
+
 /* ---- A binary that is loaded in this process. Neither function allocates. ---- */
 
 /* Given the page of its ELF header. */
@@ -101,7 +104,8 @@ uint64_t us_elf_find_symbol(const struct object *object, const char *name);
 
 /* These return false if memory ran out. */
 bool us_elf_link(struct object *object);
-bool us_elf_list_stubs(const struct object *object, struct symbol_list *list);
+bool us_elf_list_stubs(const struct object *object, struct elf_symbol_table dynamic,
+                       bool has_sections, struct symbol_list *list);
 bool us_elf_list_symbols(struct object *object, struct symbol_list *list);
 
 #endif

@@ -18,6 +18,16 @@ enum {
     GROUP_HAS_ADDENDS = 8,
 };
 
+static bool is_plain(const struct relocation_reader *reader)
+{
+    return reader->section_type == SHT_RELA || reader->section_type == SHT_REL;
+}
+
+static size_t plain_entry_size(const struct relocation_reader *reader)
+{
+    return (size_t)reader->word * (reader->has_addends ? 3 : 2);
+}
+
 bool us_relocations_open(struct relocation_reader *reader, const struct object *object,
                          struct section *section)
 {
@@ -47,10 +57,18 @@ bool us_relocations_open(struct relocation_reader *reader, const struct object *
         if (!has_magic || reader->count_left > object->image.size / reader->word)
             cursor_fail(cursor);
     } else {
-        size_t entry_size = (size_t)reader->word * (reader->has_addends ? 3 : 2);
+        size_t entry_size = plain_entry_size(reader);
         reader->count_left = (cursor_left(cursor) + entry_size - 1) / entry_size;
     }
     return true;
+}
+
+void us_skip_relocations(struct relocation_reader *reader, uint64_t count)
+{
+    if (is_plain(reader) && count <= reader->count_left) {
+        cursor_array(&reader->cursor, count, plain_entry_size(reader));
+        reader->count_left -= count;
+    }
 }
 
 static void take_info(struct relocation_reader *reader, uint64_t info)
@@ -120,7 +138,7 @@ const struct relocation *us_next_relocation(struct relocation_reader *reader)
     if (!reader->count_left)
         return NULL;
     reader->count_left--;
-    if (reader->section_type == SHT_RELA || reader->section_type == SHT_REL)
+    if (is_plain(reader))
         read_plain(reader);
     else if (reader->section_type == SHT_CREL)
         read_crel(reader);

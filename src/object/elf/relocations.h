@@ -26,6 +26,9 @@ struct relocation_reader {
 bool us_relocations_open(struct relocation_reader *reader, const struct object *object,
                          struct section *section);
 
+/* Passes over this many, if the form is one in which that saves reading them. */
+void us_skip_relocations(struct relocation_reader *reader, uint64_t count);
+
 /* The next one, which lasts until the next call; or NULL. */
 const struct relocation *us_next_relocation(struct relocation_reader *reader);
 

@@ -1,191 +1,197 @@
-/* Names for PLT stubs. Layouts vary, so each stub is decoded to find the GOT slot that it uses. */
+/* Names for PLT stubs. Each is named after the symbol that its GOT slot is relocated to. */
 #include "base/map.h"
-#include "object/elf/elf.h"
+#include "object/elf/relocations.h"
+#include "object/elf/stub_layouts.h"
+
+enum {
+    DT_PLTRELSZ = 2,
+    DT_PLTGOT = 3,
+    DT_RELA = 7,
+    DT_REL = 17,
+    DT_PLTREL = 20,
+    DT_JMPREL = 23,
+    DT_RELACOUNT = 0x6ffffff9,
+    DT_RELCOUNT = 0x6ffffffa,
+    LONGEST_TARGET = 64 << 10,
+    MOST_NAME_BYTES = 1 << 28, /* Stubs may share a name, so their names can outgrow the file. */
+};
 
 struct stub_names {
     const struct object *object;
+    struct elf_symbol_table symbols;
+    struct got_addresses tables;
+    uint64_t lowest_slot, highest_slot;
+    bool has_lazy_halves; /* See struct stub. */
     struct map by_slot;
-    struct map resolvers; /* The names of indirect functions, by address. */
-    uint64_t got_address;
+    struct map resolvers; /* The symbols of ifuncs, by address. They move once a stub is added. */
 };
 
-/* Gives the slot that the stub at the cursor jumps through, or 0. */
-typedef uint64_t stub_decoder(const struct stub_names *names, struct cursor *code,
-                              uint64_t address);
-
-static uint64_t decode_x86(const struct stub_names *names, struct cursor *code, uint64_t address)
+static uint64_t word_at(const struct object *object, uint64_t link_address)
 {
-    enum {
-        BND = 0xf2,
-        JMP_THROUGH_ADDRESS = 0x25ff,
-        JMP_THROUGH_EBX = 0xa3ff
-    };
-    struct bytes start = cursor_rest(code);
-    struct cursor ahead = *code;
-    if ((cursor_u32(&ahead) & 0xfeffffff) == 0xfa1e0ff3) /* endbr64 or endbr32 */
-        *code = ahead;
-    ahead = *code;
-    if (cursor_u8(&ahead) == BND)
-        *code = ahead;
-    uint16_t opcode = cursor_u16(code);
-    uint32_t operand = cursor_u32(code);
-    if (opcode == JMP_THROUGH_EBX)
-        return (uint32_t)(names->got_address + operand);
-    if (opcode != JMP_THROUGH_ADDRESS)
-        return 0;
-    if (names->object->arch == UNSPOOL_ARCH_X86)
-        return operand;
-    return address + cursor_offset(code, start) + (uint64_t)(int32_t)operand;
+    struct cursor cursor = cursor_over(us_object_bytes_at(object, link_address));
+    return cursor_uint(&cursor, object->address_size);
 }
 
-static uint64_t decode_aarch64(const struct stub_names *names, struct cursor *code,
-                               uint64_t address)
+/* Of an ifunc's aliases: fewer leading underscores, then not weak. */
+static bool is_better_alias(const struct symbol *a, const struct symbol *b)
 {
-    (void)names;
-    uint32_t adrp = cursor_u32(code);
-    if (adrp == 0xd503245f) { /* bti c */
-        adrp = cursor_u32(code);
-        address += 4;
-    }
-    uint32_t load = cursor_u32(code);
-    if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
-        return 0;
-    int64_t pages = sign_extend((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3), 21);
-    return (address & ~UINT64_C(0xfff)) + ((uint64_t)pages << 12) + (load >> 10 & 0xfff) * 8ULL;
+    size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
+    return a_underscores != b_underscores ? a_underscores < b_underscores : a->binding > b->binding;
 }
 
-static uint64_t decode_arm(const struct stub_names *names, struct cursor *code, uint64_t address)
+/* The list has the symbols of the debug file too. */
+static bool list_resolvers(struct stub_names *names, const struct symbol_list *list)
 {
-    (void)names;
-    /* add ip, pc, #a; add ip, ip, #b (once or twice); ldr pc, [ip, #c]! */
-    uint32_t slot = (uint32_t)address + 8, word = cursor_u32(code);
-    for (int i = 0; i < 3 && (word & 0xfffff000) == (i ? 0xe28cc000 : 0xe28fc000); i++) {
-        unsigned rotation = 2 * (word >> 8 & 0xf);
-        slot += (word & 0xff) >> rotation | (word & 0xff) << (-rotation & 31);
-        word = cursor_u32(code);
-        if ((word & 0xfffff000) == 0xe5bcf000)
-            return slot + (word & 0xfff);
-    }
-    return 0;
-}
-
-static bool list_resolvers(struct stub_names *names, uint32_t table_type)
-{
-    struct elf_symbol_table table = us_elf_symbol_table(names->object, table_type);
-    for (size_t i = 0; i < table.entries.size / elf_symbol_size(names->object); i++) {
-        struct elf_symbol symbol = us_elf_symbol(names->object, table, i);
-        if (symbol.type != STT_GNU_IFUNC || !symbol.name)
+    for (size_t i = 0; i < list->symbols.count; i++) {
+        const struct symbol *symbol = &list->symbols.items[i];
+        if (!symbol->is_indirect)
             continue;
-        const char *rival = us_map_get(&names->resolvers, symbol.value);
-        if ((!rival || strspn(symbol.name, "_") < strspn(rival, "_")) &&
-            !us_map_put(&names->resolvers, symbol.value, (void *)symbol.name))
+        uint64_t address = symbol->link_address | symbol->is_thumb;
+        const struct symbol *rival = us_map_get(&names->resolvers, address);
+        if ((!rival || is_better_alias(symbol, rival)) &&
+            !us_map_put(&names->resolvers, address, (void *)symbol))
             return false;
     }
     return true;
 }
 
-static bool name_slots(struct stub_names *names, struct section *relocations, uint64_t lowest_slot,
-                       uint64_t highest_slot)
+static const char *name_of_ifunc(const struct stub_names *names, uint64_t link_address)
+{
+    const struct symbol *symbol = us_map_get(&names->resolvers, link_address);
+    return symbol ? symbol->name : NULL;
+}
+
+static bool name_slots(struct stub_names *names, struct section *section)
 {
     const struct object *object = names->object;
-    size_t word = object->address_size;
-    struct elf_symbol_table symbols = us_elf_symbol_table(object, SHT_DYNSYM);
-    for (struct cursor cursor = cursor_over(relocations->stored); cursor_left(&cursor);) {
-        uint64_t slot = cursor_uint(&cursor, word);
-        uint64_t symbol = cursor_uint(&cursor, word) >> (word == 8 ? 32 : 8);
-        uint64_t addend = relocations->type == SHT_RELA ? cursor_uint(&cursor, word) : 0;
-        if (slot < lowest_slot || slot > highest_slot)
+    struct relocation_reader reader;
+    if (!section->link_address || !us_relocations_open(&reader, object, section))
+        return true;
+    /* Most relocations are relative ones, which name nothing. They come first, and are counted. */
+    if (section->link_address == us_elf_dynamic(object, reader.has_addends ? DT_RELA : DT_REL))
+        us_skip_relocations(
+            &reader, us_elf_dynamic(object, reader.has_addends ? DT_RELACOUNT : DT_RELCOUNT));
+    for (const struct relocation *next; (next = us_next_relocation(&reader));) {
+        uint64_t slot = next->offset;
+        if (slot < names->lowest_slot || slot > names->highest_slot)
             continue;
-        if (!symbol && relocations->type == SHT_REL) {
-            struct cursor in_place = cursor_over(us_object_bytes_at(object, slot));
-            addend = cursor_uint(&in_place, word);
-        }
-        const char *name = symbol ? us_elf_symbol(object, symbols, symbol).name
-                                  : us_map_get(&names->resolvers, addend);
+        const char *name =
+            next->symbol
+                ? us_elf_symbol(object, names->symbols, next->symbol).name
+                : name_of_ifunc(names, reader.has_addends ? next->addend : word_at(object, slot));
         if (name && !us_map_put(&names->by_slot, slot, (void *)name))
+            return false;
+        if (name && names->has_lazy_halves &&
+            !us_map_put(&names->by_slot, word_at(object, slot), (void *)name))
             return false;
     }
     return true;
 }
 
-static bool read_relocations(struct stub_names *names)
+static bool add_stub(struct symbol_list *list, const char *target, struct symbol symbol)
 {
+    size_t length = strnlen(target, LONGEST_TARGET);
+    char *name = arena_size(&list->names) < MOST_NAME_BYTES
+                     ? us_arena_alloc(&list->names, length + sizeof "@plt")
+                     : NULL;
+    if (!name)
+        return false;
+    memcpy(name, target, length);
+    memcpy(name + length, "@plt", sizeof "@plt");
+    symbol.name = name;
+    symbol.is_sized = symbol.is_function = symbol.is_stub = true;
+    return vec_push(&list->symbols, symbol);
+}
+
+static bool list_stubs_in(const struct stub_names *names, struct bytes code, uint64_t link_address,
+                          struct symbol_list *list)
+{
+    unspool_arch arch = names->object->arch;
+    unsigned alignment = stub_alignment(arch);
+    struct symbol *previous = NULL;
+    for (size_t offset = 0; offset < code.size; offset += alignment) {
+        uint64_t address = link_address + offset;
+        struct bytes rest = bytes_slice(code, offset, code.size - offset);
+        struct stub stub = us_decode_stub(arch, names->tables, rest, address);
+        if (!stub.slot)
+            continue;
+        if (previous)
+            previous->size = MIN(previous->size, address - previous->link_address);
+        const char *target = us_map_get(&names->by_slot, stub.slot);
+        struct symbol symbol = {address, MIN(stub.most_size, rest.size), .is_thumb = stub.is_thumb};
+        if (target && !add_stub(list, target, symbol))
+            return false;
+        previous = target ? &list->symbols.items[list->symbols.count - 1] : NULL;
+        offset += (stub.decoded_size - 1U) / alignment * (size_t)alignment;
+    }
+    return true;
+}
+
+static bool list_by_sections(struct stub_names *names, struct symbol_list *list)
+{
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     const struct object *object = names->object;
     const struct section *got = us_object_section(object, ".got");
     const struct section *got_plt = us_object_section(object, ".got.plt");
     if (!got && !got_plt)
         return true;
-    const struct section *low = got ? got : got_plt, *high = got_plt ? got_plt : got;
-    names->got_address = high->link_address;
-    uint64_t lowest = MIN(low->link_address, high->link_address);
-    uint64_t highest = MAX(low->link_address + low->size, high->link_address + high->size);
+    got = got ? got : got_plt;
+    got_plt = got_plt ? got_plt : got;
+    names->tables = (struct got_addresses){got->link_address, got_plt->link_address};
+    names->lowest_slot = MIN(got->link_address, got_plt->link_address);
+    names->highest_slot = MAX(got->link_address + got->size, got_plt->link_address + got_plt->size);
+    names->has_lazy_halves = us_object_section(object, ".plt.sec") != NULL;
 
-    static const char *const sections[] = {".rela.plt", ".rela.dyn", ".rela.iplt",
-                                           ".rel.plt",  ".rel.dyn",  ".rel.iplt"};
-    bool whole = list_resolvers(names, SHT_DYNSYM) && list_resolvers(names, SHT_SYMTAB);
+    static const char *const relocations[] = {".rela.plt", ".rela.dyn", ".rela.iplt", ".rel.plt",
+                                              ".rel.dyn",  ".rel.iplt", ".crel.dyn"};
+    bool whole = list_resolvers(names, list);
+    for (size_t i = 0; whole && i < COUNT_OF(relocations); i++) {
+        struct section *section = us_object_section(object, relocations[i]);
+        whole = !section || name_slots(names, section);
+    }
     for (size_t i = 0; whole && i < COUNT_OF(sections); i++) {
-        struct section *section = us_object_section(object, sections[i]);
-        whole = !section || name_slots(names, section, lowest, highest);
+        const struct section *section = us_object_section(object, sections[i]);
+        whole = !section || list_stubs_in(names, section->stored, section->link_address, list);
     }
     return whole;
 }
 
-static bool add_stub(struct symbol_list *list, const char *target, uint64_t address, uint64_t size)
+/*
+ * With no section headers, nothing says where the stubs are. But the first slot for lazy binding
+ * points into the head of the PLT, and only stubs jump through such slots.
+ */
+static bool list_by_dynamic_section(struct stub_names *names, struct symbol_list *list)
 {
     enum {
-        LONGEST_TARGET = 4096
+        RESERVED_SLOTS = 3,
+        MOST_BYTES_A_SLOT = 64, /* With its share of the header. */
     };
-    size_t length = strnlen(target, LONGEST_TARGET);
-    char *name = us_arena_alloc(&list->names, length + sizeof "@plt");
-    if (!name)
+    const struct object *object = names->object;
+    struct section relocations = {
+        .link_address = us_elf_dynamic(object, DT_JMPREL),
+        .type = us_elf_dynamic(object, DT_PLTREL) == DT_RELA ? SHT_RELA : SHT_REL,
+    };
+    relocations.stored = bytes_slice(us_object_bytes_at(object, relocations.link_address), 0,
+                                     us_elf_dynamic(object, DT_PLTRELSZ));
+    names->tables.got_plt = us_elf_dynamic(object, DT_PLTGOT);
+    names->highest_slot = UINT64_MAX;
+    names->has_lazy_halves = true;
+    if (!list_resolvers(names, list) || !name_slots(names, &relocations))
         return false;
-    memcpy(name, target, length);
-    memcpy(name + length, "@plt", sizeof "@plt");
-    return vec_push(&list->symbols, (struct symbol){.link_address = address,
-                                                    .size = size,
-                                                    .name = name,
-                                                    .is_sized = true,
-                                                    .is_function = true,
-                                                    .is_stub = true});
+    uint64_t start =
+        word_at(object, names->tables.got_plt + RESERVED_SLOTS * (uint64_t)object->address_size);
+    if (stub_alignment(object->arch) == 8) /* It points into the middle of x86's first entry. */
+        start = start / 32 * 32;
+    struct bytes code = bytes_surviving(us_object_bytes_at(object, start), 0,
+                                        (uint64_t)names->by_slot.count * MOST_BYTES_A_SLOT);
+    return list_stubs_in(names, code, start, list);
 }
 
-static bool list_section(const struct stub_names *names, const struct section *section,
-                         struct symbol_list *list)
+bool us_elf_list_stubs(const struct object *object, struct elf_symbol_table dynamic,
+                       bool has_sections, struct symbol_list *list)
 {
-    unspool_arch arch = names->object->arch;
-    stub_decoder *decode = arch == UNSPOOL_ARCH_AARCH64 ? decode_aarch64
-                           : arch == UNSPOOL_ARCH_ARM   ? decode_arm
-                                                        : decode_x86;
-    uint64_t alignment = decode == decode_x86 ? 8 : 4;
-    uint64_t longest_stub = arch == UNSPOOL_ARCH_AARCH64 ? 24 : 16;
-    struct symbol *previous = NULL;
-    for (uint64_t offset = 0; offset < section->stored.size; offset += alignment) {
-        struct cursor code = cursor_at(section->stored, offset);
-        uint64_t address = section->link_address + offset;
-        uint64_t slot = decode(names, &code, address);
-        if (!slot || code.failed)
-            continue;
-        if (previous)
-            previous->size = MIN(previous->size, address - previous->link_address);
-        const char *target = us_map_get(&names->by_slot, slot);
-        if (target &&
-            !add_stub(list, target, address, MIN(longest_stub, section->stored.size - offset)))
-            return false;
-        previous = target ? &list->symbols.items[list->symbols.count - 1] : NULL;
-        offset = (cursor_offset(&code, section->stored) - 1) / alignment * alignment;
-    }
-    return true;
-}
-
-bool us_elf_list_stubs(const struct object *object, struct symbol_list *list)
-{
-    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
-    struct stub_names names = {.object = object};
-    bool whole = read_relocations(&names);
-    for (size_t i = 0; whole && i < COUNT_OF(sections); i++) {
-        const struct section *section = us_object_section(object, sections[i]);
-        whole = !section || list_section(&names, section, list);
-    }
+    struct stub_names names = {.object = object, .symbols = dynamic};
+    bool whole = (has_sections ? list_by_sections : list_by_dynamic_section)(&names, list);
     us_map_free(&names.by_slot);
     us_map_free(&names.resolvers);
     return whole;

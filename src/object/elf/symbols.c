@@ -86,33 +86,6 @@ static uint64_t count_by_gnu_hash(struct bytes hash, size_t word)
     return cursor.failed ? 0 : last + 1;
 }
 
-/* For a file with no section headers, where only the loader's view is left. */
-static struct elf_symbol_table loaded_symbol_table(const struct object *object)
-{
-    struct elf_symbol_table table = {0};
-    uint64_t count = 0;
-    struct bytes gnu_hash = {0};
-    struct cursor cursor = cursor_over(object_section_bytes(object, ".dynamic"));
-    for (uint64_t tag; (tag = cursor_uint(&cursor, object->address_size));) {
-        struct bytes target =
-            us_object_bytes_at(object, cursor_uint(&cursor, object->address_size));
-        if (tag == DT_SYMTAB) {
-            table.entries = target;
-        } else if (tag == DT_STRTAB) {
-            table.names = target;
-        } else if (tag == DT_GNU_HASH) {
-            gnu_hash = target;
-        } else if (tag == DT_HASH) {
-            struct cursor header = cursor_at(target, 4);
-            count = cursor_u32(&header);
-        }
-    }
-    if (!count)
-        count = count_by_gnu_hash(gnu_hash, object->address_size);
-    table.entries = bytes_slice(table.entries, 0, count * elf_symbol_size(object));
-    return table;
-}
-
 static bool list_table(const struct object *object, struct elf_symbol_table table,
                        bool has_sections, struct symbol_list *list)
 {
@@ -141,6 +114,7 @@ static bool list_table(const struct object *object, struct elf_symbol_table tabl
                                                  : SYMBOL_GLOBAL,
             .is_sized = raw.size != 0,
             .is_function = is_function,
+            .is_indirect = raw.type == STT_GNU_IFUNC,
             .is_thumb = is_thumb,
         };
         if (!raw.size && section && raw.value - section->link_address < section->size)
@@ -151,6 +125,27 @@ static bool list_table(const struct object *object, struct elf_symbol_table tabl
     return true;
 }
 
+static struct bytes dynamic_table(const struct object *object, uint64_t tag)
+{
+    uint64_t link_address = us_elf_dynamic(object, tag);
+    return link_address ? us_object_bytes_at(object, link_address) : (struct bytes){0};
+}
+
+/* For a file with no section headers, where only the loader's view is left. */
+static bool list_loaded_symbols(const struct object *object, struct symbol_list *list)
+{
+    struct elf_symbol_table table = {.entries = dynamic_table(object, DT_SYMTAB),
+                                     .names = dynamic_table(object, DT_STRTAB)};
+    struct cursor hash = cursor_at(dynamic_table(object, DT_HASH), 4);
+    uint64_t count = cursor_u32(&hash);
+    if (!count)
+        count = count_by_gnu_hash(dynamic_table(object, DT_GNU_HASH), object->address_size);
+    struct elf_symbol_table hashed = table;
+    hashed.entries = bytes_slice(table.entries, 0, count * elf_symbol_size(object));
+    return list_table(object, hashed, false, list) &&
+           us_elf_list_stubs(object, table, us_object_section(object, ".text") != NULL, list);
+}
+
 bool us_elf_list_symbols(struct object *object, struct symbol_list *list)
 {
     struct elf_symbol_table full = us_elf_symbol_table(object, SHT_SYMTAB);
@@ -158,9 +153,9 @@ bool us_elf_list_symbols(struct object *object, struct symbol_list *list)
     if (!full.entries.size && !us_go_list_symbols(object, list))
         return false;
     if (!full.entries.size && !dynamic.entries.size)
-        return list_table(object, loaded_symbol_table(object), false, list);
+        return list_loaded_symbols(object, list);
     return list_table(object, full, true, list) && list_table(object, dynamic, true, list) &&
-           us_elf_list_stubs(object, list);
+           us_elf_list_stubs(object, dynamic, true, list);
 }
 
 uint64_t us_elf_find_symbol(const struct object *object, const char *name)

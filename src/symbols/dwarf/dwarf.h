@@ -245,7 +245,7 @@ void us_parent_entry_free(struct parent_entry *parent);
 /*
  * The readable name of the function that the entry at this offset of the unit's entries stands for,
  * or NULL. `*is_bare` tells that it has no linkage name, so its symbol would say more. Such a name
- * gets its scopes from the entries around it if `wants_scopes`.
+ * gets its scopes from the entries around it if `wants_scopes`, unless names are to stay raw.
  */
 const char *us_function_name(struct unit *unit, uint64_t offset, bool wants_scopes, bool *is_bare);
 

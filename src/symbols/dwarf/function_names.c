@@ -135,7 +135,7 @@ const char *us_function_name(struct unit *unit, uint64_t offset, bool wants_scop
      * is extern "C", and its symbol has no scopes either. After LTO, only `home` tells the
      * language.
      */
-    if (!wants_scopes || !found.name || !home || found.is_external ||
+    if (!wants_scopes || !names->demangle || !found.name || !home || found.is_external ||
         !(unit->has_mangled_names || home->has_mangled_names))
         return us_names_readable(names, found.name);
     return us_names_composed(names, home->entries.data + found.location.offset, found.name,

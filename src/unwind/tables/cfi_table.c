@@ -184,6 +184,8 @@ static void read_eh_frame_header(struct cfi_table *table, struct section *found)
         uint64_t count = us_cfi_pointer(&header, &cursor, count_encoding);
         table->search_table = cursor_array(&cursor, count, SEARCH_ENTRY_SIZE);
         table->search_base = header.link_address;
+        if (!count && !frame_address) /* mold's header, on Arm, for a file with no .eh_frame. */
+            table->section.bytes = (struct bytes){0};
     }
 }
 

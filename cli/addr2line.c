@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <unspool/wasm.h>
+
+#include "lines.h"
 
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
@@ -15,7 +18,10 @@ enum {
     OPTION_CORE_MODULE,
     MOST_IN_BATCH = 1 << 15, /* More is no faster, and their answers take memory. */
     INPUT_SIZE = 1 << 16,    /* No line is longer. */
-    OUTPUT_SIZE = 1 << 16,
+    LONGEST_BUILD_ID = 64,
+    MOST_REOPENINGS = 3, /* For one batch, as the file may never stop changing. */
+    OUTPUT_SIZE = 1 << 17,
+    FLUSHED_SIZE = 48 << 10, /* With one more answer, it fits an empty pipe. */
 };
 
 #define NO_ADDRESS UINT64_MAX
@@ -28,29 +34,92 @@ struct session {
     unspool_symbolizer_options options;
     unspool_wasm_offset wasm_place; /* What addresses count from. */
 
-    const unspool_module *module;
+    unspool_locator *locator;
+    unspool_module *module;
     unspool_symbolizer *symbolizer;
-    unspool_section section; /* Addresses count from its start. */
+    uint8_t build_id[LONGEST_BUILD_ID]; /* A copy, as the file may be overwritten. */
+    size_t build_id_size;
+    bool is_stale;                /* The file has been overwritten with another build. */
+    unspool_section section;      /* Addresses count from its start. */
+    bool follows_carriage_return; /* So an LF that comes next ends no further line. */
     size_t count;
     uint64_t asked[MOST_IN_BATCH], link_addresses[MOST_IN_BATCH];
 };
+
+/* Goes over to what the file holds now, if that is the build that the addresses are of. */
+static bool reopen_same_build(struct session *session)
+{
+    unspool_module *module = try_module(session->path, session->locator, &session->shared, NULL);
+    size_t size = 0;
+    const uint8_t *id = module ? unspool_module_build_id(module, &size) : NULL;
+    bool is_same = id && size == session->build_id_size && memcmp(id, session->build_id, size) == 0;
+    unspool_symbolizer *symbolizer =
+        is_same ? unspool_symbolizer_new(module, &session->options, NULL) : NULL;
+    if (symbolizer) {
+        unspool_symbolizer_free(session->symbolizer);
+        session->symbolizer = symbolizer;
+        session->module = module;
+    }
+    unspool_module_close(module); /* The symbolizer keeps it alive. */
+    return symbolizer != NULL;
+}
+
+/* Returns whether the answers that were looked up so far still hold. */
+static bool check_file(struct session *session)
+{
+    unspool_error change;
+    if (session->is_stale || unspool_module_is_intact(session->module, &change))
+        return true;
+    warn_user(&session->shared,
+              "%s, so addresses are answered as unknown unless it has the same build id",
+              change.message);
+    session->is_stale = true;
+    return false;
+}
+
+/*
+ * Prints the answers from `first` on, and returns where to go on. Their strings lie in the mapped
+ * file, so that is checked before each write, and answers from an overwritten file are taken back.
+ */
+static size_t print_answers(struct session *session, const unspool_symbol_batch *batch,
+                            size_t first)
+{
+    static const unspool_source_info unknown = {.miss = UNSPOOL_MISS_WRONG_BUILD_ID};
+    size_t unwritten = first;
+    for (size_t i = first; i < session->count && !ferror_unlocked(stdout); i++) {
+        print_answer(&session->style, session->asked[i],
+                     batch ? unspool_symbol_batch_at(batch, i - first) : &unknown);
+        if (i + 1 < session->count && __fpending(stdout) < FLUSHED_SIZE)
+            continue;
+        if (!check_file(session)) {
+            __fpurge(stdout);
+            return unwritten;
+        }
+        fflush(stdout);
+        unwritten = i + 1;
+    }
+    return session->count;
+}
 
 /* Returns false after printing why. */
 static bool answer_all(struct session *session)
 {
     const struct answer_style *style = &session->style;
     bool wants_functions = style->shows_functions || style->shows_inlines || style->is_json;
-    unspool_error error;
-    unspool_symbol_batch *batch = unspool_symbolize_batch(
-        session->symbolizer, session->link_addresses, session->count,
-        UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U), &error);
-    if (!batch) {
-        fail("%s", error.message);
-        return false;
+    unsigned want = UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U);
+    for (size_t done = 0, tries = 0; done < session->count; tries++) {
+        check_file(session);
+        if (session->is_stale && tries < MOST_REOPENINGS)
+            session->is_stale = !reopen_same_build(session);
+        unspool_error error;
+        unspool_symbol_batch *batch = NULL;
+        if (!session->is_stale &&
+            !(batch = unspool_symbolize_batch(session->symbolizer, session->link_addresses + done,
+                                              session->count - done, want, &error)))
+            return !fail("%s", error.message);
+        done = print_answers(session, batch, done);
+        unspool_symbol_batch_free(batch);
     }
-    for (size_t i = 0; i < session->count && !ferror_unlocked(stdout); i++)
-        print_answer(style, session->asked[i], unspool_symbol_batch_at(batch, i));
-    unspool_symbol_batch_free(batch);
     session->count = 0;
     return true;
 }
@@ -105,9 +174,14 @@ static bool ask(struct session *session, char *text)
 static bool ask_lines(struct session *session, char *input, size_t *size)
 {
     char *line = input;
-    for (char *end; (end = memchr(line, '\n', *size - (size_t)(line - input))); line = end + 1) {
-        *end = '\0';
-        if (!ask(session, line))
+    struct line_finder finder = find_lines_in(input, *size);
+    for (size_t line_size; (line_size = size_of_line(&finder, line)); line += line_size) {
+        char *last = line + line_size - 1;
+        bool is_rest_of_ending =
+            session->follows_carriage_return && *last == '\n' && line_size == 1U + (*line == '\r');
+        session->follows_carriage_return = *last == '\r';
+        *last = '\0';
+        if (!is_rest_of_ending && !ask(session, line))
             return false;
     }
     *size -= (size_t)(line - input);
@@ -123,16 +197,17 @@ static bool ask_standard_input(struct session *session)
     size_t size = 0;
     for (ssize_t got = 1; got && !ferror_unlocked(stdout);) {
         struct pollfd request = {.fd = STDIN_FILENO, .events = POLLIN};
-        if (poll(&request, 1, 0) == 0) {
-            if (!answer_all(session))
-                return false;
-            if (fflush(stdout) != 0)
-                break;
-        }
-        got = read(STDIN_FILENO, input + size, INPUT_SIZE - size);
-        if (got < 0 && errno != EINTR)
+        if (poll(&request, 1, 0) == 0 && !answer_all(session))
+            return false;
+        if (ferror_unlocked(stdout))
+            break;
+        got = read_some(STDIN_FILENO, input + size, INPUT_SIZE - size);
+        if (got < 0)
             return !fail("standard input: %s", strerror(errno));
-        size += got < 0 ? 0 : (size_t)got;
+        /* Otherwise each line would be cut at its first NUL, and answered as another address. */
+        if (got >= 2 && (memcmp(input, "\xff\xfe", 2) == 0 || memcmp(input, "\xfe\xff", 2) == 0))
+            return !fail("standard input: it is UTF-16; convert it to UTF-8");
+        size += (size_t)got;
         if (!ask_lines(session, input, &size))
             return false;
     }
@@ -160,6 +235,11 @@ static int serve(struct session *session, unspool_module *module, char **argumen
     session->style.address_digits =
         arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM || arch == UNSPOOL_ARCH_WASM ? 8 : 16;
     session->module = module;
+    const uint8_t *build_id = unspool_module_build_id(module, &session->build_id_size);
+    if (build_id && session->build_id_size <= sizeof session->build_id)
+        memcpy(session->build_id, build_id, session->build_id_size);
+    else
+        session->build_id_size = 0;
     if (session->wasm_place.origin != UNSPOOL_WASM_FROM_FILE && !choose_core_module(session))
         return EXIT_FAILED;
     if (session->section_name &&
@@ -250,7 +330,7 @@ static int run(int argc, char **argv)
     if (!is_from_file && session.section_name)
         return usage_error(&addr2line_command, "give --section or --offsets, not both");
 
-    unspool_locator *locator = make_locator(&session.shared);
+    unspool_locator *locator = session.locator = make_locator(&session.shared);
     unspool_module *module = locator ? open_module(session.path, locator, &session.shared) : NULL;
     int status = module ? serve(&session, module, argv + optind) : EXIT_FAILED;
     unspool_module_close(module);

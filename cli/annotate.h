@@ -98,7 +98,7 @@ void free_sources(struct sources *sources);
 struct annotator {
     struct shared_options shared;
     const char *module_path;
-    const unspool_module *module;
+    unspool_module *module;
     unspool_symbol_cursor *cursor;
     bool counts_from_code, hides_inlines, shows_source, shows_base_names;
     struct sources sources;

@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "annotate.h"
+#include "lines.h"
 
 /* A comment in CLIF and in wasm's text, which no tool writes: so a later run can replace it. */
 #define MARK ";;> "
@@ -34,7 +34,7 @@ static void copy_up_to(struct listing *listing, const char *end)
     if (listing->uncopied == end)
         return;
     fwrite_unlocked(listing->uncopied, 1, (size_t)(end - listing->uncopied), listing->output);
-    listing->annotator->is_line_open = end[-1] != '\n';
+    listing->annotator->is_line_open = end[-1] != '\n' && end[-1] != '\r';
     listing->uncopied = end;
 }
 
@@ -159,6 +159,9 @@ static void take_line(struct listing *listing, struct slice whole)
     if (text.end[-1] == '\n') {
         text.end -= 1 + (slice_size(text) > 1 && text.end[-2] == '\r');
         listing->newline = *text.end == '\r' ? "\r\n" : "\n";
+    } else if (text.end[-1] == '\r') {
+        text.end--;
+        listing->newline = "\r";
     }
     if (slice_size(text) >= strlen(MARK) && memcmp(text.start, MARK, strlen(MARK)) == 0) {
         copy_up_to(listing, whole.start);
@@ -185,13 +188,17 @@ static const char *take_lines(struct listing *listing, struct slice text, bool i
 {
     listing->uncopied = text.start;
     bool begins_midway = listing->annotator->is_line_open;
-    for (; slice_size(text); begins_midway = false) {
-        const char *newline = memchr(text.start, '\n', slice_size(text));
-        if (!newline && !is_last && slice_size(text) < INPUT_SIZE)
+    /* A CR that comes last may be half of a CRLF. */
+    bool ends_in_half = !is_last && slice_size(text) && text.end[-1] == '\r';
+    struct line_finder finder = find_lines_in(text.start, slice_size(text) - ends_in_half);
+    text.end = finder.end;
+    for (size_t most = INPUT_SIZE - ends_in_half; slice_size(text); begins_midway = false) {
+        size_t size = size_of_line(&finder, text.start);
+        if (!size && !is_last && slice_size(text) < most)
             break;
-        struct slice line = {text.start, newline ? newline + 1 : text.end};
+        struct slice line = {text.start, size ? text.start + size : text.end};
         listing->line_number += !begins_midway;
-        if (!begins_midway && (newline || is_last) && !listing->is_misfit)
+        if (!begins_midway && (size || is_last) && !listing->is_misfit)
             take_line(listing, line);
         text.start = line.end;
     }
@@ -206,11 +213,12 @@ bool annotate_listing(struct annotator *annotator, const char *name, int input, 
     start_fitting(&listing.fitter, annotator->module, annotator->counts_from_code);
     close_line(&listing);
     for (size_t kept = 0;;) {
-        ssize_t size = read(input, buffer + kept, sizeof buffer - kept);
-        if (size < 0 && errno == EINTR)
-            continue;
+        ssize_t size = read_some(input, buffer + kept, sizeof buffer - kept);
         if (size < 0)
             return !fail("%s: %s", name, strerror(errno));
+        unspool_error change;
+        if (!unspool_module_is_intact(annotator->module, &change))
+            return !fail("%s", change.message);
         struct slice text = {buffer, buffer + kept + size};
         text.start = take_lines(&listing, text, !size);
         memmove(buffer, text.start, kept = slice_size(text));

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "annotate.h"
+#include "lines.h"
 
 enum {
     MOST_BYTES = 256 << 20, /* Of all files and their indices. */
@@ -89,12 +90,14 @@ static void read_lines(struct sources *sources, struct source_file *file)
     errno = 0;
     size_t size = read_text(sources, file), count = 1;
     for (size_t i = 0; i < size; i++)
-        count += file->text[i] == '\n';
+        count += file->text[i] == '\n' || file->text[i] == '\r';
     if (size && reserve(sources, (uint64_t)count * sizeof *file->lines))
         file->lines = malloc(count * sizeof *file->lines);
+    struct line_finder finder = find_lines_in(size ? file->text : "", size);
     for (size_t done = 0; file->lines && done < size;) {
-        char *start = file->text + done, *end = memchr(start, '\n', size - done);
-        end = end ? end : file->text + size;
+        char *start = file->text + done;
+        size_t line_size = size_of_line(&finder, start);
+        char *end = line_size ? start + line_size - 1 : file->text + size;
         file->lines[file->line_count++] = trim_line(start, end);
         done += (size_t)(end - start) + 1;
     }

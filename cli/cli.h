@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <sys/types.h>
 
 #include <unspool/locate.h>
 #include <unspool/text.h>
@@ -61,6 +62,15 @@ int print_version(void);
 
 /* Turns the SIGBUS of a read past a mapped file's new end into a warning. */
 void survive_shrinking_files(void);
+
+/* ---- streams.c ---- */
+
+/* read() and write() that wait even if the descriptor is non-blocking. They set errno. */
+ssize_t read_some(int descriptor, void *buffer, size_t capacity);
+bool write_fully(int descriptor, const void *data, size_t size);
+
+/* Makes stdout and stderr write through write_fully(). */
+void make_standard_streams_wait(void);
 
 /* ---- strings.c ---- */
 
@@ -137,7 +147,11 @@ bool parse_address(const char *text, uint64_t *address);
 /* Returns NULL after printing why. */
 unspool_locator *make_locator(const struct shared_options *shared);
 
-/* Opens a file that the user named. Returns NULL after printing why. */
+/* Opens a file that the user named. */
+unspool_module *try_module(const char *path, unspool_locator *locator,
+                           struct shared_options *shared, unspool_error *error);
+
+/* The same, but it returns NULL after printing why. */
 unspool_module *open_module(const char *path, unspool_locator *locator,
                             struct shared_options *shared);
 

@@ -89,13 +89,8 @@ bool open_destination(struct destination *destination, const char *path)
 bool write_to_destination(void *context, const void *data, size_t size)
 {
     struct destination *destination = context;
-    for (size_t done = 0; done < size && !destination->failure;) {
-        ssize_t written = write(destination->descriptor, (const char *)data + done, size - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            destination->failure = errno;
-    }
+    if (!destination->failure && !write_fully(destination->descriptor, data, size))
+        destination->failure = errno;
     return !destination->failure;
 }
 

@@ -39,6 +39,7 @@ int main(int argc, char **argv)
     mallopt(M_TOP_PAD, HEAP_STEP);
     mallopt(M_MMAP_THRESHOLD, HEAP_STEP);
 #endif
+    make_standard_streams_wait();
     /* Through a link named "addr2line", or such as "aarch64-linux-gnu-addr2line". */
     const char *last_word = argc ? strrchr(basename(argv[0]), '-') : NULL;
     if (argc && strcmp(last_word ? last_word + 1 : basename(argv[0]), "addr2line") == 0)

@@ -88,8 +88,8 @@ unspool_locator *make_locator(const struct shared_options *shared)
     return locator;
 }
 
-unspool_module *open_module(const char *path, unspool_locator *locator,
-                            struct shared_options *shared)
+unspool_module *try_module(const char *path, unspool_locator *locator,
+                           struct shared_options *shared, unspool_error *error)
 {
     unspool_module_options options = {
         .size = sizeof options,
@@ -98,8 +98,14 @@ unspool_module *open_module(const char *path, unspool_locator *locator,
         .warn_context = shared,
         .slice = shared->arch,
     };
+    return unspool_module_open(path, &options, error);
+}
+
+unspool_module *open_module(const char *path, unspool_locator *locator,
+                            struct shared_options *shared)
+{
     unspool_error error;
-    unspool_module *module = unspool_module_open(path, &options, &error);
+    unspool_module *module = try_module(path, locator, shared, &error);
     if (!module)
         fail("%s", error.message);
     return module;

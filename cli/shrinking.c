@@ -1,4 +1,4 @@
-/* A mapped file that is cut short, as `cp` cuts its target, costs only what was cut from it. */
+/* Survives a mapped file that is cut short, as `cp` does to its target: what was cut reads as 0. */
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>

@@ -64,6 +64,13 @@ UNSPOOL_API unspool_module *unspool_module_from_sections(const char *name, unspo
 /* Drops the caller's hold. Address spaces and symbolizers that use the module keep it alive. */
 UNSPOOL_API void unspool_module_close(unspool_module *module);
 
+/*
+ * Fails if the module's file or its debug file has been overwritten since it was opened, as `cp`
+ * does to its target. Answers from the module, and strings that it gave before, are then false. A
+ * change that was never asked about is a warning when the module is freed. Thread-safe.
+ */
+UNSPOOL_API bool unspool_module_is_intact(unspool_module *module, unspool_error *error);
+
 /* Thread-safe and signal-safe. */
 UNSPOOL_API unspool_arch unspool_module_arch(const unspool_module *module);
 

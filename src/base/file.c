@@ -5,6 +5,7 @@
 #include <unspool/text.h>
 
 #include "base/system.h"
+#include "base/words.h"
 
 enum {
     /* perf inject writes a file for each function, and a process may have only 65,530 mappings. */
@@ -130,6 +131,31 @@ bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct
         whole = us_fail(error, UNSPOOL_ERROR_LIMIT, "%s: larger than %zu MB", path, limit >> 20);
     (void)fclose(file);
     return whole;
+}
+
+bool us_is_compressed(struct bytes contents)
+{
+    static const char *const magics[] = {"\x1f\x8b", "\3757zXZ", "\x28\xb5\x2f\xfd",
+                                         "\x04\x22\x4d\x18", "BZh"};
+    for (size_t i = 0; i < COUNT_OF(magics); i++) {
+        if (bytes_begin_with(contents, magics[i]))
+            return true;
+    }
+    return false;
+}
+
+const char *us_why_not_text(struct bytes contents)
+{
+    if (us_is_compressed(contents))
+        return "it is compressed; unpack it first";
+    /* With no byte order mark, every other byte of ASCII text is 0. */
+    struct cursor front = cursor_over(contents);
+    uint32_t units = cursor_u32(&front);
+    uint16_t first = (uint16_t)units;
+    if (first == 0xfeff || first == 0xfffe ||
+        (first && units >> 16 && (!(units & 0xff00ff00) || !(units & 0x00ff00ff))))
+        return "it is UTF-16; convert it to UTF-8";
+    return NULL;
 }
 
 const char *us_base_name(const char *path, bool is_windows_path)

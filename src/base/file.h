@@ -23,6 +23,12 @@ bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct
 bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
                        unspool_error *error);
 
+/* Whether a file begins as those of gzip, xz, zstd, lz4 or bzip2 do. */
+bool us_is_compressed(struct bytes contents);
+
+/* Why a file that should be lines of text is not, with the remedy; or NULL. */
+const char *us_why_not_text(struct bytes contents);
+
 /* What follows the last '/', or in a Windows path the last '/' or '\'. */
 const char *us_base_name(const char *path, bool is_windows_path);
 

@@ -81,6 +81,16 @@ const char *us_text_string(struct text *text)
     return text->data;
 }
 
+void us_text_unify_line_ends(struct text *text)
+{
+    for (struct cursor rest = cursor_over(text_bytes(text)); cursor_left(&rest);) {
+        size_t at = text->size - cursor_left(&rest);
+        at += cursor_until(&rest, '\r').size;
+        if (at < text->size && (!cursor_left(&rest) || *rest.at != '\n'))
+            text->data[at] = '\n';
+    }
+}
+
 void us_text_free(struct text *text)
 {
     free(text->data);

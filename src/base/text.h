@@ -96,6 +96,9 @@ PRINTF_LIKE(2) void us_text_format(struct text *text, const char *format, ...);
 /* The text as a string that lasts until the next change; "" if memory ran out. */
 const char *us_text_string(struct text *text);
 
+/* Turns each CR that no LF follows into an LF, so that one search finds every line's end. */
+void us_text_unify_line_ends(struct text *text);
+
 void us_text_free(struct text *text);
 
 /* Turns control characters, which could break a line or drive a terminal, into '?'. */

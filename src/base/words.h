@@ -1,8 +1,20 @@
-/* Reading lines of text through the cursor. Any blanks part words, a carriage return included. */
+/* Reading lines of text through the cursor. Any byte up to a space separates words. */
 #ifndef UNSPOOL_BASE_WORDS_H
 #define UNSPOOL_BASE_WORDS_H
 
 #include "base/cursor.h"
+
+static inline bool bytes_begin_with(struct bytes bytes, const char *prefix)
+{
+    return bytes_equal(bytes_slice(bytes, 0, strlen(prefix)), bytes_of_string(prefix));
+}
+
+/* Skips UTF-8's byte order mark, which editors on Windows put first. */
+static inline void cursor_skip_byte_order_mark(struct cursor *cursor)
+{
+    if (bytes_begin_with(cursor_rest(cursor), "\xef\xbb\xbf"))
+        cursor_skip(cursor, 3);
+}
 
 static inline void cursor_skip_blanks(struct cursor *cursor)
 {

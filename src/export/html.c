@@ -36,6 +36,7 @@ static void read_source_lines(struct model *model, struct source_line *lines, ui
             file.size = text = 0;
             us_file_read_from(model->strings.items[position >> 32], 0, LARGEST_SOURCE_FILE, &file,
                               NULL);
+            us_text_unify_line_ends(&file);
             rest = cursor_over(text_bytes(&file));
         }
         for (; position + 1 < lines[i].position && cursor_left(&rest); position++)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "base/sort.h"
 #include "base/words.h"
 
@@ -23,14 +24,40 @@ static bool read_line(struct jit_file *file, struct bytes text, struct jit_chang
     return us_add_jit_change(changes, change);
 }
 
+/* A name may hold a CR, as a regular expression's may. So among LFs, only one before an entry
+ * counts. */
+static void unify_line_ends(struct text *text)
+{
+    struct cursor rest = cursor_over(text_bytes(text));
+    if (cursor_until(&rest, '\n').size == text->size) {
+        us_text_unify_line_ends(text);
+        return;
+    }
+    for (rest = cursor_over(text_bytes(text)); cursor_until(&rest, '\r'), cursor_left(&rest);) {
+        size_t at = text->size - cursor_left(&rest) - 1;
+        cursor_skip_blanks(&rest);
+        struct cursor entry = rest;
+        cursor_hex(&entry); /* START */
+        cursor_hex(&entry); /* SIZE */
+        if (!entry.failed)
+            text->data[at] = '\n';
+    }
+}
+
 bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_changes *changes)
 {
     struct text text = {0};
     bool is_whole = us_read_jit_file(file, &text);
+    const char *obstacle = file->done_size ? NULL : us_why_not_text(text_bytes(&text));
+    if (obstacle) {
+        us_warn_of_jit_file(file, obstacle);
+        text.size = 0;
+    }
+    unify_line_ends(&text);
     struct cursor lines = cursor_over(text_bytes(&text));
-    struct bytes byte_order_mark = bytes_of_string("\xef\xbb\xbf");
-    size_t done = bytes_equal(bytes_slice(cursor_rest(&lines), 0, 3), byte_order_mark) ? 3 : 0;
-    for (cursor_skip(&lines, done); is_whole && cursor_left(&lines);) {
+    cursor_skip_byte_order_mark(&lines);
+    size_t done = text.size - cursor_left(&lines);
+    while (is_whole && cursor_left(&lines)) {
         size_t left = cursor_left(&lines);
         struct bytes line = cursor_until(&lines, '\n');
         if (line.size == left && !is_finished)

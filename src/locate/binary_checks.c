@@ -1,5 +1,4 @@
 /* Making sure that a file is the binary that was loaded. */
-#include <sys/stat.h>
 #include <time.h>
 
 #include "locate/binary_search.h"
@@ -15,30 +14,10 @@ enum {
 
 /* ---- The file's inode and times ---- */
 
-struct file_status {
-    uint64_t inode;
-    uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
-};
-
-static bool get_status(const char *path, struct file_status *file)
-{
-    const uint64_t second = 1000000000;
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    *file = (struct file_status){status.st_ino, (uint64_t)MAX(status.st_mtime, 0) * second,
-                                 (uint64_t)MAX(status.st_ctime, 0) * second};
-#if defined(__linux__)
-    file->written += (uint64_t)status.st_mtim.tv_nsec;
-    file->changed += (uint64_t)status.st_ctim.tv_nsec;
-#endif
-    return true;
-}
-
 bool us_has_inode(const char *path, uint64_t inode)
 {
     struct file_status status;
-    return inode && get_status(path, &status) && status.inode == inode;
+    return inode && us_file_status(path, &status) && status.inode == inode;
 }
 
 /* An overlay file system may add high bits to the numbers that it shows. */
@@ -64,7 +43,7 @@ static bool was_replaced_while_recording(const struct wanted_binary *wanted,
 {
     const struct recording_origin *recording = wanted->recording;
     struct file_status status;
-    if (!recording || !file->mapped_file.size || !get_status(file->path, &status))
+    if (!recording || !file->mapped_file.size || !us_file_status(file->path, &status))
         return false;
     bool is_own = is_at_own_path(wanted, file), is_live = !recording->ended;
     if (is_own && is_other_inode(wanted, &status))
@@ -249,7 +228,7 @@ void us_doubt_binary(const struct wanted_binary *wanted, const struct object *fi
     if (wanted->dump_folder)
         us_fail(doubt, UNSPOOL_ERROR_WRONG_BUILD_ID, "%s: the dump has no build id to check it by",
                 file->path);
-    if (!recording || !is_at_own_path(wanted, file) || !get_status(file->path, &status))
+    if (!recording || !is_at_own_path(wanted, file) || !us_file_status(file->path, &status))
         return;
     uint64_t arrival = time_of_arrival(wanted, &status);
     const char *sign = NULL;

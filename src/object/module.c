@@ -109,6 +109,13 @@ void unspool_module_close(unspool_module *module)
     free(module);
 }
 
+bool unspool_module_is_intact(unspool_module *module, unspool_error *error)
+{
+    struct object *debug = once_is_done(&module->debug_sought) ? module->debug : NULL;
+    bool is_debug_intact = us_object_is_intact(debug, error);
+    return us_object_is_intact(module->binary, error) && is_debug_intact;
+}
+
 unspool_arch unspool_module_arch(const unspool_module *module)
 {
     return module->binary->arch;

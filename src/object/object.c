@@ -108,21 +108,25 @@ struct object *us_object_from_part(const char *name, struct bytes image,
 }
 
 /* Android's loader and simpleperf write a member's path as "base.apk!/lib/x.so". */
-static bool map_file_or_archive(const char *path, struct bytes *file, const char **member_name,
-                                unspool_error *error)
+static bool map_file_or_archive(const char *path, struct bytes *file, struct file_watch *watch,
+                                const char **member_name, unspool_error *error)
 {
     const char *mark = strstr(path, "!/");
     *member_name = NULL;
-    if (us_file_map(path, file, error))
+    if (us_file_map(path, file, error)) {
+        us_file_watch(watch, path, *file);
         return true;
+    }
 #if UNSPOOL_WITH_MACHO
-    if (us_dsym_map(path, file))
+    if (us_dsym_map(path, file, watch))
         return true;
 #endif
     struct text archive = {0};
     text_add(&archive, path, mark ? (size_t)(mark - path) : 0);
-    if (archive.size && us_file_map(us_text_string(&archive), file, NULL))
+    if (archive.size && us_file_map(us_text_string(&archive), file, NULL)) {
+        us_file_watch(watch, archive.data, *file);
         *member_name = mark + strlen("!/");
+    }
     us_text_free(&archive);
     return *member_name != NULL;
 }
@@ -133,8 +137,9 @@ struct object *us_object_open(const char *path, const struct wanted_part *wanted
     static const struct wanted_part any;
     wanted = wanted ? wanted : &any;
     struct bytes file;
+    struct file_watch watch = {0};
     const char *member_name;
-    if (!map_file_or_archive(path, &file, &member_name, error))
+    if (!map_file_or_archive(path, &file, &watch, &member_name, error))
         return NULL;
     struct bytes image = file;
     const char *failure =
@@ -146,10 +151,12 @@ struct object *us_object_open(const char *path, const struct wanted_part *wanted
     if (failure)
         us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, failure);
     if (!object) {
+        us_file_watch_free(&watch);
         us_file_unmap(file);
         return NULL;
     }
     object->mapped_file = file;
+    object->watch = watch;
     object->image_offset = member_name ? 0 : (uint64_t)(image.data - file.data);
     return object;
 }
@@ -194,10 +201,22 @@ struct object *us_object_from_sections(const char *name, unspool_arch arch,
     return object;
 }
 
+bool us_object_is_intact(struct object *object, unspool_error *error)
+{
+    if (!object || us_file_is_intact(&object->watch, error))
+        return true;
+    atomic_store(&object->is_change_reported, true);
+    return false;
+}
+
 void us_object_close(struct object *object)
 {
     if (!object)
         return;
+    unspool_error change;
+    if (!object->is_change_reported && !us_file_is_intact(&object->watch, &change))
+        us_warn(&object->warner, "%s, so names and frames from it may be wrong", change.message);
+    us_file_watch_free(&object->watch);
     if (object->format && object->format->release)
         object->format->release(object);
     for (size_t i = 0; i < object->sections.count; i++)

@@ -7,6 +7,7 @@
 #include "base/arena.h"
 #include "base/decompress.h"
 #include "base/error.h"
+#include "base/file_watch.h"
 #include "base/heap_count.h"
 #include "base/once.h"
 #include "base/vec.h"
@@ -95,6 +96,8 @@ struct object {
     struct bytes mapped_file;  /* Unmapped when the object is closed. */
     struct arena image_memory; /* Or this holds the image. */
     uint64_t image_offset;     /* What the offsets of mappings count before the image. */
+    struct file_watch watch;   /* Of the mapped file. */
+    atomic_bool is_change_reported;
     struct warner warner;
     struct arena arena;              /* Used only while parsing. */
     struct heap_count unpacked_size; /* Of the decompressed sections. */
@@ -134,7 +137,12 @@ struct object *us_object_from_part(const char *name, struct bytes image,
 struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error);
+
+/* Warns if the object's file has been overwritten, unless us_object_is_intact() has said so. */
 void us_object_close(struct object *object);
+
+/* Fails if the object's file has been overwritten since it was opened. Accepts NULL. */
+bool us_object_is_intact(struct object *object, unspool_error *error);
 
 /* The bytes of heap that an object holds now. Accepts NULL. */
 size_t us_object_size(const struct object *object);

@@ -19,7 +19,8 @@ static uint32_t keep_word(struct kallsyms *table, struct bytes word)
 }
 
 /* ADDRESS TYPE NAME, and [MODULE] for some. Returns false if memory ran out. */
-static bool read_line(struct kallsyms *table, struct cursor line, struct bytes anchor)
+static bool read_line(struct kallsyms *table, struct cursor line, struct bytes anchor,
+                      bool *has_hidden_address)
 {
     struct kernel_symbol symbol = {.address = cursor_hex(&line)};
     struct cursor type = cursor_over(cursor_word(&line));
@@ -29,6 +30,7 @@ static bool read_line(struct kallsyms *table, struct cursor line, struct bytes a
     if (!module.size && bytes_equal(name, anchor))
         table->anchor_address = symbol.address;
     unsigned letter = cursor_u8(&type) | ('a' ^ 'A');
+    *has_hidden_address |= !symbol.address && letter == 't';
     if ((letter != 't' && letter != 'w') || !symbol.address || name.data[0] == '$')
         return true;
 
@@ -45,15 +47,24 @@ bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anch
 {
     if (!us_file_read(path, LARGEST_TABLE, &table->text, error))
         return false;
+    const char *obstacle = us_why_not_text(text_bytes(&table->text));
+    if (obstacle)
+        return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, obstacle);
+    us_text_unify_line_ends(&table->text);
+    struct cursor lines = cursor_over(text_bytes(&table->text));
     struct bytes anchor_name = bytes_of_string(anchor);
-    for (struct cursor cursor = cursor_over(text_bytes(&table->text)); cursor_left(&cursor);) {
-        if (!read_line(table, cursor_over(cursor_until(&cursor, '\n')), anchor_name))
+    bool has_hidden_address = false;
+    for (cursor_skip_byte_order_mark(&lines); cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
+        if (!read_line(table, line, anchor_name, &has_hidden_address))
             return us_fail_memory(error);
     }
     if (!table->symbols.count)
-        return us_fail(error, UNSPOOL_ERROR_FORMAT,
-                       "%s: it lists no addresses; only root sees them, by kernel.kptr_restrict",
-                       path);
+        return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path,
+                       has_hidden_address
+                           ? "it lists no addresses; only root sees them, by kernel.kptr_restrict"
+                       : table->text.size ? "it has no function in lines of ADDRESS TYPE NAME"
+                                          : "the file is empty");
     return us_sort_by_key(table->symbols.items, table->symbols.count,
                           sizeof *table->symbols.items) ||
            us_fail_memory(error);

@@ -6,6 +6,7 @@
 #include <unspool/locate.h>
 
 #include "base/file.h"
+#include "base/file_watch.h"
 #include "threads/target.h"
 
 enum {
@@ -83,7 +84,7 @@ static bool is_dump(struct bytes front)
 }
 
 static bool open_dump(unspool_threads *threads, const char *path, struct bytes *file,
-                      unspool_error *error)
+                      struct file_watch *watch, unspool_error *error)
 {
     struct target *target = &threads->target;
     target->name = us_keep_bytes(target, bytes_of_string(path));
@@ -107,18 +108,8 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
     if (!us_file_map(path, file, error))
         return false;
     threads->mapped_dump = *file;
+    us_file_watch(watch, path, *file);
     return true;
-}
-
-static bool is_compressed(struct bytes file)
-{
-    static const char *const magics[] = {"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18", "\3757zXZ",
-                                         "\x1f\x8b"};
-    for (size_t i = 0; i < COUNT_OF(magics); i++) {
-        if (bytes_equal(bytes_slice(file, 0, strlen(magics[i])), bytes_of_string(magics[i])))
-            return true;
-    }
-    return false;
 }
 
 static bool read_dump(struct target *target, struct bytes file, unspool_error *error)
@@ -128,8 +119,8 @@ static bool read_dump(struct target *target, struct bytes file, unspool_error *e
     if (us_is_minidump(file))
         return us_read_minidump(target, file, error);
     return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", target->name,
-                   is_compressed(file) ? "it is compressed; unpack it first"
-                                       : "neither an ELF core nor a minidump");
+                   us_is_compressed(file) ? "it is compressed; unpack it first"
+                                          : "neither an ELF core nor a minidump");
 }
 
 unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
@@ -140,12 +131,16 @@ unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threa
         return NULL;
     struct target *target = &threads->target;
     struct bytes file;
-    bool is_read = open_dump(threads, path, &file, error) && read_dump(target, file, error) &&
+    struct file_watch watch = {0};
+    bool is_read = open_dump(threads, path, &file, &watch, error) &&
+                   read_dump(target, file, error) &&
                    (target->threads.count ||
                     us_fail(error, UNSPOOL_ERROR_FORMAT,
                             "%s: it is cut short or damaged: no thread is left", target->name));
     if (is_read)
         us_walk_threads(target);
+    is_read = us_file_is_intact(&watch, error) && is_read;
+    us_file_watch_free(&watch);
     return finish(threads, is_read, error);
 }
 

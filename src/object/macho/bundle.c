@@ -23,11 +23,13 @@ static void note_file(void *context, const char *path)
     text_add_string(&listing->last, path);
 }
 
-bool us_dsym_map(const char *bundle, struct bytes *file)
+bool us_dsym_map(const char *bundle, struct bytes *file, struct file_watch *watch)
 {
     struct listing listing = {0};
     us_dsym_each_file(bundle, note_file, &listing);
     bool is_mapped = listing.count == 1 && us_file_map(us_text_string(&listing.last), file, NULL);
+    if (is_mapped)
+        us_file_watch(watch, listing.last.data, *file);
     us_text_free(&listing.last);
     return is_mapped;
 }

@@ -22,7 +22,7 @@ bool us_macho_choose_slice(const char *path, struct bytes *image, const struct w
 void us_dsym_each_file(const char *bundle, path_fn *visit, void *context);
 
 /* Maps the one file of a bundle. Returns false if it has none that can be read, or several. */
-bool us_dsym_map(const char *bundle, struct bytes *file);
+bool us_dsym_map(const char *bundle, struct bytes *file, struct file_watch *watch);
 
 enum {
     /* A section's type. Its `link` is then its first indirect symbol, and `info` a stub's size. */

@@ -1,0 +1,58 @@
+#include "base/file_watch.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/map.h"
+
+enum {
+    FRONT_SIZE = 1024,
+};
+
+bool us_file_status(const char *path, struct file_status *file)
+{
+    const uint64_t second = 1000000000;
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    *file = (struct file_status){(uint64_t)status.st_dev, status.st_ino, (uint64_t)status.st_size,
+                                 (uint64_t)MAX(status.st_mtime, 0) * second,
+                                 (uint64_t)MAX(status.st_ctime, 0) * second};
+#if defined(__linux__)
+    file->written += (uint64_t)status.st_mtim.tv_nsec;
+    file->changed += (uint64_t)status.st_ctim.tv_nsec;
+#endif
+    return true;
+}
+
+void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents)
+{
+    bool is_copy = us_file_heap_size(contents) != 0;
+    if (is_copy || !us_file_status(path, &watch->status))
+        return;
+    watch->path = strdup(path);
+    watch->front = bytes_slice(contents, 0, FRONT_SIZE);
+    watch->front_hash = us_hash_bytes(watch->front);
+}
+
+bool us_file_is_intact(const struct file_watch *watch, unspool_error *error)
+{
+    const struct file_status *then = &watch->status;
+    struct file_status now;
+    if (!watch->path || !us_file_status(watch->path, &now) || now.device != then->device ||
+        now.inode != then->inode)
+        return true;
+    /* A new link or mode changes ctime alone, but so does `cp -p` of a file with the same mtime. */
+    if (now.size == then->size && now.written == then->written &&
+        (now.changed == then->changed || us_hash_bytes(watch->front) == watch->front_hash))
+        return true;
+    return us_fail(error, UNSPOOL_ERROR_IO, "%s: the file %s while it was in use", watch->path,
+                   now.size < then->size ? "shrank" : "was overwritten");
+}
+
+void us_file_watch_free(struct file_watch *watch)
+{
+    free(watch->path);
+    *watch = (struct file_watch){0};
+}

@@ -57,6 +57,8 @@ static void print_shares(const unspool_recording_summary *summary)
     for (size_t end = UNSPOOL_END_NO_RULE; end < sizeof advice / sizeof *advice; end++)
         print_share(summary->ends[end] - (end == UNSPOOL_END_NO_RULE ? summary->missing_files : 0),
                     summary->unwound, unspool_end_name((unspool_end)end), advice[end]);
+    print_share(summary->ends[UNSPOOL_END_NO_USER_STACK], summary->samples,
+                "of all samples have no user stack", "execve or exit had freed it");
     print_share(summary->joined, summary->unwound, "of all stacks are joined",
                 "their outer frames come from other samples");
     print_share(summary->guessed, summary->unwound, "of all stacks hold a guess",

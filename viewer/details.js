@@ -1,6 +1,6 @@
 // The panels of a function's source lines, and of how many stacks are whole.
 import { counted, element, percent, shareCell, textElement } from "./format.js";
-import { baseName, END_JOINED, END_ROOT, END_UNKNOWN } from "./profile.js";
+import { baseName, END_JOINED, END_NO_USER_STACK, END_ROOT, END_UNKNOWN } from "./profile.js";
 import { Sums } from "./selection.js";
 
 const MOST_LINES = 100;
@@ -35,7 +35,7 @@ export function showLines(sums, func) {
 
 /** @param {Sums} sums */
 export function showQuality({ profile, ends, count }) {
-  const unwound = count - ends[END_UNKNOWN + 1];
+  const unwound = count - ends[END_UNKNOWN + 1] - ends[END_NO_USER_STACK + 1];
   const whole = ends[END_ROOT + 1] + ends[END_JOINED + 1];
   element("whole").textContent = unwound
     ? `${percent(whole, unwound)} of stacks are whole`
@@ -47,6 +47,7 @@ export function showQuality({ profile, ends, count }) {
     "Whole",
     ...profile.tables.endNames.slice(END_ROOT + 1).map((name) => `Cut: ${name}`),
   ];
+  names[END_NO_USER_STACK + 1] = "No user stack";
   const entries = names.flatMap((name, i) =>
     ends[i] ? [[name, ends[i].toLocaleString("en")]] : [],
   );

@@ -13,7 +13,7 @@
 export const NONE = -1;
 export const [KERNEL, JIT, MARKER] = [1, 2, 3];
 export const [GUESSED, JOINED] = [1, 2];
-export const [END_JOINED, END_UNKNOWN, END_ROOT] = [-1, 0, 1];
+export const [END_JOINED, END_UNKNOWN, END_ROOT, END_NO_USER_STACK] = [-1, 0, 1, 9];
 
 /** @param {string} path */
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);

@@ -133,7 +133,7 @@ typedef struct unspool_recording_summary {
     uint64_t samples;      /* Those written. */
     uint64_t lost;         /* Those that the kernel dropped. */
     uint64_t unwound;      /* Samples with a copy of a user stack. */
-    uint64_t ends[16];     /* How many of these ended with each unspool_end. */
+    uint64_t ends[16];     /* By unspool_end: how many of these, or have no user stack. */
     uint64_t short_copies; /* Of those whose copy ran out: the kernel stopped before it was full. */
     uint64_t missing_files;   /* Of those with no rule: the last frame's binary was not found. */
     uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */

@@ -132,8 +132,9 @@ typedef enum unspool_end {
     UNSPOOL_END_BAD_DATA,    /* A table is damaged, or led to an address that is not code. */
     UNSPOOL_END_NO_PROGRESS, /* The next frame would not lie above this one. */
     UNSPOOL_END_DEPTH_LIMIT,
-    UNSPOOL_END_OTHER_STACK, /* The callers are on another stack, which cannot be read. */
-    UNSPOOL_END_UNAVAILABLE, /* It could not begin: no pc, sp, set-up or room, for example. */
+    UNSPOOL_END_OTHER_STACK,   /* The callers are on another stack, which cannot be read. */
+    UNSPOOL_END_UNAVAILABLE,   /* It could not begin: no pc, sp, set-up or room, for example. */
+    UNSPOOL_END_NO_USER_STACK, /* Of a sample in the kernel: exec or exit has freed that stack. */
 } unspool_end;
 
 typedef struct unspool_frame {

@@ -12,7 +12,7 @@ typedef uint32_t name_id;
 
 struct folded {
     const struct export_request *request;
-    name_id end_names[UNSPOOL_END_UNAVAILABLE + 1], joined_name;
+    name_id end_names[LAST_END + 1], joined_name;
 
     pthread_mutex_t lock; /* Guards the names. */
     struct dict names;    /* Each value is the name's id plus one. */
@@ -189,7 +189,7 @@ static bool name_ends(struct folded *folded)
 {
     struct text text = {0};
     for (size_t end = UNSPOOL_END_ROOT + 1; end < COUNT_OF(folded->end_names); end++) {
-        us_text_format(&text, CUT_FORMAT, unspool_end_name((unspool_end)end));
+        us_add_name_of_end((unspool_end)end, &text);
         folded->end_names[end] = intern_name(folded, &text, 0);
     }
     text_add_string(&text, JOINED_NAME);

@@ -163,7 +163,7 @@ static void write_page(struct model *model, struct text *out)
         functions[row].binary == NO_ID ? 0 : model->binaries.items[functions[row].binary].path);
     JSON_NUMBERS(out, "threadName", model->threads.count, model->threads.items[row].name);
     JSON_NUMBERS(out, "threadId", model->threads.count, model->threads.items[row].tid);
-    JSON_COLUMN(out, "endNames", UNSPOOL_END_UNAVAILABLE,
+    JSON_COLUMN(out, "endNames", LAST_END + 1,
                 us_text_add_json(out, unspool_end_name((unspool_end)row)));
     uint32_t event = us_model_string(model, bytes_of_string(model->event->name));
     json_string_member(out, "event", model->strings.items[event]);

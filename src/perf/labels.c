@@ -1,5 +1,7 @@
 #include "perf/labels.h"
 
+#include "profile/sample.h"
+
 enum {
     MAGIC = 0x50534e55, /* "UNSP" */
     VERSION = 1,
@@ -10,7 +12,7 @@ enum {
 };
 
 /* The file holds these numbers. */
-_Static_assert(UNSPOOL_METHOD_FRAME_DATA == 13 && UNSPOOL_END_UNAVAILABLE == 8,
+_Static_assert(UNSPOOL_METHOD_FRAME_DATA == 13 && UNSPOOL_END_NO_USER_STACK == 9,
                "enums may only grow at the end");
 
 struct bytes us_split_off_labels(struct bytes raw, struct bytes *labels)
@@ -27,8 +29,7 @@ struct bytes us_split_off_labels(struct bytes raw, struct bytes *labels)
 struct stack_labels us_read_stack_labels(struct cursor *labels)
 {
     uint8_t end = cursor_u8(labels), flags = cursor_u8(labels);
-    return (struct stack_labels){end <= UNSPOOL_END_UNAVAILABLE ? (unspool_end)end
-                                                                : UNSPOOL_END_NONE,
+    return (struct stack_labels){end <= LAST_END ? (unspool_end)end : UNSPOOL_END_NONE,
                                  flags & STACK_IS_UNWOUND, flags & STACK_COPY_WAS_FULL};
 }
 

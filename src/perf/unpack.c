@@ -75,6 +75,29 @@ static void add_stored(const struct raw_sample *raw, size_t max_frames, struct b
         capture->end = UNSPOOL_END_DEPTH_LIMIT;
 }
 
+static bool holds_any(const unspool_registers *registers, unsigned number, const uint32_t *values,
+                      size_t count)
+{
+    for (size_t i = 0; i < count && (registers->known >> number & 1); i++) {
+        if ((uint32_t)registers->value[number] == values[i])
+            return true;
+    }
+    return false;
+}
+
+/* On Arm a register keeps the system call's number. On x86, ax is -ENOSYS during any call. */
+static bool may_be_exec_or_exit(unspool_arch arch, const unspool_registers *registers)
+{
+    /* exit, exit_group, execve and execveat */
+    static const uint32_t aarch64[] = {93, 94, 221, 281}, arm[] = {1, 248, 11, 387};
+    static const uint32_t x86[] = {(uint32_t)-38};
+    if (arch == UNSPOOL_ARCH_AARCH64)
+        return holds_any(registers, 8, aarch64, COUNT_OF(aarch64));
+    if (arch == UNSPOOL_ARCH_ARM)
+        return holds_any(registers, 7, arm, COUNT_OF(arm));
+    return holds_any(registers, 0, x86, COUNT_OF(x86));
+}
+
 bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t max_frames,
                      struct batch *batch, struct capture *capture)
 {
@@ -90,11 +113,14 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
         return false;
 
     capture->has_copy = event_copies_stack(raw->leader) && raw->register_abi;
+    capture->lacks_registers = event_copies_stack(raw->leader) && !raw->register_abi;
     bool has_branches = raw->branches.size && event_has_call_branches(raw->leader);
     add_chain(raw, !capture->has_copy && !has_branches && !raw->labels.size, max_frames, batch,
               capture);
     if (capture->has_copy) {
         capture->arch = us_sample_registers(raw, machine, &capture->registers);
+        capture->may_be_exec_or_exit =
+            capture->is_in_kernel && may_be_exec_or_exit(capture->arch, &capture->registers);
         capture->stack = raw->stack;
         capture->frame_pointer_chain = us_user_chain(raw);
     } else if (has_branches) {

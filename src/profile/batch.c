@@ -37,6 +37,11 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
         !vec_push(&batch->samples, *sample))
         return false;
     struct sample *added = &batch->samples.items[batch->samples.count - 1];
+    if (UNLIKELY(thread->process->exec_stage) &&
+        us_space_region(thread->process->space, sample->pc))
+        thread->process->exec_stage = EXEC_DONE;
+    added->exec_stage = (uint8_t)thread->process->exec_stage;
+    added->has_exited = thread->exit_number != 0;
     added->thread_name = thread->name;
     added->space = snapshot_of(batch, thread->process);
     added->kernel_space = snapshot_of(batch, &processes->kernel);

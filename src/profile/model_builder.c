@@ -20,7 +20,7 @@ enum {
     TRUST_MASK = (1 << TRUST_BITS) - 1,
     /* A cut stack's marker is its unspool_end. A stack that reaches its root is not cut. */
     MARKER_JOINED = UNSPOOL_END_ROOT,
-    LAST_MARKER = UNSPOOL_END_UNAVAILABLE,
+    LAST_MARKER = LAST_END,
 };
 
 /* A location's rendering is not a pointer here, but one of these numbers. */
@@ -212,7 +212,7 @@ static uint32_t frame_of_marker(struct model_builder *builder, size_t marker)
         if (marker == MARKER_JOINED)
             text_add_string(&name, JOINED_NAME);
         else
-            us_text_format(&name, CUT_FORMAT, unspool_end_name((unspool_end)marker));
+            us_add_name_of_end((unspool_end)marker, &name);
         add_frame(builder,
                   (struct model_function){string_of_text(model, &name), 0, NO_ID, CATEGORY_MARKER},
                   (struct model_frame){.level_count = 1});

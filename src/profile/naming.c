@@ -67,3 +67,9 @@ void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct te
         us_text_add_signed(text, tid, 0);
     }
 }
+
+void us_add_name_of_end(unspool_end end, struct text *text)
+{
+    us_text_format(text, "[%s%s]",
+                   end == UNSPOOL_END_NO_USER_STACK ? "" : "cut: ", unspool_end_name(end));
+}

@@ -25,9 +25,10 @@ void us_add_name_of_binary(const struct binary *binary, struct text *text);
 /* Adds a thread's name or, if that is NULL, what stands for it. */
 void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text);
 
-/* In a profile, a cut stack hangs under a frame of the first name. The second ends joined frames.
- */
-#define CUT_FORMAT "[cut: %s]"
+/* Adds the name of the frame under which a profile hangs the stacks that reach no root. */
+void us_add_name_of_end(unspool_end end, struct text *text);
+
+/* The frame between a stack's own frames and those joined from other samples. */
 #define JOINED_NAME "[joined]"
 
 /* Whether a frame is from other samples, and the next one towards the leaf is the sample's own. */

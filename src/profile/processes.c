@@ -131,6 +131,7 @@ bool us_processes_rename(struct processes *processes, struct thread_id id, struc
         return true;
     struct process *process = thread->process;
     process->has_exited = false;
+    process->exec_stage = EXEC_MAPPING;
     process->snapshot = NULL;
     process->program = NULL;
     process->jit = (struct process_jit){0};
@@ -256,6 +257,15 @@ static bool map_anonymous(struct processes *processes, struct process *process,
     return map_into(processes, process, &rest);
 }
 
+/* The vdso is the last code that an exec maps, so any later code is the new program's doing. */
+static void advance_exec(struct process *process, const struct mapping *code)
+{
+    if (process->exec_stage == EXEC_FINISHING)
+        process->exec_stage = EXEC_DONE;
+    else if (process->exec_stage == EXEC_MAPPING && strncmp(code->path, "[vdso", 5) == 0)
+        process->exec_stage = EXEC_FINISHING;
+}
+
 bool us_processes_map(struct processes *processes, const struct mapping *change, uint64_t time)
 {
     struct process *process = &processes->kernel;
@@ -265,6 +275,8 @@ bool us_processes_map(struct processes *processes, const struct mapping *change,
             process ? NULL : us_processes_thread(processes, change->pid, change->pid);
         process = leader ? leader->process : process;
     }
+    if (process && change->is_code)
+        advance_exec(process, change);
     if (process && change->is_code && change->is_jitdump)
         return us_add_jitdump(&processes->jit_logs, &process->jit, change, time);
     return process && (change->kind == BINARY_ANONYMOUS && !change->is_jitdump

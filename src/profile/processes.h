@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_PROCESSES_H
 
 #include "profile/jit_logs.h"
+#include "profile/sample.h"
 
 enum {
     EXITED_THREADS_KEPT = 256,
@@ -12,6 +13,7 @@ enum {
 struct process {
     int32_t pid;
     bool has_exited; /* Its first thread has. */
+    enum exec_stage exec_stage;
     size_t thread_count;
     unspool_space *space; /* Each mapping's tag is its struct binary. */
     const struct binary *program;

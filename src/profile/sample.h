@@ -16,6 +16,17 @@ enum {
     MOST_WEIGHTS,
 };
 
+enum {
+    LAST_END = UNSPOOL_END_NO_USER_STACK,
+};
+
+/* How far a process is through an exec. Its registers are the old program's until the very end. */
+enum exec_stage {
+    EXEC_DONE,
+    EXEC_MAPPING,   /* The old program is gone, and the kernel has yet to map the vdso. */
+    EXEC_FINISHING, /* All is mapped, but the new program has not been seen to run. */
+};
+
 struct sample {
     /* The source fills in these. */
     uint64_t time;
@@ -29,10 +40,12 @@ struct sample {
     /* The profiler adds these, as they were at the sample's time. */
     const struct dict_entry *thread_name;      /* NULL if unknown. */
     const unspool_space *space, *kernel_space; /* Freed after the walk. */
+    uint8_t exec_stage;
+    bool has_exited;
 
     /* The walk adds these. The frames are in the sample's batch. */
     size_t first_frame, frame_count, kernel_frame_count;
-    unspool_end end;    /* UNSPOOL_END_NONE if it had no user stack to unwind. */
+    unspool_end end;    /* UNSPOOL_END_NONE if there was nothing to unwind. */
     bool was_copy_full; /* The copy of the stack stopped for want of room, not at an absent page. */
 };
 

@@ -19,6 +19,8 @@ struct profiler;
 struct capture {
     bool has_stack; /* Or only the sample's own pc. */
     bool is_in_kernel;
+    bool lacks_registers;     /* The user's were asked for, but the thread had none. */
+    bool may_be_exec_or_exit; /* Going by those registers, the system call that it is in. */
 
     /* Of the frames that `unpack` adds itself. */
     size_t kernel_frame_count;

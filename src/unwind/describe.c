@@ -39,6 +39,7 @@ const char *unspool_end_name(unspool_end end)
         [UNSPOOL_END_DEPTH_LIMIT] = "depth limit",
         [UNSPOOL_END_OTHER_STACK] = "other stack",
         [UNSPOOL_END_UNAVAILABLE] = "unavailable",
+        [UNSPOOL_END_NO_USER_STACK] = "no user stack",
     };
     return (size_t)end < COUNT_OF(names) ? names[end] : "unknown";
 }

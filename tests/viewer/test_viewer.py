@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 ODD = "</script><img src=x onerror=alert(1)>"
 FUNCTIONS = ["main", "parse", "render", "move", ODD]
-ROOT, CUT, BY_TABLE, BY_GUESS = 1, 2, 1, 9
+ROOT, CUT, NO_USER_STACK, BY_TABLE, BY_GUESS = 1, 2, 9, 1, 9
 ROW = 19
 
 
@@ -197,3 +197,13 @@ def test_source_lines_and_inlined_frames_of_a_real_program(tmp_path, page):
         assert "turns" in text and source[int(place.removeprefix("steady.c:")) - 1].strip() == text
     assert tooltip_at(page, 0.5, 4).startswith("spin") and "inlined" in tooltip_at(page, 0.5, 4)
     assert colors_at(page, 0.5, 4) != colors_at(page, 0.5, 3) and rows(page, "#lines")
+
+
+def test_samples_with_no_user_stack_are_not_cut(page, tmp_path):
+    made = Recording(more_fields=RAW)
+    add_samples(made, 3, "main")
+    add_samples(made, 1, "main", end=NO_USER_STACK, in_kernel=True)
+    unspool("export", "-i", made.save(tmp_path), "-o", tmp_path / "exec.html")
+    page.goto((tmp_path / "exec.html").as_uri())
+    expect(page.locator("#whole")).to_have_text("100.0% of stacks are whole")
+    expect(page.locator("#ends")).to_have_text("Whole3No user stack1")

@@ -1,6 +1,8 @@
 /* The layouts are those of pcHeader, moduledata and _func in Go's package runtime. */
 #include "object/go.h"
 
+#include "object/elf/elf.h"
+
 #define MAGIC_OF_1_18 0xfffffff0
 #define MAGIC_OF_1_20 0xfffffff1
 
@@ -10,9 +12,14 @@ enum {
     INLINE_VALUES = 2, /* Which of a function's further tables, */
     INLINE_TREE = 3,   /* and which of its data. */
     /* Words of moduledata. */
+    MODULE_TABLE = 0,
+    MODULE_NAMES = 1,
     MODULE_TEXT = 22,
     MODULE_FUNCTION_DATA = 40,
     MODULE_WORDS_SINCE_1_20 = 2,
+    /* The table's header. */
+    HEADER_WORDS_BEFORE_NAMES = 3, /* After its first eight bytes. */
+    LONGEST_HEADER = 1024,         /* With its padding. */
 };
 
 static uint64_t item_at(struct bytes bytes, uint64_t index, size_t size)
@@ -22,34 +29,103 @@ static uint64_t item_at(struct bytes bytes, uint64_t index, size_t size)
     return cursor_uint(&cursor, size);
 }
 
-/* It has no symbol in a stripped file, but begins with the addresses of the table and its names. */
-static struct bytes find_module_data(const struct object *object, uint64_t table, uint64_t names)
+/* The address of the names in the table at this address, or 0 if there is no table. */
+static uint64_t names_of_table(const struct object *object, uint64_t link_address)
 {
-    struct bytes data = object_section_bytes(object, ".go.module");
-    struct cursor cursor =
-        cursor_over(data.size ? data : object_section_bytes(object, ".noptrdata"));
-    while (cursor_left(&cursor)) {
-        struct bytes rest = cursor_rest(&cursor);
-        if (cursor_uint(&cursor, object->address_size) == table &&
-            item_at(rest, 1, object->address_size) == names)
-            return rest;
+    size_t word = object->address_size;
+    struct cursor header = cursor_over(us_object_bytes_at(object, link_address));
+    uint32_t magic = cursor_u32(&header);
+    cursor_skip(&header, 4 + HEADER_WORDS_BEFORE_NAMES * word);
+    uint64_t offset = cursor_uint(&header, word);
+    bool is_table = (magic == MAGIC_OF_1_18 || magic == MAGIC_OF_1_20) && !header.failed;
+    return is_table ? link_address + offset : 0;
+}
+
+/* The runtime's moduledata. It has no symbol in a stripped file, but its first two words tell it.
+ */
+struct module_data {
+    const struct object *object;
+    uint64_t link_address;
+    uint64_t words[MODULE_FUNCTION_DATA + 1];
+};
+
+static bool begins_module(const struct object *object, uint64_t table, uint64_t names)
+{
+    return names - table - 1 < LONGEST_HEADER && names_of_table(object, table) == names;
+}
+
+static bool find_module_in_place(struct module_data *module, const struct section *data)
+{
+    size_t word = module->object->address_size;
+    struct cursor cursor = cursor_over(data->stored);
+    for (uint64_t table = cursor_uint(&cursor, word), names; cursor_left(&cursor); table = names) {
+        names = cursor_uint(&cursor, word);
+        if (begins_module(module->object, table, names)) {
+            size_t offset = cursor_offset(&cursor, data->stored) - 2 * word;
+            module->link_address = data->link_address + offset;
+            for (size_t i = 0; i < COUNT_OF(module->words); i++)
+                module->words[i] = item_at(data->stored, offset / word + i, word);
+            return true;
+        }
     }
-    return (struct bytes){0};
+    return false;
+}
+
+#if UNSPOOL_WITH_ELF
+static void note_pointer_to_table(void *context, uint64_t link_address, uint64_t value)
+{
+    struct module_data *module = context;
+    if (!module->link_address && names_of_table(module->object, value))
+        module->link_address = link_address;
+}
+
+static void note_word(void *context, uint64_t link_address, uint64_t value)
+{
+    struct module_data *module = context;
+    module->words[(link_address - module->link_address) / module->object->address_size] = value;
+}
+
+static bool find_module_in_relocations(struct module_data *module, const struct section *data)
+{
+    const struct object *object = module->object;
+    us_elf_visit_pointers(object, data->link_address, data->size, note_pointer_to_table, module);
+    if (module->link_address)
+        us_elf_visit_pointers(object, module->link_address,
+                              COUNT_OF(module->words) * object->address_size, note_word, module);
+    return begins_module(object, module->words[MODULE_TABLE], module->words[MODULE_NAMES]);
+}
+#endif
+
+/* All its words are zero if it is not found. */
+static struct module_data find_module_data(const struct object *object)
+{
+    struct module_data module = {.object = object};
+    const struct section *data = us_object_section(object, ".go.module");
+    data = data ? data : us_object_section(object, ".noptrdata");
+    bool is_found = data && find_module_in_place(&module, data);
+#if UNSPOOL_WITH_ELF
+    is_found = is_found || (data && find_module_in_relocations(&module, data));
+#endif
+    return is_found ? module : (struct module_data){0};
 }
 
 bool us_go_table_open(const struct object *object, struct go_table *table)
 {
+    struct module_data module = find_module_data(object);
     struct section *section = us_object_section(object, ".gopclntab");
     section = section ? section : us_object_section(object, ".data.rel.ro.gopclntab");
-    struct bytes whole = us_section_bytes(object, section);
+    if (!section && !module.link_address)
+        return false;
+    /* Before Go 1.26, an external linker merges a PIE's table into .data.rel.ro. */
+    struct bytes whole = section ? us_section_bytes(object, section)
+                                 : us_object_bytes_at(object, module.words[MODULE_TABLE]);
     struct cursor header = cursor_over(whole);
     uint32_t magic = cursor_u32(&header);
     cursor_skip(&header, 2);
     *table = (struct go_table){.instruction_size = cursor_u8(&header),
                                .is_before_1_20 = magic == MAGIC_OF_1_18};
     size_t word = cursor_u8(&header);
-    if (!section || (magic != MAGIC_OF_1_18 && magic != MAGIC_OF_1_20) ||
-        word != object->address_size)
+    if ((magic != MAGIC_OF_1_18 && magic != MAGIC_OF_1_20) || word != object->address_size)
         return false;
     table->function_count = cursor_uint(&header, word);
     cursor_skip(&header, word);
@@ -61,13 +137,10 @@ bool us_go_table_open(const struct object *object, struct go_table *table)
         *parts[i] = cursor_rest(&part);
     }
 
-    struct bytes module = find_module_data(object, section->link_address,
-                                           section->link_address + whole.size - table->names.size);
-    if (!table->text) /* Go 1.26 leaves it out. */
-        table->text = item_at(module, MODULE_TEXT, word);
-    table->function_data = item_at(
-        module, MODULE_FUNCTION_DATA - (table->is_before_1_20 ? MODULE_WORDS_SINCE_1_20 : 0U),
-        word);
+    if (!table->text) /* Go 1.26 leaves it out, and lld leaves it to a relocation. */
+        table->text = module.words[MODULE_TEXT];
+    table->function_data =
+        module.words[MODULE_FUNCTION_DATA - (table->is_before_1_20 ? MODULE_WORDS_SINCE_1_20 : 0)];
     return !header.failed && table->text && table->function_count < table->functions.size / 8;
 }
 
@@ -112,8 +185,7 @@ bool us_go_function_at(const struct go_table *table, uint64_t link_address,
            link_address < function->end;
 }
 
-/* Pairs of a change in the value, with its sign in the lowest bit, and the length for which it
- * holds. */
+/* The table has pairs: a change in the value, with its sign in the lowest bit, and a length. */
 bool us_go_value_at(const struct go_table *table, const struct go_function *function,
                     uint32_t values, uint64_t link_address, struct go_value *found)
 {

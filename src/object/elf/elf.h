@@ -62,6 +62,15 @@ struct bytes us_elf_build_id_in(struct bytes notes);
 /* The value of an entry of the dynamic section, or 0. */
 uint64_t us_elf_dynamic(const struct object *object, uint64_t tag);
 
+typedef void pointer_fn(void *context, uint64_t link_address, uint64_t value);
+
+/*
+ * Visits the pointers in a range whose link-time values are given by the loader's relocations, as
+ * lld leaves zeros in their places. Allocates nothing.
+ */
+void us_elf_visit_pointers(const struct object *object, uint64_t link_address, uint64_t size,
+                           pointer_fn *visit, void *context);
+
 /* ---- A binary that is loaded in this process. Neither function allocates. ---- */
 
 /* Given the page of its ELF header. */

@@ -150,3 +150,17 @@ const struct relocation *us_next_relocation(struct relocation_reader *reader)
     }
     return reader->cursor.failed ? NULL : &reader->last;
 }
+
+void us_elf_visit_pointers(const struct object *object, uint64_t link_address, uint64_t size,
+                           pointer_fn *visit, void *context)
+{
+    struct section *section = us_object_section(object, ".rela.dyn");
+    struct relocation_reader reader;
+    if (!section || section->compression || !us_relocations_open(&reader, object, section) ||
+        !reader.has_addends)
+        return;
+    for (const struct relocation *next; (next = us_next_relocation(&reader));) {
+        if (!next->symbol && next->offset - link_address < size)
+            visit(context, next->offset, next->addend);
+    }
+}

@@ -1,5 +1,6 @@
 """Backtraces inside a process, against libunwind and glibc."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -31,15 +32,22 @@ def write_functions(count: int) -> Path:
 def build(count: int, *flags: str) -> Path:
     program = WORK / f"backtraces-{count}{''.join(flags)}"
     sources = [ROOT / "bench/workloads/backtraces.c", write_functions(count)]
-    linking = [f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY},--no-as-needed", "-lunspool", *flags]
+    linking = [
+        f"-L{LIBRARY}",
+        f"-Wl,-rpath,{LIBRARY},--enable-new-dtags,--no-as-needed",
+        "-lunspool",
+        *flags,
+    ]
     subprocess.run(
         ["gcc", "-O2", f"-I{ROOT}/include", *sources, *linking, "-o", program], check=True
     )
     return program
 
 
-def numbers_from(program: Path, *arguments: str) -> list[float]:
-    return [float(word) for word in subprocess.check_output([program, *arguments]).split()]
+def numbers_from(program: Path, *arguments: str, library: Path = LIBRARY) -> list[float]:
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(library)}
+    output = subprocess.check_output([program, *arguments], env=environment)
+    return [float(word) for word in output.split()]
 
 
 def compare_warm_walks() -> None:

@@ -61,18 +61,21 @@ def write_addresses(binary: Path, count: int) -> Path:
     return path
 
 
-def compare_programs() -> None:
-    binaries = {
+def binaries() -> dict[str, Path]:
+    return {
         "CPython": debug_file("/usr/bin/python3"),
         "libc": debug_file("/lib/x86_64-linux-gnu/libc.so.6"),
         "C++ templates": templates(),
         "Linux": kernel(),
     }
+
+
+def compare_programs() -> None:
     for count in (100_000, 1):
         print_heading(
             f"Addresses: {count:,}", "unspool", "GNU", "LLVM", "gimli", "Peak MB: ours, GNU's"
         )
-        for name, binary in binaries.items():
+        for name, binary in binaries().items():
             options: Command = ["-f", "-i", "-C", "-e", binary]
             commands: list[Command] = [
                 [UNSPOOL, "addr2line", *options],

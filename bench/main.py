@@ -1,4 +1,4 @@
-"""Runs the benchmarks that are named, or all of them."""
+"""Runs the benchmarks that are named, or all of them. With --list first, only names them."""
 
 import sys
 
@@ -6,11 +6,12 @@ import annotate
 import in_process
 import lines
 import recording
+import release
 import scaling
 import stacks
-import threads
 from measure import WORK
 
+import threads
 import viewer
 
 BENCHMARKS = {
@@ -27,9 +28,26 @@ BENCHMARKS = {
     "viewer": viewer.measure_viewer,
 }
 
-if __name__ == "__main__":
-    if not set(sys.argv[1:]) <= BENCHMARKS.keys():
-        sys.exit(f"usage: bench/run [{' | '.join(BENCHMARKS)}]...")
+USAGE = f"""usage: bench/run [{" | ".join(BENCHMARKS)}]...
+       bench/run release [COMMIT]"""
+
+
+def main(words: list[str]) -> None:
+    only_lists = words[:1] == ["--list"]
+    words = words[only_lists:]
+    is_release = words[:1] == ["release"] and len(words) <= 2
+    if not is_release and not set(words) <= BENCHMARKS.keys():
+        sys.exit(USAGE)
+    names = ["release"] if is_release else words or list(BENCHMARKS)
     WORK.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[1:] or BENCHMARKS:
-        BENCHMARKS[name]()
+    if only_lists:
+        print(*names)
+    elif is_release:
+        release.compare_builds(*words[1:])
+    else:
+        for name in names:
+            BENCHMARKS[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,6 +1,7 @@
 """Timing commands, and printing the results as tables."""
 
 import os
+import resource
 import subprocess
 import time
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-WORK = ROOT / "build/bench"
+WORK = (ROOT / "build/bench").resolve()
 UNSPOOL = ROOT / "build/release/unspool"
 
 Command = Sequence[str | Path]
@@ -18,20 +19,26 @@ Command = Sequence[str | Path]
 class Cost:
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
-def run_once(command: Command, stdin: Path | None, through_pipe: bool) -> Cost:
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run_once(
+    command: Command, stdin: Path | None, through_pipe: bool, stdout: Path | None = None
+) -> Cost:
     # A child's peak starts at its parent's size, so a small parent must stand between.
     wrapped: Command = ["/usr/bin/time", "-f", "%M", "-o", WORK / "peak", *command]
     if through_pipe:
         wrapped = ["sh", "-c", 'cat | "$@"', "sh", *wrapped]
-    with open(stdin or os.devnull, "rb") as source:
-        start = time.perf_counter()
-        subprocess.run(
-            wrapped, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
-        )
-        seconds = time.perf_counter() - start
-    return Cost(seconds, int((WORK / "peak").read_text()) / 1024)
+    with open(stdin or os.devnull, "rb") as source, open(stdout or os.devnull, "wb") as output:
+        start, cpu_start = time.perf_counter(), cpu_seconds_of_children()
+        subprocess.run(wrapped, stdin=source, stdout=output, stderr=subprocess.DEVNULL, check=True)
+        seconds, cpu_seconds = time.perf_counter() - start, cpu_seconds_of_children() - cpu_start
+    return Cost(seconds, int((WORK / "peak").read_text()) / 1024, cpu_seconds)
 
 
 def measure(

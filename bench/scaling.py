@@ -78,16 +78,18 @@ def reading_options(kind: str, count: int) -> Command:
     return ["-i", folder / "made.data", "--symfs", folder, "--inline"]
 
 
+OUTPUTS = {
+    "script": ["script"],
+    "folded": ["export", "-o", "-"],
+    "html": ["export", "-o", "-", "--format=html"],
+}
+
+
 def measure_scaling() -> None:
-    outputs = {
-        "script": ["script"],
-        "folded": ["export", "-o", "-"],
-        "html": ["export", "-o", "-", "--format=html"],
-    }
-    print_heading("What grows", "From", *(f"{name}: seconds, peak MB" for name in outputs))
+    print_heading("What grows", "From", *(f"{name}: seconds, peak MB" for name in OUTPUTS))
     for kind, (_, usual) in KINDS.items():
         sizes, cells = [reading_options(kind, count) for count in (usual, 10 * usual)], []
-        for words in outputs.values():
+        for words in OUTPUTS.values():
             small, large = measure([[UNSPOOL, *words, *options] for options in sizes])
             times = f"{small.seconds:.3f} to {large.seconds:.3f}"
             cells.append(f"{times}, {small.megabytes:.0f} to {large.megabytes:.0f}")

@@ -1,87 +1,10 @@
 """Recordings to stacks: against perf, samply and cat, and the bare walker against framehop."""
 
 import os
-import shlex
 import subprocess
-from pathlib import Path
 
+from inputs import RECIPES, recording
 from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
-
-WORKLOADS = ROOT / "bench/workloads"
-SECONDS = "15"  # At 3999 samples a second with 8 KB copies, about 500 MB.
-SOURCES = [*ROOT.glob("src/base/*.c"), *ROOT.glob("src/unwind/*.c")]
-COMPILE = [
-    "gcc",
-    "-O1",
-    "-w",
-    "-D_GNU_SOURCE",
-    '-DUNSPOOL_VERSION=""',
-    f"-I{ROOT}/src",
-    f"-I{ROOT}/include",
-    "-c",
-]
-
-
-def repeated(command: list[str]) -> list[str]:
-    return [
-        "timeout",
-        "--foreground",
-        SECONDS,
-        "sh",
-        "-c",
-        f"while :; do {shlex.join(command)}; done",
-    ]
-
-
-PYTHON = ["/usr/bin/python3", str(WORKLOADS / "mixed.py"), SECONDS]
-CLANG = [
-    "timeout",
-    SECONDS,
-    "clang++",
-    "-std=c++17",
-    "-O2",
-    "-DKINDS=15",
-    "-c",
-    str(WORKLOADS / "templates.cpp"),
-]
-RECORDINGS = {
-    "CPython": (PYTHON, []),
-    "clang++": (CLANG, []),
-    "many processes": (repeated([*COMPILE, *map(str, SOURCES)]), []),
-    "CPython, piped": (PYTHON, ["-o", "-"]),
-    "CPython, -z": (PYTHON, ["-z"]),
-}
-
-
-def recording(name: str) -> Path:
-    """Made on first use, and kept."""
-    path = WORK / f"{name}.data"
-    if not path.exists():
-        command, options = RECORDINGS[name]
-        record = [
-            "perf",
-            "record",
-            "-q",
-            "-e",
-            "cpu-clock",
-            "-F",
-            "3999",
-            "-m",
-            "1024",
-            "--call-graph",
-            "dwarf",
-        ]
-        unfinished = path.with_suffix(".part")
-        with (WORK / "piped" if "-" in options else Path(os.devnull)).open("wb") as output:
-            subprocess.run(
-                [*record, "-o", unfinished, *options, *command],
-                stdout=output,
-                cwd=WORK,
-                check=False,
-            )
-        (WORK / "piped" if "-" in options else unfinished).rename(path)
-        os.sync()
-    return path
 
 
 def compare_programs() -> None:
@@ -95,8 +18,8 @@ def compare_programs() -> None:
         "samply",
         "`export` over `cat`",
     )
-    for name in RECORDINGS:
-        path, is_piped = recording(name), "piped" in name
+    for name, recipe in RECIPES.items():
+        path, is_piped = recording(name), recipe.is_piped
         options = ["--no-inline", "-i", "-" if is_piped else str(path)]
         commands: list[Command] = [
             ["cat"],
@@ -104,7 +27,7 @@ def compare_programs() -> None:
             [UNSPOOL, "export", "-o", "-", *options],
             ["perf", "script", *options],
         ]
-        if not RECORDINGS[name][1]:
+        if not is_piped and "-z" not in recipe.options:
             commands.append(["samply", "import", "--save-only", "-o", os.devnull, path])
         cat, script, export, perf, *samply = measure(commands, path, is_piped)
         print_row(

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
@@ -50,13 +52,39 @@ def compare(name: str, ours: Command, elfutils: Command, gdb: Command) -> None:
     )
 
 
-def compare_with_elfutils() -> None:
-    program, core = threads_program(), WORK / "threads.core"
-    subjects: dict[str, Command] = {
+def subjects() -> dict[str, Command]:
+    program = threads_program()
+    return {
         "6 threads of C": [program, "wait"],
         "500 threads of C": [program, "wait", "494"],
         "33 threads of CPython": ["/usr/bin/python3", "-c", PYTHON_THREADS],
     }
+
+
+@contextmanager
+def parked(command: Command) -> Iterator[tuple[str, Path]]:
+    """Starts the program, and gives its pid and a core of it once all its threads wait."""
+    core = WORK / "threads.core"
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout and process.stdout.readline()
+        dump = [
+            "gdb",
+            "-nx",
+            "-batch",
+            "-readnever",
+            "-p",
+            str(process.pid),
+            "-ex",
+            f"gcore {core}",
+        ]
+        subprocess.run(dump, capture_output=True, check=True)
+        try:
+            yield str(process.pid), core
+        finally:
+            core.unlink()
+
+
+def compare_with_elfutils() -> None:
     print_heading(
         "Process",
         "Frames",
@@ -66,12 +94,8 @@ def compare_with_elfutils() -> None:
         "eu-stack",
         "gdb",
     )
-    for name, command in subjects.items():
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            assert process.stdout and process.stdout.readline()
-            live = ["-p", str(process.pid)]
+    for name, command in subjects().items():
+        with parked(command) as (pid, core):
+            live = ["-p", pid]
             compare(f"{name}, live", live, live, live)
-            dump = ["gdb", "-nx", "-batch", *live, "-ex", f"gcore {core}"]
-            subprocess.run(dump, capture_output=True, check=True)
-        compare(f"{name}, core", [core], ["--core", core, "-e", command[0]], [command[0], core])
-        core.unlink()
+            compare(f"{name}, core", [core], ["--core", core, "-e", command[0]], [command[0], core])

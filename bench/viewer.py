@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 from measure import UNSPOOL, WORK, print_heading, print_row
-from playwright.sync_api import sync_playwright
 
 SAMPLES, STACKS, FUNCTIONS = 1_000_000, 100_000, 20_000
 CODE, FUNCTION_SIZE = 0x10000000, 0x100
@@ -39,15 +38,18 @@ def make_stacks(chosen: random.Random) -> list[bytes]:
     return [struct.pack(f"<{len(s) + 2}Q", len(s) + 1, USER_CONTEXT, *s) for s in stacks]
 
 
-def make_page() -> Path:
-    chosen = random.Random(1)
-    stacks, path = make_stacks(chosen), WORK / "million.data"
+def million_samples() -> Path:
+    """Made on first use, and kept. Its perf map lies beside it."""
+    chosen, path = random.Random(1), WORK / "million.data"
+    if path.exists():
+        return path
+    stacks, unfinished = make_stacks(chosen), path.with_suffix(".part")
     names = (
         f"{CODE + i * FUNCTION_SIZE:x} {FUNCTION_SIZE:x} module_{i % 97}::function_{i}\n"
         for i in range(FUNCTIONS)
     )
     (WORK / "perf-1.map").write_text("".join(names))
-    with path.open("wb") as file:
+    with unfinished.open("wb") as file:
         # cpu-clock, whose samples have a thread, a time and a chain.
         attribute = struct.pack("<IIQQQ", 1, 128, 0, 1_000_000, 2 | 4 | 32).ljust(128, b"\0")
         file.write(b"PERFILE2" + struct.pack("<Q", 16) + record(64, attribute))
@@ -55,7 +57,11 @@ def make_page() -> Path:
         for i in range(SAMPLES):
             stack = stacks[i if i < STACKS else chosen.randrange(STACKS)]
             file.write(record(9, struct.pack("<iiQ", 1, 1 + i % 8, 10**9 + i * 125_000) + stack))
-    page = WORK / "million.html"
+    return unfinished.rename(path)
+
+
+def make_page() -> Path:
+    path, page = million_samples(), WORK / "million.html"
     subprocess.run(
         [UNSPOOL, "export", "--quiet", "--symfs", WORK, "-i", path, "-o", page], check=True
     )
@@ -63,6 +69,8 @@ def make_page() -> Path:
 
 
 def measure_viewer() -> None:
+    from playwright.sync_api import sync_playwright  # Installed only for this benchmark.
+
     path = make_page()
 
     def press(target: str, *keys: str) -> str:

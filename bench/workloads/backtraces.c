@@ -216,7 +216,7 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "marks") == 0) {
         time_marks();
     } else {
-        print_warm_times((walk_fn *[]){by_unspool, by_libunwind}, 2);
+        print_warm_times((walk_fn *[]){by_unspool, by_libunwind}, unw_backtrace ? 2 : 1);
     }
     return 0;
 }

@@ -5,12 +5,12 @@ import sys
 import annotate
 import in_process
 import lines
-import recording
 import release
 import scaling
 import stacks
 from measure import WORK
 
+import recording
 import threads
 import viewer
 

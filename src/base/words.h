@@ -39,6 +39,15 @@ static inline struct bytes cursor_word(struct cursor *cursor)
     return cursor_bytes(cursor, size);
 }
 
+/* The decimal digits that come next, as a number that wraps. The byte after them is skipped too. */
+static inline uint64_t cursor_decimal(struct cursor *cursor)
+{
+    uint64_t number = 0;
+    for (unsigned digit; cursor_left(cursor) && (digit = cursor_u8(cursor) - (unsigned)'0') < 10;)
+        number = number * 10 + digit;
+    return number;
+}
+
 /* Eight hexadecimal digits at once, the first in the lowest byte. Clears `is_number` for others. */
 static inline uint64_t value_of_digits(uint64_t digits, bool *is_number)
 {

@@ -42,7 +42,7 @@ bool us_events_add(struct events *events, struct bytes attribute, struct bytes i
     attribute.data = us_arena_copy(&events->arena, attribute.data, attribute.size);
     if (!event || !attribute.data)
         return false;
-    event->attribute = attribute;
+    *event = (struct event){.attribute = attribute};
     /* An old, short attribute reads as zeros, just as the kernel takes it. */
     struct cursor cursor = cursor_over(attribute);
     event->index = events->list.count;

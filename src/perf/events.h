@@ -22,6 +22,7 @@ struct event {
     uint64_t register_mask;
     uint32_t stack_copy_size;
     uint32_t clock;         /* With ATTR_USE_CLOCK. */
+    bool chain_has_calls;   /* A caller's address lies in its call, not after it. */
     uint16_t longest_chain; /* The kernel cuts a chain at this many frames. */
 };
 

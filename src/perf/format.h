@@ -28,7 +28,12 @@ enum record_type {
     RECORD_FEATURE = 80,
     RECORD_COMPRESSED = 81,
     RECORD_COMPRESSED2 = 83,
+
+    RECORD_SIMPLEPERF_KALLSYMS = 32769,
+    RECORD_SIMPLEPERF_SPLIT = 32772,
+    RECORD_SIMPLEPERF_SPLIT_END = 32773,
     RECORD_SIMPLEPERF_EVENT_ID = 32774,
+    RECORD_SIMPLEPERF_TRACING_DATA = 32777,
 };
 
 /* Bits of a record's `misc`. The high ones mean different things in different records. */
@@ -122,8 +127,11 @@ enum feature {
     FEATURE_COMMAND_LINE = 11,
     FEATURE_EVENT_NAMES = 12,
     FEATURE_SAMPLE_TIME = 21,
-    FEATURE_LIMIT, /* We read none from here on. */
+    FEATURE_LIMIT, /* Of perf's own, we read none from here on. */
     FEATURE_COMPRESSED = 27,
+    FEATURE_SIMPLEPERF_FILES = 128,
+    FEATURE_SIMPLEPERF_META_INFO = 129,
+    FEATURE_SIMPLEPERF_FILES_2 = 132,
 };
 
 enum {
@@ -131,6 +139,7 @@ enum {
     PIPE_HEADER_SIZE = 16,
     FILE_HEADER_SIZE = 104,
     SECTION_SIZE = 16,
+    FEATURE_WORDS = 4, /* A file's header has a bit for each of 256 features. */
     BRANCH_SIZE = 24,
     BUILD_ID_FIELD_SIZE = 20,
 };

@@ -1,5 +1,7 @@
 #include "perf/header.h"
 
+#include "base/words.h"
+
 enum {
     LARGEST_SECTION = 64 << 20,
     EVENT_UPDATE_NAME = 2,
@@ -144,21 +146,37 @@ static void read_events(struct file *file, struct cursor entries, uint64_t entry
     }
 }
 
-static void read_features(struct file *file, uint64_t present)
+static void read_feature(struct file *file, unsigned feature, struct cursor *table)
 {
     struct perf_header *header = file->header;
-    present &= (1U << FEATURE_LIMIT) - 1;
-    struct cursor table =
-        cursor_over(read_part(file, header->data_offset + header->data_size,
-                              (uint64_t)__builtin_popcountll(present) * SECTION_SIZE));
-    for (; present; present &= present - 1) {
-        uint64_t offset = cursor_u64(&table), size = cursor_u64(&table);
-        enum feature feature = (enum feature)__builtin_ctzll(present);
-        header->lacks_features |= table.failed || offset > file->size || size > file->size - offset;
+    uint64_t offset = cursor_u64(table), size = cursor_u64(table);
+    bool is_cut = table->failed || offset > file->size || size > file->size - offset;
+    if (is_simpleperf_feature(feature)) {
+        struct bytes contents = read_part(file, offset, size);
+        header->simpleperf.files.is_damaged |= is_cut || contents.size != size;
+        file->is_out_of_memory |= !us_simpleperf_add_feature(header, feature, contents);
+    } else if (feature < FEATURE_LIMIT) {
+        header->lacks_features |= is_cut;
         bool is_used = feature == FEATURE_SAMPLE_TIME ||
                        (feature >= FEATURE_TRACING_DATA && feature <= FEATURE_EVENT_NAMES);
-        if (is_used && !add_feature(header, feature, read_part(file, offset, size)))
+        if (is_used && !add_feature(header, (enum feature)feature, read_part(file, offset, size)))
             file->is_out_of_memory = true;
+    }
+}
+
+/* After the records, a table gives the section of each feature that has its bit set. */
+static void read_features(struct file *file, struct cursor *bits)
+{
+    uint64_t present[FEATURE_WORDS], count = 0;
+    cursor_copy(bits, present, sizeof present);
+    for (size_t i = 0; i < FEATURE_WORDS; i++)
+        count += (uint64_t)__builtin_popcountll(present[i]);
+    uint64_t start = file->header->data_offset + file->header->data_size;
+    struct cursor table =
+        cursor_over(read_part(file, start, MIN(count * SECTION_SIZE, file->size - start)));
+    for (unsigned feature = 0; feature < FEATURE_WORDS * 64; feature++) {
+        if (present[feature / 64] >> feature % 64 & 1)
+            read_feature(file, feature, &table);
     }
 }
 
@@ -175,7 +193,7 @@ bool us_header_read_file(struct perf_header *header, struct stream *stream, uint
 
     header->is_unfinished = header->data_size == 0;
     if (!header->is_unfinished && header_size >= FILE_HEADER_SIZE)
-        read_features(&file, cursor_u64(&cursor));
+        read_features(&file, &cursor);
     if (file.is_out_of_memory)
         return us_fail_memory(error);
     if (stream->trouble.status)
@@ -235,24 +253,17 @@ unspool_arch us_header_arch(const struct perf_header *header)
     return guess;
 }
 
-static unsigned take_small_number(struct cursor *cursor)
-{
-    unsigned number = 0;
-    for (unsigned digit; (digit = cursor_u8(cursor) - (unsigned)'0') < 10;)
-        number = MIN(number * 10 + digit, 99);
-    return number;
-}
-
 unsigned us_header_perf_version(const struct perf_header *header)
 {
     struct cursor cursor = cursor_over(us_header_string(header, FEATURE_VERSION));
-    unsigned major = take_small_number(&cursor);
-    return major ? major * 100 + take_small_number(&cursor) : 0;
+    uint64_t major = cursor_decimal(&cursor), minor = cursor_decimal(&cursor);
+    return major ? (unsigned)(MIN(major, 99) * 100 + MIN(minor, 99)) : 0;
 }
 
 void us_header_free(struct perf_header *header)
 {
     us_events_free(&header->events);
     us_dict_free(&header->build_ids);
+    us_simpleperf_free(&header->simpleperf);
     us_arena_free(&header->arena);
 }

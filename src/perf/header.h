@@ -3,12 +3,14 @@
 #define UNSPOOL_PERF_HEADER_H
 
 #include "perf/events.h"
+#include "perf/simpleperf/extras.h"
 #include "perf/stream.h"
 
 struct perf_header {
     struct events events;
     struct bytes features[FEATURE_LIMIT]; /* Empty where absent. */
     struct dict build_ids;                /* From a path to a struct build_id. */
+    struct simpleperf_extras simpleperf;
     struct arena arena;
 
     bool is_pipe_form;

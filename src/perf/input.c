@@ -113,7 +113,6 @@ static bool read_header(struct perf_input *input, uint64_t file_size, unspool_er
             return false;
         file_size = input->total_size;
     }
-    input->header_is_complete = true;
     return us_header_read_file(&input->header, stream, file_size, error);
 }
 
@@ -157,8 +156,16 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
                us_order_end_round(&input->order, input->order.newest_time);
     case RECORD_SIMPLEPERF_EVENT_ID:
         return add_late_ids(&input->header.events, record->body);
+    case RECORD_SIMPLEPERF_KALLSYMS:
+    case RECORD_SIMPLEPERF_SPLIT:
+    case RECORD_SIMPLEPERF_SPLIT_END:
+    case RECORD_SIMPLEPERF_TRACING_DATA:
+        return input->header_is_complete || us_simpleperf_add_record(&input->header, record);
     default:
-        return input->header_is_complete || us_header_add_record(&input->header, record);
+        /* Of a file's header, only simpleperf's tracing data comes as a record. */
+        return input->header_is_complete ||
+               (!input->header.is_pipe_form && record->type != RECORD_TRACING_DATA) ||
+               us_header_add_record(&input->header, record);
     }
 }
 
@@ -284,6 +291,9 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner)
     }
     if (input->header.lacks_features && !is_cut)
         us_warn(warner, "%s: cut short after its samples; build ids and event names may be missing",
+                input->name);
+    if (input->header.simpleperf.files.is_damaged && !is_cut)
+        us_warn(warner, "%s: some of its symbol tables are damaged or too large, and left out",
                 input->name);
     if (input->order.late_count)
         us_warn(warner, "%s: %" PRIu64 " records were stored too late to be put in time order",

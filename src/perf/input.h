@@ -20,7 +20,7 @@ struct perf_input {
     struct lane *lane;
     uint64_t size_in_turn, size_in_round;
     struct order order;
-    bool header_is_complete;
+    bool header_is_complete; /* Records that stand for parts of it are passed over from now on. */
     bool has_ended;
     unspool_error failure;
 };

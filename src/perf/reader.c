@@ -26,7 +26,8 @@ static enum binary_kind kind_of(const struct mapping *mapping, bool is_kernel)
     return is_module ? BINARY_KERNEL_MODULE : BINARY_KERNEL;
 }
 
-static bool read_mapping(const struct record *record, struct mapping *mapping)
+static bool read_mapping(const struct perf_header *header, const struct record *record,
+                         struct mapping *mapping)
 {
     struct cursor cursor = cursor_over(record->body);
     bool is_kernel = (record->misc & MISC_MODE_MASK) == MISC_MODE_KERNEL;
@@ -35,6 +36,7 @@ static bool read_mapping(const struct record *record, struct mapping *mapping)
     mapping->start = cursor_u64(&cursor);
     mapping->end = end_of(mapping->start, cursor_u64(&cursor));
     mapping->file_offset = cursor_u64(&cursor);
+    uint32_t protection = 0;
     if (record->type == RECORD_MMAP2) {
         uint8_t id_size = (uint8_t)cursor_u32(&cursor);
         struct bytes id = cursor_bytes(&cursor, BUILD_ID_FIELD_SIZE);
@@ -44,7 +46,7 @@ static bool read_mapping(const struct record *record, struct mapping *mapping)
         else
             mapping->inode = cursor_u64(&inode);
         /* The mappings that perf makes up for the kernel have no protection at all. */
-        uint32_t protection = (uint32_t)cursor_u64(&cursor);
+        protection = (uint32_t)cursor_u64(&cursor);
         mapping->is_code &= is_kernel || (protection & PROTECTION_EXECUTE);
     }
     mapping->path = cursor_string(&cursor);
@@ -52,6 +54,8 @@ static bool read_mapping(const struct record *record, struct mapping *mapping)
         return false;
     mapping->is_jitdump = !is_kernel && us_names_jitdump(mapping->path);
     mapping->kind = kind_of(mapping, is_kernel);
+    if (header->simpleperf.files.by_path.newest)
+        us_simpleperf_describe_mapping(&header->simpleperf.files, protection, mapping);
     return true;
 }
 
@@ -132,7 +136,8 @@ static bool read_sample(struct perf_reader *reader, const struct stored_record *
     return false;
 }
 
-static bool read_change(const struct record *record, struct perf_item *item)
+static bool read_change(const struct perf_header *header, const struct record *record,
+                        struct perf_item *item)
 {
     switch (record->type) {
     case RECORD_COMM:
@@ -147,7 +152,7 @@ static bool read_change(const struct record *record, struct perf_item *item)
         return read_kernel_function(record, &item->mapping);
     default:
         item->kind = ITEM_MAPPING;
-        return read_mapping(record, &item->mapping);
+        return read_mapping(header, record, &item->mapping);
     }
 }
 
@@ -185,7 +190,7 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
     default:
         if ((record->misc & MISC_MODE_MASK) > MISC_MODE_USER)
             return false; /* The record is of a virtual machine's guest. */
-        if (!read_change(record, item)) {
+        if (!read_change(header, record, item)) {
             reader->unreadable_count++;
             return false;
         }

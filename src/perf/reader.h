@@ -51,7 +51,8 @@ bool us_reader_next(struct perf_reader *reader, struct perf_item *item);
 /* perf 6.1 and later report each loss twice: as lost records and as lost samples. */
 static inline uint64_t reader_lost_count(const struct perf_reader *reader)
 {
-    return MAX(reader->lost_records, reader->lost_samples);
+    return MAX(reader->lost_records, reader->lost_samples) +
+           reader->input.header.simpleperf.lost_samples;
 }
 
 void us_reader_warn(const struct perf_reader *reader, const struct warner *warner);

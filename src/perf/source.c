@@ -118,13 +118,15 @@ static void set_kernel_build_id(struct kernel_identity *kernel, struct bytes id)
 }
 
 /* The kernel's own mapping is named as in "[kernel.kallsyms]_text", with that symbol's address. */
-static void identify_kernel(struct kernel_identity *kernel, const struct mapping *mapping)
+static void identify_kernel(struct kernel_identity *kernel, const struct mapping *mapping,
+                            bool is_simpleperf)
 {
     if (strncmp(mapping->path, KERNEL_PATH, strlen(KERNEL_PATH)) != 0)
         return;
     (void)snprintf(kernel->anchor, sizeof kernel->anchor, "%s",
                    mapping->path + strlen(KERNEL_PATH));
-    kernel->anchor_address = mapping->file_offset;
+    /* simpleperf gives no offset, and starts the mapping at that symbol. */
+    kernel->anchor_address = is_simpleperf ? mapping->start : mapping->file_offset;
     set_kernel_build_id(kernel, mapping->build_id);
 }
 
@@ -132,7 +134,8 @@ static bool report_mapping(struct perf_source *source, struct processes *process
                            struct mapping *mapping, uint64_t time)
 {
     if (is_kernel_kind(mapping->kind))
-        identify_kernel(&source->kernel, mapping);
+        identify_kernel(&source->kernel, mapping,
+                        perf_source_header(source)->simpleperf.meta_info.size > 0);
     /* A 32-bit process has another vdso, which the recorder may take for the 64-bit one. */
     if (mapping->start <= UINT32_MAX && strcmp(mapping->path, "[vdso]") == 0) {
         mapping->path = "[vdso32]";
@@ -288,6 +291,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .total_size = input->total_size,
         .finished_at = input->modified,
         .kernel = recorded_kernel_of(&input->header),
+        .kernel_symbols = input->header.simpleperf.files.kernel,
         .has_monotonic_clock = (first->flags & ATTR_USE_CLOCK) &&
                                first->clock == LINUX_CLOCK_MONOTONIC &&
                                (first->sample_type & SAMPLE_TIME),

@@ -169,6 +169,16 @@ static struct cursor compressed_payload(const struct record *wrapper)
     return is_plausible ? cursor_take(&cursor, size) : cursor;
 }
 
+/* simpleperf's record holds its tracing data. perf's holds only the data's size. */
+static bool unwrap_tracing_data(struct record *record)
+{
+    struct cursor cursor = cursor_over(record->body);
+    struct bytes data = cursor_bytes(&cursor, cursor_u32(&cursor));
+    bool is_inside = record->body.size > sizeof(uint64_t) && data.size;
+    record->body = is_inside ? data : record->body;
+    return is_inside;
+}
+
 /* These records are followed by data that their size leaves out. */
 static bool take_attached_data(struct stream *stream, const struct record *record)
 {
@@ -205,7 +215,8 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
         } else if (record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2) {
             stream->compressed = compressed_payload(record);
             stream->decoder_has_more = true;
-        } else if (record->type == RECORD_TRACING_DATA || record->type == RECORD_AUXTRACE) {
+        } else if (record->type == RECORD_AUXTRACE ||
+                   (record->type == RECORD_TRACING_DATA && !unwrap_tracing_data(&stored->record))) {
             goes_on = take_attached_data(stream, record);
             stored->record.body = text_bytes(&stream->attached);
             if (goes_on && stream->attached.size && !stream->attached.failed)

@@ -34,6 +34,8 @@ static void add_chain(const struct raw_sample *raw, bool wants_user_frames, size
             capture->end = UNSPOOL_END_DEPTH_LIMIT;
         } else {
             add_frame(batch, address, depth++ > 0);
+            if (raw->leader->chain_has_calls)
+                batch->frames.items[batch->frames.count - 1].kind = UNSPOOL_ADDRESS_PC;
             capture->kernel_frame_count += is_kernel;
         }
     }

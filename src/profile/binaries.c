@@ -108,6 +108,9 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
     if (!binary->file_path)
         return false;
 
+    if (mapping->has_no_file)
+        return true;
+
     unspool_error error = {0};
     if ((binary->file = find_open_file(binaries, binary, mapping))) {
         binary->file->holders++;
@@ -165,6 +168,9 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
     *binary = (struct binary){.locations_group = {us_new_stamp()},
                               .kind = mapping->kind,
                               .start = mapping->start,
+                              .symbols = mapping->symbols,
+                              .is_generated = mapping->is_generated,
+                              .has_recorded_id = mapping->build_id.size > 0,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *path = us_arena_copy(&binary->strings, identity.data, identity.size);
     char *name = path ? us_arena_string(&binary->strings, path, strlen(path)) : NULL;
@@ -208,7 +214,8 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
 static void warn_of(struct binaries *binaries, const struct binary *binary)
 {
     bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
-    if (binary->trouble && binary->was_sampled && binaries->warned_count++ < MOST_FILES_WARNED_OF)
+    bool matters = binary->was_sampled && (!binary->symbols.count || binary->was_missed);
+    if (binary->trouble && matters && binaries->warned_count++ < MOST_FILES_WARNED_OF)
         us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
                 "%s%s%s", is_anonymous ? binary->name : "", is_anonymous ? ": " : "",
                 binary->trouble);

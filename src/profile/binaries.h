@@ -35,6 +35,10 @@ struct binary {
     struct bytes build_id;    /* The file's, or else the recorded one. */
     struct binary_file *file; /* NULL if none was found. */
     const char *trouble;      /* What to tell the user, if any frame lies here. */
+    struct recorded_symbols symbols;
+    bool is_generated;
+    bool has_recorded_id;   /* The source gave a build id, so any file is the right one. */
+    atomic_bool was_missed; /* A walk or a name needed more than the recorded symbols. */
     struct arena strings;
 
     uint64_t last_used; /* The number of the last batch that may have needed it. */

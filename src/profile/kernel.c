@@ -64,6 +64,8 @@ static bool try_known_tables(struct kernel *kernel, const unspool_locator *locat
 void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
                     bool has_our_release)
 {
+    if (kernel->recorded.count)
+        return;
     unspool_error error;
     if (!(options->kallsyms ? try_table(kernel, options->kallsyms, &error)
                             : try_known_tables(kernel, options->locator, has_our_release, &error)))
@@ -98,6 +100,16 @@ static const struct kernel_symbol *symbol_at(const struct kernel *kernel,
                                                                                         : NULL;
 }
 
+static const char *recorded_function(struct kernel *kernel, const struct recorded_symbols *symbols,
+                                     uint64_t runtime_address, uint64_t *start)
+{
+    const struct recorded_symbol *symbol = recorded_symbol_at(symbols, runtime_address);
+    if (!symbol)
+        return NULL;
+    *start = symbol->address - symbols->bias;
+    return us_names_readable(&kernel->names, symbol->name);
+}
+
 const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,
                                uint64_t runtime_address, bool is_return, uint64_t *start)
 {
@@ -106,6 +118,13 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
         *start = binary->start;
         return binary->path;
     }
+    const char *name =
+        recorded_function(kernel, &binary->symbols, runtime_address - is_return, start);
+    if (name || kernel->recorded.count)
+        return name ? name
+                    : recorded_function(kernel, &kernel->recorded, runtime_address - is_return,
+                                        start);
+
     /*
      * The kernel's chain does not tell an interrupted pc from a return address, so an address at a
      * function's start is taken for a pc. Padding never runs, so there it is a return address.

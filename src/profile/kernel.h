@@ -21,6 +21,7 @@ static inline struct bytes kernel_build_id(const struct kernel_identity *identit
 
 struct kernel {
     struct kernel_identity identity;
+    struct recorded_symbols recorded; /* The source's own. With any, kallsyms is not read. */
     struct kallsyms table;
     uint64_t shift; /* Recorded addresses minus the table's: each boot moves the kernel. */
     struct names names;

@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_MAPPING_H
 
 #include "base/cursor.h"
+#include "profile/recorded_symbols.h"
 
 enum binary_kind {
     BINARY_FILE,
@@ -26,6 +27,10 @@ struct mapping {
     uint64_t inode;        /* 0 if it is unknown. */
     bool is_code;          /* Other memory only removes the code that it replaces. */
     bool is_jitdump;       /* A runtime maps its jitdump only to have the path recorded. */
+
+    struct recorded_symbols symbols;
+    bool has_no_file; /* No binary is to be looked for: it holds bytecode or generated code. */
+    bool is_generated;
 };
 
 #endif

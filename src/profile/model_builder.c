@@ -161,7 +161,7 @@ static enum category category_of(const struct location *location)
     const struct binary *binary = location->binary;
     if (!binary)
         return CATEGORY_USER;
-    if (binary->kind == BINARY_ANONYMOUS || location->code ||
+    if (binary->kind == BINARY_ANONYMOUS || binary->is_generated || location->code ||
         (location->is_in_module && binary->file->module->binary->is_generated))
         return CATEGORY_JIT;
     return is_kernel_kind(binary->kind) ? CATEGORY_KERNEL : CATEGORY_USER;

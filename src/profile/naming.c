@@ -24,6 +24,31 @@ static void name_in_module(struct profiler *profiler, const struct location *loc
     names->symbol_offset = location->link_address - info.symbol_address;
 }
 
+/* The source's symbols fill the gaps in a file's, and overrule a file that was taken on trust. */
+static void name_from_recorded_symbols(struct profiler *profiler, const struct location *location,
+                                       struct location_names *names)
+{
+    struct binary *binary = location->binary;
+    const struct recorded_symbol *symbol =
+        recorded_symbol_at(&binary->symbols, location->file_offset - location_is_return(location));
+    if (!symbol) {
+        binary->was_missed = true;
+        return;
+    }
+    const char *name = us_names_readable(&profiler->kernel.names, symbol->name);
+    uint64_t offset = location->file_offset + binary->symbols.bias - symbol->address;
+    /* Another build may have another function at the very same address. */
+    if (names->symbol && (binary->has_recorded_id ||
+                          (names->symbol_offset == offset && strcmp(names->symbol, name) == 0)))
+        return;
+    if (!binary->has_recorded_id) {
+        names->frame_count = 1;
+        names->frames[0] = (unspool_source_frame){0};
+    }
+    names->symbol = name;
+    names->symbol_offset = offset;
+}
+
 void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,
                       struct location_names *names)
 {
@@ -45,6 +70,8 @@ void us_name_location(struct profiler *profiler, const struct location *location
                                location_is_return(location), &start);
         names->symbol_offset = location->file_offset - start;
     }
+    if (location_is_in_file(location) && location->binary->symbols.count && !location->code)
+        name_from_recorded_symbols(profiler, location, names);
     if (names->symbol)
         names->frames[names->frame_count - 1].function = names->symbol;
 }

@@ -111,6 +111,8 @@ static bool try_load_kernel(struct worker *worker)
         return false;
     struct profiler *profiler = pipeline->profiler;
     profiler->kernel.identity = slot->batch->kernel;
+    if (!profiler->options.kallsyms)
+        profiler->kernel.recorded = profiler->source->kernel_symbols;
     pipeline->kernel_state = KERNEL_LOADING;
     pthread_mutex_unlock(&pipeline->lock);
 

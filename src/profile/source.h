@@ -46,6 +46,7 @@ struct sample_source {
     uint64_t total_size; /* In bytes, for showing progress. 0 if the source is live. */
     time_t finished_at;  /* A binary that is newer than this may not be the one that ran. */
     enum recorded_kernel kernel;
+    struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */
     bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
 
     /* `fill` keeps these up to date. */

@@ -161,9 +161,11 @@ static void count_walk(unspool_recording_summary *counts, const struct sample *s
     counts->guessed += has_guess;
     counts->joined += count && frames[count - 1].method == UNSPOOL_METHOD_JOINED;
     counts->short_copies += sample->end == UNSPOOL_END_STACK_COPY && !sample->was_copy_full;
-    counts->missing_files += sample->end == UNSPOOL_END_NO_RULE && last &&
-                             location_is_in_file(last) && !last->binary->file &&
-                             last->binary->trouble;
+    if (sample->end == UNSPOOL_END_NO_RULE && last && location_is_in_file(last) &&
+        !last->binary->file && last->binary->trouble) {
+        counts->missing_files++;
+        last->binary->was_missed = true;
+    }
 }
 
 /* ---- Samples in the kernel, of threads whose memory is gone ---- */

@@ -42,6 +42,24 @@ static bool read_line(struct kallsyms *table, struct cursor line, struct bytes a
     return vec_push(&table->symbols, symbol);
 }
 
+/* Returns false if memory ran out. */
+static bool read_lines(struct kallsyms *table, struct bytes anchor, bool *has_hidden_address)
+{
+    us_text_unify_line_ends(&table->text);
+    struct cursor lines = cursor_over(text_bytes(&table->text));
+    for (cursor_skip_byte_order_mark(&lines); cursor_left(&lines);) {
+        if (!read_line(table, cursor_over(cursor_until(&lines, '\n')), anchor, has_hidden_address))
+            return false;
+    }
+    return us_sort_by_key(table->symbols.items, table->symbols.count, sizeof *table->symbols.items);
+}
+
+bool us_kallsyms_parse(struct kallsyms *table, struct bytes text)
+{
+    text_add(&table->text, text.data, text.size);
+    return !table->text.failed && read_lines(table, (struct bytes){0}, &(bool){false});
+}
+
 bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anchor,
                       unspool_error *error)
 {
@@ -50,24 +68,16 @@ bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anch
     const char *obstacle = us_why_not_text(text_bytes(&table->text));
     if (obstacle)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, obstacle);
-    us_text_unify_line_ends(&table->text);
-    struct cursor lines = cursor_over(text_bytes(&table->text));
-    struct bytes anchor_name = bytes_of_string(anchor);
     bool has_hidden_address = false;
-    for (cursor_skip_byte_order_mark(&lines); cursor_left(&lines);) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
-        if (!read_line(table, line, anchor_name, &has_hidden_address))
-            return us_fail_memory(error);
-    }
+    if (!read_lines(table, bytes_of_string(anchor), &has_hidden_address))
+        return us_fail_memory(error);
     if (!table->symbols.count)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path,
                        has_hidden_address
                            ? "it lists no addresses; only root sees them, by kernel.kptr_restrict"
                        : table->text.size ? "it has no function in lines of ADDRESS TYPE NAME"
                                           : "the file is empty");
-    return us_sort_by_key(table->symbols.items, table->symbols.count,
-                          sizeof *table->symbols.items) ||
-           us_fail_memory(error);
+    return true;
 }
 
 const struct kernel_symbol *us_kallsyms_before(const struct kallsyms *table, uint64_t address)

@@ -24,6 +24,9 @@ struct kallsyms {
 bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anchor,
                       unspool_error *error);
 
+/* The same for text in memory. Hidden addresses give no symbols. False if memory ran out. */
+bool us_kallsyms_parse(struct kallsyms *table, struct bytes text);
+
 /* The last symbol at or below an address, or NULL. Symbols have no sizes. */
 const struct kernel_symbol *us_kallsyms_before(const struct kallsyms *table, uint64_t address);
 

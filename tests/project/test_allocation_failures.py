@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import simpleperf_data
 from emulation import MACOS_ARM64, WINDOWS_X86, build_program
 from mach_o import code_of
 from pdb_files import DEBUG, text_range
@@ -39,6 +40,7 @@ COMMANDS = {
     "core": "stack core --jobs=1 --no-lines",
     "minidump": "stack crash.dmp --jobs=1",
     "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
+    "simpleperf": "script -i simpleperf.data --jobs=1",
     "jitdump": "script -i jit/perf.data --symfs jit --jobs=1 -F +srcline",
 }
 STORED = ["examples/demo/recording", *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad"))]
@@ -57,6 +59,17 @@ def make_binaries(folder):
     pe = build_program(folder / "windows", WINDOWS_X86, flags, "classes.cpp")
     pe = pe.rename(folder / "windows/program.exe")
     return [*range(0x1000, 0x1400, 16), *code_of(mach_o)[::40], *text_range(pe)[::40]]
+
+
+def make_simpleperf_recording(folder):
+    made, kernel = simpleperf_data.Recording(), 2**64 - 2**31
+    kallsyms = f"{kernel:x} T first\n{kernel + 0x100:x} T _etext\n".encode().ljust(70_000)
+    made.add_own(simpleperf_data.KALLSYMS, simpleperf_data.counted(kallsyms))
+    bytecode = simpleperf_data.File("/base.vdex", simpleperf_data.DEX, [(0, 8, "Main.run")])
+    made.list_files(simpleperf_data.FILES_2, [bytecode])
+    made.map(0x10000, 0x1000, bytecode.path, protection=simpleperf_data.READ)
+    made.sample(0x10000, kernel=[kernel])
+    made.save(folder)
 
 
 def make_recordings(folder):
@@ -79,6 +92,7 @@ def inputs(tmp_path_factory):
         run("tar", "-xf", ROOT / f"{archive}.tar.xz", "-C", folder)
     (folder / "addresses").write_text("".join(f"{at:x}\n" for at in make_binaries(folder)))
     make_recordings(folder)
+    make_simpleperf_recording(folder)
     crashes = tmp_path_factory.mktemp("crashes")
     core_of(crashes, build_threads(crashes), "write").rename(folder / "core")
     compile_program(folder, "failing_allocator.c", "gcc -O2 -shared -fPIC")

@@ -73,25 +73,31 @@ static void add_feature(const struct data_request *request, const struct data_to
                                   (uint32_t)(totals->unpacked_size / MAX(totals->size, 1)),
                                   2 * LARGEST_PACKED_BATCH};
         text_add(out, words, sizeof words);
+    } else if (feature == FEATURE_SIMPLEPERF_FILES) {
+        us_simpleperf_write_files(&header->simpleperf.files, out);
+    } else if (feature == FEATURE_SIMPLEPERF_META_INFO) {
+        text_add(out, header->simpleperf.meta_info.data, header->simpleperf.meta_info.size);
     } else if (feature < FEATURE_EVENT_NAMES) {
         text_add(out, header->features[feature].data, header->features[feature].size);
     }
 }
 
-/* Returns a bit for each feature that is present. */
-static uint64_t add_features(const struct data_request *request, const struct data_totals *totals,
-                             uint64_t offset, struct text *out)
+/* Sets a bit in `present` for each feature that it adds. */
+static void add_features(const struct data_request *request, const struct data_totals *totals,
+                         uint64_t offset, uint64_t present[FEATURE_WORDS], struct text *out)
 {
     struct text contents = {0};
-    uint64_t present = 0, ends[FEATURE_COMPRESSED + 1] = {0};
+    uint64_t ends[FEATURE_SIMPLEPERF_META_INFO + 1] = {0};
     for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
         add_feature(request, totals, feature, &contents);
         ends[feature] = contents.size;
-        present |= (uint64_t)(ends[feature] > ends[feature - 1]) << feature;
+        if (ends[feature] > ends[feature - 1]) {
+            present[feature / 64] |= UINT64_C(1) << feature % 64;
+            offset += SECTION_SIZE;
+        }
     }
-    offset += (uint64_t)__builtin_popcountll(present) * SECTION_SIZE;
     for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
-        if (present >> feature & 1) {
+        if (ends[feature] > ends[feature - 1]) {
             text_add_u64(out, offset + ends[feature - 1]);
             text_add_u64(out, ends[feature] - ends[feature - 1]);
         }
@@ -99,7 +105,6 @@ static uint64_t add_features(const struct data_request *request, const struct da
     text_add(out, contents.data, contents.size);
     out->failed |= contents.failed;
     us_text_free(&contents);
-    return present;
 }
 
 void us_frame_records(const struct data_request *request, const struct data_totals *totals,
@@ -109,21 +114,13 @@ void us_frame_records(const struct data_request *request, const struct data_tota
     uint64_t count = events->list.count, entry_size = ATTRIBUTE_SIZE + SECTION_SIZE;
     uint64_t attributes = FILE_HEADER_SIZE + count * sizeof(uint64_t),
              records = attributes + count * entry_size;
-    uint64_t features = add_features(request, totals, records + totals->size, after);
-    const uint64_t header[] = {FILE_HEADER_SIZE,
-                               entry_size,
-                               attributes,
-                               count * entry_size,
-                               records,
-                               totals->size,
-                               0,
-                               0,
-                               features,
-                               0,
-                               0,
-                               0};
+    uint64_t features[FEATURE_WORDS] = {0};
+    add_features(request, totals, records + totals->size, features, after);
+    const uint64_t header[] = {FILE_HEADER_SIZE, entry_size,   attributes, count * entry_size,
+                               records,          totals->size, 0,          0};
     text_add_string(before, "PERFILE2");
     text_add(before, header, sizeof header);
+    text_add(before, features, sizeof features);
     for (uint64_t i = 0; i < count; i++)
         text_add_u64(before, i + 1);
     for (size_t i = 0; i < count; i++) {

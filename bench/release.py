@@ -21,7 +21,7 @@ import threads
 import viewer
 
 LAST_RELEASE = "215e852"
-SECONDS_FOR_CASE = 1.5
+SECONDS_FOR_CASE = 1
 FEWEST_PAIRS, MOST_PAIRS = 3, 51
 
 Result = TypeVar("Result")

@@ -173,7 +173,7 @@ def test_any_text_is_safe(stored):
 
 def test_source_text_stays_text(stored, tmp_path):
     lines = SOURCE.read_bytes().split(b"\n")
-    lines[22] = b"\t\x1b[31m total\r/\xe9 parts\xc3\xa9 " + b"x" * 300 + b"\r"
+    lines[22] = b"\t\x1b[31m total\t/\xe9 parts\xc3\xa9 " + b"x" * 300 + b"\r"
     (tmp_path / "tests/programs/wasm").mkdir(parents=True)
     (tmp_path / "tests/programs/wasm/inlined.c").write_bytes(b"\n".join(lines))
     arguments = [stored / "c.wasm", stored / "c", "--source", "-s", "--no-inline"]

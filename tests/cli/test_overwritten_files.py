@@ -42,7 +42,8 @@ def started(*words):
 def ask(process, address):
     process.stdin.write(f"{address:x}\n".encode())
     process.stdin.flush()
-    return [process.stdout.readline().decode().strip() for _ in range(2)][0]
+    function, _ = process.stdout.readline(), process.stdout.readline()
+    return function.decode().strip()
 
 
 @pytest.mark.parametrize("keeps_time", [False, True])

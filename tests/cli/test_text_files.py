@@ -123,11 +123,12 @@ def test_line_ends_of_listings(tmp_path, subject, endings):
 
 
 @ENDINGS
-def test_line_ends_of_sources(tmp_path, endings):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_line_ends_of_sources(tmp_path, endings, compiler):
     source = "int first(void) { return 1; }\nint second(void) { return 2; }\nint main(void) {}\n"
     (tmp_path / "a.c").write_bytes(with_endings(source, endings).encode())
     program = tmp_path / "a"
-    run("gcc", "-g", "-static", "-nostdlib", "-emain", tmp_path / "a.c", "-o", program)
+    run(compiler, "-g", "-static", "-nostdlib", "-Wl,-emain", tmp_path / "a.c", "-o", program)
     listing = run("objdump", "--disassemble=second", program).stdout
     annotated = unspool("annotate", "--source", "-e", program, input=listing).stdout
     assert ";;> | int second(void) { return 2; }\n" in annotated

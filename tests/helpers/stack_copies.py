@@ -29,27 +29,6 @@ Mapping = namedtuple("Mapping", "start size path offset")
 PERF_REGISTERS = ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip"]
 PTRACE_REGISTERS = dict(zip(PERF_REGISTERS, [10, 5, 11, 12, 13, 14, 4, 19, 16], strict=True))
 PTRACE_CS, CS_OF_32_BITS = 17, 0x23
-    "15",
-    "14",
-    "13",
-    "12",
-    "bp",
-    "bx",
-    "11",
-    "10",
-    "9",
-    "8",
-    "ax",
-    "cx",
-    "dx",
-    "si",
-    "di",
-    "call",
-    "ip",
-    "cs",
-    "flags",
-    "sp",
-]
 TRACE_ME, SINGLE_STEP, CONTINUE, GET_REGISTERS = 0, 9, 7, 12
 REGISTERS_AND_STACK, EXACT_IP, COPY_SIZE = 3 << 12, 1 << 14, 32768
 KERNEL_PC = 0xFFFFFFFF81000100

@@ -49,4 +49,10 @@ struct function_reader {
 struct function_reader us_read_pdb_functions(struct pdb *pdb, const struct pdb_unit *unit);
 bool us_next_pdb_function(struct function_reader *reader, struct pdb_function *function);
 
+/*
+ * The name, with each anonymous namespace as "`anonymous namespace'". If that changes it, the
+ * result lies in `copies`. NULL if memory ran out.
+ */
+const char *us_pdb_plain_name(const char *name, struct arena *copies);
+
 #endif

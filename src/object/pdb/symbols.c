@@ -86,12 +86,12 @@ static bool list_functions(struct pdb *pdb, const struct pdb_unit *unit, struct 
         struct symbol symbol = {
             .link_address = pdb->object->link_base + function.rva,
             .size = function.size,
-            .name = function.name,
+            .name = us_pdb_plain_name(function.name, &list->names),
             .binding = function.is_global ? SYMBOL_GLOBAL : SYMBOL_LOCAL,
             .is_sized = true,
             .is_function = !function.is_part,
         };
-        if (!vec_push(&list->symbols, symbol))
+        if (!symbol.name || !vec_push(&list->symbols, symbol))
             return false;
     }
     return true;

@@ -6,6 +6,7 @@ enum {
     DEBUG_S_LINES = 0xf2,
     DEBUG_S_FILECHKSMS = 0xf4,
     DEBUG_S_INLINEELINES = 0xf6,
+    DEBUG_S_CROSSSCOPEIMPORTS = 0xf7,
     LINES_HAVE_COLUMNS = 1,
     INLINEES_HAVE_EXTRA_FILES = 1,
     BLOCK_HEADER_SIZE = 12,
@@ -75,16 +76,16 @@ unspool_miss us_read_pdb_lines(struct pdb *pdb, const struct pdb_unit *unit,
     bool has_memory = true, is_damaged = cursor_left(&cursor) < unit->subsections_size;
     struct map starts = {0};
     while (has_memory && cursor_left(&cursor)) {
-        uint32_t kind = cursor_u32(&cursor), size = cursor_u32(&cursor);
-        struct cursor body = cursor_take(&cursor, size);
-        cursor_skip(&cursor, MIN(-size & 3, cursor_left(&cursor)));
-        if (kind == DEBUG_S_FILECHKSMS)
-            decoded->checksums = cursor_rest(&body);
-        else if (kind == DEBUG_S_LINES)
-            has_memory = read_lines(pdb, &body, &starts, decoded);
-        else if (kind == DEBUG_S_INLINEELINES)
-            has_memory = read_inlinees(&body, decoded);
-        is_damaged |= body.failed;
+        struct subsection next = read_subsection(&cursor);
+        if (next.kind == DEBUG_S_FILECHKSMS)
+            decoded->checksums = cursor_rest(&next.body);
+        else if (next.kind == DEBUG_S_CROSSSCOPEIMPORTS)
+            decoded->imports = cursor_rest(&next.body);
+        else if (next.kind == DEBUG_S_LINES)
+            has_memory = read_lines(pdb, &next.body, &starts, decoded);
+        else if (next.kind == DEBUG_S_INLINEELINES)
+            has_memory = read_inlinees(&next.body, decoded);
+        is_damaged |= next.body.failed;
     }
     us_map_free(&starts);
     if (has_memory &&

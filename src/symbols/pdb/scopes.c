@@ -150,7 +150,8 @@ static bool add_function(struct scope_reader *reader)
     const struct pdb_function *function = &reader->function;
     uint32_t outermost = (uint32_t)decoded->scopes.count, scope = outermost;
     struct span span = {function->rva, (uint64_t)function->rva + function->size, scope};
-    if (!vec_push(&decoded->scopes, (struct pdb_scope){function->name, .parent = NO_SPAN}) ||
+    if (!vec_push(&decoded->scopes,
+                  (struct pdb_scope){.stored_name = function->name, .parent = NO_SPAN}) ||
         !vec_push(&reader->spans.spans, span))
         return false;
     struct cursor records = cursor_over(function->inner_records);

@@ -13,46 +13,64 @@ struct pdb_source {
     const struct pdb_units *units;
     struct heap_count *heap_size;
 
-    pthread_mutex_t lock; /* Guards the names of inlined functions. */
+    pthread_mutex_t lock; /* Guards these three. */
     struct map names_by_inlinee;
     struct arena names;
-    size_t name_bytes;
+    struct pdb_exporters exporters;
 
     struct decoded_unit decoded[];
 };
 
 static size_t size_of_names(const struct pdb_source *source)
 {
-    return map_size(&source->names_by_inlinee) + arena_size(&source->names);
+    return map_size(&source->names_by_inlinee) + arena_size(&source->names) +
+           dict_size(&source->exporters.by_name);
 }
 
-static const char *name_of_inlinee(struct pdb_source *source, uint32_t inlinee)
+/* Empty if it has none; NULL if memory ran out. The lock must be held. */
+static const char *name_of_inlinee(struct pdb_source *source, const struct decoded_unit *decoded,
+                                   uint32_t inlinee)
+{
+    if (is_imported(inlinee) &&
+        !us_resolve_import(source->pdb, &source->exporters, decoded->imports, inlinee, &inlinee))
+        return NULL;
+    const char *name = inlinee ? us_map_get(&source->names_by_inlinee, inlinee) : "";
+    if (name)
+        return name;
+    struct text text = {0};
+    if (us_add_inlinee_name(source->pdb, inlinee, &text)) {
+        name = us_arena_string(&source->names, text.data, text.size);
+        name = name ? us_pdb_plain_name(name, &source->names) : NULL;
+    } else if (!text.failed) {
+        name = "";
+    }
+    us_text_free(&text);
+    if (name)
+        us_map_put(&source->names_by_inlinee, inlinee, (void *)name);
+    return name;
+}
+
+static const char *find_name(struct pdb_source *source, const struct decoded_unit *decoded,
+                             const struct pdb_scope *scope)
 {
     pthread_mutex_lock(&source->lock);
-    char *name = us_map_get(&source->names_by_inlinee, inlinee);
-    struct text text = {0};
-    if (!name && source->name_bytes < MOST_NAME_BYTES &&
-        us_add_inlinee_name(source->pdb, inlinee, &text)) {
-        size_t size_before = size_of_names(source);
-        source->name_bytes += text.size;
-        name = us_arena_string(&source->names, text.data, text.size);
-        if (name)
-            us_map_put(&source->names_by_inlinee, inlinee, name);
-        text.failed |= !name;
-        heap_count_add(source->heap_size, size_of_names(source) - size_before);
-    }
+    size_t size_before = size_of_names(source);
+    const char *name = size_before > MOST_NAME_BYTES ? NULL
+                       : scope->depth ? name_of_inlinee(source, decoded, scope->inlinee)
+                                      : us_pdb_plain_name(scope->stored_name, &source->names);
+    heap_count_add(source->heap_size, size_of_names(source) - size_before);
     pthread_mutex_unlock(&source->lock);
-    if (text.failed)
-        us_object_lacks_memory(source->pdb->object, "the name of an inlined function");
-    us_text_free(&text);
+    if (!name)
+        us_object_lacks_memory(source->pdb->object, "the name of a function");
     return name ? name : "";
 }
 
-static const char *name_of_scope(struct pdb_source *source, struct pdb_scope *scope)
+static const char *name_of_scope(struct pdb_source *source, const struct decoded_unit *decoded,
+                                 struct pdb_scope *scope)
 {
     const char *name = atomic_load_explicit(&scope->name, memory_order_acquire);
     if (!name) {
-        name = name_of_inlinee(source, scope->inlinee);
+        name = find_name(source, decoded, scope);
         atomic_store_explicit(&scope->name, name, memory_order_release);
     }
     return *name ? name : NULL;
@@ -150,7 +168,7 @@ static unspool_miss describe(void *state, struct source_query *query)
                              ? row_of_site(decoded, scope, rva)
                              : row_of_function(decoded, rva, !query->frame_count, &position->row));
         if (query->wants_functions && scope)
-            frame.function = name_of_scope(source, scope);
+            frame.function = name_of_scope(source, decoded, scope);
         is_whole &= !frame.file != query->wants_lines && !frame.function != query->wants_functions;
         if (frame.file || (scope && query->wants_functions))
             query->frames[query->frame_count++] = frame;
@@ -205,6 +223,7 @@ static void close_source(void *state)
     pthread_mutex_destroy(&source->lock);
     us_map_free(&source->names_by_inlinee);
     us_arena_free(&source->names);
+    us_dict_free(&source->exporters.by_name);
     free(source);
 }
 

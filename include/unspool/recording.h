@@ -139,6 +139,7 @@ typedef struct unspool_recording_summary {
     uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
+    uint64_t recorded; /* All that were read, whether written or left out. `lost` goes with these. */
 } unspool_recording_summary;
 
 /* What the writing met with. The caller sets `summary->size`. */

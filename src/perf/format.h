@@ -9,6 +9,7 @@ enum record_type {
     RECORD_LOST = 2,
     RECORD_COMM = 3,
     RECORD_EXIT = 4,
+    RECORD_THROTTLE = 5,
     RECORD_FORK = 7,
     RECORD_SAMPLE = 9,
     RECORD_MMAP2 = 10,

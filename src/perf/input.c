@@ -139,6 +139,7 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
     case RECORD_COMM:
     case RECORD_FORK:
     case RECORD_EXIT:
+    case RECORD_THROTTLE:
     case RECORD_LOST:
     case RECORD_LOST_SAMPLES:
     case RECORD_SWITCH:

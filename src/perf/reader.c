@@ -176,6 +176,9 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
         us_deferrals_finish(&reader->deferrals, us_record_origin(&header->events, record).tid,
                             record->body);
         return false;
+    case RECORD_THROTTLE:
+        reader->throttle_count++;
+        return true;
     case RECORD_LOST:
         cursor_skip(&cursor, sizeof(uint64_t));
         reader->lost_records += cursor_u64(&cursor);
@@ -237,6 +240,12 @@ void us_reader_warn(const struct perf_reader *reader, const struct warner *warne
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
                 "record at a lower rate (-F), or with perf, a larger buffer (-m)",
                 reader->input.name, reader->lost_records);
+    if (reader->throttle_count)
+        us_warn(warner,
+                "%s: the kernel throttled sampling %" PRIu64 " time%s, each until its next tick, so "
+                "the weights are too low; record at a lower rate (-F, -c), or raise "
+                "kernel.perf_event_max_sample_rate",
+                reader->input.name, reader->throttle_count, reader->throttle_count == 1 ? "" : "s");
 }
 
 void us_reader_close(struct perf_reader *reader)

@@ -12,7 +12,7 @@ enum item_kind {
     ITEM_NAME,
     ITEM_FORK,
     ITEM_EXIT,
-    ITEM_OTHER,    /* A switch or a loss, which changes nothing. */
+    ITEM_OTHER,    /* A switch, a loss or a throttling, which changes nothing. */
     ITEM_BUILD_ID, /* The header has learnt the build id of `mapping.path`. */
 };
 
@@ -39,7 +39,7 @@ struct perf_reader {
     struct deferrals deferrals;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
-    uint64_t lost_records, lost_samples, unreadable_count;
+    uint64_t lost_records, lost_samples, throttle_count, unreadable_count;
 };
 
 /*

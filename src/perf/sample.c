@@ -2,6 +2,11 @@
 
 #include "perf/labels.h"
 
+enum {
+    SHORTEST_TIMER_PERIOD = 10000,
+    NANOSECONDS = 1000000000,
+};
+
 static size_t word_if(uint64_t flag)
 {
     return flag ? sizeof(uint64_t) : 0;
@@ -61,6 +66,15 @@ static void read_user_state(const struct event *event, struct cursor *cursor,
     }
 }
 
+/* The kernel's timer never fires more often than every 10 µs, but reports the period asked for. */
+static uint64_t true_period(const struct event *event, uint64_t reported)
+{
+    if (LIKELY(reported >= SHORTEST_TIMER_PERIOD) || !event_counts_time(event) || !event->period)
+        return reported;
+    uint64_t asked = event->flags & ATTR_FREQUENCY ? NANOSECONDS / event->period : event->period;
+    return reported == asked ? SHORTEST_TIMER_PERIOD : reported;
+}
+
 bool us_parse_sample(const struct event *event, const struct record *record,
                      struct raw_sample *sample)
 {
@@ -76,7 +90,7 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     cursor_skip(&cursor, word_if(fields & SAMPLE_ADDR) + word_if(fields & SAMPLE_ID) +
                              word_if(fields & SAMPLE_STREAM_ID));
     sample->cpu = fields & SAMPLE_CPU ? (uint32_t)cursor_u64(&cursor) : 0;
-    sample->period = fields & SAMPLE_PERIOD ? cursor_u64(&cursor) : event->period;
+    sample->period = true_period(event, fields & SAMPLE_PERIOD ? cursor_u64(&cursor) : event->period);
     if (fields & SAMPLE_READ)
         sample->counters = take_counters(event, &cursor);
     if (fields & SAMPLE_CALLCHAIN)

@@ -174,6 +174,7 @@ void unspool_recording_get_summary(const unspool_recording *recording,
 {
     unspool_recording_summary ours = recording->profiler.summary;
     const struct events *events = &perf_source_header(&recording->source)->events;
+    ours.recorded = recording->source.base.sample_count;
     ours.lost = recording->source.base.lost_count;
     for (size_t i = 0; i < events->list.count; i++)
         ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);

@@ -73,7 +73,7 @@ void print_summary(const unspool_recording *recording)
             summary.samples == 1 ? "" : "s");
     if (summary.lost)
         fprintf(stderr, ", %" PRIu64 " lost (%.1f%%)", summary.lost,
-                percent(summary.lost, summary.lost + summary.recorded));
+                percent(summary.lost, summary.lost + unspool_recording_samples_read(recording)));
     if (summary.unwound)
         fprintf(stderr, "; %.1f%% of %" PRIu64 " unwound stacks are whole",
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);

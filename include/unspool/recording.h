@@ -139,11 +139,16 @@ typedef struct unspool_recording_summary {
     uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
-    uint64_t recorded; /* All that were read, whether written or left out. `lost` goes with these. */
 } unspool_recording_summary;
 
 /* What the writing met with. The caller sets `summary->size`. */
 UNSPOOL_API void unspool_recording_get_summary(const unspool_recording *recording,
                                                unspool_recording_summary *summary);
+
+/*
+ * How many samples have been read, with those that a filter or the choice of event left out. The
+ * summary's `lost` is a share of these, as nothing says whose the lost samples were.
+ */
+UNSPOOL_API uint64_t unspool_recording_samples_read(const unspool_recording *recording);
 
 #endif

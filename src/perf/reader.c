@@ -242,7 +242,8 @@ void us_reader_warn(const struct perf_reader *reader, const struct warner *warne
                 reader->input.name, reader->lost_records);
     if (reader->throttle_count)
         us_warn(warner,
-                "%s: the kernel throttled sampling %" PRIu64 " time%s, each until its next tick, so "
+                "%s: the kernel throttled sampling %" PRIu64
+                " time%s, each until its next tick, so "
                 "the weights are too low; record at a lower rate (-F, -c), or raise "
                 "kernel.perf_event_max_sample_rate",
                 reader->input.name, reader->throttle_count, reader->throttle_count == 1 ? "" : "s");

@@ -90,7 +90,8 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     cursor_skip(&cursor, word_if(fields & SAMPLE_ADDR) + word_if(fields & SAMPLE_ID) +
                              word_if(fields & SAMPLE_STREAM_ID));
     sample->cpu = fields & SAMPLE_CPU ? (uint32_t)cursor_u64(&cursor) : 0;
-    sample->period = true_period(event, fields & SAMPLE_PERIOD ? cursor_u64(&cursor) : event->period);
+    sample->period =
+        true_period(event, fields & SAMPLE_PERIOD ? cursor_u64(&cursor) : event->period);
     if (fields & SAMPLE_READ)
         sample->counters = take_counters(event, &cursor);
     if (fields & SAMPLE_CALLCHAIN)

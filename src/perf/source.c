@@ -52,7 +52,7 @@ static struct sample neutral_sample(const struct perf_source *source, const stru
 static bool add_sample(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                        struct raw_sample *raw)
 {
-    source->base.sample_count++;
+    source->sample_count++;
     if (!source->events[raw->event->index].is_wanted) {
         source->unwanted_count++;
         return true;

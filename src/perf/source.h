@@ -19,7 +19,7 @@ struct perf_source {
     unspool_arch machine;
     struct neutral_event *events; /* By each event's index. All are wanted at first. */
     struct kernel_identity kernel;
-    uint64_t unwanted_count;
+    uint64_t sample_count, unwanted_count;
 
     /* A sink that writes perf's own records sets these, before the first sample is read. */
     bool keeps_payloads;

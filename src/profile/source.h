@@ -50,7 +50,6 @@ struct sample_source {
     bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
 
     /* `fill` keeps these up to date. */
-    uint64_t sample_count; /* Of all events, before any filter. */
     uint64_t lost_count; /* Samples that were taken but dropped. Nothing says whose they were. */
     bool has_ended;
 

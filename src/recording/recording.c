@@ -174,11 +174,15 @@ void unspool_recording_get_summary(const unspool_recording *recording,
 {
     unspool_recording_summary ours = recording->profiler.summary;
     const struct events *events = &perf_source_header(&recording->source)->events;
-    ours.recorded = recording->source.base.sample_count;
     ours.lost = recording->source.base.lost_count;
     for (size_t i = 0; i < events->list.count; i++)
         ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);
     us_write_sized(summary, &ours, sizeof ours);
+}
+
+uint64_t unspool_recording_samples_read(const unspool_recording *recording)
+{
+    return recording->source.sample_count;
 }
 
 void unspool_recording_close(unspool_recording *recording)

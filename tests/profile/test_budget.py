@@ -122,7 +122,16 @@ def test_a_living_process_keeps_its_file_and_its_generated_code(tmp_path):
         machine.sample(JIT, pid=10, more=words(0, 0))
         path = machine.run_processes(mostly_popular(2000, 99))
     trace = tmp_path / "trace"
-    strace = ["strace", "-f", "-e", "trace=openat", "-E", "ASAN_OPTIONS=detect_leaks=0", "-o", trace]
+    strace = [
+        "strace",
+        "-f",
+        "-e",
+        "trace=openat",
+        "-E",
+        "ASAN_OPTIONS=detect_leaks=0",
+        "-o",
+        trace,
+    ]
     done = run(*strace, TOOLS / "print_profiles", "-b", 1 << 20, path)
     weights = {f.name: f.self for f in parse_profiles(done.stdout)[0].functions}
     assert (weights["work_0099"], weights["generated"]) == (2, 2)
@@ -137,7 +146,11 @@ def test_a_budget_that_is_too_small_is_pointed_out_once(tmp_path):
         machine.take_sample(11)
     done = run(TOOLS / "print_profiles", "-b1024", "-j1", machine.save(tmp_path))
     assert done.stderr.count("over the budget of 1 KB") == 1
-    assert parse_profiles(done.stdout)[0].functions[0][::2] == ("work_0000", 1000, [("_start", 1000)])
+    assert parse_profiles(done.stdout)[0].functions[0][::2] == (
+        "work_0000",
+        1000,
+        [("_start", 1000)],
+    )
 
 
 def test_one_build_id_under_two_paths_is_opened_once(tmp_path):

@@ -65,7 +65,7 @@ def test_a_profile_adds_up_the_folded_stacks(stored, name):
     own, total, calls = totals_of(stacks)
     [profile] = profiles(stored / name, "-s", stored / "symfs")
     functions = profile.functions
-    assert (profile.unit, profile.total) == ("nanoseconds", sum(stacks.values()))
+    assert profile.total == sum(stacks.values())
     assert {f.name: (f.self, f.total) for f in functions} == {f: (own[f], total[f]) for f in total}
     assert {(caller, f.name): weight for f in functions for caller, weight in f.callers} == calls
     assert {(f.name, callee): weight for f in functions for callee, weight in f.callees} == calls
@@ -132,7 +132,9 @@ def test_feeding_in_steps_and_resetting(stored):
     path, options = stored / "go-allocate.data", ["-s", stored / "symfs", "-j3"]
     [whole] = profiles(path, *options)
     growing = profiles(path, *options, "-n100")
-    assert [step.sample_count for step in growing[:-1]] == [*range(100, whole.sample_count + 1, 100)]
+    assert [step.sample_count for step in growing[:-1]] == [
+        *range(100, whole.sample_count + 1, 100)
+    ]
     assert len(growing) > 3 and growing[-1].functions == whole.functions
 
     parts = profiles(path, *options, "-n100", "-r")

@@ -1,10 +1,37 @@
 /* perf.data, and the text and logs that go with it. */
-#include <unspool/recording.h>
+#include <unspool/profile.h>
+#include <unspool/samples.h>
 
 #include "fuzz.h"
 #include "jit/jitdump.h"
 #include "jit/perf_map.h"
 #include "symbols/kallsyms.h"
+
+static void use_samples(unspool_recording *recording, unspool_error *error)
+{
+    for (const unspool_sample *sample;
+         (sample = unspool_recording_next_sample(recording, error));) {
+        use_string(sample->thread_name);
+        const unspool_sample_frame *frame;
+        for (size_t i = 0; (frame = unspool_sample_frame_at(sample, i)); i++) {
+            use_string(frame->module);
+            use_string(frame->source_count ? frame->sources->function : NULL);
+        }
+    }
+}
+
+/* The budget is so small that the profiler evicts all that it can. */
+static void use_profiles(unspool_recording *recording, unspool_error *error)
+{
+    unspool_profiler_options options = {sizeof options, .memory_budget = 1};
+    unspool_profiler *profiler = unspool_profiler_new(recording, &options, error);
+    while (profiler &&
+           unspool_profiler_feed(profiler, 64, error) == UNSPOOL_FEEDING_REACHED_LIMIT) {
+        unspool_profile_free(unspool_profiler_copy_profile(profiler, error));
+        unspool_profiler_reset(profiler);
+    }
+    unspool_profiler_free(profiler);
+}
 
 void fuzz_recording(struct bytes input)
 {
@@ -21,7 +48,9 @@ void fuzz_recording(struct bytes input)
     unspool_error error = {0};
     unspool_recording *recording = unspool_recording_open(as_file(input), &options, &error);
     size_t choice = input.size / 8 % (2 * COUNT_OF(formats));
-    if (recording && choice < COUNT_OF(formats)) {
+    if (recording && input.size % 11 >= 9) {
+        (input.size % 11 == 9 ? use_samples : use_profiles)(recording, &error);
+    } else if (recording && choice < COUNT_OF(formats)) {
         unspool_profile_options profile = {.size = sizeof profile, .format = formats[choice]};
         unspool_recording_write_profile(recording, &profile, use_output, NULL, &error);
     } else if (recording) {

@@ -10,6 +10,7 @@ from emulation import MACOS_ARM64, WINDOWS_X86, build_program
 from mach_o import code_of
 from pdb_files import DEBUG, text_range
 from perf_data import IN_KERNEL, KERNEL_CONTEXT, USER_CONTEXT, Recording
+from profiles import TOOLS
 from recordings import DWARF, record
 from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
 
@@ -134,6 +135,17 @@ def faults_of(command, folder, addresses=b"", result=lambda done: done.stdout):
 def test_each_allocation_fails_in_turn(inputs, name):
     addresses = (inputs / "addresses").read_bytes()
     assert list(faults_of([UNSPOOL, *COMMANDS[name].split()], inputs, addresses)) == []
+
+
+@pytest.mark.parametrize(
+    "command", ["list_samples perf.data .", "print_profiles -j1 -b1 -n100 -r -s. perf.data"]
+)
+def test_while_samples_and_profiles_are_read(inputs, command):
+    def without_heap(done):
+        return re.sub(rb"(?m)^(profile.*)\t\d+$", rb"\1", done.stdout)
+
+    tool, *arguments = command.split()
+    assert list(faults_of([TOOLS / tool, *arguments], inputs, result=without_heap)) == []
 
 
 def test_while_a_live_process_is_read(inputs, tmp_path):

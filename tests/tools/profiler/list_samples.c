@@ -14,6 +14,12 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
+static void print_warning(void *context, const char *message)
+{
+    (void)context;
+    fprintf(stderr, "%s\n", message);
+}
+
 static void print_sample(const unspool_sample *sample)
 {
     printf("sample\t%s\t%" PRIu64 "\t%s\t%d\t%d\t%d\t%d\t%s", sample->event->name, sample->time,
@@ -52,7 +58,8 @@ int main(int argc, char **argv)
     unspool_error error;
     unspool_locator_options places = {sizeof places, .symfs = argv[2]};
     unspool_recording_options options = {sizeof options,
-                                         .locator = unspool_locator_new(&places, &error)};
+                                         .locator = unspool_locator_new(&places, &error),
+                                         .warn = print_warning, .jobs = 2};
     unspool_recording *recording = NULL;
     if (options.locator)
         recording = strcmp(argv[1], "-") == 0

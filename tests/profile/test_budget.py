@@ -1,5 +1,6 @@
 """A profiler that lasts: its memory, and its names once binaries have been evicted."""
 
+import os
 import random
 import shutil
 import struct
@@ -82,6 +83,7 @@ def check_stacks(found, numbers, step):
 
 
 @pytest.mark.slow
+@pytest.mark.unsanitized(reason="it asks glibc's allocator how much heap is in use")
 def test_memory_is_flat_and_within_the_budget(tmp_path):
     budget, numbers = 48 << 20, mostly_popular(100_000, 2000)
     machine = Machine(tmp_path, 2000)
@@ -122,17 +124,9 @@ def test_a_living_process_keeps_its_file_and_its_generated_code(tmp_path):
         machine.sample(JIT, pid=10, more=words(0, 0))
         path = machine.run_processes(mostly_popular(2000, 99))
     trace = tmp_path / "trace"
-    strace = [
-        "strace",
-        "-f",
-        "-e",
-        "trace=openat",
-        "-E",
-        "ASAN_OPTIONS=detect_leaks=0",
-        "-o",
-        trace,
-    ]
-    done = run(*strace, TOOLS / "print_profiles", "-b", 1 << 20, path)
+    strace = ["strace", "-f", "-e", "trace=openat", "-o", trace]
+    traceable = os.environ | {"ASAN_OPTIONS": "detect_leaks=0"}  # The leak checker uses ptrace too.
+    done = run(*strace, TOOLS / "print_profiles", "-b", 1 << 20, path, env=traceable)
     weights = {f.name: f.self for f in parse_profiles(done.stdout)[0].functions}
     assert (weights["work_0099"], weights["generated"]) == (2, 2)
     opened = trace.read_text()

@@ -80,7 +80,8 @@ UNSPOOL_API bool unspool_self_locate(const unspool_frame *frame, unspool_locatio
 
 /*
  * As unspool_symbolize(), for native and generated code alike. `info->symbol_address` is a run-time
- * address. The strings last until the last close. Thread-safe, but not signal-safe.
+ * address. The strings last until the last close. Thread-safe, but not signal-safe. A fork() in
+ * another thread waits for it, so that the child can call it too.
  */
 UNSPOOL_API void unspool_self_symbolize(const unspool_frame *frame, unsigned want,
                                         unspool_source_frame *frames, size_t capacity,

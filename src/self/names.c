@@ -124,6 +124,8 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
             name_generated_code(self, region, address, want, frames, capacity, info);
         else
             symbolizer = symbolizer_of(self, region->module, path, &info->miss);
+        if (symbolizer)
+            us_self_begin_naming();
         us_self_unlock();
     }
     /* Only its file knows the base that a PE was linked for. */
@@ -137,6 +139,7 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
         us_describe_address((struct name_source){.symbolizer = symbolizer}, link_address, want,
                             frames, capacity, info);
         info->symbol_address += info->symbol ? load_bias : 0;
+        us_self_end_naming();
     }
 }
 

@@ -107,6 +107,13 @@ void us_free_symbolizers(struct self *self);
 void us_self_take_lock(void);
 void us_self_unlock(void);
 
+/*
+ * These surround the use of a symbolizer outside the lock, and the first needs the lock. A fork
+ * waits for the second, as the child could never finish an index that another thread had begun.
+ */
+void us_self_begin_naming(void);
+void us_self_end_naming(void);
+
 struct found_region {
     const struct region *region; /* NULL for unknown memory. It lasts until the next search. */
     const char *path;            /* Of a library, if it is at hand. */

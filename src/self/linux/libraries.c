@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "procfs/maps.h"
+#include "self/linux/loader.h"
 #include "self/machine.h"
 #include "self/memory.h"
 #include "self/self.h"
@@ -142,7 +143,7 @@ static void mark_permanent(struct library_list *list)
 bool us_list_libraries(struct library_list *list, unspool_error *error)
 {
     *list = (struct library_list){0};
-    dl_iterate_phdr(add_library, list);
+    us_each_library(add_library, list);
     mark_permanent(list);
     if (!list->is_out_of_memory)
         return true;

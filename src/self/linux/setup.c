@@ -1,12 +1,19 @@
 /* Setting up and refreshing, under locks that survive a fork. */
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <time.h>
 
+#include "self/linux/loader.h"
 #include "self/self.h"
+
+enum {
+    NAP_NANOSECONDS = 50 * 1000,
+};
 
 /* No fork may happen under the lock, nor while we hold the loader's, which glibc does not reset. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, listing = PTHREAD_MUTEX_INITIALIZER;
-static SIGNAL_SAFE_TLS bool is_locking, has_locked_for_fork;
+static SIGNAL_SAFE_TLS bool is_locking, is_naming, has_locked_for_fork;
+static atomic_size_t naming_count; /* Of threads. It rises only under the lock. */
 
 void us_self_take_lock(void)
 {
@@ -18,6 +25,18 @@ void us_self_unlock(void)
 {
     pthread_mutex_unlock(&lock);
     is_locking = false;
+}
+
+void us_self_begin_naming(void)
+{
+    is_naming = true;
+    naming_count++;
+}
+
+void us_self_end_naming(void)
+{
+    naming_count--;
+    is_naming = false;
 }
 
 static bool list_libraries(struct library_list *libraries, unspool_error *error)
@@ -33,10 +52,12 @@ static bool list_libraries(struct library_list *libraries, unspool_error *error)
 /* A crash handler may fork while its own thread holds a lock. */
 static void begin_fork(void)
 {
-    has_locked_for_fork = !is_locking;
+    has_locked_for_fork = !is_locking && !is_naming;
     if (has_locked_for_fork) {
         pthread_mutex_lock(&listing);
         us_self_take_lock();
+        while (naming_count)
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
     }
 }
 
@@ -50,6 +71,8 @@ static void end_fork(void)
 
 static void start_child(void)
 {
+    us_loader_note_fork();
+    naming_count = is_naming;
     if (current_self())
         us_release_other_threads(current_self());
     end_fork();

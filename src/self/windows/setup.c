@@ -15,6 +15,15 @@ void us_self_unlock(void)
     ReleaseSRWLockExclusive(&lock);
 }
 
+/* Windows has no fork. */
+void us_self_begin_naming(void)
+{
+}
+
+void us_self_end_naming(void)
+{
+}
+
 static struct window bounds_in_ntdll(const char *name)
 {
     DWORD64 start = (uintptr_t)us_find_in_ntdll(name), base;

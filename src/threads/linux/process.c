@@ -202,6 +202,7 @@ static void forget_state(struct process *process)
     allocated(target, us_space_remove(target->space, LAYER_MAPPINGS, 0, UINT64_MAX, NULL));
     target->threads.count = target->memory.count = target->jitdump_paths.count = 0;
     process->mappings.lines.count = process->stuck_count = 0;
+    target->arch = UNSPOOL_ARCH_UNKNOWN; /* The process may exec before the next stop. */
     close(process->memory);
     process->memory = -1;
 }

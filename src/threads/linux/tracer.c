@@ -1,9 +1,12 @@
 #include "threads/linux/tracer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -18,9 +21,11 @@
 
 enum {
     MOST_LISTINGS = 64,
+    MOST_ATTEMPTS = 200, /* Each one that fails has met an exec. */
     /* In microseconds. */
     SPINNING_TIME = 200,
     NAP = 50,
+    REAPING_INTERVAL = 5000,
     PATIENCE_IN_KERNEL = 50000,
     PATIENCE = 2000000,
 };
@@ -30,7 +35,8 @@ struct tracer {
     while_stopped_fn *work;
     void *context;
     unspool_error *error;
-    bool is_done;
+    bool is_done, has_met_exec;
+    sem_t stopping_ended;
     VEC(struct tracee) tracees;
     struct map seen;
     struct text scratch;
@@ -68,18 +74,37 @@ static bool refuse(struct tracer *tracer, int32_t tid, int cause)
                                   : "");
 }
 
+/* Opening a thread's memory takes the same permission as tracing it. */
+static bool may_trace(int32_t tid)
+{
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/mem", tid);
+    int memory = open(path, O_RDONLY | O_CLOEXEC);
+    if (memory < 0)
+        return errno != EACCES && errno != EPERM;
+    close(memory);
+    return true;
+}
+
 static bool seize(struct tracer *tracer, int32_t tid)
 {
     if (us_map_get(&tracer->seen, (uint64_t)tid))
         return true;
     if (!us_map_put(&tracer->seen, (uint64_t)tid, tracer) || !vec_reserve(&tracer->tracees, 1))
         return us_fail_memory(tracer->error);
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) == 0) {
-        tracer->tracees.items[tracer->tracees.count++] = (struct tracee){.tid = tid};
-        return true;
+    /*
+     * When another thread execs, it takes over the first thread's id. A call that began before
+     * then finds the old first thread dead, and fails with EPERM.
+     */
+    for (int attempt = 1; ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0; attempt++) {
+        int cause = errno;
+        if (cause == ESRCH || state_of(tracer, tid) == 'Z')
+            return true;
+        if (cause != EPERM || attempt == MOST_ATTEMPTS || !may_trace(tid))
+            return refuse(tracer, tid, cause);
     }
-    int cause = errno;
-    return cause == ESRCH || state_of(tracer, tid) == 'Z' || refuse(tracer, tid, cause);
+    tracer->tracees.items[tracer->tracees.count++] = (struct tracee){.tid = tid};
+    return true;
 }
 
 /* Seizing stops nothing yet. */
@@ -111,6 +136,27 @@ static void look_at(struct tracee *tracee)
     }
 }
 
+/*
+ * An exec kills the other threads, and waits until their tracer has reaped them. The first thread
+ * is left for its parent. Returns whether any was reaped. Any of our threads may call this.
+ */
+static bool reap_dead_threads(int32_t pid)
+{
+    DIR *folder = open_task_list(pid, NULL);
+    bool has_reaped = false;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+        siginfo_t info = {0};
+        const int options = WEXITED | WNOHANG | __WALL;
+        if (tid > 0 && tid != pid && waitid(P_PID, (id_t)tid, &info, options | WNOWAIT) == 0 &&
+            info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+            has_reaped |= waitid(P_PID, (id_t)tid, &info, options) == 0;
+    }
+    if (folder)
+        closedir(folder);
+    return has_reaped;
+}
+
 static int64_t microseconds(void)
 {
     struct timespec now;
@@ -133,10 +179,12 @@ static void await_stop(struct tracer *tracer, struct tracee *tracee, int64_t sta
             tracee->state = state == 'Z' ? TRACEE_GONE : TRACEE_STUCK;
             return;
         }
-        if (waited < SPINNING_TIME)
+        if (waited < SPINNING_TIME) {
             sched_yield();
-        else
+        } else {
             nap();
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL); /* An exec can lose the first. */
+        }
     }
 }
 
@@ -158,12 +206,32 @@ static bool stop_all(struct tracer *tracer)
     return true;
 }
 
+/* Whether an exec has killed a thread that was stopped, or has replaced the first thread. */
+static bool has_met_exec(struct tracer *tracer)
+{
+    bool has_first_thread = false, has_stuck_thread = false;
+    for (size_t i = 0; i < tracer->tracees.count; i++) {
+        const struct tracee *tracee = &tracer->tracees.items[i];
+        struct tracee now = {.tid = tracee->tid};
+        if (tracee->state == TRACEE_STOPPED && (look_at(&now), now.state != TRACEE_STOPPED))
+            return true;
+        has_first_thread |= tracee->tid == tracer->pid && tracee->state != TRACEE_GONE;
+        has_stuck_thread |= tracee->state == TRACEE_STUCK;
+    }
+    return (has_stuck_thread && reap_dead_threads(tracer->pid)) ||
+           (!has_first_thread && state_of(tracer, tracer->pid) != 'Z');
+}
+
 static void *trace(void *context)
 {
     struct tracer *tracer = context;
     tracer->own_tid = (int32_t)syscall(SYS_gettid);
-    tracer->is_done = stop_all(tracer) && tracer->work(tracer->context, tracer->tracees.items,
-                                                       tracer->tracees.count, tracer->error);
+    bool is_stopped = stop_all(tracer);
+    sem_post(&tracer->stopping_ended);
+    tracer->has_met_exec = is_stopped && has_met_exec(tracer);
+    tracer->is_done =
+        is_stopped && !tracer->has_met_exec &&
+        tracer->work(tracer->context, tracer->tracees.items, tracer->tracees.count, tracer->error);
     for (size_t i = 0; i < tracer->tracees.count; i++) {
         const struct tracee *tracee = &tracer->tracees.items[i];
         if (tracee->state == TRACEE_STOPPED)
@@ -172,23 +240,53 @@ static void *trace(void *context)
     return NULL;
 }
 
-/* Only the end of its tracer frees a thread that never stopped, so ours is a thread of its own. */
-bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspool_error *error)
+/* PTRACE_SEIZE waits for an exec to finish, so the tracer cannot do the reaping that this needs. */
+static void reap_while_stopping(struct tracer *tracer)
 {
-    struct tracer tracer = {.pid = pid, .work = work, .context = context, .error = error};
+    for (;;) {
+        struct timespec until;
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += REAPING_INTERVAL * 1000;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        if (sem_timedwait(&tracer->stopping_ended, &until) == 0)
+            return;
+        reap_dead_threads(tracer->pid);
+    }
+}
+
+/* Only the end of its tracer frees a thread that never stopped, so ours is a thread of its own. */
+static void run_tracer(struct tracer *tracer)
+{
     pthread_t thread;
-    if (pid == getpid())
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a process cannot stop itself");
-    if (pthread_create(&thread, NULL, trace, &tracer) != 0)
-        return us_fail(error, UNSPOOL_ERROR_NO_MEMORY,
-                       "cannot start a thread: out of memory or tasks");
+    if (pthread_create(&thread, NULL, trace, tracer) != 0) {
+        us_fail(tracer->error, UNSPOOL_ERROR_NO_MEMORY,
+                "cannot start a thread: out of memory or tasks");
+        return;
+    }
+    reap_while_stopping(tracer);
     pthread_join(thread, NULL);
     /* A join returns a little before the kernel has let go of the tracees. */
-    for (int64_t start = microseconds(); syscall(SYS_tgkill, getpid(), tracer.own_tid, 0) == 0 &&
+    for (int64_t start = microseconds(); syscall(SYS_tgkill, getpid(), tracer->own_tid, 0) == 0 &&
                                          microseconds() - start < PATIENCE_IN_KERNEL;)
         nap();
-    free(tracer.tracees.items);
-    us_map_free(&tracer.seen);
-    us_text_free(&tracer.scratch);
-    return tracer.is_done;
+}
+
+bool us_while_stopped(int32_t pid, while_stopped_fn *work, void *context, unspool_error *error)
+{
+    if (pid == getpid())
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a process cannot stop itself");
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        struct tracer tracer = {.pid = pid, .work = work, .context = context, .error = error};
+        sem_init(&tracer.stopping_ended, 0, 0);
+        run_tracer(&tracer);
+        sem_destroy(&tracer.stopping_ended);
+        free(tracer.tracees.items);
+        us_map_free(&tracer.seen);
+        us_text_free(&tracer.scratch);
+        if (!tracer.has_met_exec)
+            return tracer.is_done;
+    }
+    return us_fail(error, UNSPOOL_ERROR_IO,
+                   "process %" PRId32 ": it called exec each time that it was being stopped", pid);
 }

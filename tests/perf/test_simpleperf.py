@@ -12,8 +12,6 @@ from recordings import folded, parse, script
 from simpleperf_data import DEX, ELF, FILES, FILES_2, JIT_METHOD, KERNEL, READ, File, Recording
 from support import compile_program, run, symbol_address, unspool
 
-pytestmark = pytest.mark.portable
-
 TEXT, MODULE, UNLISTED_MODULE = 0xFFFFFFC008000000, 0xFFFFFFC001000000, 0xFFFFFFC002000000
 APK = "/data/app/org.example/base.apk"
 JIT_CACHE = "/data/local/tmp/perf.data_jit_app_cache"
@@ -84,6 +82,7 @@ def functions(path, *options):
     return [[frame.name for frame in sample.frames] for sample in samples]
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("feature", [FILES, FILES_2])
 def test_every_kind_of_code_is_named_from_the_recordings_own_tables(tmp_path, feature):
     path = app_recording(feature).save(tmp_path)
@@ -94,6 +93,8 @@ def test_every_kind_of_code_is_named_from_the_recordings_own_tables(tmp_path, fe
     assert "\t        74000510 A.first+0x0 (/data/base.vdex)\n" in done.stdout
 
 
+@pytest.mark.portable
+@pytest.mark.threads
 def test_the_names_survive_export_to_every_format(tmp_path):
     path = app_recording(FILES_2).save(tmp_path)
     stored = export(path, "stored.data")
@@ -168,6 +169,7 @@ def test_the_tables_overrule_a_binary_that_no_build_id_vouches_for(tmp_path, pro
     assert functions(path, "--symfs", program.parent) == [["not_spin", "not_main"]]
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("filler", [0, 5000])
 def test_a_record_of_kallsyms_whole_or_split(tmp_path, filler):
     lines = [f"{TEXT + 0x1000 + 4 * n:x} t filler_{n}" for n in range(filler)]

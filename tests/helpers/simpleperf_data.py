@@ -68,7 +68,7 @@ class File:
 class Recording:
     """Of one event and one thread. The samples' chains are already unwound."""
 
-    def __init__(self, event=(1, 0), more_fields=0, **meta_info):
+    def __init__(self, event=(0, 0), more_fields=0, **meta_info):
         self.event, self.more_fields, self.records, self.time = event, more_fields, [], 10**9
         self.features = {
             OS_RELEASE: counted(aligned(b"5.10.0-android12\0")),

@@ -129,8 +129,9 @@ static void find_file(const unspool_locator *locator, const struct wanted_binary
         us_fail(&found->trouble, UNSPOOL_ERROR_NO_FILE,
                 "%s (deleted): it has no build id to find it by", wanted->path);
     struct object *file = finish_search(&binary, found);
-    if (file && !has_proof(wanted))
+    if (file)
         us_doubt_binary(wanted, file, &found->trouble);
+    found->fingerprint = us_take_fingerprint(wanted, file);
     found->module = module_of(locator, wanted, file ? file : read_memory(wanted, found), found);
     if (found->module || !is_placed(wanted) || found->trouble.status == UNSPOOL_ERROR_NO_MEMORY)
         return;

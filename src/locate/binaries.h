@@ -1,15 +1,18 @@
 /*
  * The one place that decides which file is a mapping's binary: for recordings, dumps, live
- * processes and this process. binary_paths.c lists where to look, binary_checks.c judges each file
- * that is found, and layout.c works out its link-time addresses.
+ * processes and this process. binary_paths.c lists where to look, binary_checks.c and
+ * binary_changes.c judge each file that is found, and layout.c works out its link-time addresses.
  */
 #ifndef UNSPOOL_LOCATE_BINARIES_H
 #define UNSPOOL_LOCATE_BINARIES_H
 
 #include <unspool/locate.h>
 
+#include "locate/fingerprint.h"
 #include "locate/layout.h"
 #include "object/module.h"
+
+#define NANOSECONDS_IN_SECOND UINT64_C(1000000000)
 
 enum system {
     SYSTEM_UNKNOWN,
@@ -26,6 +29,7 @@ struct evidence {
     const char *pdb_path;                    /* The same; may be NULL. */
     uint64_t entry_address, dynamic_address; /* Run-time. */
     uint64_t inode;
+    struct fingerprint fingerprint;
 };
 
 /* What a recording says of when and where it was made. Times are nanoseconds since 1970, or 0. */
@@ -34,6 +38,7 @@ struct recording_origin {
     uint64_t mapped;       /* When the binary was mapped, at the latest. */
     bool is_of_other_kernel;
     bool is_of_this_host;
+    bool is_watched; /* It is being made here and now, so its files can be seen as they change. */
 };
 
 /* Only `path` is required. */
@@ -69,6 +74,8 @@ struct found_binary {
     unspool_module *module;     /* For unwinding and for names. */
     unspool_module *debug_only; /* Only without `module`: a file with no code, for names. */
     struct placement placement; /* Of whichever was found. */
+    /* For a watched recording's binary with no build id: what later readings are to check. */
+    struct fingerprint fingerprint;
     /* Why no file was found, or why one is in doubt: a warning for when a frame lies there. */
     unspool_error trouble;
 };

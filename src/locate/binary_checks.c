@@ -1,6 +1,4 @@
 /* Making sure that a file is the binary that was loaded. */
-#include <time.h>
-
 #include "locate/binary_search.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
@@ -11,51 +9,6 @@ enum {
     /* Linux loads the libraries of a 32-bit process above this, and no 64-bit one's below 4 GB. */
     LOWEST_32_BIT_LIBRARY = 1 << 30,
 };
-
-/* ---- The file's inode and times ---- */
-
-bool us_has_inode(const char *path, uint64_t inode)
-{
-    struct file_status status;
-    return inode && us_file_status(path, &status) && status.inode == inode;
-}
-
-/* An overlay file system may add high bits to the numbers that it shows. */
-static bool is_other_inode(const struct wanted_binary *wanted, const struct file_status *status)
-{
-    return wanted->evidence.inode && (uint32_t)status->inode != (uint32_t)wanted->evidence.inode;
-}
-
-static bool is_at_own_path(const struct wanted_binary *wanted, const struct object *file)
-{
-    return file->mapped_file.size && strcmp(file->path, wanted->path) == 0;
-}
-
-/* A file that was moved into place, as by a package upgrade, keeps its older time of writing. */
-static uint64_t time_of_arrival(const struct wanted_binary *wanted,
-                                const struct file_status *status)
-{
-    return is_other_inode(wanted, status) ? MAX(status->changed, status->written) : status->written;
-}
-
-static bool was_replaced_while_recording(const struct wanted_binary *wanted,
-                                         const struct object *file)
-{
-    const struct recording_origin *recording = wanted->recording;
-    struct file_status status;
-    if (!recording || !file->mapped_file.size || !us_file_status(file->path, &status))
-        return false;
-    bool is_own = is_at_own_path(wanted, file), is_live = !recording->ended;
-    if (is_own && is_other_inode(wanted, &status))
-        return recording->began && status.changed > recording->began &&
-               (is_live || status.changed <= recording->ended);
-    /* It may have been overwritten, or its inode reused. Deleting it is a change, but no harm. */
-    bool is_same_inode = is_own || status.inode == wanted->evidence.inode;
-    uint64_t changed = is_own ? status.changed : status.written;
-    bool is_in_future = changed / 1000000000 > (uint64_t)time(NULL) + 1;
-    return is_live && is_same_inode && recording->mapped && changed > recording->mapped &&
-           !is_in_future;
-}
 
 /* ---- The platform ---- */
 
@@ -91,7 +44,7 @@ static bool suits_platform(const struct wanted_binary *wanted, const struct obje
     if (!wanted->arch_is_of_kernel)
         return file->arch == wanted->arch;
     return has_proof(wanted) || suits_kernel(wanted, file) ||
-           us_has_inode(file->path, wanted->evidence.inode);
+           has_inode(file->path, wanted->evidence.inode);
 }
 
 /* ---- The build ---- */
@@ -166,11 +119,9 @@ static const char *find_fault_without_id(const struct wanted_binary *wanted,
         return "its code does not match";
     /* With no header, the process has ended meanwhile, or hides its memory. */
     if (wanted->is_running && !wanted->header && wanted->evidence.inode &&
-        !us_has_inode(file->path, wanted->evidence.inode))
+        !has_inode(file->path, wanted->evidence.inode))
         return "it is not the file that is mapped";
-    if (was_replaced_while_recording(wanted, file))
-        return "it was replaced while recording, and has no build id";
-    return NULL;
+    return wanted->recording ? us_find_change(wanted, file) : NULL;
 }
 
 /* ---- The layout ---- */
@@ -218,27 +169,4 @@ const char *us_find_fault_in_binary(struct search *search, struct object *file)
         return "";
     }
     return place(binary, file) ? NULL : "its layout does not match";
-}
-
-void us_doubt_binary(const struct wanted_binary *wanted, const struct object *file,
-                     unspool_error *doubt)
-{
-    const struct recording_origin *recording = wanted->recording;
-    struct file_status status;
-    if (wanted->dump_folder)
-        us_fail(doubt, UNSPOOL_ERROR_WRONG_BUILD_ID, "%s: the dump has no build id to check it by",
-                file->path);
-    if (!recording || !is_at_own_path(wanted, file) || !us_file_status(file->path, &status))
-        return;
-    uint64_t arrival = time_of_arrival(wanted, &status);
-    const char *sign = NULL;
-    if (recording->ended && arrival > recording->ended)
-        sign = "it is newer than the recording";
-    else if (recording->ended && recording->mapped && arrival > recording->mapped)
-        sign = "it was written during the recording";
-    else if (recording->is_of_this_host && is_other_inode(wanted, &status))
-        sign = "it has another inode than in the recording";
-    if (sign)
-        us_fail(doubt, UNSPOOL_ERROR_WRONG_BUILD_ID, "%s: %s, which has no build id to check it by",
-                file->path, sign);
 }

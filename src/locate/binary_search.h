@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_LOCATE_BINARY_SEARCH_H
 #define UNSPOOL_LOCATE_BINARY_SEARCH_H
 
+#include "base/file_watch.h"
 #include "locate/binaries.h"
 #include "locate/locator.h"
 
@@ -25,6 +26,17 @@ static inline bool is_placed(const struct wanted_binary *wanted)
     return wanted->mapping.end || wanted->base || wanted->loaded;
 }
 
+static inline bool has_inode(const char *path, uint64_t inode)
+{
+    struct file_status status;
+    return inode && us_file_status(path, &status) && status.inode == inode;
+}
+
+static inline bool is_at_own_path(const struct wanted_binary *wanted, const struct object *file)
+{
+    return file->mapped_file.size && strcmp(file->path, wanted->path) == 0;
+}
+
 /* ---- binary_paths.c ---- */
 
 void us_try_binary_paths(struct binary_search *binary);
@@ -36,10 +48,17 @@ void us_try_vdso_paths(struct binary_search *binary);
 /* The `find_fault` of a binary_search. */
 const char *us_find_fault_in_binary(struct search *search, struct object *file);
 
-/* For a file that passed with no proof: fills in `doubt` if it may yet be the wrong one. */
+/* ---- binary_changes.c ---- */
+
+/* For a recording with no build id: why the file cannot be the one that ran, or NULL. */
+const char *us_find_change(const struct wanted_binary *wanted, const struct object *file);
+
+/* For a file that passed: fills in `doubt` if it may yet be the wrong one. */
 void us_doubt_binary(const struct wanted_binary *wanted, const struct object *file,
                      unspool_error *doubt);
 
-bool us_has_inode(const char *path, uint64_t inode);
+/* Of the file that was found, or of none. It is known only where `found_binary` has one. */
+struct fingerprint us_take_fingerprint(const struct wanted_binary *wanted,
+                                       const struct object *file);
 
 #endif

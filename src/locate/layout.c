@@ -56,13 +56,13 @@ static bool may_have_pages_of(struct file_mapping mapping, uint64_t page_size)
  * A mapping may be a part of a segment. It may also be longer: loaders begin by mapping the whole
  * span of a binary, and the kernel merges neighbours that have the same rights.
  */
-static bool has_offsets_of(struct file_mapping mapping, struct pages pages)
+static bool has_offsets_of(struct file_mapping mapping, struct pages pages, bool is_code)
 {
     uint64_t size = mapping.end - mapping.start, skipped = mapping.file_offset - pages.file_offset;
     bool is_inside = skipped < pages.size && size <= pages.size - skipped;
     bool covers = mapping.file_offset < pages.file_offset && size >= pages.size &&
                   pages.file_offset - mapping.file_offset <= size - pages.size;
-    return !skipped || is_inside || covers;
+    return !skipped || is_inside || (is_code && covers);
 }
 
 static bool agrees_with_segment(const struct object *file, struct file_mapping mapping,
@@ -73,7 +73,7 @@ static bool agrees_with_segment(const struct object *file, struct file_mapping m
         const struct segment *segment = &file->segments.items[i];
         for (size_t j = 0; segment->executable == is_code && j < COUNT_OF(page_sizes); j++) {
             if (may_have_pages_of(mapping, page_sizes[j]) &&
-                has_offsets_of(mapping, pages_of(segment, page_sizes[j])))
+                has_offsets_of(mapping, pages_of(segment, page_sizes[j]), is_code))
                 return true;
         }
     }

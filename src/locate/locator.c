@@ -88,11 +88,3 @@ bool us_locator_keep(unspool_locator *locator, const char *path, unspool_module 
         continue;
     return true;
 }
-
-const unspool_module *us_locator_kept(const unspool_locator *locator, const char *path)
-{
-    const struct kept_binary *kept = locator->kept;
-    while (kept && strcmp(kept->path, path) != 0)
-        kept = kept->older;
-    return kept ? kept->module : NULL;
-}

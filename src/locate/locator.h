@@ -30,9 +30,6 @@ struct unspool_locator {
 /* Returns false if memory ran out. Thread-safe. */
 bool us_locator_keep(unspool_locator *locator, const char *path, unspool_module *module);
 
-/* The module that was kept for this path, or NULL. Thread-safe. */
-const unspool_module *us_locator_kept(const unspool_locator *locator, const char *path);
-
 struct search {
     const unspool_locator *locator;
     struct warner warner;

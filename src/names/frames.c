@@ -1,6 +1,7 @@
 #include "names/frames.h"
 
 #include "jit/code.h"
+#include "object/elf/elf.h"
 #include "object/pe/pe.h"
 #include "symbols/symbolizer.h"
 #include "unwind/lookup.h"
@@ -92,4 +93,13 @@ void us_name_address(struct name_source source, uint64_t link_address, unsigned 
     if (!info->frame_count)
         frames[info->frame_count++] = (unspool_source_frame){0};
     frames[info->frame_count - 1].function = name;
+}
+
+bool us_is_stripped_at(unspool_module *module, uint64_t link_address)
+{
+    if (!is_elf(module->binary) || us_object_section(module->binary, ".debug_info") ||
+        us_object_section(us_module_debug_file(module), ".debug_info"))
+        return false;
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    return !symbol || !*symbol->name;
 }

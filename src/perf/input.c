@@ -255,6 +255,11 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
            us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its header is damaged or cut short", name);
 }
 
+int us_input_descriptor(const struct perf_input *input)
+{
+    return input->lanes.items->stream.descriptor;
+}
+
 bool us_input_next(struct perf_input *input, struct stored_record *stored)
 {
     while (!order_has_next(&input->order)) {

@@ -46,4 +46,7 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner);
 
 void us_input_close(struct perf_input *input);
 
+/* Of its first file. */
+int us_input_descriptor(const struct perf_input *input);
+
 #endif

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "jit/jit_file.h"
+#include "perf/fingerprints.h"
 
 enum {
     KSYMBOL_UNREGISTER = 1,
@@ -52,6 +53,7 @@ static bool read_mapping(const struct perf_header *header, const struct record *
     mapping->path = cursor_string(&cursor);
     if (cursor.failed)
         return false;
+    mapping->fingerprint = read_fingerprint(cursor, mapping->path);
     mapping->is_jitdump = !is_kernel && us_names_jitdump(mapping->path);
     mapping->kind = kind_of(mapping, is_kernel);
     if (header->simpleperf.files.by_path.newest)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
+#include "perf/fingerprints.h"
+#include "perf/origin.h"
 #include "perf/unpack.h"
 
 enum {
@@ -78,6 +80,21 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
 
 /* ---- Other records. Each of these returns false if memory ran out. ---- */
 
+/* Adds a mapping's record with the fingerprint of its file, or nothing if that has none. */
+static void add_fingerprint(const struct profiler *profiler, const struct mapping *mapping,
+                            struct bytes body, struct text *out)
+{
+    const struct process *process = us_map_get(&profiler->processes.by_pid, (uint32_t)mapping->pid);
+    const struct region *region =
+        process ? us_space_overlap(process->space, LAYER_MAPPINGS, mapping->start, mapping->start)
+                : NULL;
+    const struct binary *binary = region ? region->tag : NULL;
+    size_t path_start = (uintptr_t)mapping->path - (uintptr_t)body.data;
+    if (binary && binary->fingerprint.is_known && path_start < body.size)
+        add_with_fingerprint(out, bytes_slice(body, 0, path_start + strlen(mapping->path)),
+                             &binary->fingerprint);
+}
+
 static bool keep_side_band(const struct perf_source *source, struct profiler *profiler,
                            struct batch *batch, const struct perf_item *item)
 {
@@ -107,7 +124,16 @@ static bool keep_side_band(const struct perf_source *source, struct profiler *pr
     };
     struct perf_batch *records = batch->source_data;
     batch->other_count++;
-    return keep_payload(records, &kept.origin.payload) && vec_push(&records->side_band, kept);
+    struct text extended = {0};
+    if (item->kind == ITEM_MAPPING && item->mapping.kind == BINARY_FILE && item->mapping.is_code &&
+        source->base.origin.is_watched)
+        add_fingerprint(profiler, &item->mapping, record->body, &extended);
+    if (extended.size)
+        kept.origin.payload = text_bytes(&extended);
+    bool is_kept = !extended.failed && keep_payload(records, &kept.origin.payload) &&
+                   vec_push(&records->side_band, kept);
+    us_text_free(&extended);
+    return is_kept;
 }
 
 static void set_kernel_build_id(struct kernel_identity *kernel, struct bytes id)
@@ -141,8 +167,10 @@ static bool report_mapping(struct perf_source *source, struct processes *process
         mapping->path = "[vdso32]";
         mapping->build_id.size = 0;
     }
-    if (mapping->kind == BINARY_FILE && !mapping->build_id.size)
+    if (mapping->kind == BINARY_FILE && !mapping->build_id.size && !mapping->fingerprint.is_known)
         mapping->build_id = us_header_build_id(perf_source_header(source), mapping->path);
+    if (mapping->kind == BINARY_FILE && !mapping->build_id.size)
+        mapping->mapped_at = us_time_of_day(source, time);
     return us_processes_map(processes, mapping, time);
 }
 
@@ -289,7 +317,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
     source->base = (struct sample_source){
         .name = input->name,
         .total_size = input->total_size,
-        .finished_at = input->modified,
+        .kernel_arch = source->machine,
         .kernel = recorded_kernel_of(&input->header),
         .kernel_symbols = input->header.simpleperf.files.kernel,
         .has_monotonic_clock = (first->flags & ATTR_USE_CLOCK) &&
@@ -301,6 +329,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .free_data = free_data,
         .warn = warn,
     };
+    us_find_origin(source);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "base/stamp.h"
 #include "locate/locator.h"
 #include "profile/binary_files.h"
+#include "profile/source.h"
 #include "symbols/symbolizer.h"
 
 enum {
@@ -70,27 +71,34 @@ bool us_trim_file(struct binaries *binaries, struct binary_file *file)
     return file->symbolizer != NULL;
 }
 
-/* The file that is already open under another path, if it can serve this mapping too. */
-static struct binary_file *find_open_file(const struct binaries *binaries,
-                                          const struct binary *binary,
-                                          const struct mapping *mapping)
+/* Takes the file that is already open under another path, if it can serve this mapping too. */
+static bool share_open_file(const struct binaries *binaries, struct binary *binary,
+                            const struct mapping *mapping)
 {
     struct binary_file *file = mapping->build_id.size ? us_map_get(&binaries->files_by_build_id,
                                                                    us_hash_bytes(mapping->build_id))
                                                       : NULL;
-    return file && us_module_serves(file->module, binary->file_path, mapping) ? file : NULL;
+    if (!file || !us_file_serves(file, binary->file_path, mapping, &binary->placement))
+        return false;
+    file->holders++;
+    binary->file = file;
+    return true;
 }
 
-/* Takes over the module. Returns false if memory ran out. */
-static bool add_file(struct binaries *binaries, struct binary *binary, unspool_module *module)
+/* Takes over what was found. Returns false if memory ran out. */
+static bool add_file(struct binaries *binaries, struct binary *binary,
+                     const struct found_binary *found)
 {
+    unspool_module *module = module_for_names(found);
     struct binary_file *file = binary->file = calloc(1, sizeof *file);
     if (!file) {
         unspool_module_close(module);
         return false;
     }
     file->module = module;
+    file->is_debug_only = !found->module;
     file->holders = 1;
+    us_protect_file(binaries, file);
     file->symbolizer = new_symbolizer(binaries, module);
     return file->symbolizer && (!module->binary->build_id.size ||
                                 us_map_put(&binaries->files_by_build_id, key_of_file(file), file));
@@ -100,31 +108,39 @@ static bool add_file(struct binaries *binaries, struct binary *binary, unspool_m
 static bool open_file(struct binaries *binaries, struct binary *binary,
                       const struct mapping *mapping)
 {
-    static const char deleted[] = " (deleted)";
-    size_t size = strlen(binary->path), ending = size - MIN(size, strlen(deleted));
-    bool was_deleted = strcmp(binary->path + ending, deleted) == 0;
-    binary->file_path =
-        us_arena_string(&binary->strings, binary->path, was_deleted ? ending : size);
-    if (!binary->file_path)
+    struct bytes path = us_without_deleted_mark(bytes_of_string(binary->path));
+    if (!(binary->file_path = us_arena_string(&binary->strings, path.data, path.size)))
         return false;
-
     if (mapping->has_no_file)
         return true;
 
-    unspool_error error = {0};
-    if ((binary->file = find_open_file(binaries, binary, mapping))) {
-        binary->file->holders++;
-    } else {
-        unspool_module *module = us_open_mapped_file(binaries, binary, mapping, &error);
-        if (module && !add_file(binaries, binary, module))
+    struct found_binary found = {0};
+    if (!share_open_file(binaries, binary, mapping)) {
+        bool has_memory = us_find_mapped_file(binaries, binary, mapping, &found);
+        binary->placement = found.placement;
+        binary->fingerprint = found.fingerprint;
+        if ((module_for_names(&found) && !add_file(binaries, binary, &found)) || !has_memory)
             return false;
     }
     struct bytes id = binary->file ? binary->file->module->binary->build_id : mapping->build_id;
     binary->build_id = (struct bytes){us_arena_copy(&binary->strings, id.data, id.size), id.size};
-    if (error.status)
-        binary->trouble = us_arena_string(&binary->strings, error.message, strlen(error.message));
-    return binary->build_id.data && (!error.status || binary->trouble) &&
-           error.status != UNSPOOL_ERROR_NO_MEMORY;
+    const char *trouble = found.trouble.message;
+    if (found.trouble.status)
+        binary->trouble = us_arena_string(&binary->strings, trouble, strlen(trouble));
+    return binary->build_id.data && (!found.trouble.status || binary->trouble);
+}
+
+struct region us_region_of_mapping(const struct binary *binary, const struct mapping *mapping)
+{
+    uint64_t file_bias = mapping->start - mapping->file_offset, load_bias;
+    struct region region = {mapping->start, mapping->end, file_bias, file_bias, .tag = binary};
+    if (binary->file && us_load_bias_of(binary->file->module->binary, &binary->placement,
+                                        file_mapping_of(mapping), &load_bias)) {
+        region.load_bias = load_bias;
+        region.module = binary_module(binary);
+        region.has_debug_file = !region.module;
+    }
+    return region;
 }
 
 /* ---- Binaries ---- */
@@ -158,7 +174,7 @@ static struct binary *find_binary(const struct binaries *binaries, struct bytes 
 }
 
 static struct binary *new_binary(struct binaries *binaries, struct bytes identity,
-                                 const struct mapping *mapping)
+                                 const struct mapping *mapping, uint64_t version)
 {
     struct binary *binary = malloc(sizeof *binary);
     if (!binary || !vec_push(&binaries->list, binary)) {
@@ -171,6 +187,8 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
                               .symbols = mapping->symbols,
                               .is_generated = mapping->is_generated,
                               .has_recorded_id = mapping->build_id.size > 0,
+                              .inode = mapping->inode,
+                              .version = version,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *path = us_arena_copy(&binary->strings, identity.data, identity.size);
     char *name = path ? us_arena_string(&binary->strings, path, strlen(path)) : NULL;
@@ -186,13 +204,43 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
     return is_ready ? binary : NULL;
 }
 
+/*
+ * A file with no build id may be overwritten and keep its inode. This number differs for each of
+ * its contents, or is 0 if they cannot be seen.
+ */
+static uint64_t version_of(const struct binaries *binaries, const struct mapping *mapping)
+{
+    const struct fingerprint *fingerprint = &mapping->fingerprint;
+    struct file_status status;
+    if (fingerprint->is_known)
+        return hash_mix(fingerprint->hash ^ fingerprint->written) | 1;
+    if (!binaries->source->origin.is_watched || !us_file_status(mapping->path, &status) ||
+        status.inode != mapping->inode)
+        return 0;
+    return 2 * status.changed + (mapping->mapped_at && status.changed > mapping->mapped_at);
+}
+
+static bool is_same_file(const struct binary *binary, uint64_t inode, uint64_t version)
+{
+    return (!inode || !binary->inode || inode == binary->inode) &&
+           (version ? version == binary->version : !binary->has_successor);
+}
+
 struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping *mapping)
 {
+    bool lacks_id = mapping->kind == BINARY_FILE && !mapping->build_id.size;
+    uint64_t version = lacks_id ? version_of(binaries, mapping) : 0;
     struct text identity = {0};
     add_identity(mapping, &identity);
     struct binary *binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
+    if (binary && lacks_id && !is_same_file(binary, mapping->inode, version)) {
+        binary->has_successor |= mapping->inode == binary->inode;
+        text_add_u64(&identity, mapping->inode);
+        text_add_u64(&identity, version);
+        binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
+    }
     if (!binary && !identity.failed)
-        binary = new_binary(binaries, text_bytes(&identity), mapping);
+        binary = new_binary(binaries, text_bytes(&identity), mapping, version);
     us_text_free(&identity);
     if (binary)
         binary->last_used = binaries->batch_number;
@@ -214,7 +262,10 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
 static void warn_of(struct binaries *binaries, const struct binary *binary)
 {
     bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
-    bool matters = binary->was_sampled && (!binary->symbols.count || binary->was_missed);
+    /* Frames that are only named need no more than a debug file. */
+    bool matters = binary->file && binary->file->is_debug_only
+                       ? binary->was_walked
+                       : binary->was_sampled && (!binary->symbols.count || binary->was_missed);
     if (binary->trouble && matters && binaries->warned_count++ < MOST_FILES_WARNED_OF)
         us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
                 "%s%s%s", is_anonymous ? binary->name : "", is_anonymous ? ": " : "",

@@ -17,6 +17,7 @@
 struct binary_file {
     unspool_module *module;
     unspool_symbolizer *symbolizer;
+    bool is_debug_only; /* The binary was not found, so this gives only names. */
     size_t holders;
     size_t untrimmed_holders;   /* Used only during an eviction. */
     atomic_size_t counted_size; /* Its part of `binaries.size`. */
@@ -34,7 +35,12 @@ struct binary {
     uint64_t generated_size;  /* Of all the code that a runtime has logged in it. */
     struct bytes build_id;    /* The file's, or else the recorded one. */
     struct binary_file *file; /* NULL if none was found. */
-    const char *trouble;      /* What to tell the user, if any frame lies here. */
+    struct placement placement;
+    /* With no build id, these tell apart the files that a path has had. */
+    uint64_t inode, version;
+    struct fingerprint fingerprint;
+    bool has_successor;
+    const char *trouble; /* What to tell the user, if any frame lies here. */
     struct recorded_symbols symbols;
     bool is_generated;
     bool has_recorded_id;   /* The source gave a build id, so any file is the right one. */
@@ -47,6 +53,9 @@ struct binary {
         USE_MAPPED,
         USE_BUSY, /* Mapped by a process that is being sampled. */
     } use;        /* Used only during an eviction. */
+
+    atomic_bool was_walked;         /* A stack was unwound through it, and not only named. */
+    _Atomic uint64_t unnamed_count; /* Of the samples that were taken in it. */
 
     pthread_mutex_t lock; /* Guards what follows. */
     bool was_sampled;
@@ -64,19 +73,26 @@ struct binaries {
     struct map by_identity, files_by_build_id; /* Both by hash. */
     uint64_t batch_number;                     /* Of the batch that is being read. */
     size_t warned_count;
-    struct binary unmapped; /* Holds the renderings of addresses outside all mappings. */
+    size_t privately_copied; /* Bytes: see us_protect_file(). */
+    bool reports_unnamed;
+    _Atomic uint64_t checked_count; /* The samples that `unnamed_count` is a share of. */
+    struct binary unmapped;         /* Holds the renderings of addresses outside all mappings. */
 
     atomic_size_t size; /* The bytes that count against the profiler's budget. */
     atomic_size_t rendered_size;
 };
 
+/* The module that has the binary's code, or NULL. */
 static inline unspool_module *binary_module(const struct binary *binary)
 {
-    return binary->file ? binary->file->module : NULL;
+    return binary->file && !binary->file->is_debug_only ? binary->file->module : NULL;
 }
 
 /* The binary that a mapping shows. Its file is opened if need be. NULL if memory ran out. */
 struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapping *mapping);
+
+/* The region that a mapping of this binary makes. */
+struct region us_region_of_mapping(const struct binary *binary, const struct mapping *mapping);
 
 /* The binary that was taken on trust for a path, if the path's build id proves that a mistake. */
 const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path,

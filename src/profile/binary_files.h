@@ -1,15 +1,30 @@
-/* Which file is a recorded mapping's binary. */
+/* Asking locate/ for a recorded mapping's file, and keeping that from being overwritten. */
 #ifndef UNSPOOL_PROFILE_BINARY_FILES_H
 #define UNSPOOL_PROFILE_BINARY_FILES_H
 
 #include "profile/binaries.h"
 
-/* NULL if there is none. `error` is set if the user should be warned, even with a module. */
-unspool_module *us_open_mapped_file(const struct binaries *binaries, const struct binary *binary,
-                                    const struct mapping *mapping, unspool_error *error);
+/* The caller closes the modules. Returns false if memory ran out. */
+bool us_find_mapped_file(const struct binaries *binaries, const struct binary *binary,
+                         const struct mapping *mapping, struct found_binary *found);
 
-/* Whether a module that was opened for another path can stand for the file at this one. */
-bool us_module_serves(const unspool_module *module, const char *path,
-                      const struct mapping *mapping);
+/* Whether a file that was opened for another path can stand for this one, and if so how. */
+bool us_file_serves(const struct binary_file *file, const char *path, const struct mapping *mapping,
+                    struct placement *placement);
+
+/*
+ * cp and strip overwrite a file in place, which would change it under us. While its program is
+ * being recorded, a small one that is no package's is replaced with a private copy.
+ */
+void us_protect_file(struct binaries *binaries, struct binary_file *file);
+
+/* Whether the file was overwritten after it was opened, so that its bytes must not be read. */
+static inline bool file_is_spoiled(const struct binary_file *file)
+{
+    return !us_file_is_intact(&file->module->binary->watch, NULL);
+}
+
+/* A package manager replaces its files, and never overwrites them. */
+bool us_is_package_path(const char *path);
 
 #endif

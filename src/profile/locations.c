@@ -17,9 +17,12 @@ struct location *us_location_in(struct binaries *binaries, const struct region *
                                                           : runtime_address,
         .link_address = runtime_address - region->load_bias,
         .kind = (uint8_t)kind,
-        .is_in_module = region->module != NULL,
+        .is_in_module = region->module || region->has_debug_file,
     };
     uint64_t key = wanted.file_offset * LOCATION_KINDS + kind;
+    /* A file that is rearranged between two runs has two addresses for one offset. */
+    if (wanted.is_in_module)
+        key ^= hash_mix(wanted.link_address - wanted.file_offset) << 40;
 
     pthread_mutex_lock(&binary->lock);
     struct location *location = us_map_get(&binary->locations, key);

@@ -18,6 +18,12 @@ enum location_kind {
     LOCATION_KINDS,
 };
 
+enum naming {
+    NAMING_UNCHECKED,
+    NAMING_NAMED,
+    NAMING_UNNAMED,
+};
+
 struct location {
     struct tag_start tag;            /* Must be first: a location is the tag of its frames. */
     _Atomic(const void *) rendering; /* The output's own; NULL until it has made one. */
@@ -27,7 +33,8 @@ struct location {
     uint64_t file_offset;
     uint64_t link_address;
     uint8_t kind;
-    bool is_in_module;
+    bool is_in_module;   /* Or in a debug file alone. */
+    atomic_uchar naming; /* An enum naming. */
 };
 
 static inline bool location_is_return(const struct location *location)

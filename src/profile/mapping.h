@@ -2,7 +2,7 @@
 #ifndef UNSPOOL_PROFILE_MAPPING_H
 #define UNSPOOL_PROFILE_MAPPING_H
 
-#include "base/cursor.h"
+#include "locate/binaries.h"
 #include "profile/recorded_symbols.h"
 
 enum binary_kind {
@@ -25,12 +25,19 @@ struct mapping {
     const char *path;
     struct bytes build_id; /* Empty if it is unknown. */
     uint64_t inode;        /* 0 if it is unknown. */
-    bool is_code;          /* Other memory only removes the code that it replaces. */
-    bool is_jitdump;       /* A runtime maps its jitdump only to have the path recorded. */
+    uint64_t mapped_at;    /* Nanoseconds since 1970, at the latest. 0 if it is unknown. */
+    struct fingerprint fingerprint;
+    bool is_code;    /* Other memory only removes the code that it replaces. */
+    bool is_jitdump; /* A runtime maps its jitdump only to have the path recorded. */
 
     struct recorded_symbols symbols;
     bool has_no_file; /* No binary is to be looked for: it holds bytecode or generated code. */
     bool is_generated;
 };
+
+static inline struct file_mapping file_mapping_of(const struct mapping *mapping)
+{
+    return (struct file_mapping){mapping->start, mapping->end, mapping->file_offset};
+}
 
 #endif

@@ -1,24 +1,32 @@
 #include "profile/naming.h"
 
 #include "base/file.h"
-#include "jit/code.h"
+#include "names/frames.h"
 #include "profile/profiler.h"
 
-static void name_in_module(struct profiler *profiler, const struct location *location,
-                           bool wants_lines, struct location_names *names)
+static bool wants_inlines(const struct profiler *profiler, const struct location *location)
 {
     size_t inlining = profiler->options.inlining;
-    bool wants_inlines =
-        inlining == UNSPOOL_INLINE_UNWOUND
-            ? location_is_unwound(location)
-            : inlining == UNSPOOL_INLINE_ALWAYS && location->kind != LOCATION_LONE_PC;
-    unsigned want = UNSPOOL_WANT_SYMBOL | (wants_lines ? UNSPOOL_WANT_LINES : 0U) |
-                    (wants_inlines ? UNSPOOL_WANT_FUNCTIONS : 0U);
-    struct binary_file *file = location->binary->file;
+    return inlining == UNSPOOL_INLINE_UNWOUND
+               ? location_is_unwound(location)
+               : inlining == UNSPOOL_INLINE_ALWAYS && location->kind != LOCATION_LONE_PC;
+}
+
+static void name_user_code(struct profiler *profiler, const struct location *location,
+                           bool wants_lines, struct location_names *names)
+{
+    struct binary_file *file = location->is_in_module ? location->binary->file : NULL;
+    struct name_source source = {file ? file->symbolizer : NULL, file ? NULL : location->code};
+    /* Generated code has its lines at hand. */
+    unsigned want = UNSPOOL_WANT_SYMBOL | (wants_lines || !file ? UNSPOOL_WANT_LINES : 0U) |
+                    (wants_inlines(profiler, location) ? UNSPOOL_WANT_FUNCTIONS : 0U);
+    uint64_t address = us_address_to_name(file ? file->module : NULL, location->link_address,
+                                          location_is_return(location) ? ADDRESS_OF_RETURN
+                                                                       : ADDRESS_OF_INSTRUCTION);
     unspool_source_info info;
-    unspool_symbolize(file->symbolizer, location->link_address - location_is_return(location), want,
-                      names->frames, COUNT_OF(names->frames), &info);
-    us_count_file(&profiler->binaries, file);
+    us_name_address(source, address, want, names->frames, &info);
+    if (file)
+        us_count_file(&profiler->binaries, file);
     names->frame_count = MAX(info.frame_count, 1);
     names->symbol = info.symbol;
     names->symbol_offset = location->link_address - info.symbol_address;
@@ -55,14 +63,8 @@ void us_name_location(struct profiler *profiler, const struct location *location
     names->symbol = NULL;
     names->frame_count = 1;
     names->frames[0] = (unspool_source_frame){0};
-    if (location->is_in_module) {
-        name_in_module(profiler, location, wants_lines, names);
-    } else if (location->code) {
-        unspool_code_line source =
-            us_code_source(location->code, location->link_address - location_is_return(location));
-        names->frames[0] = (unspool_source_frame){.file = source.file, .line = source.line};
-        names->symbol = *source.function ? source.function : NULL;
-        names->symbol_offset = location->link_address - location->code->start;
+    if (location->is_in_module || location->code) {
+        name_user_code(profiler, location, wants_lines, names);
     } else if (location->binary && is_kernel_kind(location->binary->kind)) {
         uint64_t start = 0;
         names->symbol =

@@ -4,6 +4,7 @@
 
 #include "base/jobs.h"
 #include "profile/stacks.h"
+#include "profile/unnamed.h"
 
 enum {
     MOST_BATCHES = 256, /* So many are under way only while the kernel's symbols load. */
@@ -137,6 +138,9 @@ static bool try_render(struct worker *worker)
 
     output->size = 0;
     pipeline->sink->render(pipeline->sink->context, slot->batch, &worker->workspace, output);
+    struct binaries *binaries = &pipeline->profiler->binaries;
+    if (binaries->reports_unnamed)
+        us_count_unnamed(binaries, slot->batch, pipeline->sink->skips_names);
 
     end_task(worker, !output->failed || us_fail_memory(&worker->error));
     slot->stage = STAGE_RENDERED;

@@ -202,13 +202,8 @@ static bool map_into(struct processes *processes, struct process *process,
     bool is_done;
     if (change->is_code) {
         const struct binary *binary = us_binary_of_mapping(processes->binaries, change);
-        unspool_mapping mapping = {sizeof mapping,
-                                   change->start,
-                                   change->end,
-                                   change->file_offset,
-                                   binary ? binary_module(binary) : NULL,
-                                   binary};
-        is_done = binary && unspool_space_map(process->space, &mapping, NULL) &&
+        struct region region = binary ? us_region_of_mapping(binary, change) : (struct region){0};
+        is_done = binary && us_space_add(process->space, LAYER_MAPPINGS, &region, NULL) &&
                   note_code(process, change, binary);
     } else {
         is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);

@@ -3,6 +3,7 @@
 #include "base/jobs.h"
 #include "profile/eviction.h"
 #include "profile/pipeline.h"
+#include "profile/unnamed.h"
 
 enum {
     DEFAULT_MAX_FRAMES = 16384,
@@ -99,6 +100,7 @@ static void finish(struct profiler *profiler)
 
     profiler->source->warn(profiler->source, &profiler->warner);
     us_binaries_warn(&profiler->binaries);
+    us_warn_of_unnamed(&profiler->binaries, &profiler->warner);
     us_warn_of_absent_guests(&profiler->processes.jit_logs.guests, &profiler->warner);
 }
 

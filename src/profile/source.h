@@ -8,9 +8,8 @@
 #ifndef UNSPOOL_PROFILE_SOURCE_H
 #define UNSPOOL_PROFILE_SOURCE_H
 
-#include <time.h>
-
 #include "base/error.h"
+#include "locate/binaries.h"
 #include "profile/batch.h"
 
 struct profiler;
@@ -44,7 +43,8 @@ enum recorded_kernel {
 struct sample_source {
     const char *name; /* For messages. JIT logs are also looked for beside a file of this name. */
     uint64_t total_size; /* In bytes, for showing progress. 0 if the source is live. */
-    time_t finished_at;  /* A binary that is newer than this may not be the one that ran. */
+    struct recording_origin origin;
+    unspool_arch kernel_arch; /* UNSPOOL_ARCH_UNKNOWN if it does not say. */
     enum recorded_kernel kernel;
     struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */
     bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */

@@ -31,6 +31,8 @@ static struct location *location_of(struct unwinder *unwinder, const struct regi
 static struct tag_start *choose_tag(void *context, const struct region *region,
                                     uint64_t runtime_address, unspool_address_kind kind)
 {
+    if (region && region->has_debug_file)
+        ((struct binary *)region->tag)->was_walked = true;
     return &location_of(context, region, runtime_address, (enum location_kind)kind)->tag;
 }
 
@@ -162,7 +164,7 @@ static void count_walk(unspool_recording_summary *counts, const struct sample *s
     counts->joined += count && frames[count - 1].method == UNSPOOL_METHOD_JOINED;
     counts->short_copies += sample->end == UNSPOOL_END_STACK_COPY && !sample->was_copy_full;
     if (sample->end == UNSPOOL_END_NO_RULE && last && location_is_in_file(last) &&
-        !last->binary->file && last->binary->trouble) {
+        !binary_module(last->binary) && last->binary->trouble) {
         counts->missing_files++;
         last->binary->was_missed = true;
     }

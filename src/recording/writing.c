@@ -70,6 +70,7 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     if (!us_read_options(&options, sizeof options, given, error) ||
         !us_check_flags(options.flags, UNSPOOL_PROFILE_KEEP_BINARIES, error))
         return false;
+    recording->profiler.binaries.reports_unnamed = true;
     bool is_stored = options.format && strcasecmp(options.format, "data") == 0;
     return (is_stored ? write_stored : write_format)(recording, &options,
                                                      (struct output){write, context}, error);

@@ -11,7 +11,8 @@ struct region {
     unspool_module *module;
     struct generated_code *code; /* In place of a module. */
     const void *tag;
-    bool is_overlaid; /* Anonymous memory has replaced the file's, most likely with a copy. */
+    bool is_overlaid;    /* Anonymous memory has replaced the file's, most likely with a copy. */
+    bool has_debug_file; /* In place of a module: its tag has one, and `load_bias` is right. */
 };
 
 /* Generated code lies above the mappings, so that a later mprotect() does not hide it. */

@@ -109,6 +109,7 @@ def test_a_program_that_was_started_by_its_loader(tmp_path, flags):
 
 
 @pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none", "-no-pie"])
+@pytest.mark.unsanitized(reason="gcc links the program with no sanitizer")
 def test_a_program_that_was_started_by_its_loader_names_itself(tmp_path, flags):
     link = f"-I{ROOT}/include -Wl,--no-as-needed -L{BUILD}/src -lunspool -Wl,-rpath,{BUILD}/src"
     program = compile_program(tmp_path, "names_itself.c", f"gcc -g {flags} {link}")

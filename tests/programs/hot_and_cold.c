@@ -1,8 +1,9 @@
 /*
  * One function that runs, named HOT, between pages of others that never do. An address that is off
- * by a page gets one of their names. The argument is "crash", "wait", or milliseconds to spin for.
+ * by a page gets one of their names. The argument is "crash", "wait", "signal" to spin in a
+ * handler, or milliseconds to spin for.
  */
-#include <stdio.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,9 +31,19 @@ __attribute__((noinline)) void HOT(const char *order)
     }
 }
 
+static void on_signal(int number)
+{
+    HOT("80");
+    sink += number;
+}
+
 int main(int argc, char **argv)
 {
-    HOT(argv[argc - 1]);
+    struct sigaction action = {.sa_handler = on_signal};
+    if (*argv[argc - 1] == 's' && sigaction(SIGUSR1, &action, NULL) == 0)
+        raise(SIGUSR1);
+    else
+        HOT(argv[argc - 1]);
     return sink == 1;
 }
 

@@ -1,13 +1,17 @@
-/* Keeping binaries for a later reading: in perf's build-id cache, and in the locator. */
+/*
+ * Keeping binaries for a later reading: in the locator, and in perf's build-id cache. That has
+ * PATH/ID/elf or [vdso]/ID/vdso for each, and .build-id/ab/cdef... as a link to its folder.
+ */
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "locate/locator.h"
 #include "perf/data/data.h"
+#include "profile/binary_files.h"
 
 static void make_folders_of(char *path)
 {
@@ -36,50 +40,129 @@ static bool write_copy(const char *path, struct bytes contents)
     return is_written;
 }
 
-static bool has_build_id(const char *path, struct bytes id)
+/* ---- Which of two files of one build is better ---- */
+
+enum worth {
+    WORTH_NOTHING, /* It is missing, or another build. */
+    WORTH_CODE,
+    WORTH_SYMBOLS,
+    WORTH_LINES,
+};
+
+static enum worth worth_of(const struct object *file)
 {
-    unspool_module *module = unspool_module_open(path, NULL, NULL);
-    bool is_same = module && bytes_equal(module->binary->build_id, id);
-    unspool_module_close(module);
-    return is_same;
+    return us_object_section(file, ".debug_info") ? WORTH_LINES
+           : us_object_section(file, ".symtab")   ? WORTH_SYMBOLS
+                                                  : WORTH_CODE;
+}
+
+static enum worth worth_at(const char *path, struct bytes build_id)
+{
+    struct object *file = us_object_open(path, NULL, (struct warner){0}, NULL);
+    enum worth worth =
+        file && bytes_equal(file->build_id, build_id) ? worth_of(file) : WORTH_NOTHING;
+    us_object_close(file);
+    return worth;
+}
+
+/* ---- perf's cache ---- */
+
+static bool is_vdso(const struct binary *binary)
+{
+    return *binary->path == '[';
+}
+
+/* From the cache's root. A path that could lead out of the cache is cut to its last part. */
+static void add_folder_of(struct text *folder, const struct binary *binary, struct bytes id)
+{
+    const char *path = binary->file_path;
+    if (is_vdso(binary))
+        text_add_string(folder, "/[vdso]/");
+    else if (*path == '/' && !strstr(path, "/.."))
+        us_text_format(folder, "%s/", path);
+    else
+        us_text_format(folder, "/[elsewhere]/_%s/", us_path_base_name(path));
+    us_text_add_hex_bytes(folder, id);
+}
+
+/* Makes `link` lead to a folder for this binary, unless it leads to one yet. */
+static bool make_entry(const char *root, struct text *link, const struct binary *binary,
+                       struct bytes id)
+{
+    struct stat status;
+    bool exists = lstat(us_text_string(link), &status) == 0;
+    if (link->failed || (exists && S_ISLNK(status.st_mode) && access(link->data, F_OK) == 0))
+        return !link->failed;
+    struct text target = {0}, folder = {0};
+    text_add_string(&target, "../..");
+    add_folder_of(&target, binary, id);
+    text_add_string(&folder, root);
+    add_folder_of(&folder, binary, id);
+    us_text_string(&target);
+    us_text_string(&folder);
+    bool has_memory = !target.failed && !folder.failed;
+    if (has_memory) {
+        make_folders_of(link->data);
+        make_folders_of(folder.data);
+        /* Release 1.0.0 made a folder in place of the link, which perf cannot list. */
+        if (exists && S_ISDIR(status.st_mode))
+            (void)rename(link->data, folder.data);
+        else if (exists && S_ISLNK(status.st_mode))
+            unlink(link->data);
+        if (mkdir(folder.data, 0755) == 0 || errno == EEXIST)
+            (void)!symlink(target.data, link->data);
+    }
+    us_text_free(&target);
+    us_text_free(&folder);
+    return has_memory;
 }
 
 /*
- * A package's file is replaced and never rewritten, so a link keeps it, and it is not worth a copy
- * if that fails. Any other may be rewritten in place, as by cp, which would change a link too.
+ * A link keeps a package's file, which is not worth a copy if that fails. Any other may be
+ * overwritten in place, which would change a link too. Returns false if memory ran out.
  */
-static void cache(const struct profiler *profiler, const struct binary *binary, bool is_in_place)
+static bool cache(const struct profiler *profiler, const struct binary *binary, bool is_in_place)
 {
-    bool is_vdso = binary->path[0] == '[';
+    const char *root = profiler->options.locator->build_id_cache;
+    const struct object *file = binary->file->module->binary;
+    struct bytes id = bytes_surviving(binary->build_id, 0, BUILD_ID_FIELD_SIZE);
     struct text path = {0};
-    us_add_build_id_path(&path, profiler->options.locator->build_id_cache, binary->build_id);
-    text_add_string(&path, is_vdso ? "/vdso" : "/elf");
-    if (!has_build_id(us_text_string(&path), binary->build_id) && !path.failed) {
-        make_folders_of(path.data);
-        if (is_in_place && fnmatch("/usr/local/*", binary->path, 0) != 0 &&
-            fnmatch("/usr/*", binary->path, 0) == 0)
+    us_add_build_id_path(&path, root, id);
+    bool has_memory = make_entry(root, &path, binary, id);
+    text_add_string(&path, is_vdso(binary) ? "/vdso" : "/elf");
+    enum worth cached = worth_at(us_text_string(&path), binary->build_id);
+    has_memory = has_memory && !path.failed;
+    if (has_memory && cached < worth_of(file)) {
+        if (is_in_place && cached == WORTH_NOTHING && us_is_package_path(binary->path))
             (void)!link(binary->path, path.data);
-        else if (!write_copy(path.data, binary->file->module->binary->image) && !is_vdso &&
-                 !is_in_place)
+        else if (!write_copy(path.data, file->image) && !is_vdso(binary) && !is_in_place)
             us_warn(&profiler->warner, "%s: a binary that is gone cannot be kept: %s", path.data,
                     strerror(errno));
     }
     us_text_free(&path);
+    return has_memory;
+}
+
+static bool keep(const struct data_request *request, const struct binary *binary)
+{
+    unspool_module *module = binary->file->module;
+    bool has_id = binary->build_id.size;
+    bool is_in_place =
+        has_id && worth_at(binary->path, binary->build_id) >= worth_of(module->binary);
+    if (request->caches_binaries && has_id && !cache(request->profiler, binary, is_in_place))
+        return false;
+    bool is_whole_file = *binary->path == '/' && !module->binary->image_offset;
+    return !request->keeps_binaries || is_in_place || !is_whole_file ||
+           us_locator_keep(request->profiler->options.locator, binary->file_path, module);
 }
 
 bool us_cache_binaries(const struct data_request *request)
 {
-    const struct profiler *profiler = request->profiler;
-    for (size_t i = profiler->binaries.list.count; i--;) {
-        const struct binary *binary = profiler->binaries.list.items[i];
-        if (!binary->file || !binary->was_sampled)
-            continue;
-        bool is_in_place = binary->build_id.size && has_build_id(binary->path, binary->build_id);
-        if (request->caches_binaries && binary->build_id.size)
-            cache(profiler, binary, is_in_place);
-        bool is_whole_file = binary->path[0] == '/' && !binary->file->module->binary->image_offset;
-        if (request->keeps_binaries && !is_in_place && is_whole_file &&
-            !us_locator_keep(profiler->options.locator, binary->file_path, binary->file->module))
+    const struct binaries *binaries = &request->profiler->binaries;
+    for (size_t i = binaries->list.count; i--;) {
+        const struct binary *binary = binaries->list.items[i];
+        if (binary_module(binary) && binary->was_sampled && !file_is_spoiled(binary->file) &&
+            !keep(request, binary))
             return false;
     }
     return true;

@@ -1,0 +1,20 @@
+/* What stands in for a build id, where a recorded binary has none. */
+#ifndef UNSPOOL_LOCATE_FINGERPRINT_H
+#define UNSPOOL_LOCATE_FINGERPRINT_H
+
+#include "base/cursor.h"
+
+enum {
+    LARGEST_HASHED_WHOLE = 4 << 20, /* Of a larger file, evenly spaced blocks are hashed. */
+};
+
+/* What the recorder saw of the file. A size of 0 means that it was gone or replaced by then. */
+struct fingerprint {
+    bool is_known;
+    uint64_t size, written, hash;
+};
+
+/* Stored recordings hold this hash, so it must never change. */
+uint64_t us_fingerprint_hash(struct bytes contents);
+
+#endif

@@ -55,7 +55,10 @@ typedef struct unspool_error {
  */
 typedef void unspool_warn_fn(void *context, const char *message);
 
-/* Receives output. Returns false to stop the writer. */
+/*
+ * Takes the next part of some output. It is called by one thread at a time, which for a recording
+ * is not always the caller's. False ends the work, for a recording with UNSPOOL_ERROR_IO.
+ */
 typedef bool unspool_write_fn(void *context, const void *data, size_t size);
 
 typedef enum unspool_arch {

@@ -68,12 +68,6 @@ unspool_recording_from_descriptor(const char *name, int descriptor,
 
 UNSPOOL_API void unspool_recording_close(unspool_recording *recording);
 
-/*
- * Takes the next part of the output. It is called by one thread at a time, not always the caller's.
- * False ends the work, with UNSPOOL_ERROR_IO.
- */
-typedef bool unspool_write_fn(void *context, const void *data, size_t size);
-
 enum {
     UNSPOOL_SCRIPT_HEADER = 1 << 0,      /* Begin with what the recording says of itself. */
     UNSPOOL_SCRIPT_NANOSECONDS = 1 << 1, /* Nine decimals of time. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "demangle/schemes.h"
 
 #define LARGEST_JIT_FILE (SIZE_MAX / 4 < UINT32_MAX ? SIZE_MAX / 4 : UINT32_MAX + (size_t)1)
 
@@ -43,6 +44,17 @@ bool us_read_jit_file(struct jit_file *file, struct text *rest)
         us_warn(&file->warner, "%s", error.message);
     file->has_warned = true;
     return true;
+}
+
+struct bytes us_readable_jit_name(struct bytes name, struct jit_name_room *room)
+{
+    char raw[sizeof room->text];
+    if (!name.size || name.data[0] != 'L' || name.size >= sizeof raw)
+        return name;
+    memcpy(raw, name.data, name.size);
+    raw[name.size] = '\0';
+    return us_demangle_java(raw, room->text, sizeof room->text) ? bytes_of_string(room->text)
+                                                                : name;
 }
 
 bool us_add_jit_change(struct jit_changes *changes, struct jit_change change)

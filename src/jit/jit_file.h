@@ -50,4 +50,14 @@ bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, 
 /* Applies them all, in order and with no tag. Returns false if memory ran out. */
 bool us_apply_jit_changes(unspool_space *space, const struct jit_changes *changes);
 
+struct jit_name_room {
+    char text[4096];
+};
+
+/*
+ * Runtimes write readable names, but JVMTI agents write Java's descriptors. Returns `name`, or its
+ * demangled form as a string in `room`.
+ */
+struct bytes us_readable_jit_name(struct bytes name, struct jit_name_room *room);
+
 #endif

@@ -136,6 +136,8 @@ static bool read_load(struct jitdump *dump, uint64_t time, struct cursor body,
         us_warn_of_jit_file(&dump->file, "records that are too short are left out");
         return true;
     }
+    struct jit_name_room room;
+    code.name = (const char *)us_readable_jit_name(bytes_of_string(code.name), &room).data;
     struct bytes *record = us_map_remove(&dump->waiting_lines, change.start);
     struct line_list list = {0};
     if (!record || read_lines(dump, *record, &code, &list)) {

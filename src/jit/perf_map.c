@@ -20,12 +20,12 @@ static bool read_line(struct jit_file *file, struct bytes text, struct jit_chang
         us_warn_of_jit_file(file, "lines that are not START SIZE NAME are left out");
         return true;
     }
-    change.code = us_code_named(change.start, cursor_rest(&line));
+    struct jit_name_room room;
+    change.code = us_code_named(change.start, us_readable_jit_name(cursor_rest(&line), &room));
     return us_add_jit_change(changes, change);
 }
 
-/* A name may hold a CR, as a regular expression's may. So among LFs, only one before an entry
- * counts. */
+/* A name may hold a CR, so in a file with LFs a CR ends a line only if an entry follows it. */
 static void unify_line_ends(struct text *text)
 {
     struct cursor rest = cursor_over(text_bytes(text));

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 enum {
@@ -216,11 +217,10 @@ static bool advance(struct perf_input *input)
 /* perf record --threads writes a folder: the header to "data", the samples to "data.0" and on. */
 static bool is_in_folder_of_threads(const char *name)
 {
-    const char *slash = strrchr(name, '/');
     struct text first = {0};
     us_text_format(&first, "%s.0", name);
     bool is_part =
-        strcmp(slash ? slash + 1 : name, "data") == 0 && access(us_text_string(&first), F_OK) == 0;
+        strcmp(us_path_base_name(name), "data") == 0 && access(us_text_string(&first), F_OK) == 0;
     us_text_free(&first);
     return is_part;
 }

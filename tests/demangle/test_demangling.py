@@ -1,8 +1,11 @@
 """The names of each language, from its own compiler, and names that are made to do harm."""
 
 import re
+import struct
 
 import pytest
+from perf_data import Recording
+from recordings import record
 from support import PROGRAMS, run, unspool
 
 LANGUAGES = PROGRAMS / "languages"
@@ -169,6 +172,49 @@ def test_newer_ocaml_and_java(tmp_path):
         "Ljava/lang/Object;<init>()V": "java.lang.Object<init>()",
     }
     assert demangled(tmp_path, *names) == list(names.values())
+
+
+JAVA = {
+    "Ljava/lang/StringLatin1;equals([B[B)Z": "java.lang.StringLatin1.equals(byte[], byte[])",
+    "La/B;<init>(Ljava/lang/String;JZ)V": "a.B<init>(java.lang.String, long, boolean)",
+}
+
+
+@pytest.mark.parametrize("kind", ["perf map", "jitdump"])
+def test_java_as_a_jvmti_agent_logs_it(tmp_path, kind):
+    recording, starts = Recording(), [0x10000, 0x10100]
+    if kind == "perf map":
+        lines = [f"{start:x} 10 {name}\n" for start, name in zip(starts, JAVA, strict=True)]
+        (tmp_path / "perf-7.map").write_text("".join(lines))
+    else:
+        dump = struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 0, 0)
+        for index, (start, name) in enumerate(zip(starts, JAVA, strict=True)):
+            body = struct.pack("<2I4Q", 7, 7, start, start, 16, index) + name.encode() + bytes(17)
+            dump += struct.pack("<2IQ", 0, 16 + len(body), 1) + body
+        (tmp_path / "jit-7.dump").write_bytes(dump)
+        recording.map(0x20000, 0x1000, tmp_path / "jit-7.dump")
+    recording.map(0x10000, 0x1000, "//anon")
+    for start in starts:
+        recording.sample(start + 4)
+    done = unspool("script", "-i", recording.save(tmp_path), "--symfs", tmp_path, "-F", "ip,sym")
+    assert re.findall(r"(?m)^\s+\w+ (.+)$", done.stdout) == list(JAVA.values())
+
+
+def test_java_and_ocaml_are_spelled_as_perf_spells_them(tmp_path):
+    names = [*JAVA, "camlStdlib__bytes__$2b$2b_2205"]
+    (tmp_path / "a.c").write_text(
+        "static char pages[9][8192] __attribute__((aligned(4096)));"
+        + "".join(f"void f{n}(void) {{ pages[{n + 1}][0] = 1; }}" for n in range(len(names)))
+        + "int main(void) { f0(), f1(), f2(); }"
+    )
+    run("gcc", "a.c", "-o", "a", cwd=tmp_path)
+    renames = [f"--redefine-sym=f{n}={name}" for n, name in enumerate(names)]
+    run("objcopy", *renames, "a", cwd=tmp_path)
+    path = record(tmp_path, tmp_path / "a", options="-e page-faults:u -c 1")
+    arguments = ["script", "-i", path, "-F", "ip,sym"]
+    for done in (run("perf", *arguments), unspool(*arguments)):
+        shown = re.findall(r"(?m)^\s*\w+ (.+)$", done.stdout)
+        assert {*JAVA.values(), "Stdlib.bytes.++_2205"} <= set(shown)
 
 
 def test_names_of_c_stay_as_they_are(tmp_path):

@@ -57,12 +57,17 @@ static void print_shares(const unspool_recording_summary *summary)
     for (size_t end = UNSPOOL_END_NO_RULE; end < sizeof advice / sizeof *advice; end++)
         print_share(summary->ends[end] - (end == UNSPOOL_END_NO_RULE ? summary->missing_files : 0),
                     summary->unwound, unspool_end_name((unspool_end)end), advice[end]);
+    print_share(summary->ends[UNSPOOL_END_SKID], summary->unwound,
+                unspool_end_name(UNSPOOL_END_SKID),
+                "a precise sample's registers came too late; record with no :p, as in -e cycles");
     print_share(summary->ends[UNSPOOL_END_NO_USER_STACK], summary->samples,
                 "of all samples have no user stack", "execve or exit had freed it");
     print_share(summary->joined, summary->unwound, "of all stacks are joined",
                 "their outer frames come from other samples");
     print_share(summary->guessed, summary->unwound, "of all stacks hold a guess",
-                "a frame pointer was followed, which can skip a caller");
+                summary->ends[UNSPOOL_END_SKID]
+                    ? "skid left a caller unconfirmed, or a frame pointer was followed"
+                    : "a frame pointer was followed, which can skip a caller");
 }
 
 void print_summary(const unspool_recording *recording)

@@ -130,7 +130,7 @@ typedef struct unspool_recording_summary {
     uint64_t ends[16];     /* By unspool_end: how many of these, or have no user stack. */
     uint64_t short_copies; /* Of those whose copy ran out: the kernel stopped before it was full. */
     uint64_t missing_files;   /* Of those with no rule: the last frame's binary was not found. */
-    uint64_t guessed;         /* Unwound stacks with a frame-pointer step in them. */
+    uint64_t guessed;         /* Unwound stacks with a guessed frame in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
 } unspool_recording_summary;

@@ -121,6 +121,7 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_COMPACT_UNWIND, /* Mach-O's __unwind_info. */
     UNSPOOL_METHOD_PDATA,          /* PE's function table. */
     UNSPOOL_METHOD_FRAME_DATA,     /* A PDB's frame data or FPO records. */
+    UNSPOOL_METHOD_AFTER_SKID, /* A guess, from registers taken later than their precise sample. */
 } unspool_method;
 
 /* Why a walk ended. */
@@ -135,6 +136,7 @@ typedef enum unspool_end {
     UNSPOOL_END_OTHER_STACK,   /* The callers are on another stack, which cannot be read. */
     UNSPOOL_END_UNAVAILABLE,   /* It could not begin: no pc, sp, set-up or room, for example. */
     UNSPOOL_END_NO_USER_STACK, /* Of a sample in the kernel: exec or exit has freed that stack. */
+    UNSPOOL_END_SKID,          /* Of a precise sample: its registers are from too long after it. */
 } unspool_end;
 
 typedef struct unspool_frame {

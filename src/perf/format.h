@@ -46,6 +46,7 @@ enum {
     MISC_COMM_EXEC = 1 << 13,
     MISC_FORK_SYNTHETIC = 1 << 13,
     MISC_SWITCH_OUT = 1 << 13,
+    MISC_EXACT_IP = 1 << 14,
     MISC_SWITCH_PREEMPTED = 1 << 14,
     MISC_MMAP_BUILD_ID = 1 << 14,
     MISC_BUILD_ID_SIZE = 1 << 15,

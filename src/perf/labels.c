@@ -12,7 +12,7 @@ enum {
 };
 
 /* The file holds these numbers. */
-_Static_assert(UNSPOOL_METHOD_FRAME_DATA == 13 && UNSPOOL_END_NO_USER_STACK == 9,
+_Static_assert(UNSPOOL_METHOD_AFTER_SKID == 14 && UNSPOOL_END_SKID == 10,
                "enums may only grow at the end");
 
 struct bytes us_split_off_labels(struct bytes raw, struct bytes *labels)

@@ -82,6 +82,7 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     uint64_t fields = event->sample_type;
     *sample =
         (struct raw_sample){.event = event, .leader = event, .mode = record->misc & MISC_MODE_MASK};
+    sample->is_precise = record->misc & MISC_EXACT_IP;
     cursor_skip(&cursor, word_if(fields & SAMPLE_IDENTIFIER));
     sample->ip = fields & SAMPLE_IP ? cursor_u64(&cursor) : 0;
     sample->pid = fields & SAMPLE_TID ? (int32_t)cursor_u32(&cursor) : -1;

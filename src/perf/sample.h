@@ -16,6 +16,7 @@ struct raw_sample {
     uint32_t cpu;
     uint8_t mode;         /* MISC_MODE_KERNEL and the like. */
     uint8_t register_abi; /* REGISTERS_NONE in a kernel thread. */
+    bool is_precise;      /* The processor itself recorded the ip. */
     bool stack_is_full;   /* The copy stopped for want of room, not at an unmapped page. */
 
     struct block *block; /* Holds all the bytes below. It is released after the walk. */

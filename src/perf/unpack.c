@@ -123,6 +123,10 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
         capture->arch = us_sample_registers(raw, machine, &capture->registers);
         capture->may_be_exec_or_exit =
             capture->is_in_kernel && may_be_exec_or_exit(capture->arch, &capture->registers);
+        /* In the kernel, the user's registers were all saved at once, on the way in. */
+        capture->has_skid =
+            UNLIKELY(raw->is_precise) && raw->mode == MISC_MODE_USER &&
+            (capture->arch == UNSPOOL_ARCH_X86_64 || capture->arch == UNSPOOL_ARCH_X86);
         capture->stack = raw->stack;
         capture->frame_pointer_chain = us_user_chain(raw);
     } else if (has_branches) {

@@ -45,9 +45,7 @@ static enum trust trust_of(const unspool_frame *frame)
 {
     if (frame->method == UNSPOOL_METHOD_JOINED)
         return TRUST_JOINED;
-    return frame->method == UNSPOOL_METHOD_FRAME_POINTER && location_is_unwound(frame->tag)
-               ? TRUST_GUESSED
-               : TRUST_EXACT;
+    return is_guessed(frame) && location_is_unwound(frame->tag) ? TRUST_GUESSED : TRUST_EXACT;
 }
 
 /* Decoding debug info is slow, so it is done here and not by the one thread that commits. */

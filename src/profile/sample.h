@@ -17,7 +17,7 @@ enum {
 };
 
 enum {
-    LAST_END = UNSPOOL_END_NO_USER_STACK,
+    LAST_END = UNSPOOL_END_SKID,
 };
 
 /* How far a process is through an exec. Its registers are the old program's until the very end. */
@@ -48,5 +48,11 @@ struct sample {
     unspool_end end;    /* UNSPOOL_END_NONE if there was nothing to unwind. */
     bool was_copy_full; /* The copy of the stack stopped for want of room, not at an absent page. */
 };
+
+static inline bool is_guessed(const unspool_frame *frame)
+{
+    return frame->method == UNSPOOL_METHOD_FRAME_POINTER ||
+           frame->method == UNSPOOL_METHOD_AFTER_SKID;
+}
 
 #endif

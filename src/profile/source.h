@@ -28,6 +28,7 @@ struct capture {
 
     /* The user's registers and a copy of the stack from sp on, if they are still to be walked. */
     bool has_copy, was_copy_full;
+    bool has_skid; /* All but the pc is from a later moment. See skid.h. */
     unspool_arch arch;
     struct bytes stack;
     struct bytes frame_pointer_chain; /* 64-bit addresses, leaf first, to continue a cut walk. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "profile/skid.h"
 #include "profile/splice.h"
 #include "profile/stitch.h"
 
@@ -52,6 +53,8 @@ void us_unwinder_clear_caches(struct unwinder *unwinder)
 {
     unspool_walker_free(unwinder->walker);
     free(unwinder->recent);
+    free(unwinder->skid_cache);
+    unwinder->skid_cache = NULL;
     unwinder->walker = NULL;
     unwinder->recent = NULL;
 }
@@ -121,7 +124,16 @@ static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct samp
             .stack_size = capture->stack.size,
             .stack_address = capture->registers.value[arch->sp],
         };
-        count = unspool_walk(unwinder->walker, &snapshot, frames, most_walked, &sample->end);
+        if (UNLIKELY(capture->has_skid)) {
+            if (!unwinder->skid_cache && !(unwinder->skid_cache = us_skid_cache_new()))
+                return false;
+            /* The kernel starts its own chain from the registers of the interrupt. */
+            struct cursor chain = cursor_over(capture->frame_pointer_chain);
+            count = us_walk_with_skid(unwinder->walker, unwinder->skid_cache, &snapshot,
+                                      cursor_u64(&chain), frames, most_walked, &sample->end);
+        } else {
+            count = unspool_walk(unwinder->walker, &snapshot, frames, most_walked, &sample->end);
+        }
     }
     if (sample->end == UNSPOOL_END_STACK_COPY || sample->end == UNSPOOL_END_OTHER_STACK)
         count = us_splice_chain(unwinder->walker, capture->frame_pointer_chain, frames, count, most,
@@ -156,7 +168,7 @@ static void count_walk(unspool_recording_summary *counts, const struct sample *s
 {
     bool has_guess = false;
     for (size_t i = 0; i < count; i++)
-        has_guess |= frames[i].method == UNSPOOL_METHOD_FRAME_POINTER;
+        has_guess |= is_guessed(&frames[i]);
     const struct location *last = count ? frames[count - 1].tag : NULL;
     counts->unwound++;
     counts->ends[sample->end]++;

@@ -23,6 +23,7 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_COMPACT_UNWIND] = "compact unwind",
         [UNSPOOL_METHOD_PDATA] = "pdata",
         [UNSPOOL_METHOD_FRAME_DATA] = "frame data",
+        [UNSPOOL_METHOD_AFTER_SKID] = "after skid",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }
@@ -40,6 +41,7 @@ const char *unspool_end_name(unspool_end end)
         [UNSPOOL_END_OTHER_STACK] = "other stack",
         [UNSPOOL_END_UNAVAILABLE] = "unavailable",
         [UNSPOOL_END_NO_USER_STACK] = "no user stack",
+        [UNSPOOL_END_SKID] = "skid",
     };
     return (size_t)end < COUNT_OF(names) ? names[end] : "unknown";
 }

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import signal
 import struct
 import subprocess
@@ -13,11 +14,13 @@ from perf_data import (
     IN_KERNEL,
     IN_USER,
     KERNEL_CONTEXT,
+    PIPE_HEADER,
     SAMPLE,
     USER_CONTEXT,
     Recording,
     attribute,
     pack,
+    split,
     words,
 )
 from support import unavailable
@@ -56,6 +59,18 @@ class CopyRecording(Recording):
         else:
             body += words(0, 0)
         self.records.append(pack(SAMPLE, body, misc | (IN_KERNEL if in_kernel else IN_USER)))
+
+
+def labels_of(path):
+    """For each sample of a stored recording: why its walk ended, and its frames' methods."""
+    data = path.read_bytes()
+    start, size = struct.unpack_from("<QQ", data, 40)
+    for kind, record in split(PIPE_HEADER + data[start : start + size]):
+        if kind == SAMPLE:
+            count = struct.unpack_from("<Q", record, 48)[0]
+            end, _, *rest = record[60 + 8 * count :]
+            frames = re.findall(rb"(.)[\x80-\xff]*.", bytes(rest), re.DOTALL)[: count - 1]
+            yield end, [method[0] & 0x7F for method in frames]
 
 
 def changed(state, **registers):

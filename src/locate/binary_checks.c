@@ -144,9 +144,13 @@ static bool place(struct binary_search *binary, const struct object *file)
         return true;
     if (wanted->header || (wanted->base && !has_offsets))
         return us_place_by_base(file, wanted->header, wanted->base, placement);
+    if (!wanted->mapping.end)
+        return true;
     /* Only a build id can say that a file of another layout has the same code. */
-    return !wanted->mapping.end || (us_place_by_mapping(file, wanted->mapping, placement) &&
-                                    (placement->method == PLACED_BY_OFFSETS || has_proof(wanted)));
+    if (us_place_by_mapping(file, wanted->mapping, placement))
+        return placement->method == PLACED_BY_OFFSETS || has_proof(wanted);
+    /* The very file that was mapped is right, however odd the mapping. */
+    return has_offsets && has_inode(file->path, wanted->evidence.inode);
 }
 
 const char *us_find_fault_in_binary(struct search *search, struct object *file)

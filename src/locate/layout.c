@@ -106,7 +106,9 @@ bool us_place_by_mapping(const struct object *file, struct file_mapping mapping,
         us_object_is_fixed_at(file, mapping.start, mapping.end))
         return true;
     bool has_offsets = !us_lacks_code(file);
-    if (has_offsets && agrees_with_segment(file, mapping, true))
+    /* No kernel maps from within a page: perf inject made that up, for a file of its own. */
+    bool is_made_up = mapping.file_offset % page_sizes[0] != 0;
+    if (has_offsets && (is_made_up || agrees_with_segment(file, mapping, true)))
         return true;
     if (match_by_size(file, mapping, &placement->load_bias)) {
         placement->method = PLACED_BY_SIZE;

@@ -97,6 +97,8 @@ static bool add_file(struct binaries *binaries, struct binary *binary,
     }
     file->module = module;
     file->is_debug_only = !found->module;
+    file->has_full_symbols = us_object_section(module->binary, ".symtab") ||
+                             us_object_section(module->binary, ".gopclntab");
     file->holders = 1;
     us_protect_file(binaries, file);
     file->symbolizer = new_symbolizer(binaries, module);

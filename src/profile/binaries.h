@@ -18,6 +18,7 @@ struct binary_file {
     unspool_module *module;
     unspool_symbolizer *symbolizer;
     bool is_debug_only; /* The binary was not found, so this gives only names. */
+    bool has_full_symbols;
     size_t holders;
     size_t untrimmed_holders;   /* Used only during an eviction. */
     atomic_size_t counted_size; /* Its part of `binaries.size`. */

@@ -18,11 +18,8 @@ static bool lacks_name(const struct location *location, bool trusts_symbols)
         return false;
     if (!location->is_in_module)
         return binary->file || binary->trouble;
-    unspool_module *module = binary->file->module;
-    if (trusts_symbols && (us_object_section(module->binary, ".symtab") ||
-                           us_object_section(module->binary, ".gopclntab")))
-        return false;
-    return us_is_stripped_at(module, location->link_address);
+    return !(trusts_symbols && binary->file->has_full_symbols) &&
+           us_is_stripped_at(binary->file->module, location->link_address);
 }
 
 void us_count_unnamed(struct binaries *binaries, const struct batch *batch, bool trusts_symbols)

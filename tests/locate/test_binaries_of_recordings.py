@@ -94,6 +94,14 @@ def test_a_mapping_that_fits_no_segment_gets_no_name(tmp_path, program):
     assert f"{program} (its layout does not match)" in done.stderr
 
 
+def test_a_made_up_mapping_may_run_past_its_segment(tmp_path, program):
+    """As perf inject's do, which take in the unwind table after the code."""
+    recording, hot = Recording(), symbol_address(program, "hot")
+    recording.map(0x7F0000000000, 0x10000, program, offset=hot)
+    recording.sample(0x7F0000000000)
+    assert [names(sample) for sample in samples_of(recording.save(tmp_path))] == [["hot"]]
+
+
 def test_a_program_that_is_rearranged_between_two_runs(tmp_path):
     built = build(tmp_path, "-no-pie")
     run("patchelf", "--set-rpath", "/nowhere", "--output", tmp_path / "next", built)

@@ -120,9 +120,12 @@ static size_t count_back_references(const char *name)
 static bool is_quick_to_parse(const char *name)
 {
     size_t count = 0;
-    for (const char *at = strstr(name, "cv"); at && (at = strchr(at + 1, 'T'));)
-        count += strncmp(at + 1 + strspn(at + 1, "0123456789"), "_I", 2) == 0;
-    return count <= HARMLESS_SECOND_READINGS;
+    for (const char *at = name; (at = strchr(at, 'T'));) {
+        while (*++at >= '0' && *at <= '9')
+            continue;
+        count += at[0] == '_' && at[1] == 'I';
+    }
+    return count <= HARMLESS_SECOND_READINGS || !strstr(name, "cv");
 }
 
 /*
@@ -132,8 +135,8 @@ static bool is_quick_to_parse(const char *name)
 static bool is_safe_to_print(const struct demangling *job, int options)
 {
     bool is_long = job->size > LONGEST_ORDINARY_NAME;
-    if (!is_long && (!may_expand_a_pack(job->name) ||
-                     count_back_references(job->name) <= HARMLESS_BACK_REFERENCES))
+    if (!is_long && (count_back_references(job->name) <= HARMLESS_BACK_REFERENCES ||
+                     !may_expand_a_pack(job->name)))
         return true;
     void *memory = NULL;
     const struct demangle_component *root =

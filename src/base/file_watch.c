@@ -1,7 +1,6 @@
 #include "base/file_watch.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/map.h"
@@ -9,22 +8,6 @@
 enum {
     FRONT_SIZE = 1024,
 };
-
-bool us_file_status(const char *path, struct file_status *file)
-{
-    const uint64_t second = 1000000000;
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    *file = (struct file_status){(uint64_t)status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                                 (uint64_t)MAX(status.st_mtime, 0) * second,
-                                 (uint64_t)MAX(status.st_ctime, 0) * second};
-#if defined(__linux__)
-    file->written += (uint64_t)status.st_mtim.tv_nsec;
-    file->changed += (uint64_t)status.st_ctim.tv_nsec;
-#endif
-    return true;
-}
 
 void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents)
 {

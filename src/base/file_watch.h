@@ -6,15 +6,8 @@
 #ifndef UNSPOOL_BASE_FILE_WATCH_H
 #define UNSPOOL_BASE_FILE_WATCH_H
 
-#include "base/cursor.h"
 #include "base/error.h"
-
-struct file_status {
-    uint64_t device, inode, size;
-    uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
-};
-
-bool us_file_status(const char *path, struct file_status *status);
+#include "base/system.h"
 
 /* A zeroed one watches nothing. */
 struct file_watch {

@@ -17,6 +17,13 @@ enum {
 /* Gives a descriptor for reading, or one of those. It never waits for a FIFO or a device. */
 int us_open_regular_file(const char *path, uint64_t *size);
 
+struct file_status {
+    uint64_t device, inode, size;
+    uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
+};
+
+bool us_file_status(const char *path, struct file_status *status);
+
 /* These fail as fopen(), pread() and realpath() do, and set errno. */
 FILE *us_open_stream(const char *path);
 ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset);

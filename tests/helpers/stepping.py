@@ -12,6 +12,7 @@ WRONG_TABLES = {"__mpn_addmul_1"}
 LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows", "aarch64", "arm"}
 PARSER_SOURCES = [
     PROGRAMS / "parsers.c",
+    *(ROOT / "src/demangle" / name for name in ("ada.c", "objc.c")),
     *(
         source
         for folder in ("base", "object", "unwind", "symbols")

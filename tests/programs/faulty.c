@@ -1,4 +1,5 @@
-/* faulty FAULT: commits a fault that a sanitizer finds, and exits as if it had refused its input. */
+/* faulty FAULT: commits a fault that a sanitizer finds, and exits as if it had refused its input.
+ */
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>

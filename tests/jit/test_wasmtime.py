@@ -97,16 +97,24 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
         done = unspool("export", "-i", path, "-o", "-", *options, *chosen)
         assert ("idle.wasm: no perf map or jitdump" in done.stderr) == ("idle" in names)
         weights = parse_folded(done.stdout)
-        return {stack.split(";", 1)[1]: weight for stack, weight in weights.items() if weight > 10}
+        return {stack.split(";", 1)[1]: weight for stack, weight in weights.items()}
+
+    def spinning(weights):
+        """The other samples are in the host, or on the way, and there may be any number."""
+        others = {name for stack in weights if "_spin" not in stack for name in stack.split(";")}
+        assert others <= {"run", "float", "[cut: stack copy ran out]"}
+        return {stack: weight for stack, weight in weights.items() if "_spin" in stack}
 
     outer, inner = (
         sum(weight for stack, weight in everything.items() if stack.endswith(f";{name}_spin"))
         for name in ("outer", "inner")
     )
-    assert narrowed("inner", "idle") == {"run;float;inner_spin": inner}
-    assert narrowed("outer").keys() == {"run;float;outer_spin", "run"}
-    both = narrowed("outer", "inner")
-    assert (both["run;float;outer_spin"], both["run;run;float;inner_spin"]) == (outer, inner)
+    only_inner, only_outer = narrowed("inner", "idle"), narrowed("outer")
+    assert spinning(only_inner) == {"run;float;inner_spin": inner}
+    assert sum(only_inner.values()) <= sum(everything.values()) - outer
+    assert spinning(only_outer) == {"run;float;outer_spin": outer} and only_outer["run"] >= inner
+    both = spinning(narrowed("outer", "inner"))
+    assert both == {"run;float;outer_spin": outer, "run;run;float;inner_spin": inner}
 
 
 @pytest.mark.slow

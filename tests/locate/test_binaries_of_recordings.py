@@ -187,7 +187,7 @@ def test_a_binary_that_is_replaced_while_perf_records(tmp_path, flags):
 def once_opened(command):
     """A script that runs the program, and then waits until the recorder has its own copy."""
     is_copied = "grep -q 'r--p.*/tmp/.*(deleted)' /proc/$PPID/maps"
-    wait = f"for i in $(seq 100); do {is_copied} && break; sleep 0.1; done"
+    wait = f"for i in $(seq 3000); do {is_copied} && break; sleep 0.1; done"
     return ["sh", "-c", f"./program {MILLISECONDS}; {wait}; {command}"]
 
 

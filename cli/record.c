@@ -127,11 +127,18 @@ static void read_options(struct plan *plan, int argc, char **argv)
         plan->choice.options.flags |= UNSPOOL_PROFILE_COMPRESSED;
     if (plan->is_stored && !plan->skips_cache)
         plan->choice.options.flags |= UNSPOOL_PROFILE_CACHE_BINARIES;
-    /* The stored format has no names, so unless it is stitched it is written as the samples come.
-     */
+    /* The stored format needs no names, so only stitching makes it wait for the end. */
     plan->reading.is_live = plan->is_stored && !plan->reading.options.flags;
     if (!plan->reading.is_live)
         plan->reading.options.flags |= UNSPOOL_RECORDING_NAME_AT_END;
+}
+
+/* From here on, Ctrl-C ends the program. */
+static void end_sampling(unspool_sampler **sampler, const struct child *child)
+{
+    stop_on_signals(NULL, child);
+    unspool_sampler_free(*sampler);
+    *sampler = NULL;
 }
 
 /* Returns the exit status of a failure, or 0. */
@@ -156,14 +163,13 @@ static int sample(struct plan *plan, struct child *child, struct destination *ou
         status = open_recording(&plan->reading, "the recording",
                                 unspool_sampler_descriptor(sampler), output, &recording);
     if (!plan->reading.is_live)
-        stop_on_signals(NULL, child);      /* Sampling is over, so Ctrl-C now ends the program. */
+        end_sampling(&sampler, child);     /* Opening has waited for the last sample. */
     output->keeps_older = plan->is_stored; /* As perf does. */
     if (recording)
         status = write_recording(&plan->reading, recording, write_profile, &plan->choice.options,
                                  output);
     unspool_recording_close(recording);
-    stop_on_signals(NULL, child);
-    unspool_sampler_free(sampler);
+    end_sampling(&sampler, child);
     return status;
 }
 

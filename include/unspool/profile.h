@@ -9,12 +9,12 @@
 
 /* ---- Profiles ---- */
 
-/* Later releases may add to the end of these three. None ever changes, so threads can share them.
- */
+/* Later releases may add to the end of these structs. Threads can share them, as none changes. */
 
 typedef struct unspool_profile {
     uint64_t total; /* The weight of all its samples. */
     uint64_t sample_count;
+    uint64_t lost_count; /* Samples of any event that were taken meanwhile, but dropped. */
     const char *event;
     const char *unit; /* Of every weight: "nanoseconds" or "count". */
 } unspool_profile;
@@ -51,7 +51,8 @@ UNSPOOL_API void unspool_profile_free(unspool_profile *profile);
 
 /*
  * A profiler adds up one event of a recording, which may be a sampler's and never end. It can be
- * fed, asked for its profile, reset and fed again, for any length of time.
+ * fed, asked for its profile, reset and fed again, for any length of time. While one thread feeds
+ * it, others may only cancel.
  */
 typedef struct unspool_profiler unspool_profiler;
 
@@ -63,7 +64,7 @@ typedef struct unspool_profiler_options {
      * dropped, and read again if need be. The profile so far is extra. The default is 1 GiB.
      */
     uint64_t memory_budget;
-    uint64_t flags; /* UNSPOOL_PROFILE_BY_COUNT, or none. */
+    uint64_t weight; /* An index into the event's weight types: 1 counts samples. See samples.h. */
 } unspool_profiler_options;
 
 /* Uses the recording up, and must be freed before it is closed. Returns NULL on failure. */
@@ -81,8 +82,7 @@ typedef enum unspool_feeding {
     UNSPOOL_FEEDING_CANCELLED,
 } unspool_feeding;
 
-/* Adds the recording's next `most_samples` samples, or with 0 all. It waits for a live recording.
- */
+/* Adds the next `most_samples` samples, or with 0 all. It waits for a live recording's. */
 UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
                                                   unspool_error *error);
 
@@ -92,12 +92,14 @@ UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, ui
  */
 UNSPOOL_API void unspool_profiler_cancel(unspool_profiler *profiler);
 
-/* The profile since the last reset. It is the caller's, and needs no other handle. NULL on failure.
- */
+/* The profile since the last reset, or NULL on failure. It may outlive the profiler. */
 UNSPOOL_API unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
                                                            unspool_error *error);
 
-/* Empties the profile. What is known of living processes and of binaries is kept. */
+/*
+ * Gives the warnings about the samples so far, and empties the profile. What is known of living
+ * processes and of binaries is kept.
+ */
 UNSPOOL_API void unspool_profiler_reset(unspool_profiler *profiler);
 
 #endif

@@ -16,7 +16,7 @@ typedef enum unspool_thread_state {
     UNSPOOL_THREAD_BLOCKED,  /* Waiting for anything else. */
 } unspool_thread_state;
 
-/* Later releases may add to the end of these three. */
+/* Later releases may add to the end of the structs below. */
 
 /* What was sampled. */
 typedef struct unspool_event {

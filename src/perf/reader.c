@@ -183,7 +183,9 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
         return true;
     case RECORD_LOST:
         cursor_skip(&cursor, sizeof(uint64_t));
-        reader->lost_records += cursor_u64(&cursor);
+        uint64_t lost = cursor_u64(&cursor);
+        reader->lost_records += lost;
+        reader->new_lost_records += lost;
         return true;
     case RECORD_LOST_SAMPLES:
         reader->lost_samples += record->misc & MISC_LOST_TO_FILTER ? 0 : cursor_u64(&cursor);
@@ -231,24 +233,25 @@ bool us_reader_next(struct perf_reader *reader, struct perf_item *item)
     }
 }
 
-void us_reader_warn(const struct perf_reader *reader, const struct warner *warner)
+void us_reader_warn(struct perf_reader *reader, const struct warner *warner)
 {
-    us_input_warn(&reader->input, warner);
+    if (reader->input.has_ended && !order_has_next(&reader->input.order))
+        us_input_warn(&reader->input, warner);
     if (reader->unreadable_count)
         us_warn(warner, "%s: %" PRIu64 " records are damaged or of an unknown event, and left out",
                 reader->input.name, reader->unreadable_count);
-    if (reader->lost_records)
+    if (reader->new_lost_records)
         us_warn(warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
                 "record at a lower rate (-F), or with perf, a larger buffer (-m)",
-                reader->input.name, reader->lost_records);
+                reader->input.name, reader->new_lost_records);
     if (reader->throttle_count)
         us_warn(warner,
-                "%s: the kernel throttled sampling %" PRIu64
-                " time%s, each until its next tick, so "
-                "the weights are too low; record at a lower rate (-F, -c), or raise "
+                "%s: the kernel throttled sampling %" PRIu64 " time%s, each until its next "
+                "tick, so the weights are too low; record at a lower rate (-F, -c), or raise "
                 "kernel.perf_event_max_sample_rate",
                 reader->input.name, reader->throttle_count, reader->throttle_count == 1 ? "" : "s");
+    reader->new_lost_records = reader->throttle_count = reader->unreadable_count = 0;
 }
 
 void us_reader_close(struct perf_reader *reader)

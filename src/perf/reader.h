@@ -39,7 +39,8 @@ struct perf_reader {
     struct deferrals deferrals;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
-    uint64_t lost_records, lost_samples, throttle_count, unreadable_count;
+    uint64_t lost_records, lost_samples;
+    uint64_t new_lost_records, throttle_count, unreadable_count; /* Since the last warnings. */
 };
 
 /*
@@ -55,7 +56,7 @@ static inline uint64_t reader_lost_count(const struct perf_reader *reader)
            reader->input.header.simpleperf.lost_samples;
 }
 
-void us_reader_warn(const struct perf_reader *reader, const struct warner *warner);
+void us_reader_warn(struct perf_reader *reader, const struct warner *warner);
 void us_reader_close(struct perf_reader *reader);
 
 #endif

@@ -268,9 +268,9 @@ static void free_data(void *source_data)
     free(records);
 }
 
-static void warn(const struct sample_source *base, const struct warner *warner)
+static void warn(struct sample_source *base, const struct warner *warner)
 {
-    us_reader_warn(&((const struct perf_source *)base)->reader, warner);
+    us_reader_warn(&((struct perf_source *)base)->reader, warner);
 }
 
 /* ---- Opening ---- */

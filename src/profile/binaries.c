@@ -6,12 +6,13 @@
 #include "base/stamp.h"
 #include "locate/locator.h"
 #include "profile/binary_files.h"
+#include "profile/file_sharing.h"
 #include "profile/source.h"
 #include "symbols/symbolizer.h"
 
 enum {
     MOST_FILES_WARNED_OF = 10,
-    /* A mapped file takes no heap, but it has resident pages, and a process has few mappings. */
+    /* A mapped file takes no heap, but it has resident pages, and the kernel limits mappings. */
     COST_OF_MAPPING = 64 << 10,
 };
 
@@ -19,7 +20,8 @@ enum {
 
 void us_count_file(struct binaries *binaries, struct binary_file *file)
 {
-    size_t size = sizeof *file + COST_OF_MAPPING + us_module_size(file->module) +
+    size_t size = sizeof *file + COST_OF_MAPPING + file->copied_size +
+                  us_module_size(file->module) +
                   (file->symbolizer ? us_symbolizer_size(file->symbolizer) : 0);
     if (size != atomic_load_explicit(&file->counted_size, memory_order_relaxed))
         binaries->size += size - atomic_exchange(&file->counted_size, size);
@@ -38,11 +40,6 @@ void us_count_binary(struct binaries *binaries, struct binary *binary)
 
 /* ---- Files ---- */
 
-static uint64_t key_of_file(const struct binary_file *file)
-{
-    return us_hash_bytes(file->module->binary->build_id);
-}
-
 static unspool_symbolizer *new_symbolizer(const struct binaries *binaries, unspool_module *module)
 {
     unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
@@ -54,9 +51,10 @@ static void release_file(struct binaries *binaries, struct binary_file *file)
 {
     if (!file || --file->holders)
         return;
-    if (us_map_get(&binaries->files_by_build_id, key_of_file(file)) == file)
-        us_map_remove(&binaries->files_by_build_id, key_of_file(file));
+    if (us_map_get(&binaries->files_by_build_id, file->build_id_hash) == file)
+        us_map_remove(&binaries->files_by_build_id, file->build_id_hash);
     binaries->size -= file->counted_size;
+    binaries->privately_copied -= file->copied_size;
     unspool_symbolizer_free(file->symbolizer);
     unspool_module_close(file->module);
     free(file);
@@ -69,20 +67,6 @@ bool us_trim_file(struct binaries *binaries, struct binary_file *file)
     file->symbolizer = new_symbolizer(binaries, file->module);
     us_count_file(binaries, file);
     return file->symbolizer != NULL;
-}
-
-/* Takes the file that is already open under another path, if it can serve this mapping too. */
-static bool share_open_file(const struct binaries *binaries, struct binary *binary,
-                            const struct mapping *mapping)
-{
-    struct binary_file *file = mapping->build_id.size ? us_map_get(&binaries->files_by_build_id,
-                                                                   us_hash_bytes(mapping->build_id))
-                                                      : NULL;
-    if (!file || !us_file_serves(file, binary->file_path, mapping, &binary->placement))
-        return false;
-    file->holders++;
-    binary->file = file;
-    return true;
 }
 
 /* Takes over what was found. Returns false if memory ran out. */
@@ -100,10 +84,39 @@ static bool add_file(struct binaries *binaries, struct binary *binary,
     file->has_full_symbols = us_object_section(module->binary, ".symtab") ||
                              us_object_section(module->binary, ".gopclntab");
     file->holders = 1;
+    file->build_id_hash = us_hash_bytes(module->binary->build_id);
+    us_file_status(module->binary->path, &file->status);
     us_protect_file(binaries, file);
     file->symbolizer = new_symbolizer(binaries, module);
-    return file->symbolizer && (!module->binary->build_id.size ||
-                                us_map_put(&binaries->files_by_build_id, key_of_file(file), file));
+    return file->symbolizer &&
+           (!module->binary->build_id.size ||
+            us_map_put(&binaries->files_by_build_id, file->build_id_hash, file));
+}
+
+/*
+ * Gives a binary its file. That is one which is already open under another path, if that has the
+ * same names. Returns false if memory ran out.
+ */
+static bool find_file(struct binaries *binaries, struct binary *binary,
+                      const struct mapping *mapping, struct found_binary *found)
+{
+    struct binary_file *open =
+        us_map_get(&binaries->files_by_build_id, us_hash_bytes(mapping->build_id));
+    if (open && !us_file_fits(open, mapping, &binary->placement))
+        open = NULL;
+    if (!open || !us_is_link_to_file(open, binary->file_path)) {
+        bool has_memory = us_find_mapped_file(binaries, binary, mapping, found);
+        if (!open || !has_memory || (found->module && !us_file_has_names_of(open, found->module))) {
+            binary->placement = found->placement;
+            binary->fingerprint = found->fingerprint;
+            return (!module_for_names(found) || add_file(binaries, binary, found)) && has_memory;
+        }
+        unspool_module_close(module_for_names(found));
+        found->trouble.status = UNSPOOL_OK;
+    }
+    open->holders++;
+    binary->file = open;
+    return true;
 }
 
 /* Returns false if memory ran out. */
@@ -117,13 +130,8 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         return true;
 
     struct found_binary found = {0};
-    if (!share_open_file(binaries, binary, mapping)) {
-        bool has_memory = us_find_mapped_file(binaries, binary, mapping, &found);
-        binary->placement = found.placement;
-        binary->fingerprint = found.fingerprint;
-        if ((module_for_names(&found) && !add_file(binaries, binary, &found)) || !has_memory)
-            return false;
-    }
+    if (!find_file(binaries, binary, mapping, &found))
+        return false;
     struct bytes id = binary->file ? binary->file->module->binary->build_id : mapping->build_id;
     binary->build_id = (struct bytes){us_arena_copy(&binary->strings, id.data, id.size), id.size};
     const char *trouble = found.trouble.message;
@@ -261,14 +269,17 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
 
 /* ---- The end of a binary ---- */
 
-static void warn_of(struct binaries *binaries, const struct binary *binary)
+static void warn_of(struct binaries *binaries, struct binary *binary)
 {
     bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
     /* Frames that are only named need no more than a debug file. */
     bool matters = binary->file && binary->file->is_debug_only
                        ? binary->was_walked
                        : binary->was_sampled && (!binary->symbols.count || binary->was_missed);
-    if (binary->trouble && matters && binaries->warned_count++ < MOST_FILES_WARNED_OF)
+    if (!binary->trouble || !matters || binary->was_warned_of)
+        return;
+    binary->was_warned_of = true;
+    if (binaries->warned_count++ < MOST_FILES_WARNED_OF)
         us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
                 "%s%s%s", is_anonymous ? binary->name : "", is_anonymous ? ": " : "",
                 binary->trouble);
@@ -281,6 +292,7 @@ void us_binaries_warn(struct binaries *binaries)
     if (binaries->warned_count > MOST_FILES_WARNED_OF)
         us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
                 "and %zu more binaries like these", binaries->warned_count - MOST_FILES_WARNED_OF);
+    binaries->warned_count = 0;
 }
 
 void us_drop_locations(struct binaries *binaries, struct binary *binary)

@@ -19,6 +19,9 @@ struct binary_file {
     unspool_symbolizer *symbolizer;
     bool is_debug_only; /* The binary was not found, so this gives only names. */
     bool has_full_symbols;
+    uint64_t build_id_hash;    /* The id itself lies in the file, which may be overwritten. */
+    struct file_status status; /* When it was opened. All zeros if it has no path. */
+    size_t copied_size;        /* Its part of `binaries.privately_copied`. */
     size_t holders;
     size_t untrimmed_holders;   /* Used only during an eviction. */
     atomic_size_t counted_size; /* Its part of `binaries.size`. */
@@ -42,6 +45,7 @@ struct binary {
     struct fingerprint fingerprint;
     bool has_successor;
     const char *trouble; /* What to tell the user, if any frame lies here. */
+    bool was_warned_of;
     struct recorded_symbols symbols;
     bool is_generated;
     bool has_recorded_id;   /* The source gave a build id, so any file is the right one. */
@@ -111,11 +115,10 @@ void us_count_file(struct binaries *binaries, struct binary_file *file);
 void us_drop_locations(struct binaries *binaries, struct binary *binary);
 /* Frees a file's rules and names, which are read again when needed. False if memory ran out. */
 bool us_trim_file(struct binaries *binaries, struct binary_file *file);
-/* Frees a binary that nothing maps, after any warning about it. The caller removes it from the
- * list. */
+/* Warns of an unmapped binary if need be, and frees it. The caller removes it from the list. */
 void us_forget_binary(struct binaries *binaries, struct binary *binary);
 
-/* After the last sample: reports the files that were needed and could not be used. */
+/* Reports the files that were needed and could not be used, but for those reported before. */
 void us_binaries_warn(struct binaries *binaries);
 
 void us_binaries_free(struct binaries *binaries);

@@ -42,20 +42,6 @@ bool us_find_mapped_file(const struct binaries *binaries, const struct binary *b
     return has_memory;
 }
 
-/* A larger file may have names that were stripped from the open one. */
-bool us_file_serves(const struct binary_file *file, const char *path, const struct mapping *mapping,
-                    struct placement *placement)
-{
-    const struct object *object = file->module->binary;
-    struct file_status status;
-    return bytes_equal(object->build_id, mapping->build_id) && !object->image_offset &&
-           !file->is_debug_only &&
-           us_place_by_mapping(object, file_mapping_of(mapping), placement) &&
-           placement->method == PLACED_BY_OFFSETS &&
-           (!us_file_status(path, &status) || status.size <= object->image.size) &&
-           !file_is_spoiled(file);
-}
-
 /* ---- Files that are overwritten ---- */
 
 bool us_is_package_path(const char *path)
@@ -101,6 +87,7 @@ void us_protect_file(struct binaries *binaries, struct binary_file *file)
         mmap((void *)mapped.data, mapped.size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(copy),
              0) != MAP_FAILED) {
         us_file_watch_free(&object->watch);
+        file->copied_size = mapped.size;
         binaries->privately_copied += mapped.size;
     }
     (void)fclose(copy);

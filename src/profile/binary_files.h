@@ -8,10 +8,6 @@
 bool us_find_mapped_file(const struct binaries *binaries, const struct binary *binary,
                          const struct mapping *mapping, struct found_binary *found);
 
-/* Whether a file that was opened for another path can stand for this one, and if so how. */
-bool us_file_serves(const struct binary_file *file, const char *path, const struct mapping *mapping,
-                    struct placement *placement);
-
 /*
  * cp and strip overwrite a file in place, which would change it under us. While its program is
  * being recorded, a small one that is no package's is replaced with a private copy.

@@ -237,6 +237,7 @@ static bool analyse(struct analysis *analysis)
     const struct model *model = analysis->model;
     struct profile *profile = analysis->profile;
     profile->shown = (unspool_profile){.sample_count = model->sample_count,
+                                       .lost_count = model->lost_count,
                                        .event = keep(profile, model->event->name),
                                        .unit = keep(profile, model_unit(model, model->weight))};
     if (!profile->shown.event || !profile->shown.unit || !link_nodes(analysis))

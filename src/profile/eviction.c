@@ -7,7 +7,7 @@
 
 enum {
     /* A process is busy if one of this many latest batches has a sample of it. */
-    RECENT_BATCHES = 4,
+    RECENT_BATCHES = 16,
 };
 
 /* ---- Marking the binaries that processes still use ---- */
@@ -74,8 +74,7 @@ static bool evict_binary(struct binaries *binaries, struct binary **slot, bool m
     struct binary *binary = *slot;
     struct binary_file *file = binary->file;
     bool is_forgotten = may_forget && binary->use == USE_NONE;
-    /* Renderings may point to a file's names, so it is trimmed only with the last of its holders.
-     */
+    /* Renderings may point to a file's names, so only its last holder trims it. */
     bool trims_file = file && --file->untrimmed_holders == 0 && file->holders > is_forgotten;
     if (is_forgotten) {
         us_forget_binary(binaries, binary);

@@ -7,7 +7,6 @@
 
 enum {
     DEFAULT_MAX_FRAMES = 16384,
-    DEFAULT_BUDGET = 1 << 30,
     SMALLEST_HEADROOM = 64 << 10,
     FEW_BATCHES = 16,
 };
@@ -20,7 +19,7 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     profiler->options.max_frames = options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES;
     profiler->warner = (struct warner){options->warn, options->warn_context};
     profiler->source = source;
-    us_profiler_set_budget(profiler, 0);
+    us_profiler_set_budget(profiler, UINT64_MAX);
     profiler->binaries.options = &profiler->options;
     profiler->binaries.source = source;
     profiler->binaries.unmapped = (struct binary){.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -49,7 +48,7 @@ void us_profiler_free(struct profiler *profiler)
 
 /* ---- The budget ---- */
 
-/* The batches that are under way when reading pauses go on to read rules and names. */
+/* Eviction begins early, as the batches that are under way by then still read rules and names. */
 static size_t usual_threshold(const struct profiler *profiler)
 {
     return profiler->memory_budget / 4 * 3;
@@ -57,7 +56,7 @@ static size_t usual_threshold(const struct profiler *profiler)
 
 void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes)
 {
-    profiler->memory_budget = bytes ? (size_t)MIN(bytes, SIZE_MAX / 2) : DEFAULT_BUDGET;
+    profiler->memory_budget = (size_t)MIN(bytes, SIZE_MAX / 2);
     profiler->eviction_threshold = usual_threshold(profiler);
 }
 
@@ -77,8 +76,7 @@ static void keep_to_budget(struct profiler *profiler, const struct sink *sink)
     size_t size = profiler_size(profiler);
     profiler->eviction_threshold =
         MAX(usual_threshold(profiler), size + MAX(size / 8, SMALLEST_HEADROOM));
-    if (size > profiler->memory_budget && profiler->memory_budget != DEFAULT_BUDGET &&
-        !profiler->has_warned_of_budget) {
+    if (size > profiler->memory_budget && !profiler->has_warned_of_budget) {
         us_warn(&profiler->warner,
                 "the programs that are running need %zu KB for their rules and names, which is "
                 "over the budget of %zu KB",
@@ -89,6 +87,13 @@ static void keep_to_budget(struct profiler *profiler, const struct sink *sink)
 
 /* ---- Feeding ---- */
 
+static void warn_of_new_troubles(struct profiler *profiler)
+{
+    profiler->source->warn(profiler->source, &profiler->warner);
+    us_binaries_warn(&profiler->binaries);
+    us_warn_of_unnamed(&profiler->binaries, &profiler->warner);
+}
+
 /* Frees the pipeline and the locations at once, as writing a profile out needs memory too. */
 static void finish(struct profiler *profiler)
 {
@@ -98,9 +103,7 @@ static void finish(struct profiler *profiler)
     for (size_t i = 0; i < profiler->binaries.list.count; i++)
         us_drop_locations(&profiler->binaries, profiler->binaries.list.items[i]);
 
-    profiler->source->warn(profiler->source, &profiler->warner);
-    us_binaries_warn(&profiler->binaries);
-    us_warn_of_unnamed(&profiler->binaries, &profiler->warner);
+    warn_of_new_troubles(profiler);
     us_warn_of_absent_guests(&profiler->processes.jit_logs.guests, &profiler->warner);
 }
 
@@ -151,7 +154,9 @@ void us_profiler_reset(struct profiler *profiler, const struct sink *sink)
 {
     if (!profiler->pipeline || profiler->failure.status)
         return;
+    warn_of_new_troubles(profiler);
     evict(profiler, sink, SIZE_MAX);
+    profiler->eviction_threshold = usual_threshold(profiler);
     for (size_t i = 0; i < profiler->binaries.list.count; i++)
         us_clear_renderings(profiler->binaries.list.items[i]);
     for (size_t kind = 0; kind < LOCATION_KINDS; kind++)

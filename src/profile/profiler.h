@@ -12,6 +12,10 @@
 #include "profile/processes.h"
 #include "profile/source.h"
 
+enum {
+    DEFAULT_MEMORY_BUDGET = 1 << 30,
+};
+
 /* What one thread has for rendering. */
 struct workspace {
     struct text scratch;
@@ -64,6 +68,7 @@ struct profiler {
  */
 bool us_profiler_init(struct profiler *profiler, const unspool_recording_options *options,
                       struct sample_source *source, unspool_error *error);
+/* At first there is none. */
 void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes);
 void us_profiler_free(struct profiler *profiler);
 
@@ -84,7 +89,10 @@ static inline bool profiler_feed_all(struct profiler *profiler, const struct sin
 unspool_feeding us_profiler_feed_some(struct profiler *profiler, const struct sink *sink,
                                       unspool_error *error);
 
-/* For a sink that starts afresh: clears every rendering, and forgets what dead processes left. */
+/*
+ * For a sink that starts afresh: gives the warnings so far, clears every rendering, and forgets
+ * what dead processes left.
+ */
 void us_profiler_reset(struct profiler *profiler, const struct sink *sink);
 
 /* The bytes that count against the budget. Only for the thread that is reading the source. */

@@ -74,8 +74,8 @@ struct sample_source {
     void (*release_captures)(void *source_data);
     void (*free_data)(void *source_data);
 
-    /* After the last sample: reports what was damaged or lost. */
-    void (*warn)(const struct sample_source *source, const struct warner *warner);
+    /* Reports what was damaged or lost since the last call. */
+    void (*warn)(struct sample_source *source, const struct warner *warner);
 };
 
 #endif

@@ -66,12 +66,12 @@ static struct binary *most_unnamed(const struct binaries *binaries)
 
 void us_warn_of_unnamed(struct binaries *binaries, const struct warner *warner)
 {
-    uint64_t total = binaries->checked_count;
+    uint64_t total = atomic_exchange(&binaries->checked_count, 0);
     for (size_t i = 0; total && i < MOST_WARNED_OF; i++) {
         struct binary *binary = most_unnamed(binaries);
         uint64_t count = binary ? atomic_exchange(&binary->unnamed_count, 0) : 0;
         if (count < FEWEST_SAMPLES || count * 100 < total * SMALLEST_PERCENTAGE)
-            return;
+            break;
         struct text id = {0};
         us_text_add_hex_bytes(&id, binary->build_id);
         bool shows_id = id.size && !id.failed;
@@ -80,4 +80,6 @@ void us_warn_of_unnamed(struct binaries *binaries, const struct warner *warner)
                 shows_id ? us_text_string(&id) : "", shows_id ? ")" : "", advice_for(binary));
         us_text_free(&id);
     }
+    for (size_t i = 0; i < binaries->list.count; i++)
+        binaries->list.items[i]->unnamed_count = 0;
 }

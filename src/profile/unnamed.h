@@ -11,7 +11,7 @@
  */
 void us_count_unnamed(struct binaries *binaries, const struct batch *batch, bool trusts_symbols);
 
-/* After the last sample. */
+/* Reports on the samples since the last call. */
 void us_warn_of_unnamed(struct binaries *binaries, const struct warner *warner);
 
 #endif

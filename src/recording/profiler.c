@@ -1,4 +1,5 @@
 /* The public profiler: a recording's own profiler, with a model as its sink. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "profile/call_graph.h"
@@ -11,15 +12,19 @@ struct unspool_profiler {
     struct model_builder builder;
     struct sink sink;
     bool warns_of_other_events;
+    uint64_t lost_before_reset;
 };
 
 unspool_profiler *unspool_profiler_new(unspool_recording *recording,
                                        const unspool_profiler_options *given, unspool_error *error)
 {
     unspool_profiler_options options;
-    if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_PROFILE_BY_COUNT, error))
+    if (!us_read_options(&options, sizeof options, given, error))
         return NULL;
+    if (options.weight >= MOST_WEIGHTS) {
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no event has a weight %" PRIu64, options.weight);
+        return NULL;
+    }
     const unspool_event *event = us_choose_event(recording, options.event, error);
     if (!event)
         return NULL;
@@ -30,12 +35,13 @@ unspool_profiler *unspool_profiler_new(unspool_recording *recording,
     }
     *profiler = (unspool_profiler){
         .recording = recording,
-        .model = {event, .weight = options.flags ? WEIGHT_COUNT : WEIGHT_OWN},
+        .model = {event, .weight = (size_t)options.weight},
         .builder = {&profiler->model, .profiler = &recording->profiler},
         .sink = us_model_sink(&profiler->builder),
         .warns_of_other_events = !options.event,
     };
-    us_profiler_set_budget(&recording->profiler, options.memory_budget);
+    us_profiler_set_budget(&recording->profiler,
+                           options.memory_budget ? options.memory_budget : DEFAULT_MEMORY_BUDGET);
     us_input_allow_interruption(&recording->source.reader.input, &recording->profiler.is_cancelled);
     return profiler;
 }
@@ -54,6 +60,8 @@ unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_
 {
     unspool_feeding result = us_profiler_feed(&profiler->recording->profiler, &profiler->sink,
                                               most_samples ? most_samples : UINT64_MAX, error);
+    profiler->model.lost_count =
+        profiler->recording->source.base.lost_count - profiler->lost_before_reset;
     if (result == UNSPOOL_FEEDING_ENDED && profiler->warns_of_other_events) {
         us_warn_of_other_events(profiler->recording, profiler->model.event);
         profiler->warns_of_other_events = false;
@@ -76,5 +84,6 @@ void unspool_profiler_reset(unspool_profiler *profiler)
 {
     us_model_builder_clear(&profiler->builder);
     us_model_clear(&profiler->model);
+    profiler->lost_before_reset = profiler->recording->source.base.lost_count;
     us_profiler_reset(&profiler->recording->profiler, &profiler->sink);
 }

@@ -31,6 +31,9 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
 {
     if (!us_perf_source_open(&recording->source, name, descriptor, error))
         return false;
+    /* A file bounds what its reading needs, but a pipe may go on for ever. */
+    if (!recording->source.base.total_size)
+        us_profiler_set_budget(&recording->profiler, DEFAULT_MEMORY_BUDGET);
     const struct events *events = &perf_source_header(&recording->source)->events;
     for (size_t i = 0; i < events->list.count; i++) {
         if (event_is_dummy(events->list.items[i]))

@@ -6,7 +6,7 @@ from support import BUILD, run
 
 TOOLS = BUILD / "tests/tools/profiler"
 
-Profile = namedtuple("Profile", "event unit total sample_count most_heap functions")
+Profile = namedtuple("Profile", "event unit total sample_count lost_count most_heap functions")
 Function = namedtuple("Function", "name module self total callers callees")
 Sample = namedtuple("Sample", "event time thread pid tid cpu state end weights frames")
 Frame = namedtuple("Frame", "address is_return method module sources")

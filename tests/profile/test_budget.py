@@ -2,69 +2,15 @@
 
 import os
 import random
-import shutil
-import struct
+import re
 from collections import Counter
 
 import perf_data as data
 import pytest
-from perf_data import Recording, pack, padded, words
+from machine import JIT, Machine
+from perf_data import words
 from profiles import TOOLS, parse_profiles, profiles
-from recordings import names, samples_of
-from support import compile_program, run, symbol_address
-
-BASE, JIT, STACK = 0x400000, 0x7000_0000, 0x7FFF_0000
-BLANK_ID = bytes(range(1, 21))
-USER_STATE = 1 << 12 | 1 << 13
-SP_AND_IP = 1 << 7 | 1 << 8
-HAS_BUILD_ID, IS_EXEC = 1 << 14, 1 << 13
-
-
-def build_id(number):
-    return struct.pack("<I", number) + BLANK_ID[4:]
-
-
-class Machine(Recording):
-    """Short processes, each of which runs one of many builds of a program."""
-
-    def __init__(self, folder, binary_count):
-        super().__init__(events=())
-        attribute = bytearray(data.attribute(more_fields=USER_STATE))
-        struct.pack_into("<QI", attribute, 80, SP_AND_IP, 8)
-        self.start += pack(data.ATTR, attribute + words(1))
-        self.folder = folder
-        flags = f"gcc -O1 -g -nostdlib -static -Wl,--build-id=0x{BLANK_ID.hex()}"
-        template = compile_program(folder, "numbered.c", flags)
-        self.leaf = symbol_address(template, "work_XXXX")
-        listing = run("objdump", "--disassemble=_start", template).stdout
-        self.caller = int(listing.split("call")[1].splitlines()[1].split(":")[0], 16)
-        image = template.read_bytes()
-        for number in range(binary_count):
-            copy = image.replace(BLANK_ID, build_id(number)).replace(b"_XXXX", b"_%04d" % number)
-            (folder / f"{number}").write_bytes(copy)
-
-    def start_process(self, pid, number):
-        self.task(data.FORK, pid, 1)
-        self.name(f"job {pid}", pid, data.IN_USER | IS_EXEC)
-        body = struct.pack("<ii", pid, pid) + words(BASE + 0x1000, 0x2000, 0x1000)
-        body += struct.pack("<I20sII", 20, build_id(number), 5, 2)
-        self.add(data.MMAP2, body + padded(f"{self.folder}/{number}"), data.IN_USER | HAS_BUILD_ID)
-        if pid % 10 == 0:
-            self.map(JIT, 0x1000, "//anon", pid=pid)
-
-    def take_sample(self, pid):
-        body = words(1, self.leaf) + struct.pack("<ii", pid, pid) + words(self.tick(), 1, 0)
-        body += words(2, STACK, self.leaf, 8, self.caller, 8)
-        self.records.append(pack(data.SAMPLE, body, data.IN_USER))
-
-    def run_processes(self, numbers):
-        for pid, number in enumerate(numbers, 5_000_000):  # Above any real pid.
-            self.start_process(pid, number)
-            self.take_sample(pid)
-            self.task(data.EXIT, pid, 1)
-            if pid % 100 == 0:
-                self.end_round()
-        return self.save(self.folder)
+from support import run
 
 
 def mostly_popular(count, binary_count):
@@ -147,19 +93,14 @@ def test_a_budget_that_is_too_small_is_pointed_out_once(tmp_path):
     )
 
 
-def test_one_build_id_under_two_paths_is_opened_once(tmp_path):
-    machine = Machine(tmp_path, 1)
-    other = tmp_path / "other"
-    other.mkdir()
-    shutil.copy(tmp_path / "0", other)
-    for pid, machine.folder in enumerate([tmp_path, other, tmp_path], 11):
-        machine.start_process(pid, 0)
-        machine.take_sample(pid)
-    path = machine.save(tmp_path)
-    samples = samples_of(path, "--jobs=1")
-    assert [names(sample) for sample in samples] == [["work_0000", "_start"]] * 3
-    assert [{frame.module for frame in sample.frames} for sample in samples] == [
-        {f"{folder}/0"} for folder in (tmp_path, other, tmp_path)
-    ]
-    (other / "0").write_text("It would be refused if it were opened.")
-    assert samples_of(path) == samples
+def test_each_reset_gives_the_losses_and_warnings_of_its_interval(tmp_path):
+    machine = Machine(tmp_path, 0)
+    for number, lost in [(0, 3), (0, 0), (1, 4)]:
+        machine.start_process(11, number)
+        if lost:
+            machine.add(data.LOST, words(1, lost))
+        machine.take_sample(11)
+    done = run(TOOLS / "print_profiles", "-n1", "-r", machine.save(tmp_path))
+    assert [profile.lost_count for profile in parse_profiles(done.stdout)] == [3, 0, 4, 0]
+    subjects = re.findall(rf"(?m)dropped \d+ records|^{tmp_path}/\d", done.stderr)
+    assert subjects == ["dropped 3 records", f"{tmp_path}/0", "dropped 4 records", f"{tmp_path}/1"]

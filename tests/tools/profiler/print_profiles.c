@@ -29,8 +29,8 @@ static void print_warning(void *context, const char *message)
 
 static void print_profile(const unspool_profile *profile)
 {
-    printf("profile\t%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t%zu\n", profile->event, profile->unit,
-           profile->total, profile->sample_count, most_heap);
+    printf("profile\t%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%zu\n", profile->event,
+           profile->unit, profile->total, profile->sample_count, profile->lost_count, most_heap);
     const unspool_function *function;
     for (size_t i = 0; (function = unspool_profile_function_at(profile, i)); i++) {
         printf("function\t%s\t%s\t%" PRIu64 "\t%" PRIu64 "\n", function->name,
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
         if (option == 'b')
             options.memory_budget = strtoull(optarg, NULL, 10);
         else if (option == 'c')
-            options.flags = UNSPOOL_PROFILE_BY_COUNT;
+            options.weight = 1;
         else if (option == 'e')
             options.event = optarg;
         else if (option == 'j')

@@ -40,17 +40,21 @@ struct binary {
     struct bytes build_id;    /* The file's, or else the recorded one. */
     struct binary_file *file; /* NULL if none was found. */
     struct placement placement;
+    struct recorded_symbols symbols;
+    const char *trouble; /* What to tell the user, if any frame lies here. */
+    struct arena strings;
+
     /* With no build id, these tell apart the files that a path has had. */
     uint64_t inode, version;
     struct fingerprint fingerprint;
-    bool has_successor;
-    const char *trouble; /* What to tell the user, if any frame lies here. */
-    bool was_warned_of;
-    struct recorded_symbols symbols;
+    bool has_successor; /* The path has since held another file with the same inode. */
+
     bool is_generated;
-    bool has_recorded_id;   /* The source gave a build id, so any file is the right one. */
-    atomic_bool was_missed; /* A walk or a name needed more than the recorded symbols. */
-    struct arena strings;
+    bool has_recorded_id; /* The source gave a build id, so any file is the right one. */
+    bool was_warned_of;
+    atomic_bool was_missed;         /* A walk or a name needed more than the recorded symbols. */
+    atomic_bool was_walked;         /* A stack was unwound through it, and not only named. */
+    _Atomic uint64_t unnamed_count; /* Of the samples that were taken in it. */
 
     uint64_t last_used; /* The number of the last batch that may have needed it. */
     enum binary_use {
@@ -58,9 +62,6 @@ struct binary {
         USE_MAPPED,
         USE_BUSY, /* Mapped by a process that is being sampled. */
     } use;        /* Used only during an eviction. */
-
-    atomic_bool was_walked;         /* A stack was unwound through it, and not only named. */
-    _Atomic uint64_t unnamed_count; /* Of the samples that were taken in it. */
 
     pthread_mutex_t lock; /* Guards what follows. */
     bool was_sampled;

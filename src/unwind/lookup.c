@@ -125,12 +125,22 @@ static bool find_signal_trampoline(const unspool_module *module, const struct ar
     return true;
 }
 
+/* Whether a pc that the analysis could not place may well be before a prologue or past an epilogue.
+ */
+static bool may_lack_frame(unspool_module *module, uint64_t pc, const struct row *row)
+{
+    return row->holds_only_at_calls && row->cfa.offset && !row->function_start &&
+           !us_symbol_at(us_module_symbols(module), pc);
+}
+
 enum lookup us_prefer_analysis(unspool_module *module, const struct arch *arch,
                                uint64_t link_address, unspool_address_kind kind,
                                struct lookup_room *room, enum lookup result, struct row *row)
 {
     if (!us_analyse(module, arch, link_address, kind, &room->analysis, &room->row))
-        return result;
+        return result == LOOKUP_FOUND && may_lack_frame(module, link_address, row)
+                   ? LOOKUP_NOT_COVERED
+                   : result;
     *row = room->row;
     return LOOKUP_FOUND;
 }
@@ -164,7 +174,10 @@ enum lookup us_find_usual_row(unspool_module *module, const struct arch *arch,
         !us_object_is_code(module->binary, instruction))
         return result;
     begin_row(arch, instruction, UNSPOOL_METHOD_INSTRUCTIONS, other);
-    other->function_start = is_rough && row->holds_only_at_calls ? row->function_start : 0;
+    if (is_rough && row->holds_only_at_calls) {
+        other->function_start = row->function_start;
+        other->function_end = row->function_end;
+    }
     return analyse(module, arch, link_address, kind, room, result, row);
 }
 

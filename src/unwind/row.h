@@ -42,6 +42,7 @@ enum crossing {
 struct row {
     uint64_t start, end;     /* The link-time addresses at which it holds. */
     uint64_t function_start; /* As the table has it. */
+    uint64_t function_end;   /* 0 unless the table has it. */
     struct bytes expressions;
     struct rule cfa;
     struct rule registers[ROW_REGISTERS]; /* An unchanged sp stands for the CFA. */

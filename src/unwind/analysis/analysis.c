@@ -1,10 +1,10 @@
 /* Chooses where to read code with no table from, and where to. */
 #include "unwind/analysis/paths.h"
+#include "unwind/analysis/prologues.h"
+#include "unwind/lookup.h"
 
 enum {
     LONGEST_ENTRY_STUB = 128,
-    FURTHEST_PROLOGUE = 4096,
-    MOST_PROLOGUES = 3,
 };
 
 static bool analyse_from_entry(struct path_search *search, int32_t pushed,
@@ -28,28 +28,58 @@ static bool is_in_entry_stub(struct path_search *search, uint64_t address,
     return us_paths_follow_to_goal(search, kind);
 }
 
-static bool analyse_to_return(struct path_search *search, unspool_address_kind kind,
-                              struct row *row)
+/* Takes a new tracker from the origin through this block. */
+static bool follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block)
 {
+    struct tracker *tracker = search->tracker;
+    us_tracker_begin(tracker, search->arch);
+    if (kind == UNSPOOL_ADDRESS_RETURN)
+        us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+    if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
+        us_track_return(search->callees, search->origin, false, tracker);
+    return us_paths_follow(search, block);
+}
+
+/* Arm's tables hold at every call, even at one that never returns. */
+static NOINLINE bool analyse_to_call(struct path_search *search, uint16_t block,
+                                     uint64_t return_address, struct row *row)
+{
+    const struct arch *arch = search->arch;
+    struct row at_call;
+    return us_find_table_row(search->module, without_mode(arch, return_address) - 1, &at_call) ==
+               LOOKUP_FOUND &&
+           at_call.holds_only_at_calls && at_call.return_column == arch->return_column &&
+           follow_ahead(search, UNSPOOL_ADDRESS_PC, block) &&
+           us_row_before_call(search->tracker, &at_call, row);
+}
+
+static bool analyse_to_return(struct path_search *search, uint64_t address,
+                              unspool_address_kind kind, struct row *row)
+{
+    const struct tracker *tracker = search->tracker;
     struct instruction last;
     uint64_t next;
+    search->begins_after_call = kind == UNSPOOL_ADDRESS_RETURN;
+    us_paths_begin(search, address, 0, 0);
+    search->begins_after_call = false;
     for (uint16_t index; (index = us_paths_explore(search, &last, &next)) != NO_BLOCK;) {
-        search->is_past_indirect = search->blocks[index].doubt >= DOUBT_OF_INDIRECT;
+        search->doubt = search->blocks[index].doubt;
+        if (last.flow == FLOW_CALL && arch_has_link_register(search->arch) &&
+            kind == UNSPOOL_ADDRESS_PC && !search->doubt &&
+            analyse_to_call(search, index, next, row))
+            return true;
         bool leaves = last.flow == FLOW_RETURN ||
                       (last.flow == FLOW_JUMP && us_begins_function(search, last.target));
-        if (leaves || last.flow == FLOW_INDIRECT) {
-            struct tracker *tracker = search->tracker;
-            us_tracker_begin(tracker, search->arch);
-            if (kind == UNSPOOL_ADDRESS_RETURN)
-                us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
-            if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
-                us_track_return(search->callees, search->origin, false, tracker);
-            if (us_paths_follow(search, index) && (leaves || tracker->has_just_popped) &&
-                (search->function_end || !us_tracker_has_strayed(tracker)) &&
-                us_row_before_return(tracker, row))
-                return true;
-        }
-        if (!leaves)
+        if ((leaves || last.flow == FLOW_INDIRECT) && follow_ahead(search, kind, index) &&
+            (leaves || tracker->has_just_popped) &&
+            (search->function_end || !us_tracker_is_as_at_call(tracker)) &&
+            us_row_before_return(tracker, row))
+            return true;
+        /* With no bounds to keep to, what follows a tail call may be any function's code. */
+        bool may_be_tail_call = last.flow == FLOW_INDIRECT && !last.is_switch &&
+                                !search->function_end && !search->callees &&
+                                !us_tracker_is_as_at_call(tracker);
+        if (!leaves && !may_be_tail_call)
             us_paths_add_successors(search, index, &last, next);
     }
     return false;
@@ -64,8 +94,7 @@ static bool prefer_frame_pointer(struct path_search *search, uint64_t address, i
 {
     uint64_t entry = search->origin, end = search->end;
     struct rule cfa = row->cfa;
-    us_paths_begin(search, address, 0, 0);
-    if (!analyse_to_return(search, kind, row) || row->cfa.base != cfa.base ||
+    if (!analyse_to_return(search, address, kind, row) || row->cfa.base != cfa.base ||
         row->cfa.offset == cfa.offset)
         return true;
     us_paths_begin(search, entry, end, address);
@@ -87,54 +116,18 @@ static bool begin_in_stub(struct path_search *search, uint64_t address, int32_t 
     return true;
 }
 
-static bool saves_link_register(const struct path_search *search, uint64_t address)
+/* A sample does not say which instruction set its code is in. */
+static enum instruction_set instruction_set_at(const struct path_search *search,
+                                               uint64_t link_address, uint64_t instruction)
 {
-    const struct arch *arch = search->arch;
-    struct cursor code = code_at(search, address);
-    struct instruction instruction = {0};
-    arch->decode(&code, address, &instruction);
-    const struct effect *first = &instruction.effects[0],
-                        *last = &instruction.effects[MAX(instruction.effect_count, 1) - 1];
-    return first->kind == EFFECT_SET && first->reg == arch->sp && last->kind == EFFECT_STORE &&
-           last->reg == arch->return_column;
-}
-
-/* A stripped function that never returns: it starts at a push of lr that leads here. */
-static bool analyse_from_prologue(struct path_search *search, uint64_t address,
-                                  unspool_address_kind kind, struct row *row)
-{
-    uint64_t step = address & 1 ? 2 : 4;
-    unsigned tries = arch_has_link_register(search->arch) ? MOST_PROLOGUES : 0;
-    for (uint64_t back = step; tries && back < FURTHEST_PROLOGUE; back += step) {
-        if (!saves_link_register(search, address - back))
-            continue;
-        us_paths_begin(search, address - back, address + FURTHEST_PROLOGUE, address);
-        if (analyse_from_entry(search, 0, kind, row))
-            return true;
-        tries--;
-    }
-    return false;
-}
-
-/* A sample does not say. Most Arm words begin with the condition "always"; few of Thumb's do. */
-static bool is_thumb(const struct path_search *search, uint64_t link_address, uint64_t instruction)
-{
-    enum {
-        WORDS_LOOKED_AT = 32,
-        ALWAYS = 14,
-        VECTOR_OR_PRELOAD = 0x7a
-    };
+    if (!search->arch->guess_instruction_set)
+        return INSTRUCTION_SET_USUAL;
+    if (link_address % 4)
+        return INSTRUCTION_SET_THUMB;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
-    if (link_address % 4 || (symbol && (symbol->is_function || symbol->is_stub)))
-        return link_address % 4 || symbol->is_thumb;
-    struct cursor code =
-        cursor_over(us_object_bytes_at(search->module->binary, link_address - 2 * WORDS_LOOKED_AT));
-    unsigned votes = 0;
-    for (int i = 0; i < WORDS_LOOKED_AT; i++) {
-        uint32_t word = cursor_u32(&code);
-        votes += word >> 28 == ALWAYS || word >> 25 == VECTOR_OR_PRELOAD;
-    }
-    return votes < WORDS_LOOKED_AT * 2 / 5;
+    if (symbol && (symbol->is_function || symbol->is_stub))
+        return symbol->is_thumb ? INSTRUCTION_SET_THUMB : INSTRUCTION_SET_USUAL;
+    return search->arch->guess_instruction_set(search->module->binary, link_address);
 }
 
 /* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends early. */
@@ -153,7 +146,10 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         .module = module, .arch = arch, .blocks = room->blocks, .tracker = &room->tracker};
     search.callees = module->binary->callees_pop ? &room->callees : NULL;
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
-    uint64_t mode = arch->has_thumb && is_thumb(&search, link_address, link_address - is_return);
+    enum instruction_set set = instruction_set_at(&search, link_address, link_address - is_return);
+    if (set == INSTRUCTION_SET_UNKNOWN)
+        return false;
+    uint64_t mode = set == INSTRUCTION_SET_THUMB;
     link_address |= mode;
     if (is_in_entry_stub(&search, link_address, kind)) {
         row->end_of_walk = UNSPOOL_END_ROOT;
@@ -169,10 +165,11 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         us_paths_begin(&search, function->link_address + mode,
                        function->link_address + function->size, link_address);
     else if (row->function_start)
-        us_paths_begin(&search, row->function_start | mode, link_address + FURTHEST_PROLOGUE,
+        us_paths_begin(&search, row->function_start | mode,
+                       row->function_end ? row->function_end : link_address + FURTHEST_PROLOGUE,
                        link_address);
-    search.function_end =
-        function && function->is_sized ? function->link_address + function->size : 0;
+    search.function_end = function && function->is_sized ? function->link_address + function->size
+                                                         : row->function_end;
     search.is_in_stub =
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     bool has_entry = function || search.is_in_stub || row->function_start;
@@ -185,12 +182,12 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
     }
     if (is_return && us_is_past_function(&search, link_address))
         return has_row;
-    if (has_row && function && !search.callees)
+    bool is_bounded = function || row->function_end;
+    if (has_row && is_bounded && !search.callees)
         return prefer_frame_pointer(&search, link_address, pushed, kind, row);
-    us_paths_begin(&search, link_address, 0, 0);
-    has_row |= analyse_to_return(&search, kind, row);
+    has_row |= analyse_to_return(&search, link_address, kind, row);
     /* An indirect jump may be a tail call, after which the frame is gone. */
-    if (function || (has_row && !search.is_past_indirect))
+    if (is_bounded || (has_row && search.doubt < DOUBT_OF_INDIRECT))
         return has_row;
-    return analyse_from_prologue(&search, link_address, kind, row) || has_row;
+    return us_analyse_from_prologue(&search, link_address, kind, row) || has_row;
 }

@@ -19,7 +19,8 @@ struct code_block {
     int32_t offset; /* From the search's origin. */
     uint16_t parent;
     uint8_t doubt;
-    bool is_explored;
+    bool is_explored : 1;
+    bool follows_call : 1; /* On the path to it, with the link register not set since. */
 };
 
 struct analysis_room {
@@ -29,8 +30,8 @@ struct analysis_room {
 };
 
 /*
- * Fills in a row that has only its addresses so far, and the function's start if a table gave it.
- * Allocates nothing. Thread-safe.
+ * Fills in a row that has only its addresses so far, and the function's bounds if a table gave
+ * them. Allocates nothing. Thread-safe.
  */
 bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_address,
                 unspool_address_kind kind, struct analysis_room *room, struct row *row);

@@ -1,5 +1,6 @@
 #include "unwind/analysis/paths.h"
 
+#include "unwind/analysis/dead_ends.h"
 #include "unwind/analysis/jump_tables.h"
 
 /* gcc's out-of-line part of a function is entered with a frame. Apple's is called. */
@@ -45,13 +46,28 @@ bool us_follows_outlined_call(const struct path_search *search, uint64_t return_
            (is_moved || (is_popped && first->kind == EFFECT_LOAD));
 }
 
+bool us_stores_link_register(const struct arch *arch, const struct instruction *instruction)
+{
+    for (size_t i = 0; i < instruction->effect_count; i++) {
+        const struct effect *effect = &instruction->effects[i];
+        if (effect->kind == EFFECT_STORE && effect->reg == arch->return_column &&
+            effect->base == arch->sp)
+            return true;
+    }
+    return false;
+}
+
 static void add_block(struct path_search *search, uint16_t parent, uint64_t address, unsigned doubt)
 {
     int64_t offset = (int64_t)(address - search->origin);
     if (offset != (int32_t)offset || (search->end && (offset < 0 || address >= search->end)) ||
         (doubt && search->must_be_certain))
         return;
-    struct code_block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX), false};
+    struct code_block block = {(int32_t)offset, parent, (uint8_t)MIN(doubt, UINT8_MAX),
+                               .follows_call = search->begins_after_call};
+    if (parent != NO_BLOCK)
+        block.follows_call = search->blocks[parent].follows_call ||
+                             doubt == search->blocks[parent].doubt + (unsigned)DOUBT_OF_CALL;
     for (struct code_block *known = search->blocks; known < search->blocks + search->block_count;
          known++) {
         if (known->offset == offset) {
@@ -75,10 +91,23 @@ void us_paths_begin(struct path_search *search, uint64_t origin, uint64_t end, u
     add_block(search, NO_BLOCK, origin, 0);
 }
 
+/* What a call leaves in lr is of no use, so code that saves it is the next function's prologue. */
+static bool has_strayed(const struct path_search *search, struct code_block *block,
+                        const struct instruction *instruction)
+{
+    const struct arch *arch = search->arch;
+    if (!block->follows_call || search->function_end || !arch_has_link_register(arch))
+        return false;
+    if (changed_registers(instruction) >> arch->return_column & 1)
+        block->follows_call = false;
+    return us_stores_link_register(arch, instruction);
+}
+
 static uint64_t read_block(struct path_search *search, uint16_t index, struct tracker *tracker,
                            struct instruction *last)
 {
-    uint64_t address = search->origin + (uint64_t)search->blocks[index].offset;
+    struct code_block *block = &search->blocks[index];
+    uint64_t address = search->origin + (uint64_t)block->offset;
     struct cursor code = code_at(search, address);
     last->flow = FLOW_NEXT;
     last->context = 0;
@@ -89,7 +118,7 @@ static uint64_t read_block(struct path_search *search, uint16_t index, struct tr
         *last = (struct instruction){.context = last->context};
         size_t left = cursor_left(&code);
         search->arch->decode(&code, address, last);
-        if (code.failed || !search->budget)
+        if (code.failed || !search->budget || has_strayed(search, block, last))
             *last = (struct instruction){.flow = FLOW_STOP};
         else
             search->budget--;
@@ -162,9 +191,12 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
     uint64_t gap = last->flow == FLOW_CALL ? last->target - next : 0;
-    if ((gap >= MOST_PADDING || search->goal - next < gap) && !us_is_past_function(search, next))
+    if ((gap >= MOST_PADDING || search->goal - next < gap) &&
+        us_call_may_return(search, last->target, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
-    if (last->flow == FLOW_INDIRECT && !search->knows_switches &&
+    bool may_be_tail_call =
+        search->is_start_guessed && !last->is_switch && !search->blocks[index].follows_call;
+    if (last->flow == FLOW_INDIRECT && !search->knows_switches && !may_be_tail_call &&
         !add_cases(search, index, last, next))
         add_block(search, index, last->target ? last->target : next, doubt + DOUBT_OF_INDIRECT);
 

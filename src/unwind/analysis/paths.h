@@ -21,10 +21,12 @@ struct path_search {
     uint64_t goal;         /* The address to reach; with 0, a return. */
     uint64_t function_end; /* With 0, a path may run into the next function unnoticed. */
     bool is_in_stub;
+    bool is_start_guessed;
+    bool begins_after_call; /* The origin is a return address. */
     bool must_be_certain;
     bool knows_switches;         /* Only they lead on, but to wherever nothing else does. */
     bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
-    bool is_past_indirect;       /* The last block read is one that an indirect jump may lead to. */
+    uint8_t doubt;               /* Of the last block read on the way to a return. */
     unsigned budget;
     uint16_t block_count, latest_switch;
     struct code_block *blocks;
@@ -59,6 +61,8 @@ bool us_paths_follow(struct path_search *search, uint16_t last_block);
 
 /* Takes a new tracker from the origin to the goal, if a path leads there. */
 bool us_paths_follow_to_goal(struct path_search *search, unspool_address_kind kind);
+
+bool us_stores_link_register(const struct arch *arch, const struct instruction *instruction);
 
 static inline uint64_t without_mode(const struct arch *arch, uint64_t address)
 {

@@ -248,7 +248,7 @@ static struct rule rule_before_return(const struct arch *arch, struct value valu
     return us_rule_of_value(is_below_sp ? unknown : value, number, cfa);
 }
 
-bool us_tracker_has_strayed(const struct tracker *tracker)
+bool us_tracker_is_as_at_call(const struct tracker *tracker)
 {
     return is_same(tracker->sp_at_call, tracker->registers[tracker->arch->sp]);
 }

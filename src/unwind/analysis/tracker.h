@@ -33,8 +33,13 @@ void us_tracker_apply(struct tracker *tracker, const struct instruction *instruc
 /* The row at the end of a path from the function's entry. `pushed` bytes lay above its sp there. */
 bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct row *row);
 
-/* Whether a return has no frame left around some call: that one never returns, most likely. */
-bool us_tracker_has_strayed(const struct tracker *tracker);
+/* Whether sp is where it was at a call. A return there belongs to the function after that call. */
+bool us_tracker_is_as_at_call(const struct tracker *tracker);
+
+static inline bool tracker_has_called(const struct tracker *tracker)
+{
+    return tracker->sp_at_call.base != REGISTER_UNKNOWN;
+}
 
 /* The rule that gives register `number` this value. */
 struct rule us_rule_of_value(struct value value, unsigned number, struct value cfa);

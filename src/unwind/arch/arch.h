@@ -13,6 +13,12 @@ enum frame_record {
     FRAME_RECORD_NONE,     /* Compilers do not agree. */
 };
 
+enum instruction_set {
+    INSTRUCTION_SET_USUAL,
+    INSTRUCTION_SET_THUMB,
+    INSTRUCTION_SET_UNKNOWN,
+};
+
 struct arch {
     enum frame_record frame_record;
     uint8_t word_size;
@@ -27,6 +33,11 @@ struct arch {
     decode_fn *decode;
     /* Whether this code ends with a call instruction. */
     bool (*ends_with_call)(struct bytes code);
+    /* Optional. Whether constants lie at this address in the code, perhaps after padding. */
+    bool (*begins_literal_pool)(const struct object *binary, uint64_t link_address);
+    /* Only with `has_thumb`. For an address that is a multiple of four. */
+    enum instruction_set (*guess_instruction_set)(const struct object *binary,
+                                                  uint64_t link_address);
     /*
      * If this code begins with a return from a signal handler, and one of its instructions lies
      * `done` bytes in, says where the context is then.

@@ -82,15 +82,18 @@ static inline void note_sum(struct instruction *instruction, unsigned reg)
     instruction->context = (uint8_t)(reg + 1);
 }
 
-static inline void forget_changed_sum(struct instruction *instruction)
+static inline uint64_t changed_registers(const struct instruction *instruction)
 {
-    if (!instruction->context)
-        return;
     uint64_t changed = instruction->clobbered;
     for (size_t i = 0; i < instruction->effect_count; i++)
         changed |= (uint64_t)(instruction->effects[i].kind != EFFECT_STORE)
                    << instruction->effects[i].reg;
-    if (changed >> (instruction->context - 1) & 1)
+    return changed;
+}
+
+static inline void forget_changed_sum(struct instruction *instruction)
+{
+    if (instruction->context && changed_registers(instruction) >> (instruction->context - 1) & 1)
         instruction->context = 0;
 }
 

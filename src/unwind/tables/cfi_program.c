@@ -244,6 +244,7 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
     row->end = end;
     row->start = machine->location;
     row->function_start = machine->fde->start;
+    row->function_end = machine->fde->end;
     row->expressions = machine->section->bytes;
     row->cfa = now->cfa_expression.kind ? now->cfa_expression : now->cfa;
     memcpy(row->registers, now->registers, sizeof row->registers);

@@ -1,5 +1,4 @@
 /* 32-bit Arm and Thumb. */
-#include "unwind/arch/arch.h"
 #include "unwind/arch/arm/decode.h"
 
 static void decode(struct cursor *code, uint64_t link_address, struct instruction *out)
@@ -70,5 +69,7 @@ const struct arch us_arch_arm = {
     .register_names = register_names,
     .decode = decode,
     .ends_with_call = ends_with_call,
+    .begins_literal_pool = us_arm_begins_literal_pool,
+    .guess_instruction_set = us_arm_guess_instruction_set,
     .read_signal_trampoline = read_signal_trampoline,
 };

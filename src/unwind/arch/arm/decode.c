@@ -48,10 +48,12 @@ bool us_arm_decode_vector_stack(uint32_t word, struct instruction *out)
 
 void us_arm_set(struct instruction *out, unsigned result, unsigned first, int64_t offset)
 {
-    if (result == PC)
+    if (result == PC) {
         out->flow = first == LR && !offset ? FLOW_RETURN : FLOW_INDIRECT;
-    else
+        out->is_switch = first == REGISTER_UNKNOWN;
+    } else {
         add_effect(out, EFFECT_SET, result, first == PC ? REGISTER_UNKNOWN : first, offset);
+    }
 }
 
 void us_arm_make_conditional(struct instruction *out)

@@ -3,7 +3,7 @@
 #ifndef UNSPOOL_UNWIND_ARCH_ARM_DECODE_H
 #define UNSPOOL_UNWIND_ARCH_ARM_DECODE_H
 
-#include "unwind/arch/instruction.h"
+#include "unwind/arch/arch.h"
 
 enum {
     SP = 13,
@@ -32,6 +32,10 @@ void us_arm_set(struct instruction *out, unsigned result, unsigned first, int64_
 
 /* Paths go as if a condition were false. Only a branch goes both ways. */
 void us_arm_make_conditional(struct instruction *out);
+
+enum instruction_set us_arm_guess_instruction_set(const struct object *binary,
+                                                  uint64_t link_address);
+bool us_arm_begins_literal_pool(const struct object *binary, uint64_t link_address);
 
 decode_fn us_arm_decode, us_thumb_decode;
 

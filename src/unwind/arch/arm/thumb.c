@@ -128,9 +128,8 @@ static void decode_wide(uint32_t word, uint64_t link_address, struct cursor rest
                         struct instruction *out)
 {
     unsigned result = bits_of(word, 8, 4);
-    if ((word & 0xffffffe0) == 0xe8dff000)
-        go_to(out, FLOW_INDIRECT, link_address,
-              2 * (int64_t)cursor_uint(&rest, word & 0x10 ? 2 : 1));
+    if ((word & 0xffffffe0) == 0xe8dff000) /* tbb and tbh: the first case stands for all. */
+        go_to(out, FLOW_JUMP, link_address, 2 * (int64_t)cursor_uint(&rest, word & 0x10 ? 2 : 1));
     else if ((word & 0xf8008000) == 0xf0008000)
         decode_wide_branch(word, link_address, out);
     else if (word >> 27 == 0x1e)
@@ -150,6 +149,26 @@ static void decode_wide(uint32_t word, uint64_t link_address, struct cursor rest
         us_arm_decode_vector_stack(word, out);
 }
 
+/* gcc's large switches end in a bx, and then a table of odd distances from the table's start. */
+static void follow_table_of_words(uint64_t link_address, struct cursor rest,
+                                  struct instruction *out)
+{
+    enum {
+        FEWEST_CASES = 4,
+        FURTHEST_CASE = 1 << 15
+    };
+    uint64_t next = link_address + 1, table = next + next % 4;
+    cursor_skip(&rest, table - next);
+    int32_t distance = 0;
+    for (int i = 0; i < FEWEST_CASES; i++) {
+        distance = (int32_t)cursor_u32(&rest);
+        if (distance % 2 == 0 || distance < -FURTHEST_CASE || distance > FURTHEST_CASE)
+            return;
+    }
+    out->flow = FLOW_JUMP;
+    out->target = table + (uint64_t)distance;
+}
+
 void us_thumb_decode(struct cursor *code, uint64_t link_address, struct instruction *out)
 {
     bool is_conditional = out->context;
@@ -157,6 +176,8 @@ void us_thumb_decode(struct cursor *code, uint64_t link_address, struct instruct
     uint32_t half = cursor_u16(code);
     if (half < 0xe800) {
         decode_narrow(half, link_address, out);
+        if (out->flow == FLOW_INDIRECT)
+            follow_table_of_words(link_address, *code, out);
     } else {
         uint32_t word = half << 16 | cursor_u16(code);
         decode_wide(word, link_address, *code, out);

@@ -209,8 +209,12 @@ static void decode(struct cursor *code, uint64_t link_address, int word_size,
     unsigned operand = dwarf_number(&decoder, decoder.fields.rm);
     if (opcode == 0x01 && !decoder.fields.is_memory)
         note_sum(out, operand);
+    else if (opcode == 0x03 && word_size == 4)
+        note_sum(out, decoder.fields.reg);
     else if (out->flow == FLOW_INDIRECT && !decoder.fields.is_memory)
         note_jump_through(out, operand);
+    else if (out->flow == FLOW_INDIRECT)
+        out->is_switch = decoder.fields.is_in_table;
     else
         forget_changed_sum(out);
 }

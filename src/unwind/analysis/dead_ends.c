@@ -1,0 +1,44 @@
+#include "unwind/analysis/dead_ends.h"
+
+/* A stripped binary still names what it imports. */
+static bool is_known_not_to_return(const struct path_search *search, uint64_t callee)
+{
+    static const char *const names[] = {
+        "abort",
+        "exit",
+        "_exit",
+        "_Exit",
+        "longjmp",
+        "siglongjmp",
+        "pthread_exit",
+        "__assert2",
+        "__assert_fail",
+        "__chk_fail",
+        "__longjmp_chk",
+        "__stack_chk_fail",
+        "__cxa_end_cleanup",
+        "__cxa_rethrow",
+        "__cxa_throw",
+        "_Unwind_Resume",
+        "_ZSt9terminatev",
+    };
+    const struct symbol *symbol = callee ? us_function_at(search, callee) : NULL;
+    if (!symbol)
+        return false;
+    size_t length = strcspn(symbol->name, "@");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strncmp(symbol->name, names[i], length) == 0 && !names[i][length])
+            return true;
+    }
+    return false;
+}
+
+bool us_call_may_return(const struct path_search *search, uint64_t callee, uint64_t return_address)
+{
+    const struct arch *arch = search->arch;
+    if (us_is_past_function(search, return_address) ||
+        (arch->begins_literal_pool &&
+         arch->begins_literal_pool(search->module->binary, return_address)))
+        return false;
+    return search->function_end || !is_known_not_to_return(search, callee);
+}

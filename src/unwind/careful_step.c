@@ -87,6 +87,13 @@ static enum evaluation advance_checkpoint(unspool_walker *walker)
     return result;
 }
 
+bool us_replay_to(unspool_walker *walker, size_t depth)
+{
+    while (walker->checkpoint.depth < depth && advance_checkpoint(walker) == EVALUATED)
+        continue;
+    return walker->checkpoint.depth == depth;
+}
+
 const unspool_registers *us_all_registers(unspool_walker *walker)
 {
     while (walker->checkpoint.depth < walker->at.depth) {

@@ -67,6 +67,12 @@ unspool_end us_move_to(unspool_walker *walker, struct position caller);
 /* Moves the checkpoint up to the present frame, and gives its registers. */
 const unspool_registers *us_all_registers(unspool_walker *walker);
 
+/* Moves the checkpoint up to this depth. Returns false if it is past that, or cannot get there. */
+bool us_replay_to(unspool_walker *walker, size_t depth);
+
+/* Moves to the caller that a row from the instructions gives, if that caller passes the checks. */
+bool us_try_row(unspool_walker *walker, const struct row *row);
+
 unspool_end us_guess_step(unspool_walker *walker, struct step step);
 
 /* After a guess that left sp unknown: whether this step can be taken all the same. */

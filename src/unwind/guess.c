@@ -50,7 +50,7 @@ static void find_excerpt(const unspool_walker *walker, const struct region *regi
     }
 }
 
-static bool try_row(unspool_walker *walker, const struct row *row)
+bool us_try_row(unspool_walker *walker, const struct row *row)
 {
     struct frame_view view = {walker->arch, &walker->snapshot, us_all_registers(walker), 0};
     unspool_registers *caller = spare_registers(walker);
@@ -120,7 +120,7 @@ unspool_end us_guess_step(unspool_walker *walker, struct step step)
     } else if (step.kind == STEP_UNKNOWN_CODE || (step.kind == STEP_GUESS && is_pc)) {
         has_row = !walker_lacks_sp(walker) && find_row_by_bytes(walker, row);
     }
-    return has_row && try_row(walker, row) ? UNSPOOL_END_NONE : frame_pointer_step(walker);
+    return has_row && us_try_row(walker, row) ? UNSPOOL_END_NONE : frame_pointer_step(walker);
 }
 
 /* A rule that says where fp was saved also says how far above sp the frame's record lies. */

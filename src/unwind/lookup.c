@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "unwind/analysis/wrong_tables.h"
 #include "unwind/roots.h"
 
 enum {
@@ -167,6 +168,15 @@ enum lookup us_find_usual_row(unspool_module *module, const struct arch *arch,
         *row = *other;
         return LOOKUP_FOUND;
     }
+
+    if (result == LOOKUP_FOUND && kind == UNSPOOL_ADDRESS_PC && us_is_doubtful(arch, row) &&
+        us_overrule_table(module, arch, link_address, kind, row, false, &room->analysis, other)) {
+        *row = *other;
+        return LOOKUP_FOUND;
+    }
+    if (result == LOOKUP_FOUND && arch_has_link_register(arch) &&
+        us_misses_saved_link(module, arch, link_address, kind, row))
+        row->is_rough = row->holds_only_at_calls = true;
 
     bool is_rough = result == LOOKUP_FOUND &&
                     (row->is_rough || (row->holds_only_at_calls && kind == UNSPOOL_ADDRESS_PC));

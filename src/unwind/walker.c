@@ -86,7 +86,7 @@ static bool take_frame(unspool_walker *walker, unspool_frame *frame)
         us_cache_entry(&walker->cache, walker->snapshot.space, walker->arch, at->pc, at->kind);
     walker->lookups++;
     if (entry->step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
-        walker->end = UNSPOOL_END_BAD_DATA;
+        walker->end = us_try_step_again(walker) ? UNSPOOL_END_NONE : UNSPOOL_END_BAD_DATA;
         return false;
     }
     *frame = (unspool_frame){at->pc, at->sp, entry->tag, at->kind, at->method, {0}};
@@ -170,5 +170,9 @@ unspool_end unspool_walk_next(unspool_walker *walker, unspool_frame *frame)
 {
     if (!walker->end && walker->at.depth == DEEPEST_STEPPED_WALK)
         walker->end = UNSPOOL_END_DEPTH_LIMIT;
-    return !walker->end && take_frame(walker, frame) ? UNSPOOL_END_NONE : walker->end;
+    while (!walker->end) {
+        if (take_frame(walker, frame))
+            return UNSPOOL_END_NONE;
+    }
+    return walker->end;
 }

@@ -1,8 +1,10 @@
 """A subject for the tools that check the walker at every instruction, and their report."""
 
+import os
+import tempfile
 from collections import namedtuple
 
-from support import BUILD, PROGRAMS, ROOT, run, symbol_address
+from support import BUILD, PROGRAMS, ROOT, need, run, symbol_address
 
 STEPPER = BUILD / "tests/tools/single_step/single_step"
 # glibc's assembly pushes rbx here, but its table has one row for the whole function.
@@ -36,6 +38,20 @@ def step_through(tool, *arguments, **options):
     *lines, totals = run(tool, *arguments, **options).stdout.splitlines()
     faults = [Fault(*line.split(maxsplit=4)) for line in lines]
     return Report(faults, *(int(word) for word in totals.split()[::2]))
+
+
+def step_under_qemu(target, program, *arguments):
+    qemu = need(f"qemu-{target.split('-')[0]}")
+    environment = {"PATH": os.environ["PATH"], "QEMU_LD_PREFIX": f"/usr/{target}"}
+    with tempfile.TemporaryDirectory() as short:  # A socket's path has little room.
+        return step_through(
+            STEPPER.with_name("qemu_step"),
+            qemu,
+            f"{short}/gdb",
+            program,
+            *arguments,
+            env=environment,
+        )
 
 
 def stacks_from(functions, program, *arguments, **options):

@@ -1,8 +1,6 @@
 """x86 under ptrace, and aarch64, Arm and Thumb under qemu: the whole chain at every instruction."""
 
-import os
 import re
-import tempfile
 
 import pytest
 from android import keep_only_mini_debug_info, make_apk
@@ -16,8 +14,8 @@ from recordings import (
     stacks_ending_in,
     whole_share,
 )
-from stepping import PARSER_FLAGS, PARSER_SOURCES, stacks_from, step_through
-from support import BUILD, PROGRAMS, compile_program, need, run, unspool
+from stepping import PARSER_FLAGS, PARSER_SOURCES, stacks_from, step_through, step_under_qemu
+from support import BUILD, PROGRAMS, compile_program, run, unspool
 
 STEPPERS = BUILD / "tests/tools/single_step"
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
@@ -40,15 +38,6 @@ def build_static(folder, build):
     program = folder / "awkward"
     run(*build.split(), "-static", "-DEMULATED", PROGRAMS / "awkward.c", *PARSERS, "-o", program)
     return program
-
-
-def step_under_qemu(target, program, *arguments):
-    qemu = need(f"qemu-{target.split('-')[0]}")
-    environment = {"PATH": os.environ["PATH"], "QEMU_LD_PREFIX": f"/usr/{target}"}
-    with tempfile.TemporaryDirectory() as short:  # A socket's path has little room.
-        return step_through(
-            STEPPERS / "qemu_step", qemu, f"{short}/gdb", program, *arguments, env=environment
-        )
 
 
 def check(report, wrong_tables):

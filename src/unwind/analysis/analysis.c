@@ -28,18 +28,6 @@ static bool is_in_entry_stub(struct path_search *search, uint64_t address,
     return us_paths_follow_to_goal(search, kind);
 }
 
-/* Takes a new tracker from the origin through this block. */
-static bool follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block)
-{
-    struct tracker *tracker = search->tracker;
-    us_tracker_begin(tracker, search->arch);
-    if (kind == UNSPOOL_ADDRESS_RETURN)
-        us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
-    if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
-        us_track_return(search->callees, search->origin, false, tracker);
-    return us_paths_follow(search, block);
-}
-
 /* Arm's tables hold at every call, even at one that never returns. */
 static NOINLINE bool analyse_to_call(struct path_search *search, uint16_t block,
                                      uint64_t return_address, struct row *row)
@@ -48,8 +36,9 @@ static NOINLINE bool analyse_to_call(struct path_search *search, uint16_t block,
     struct row at_call;
     return us_find_table_row(search->module, without_mode(arch, return_address) - 1, &at_call) ==
                LOOKUP_FOUND &&
-           at_call.holds_only_at_calls && at_call.return_column == arch->return_column &&
-           follow_ahead(search, UNSPOOL_ADDRESS_PC, block) &&
+           at_call.holds_only_at_calls && !at_call.is_rough &&
+           at_call.return_column == arch->return_column &&
+           us_paths_follow_ahead(search, UNSPOOL_ADDRESS_PC, block) &&
            us_row_before_call(search->tracker, &at_call, row);
 }
 
@@ -70,7 +59,7 @@ static bool analyse_to_return(struct path_search *search, uint64_t address,
             return true;
         bool leaves = last.flow == FLOW_RETURN ||
                       (last.flow == FLOW_JUMP && us_begins_function(search, last.target));
-        if ((leaves || last.flow == FLOW_INDIRECT) && follow_ahead(search, kind, index) &&
+        if ((leaves || last.flow == FLOW_INDIRECT) && us_paths_follow_ahead(search, kind, index) &&
             (leaves || tracker->has_just_popped) &&
             (search->function_end || !us_tracker_is_as_at_call(tracker)) &&
             us_row_before_return(tracker, row))
@@ -116,18 +105,24 @@ static bool begin_in_stub(struct path_search *search, uint64_t address, int32_t 
     return true;
 }
 
-/* A sample does not say which instruction set its code is in. */
-static enum instruction_set instruction_set_at(const struct path_search *search,
-                                               uint64_t link_address, uint64_t instruction)
+/* A part that was split off a function has the frame with which that function jumps to it. */
+static bool analyse_split_part(struct path_search *search, uint64_t address,
+                               unspool_address_kind kind, struct row *row)
 {
-    if (!search->arch->guess_instruction_set)
-        return INSTRUCTION_SET_USUAL;
-    if (link_address % 4)
-        return INSTRUCTION_SET_THUMB;
-    const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
-    if (symbol && (symbol->is_function || symbol->is_stub))
-        return symbol->is_thumb ? INSTRUCTION_SET_THUMB : INSTRUCTION_SET_USUAL;
-    return search->arch->guess_instruction_set(search->module->binary, link_address);
+    const struct symbol *part =
+        us_symbol_at(us_module_symbols(search->module),
+                     without_mode(search->arch, address) - (kind == UNSPOOL_ADDRESS_RETURN));
+    uint64_t mode = address - without_mode(search->arch, address);
+    for (const struct symbol *owner = NULL;
+         part && (owner = us_next_owner_of_part(search, part, owner));) {
+        us_paths_begin(search, owner->link_address + mode, 0, address);
+        search->function_end = owner->link_address + owner->size;
+        if (analyse_from_entry(search, 0, kind, row) &&
+            (!search->may_have_frame_pointer || row->cfa.base != search->arch->sp ||
+             prefer_frame_pointer(search, address, 0, kind, row)))
+            return true;
+    }
+    return false;
 }
 
 /* clone() calls a thread's first function on an empty stack. glibc's Arm symbol ends early. */
@@ -146,16 +141,18 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         .module = module, .arch = arch, .blocks = room->blocks, .tracker = &room->tracker};
     search.callees = module->binary->callees_pop ? &room->callees : NULL;
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
-    enum instruction_set set = instruction_set_at(&search, link_address, link_address - is_return);
-    if (set == INSTRUCTION_SET_UNKNOWN)
+    if (!us_add_instruction_set(&search, kind, &link_address))
         return false;
-    uint64_t mode = set == INSTRUCTION_SET_THUMB;
-    link_address |= mode;
+    uint64_t mode = link_address - without_mode(arch, link_address);
+    if (is_return && us_follows_outlined_call(&search, link_address))
+        kind = UNSPOOL_ADDRESS_PC;
     if (is_in_entry_stub(&search, link_address, kind)) {
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
     const struct symbol *function = us_function_at(&search, link_address - mode - is_return);
+    if (!function && !row->function_start && analyse_split_part(&search, link_address, kind, row))
+        return true;
     /* A PDB's public has no size, and may cover static functions that frame data tells apart. */
     if (function && search.callees && !function->is_sized &&
         row->function_start > function->link_address)

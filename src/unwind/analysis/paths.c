@@ -3,19 +3,51 @@
 #include "unwind/analysis/dead_ends.h"
 #include "unwind/analysis/jump_tables.h"
 
-/* gcc's out-of-line part of a function is entered with a frame. Apple's is called. */
-static bool is_cold_part(const struct path_search *search, const char *name)
+/*
+ * For a part of a function that is jumped to with a frame, the length of that function's name; or
+ * else 0. gcc, clang and BOLT make these. Apple's compiler calls its ".cold.1".
+ */
+static size_t length_of_owner(const struct path_search *search, const char *name)
 {
-    const char *mark = strstr(name, ".cold");
-    return mark && !(search->module->binary->is_apple && mark[strlen(".cold")] == '.');
+    static const char *const marks[] = {".cold", ".warm", ".__part", ".eh"};
+    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+        for (size_t i = 0; i < COUNT_OF(marks); i++) {
+            size_t size = strlen(marks[i]);
+            if (strncmp(dot, marks[i], size) == 0 &&
+                (!dot[size] || (dot[size] == '.' && !search->module->binary->is_apple)))
+                return (size_t)(dot - name);
+        }
+    }
+    return 0;
+}
+
+/* An outlined run may be the end of functions, which jump to it with their frames. */
+static bool is_outlined(const struct path_search *search, const char *name)
+{
+    static const char prefix[] = "OUTLINED_FUNCTION_";
+    return !search->module->binary->is_apple && strncmp(name, prefix, sizeof prefix - 1) == 0;
+}
+
+const struct symbol *us_next_owner_of_part(const struct path_search *search,
+                                           const struct symbol *part, const struct symbol *previous)
+{
+    const struct symbol_list *list = &us_module_symbols(search->module)->list;
+    size_t length = length_of_owner(search, part->name);
+    size_t first = previous ? (size_t)(previous - list->symbols.items) + 1 : 0;
+    for (size_t i = first; length && i < list->symbols.count; i++) {
+        const char *name = list->symbols.items[i].name;
+        if (strncmp(name, part->name, length) == 0 && !name[length])
+            return &list->symbols.items[i];
+    }
+    return NULL;
 }
 
 const struct symbol *us_function_at(const struct path_search *search, uint64_t address)
 {
     const struct symbol *symbol =
         us_symbol_at(us_module_symbols(search->module), without_mode(search->arch, address));
-    bool is_called =
-        symbol && (symbol->is_function || symbol->is_stub) && !is_cold_part(search, symbol->name);
+    bool is_called = symbol && (symbol->is_function || symbol->is_stub) &&
+                     !length_of_owner(search, symbol->name) && !is_outlined(search, symbol->name);
     return is_called ? symbol : NULL;
 }
 
@@ -27,23 +59,69 @@ bool us_begins_function(const struct path_search *search, uint64_t address)
 
 bool us_is_past_function(const struct path_search *search, uint64_t return_address)
 {
-    return without_mode(search->arch, return_address) == search->function_end ||
-           us_begins_function(search, return_address);
+    uint64_t address = without_mode(search->arch, return_address);
+    if (address == search->function_end || us_begins_function(search, address))
+        return true;
+    const struct symbol *part = us_symbol_at(us_module_symbols(search->module), address - 1);
+    return part && address == part->link_address + part->size &&
+           length_of_owner(search, part->name);
+}
+
+/* Whether the instruction before the call that returns here copies lr to this register. */
+static bool was_link_saved_in(const struct path_search *search, uint64_t return_address,
+                              unsigned number)
+{
+    enum {
+        CALL_SIZE = 4
+    };
+    uint64_t address = return_address - CALL_SIZE - (return_address & 1 ? 2 : 4);
+    struct cursor code = code_at(search, address);
+    struct instruction copy = {0};
+    search->arch->decode(&code, address, &copy);
+    return copy.effect_count == 1 && copy.effects[0].kind == EFFECT_SET &&
+           copy.effects[0].reg == number && copy.effects[0].base == search->arch->return_column;
 }
 
 bool us_follows_outlined_call(const struct path_search *search, uint64_t return_address)
 {
     const struct arch *arch = search->arch;
-    if (!search->module->binary->is_apple || !arch_has_link_register(arch))
+    if (!arch_has_link_register(arch))
         return false;
     struct cursor code = code_at(search, return_address);
     struct instruction next = {0};
     arch->decode(&code, return_address, &next);
     const struct effect *first = &next.effects[0];
     bool is_moved = next.effect_count == 1 && first->kind == EFFECT_SET;
+    /* Elsewhere an ordinary epilogue may pop lr alone, or use it as any other register. */
+    if (!search->module->binary->is_apple)
+        return is_moved && first->reg == arch->return_column &&
+               was_link_saved_in(search, return_address, first->base);
     bool is_popped = next.effect_count == 2 && next.effects[1].reg == arch->sp;
     return first->reg == arch->return_column &&
            (is_moved || (is_popped && first->kind == EFFECT_LOAD));
+}
+
+/* A sample does not say which instruction set its code is in. */
+static enum instruction_set instruction_set_at(const struct path_search *search,
+                                               uint64_t link_address, uint64_t instruction)
+{
+    if (!search->arch->guess_instruction_set)
+        return INSTRUCTION_SET_USUAL;
+    if (link_address % 4)
+        return INSTRUCTION_SET_THUMB;
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(search->module), instruction);
+    if (symbol && (symbol->is_function || symbol->is_stub))
+        return symbol->is_thumb ? INSTRUCTION_SET_THUMB : INSTRUCTION_SET_USUAL;
+    return search->arch->guess_instruction_set(search->module->binary, link_address);
+}
+
+bool us_add_instruction_set(const struct path_search *search, unspool_address_kind kind,
+                            uint64_t *link_address)
+{
+    enum instruction_set set =
+        instruction_set_at(search, *link_address, *link_address - (kind == UNSPOOL_ADDRESS_RETURN));
+    *link_address |= set == INSTRUCTION_SET_THUMB;
+    return set != INSTRUCTION_SET_UNKNOWN;
 }
 
 bool us_stores_link_register(const struct arch *arch, const struct instruction *instruction)
@@ -163,6 +241,17 @@ bool us_paths_follow(struct path_search *search, uint16_t last_block)
         done = next;
     }
     return last.flow != FLOW_STOP;
+}
+
+bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block)
+{
+    struct tracker *tracker = search->tracker;
+    us_tracker_begin(tracker, search->arch);
+    if (kind == UNSPOOL_ADDRESS_RETURN)
+        us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+    if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
+        us_track_return(search->callees, search->origin, false, tracker);
+    return us_paths_follow(search, block);
 }
 
 /* Returns false if the jump has no table that can be read. */

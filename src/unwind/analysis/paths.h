@@ -36,11 +36,19 @@ struct path_search {
 
 /* The symbol that covers this address, if it is one that is called. */
 const struct symbol *us_function_at(const struct path_search *search, uint64_t address);
+/*
+ * The next function after `previous`, or the first, whose name says that it may own this part.
+ * Static functions share names. NULL if there is none, or if the symbol is no part.
+ */
+const struct symbol *us_next_owner_of_part(const struct path_search *search,
+                                           const struct symbol *part,
+                                           const struct symbol *previous);
+
 bool us_begins_function(const struct path_search *search, uint64_t address);
 bool us_is_past_function(const struct path_search *search, uint64_t return_address);
 
 /*
- * Whether the call before this return address is to a run that Apple's compiler has outlined. Such
+ * Whether the call before this return address is to a run that the compiler has outlined. Such
  * a call needs no frame: it changes only the link register, which is put back at once.
  */
 bool us_follows_outlined_call(const struct path_search *search, uint64_t return_address);
@@ -58,6 +66,13 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
 
 /* Takes the tracker on through this block. Returns false if the budget ran out on the way. */
 bool us_paths_follow(struct path_search *search, uint16_t last_block);
+
+/* Takes a new tracker from the origin, which is an address of this kind, through this block. */
+bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block);
+
+/* Sets the lowest bit of an address in Thumb code. Returns false if nothing shows whether it is. */
+bool us_add_instruction_set(const struct path_search *search, unspool_address_kind kind,
+                            uint64_t *link_address);
 
 /* Takes a new tracker from the origin to the goal, if a path leads there. */
 bool us_paths_follow_to_goal(struct path_search *search, unspool_address_kind kind);

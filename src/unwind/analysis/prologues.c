@@ -77,7 +77,7 @@ static bool is_in_own_frame(const struct tracker *tracker)
     struct value sp = tracker->registers[arch->sp];
     if (sp.base == arch->sp && !sp.offset)
         return true;
-    return !tracker_has_called(tracker) && !tracker->has_just_popped;
+    return !tracker->has_called && !tracker->has_just_popped;
 }
 
 /* Past a call, a push may be the previous function's, unless this one must have made one too. */

@@ -8,6 +8,12 @@ enum {
     MOST_TRACKED_SLOTS = 40, /* A prologue's come first, so later ones can be dropped. */
 };
 
+/* Beside the registers, values can count from these. */
+enum {
+    BASE_REALIGNED = 60, /* What sp became when it first changed by an unknown amount. */
+    BASE_SAVED_SP = 61,  /* What lay in the slot that sp was first loaded from. */
+};
+
 /* base + offset, or what lay at that address when the path began. */
 struct value {
     uint8_t base; /* REGISTER_ZERO for a constant. */
@@ -23,8 +29,10 @@ struct tracker {
     } slots[MOST_TRACKED_SLOTS];
     size_t slot_count;
     struct value sp_at_call; /* The highest at any. */
-    bool has_just_popped;    /* A saved register, with no call or branch since. */
-    bool has_made_frame;     /* fp has been set from sp. */
+    struct value saved_sp;   /* Which slot BASE_SAVED_SP is, if `is_loaded`. */
+    bool has_realigned, has_called;
+    bool has_just_popped; /* A saved register, with no call or branch since. */
+    bool has_made_frame;  /* fp has been set from sp. */
 };
 
 void us_tracker_begin(struct tracker *tracker, const struct arch *arch);
@@ -35,11 +43,6 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
 
 /* Whether sp is where it was at a call. A return there belongs to the function after that call. */
 bool us_tracker_is_as_at_call(const struct tracker *tracker);
-
-static inline bool tracker_has_called(const struct tracker *tracker)
-{
-    return tracker->sp_at_call.base != REGISTER_UNKNOWN;
-}
 
 /* The rule that gives register `number` this value. */
 struct rule us_rule_of_value(struct value value, unsigned number, struct value cfa);

@@ -112,6 +112,8 @@ static enum lookup read_row(const struct exidx *table, size_t index, struct row 
             return LOOKUP_NOT_COVERED;
     }
     row->return_column = row->registers[PC].kind ? PC : LR;
+    /* A call needs sp aligned to eight. clang forgets the padding around calls to outlined code. */
+    row->is_rough = row->cfa.base == SP && row->cfa.offset % 8 && row->return_column == LR;
     for (struct rule *rule = row->registers; rule <= &row->registers[PC]; rule++) {
         if (rule->kind && rule->base == row->cfa.base)
             *rule = rule_at_cfa(rule->offset - row->cfa.offset);

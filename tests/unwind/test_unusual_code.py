@@ -1,0 +1,60 @@
+"""Code with no table or a wrong one: the whole chain equals a shadow stack at every instruction."""
+
+import pytest
+from stepping import STEPPER, step_through, step_under_qemu
+from support import compile_program, run
+
+AARCH64, ARM = "aarch64-linux-gnu", "arm-linux-gnueabihf"
+BARE = "-static -nostdlib -fno-stack-protector -fno-pie"
+NO_TABLES = "-fno-asynchronous-unwind-tables -fno-unwind-tables"
+
+
+def check(report, least_addresses):
+    assert [fault[:4] for fault in report.faults] == []
+    assert report.addresses >= least_addresses
+    assert report.exact_steps == report.steps
+
+
+@pytest.mark.parametrize("strip", ["", "-s"])
+@pytest.mark.parametrize("compiler", ["gcc", "i686-linux-gnu-gcc"])
+def test_assembly_that_keeps_the_old_sp_in_a_realigned_frame(tmp_path, compiler, strip):
+    program = compile_program(tmp_path, "unusual/realigned.S", f"{compiler} {BARE} {strip}")
+    check(step_through(STEPPER, "--loader", program), 80)
+
+
+@pytest.mark.parametrize("strip", ["", "-s"])
+def test_entries_that_cover_helpers_or_miss_pushes(tmp_path, strip):
+    program = compile_program(tmp_path, "unusual/wrong_entries.c", f"gcc -O2 {BARE} {strip}")
+    check(step_through(STEPPER, "--loader", program), 30)
+
+
+@pytest.mark.parametrize(
+    "build, part",
+    [
+        ("gcc -O2", "last.cold"),
+        ("i686-linux-gnu-gcc -O2", "last.cold"),
+        ("clang -O2 -fbasic-block-sections=all", "last.__part.1"),
+    ],
+)
+def test_parts_of_functions_with_no_tables(tmp_path, build, part):
+    program = compile_program(tmp_path, "unusual/split.c", f"{build} {BARE} {NO_TABLES}")
+    assert part in run("nm", program).stdout
+    check(step_through(STEPPER, "--loader", program), 200)
+
+
+@pytest.mark.parametrize(
+    "target, flags",
+    [
+        (AARCH64, "-funwind-tables"),
+        (AARCH64, "-funwind-tables -s"),
+        (AARCH64, NO_TABLES),
+        (ARM, "-mthumb -funwind-tables"),
+        (ARM, "-mthumb -funwind-tables -s"),
+    ],
+)
+def test_outlined_runs(tmp_path, target, flags):
+    build = f"clang --target={target} -fuse-ld=lld -Oz -moutline {BARE} {flags}"
+    build += " -Wl,--defsym=__aeabi_unwind_cpp_pr0=0,--defsym=__aeabi_unwind_cpp_pr1=0"
+    program = compile_program(tmp_path, "unusual/split.c", build)
+    assert flags.endswith("-s") or "OUTLINED_FUNCTION_" in run("llvm-nm", program).stdout
+    check(step_under_qemu(target, program, "unused"), 100)

@@ -13,6 +13,9 @@
 enum lookup us_pdata_row(const struct pe_image *image, struct pe_function function, uint32_t rva,
                          unspool_address_kind kind, struct row *row);
 
+/* The version of an x86-64 entry, or of one that it is chained to, if it is too new; or else 0. */
+unsigned us_pdata_unread_version(const struct pe_image *image, struct pe_function function);
+
 /*
  * The row for a pc that no entry covers. Windows takes all such code for a leaf; we do unless the
  * instructions ahead show otherwise.

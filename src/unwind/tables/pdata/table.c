@@ -20,17 +20,47 @@ enum lookup us_pdata_find(const struct pe_image *image, uint64_t link_address,
                                       : LOOKUP_NOT_COVERED;
 }
 
-/* The address may lie within a call, so the code there cannot be decoded. */
-static enum lookup find(const void *image, uint64_t link_address, struct row *row)
+struct pdata_table {
+    struct pe_image image;
+    atomic_bool has_named_version;
+};
+
+/* Warns once, if the row ends walks because its unwind data is too new. */
+static void name_unread_version(const struct pdata_table *table, const struct row *row)
 {
-    return us_pdata_find(image, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
+    const struct pe_image *image = &table->image;
+    const struct object *binary = image->context;
+    struct pe_function function;
+    /* A view of a loaded binary serves crash handlers, which cannot warn. */
+    if (row->end_of_walk != UNSPOOL_END_NO_RULE || binary->is_loaded ||
+        !us_pe_function_at(image, (uint32_t)(row->start - image->base), &function))
+        return;
+    unsigned version = us_pdata_unread_version(image, function);
+    if (version && !atomic_exchange((atomic_bool *)&table->has_named_version, true))
+        us_warn(&binary->warner, "%s: some of its unwind data is of version %u, which is not read",
+                binary->path, version);
+}
+
+static enum lookup find_as(const struct pdata_table *table, uint64_t link_address,
+                           unspool_address_kind kind, struct row *row)
+{
+    enum lookup result = us_pdata_find(&table->image, link_address, kind, row);
+    if (result == LOOKUP_FOUND)
+        name_unread_version(table, row);
+    return result;
+}
+
+/* The address may lie within a call, so the code there cannot be decoded. */
+static enum lookup find(const void *table, uint64_t link_address, struct row *row)
+{
+    return find_as(table, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
 }
 
 static enum lookup find_at_pc(const void *table, uint64_t link_address, struct row *row)
 {
-    const struct pe_image *image = table;
+    const struct pe_image *image = &((const struct pdata_table *)table)->image;
     return us_object_is_code(image->context, link_address)
-               ? us_pdata_find(image, link_address, UNSPOOL_ADDRESS_PC, row)
+               ? find_as(table, link_address, UNSPOOL_ADDRESS_PC, row)
                : LOOKUP_NOT_COVERED;
 }
 
@@ -60,9 +90,10 @@ static void warn_of_damage(const struct pe_image *image, uint32_t rva)
 }
 
 /* The table has no ranges for epilogues, so each instruction is asked about, up to `limit`. */
-static bool visit_run(const struct pe_image *image, uint32_t *reached, uint32_t limit,
+static bool visit_run(const struct pdata_table *table, uint32_t *reached, uint32_t limit,
                       row_fn *visit, void *context)
 {
+    const struct pe_image *image = &table->image;
     uint32_t rva = *reached;
     struct row row = {0}, next;
     struct pe_function function;
@@ -76,6 +107,7 @@ static bool visit_run(const struct pe_image *image, uint32_t *reached, uint32_t 
             break;
         if (result != LOOKUP_FOUND)
             continue;
+        name_unread_version(table, &next);
         if (!is_continued_by(&row, &next)) {
             if (row.end && !visit(context, &row))
                 return false;
@@ -89,7 +121,8 @@ static bool visit_run(const struct pe_image *image, uint32_t *reached, uint32_t 
 
 static bool each_row(const void *opened, row_fn *visit, void *context)
 {
-    const struct pe_image *image = opened;
+    const struct pdata_table *table = opened;
+    const struct pe_image *image = &table->image;
     uint32_t reached = 0;
     for (size_t i = 0; i < pe_function_count(image); i++) {
         struct pe_function function = us_pe_function(image, i);
@@ -99,16 +132,18 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
             continue;
         }
         reached = MAX(reached, function.start);
-        if (!visit_run(image, &reached, limit, visit, context))
+        if (!visit_run(table, &reached, limit, visit, context))
             return false;
     }
     return true;
 }
 
-static bool open_table(unspool_module *module, void *table)
+static bool open_table(unspool_module *module, void *room)
 {
-    _Static_assert(sizeof(struct pe_image) <= sizeof(struct table_room), "it must fit");
-    struct pe_image *image = table;
+    _Static_assert(sizeof(struct pdata_table) <= sizeof(struct table_room), "it must fit");
+    struct pdata_table *table = room;
+    struct pe_image *image = &table->image;
+    atomic_init(&table->has_named_version, false);
     *image = us_pe_image_of(module->binary);
     return image->table.size && us_arch(image->arch);
 }

@@ -1,6 +1,7 @@
 #include "unwind/tables/pdata/undo.h"
 
 enum {
+    LATEST_VERSION = 2,
     LONGEST_LEAF = 256, /* Instructions that are looked at. */
 };
 
@@ -54,6 +55,18 @@ static enum lookup finish(struct undo *undo, uint64_t link_address)
     return LOOKUP_FOUND;
 }
 
+unsigned us_pdata_unread_version(const struct pe_image *image, struct pe_function function)
+{
+    for (int depth = 0; image->arch == UNSPOOL_ARCH_X86_64 && depth <= LONGEST_UNWIND_CHAIN;
+         depth++) {
+        struct unwind_info info;
+        if (!us_pe_read_unwind_info(image, function, &info) || !info.is_chained)
+            return info.version > LATEST_VERSION ? info.version : 0;
+        function = info.parent;
+    }
+    return 0;
+}
+
 enum lookup us_pdata_row(const struct pe_image *image, struct pe_function function, uint32_t rva,
                          unspool_address_kind kind, struct row *row)
 {
@@ -68,6 +81,11 @@ enum lookup us_pdata_row(const struct pe_image *image, struct pe_function functi
 #endif
     if (image->arch == UNSPOOL_ARCH_AARCH64)
         us_undo_arm64(&undo, image, function, instruction);
+    if (undo.is_damaged && us_pdata_unread_version(image, function)) {
+        begin_row(undo.arch, image->base + instruction, UNSPOOL_METHOD_PDATA, row);
+        row->end_of_walk = UNSPOOL_END_NO_RULE;
+        return LOOKUP_FOUND;
+    }
     row->function_start = image->base + function.start;
     return finish(&undo, image->base + instruction);
 }

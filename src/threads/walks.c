@@ -93,6 +93,9 @@ static unspool_end try_walk(struct walks *walks, struct thread *thread,
         }
         if (seek_code(target, &frame))
             return UNSPOOL_END_NONE;
+        /* A function that has saved lr may keep anything in it. */
+        if (frame.method == UNSPOOL_METHOD_LINK_REGISTER && frame.tag == target)
+            continue;
         add_frame(target, thread, &frame);
         bool is_guess = frame.method == UNSPOOL_METHOD_FRAME_POINTER ||
                         frame.method == UNSPOOL_METHOD_INSTRUCTIONS;

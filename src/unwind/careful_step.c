@@ -44,7 +44,8 @@ unspool_end us_move_to(unspool_walker *walker, struct position caller)
     const struct position *at = &walker->at;
     bool was_interrupted = caller.kind == UNSPOOL_ADDRESS_PC;
     bool is_guess = caller.method == UNSPOOL_METHOD_INSTRUCTIONS ||
-                    caller.method == UNSPOOL_METHOD_FRAME_POINTER;
+                    caller.method == UNSPOOL_METHOD_FRAME_POINTER ||
+                    caller.method == UNSPOOL_METHOD_LINK_REGISTER;
     if (is_guess && !may_be_return_address(walker, caller.pc))
         return UNSPOOL_END_NO_RULE;
     if (caller.sp <= at->sp) {

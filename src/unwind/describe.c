@@ -24,6 +24,7 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_PDATA] = "pdata",
         [UNSPOOL_METHOD_FRAME_DATA] = "frame data",
         [UNSPOOL_METHOD_AFTER_SKID] = "after skid",
+        [UNSPOOL_METHOD_LINK_REGISTER] = "link register",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }

@@ -5,6 +5,7 @@
 enum {
     BYTES_BEFORE = 8, /* A signal trampoline may have begun so far back. */
     BYTES_AFTER = 64,
+    LONGEST_FUNCTION = 32 << 10, /* But for a very few. */
     SMALLEST_PAGE = 4096,
 };
 
@@ -108,6 +109,45 @@ static unspool_end frame_pointer_step(unspool_walker *walker)
     return end;
 }
 
+/*
+ * A leaf has no frame record, so the frame pointer skips its caller, which only lr gives. But in
+ * any other function lr is left over from one of its own calls, so it must lie beyond the function.
+ */
+static bool link_register_step(unspool_walker *walker)
+{
+    const struct arch *arch = walker->arch;
+    struct position at = walker->at;
+    /* Only dumps and stopped processes: a recording may lack mappings. */
+    if (arch->frame_record != FRAME_RECORD_ANYWHERE || !walker->snapshot.read || walker->live)
+        return false;
+    const unspool_registers *registers = us_all_registers(walker);
+    if (!register_is_known(registers, arch->return_column))
+        return false;
+    uint64_t mask = walker->snapshot.address_mask,
+             link = registers->value[arch->return_column] & mask, saved;
+    if (link % 4 || (read_word(walker, at.fp + arch->word_size, &saved) && (saved & mask) == link))
+        return false;
+    const struct region *own = walker_region(walker, at.pc, at.kind);
+    bool is_near = MAX(link, at.pc) - MIN(link, at.pc) < LONGEST_FUNCTION;
+    if (!own || own->code ||
+        (is_near && walker_region(walker, link, UNSPOOL_ADDRESS_RETURN) == own) ||
+        us_move_to(walker, caller_of(walker, link, at.sp, at.fp, UNSPOOL_METHOD_LINK_REGISTER)))
+        return false;
+    forget_other_registers(walker);
+    return true;
+}
+
+/* Whether there is neither a table nor any code to read, as with a debug file alone. */
+static bool lacks_binary(const unspool_walker *walker, struct step step)
+{
+    const struct region *region = walker_region(walker, walker->at.pc, walker->at.kind);
+    if (step.kind != STEP_GUESS || !region || !region->module)
+        return step.kind == STEP_UNKNOWN_CODE;
+    const struct object *binary = region->module->binary;
+    return !binary->is_generated &&
+           !us_object_bytes_at(binary, walker->at.pc - region->load_bias).size;
+}
+
 unspool_end us_guess_step(unspool_walker *walker, struct step step)
 {
     struct row *row = &walker->guessed_row;
@@ -120,7 +160,10 @@ unspool_end us_guess_step(unspool_walker *walker, struct step step)
     } else if (step.kind == STEP_UNKNOWN_CODE || (step.kind == STEP_GUESS && is_pc)) {
         has_row = !walker_lacks_sp(walker) && find_row_by_bytes(walker, row);
     }
-    return has_row && us_try_row(walker, row) ? UNSPOOL_END_NONE : frame_pointer_step(walker);
+    if ((has_row && us_try_row(walker, row)) ||
+        (is_pc && lacks_binary(walker, step) && link_register_step(walker)))
+        return UNSPOOL_END_NONE;
+    return frame_pointer_step(walker);
 }
 
 /* A rule that says where fp was saved also says how far above sp the frame's record lies. */

@@ -46,8 +46,9 @@ struct unspool_walker {
 /* Whether `at.sp` is only a lower bound. */
 static inline bool walker_lacks_sp(const unspool_walker *walker)
 {
-    return walker->at.method == UNSPOOL_METHOD_FRAME_POINTER &&
-           walker->arch->frame_record == FRAME_RECORD_ANYWHERE;
+    return walker->arch->frame_record == FRAME_RECORD_ANYWHERE &&
+           (walker->at.method == UNSPOOL_METHOD_FRAME_POINTER ||
+            walker->at.method == UNSPOOL_METHOD_LINK_REGISTER);
 }
 
 /* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */

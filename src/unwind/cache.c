@@ -55,7 +55,7 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
     struct rule return_rule = row->registers[row->return_column];
     struct rule fp_rule = row->registers[arch->fp];
     bool is_from_sp = row->cfa.base == arch->sp;
-    if (row->is_signal_frame || row->cfa.kind != RULE_IS_REGISTER ||
+    if (row->is_signal_frame || row->follows_clone || row->cfa.kind != RULE_IS_REGISTER ||
         (!is_from_sp && row->cfa.base != arch->fp) ||
         row->registers[arch->sp].kind != RULE_UNCHANGED ||
         __builtin_add_overflow(row->cfa.offset, 0, &step.cfa_offset))

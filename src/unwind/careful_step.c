@@ -134,6 +134,8 @@ static unspool_end full_step(unspool_walker *walker)
         return us_move_to(walker, walker->checkpoint);
     case EVALUATION_NEEDS_MEMORY:
         return memory_ran_out(walker);
+    case EVALUATION_AT_ROOT:
+        return UNSPOOL_END_ROOT;
     case EVALUATION_NEEDS_REGISTER:
         return UNSPOOL_END_NO_RULE;
     default:

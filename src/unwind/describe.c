@@ -137,6 +137,8 @@ static void add_row(struct describer *describer, const struct row *row)
             add_register(describer, number, 0);
         add_rule(describer, row, row->registers[number]);
     }
+    if (row->follows_clone)
+        text_add_string(text, " clone");
     if (row->is_signal_frame)
         text_add_string(text, " signal");
 }

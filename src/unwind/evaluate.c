@@ -68,6 +68,10 @@ enum evaluation us_evaluate_row(const struct frame_view *frame, const struct row
 {
     const struct arch *arch = frame->arch;
     uint64_t cfa, pc, sp;
+    if (row->follows_clone && !register_is_known(frame->registers, 0))
+        return EVALUATION_NEEDS_REGISTER;
+    if (row->follows_clone && !frame->registers->value[0])
+        return EVALUATION_AT_ROOT;
     enum evaluation result = evaluate_cfa(frame, row, &cfa);
     if (result != EVALUATED)
         return result;

@@ -9,6 +9,7 @@ enum evaluation {
     EVALUATION_NEEDS_REGISTER,
     EVALUATION_NEEDS_MEMORY,
     EVALUATION_DAMAGED,
+    EVALUATION_AT_ROOT,
 };
 
 /* What rules can see of a frame. */

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "unwind/analysis/new_threads.h"
 #include "unwind/analysis/wrong_tables.h"
 #include "unwind/roots.h"
 
 enum {
+    LONGEST_CLONE = 256,
     LONGEST_TRAMPOLINE_START = 8, /* What comes before its system call. */
 };
 
@@ -22,7 +24,7 @@ static const struct table_format *const formats[] = {
     &us_sframe_format,      &us_exidx_format,
 };
 
-/* The first that owns a binary finds its rows. Linux's binaries need none. */
+/* The first that owns a binary finds its rows. Any other binary is Linux's. */
 static const struct platform *const platforms[] = {
 #if UNSPOOL_WITH_MACHO
     &us_apple_platform,
@@ -191,6 +193,37 @@ enum lookup us_find_usual_row(unspool_module *module, const struct arch *arch,
     return analyse(module, arch, link_address, kind, room, result, row);
 }
 
+/* C libraries leave the code after clone's system call out of their tables, or give it no frame. */
+static bool may_be_in_clone(const struct arch *arch, enum lookup result, const struct row *row)
+{
+    if (result != LOOKUP_FOUND)
+        return result == LOOKUP_NOT_COVERED;
+    return !row_end_of_walk(row) && (row->method == UNSPOOL_METHOD_INSTRUCTIONS ||
+                                     (arch_has_link_register(arch) && !row->cfa.offset &&
+                                      row->function_end - row->function_start < LONGEST_CLONE));
+}
+
+static enum lookup find_linux_row(unspool_module *module, const struct arch *arch,
+                                  uint64_t link_address, unspool_address_kind kind,
+                                  struct lookup_room *room, struct row *row)
+{
+    enum lookup result =
+        us_find_usual_row(module, arch, link_address, kind, us_prefer_analysis, room, row);
+    enum clone_part part = may_be_in_clone(arch, result, row)
+                               ? us_part_of_clone(module, arch, link_address, kind, &room->analysis)
+                               : CLONE_PART_NONE;
+    if (part == CLONE_PART_CHILD) {
+        describe_root(arch, link_address - (kind == UNSPOOL_ADDRESS_RETURN), row);
+        return LOOKUP_FOUND;
+    }
+    if (part == CLONE_PART_SHARED) {
+        row->follows_clone = true;
+        row->start = link_address;
+        row->end = link_address + 1;
+    }
+    return result;
+}
+
 enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_address_kind kind,
                         struct lookup_room *room, struct row *row)
 {
@@ -201,7 +234,7 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
         if ((*platform)->owns(module->binary))
             return (*platform)->find_row(module, arch, link_address, kind, room, row);
     }
-    return us_find_usual_row(module, arch, link_address, kind, us_prefer_analysis, room, row);
+    return find_linux_row(module, arch, link_address, kind, room, row);
 }
 
 void us_each_row(unspool_module *module, row_fn *visit, void *context)

@@ -51,6 +51,38 @@ static NOINLINE bool begins_with_linked_context(const struct arch *arch, struct 
     return matched == COUNT_OF(flows);
 }
 
+/* Boost.Context's fibers return to exit(0). Its call has no frame, and on x86 a trap follows it. */
+static NOINLINE bool begins_with_exit(const struct arch *arch, struct bytes bytes, uint64_t address)
+{
+    enum {
+        MOST_ON_X86 = 6 /* Instructions. 32-bit code has to find its GOT first. */
+    };
+    struct cursor code = cursor_over(bytes);
+    struct instruction next = {0};
+    bool has_zero = false;
+    int most = arch_has_link_register(arch) ? 2 : MOST_ON_X86;
+    for (int i = 0; i < most && next.flow == FLOW_NEXT; i++) {
+        next = (struct instruction){0};
+        arch->decode(&code, address, &next);
+        has_zero |= next.effect_count == 1 && next.effects[0].base == REGISTER_ZERO &&
+                    !next.effects[0].offset;
+    }
+    if (!has_zero || next.flow != FLOW_CALL || code.failed)
+        return false;
+    next = (struct instruction){0};
+    arch->decode(&code, address, &next);
+    return arch_has_link_register(arch) || (next.flow == FLOW_STOP && !code.failed);
+}
+
+/* Boost.Context's, and its copies under other prefixes. With a shadow stack, it uses a real call.
+ */
+static bool is_in_make_fcontext(unspool_module *module, uint64_t link_address)
+{
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    const char *found = symbol ? strstr(symbol->name, "make_fcontext") : NULL;
+    return found && !found[strlen("make_fcontext")];
+}
+
 /* makecontext() plants a fiber's first return address, so no call comes before it. */
 static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint64_t return_address,
                           struct row *scratch)
@@ -62,6 +94,9 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
     if (arch->ends_with_call(us_object_bytes_before(module->binary, return_address)))
         return false;
     struct bytes code = us_object_bytes_at(module->binary, return_address);
+    if (begins_with_exit(arch, code, return_address) ||
+        (arch->has_thumb && begins_with_exit(arch, code, return_address | 1)))
+        return true;
     if (module->binary->arch == UNSPOOL_ARCH_X86 &&
         code_begins_with(code, drops_arguments, sizeof drops_arguments))
         return true;
@@ -79,5 +114,6 @@ bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64
     /* On x86-64 a fiber's root begins a function, so most callers' code need not be paged in. */
     if (!is_return || (is_inside_row && module->binary->arch == UNSPOOL_ARCH_X86_64))
         return false;
-    return is_fiber_root(module, arch, link_address, scratch);
+    return (!is_inside_row && is_in_make_fcontext(module, link_address - 1)) ||
+           is_fiber_root(module, arch, link_address, scratch);
 }

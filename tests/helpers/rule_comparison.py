@@ -11,9 +11,10 @@ ADDRESSES_PER_RUN = 40000
 PADDING = re.compile(r"(nop|udf|int3|bmi\s.*imm = #-88$|mov\s+r8, r8|xchgw|data16|cs\b)")
 
 
-def instructions_of(binary):
-    """Those of .text, without the data and the padding that lie among them."""
-    listing = run("llvm-objdump", "-d", "--no-show-raw-insn", "-j", ".text", binary).stdout
+def instructions_of(binary, functions=None):
+    """Those of .text, or of a comma-separated list of functions, without data or padding."""
+    part = f"--disassemble-symbols={functions}" if functions else "--section=.text"
+    listing = run("llvm-objdump", "-d", "--no-show-raw-insn", part, binary).stdout
     found, function = [], None
     for line in listing.splitlines():
         if label := re.fullmatch(r"[0-9a-f]+ <([^$].*)>:", line):

@@ -6,9 +6,9 @@
 long use(long value, void *room);
 __attribute__((noreturn, visibility("hidden"))) void give_up(const char *why, double how_much);
 
-#define CASE(n)                                 \
-    case n:                                     \
-        value = use(value * (n + 3), room) + n; \
+#define CASE(n)                                     \
+    case n:                                         \
+        value = use(value * ((n) + 3), room) + (n); \
         break;
 
 #define SWITCH(name, size)                                                                     \

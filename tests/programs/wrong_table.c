@@ -16,7 +16,9 @@ __asm__(".text\n"
         "    ret\n"
         "1:  dec %rdi\n"
         "    jnz 1b\n"
-        "    pop %rax\n"
+        "    lea 2f(%rip), %rax\n" /* Hides the way to the return, which would correct the table. */
+        "    jmp *%rax\n"
+        "2:  pop %rax\n"
         "    ret\n"
         ".cfi_endproc\n"
         ".size two_epilogues, . - two_epilogues\n");

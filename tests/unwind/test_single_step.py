@@ -69,9 +69,7 @@ def test_code_with_no_table_is_read(tmp_path, build):
     program = compile_program(tmp_path, "awkward.c", f"{build} {NO_EH_FRAME}")
     report = step_through(STEPPER, program)
     faults = [(f.verdict, f.symbol) for f in report.faults if f.symbol not in WRONG_TABLES]
-    # gcc -O2 reaches a realigned frame's arguments through a pointer that it keeps in the frame.
-    # Those steps are counted at the one call in main.
-    assert faults == ([("short", "main")] if build == "gcc -O2" else [])
+    assert faults == []
     assert report.exact_steps > 0.95 * report.steps
 
 

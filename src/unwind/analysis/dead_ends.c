@@ -25,9 +25,10 @@ static bool is_known_not_to_return(const struct path_search *search, uint64_t ca
     const struct symbol *symbol = callee ? us_function_at(search, callee) : NULL;
     if (!symbol)
         return false;
-    size_t length = strcspn(symbol->name, "@");
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (strncmp(symbol->name, names[i], length) == 0 && !names[i][length])
+        size_t length = strlen(names[i]);
+        if (strncmp(symbol->name, names[i], length) == 0 &&
+            (!symbol->name[length] || symbol->name[length] == '@'))
             return true;
     }
     return false;
@@ -40,5 +41,7 @@ bool us_call_may_return(const struct path_search *search, uint64_t callee, uint6
         (arch->begins_literal_pool &&
          arch->begins_literal_pool(search->module->binary, return_address)))
         return false;
-    return search->function_end || !is_known_not_to_return(search, callee);
+    /* Within a function, what follows is most likely another of its blocks, with the same frame. */
+    return search->function_end || !is_known_not_to_return(search, callee) ||
+           us_function_at(search, return_address);
 }

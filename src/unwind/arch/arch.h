@@ -19,6 +19,19 @@ enum instruction_set {
     INSTRUCTION_SET_UNKNOWN,
 };
 
+/* Up to eight bytes of code, the first of them lowest. */
+struct code_pattern {
+    uint64_t value;
+    uint8_t size;
+};
+
+/* How Linux's C libraries call clone and clone3. */
+struct clone_call {
+    struct code_pattern system_call;
+    struct code_pattern numbers[3]; /* Instructions that load either's number. */
+    bool is_thumb;
+};
+
 struct arch {
     enum frame_record frame_record;
     uint8_t word_size;
@@ -29,6 +42,8 @@ struct arch {
     uint8_t stub_size;  /* Of the parts of .plt that are entered apart; 0 if only its start is. */
     uint64_t preserved; /* The registers that a call leaves as they were, sp aside. */
     const char *const *register_names; /* ROW_REGISTERS of them; NULL where there is none. */
+
+    const struct clone_call *clone_calls; /* Ends with an empty one. */
 
     decode_fn *decode;
     /* Whether this code ends with a call instruction. */

@@ -253,7 +253,8 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
         machine->section->is_eh_frame ? UNSPOOL_METHOD_EH_FRAME : UNSPOOL_METHOD_DEBUG_FRAME;
     row->end_of_walk = UNSPOOL_END_NONE;
     row->crossing = CROSSING_NONE;
-    row->is_rough = row->holds_only_at_calls = row->has_signed_pointers = false;
+    row->is_rough = row->holds_only_at_calls = row->has_signed_pointers = row->follows_clone =
+        false;
     row->is_signal_frame = machine->fde->is_signal_frame;
     return !machine->code.failed;
 }

@@ -3,17 +3,17 @@
 
 static volatile long sink, rare = 1;
 
-KEPT __attribute__((cold)) static void complain(long value, volatile char *room)
+KEPT __attribute__((cold)) static void complain(long value, const volatile char *room)
 {
     sink += value + room[0];
 }
 
-KEPT static long work(long value, volatile char *room)
+KEPT static long work(long value, const volatile char *room)
 {
     return value + room[0];
 }
 
-KEPT __attribute__((cold, noreturn)) static void give_up(volatile char *room)
+KEPT __attribute__((cold, noreturn)) static void give_up(const volatile char *room)
 {
     sink += room[0];
     quit();
@@ -47,7 +47,7 @@ KEPT __attribute__((cold, noreturn)) static void give_up(volatile char *room)
         sink = a - b;                     \
         sink = a * b;                     \
         sink = a | b;                     \
-        return sink * constant + a;       \
+        return sink * (constant) + a;     \
     }
 
 FRAMED(first, 16, 0)

@@ -134,6 +134,12 @@ static const char *const register_names[ROW_REGISTERS] = {
     "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc",
 };
 
+/* svc, after 220 or 435 into x8. */
+static const struct clone_call clone_calls[] = {
+    {{0xd4000001, 4}, .numbers = {{0xd2801b88, 4}, {0xd2803668, 4}}},
+    {.system_call = {0}},
+};
+
 const struct arch us_arch_aarch64 = {
     .word_size = 8,
     .pc = UNSPOOL_AARCH64_PC,
@@ -144,6 +150,7 @@ const struct arch us_arch_aarch64 = {
     .frame_record = FRAME_RECORD_ANYWHERE,
     .preserved = 0x3ff80000, /* x19 to x29 */
     .register_names = register_names,
+    .clone_calls = clone_calls,
     .decode = decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline,

@@ -57,6 +57,13 @@ static const char *const register_names[ROW_REGISTERS] = {
     "r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc",
 };
 
+/* svc, after 120 or 435 into r7. Thumb has two widths for the first. */
+static const struct clone_call clone_calls[] = {
+    {{0xef000000, 4}, .numbers = {{0xe3a07078, 4}, {0xe30071b3, 4}}},
+    {{0xdf00, 2}, {{0x0778f04f, 4}, {0x2778, 2}, {0x17b3f240, 4}}, true},
+    {.system_call = {0}},
+};
+
 const struct arch us_arch_arm = {
     .word_size = 4,
     .pc = PC,
@@ -67,6 +74,7 @@ const struct arch us_arch_arm = {
     .frame_record = FRAME_RECORD_NONE,
     .preserved = 0xff0, /* r4 to r11 */
     .register_names = register_names,
+    .clone_calls = clone_calls,
     .decode = decode,
     .ends_with_call = ends_with_call,
     .begins_literal_pool = us_arm_begins_literal_pool,

@@ -52,6 +52,12 @@ static const char *const register_names_64[ROW_REGISTERS] = {
     "r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
 };
 
+/* syscall, after 56 or 435 into eax, or 56 into al. */
+static const struct clone_call clone_calls_64[] = {
+    {{0x050f, 2}, .numbers = {{0x38b8, 5}, {0x01b3b8, 5}, {0x38b0, 2}}},
+    {.system_call = {0}},
+};
+
 const struct arch us_arch_x86_64 = {
     .word_size = 8,
     .pc = UNSPOOL_X86_64_RIP,
@@ -61,6 +67,7 @@ const struct arch us_arch_x86_64 = {
     .stub_size = 16,
     .preserved = 0xf048, /* rbx, rbp and r12 to r15 */
     .register_names = register_names_64,
+    .clone_calls = clone_calls_64,
     .decode = us_x86_64_decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline_64,
@@ -90,6 +97,12 @@ static const char *const register_names_32[ROW_REGISTERS] = {
     "eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip",
 };
 
+/* int $0x80, after 120 or 435 into eax, or 120 into al. */
+static const struct clone_call clone_calls_32[] = {
+    {{0x80cd, 2}, .numbers = {{0x78b8, 5}, {0x01b3b8, 5}, {0x78b0, 2}}},
+    {.system_call = {0}},
+};
+
 const struct arch us_arch_x86 = {
     .word_size = 4,
     .pc = UNSPOOL_X86_EIP,
@@ -99,6 +112,7 @@ const struct arch us_arch_x86 = {
     .stub_size = 16,
     .preserved = 0xe8, /* ebx, ebp, esi and edi */
     .register_names = register_names_32,
+    .clone_calls = clone_calls_32,
     .decode = us_x86_decode,
     .ends_with_call = ends_with_call,
     .read_signal_trampoline = read_signal_trampoline_32,

@@ -5,6 +5,7 @@
 
 enum {
     LONGEST_ENTRY_STUB = 128,
+    MOST_OWNERS = 8,
 };
 
 static bool analyse_from_entry(struct path_search *search, int32_t pushed,
@@ -113,8 +114,11 @@ static bool analyse_split_part(struct path_search *search, uint64_t address,
         us_symbol_at(us_module_symbols(search->module),
                      without_mode(search->arch, address) - (kind == UNSPOOL_ADDRESS_RETURN));
     uint64_t mode = address - without_mode(search->arch, address);
-    for (const struct symbol *owner = NULL;
-         part && (owner = us_next_owner_of_part(search, part, owner));) {
+    const struct symbol *owner = NULL;
+    for (int i = 0; part && i < MOST_OWNERS; i++) {
+        owner = us_next_owner_of_part(search, part, owner);
+        if (!owner)
+            break;
         us_paths_begin(search, owner->link_address + mode, 0, address);
         search->function_end = owner->link_address + owner->size;
         if (analyse_from_entry(search, 0, kind, row) &&

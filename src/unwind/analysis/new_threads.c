@@ -13,13 +13,15 @@ enum {
 /* How far before the end of this code the last copy of a pattern ends, or SIZE_MAX. */
 static size_t distance_back_to(struct bytes code, struct code_pattern pattern, size_t most)
 {
-    for (size_t back = 0; pattern.size && back <= most && back + pattern.size <= code.size;
-         back++) {
-        struct cursor at = cursor_at(code, code.size - back - pattern.size);
-        if (cursor_uint(&at, pattern.size) == pattern.value)
-            return back;
+    struct cursor cursor = cursor_at(code, code.size - MIN(code.size, most + pattern.size));
+    uint64_t window = 0;
+    size_t distance = SIZE_MAX;
+    while (pattern.size && cursor_left(&cursor)) {
+        window = window >> 8 | (uint64_t)cursor_u8(&cursor) << 8 * (pattern.size - 1);
+        if (window == pattern.value)
+            distance = cursor_left(&cursor);
     }
-    return SIZE_MAX;
+    return distance;
 }
 
 /* The address after a system call just before this one that is clone or clone3, or 0. */

@@ -280,7 +280,7 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
         add_block(search, index, last->target, doubt);
     /* A call does not return into the function that it calls, or into any other. */
     uint64_t gap = last->flow == FLOW_CALL ? last->target - next : 0;
-    if ((gap >= MOST_PADDING || search->goal - next < gap) &&
+    if (!search->must_be_certain && (gap >= MOST_PADDING || search->goal - next < gap) &&
         us_call_may_return(search, last->target, next))
         add_block(search, index, next, doubt + DOUBT_OF_CALL);
     bool may_be_tail_call =

@@ -133,8 +133,11 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
     }
     row->registers[arch->return_column] = link;
     row->registers[arch->sp] = rule_of_sp(shift);
-    for (unsigned number = 0; shift && number < ROW_REGISTERS; number++)
-        row->registers[number].offset += row->registers[number].kind == RULE_AT_CFA ? shift : 0;
+    for (unsigned number = 0; shift && number < ROW_REGISTERS; number++) {
+        struct rule *rule = &row->registers[number];
+        if (rule->kind == RULE_AT_CFA)
+            rule->offset = (int32_t)((int64_t)rule->offset + shift);
+    }
     return true;
 }
 

@@ -35,8 +35,9 @@ void us_warn_of_jit_file(struct jit_file *file, const char *trouble)
 bool us_read_jit_file(struct jit_file *file, struct text *rest)
 {
     unspool_error error;
-    if (us_file_read_from(file->path, file->done_size, LARGEST_JIT_FILE, rest, &error) ||
-        error.status == UNSPOOL_ERROR_NO_FILE)
+    bool is_read = us_file_read_from(file->path, file->done_size, LARGEST_JIT_FILE, rest, &error);
+    file->size = file->done_size + rest->size;
+    if (is_read || error.status == UNSPOOL_ERROR_NO_FILE)
         return true;
     if (error.status == UNSPOOL_ERROR_NO_MEMORY)
         return false;
@@ -72,11 +73,16 @@ void us_free_jit_changes(struct jit_changes *changes)
     free(changes->list.items);
 }
 
+bool us_is_managed_image(const unspool_module *module)
+{
+    return module && code_begins_with(module->binary->image, "MZ", 2);
+}
+
 static bool overlaps_binary(const unspool_space *space, const struct region *code)
 {
     for (uint64_t next = code->start; next < code->end;) {
         const struct region *under = us_space_overlap(space, LAYER_MAPPINGS, next, code->end - 1);
-        if (!under || (under->module && !under->is_overlaid))
+        if (!under || (under->module && !under->is_overlaid && !us_is_managed_image(under->module)))
             return under != NULL;
         next = under->end;
     }

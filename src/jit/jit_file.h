@@ -9,6 +9,7 @@ struct jit_file {
     const char *path;
     struct warner warner;
     uint64_t done_size;
+    uint64_t size; /* As of the last reading. */
     bool has_warned;
 };
 
@@ -41,7 +42,13 @@ bool us_add_jit_change(struct jit_changes *changes, struct jit_change change);
 void us_free_jit_changes(struct jit_changes *changes);
 
 /*
- * Code in a binary is left to the binary, which says more. Each range gets file offsets of its own,
+ * Whether a module, which may be NULL, is taken for one of .NET's assemblies: a PE file. Its
+ * ReadyToRun code has no symbols, so only the runtime's log names it.
+ */
+bool us_is_managed_image(const unspool_module *module);
+
+/*
+ * Code in any other binary is left to it, as it says more. Each range gets file offsets of its own,
  * beyond `*used_size`, which grows. Returns false if memory ran out.
  */
 bool us_apply_jit_change(unspool_space *space, const struct jit_change *change, const void *tag,

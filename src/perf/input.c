@@ -281,6 +281,11 @@ bool us_input_would_wait(const struct perf_input *input)
            us_stream_would_wait(&input->lane->stream);
 }
 
+bool us_input_read_ahead(struct perf_input *input)
+{
+    return input->lane && us_stream_read_ahead(&input->lane->stream);
+}
+
 void us_input_warn(const struct perf_input *input, const struct warner *warner)
 {
     bool is_cut = input->header.is_unfinished;

@@ -41,6 +41,9 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
 /* Whether the next record may be long in coming, because a live recorder has yet to write it. */
 bool us_input_would_wait(const struct perf_input *input);
 
+/* See us_stream_read_ahead(). */
+bool us_input_read_ahead(struct perf_input *input);
+
 /* After the last record: reports what was cut, damaged or out of order. */
 void us_input_warn(const struct perf_input *input, const struct warner *warner);
 

@@ -251,6 +251,11 @@ static bool unpack(const struct sample_source *base, struct batch *batch, size_t
                            ((const struct perf_source *)base)->machine, max_frames, batch, capture);
 }
 
+static bool read_ahead(struct sample_source *base)
+{
+    return us_input_read_ahead(&((struct perf_source *)base)->reader.input);
+}
+
 static void release_captures(void *source_data)
 {
     struct perf_batch *records = source_data;
@@ -324,6 +329,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
                                first->clock == LINUX_CLOCK_MONOTONIC &&
                                (first->sample_type & SAMPLE_TIME),
         .fill = fill,
+        .read_ahead = read_ahead,
         .unpack = unpack,
         .release_captures = release_captures,
         .free_data = free_data,

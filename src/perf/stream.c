@@ -16,6 +16,7 @@ enum {
     LARGEST_TRACING_DATA = 64 << 20,
     CACHE_LINE = 64,
     INTERRUPTION_MILLISECONDS = 50,
+    MOST_READS_AHEAD = 64,
 };
 
 static bool is_readable_within(const struct stream *stream, int milliseconds)
@@ -28,7 +29,8 @@ static bool is_readable_within(const struct stream *stream, int milliseconds)
 static bool is_interrupted(const struct stream *stream)
 {
     while (stream->interruption && !*stream->interruption) {
-        if (stream->is_seekable || is_readable_within(stream, INTERRUPTION_MILLISECONDS))
+        if (stream->is_seekable || !backlog_is_empty(&stream->backlog) ||
+            is_readable_within(stream, INTERRUPTION_MILLISECONDS))
             return false;
     }
     return stream->interruption != NULL;
@@ -39,7 +41,9 @@ static bool read_some(struct stream *stream, uint64_t offset, void *out, size_t 
     ssize_t result = 0;
     for (bool is_done = false; !is_done;) {
         result = stream->is_seekable ? pread(stream->descriptor, out, size, (off_t)offset)
-                                     : read(stream->descriptor, out, size);
+                 : backlog_is_empty(&stream->backlog)
+                     ? read(stream->descriptor, out, size)
+                     : us_backlog_take(&stream->backlog, out, size);
         is_done = result >= 0 || (errno != EINTR && errno != EAGAIN);
         if (!is_done && errno == EAGAIN) /* The caller's descriptor is non-blocking. */
             is_readable_within(stream, -1);
@@ -231,7 +235,21 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
 
 bool us_stream_would_wait(const struct stream *stream)
 {
-    return !stream->is_seekable && !is_readable_within(stream, 0);
+    return !stream->is_seekable && backlog_is_empty(&stream->backlog) &&
+           !is_readable_within(stream, 0);
+}
+
+bool us_stream_read_ahead(struct stream *stream)
+{
+    if (stream->is_seekable || (stream->interruption && *stream->interruption))
+        return false;
+    for (size_t i = 0; i < MOST_READS_AHEAD; i++) {
+        if (!is_readable_within(stream, INTERRUPTION_MILLISECONDS))
+            break;
+        if (!us_backlog_fill(&stream->backlog, stream->descriptor))
+            return false;
+    }
+    return true;
 }
 
 void us_stream_close(struct stream *stream)
@@ -242,6 +260,7 @@ void us_stream_close(struct stream *stream)
     us_block_release(stream->stored.block);
     us_block_release(stream->unwrapped.block);
     close(stream->descriptor);
+    us_backlog_free(&stream->backlog);
     us_text_free(&stream->attached);
     free(stream->name);
 }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "perf/backlog.h"
 #include "perf/block.h"
 #include "perf/format.h"
 
@@ -22,6 +23,7 @@ struct stream {
     uint64_t offset; /* Of the next byte to read. */
     uint64_t end;    /* UINT64_MAX if the records go on for as long as the file does. */
     struct block_pool *pool;
+    struct backlog backlog;
 
     struct window stored, unwrapped;
     void *decoder;
@@ -50,6 +52,9 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored);
 
 /* Whether the writer of a pipe has yet to send more. */
 bool us_stream_would_wait(const struct stream *stream);
+
+/* Spends a moment saving what a pipe's writer sends. Returns false if no more can be saved. */
+bool us_stream_read_ahead(struct stream *stream);
 
 void us_stream_close(struct stream *stream);
 

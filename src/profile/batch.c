@@ -33,7 +33,7 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
         return false;
     if (profiler->filter.is_set && !us_filter_passes(&profiler->filter, sample, thread->name))
         return true;
-    if (!us_process_catch_up(processes, thread->process, sample->time) ||
+    if (!us_process_catch_up(processes, thread->process, sample->time, sample->pc) ||
         !vec_push(&batch->samples, *sample))
         return false;
     struct sample *added = &batch->samples.items[batch->samples.count - 1];

@@ -1,6 +1,8 @@
 #include "profile/jit_logs.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,9 +13,14 @@
 #include "locate/locator.h"
 #include "procfs/maps.h"
 #include "procfs/tasks.h"
+#include "profile/locations.h"
 #include "profile/source.h"
 
 #define SECOND UINT64_C(1000000000)
+
+enum {
+    SMALLEST_BUFFER = 4096,
+};
 
 static bool is_live(const struct jit_logs *logs)
 {
@@ -97,11 +104,12 @@ static struct jit_log *new_log(struct jit_logs *logs, const struct mapping *mapp
     log->older = logs->newest;
     logs->newest = log;
     log->is_dump = is_dump;
+    log->pid = mapping->pid;
     log->binary = us_binary_of_mapping(logs->binaries, mapping);
     if (log->binary)
         find_file(logs, log, mapping->pid, mapping->start);
-    log->dump.file = (struct jit_file){
-        us_text_string(&log->path), {options->warn, options->warn_context}, 0, false};
+    log->dump.file = (struct jit_file){.path = us_text_string(&log->path),
+                                       .warner = {options->warn, options->warn_context}};
     return log->binary && !log->path.failed ? log : NULL;
 }
 
@@ -143,9 +151,11 @@ static bool read_log(const struct jit_logs *logs, struct jit_log *log)
 {
     struct jit_changes *changes = &log->changes;
     size_t known_count = changes->list.count;
+    bool is_finished = !is_live(logs) || log->is_final;
+    log->exists = log->exists || is_found(log);
     if (!log->is_dump)
-        return us_read_perf_map(&log->dump.file, !is_live(logs), changes);
-    if (!us_read_jitdump(&log->dump, !is_live(logs), changes))
+        return us_read_perf_map(&log->dump.file, is_finished, changes);
+    if (!us_read_jitdump(&log->dump, is_finished, changes))
         return false;
     if (changes->list.count == known_count)
         return true;
@@ -172,15 +182,75 @@ static void count_log(const struct jit_logs *logs, struct jit_log *log)
     log->counted_size = size;
 }
 
-static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, unspool_space *space)
+/* A live source's logs grow, so they are read again for each batch. */
+static bool refresh(struct jit_logs *logs, struct jit_log *log, bool must_read)
 {
     uint64_t batch_number = logs->binaries->batch_number;
-    if (!log->last_read || (log->last_read != batch_number && is_live(logs))) {
-        log->last_read = batch_number;
-        if (!read_log(logs, log))
+    if (!must_read && log->last_read && (log->last_read == batch_number || !is_live(logs)))
+        return true;
+    log->last_read = batch_number;
+    if (!read_log(logs, log))
+        return false;
+    count_log(logs, log);
+    log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
+    return true;
+}
+
+/* Whether the runtime's buffer may hold entries from before `time`. Buffers go out in blocks. */
+static bool is_behind(const struct jit_log *log, uint64_t time)
+{
+    const struct jit_file *file = &log->dump.file;
+    size_t count = log->changes.list.count;
+    if (!log->exists || log->is_final || log->dump.is_refused)
+        return false;
+    if (count && log->is_timed && log->changes.list.items[count - 1].time > time)
+        return false;
+    return !count || file->size > file->done_size || file->size % SMALLEST_BUFFER == 0;
+}
+
+/* Of a process on another machine, nothing is known. */
+static bool has_exited(const struct jit_logs *logs, int32_t pid)
+{
+    return logs->binaries->source->kernel == RECORDED_KERNEL_OURS && pid > 0 && kill(pid, 0) != 0 &&
+           errno == ESRCH;
+}
+
+/* With `must_exist`, it also waits for a log that is not there. False if memory ran out. */
+static bool await(struct jit_logs *logs, struct jit_log *log, uint64_t time, bool must_exist)
+{
+    struct sample_source *source = logs->awaiting_source;
+    if (logs->awaited < (log->is_dump ? AWAIT_JITDUMPS : AWAIT_ALL_LOGS) || !source->read_ahead)
+        return true;
+    while (!log->ends_waiting && (is_behind(log, time) || (must_exist && !log->exists))) {
+        log->is_final = has_exited(logs, log->pid);
+        log->ends_waiting = log->is_final || !source->read_ahead(source);
+        if (!refresh(logs, log, true))
             return false;
-        count_log(logs, log);
-        log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
+    }
+    return true;
+}
+
+/* Some runtimes write their perf map only as they exit. Until then, only a sample can tell. */
+static bool needs_perf_map(const struct jit_logs *logs, const struct process_jit *jit, uint64_t pc,
+                           const unspool_space *space)
+{
+    if (logs->awaited != AWAIT_ALL_LOGS || jit->dumps || jit->perf_map->exists ||
+        logs->binaries->source->kernel != RECORDED_KERNEL_OURS)
+        return false;
+    const struct region *region = us_space_region(space, pc);
+    return region && !region->code && region->tag == jit->perf_map->binary;
+}
+
+static bool replay(struct jit_logs *logs, struct process_jit *jit, struct jit_log *log,
+                   uint64_t time, uint64_t pc, unspool_space *space)
+{
+    if (!refresh(logs, log, false))
+        return false;
+    if (is_live(logs)) {
+        if (!await(logs, log, time, needs_perf_map(logs, jit, pc, space)))
+            return false;
+        jit->perf_map->was_late |=
+            is_behind(log, time) && (log->is_dump || logs->awaited != AWAIT_JITDUMPS);
     }
     uint64_t *used_size = &log->binary->generated_size;
     if (!log->is_dump) {
@@ -199,7 +269,7 @@ static bool replay(struct jit_logs *logs, struct jit_log *log, uint64_t time, un
 }
 
 bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid, uint64_t time,
-                        unspool_space *space)
+                        uint64_t pc, unspool_space *space)
 {
     if (!jit->perf_map) {
         struct mapping anonymous = {BINARY_ANONYMOUS, pid, jit->code_address, .path = ""};
@@ -207,14 +277,45 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
             return false;
     }
     /* A perf map has no times, so where the two differ a jitdump's entries replace its. */
-    bool is_whole = replay(logs, jit->perf_map, time, space);
+    bool is_whole = replay(logs, jit, jit->perf_map, time, pc, space);
     for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next_dump)
-        is_whole = replay(logs, log, time, space);
+        is_whole = replay(logs, jit, log, time, pc, space);
     jit->perf_map->binary->trouble =
         jit->dumps || jit->perf_map->changes.list.count
             ? NULL
             : "there is no such perf map and no jitdump, so generated code has no names";
     return is_whole;
+}
+
+/* Generated code that no log has named is all at offset 0 of its process's anonymous binary. */
+static bool has_unnamed_frames(const struct binary *anonymous)
+{
+    for (uint64_t kind = 0; kind < LOCATION_KINDS; kind++) {
+        if (us_map_get(&anonymous->locations, kind))
+            return true;
+    }
+    return false;
+}
+
+void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner)
+{
+    warner = logs->late_warner ? logs->late_warner : warner;
+    for (struct jit_log *log = logs->newest; log; log = log->older) {
+        if (log->is_dump && log->exists && !log->dump.file.size && !is_live(logs))
+            us_warn_of_jit_file(&log->dump.file, "it is empty; its runtime may write it at exit");
+        if (log->is_dump || !is_live(logs) || !has_unnamed_frames(log->binary))
+            continue;
+        bool has_appeared = !log->exists && logs->awaited != AWAIT_JITDUMPS && is_found(log);
+        if (!log->was_late && !has_appeared)
+            continue;
+        log->binary->trouble = NULL;
+        us_warn(
+            warner,
+            "process %" PRId32 " wrote its jitdump or perf map too late, so some generated code "
+            "has no names, and its stacks may be cut; save perf's recording to a file, and read "
+            "that once the process has exited",
+            log->pid);
+    }
 }
 
 static void free_first_log(struct jit_logs *logs, struct jit_log **list)

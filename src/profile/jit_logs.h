@@ -12,9 +12,14 @@ struct jit_log {
     struct jit_log *next_dump; /* Links one process's jitdumps. */
     struct jitdump dump;       /* A perf map uses only its `file`. */
     bool is_dump, is_timed;
+    bool exists;          /* As of the last reading. */
+    bool is_final;        /* Its writer has exited. */
+    bool ends_waiting;    /* A wait for it was in vain, so there will be no other. */
     uint64_t marker_time; /* When the jitdump was mapped; 0 if that was before the recording. */
+    int32_t pid;
     struct binary *binary;
     struct text path;
+    bool was_late; /* Only in a perf map: one of its process's logs was behind a sample. */
 
     uint64_t last_read; /* A batch's number. A live source's logs are read again for each batch. */
     struct jit_changes changes;
@@ -23,10 +28,24 @@ struct jit_log {
     size_t counted_size;   /* Its part of `binaries.size`. */
 };
 
+/*
+ * Some runtimes buffer their logs. An output that is written only at the end can hold a live
+ * source's samples back until the log has caught up with them.
+ */
+enum awaited_logs {
+    AWAIT_NO_LOGS,
+    AWAIT_JITDUMPS, /* For an output with no names: only jitdumps say how to unwind. */
+    AWAIT_ALL_LOGS,
+};
+
 struct jit_logs {
     struct binaries *binaries;
     struct jit_log *newest;
     struct guests guests;
+
+    enum awaited_logs awaited;
+    struct sample_source *awaiting_source; /* It reads ahead meanwhile. */
+    const struct warner *late_warner;      /* If not NULL, this is told of late logs in any case. */
 };
 
 /* One process's logs. It is zeroed if the process has no generated code. */
@@ -39,7 +58,10 @@ struct process_jit {
 bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
                     uint64_t time);
 bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid, uint64_t time,
-                        unspool_space *space);
+                        uint64_t pc, unspool_space *space);
+
+/* After the last sample, and before the locations are dropped: reports the logs that came late. */
+void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner);
 
 /* During an eviction: frees the logs whose binaries no process uses. */
 void us_free_unused_jit_logs(struct jit_logs *logs);

@@ -139,13 +139,14 @@ bool us_processes_rename(struct processes *processes, struct thread_id id, struc
            unspool_space_remove_code(process->space, 0, UINT64_MAX, NULL);
 }
 
-bool us_process_catch_up(struct processes *processes, struct process *process, uint64_t time)
+bool us_process_catch_up(struct processes *processes, struct process *process, uint64_t time,
+                         uint64_t pc)
 {
     if (LIKELY(!process->jit.code_address))
         return true;
     uint64_t stamp = process->space->stamp;
-    bool is_done =
-        us_replay_jit_logs(&processes->jit_logs, &process->jit, process->pid, time, process->space);
+    bool is_done = us_replay_jit_logs(&processes->jit_logs, &process->jit, process->pid, time, pc,
+                                      process->space);
     if (process->space->stamp != stamp)
         process->snapshot = NULL;
     return is_done;
@@ -156,7 +157,7 @@ bool us_processes_fork(struct processes *processes, struct thread_id child, stru
 {
     const struct thread *creator = find_thread(processes, parent.tid);
     struct process *forker = us_map_get(&processes->by_pid, (uint32_t)parent.pid);
-    if (forker && child.pid != parent.pid && !us_process_catch_up(processes, forker, time))
+    if (forker && child.pid != parent.pid && !us_process_catch_up(processes, forker, time, 0))
         return false;
     struct process *process = child.pid == parent.pid ? process_of(processes, child.pid)
                                                       : new_process(processes, child.pid, forker);
@@ -186,11 +187,11 @@ static bool note_code(struct process *process, const struct mapping *change,
 {
     if (!process->program && binary->kind == BINARY_FILE)
         process->program = binary;
-    if (!binary->file && !is_kernel_kind(change->kind) && !process->jit.code_address &&
+    bool needs_log = !binary->file || us_is_managed_image(binary_module(binary));
+    if (needs_log && !is_kernel_kind(change->kind) && !process->jit.code_address &&
         (binary->kind == BINARY_ANONYMOUS || binary->path[0] == '/'))
         process->jit.code_address = change->start;
-    return !binary->file ||
-           unspool_space_remove_code(process->space, change->start, change->end, NULL);
+    return needs_log || unspool_space_remove_code(process->space, change->start, change->end, NULL);
 }
 
 static bool map_into(struct processes *processes, struct process *process,

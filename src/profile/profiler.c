@@ -100,6 +100,7 @@ static void finish(struct profiler *profiler)
     profiler->has_finished = true;
     us_pipeline_free(profiler->pipeline);
     profiler->pipeline = NULL;
+    us_warn_of_late_jit_logs(&profiler->processes.jit_logs, &profiler->warner);
     for (size_t i = 0; i < profiler->binaries.list.count; i++)
         us_drop_locations(&profiler->binaries, profiler->binaries.list.items[i]);
 

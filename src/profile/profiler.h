@@ -95,6 +95,12 @@ unspool_feeding us_profiler_feed_some(struct profiler *profiler, const struct si
  */
 void us_profiler_reset(struct profiler *profiler, const struct sink *sink);
 
+static inline void profiler_await_logs(struct profiler *profiler, enum awaited_logs awaited)
+{
+    profiler->processes.jit_logs.awaited = awaited;
+    profiler->processes.jit_logs.awaiting_source = profiler->source;
+}
+
 /* The bytes that count against the budget. Only for the thread that is reading the source. */
 static inline size_t profiler_size(const struct profiler *profiler)
 {

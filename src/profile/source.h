@@ -63,6 +63,12 @@ struct sample_source {
                  unspool_error *error);
 
     /*
+     * Optional, for a live source, and called within `fill`: lets a moment pass, and saves what
+     * arrives meanwhile for later. Returns false if the source has ended or has no room.
+     */
+    bool (*read_ahead)(struct sample_source *source);
+
+    /*
      * Describes the stack of the batch's sample `index`. Frames that need no walk are added to the
      * batch: leaf first, with no tags, and at most `max_frames` each of the kernel's and the
      * user's. With `max_frames` 0 no stack is wanted. Thread-safe. Returns false if memory ran out.

@@ -95,6 +95,10 @@ static FILE *store_unwound(const unspool_recording *recording, const char *name,
         return NULL;
     }
     unspool_recording *first = open_first_reading(recording, name, descriptor, error);
+    if (first) {
+        profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
+        first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
+    }
     bool is_stored = first && us_write_data(&(struct data_request){&first->source, &first->profiler,
                                                                    .keeps_binaries = true,
                                                                    .output = {write_to_file, file}},

@@ -72,6 +72,7 @@ bool unspool_recording_write_profile(unspool_recording *recording,
         return false;
     recording->profiler.binaries.reports_unnamed = true;
     bool is_stored = options.format && strcasecmp(options.format, "data") == 0;
+    profiler_await_logs(&recording->profiler, is_stored ? AWAIT_JITDUMPS : AWAIT_ALL_LOGS);
     return (is_stored ? write_stored : write_format)(recording, &options,
                                                      (struct output){write, context}, error);
 }

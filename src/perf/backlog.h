@@ -1,0 +1,30 @@
+/* What has been taken from a pipe ahead of its reader, so that the writer need not wait. */
+#ifndef UNSPOOL_PERF_BACKLOG_H
+#define UNSPOOL_PERF_BACKLOG_H
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/text.h"
+
+/* A zeroed one is empty. */
+struct backlog {
+    FILE *file;            /* Temporary, and used as a ring. */
+    uint64_t taken, saved; /* Counts of bytes, since the file was made. */
+    struct text newest;    /* These bytes follow the file's. */
+};
+
+static inline bool backlog_is_empty(const struct backlog *backlog)
+{
+    return backlog->taken == backlog->saved && !backlog->newest.size;
+}
+
+/* Adds what one read() of the pipe gives. Returns false at its end, or if there is no room. */
+bool us_backlog_fill(struct backlog *backlog, int descriptor);
+
+/* Takes the oldest bytes, as read() would. */
+ssize_t us_backlog_take(struct backlog *backlog, void *out, size_t size);
+
+void us_backlog_free(struct backlog *backlog);
+
+#endif

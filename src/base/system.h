@@ -20,6 +20,7 @@ int us_open_regular_file(const char *path, uint64_t *size);
 struct file_status {
     uint64_t device, inode, size;
     uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
+    uint64_t link_count;
 };
 
 bool us_file_status(const char *path, struct file_status *status);

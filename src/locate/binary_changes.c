@@ -34,6 +34,10 @@ static bool was_changed_since_mapped(const struct wanted_binary *wanted, const s
     const struct recording_origin *recording = wanted->recording;
     /* A file that only /proc shows was deleted, which is a change, but not of its contents. */
     uint64_t changed = is_at_own_path(wanted, file) ? status->changed : status->written;
+    /* So is a link, as any build-id cache makes and removes. Packages are never copied in place. */
+    if (wanted->evidence.inode && !is_other_inode(wanted, status) &&
+        (status->link_count > 1 || strncmp(file->path, "/usr/lib", strlen("/usr/lib")) == 0))
+        changed = status->written;
     bool is_in_future = changed / NANOSECONDS_IN_SECOND > (uint64_t)time(NULL) + 1;
     return recording->is_watched && recording->mapped && changed > recording->mapped &&
            !is_in_future;

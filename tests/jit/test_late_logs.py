@@ -1,6 +1,7 @@
 """Live recordings of a runtime whose log stays in a buffer until it exits."""
 
 import fcntl
+import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -115,3 +116,11 @@ def test_a_log_that_never_came_is_warned_of(tmp_path, jit, command):
         assert b"wrote its jitdump or perf map too late" in done.stderr
         assert b"read that once the process has exited" in done.stderr
         assert ".dump: it is empty" in unspool(*command, "-i", path).stderr
+
+
+def test_a_binary_that_gets_a_hard_link_meanwhile_is_still_used(tmp_path, jit):
+    own, output = Path(shutil.copy(jit, tmp_path)), tmp_path / "live.folded"
+    with lingering(tmp_path, own, "dump") as (path, release):
+        (tmp_path / "cached").hardlink_to(own)
+        export_live(path, release, output)
+        check_stacks(parse_folded(output.read_text()))

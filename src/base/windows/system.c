@@ -99,9 +99,12 @@ bool us_file_status(const char *path, struct file_status *file)
     struct stat status;
     if (stat(path, &status) != 0)
         return false;
-    *file = (struct file_status){(uint64_t)status.st_dev, status.st_ino, (uint64_t)status.st_size,
+    *file = (struct file_status){(uint64_t)status.st_dev,
+                                 status.st_ino,
+                                 (uint64_t)status.st_size,
                                  (uint64_t)MAX(status.st_mtime, 0) * second,
-                                 (uint64_t)MAX(status.st_ctime, 0) * second};
+                                 (uint64_t)MAX(status.st_ctime, 0) * second,
+                                 (uint64_t)status.st_nlink};
     return true;
 }
 

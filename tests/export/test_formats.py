@@ -51,7 +51,7 @@ def odd_recording(tmp_path, subject):
         made.name(name, pid=10 + i)
         made.map(0x10000, 0x1000, "//anon", pid=10 + i)
         made.sample(0x10000, pid=10 + i)
-        line = "10000 10 " + name.replace("\n", "\r")
+        line = "10000 10 " + name.replace("\n", "\v")  # A control that ends no line.
         (tmp_path / f"perf-{10 + i}.map").write_text(line, errors="surrogateescape")
     return made.save(tmp_path)
 

@@ -6,6 +6,21 @@ from support import ROOT, run, unspool
 
 pytestmark = pytest.mark.portable
 
+# What a release printed, and what is right. 1.0.0 left signal trampolines without a name.
+CORRECTIONS = {
+    " 562f [unknown] (/thumb)": " 562f __default_sa_restorer+0x0 (/thumb)",
+    ";[thumb];handler;": ";__default_sa_restorer;handler;",
+    " 7bb [unknown] ([vdso])": " 7bb __kernel_rt_sigreturn+0x0 ([vdso])",
+    ";[vdso];runtime.sigtramp;": ";__kernel_rt_sigreturn;runtime.sigtramp;",
+}
+
+
+def corrected(path):
+    text = path.read_text()
+    for old, new in CORRECTIONS.items():
+        text = text.replace(old, new)
+    return text
+
 
 @pytest.fixture(scope="module", params=["1.0.0"])
 def release(tmp_path_factory, request):
@@ -22,7 +37,7 @@ def test_it_reads_as_it_did_and_survives_being_stored_again(release, name, tmp_p
     unspool("export", "-i", release / f"{name}.data", *symfs, "-o", again)
     for path in (release / f"{name}.data", again):
         done = script(path, *symfs, "--show-task-events")
-        assert done.stdout == (release / f"{name}.txt").read_text()
+        assert done.stdout == corrected(release / f"{name}.txt")
         assert "warning" not in done.stderr
         stacks = unspool("export", "-i", path, *symfs, "-o-").stdout
-        assert stacks == (release / f"{name}.folded").read_text()
+        assert stacks == corrected(release / f"{name}.folded")

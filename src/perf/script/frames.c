@@ -37,7 +37,9 @@ static void add_symbol(unsigned fields, const struct location *location,
     us_text_add_printable(text, function ? function : "[unknown]");
     if (function && names->symbol && (fields & FIELD_SYMOFF)) {
         text_add_string(text, "+0x");
-        us_text_add_hex(text, shown(location, names->symbol_offset), 0, ' ');
+        /* A signal handler returns to the first byte of a trampoline, which follows no call. */
+        uint64_t offset = names->symbol_offset;
+        us_text_add_hex(text, offset ? shown(location, offset) : 0, 0, ' ');
     }
 }
 

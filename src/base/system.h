@@ -25,6 +25,14 @@ struct file_status {
 
 bool us_file_status(const char *path, struct file_status *status);
 
+/* What tells a file from an earlier one that had its inode. Each is 0 if it is unknown. */
+struct file_birth {
+    uint64_t time; /* Nanoseconds since 1970. */
+    uint32_t inode_generation;
+};
+
+struct file_birth us_file_birth(const char *path);
+
 /* These fail as fopen(), pread() and realpath() do, and set errno. */
 FILE *us_open_stream(const char *path);
 ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset);

@@ -13,6 +13,12 @@ bool us_names_vdso(const char *path)
     return false;
 }
 
+bool us_is_package_path(const char *path)
+{
+    return strncmp(path, "/usr/", strlen("/usr/")) == 0 &&
+           strncmp(path, "/usr/local/", strlen("/usr/local/")) != 0;
+}
+
 struct bytes us_without_deleted_mark(struct bytes path)
 {
     struct bytes mark = bytes_of_string(" (deleted)");

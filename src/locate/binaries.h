@@ -29,6 +29,7 @@ struct evidence {
     const char *pdb_path;                    /* The same; may be NULL. */
     uint64_t entry_address, dynamic_address; /* Run-time. */
     uint64_t inode;
+    uint32_t inode_generation;
     struct fingerprint fingerprint;
 };
 
@@ -95,6 +96,9 @@ static inline unspool_module *module_for_names(const struct found_binary *found)
 
 /* Whether a path is one of the names that kernels, loaders and recorders give to a vdso. */
 bool us_names_vdso(const char *path);
+
+/* A package manager replaces its files, and never overwrites them. */
+bool us_is_package_path(const char *path);
 
 /* The path without the " (deleted)" that Linux appends to it. */
 struct bytes us_without_deleted_mark(struct bytes path);

@@ -94,7 +94,8 @@ static void try_library_folders(struct binary_search *binary, const char *root)
 static void try_own_path(struct binary_search *binary)
 {
     const struct wanted_binary *wanted = binary->wanted;
-    bool can_be_checked = has_proof(wanted) || wanted->evidence.entry_address || wanted->loaded;
+    bool can_be_checked = has_proof(wanted) || wanted->evidence.entry_address || wanted->loaded ||
+                          wanted->evidence.fingerprint.size;
     if (!has_proof(wanted) &&
         (wanted->is_running || !has_inode(wanted->path, wanted->evidence.inode)))
         try_in_process(binary);
@@ -123,7 +124,8 @@ static void try_by_name(struct binary_search *binary)
         us_search_try_kept(&binary->search, wanted->path);
     if (wanted->dump_folder)
         try_below(binary, wanted->dump_folder, name);
-    if (has_proof(wanted) || wanted->dump_folder || wanted->is_running) {
+    if (has_proof(wanted) || wanted->dump_folder || wanted->is_running ||
+        wanted->evidence.fingerprint.code_hash) {
         for (size_t i = 0; i < locator->debug_dirs.count; i++)
             try_below(binary, locator->debug_dirs.items[i], name);
     }

@@ -27,3 +27,8 @@ uint64_t us_fingerprint_hash(struct bytes contents)
                            bytes_slice(contents, last_start * i / (MOST_BLOCKS - 1), BLOCK_SIZE));
     return hash;
 }
+
+uint64_t us_fingerprint_code_hash(const struct object *file)
+{
+    return us_fingerprint_hash(object_section_bytes(file, ".text"));
+}

@@ -2,7 +2,7 @@
 #ifndef UNSPOOL_LOCATE_FINGERPRINT_H
 #define UNSPOOL_LOCATE_FINGERPRINT_H
 
-#include "base/cursor.h"
+#include "object/object.h"
 
 enum {
     LARGEST_HASHED_WHOLE = 4 << 20, /* Of a larger file, evenly spaced blocks are hashed. */
@@ -12,9 +12,13 @@ enum {
 struct fingerprint {
     bool is_known;
     uint64_t size, written, hash;
+    uint64_t code_hash; /* 0 if it is unknown. */
 };
 
 /* Stored recordings hold this hash, so it must never change. */
 uint64_t us_fingerprint_hash(struct bytes contents);
+
+/* The same hash of a file's .text, or 0 if it has none. */
+uint64_t us_fingerprint_code_hash(const struct object *file);
 
 #endif

@@ -17,8 +17,9 @@ static inline struct fingerprint read_fingerprint(struct cursor rest, const char
     struct fingerprint fingerprint = {.size = cursor_u64(&rest)};
     fingerprint.written = cursor_u64(&rest);
     fingerprint.hash = cursor_u64(&rest);
-    fingerprint.is_known = !rest.failed;
-    return fingerprint;
+    fingerprint.code_hash = cursor_u64(&rest);
+    fingerprint.is_known = true;
+    return rest.failed ? (struct fingerprint){0} : fingerprint;
 }
 
 /* `body` is a mapping's record up to the NUL of its path. */
@@ -31,6 +32,7 @@ static inline void add_with_fingerprint(struct text *out, struct bytes body,
     text_add_u64(out, fingerprint->size);
     text_add_u64(out, fingerprint->written);
     text_add_u64(out, fingerprint->hash);
+    text_add_u64(out, fingerprint->code_hash);
 }
 
 #endif

@@ -228,6 +228,7 @@ static bool is_in_folder_of_threads(const char *name)
 bool us_input_open(struct perf_input *input, const char *name, int descriptor, unspool_error *error)
 {
     *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER};
+    clock_gettime(CLOCK_REALTIME, &input->opened_at);
     struct stat status = {0};
     bool is_open;
     if (descriptor >= 0)

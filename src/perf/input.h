@@ -11,6 +11,7 @@ struct perf_input {
     struct perf_header header; /* Its events and features do not change once it is open. */
     const char *name;
     time_t modified;
+    struct timespec opened_at; /* The time of day, before any wait for a pipe's header. */
     bool is_rereadable;
     uint64_t total_size; /* Of all the records, as stored; 0 for a pipe. */
     uint64_t done_size;

@@ -45,7 +45,7 @@ void us_find_origin(struct perf_source *source)
     if (input->total_size) {
         read_times_of_file(input, origin);
     } else {
-        origin->began = now(CLOCK_REALTIME);
+        origin->began = nanoseconds(input->opened_at.tv_sec, input->opened_at.tv_nsec);
         origin->is_watched = origin->is_of_this_host && source->base.has_monotonic_clock;
     }
 }

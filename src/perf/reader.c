@@ -42,10 +42,12 @@ static bool read_mapping(const struct perf_header *header, const struct record *
         uint8_t id_size = (uint8_t)cursor_u32(&cursor);
         struct bytes id = cursor_bytes(&cursor, BUILD_ID_FIELD_SIZE);
         struct cursor inode = cursor_at(id, sizeof(uint32_t));
-        if (record->misc & MISC_MMAP_BUILD_ID)
+        if (record->misc & MISC_MMAP_BUILD_ID) {
             mapping->build_id = bytes_slice(id, 0, id_size);
-        else
+        } else {
             mapping->inode = cursor_u64(&inode);
+            mapping->inode_generation = (uint32_t)cursor_u64(&inode);
+        }
         /* The mappings that perf makes up for the kernel have no protection at all. */
         protection = (uint32_t)cursor_u64(&cursor);
         mapping->is_code &= is_kernel || (protection & PROTECTION_EXECUTE);

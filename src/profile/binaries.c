@@ -198,6 +198,7 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
                               .is_generated = mapping->is_generated,
                               .has_recorded_id = mapping->build_id.size > 0,
                               .inode = mapping->inode,
+                              .inode_generation = mapping->inode_generation,
                               .version = version,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
     const char *path = us_arena_copy(&binary->strings, identity.data, identity.size);
@@ -230,9 +231,16 @@ static uint64_t version_of(const struct binaries *binaries, const struct mapping
     return 2 * status.changed + (mapping->mapped_at && status.changed > mapping->mapped_at);
 }
 
-static bool is_same_file(const struct binary *binary, uint64_t inode, uint64_t version)
+static bool are_equal_or_unknown(uint64_t one, uint64_t other)
 {
-    return (!inode || !binary->inode || inode == binary->inode) &&
+    return !one || !other || one == other;
+}
+
+static bool is_same_file(const struct binary *binary, const struct mapping *mapping,
+                         uint64_t version)
+{
+    return are_equal_or_unknown(mapping->inode, binary->inode) &&
+           are_equal_or_unknown(mapping->inode_generation, binary->inode_generation) &&
            (version ? version == binary->version : !binary->has_successor);
 }
 
@@ -243,9 +251,10 @@ struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapp
     struct text identity = {0};
     add_identity(mapping, &identity);
     struct binary *binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
-    if (binary && lacks_id && !is_same_file(binary, mapping->inode, version)) {
-        binary->has_successor |= mapping->inode == binary->inode;
+    if (binary && lacks_id && !is_same_file(binary, mapping, version)) {
+        binary->has_successor |= version && mapping->inode == binary->inode;
         text_add_u64(&identity, mapping->inode);
+        text_add_u64(&identity, mapping->inode_generation);
         text_add_u64(&identity, version);
         binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
     }

@@ -46,8 +46,11 @@ struct binary {
 
     /* With no build id, these tell apart the files that a path has had. */
     uint64_t inode, version;
+    uint32_t inode_generation;
     struct fingerprint fingerprint;
-    bool has_successor; /* The path has since held another file with the same inode. */
+    bool has_successor;
+        /* Its inode was later seen with other contents. */ /* The path has since held another file
+                                                               with the same inode. */
 
     bool is_generated;
     bool has_recorded_id; /* The source gave a build id, so any file is the right one. */

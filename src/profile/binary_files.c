@@ -28,6 +28,7 @@ bool us_find_mapped_file(const struct binaries *binaries, const struct binary *b
         .path = binary->file_path,
         .is_deleted = strcmp(binary->file_path, binary->path) != 0,
         .evidence = {mapping->build_id, .inode = mapping->inode,
+                     .inode_generation = mapping->inode_generation,
                      .fingerprint = mapping->fingerprint},
         .arch = source->kernel_arch,
         .arch_is_of_kernel = true,
@@ -43,11 +44,6 @@ bool us_find_mapped_file(const struct binaries *binaries, const struct binary *b
 }
 
 /* ---- Files that are overwritten ---- */
-
-bool us_is_package_path(const char *path)
-{
-    return fnmatch("/usr/*", path, 0) == 0 && fnmatch("/usr/local/*", path, 0) != 0;
-}
 
 /* It reads the file and not our mapping of it, which would make every page resident. */
 static bool copy_file(const struct file_watch *watch, uint64_t size, int copy)

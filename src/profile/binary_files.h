@@ -20,7 +20,4 @@ static inline bool file_is_spoiled(const struct binary_file *file)
     return !us_file_is_intact(&file->module->binary->watch, NULL);
 }
 
-/* A package manager replaces its files, and never overwrites them. */
-bool us_is_package_path(const char *path);
-
 #endif

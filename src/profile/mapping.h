@@ -23,9 +23,10 @@ struct mapping {
     int32_t pid;
     uint64_t start, end, file_offset;
     const char *path;
-    struct bytes build_id; /* Empty if it is unknown. */
-    uint64_t inode;        /* 0 if it is unknown. */
-    uint64_t mapped_at;    /* Nanoseconds since 1970, at the latest. 0 if it is unknown. */
+    struct bytes build_id;     /* Empty if it is unknown. */
+    uint64_t inode;            /* 0 if it is unknown. */
+    uint32_t inode_generation; /* The same. A new file may get the inode of a deleted one. */
+    uint64_t mapped_at;        /* Nanoseconds since 1970, at the latest. 0 if it is unknown. */
     struct fingerprint fingerprint;
     bool is_code;    /* Other memory only removes the code that it replaces. */
     bool is_jitdump; /* A runtime maps its jitdump only to have the path recorded. */

@@ -174,6 +174,39 @@ def test_a_copy_of_a_binary_with_no_build_id_is_as_good(tmp_path, twins):
     assert " old+0x" in run("perf", "script", "-i", tmp_path / "out.data").stdout
 
 
+def test_a_file_in_another_folder_needs_the_recorded_code(tmp_path):
+    built = build(tmp_path / "built", NO_ID)
+    other = build(tmp_path / "other", f"{NO_ID} -DHOT=new -O0")
+    shipped, path = stripped(built, tmp_path / "program"), tmp_path / "out.data"
+    record_ours(path, shipped, MILLISECONDS)
+    shipped.unlink()
+    for option in ("--symfs", "--debug-dir"):
+        assert leaves(path, option, built.parent) == ["hot"]
+        assert leaves(path, option, other.parent) == ["[unknown]"]
+        assert "its code is not what was recorded" in script(path, option, other.parent).stderr
+
+
+@pytest.mark.parametrize("flags", [NO_ID, ""])
+@pytest.mark.parametrize("replace", ["cp next program", "rm program; cp next program"])
+def test_a_binary_that_keeps_its_inode_while_perf_records(tmp_path, flags, replace):
+    build(tmp_path, f"{flags} -DHOT=old")
+    build(tmp_path, f"{flags} -DHOT=new", "next")
+    if "rm" in replace and run("lsattr", "-v", tmp_path / "next", status=None).returncode:
+        replace = "mv next program"  # This file system does not show generations of inodes.
+    command = f"./program {MILLISECONDS}; {replace}"
+    path = record(tmp_path, "sh", "-c", command, options=UNCACHED, cwd=tmp_path)
+    assert re.search("/program.*it was (replaced|overwritten|written)", script(path).stderr)
+
+
+@pytest.mark.parametrize("flags", [NO_ID, ""])
+def test_a_binary_that_is_made_and_then_run_while_perf_records(tmp_path, flags):
+    build(tmp_path, flags, "next")
+    command = f"cp next program; ./program {MILLISECONDS}"
+    path = record(tmp_path, "sh", "-c", command, options=UNCACHED, cwd=tmp_path)
+    assert leaves(path) == ["hot"]
+    assert "/program" not in script(path).stderr
+
+
 @pytest.mark.parametrize("flags", [NO_ID, ""])
 def test_a_binary_that_is_replaced_while_perf_records(tmp_path, flags):
     build(tmp_path, f"{flags} -DHOT=old")

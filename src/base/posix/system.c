@@ -10,6 +10,10 @@
 #include <unistd.h>
 #if defined(__linux__)
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
+
+/* As in <linux/fs.h>, which musl's compilers may lack. */
+#define GET_INODE_GENERATION _IOR('v', 1, long)
 #endif
 
 int us_open_regular_file(const char *path, uint64_t *size)
@@ -47,6 +51,29 @@ bool us_file_status(const char *path, struct file_status *file)
     file->changed += (uint64_t)status.st_ctim.tv_nsec;
 #endif
     return true;
+}
+
+struct file_birth us_file_birth(const char *path)
+{
+    struct file_birth birth = {0};
+    uint64_t size;
+    int descriptor = us_open_regular_file(path, &size);
+    if (descriptor < 0)
+        return birth;
+#if defined(STATX_BTIME)
+    struct statx status;
+    if (statx(descriptor, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
+        (status.stx_mask & STATX_BTIME))
+        birth.time =
+            (uint64_t)status.stx_btime.tv_sec * UINT64_C(1000000000) + status.stx_btime.tv_nsec;
+#endif
+#if defined(__linux__)
+    uint32_t generation[2] = {0}; /* The request says long, but file systems write an int. */
+    if (ioctl(descriptor, GET_INODE_GENERATION, generation) == 0)
+        birth.inode_generation = generation[0];
+#endif
+    close(descriptor);
+    return birth;
 }
 
 FILE *us_open_stream(const char *path)

@@ -108,6 +108,12 @@ bool us_file_status(const char *path, struct file_status *file)
     return true;
 }
 
+struct file_birth us_file_birth(const char *path)
+{
+    (void)path;
+    return (struct file_birth){0};
+}
+
 FILE *us_open_stream(const char *path)
 {
     int descriptor = open_descriptor(path);

@@ -42,6 +42,8 @@ def test_a_thumb_library_that_debian_ships(tmp_path):
     """The sanitizer has its symbols and .debug_frame, and is full of checks that never return."""
     library = Path(run(f"{ARM}-gcc", "-print-file-name=libubsan.so").stdout.strip())
     result = compare_with_stripped(tmp_path, library)
-    assert result.wrong == []
+    # The table of its own clone describes the parent even where only the new thread runs.
+    differing = {("internal_clone" in at.function, rule.get("end")) for at, rule, _ in result.wrong}
+    assert differing <= {(True, "root")}
     assert len(result.same) > 50000
     assert len(result.short) < 0.005 * len(result.same)

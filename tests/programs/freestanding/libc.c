@@ -51,6 +51,12 @@ void us_file_unmap(struct bytes contents)
 {
 }
 
+/* The file counts as a copy, so nothing watches it for changes. */
+size_t us_file_heap_size(struct bytes contents)
+{
+    return contents.size;
+}
+
 size_t us_count_jobs(size_t wanted)
 {
     return 1;

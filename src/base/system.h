@@ -42,8 +42,15 @@ char *us_real_path(const char *path); /* With '/' between its parts. The caller 
 const uint8_t *us_map_descriptor(int descriptor, size_t size);
 void us_unmap(struct bytes mapping);
 
+/* Whether the system, and not the user, put an entry in a folder. macOS adds the last two. */
+static inline bool is_system_entry(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, ".DS_Store") == 0 ||
+           strncmp(name, "._", strlen("._")) == 0;
+}
+
 /*
- * Gives the path of each entry whose name begins with no dot. What cannot be listed has none.
+ * Gives the path of each entry but the system's. What cannot be listed has none.
  * Returns false if memory ran out.
  */
 typedef void path_fn(void *context, const char *path);

@@ -1,4 +1,5 @@
 /* Making sure that a file is the binary that was loaded. */
+#include "base/file.h"
 #include "locate/binary_search.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
@@ -17,6 +18,14 @@ static unspool_arch arch_32_of(unspool_arch arch)
     return arch == UNSPOOL_ARCH_X86_64    ? UNSPOOL_ARCH_X86
            : arch == UNSPOOL_ARCH_AARCH64 ? UNSPOOL_ARCH_ARM
                                           : arch;
+}
+
+/* Wine maps PE files. Any other system's file is just another build with the same name. */
+static bool may_run_on_linux(const struct wanted_binary *wanted, const struct object *file)
+{
+    const char *name = us_path_base_name(wanted->path);
+    bool has_windows_name = strchr(name, '.') && !strstr(name, ".so");
+    return is_elf(file) || (has_windows_name && !file->is_apple);
 }
 
 /* A recording gives only its kernel's architecture. Addresses tell whether a process is 32-bit. */
@@ -43,7 +52,7 @@ static bool suits_platform(const struct wanted_binary *wanted, const struct obje
         return true;
     if (!wanted->arch_is_of_kernel)
         return file->arch == wanted->arch;
-    return has_proof(wanted) || suits_kernel(wanted, file) ||
+    return has_proof(wanted) || (may_run_on_linux(wanted, file) && suits_kernel(wanted, file)) ||
            has_inode(file->path, wanted->evidence.inode);
 }
 

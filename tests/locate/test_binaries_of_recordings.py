@@ -131,6 +131,18 @@ def test_a_file_of_another_architecture(tmp_path, compiler, start):
     assert f"{library} (it is for another platform)" in done.stderr
 
 
+@pytest.mark.parametrize(("name", "is_used"), [("library.so", False), ("library.dll", True)])
+def test_a_file_of_another_system(tmp_path, name, is_used):
+    """Only Wine maps a PE, and under a name of Windows."""
+    (source := tmp_path / "library.c").write_text("int hot(int x) { return x + 1; }")
+    run("x86_64-w64-mingw32-gcc", "-shared", source, "-o", tmp_path / name)
+    recording = Recording()
+    recording.map(0x7F0000000000, 0x10000, f"/system/lib/{name}")
+    recording.sample(0x7F0000001000)
+    done = script(recording.save(tmp_path), "--symfs", tmp_path)
+    assert ("(it is for another platform)" not in done.stderr) == is_used
+
+
 # ---- Binaries that change while they are recorded ----
 
 REPLACEMENTS = ["mv next program", "cp next program", "rm program; cp -p next program"]
@@ -244,9 +256,10 @@ def test_a_program_that_was_started_by_its_loader(tmp_path, flags):
 # ---- Other files of the same build ----
 
 
+@pytest.mark.parametrize("name", ["anything", ".debug"])
 @pytest.mark.parametrize("make", [shutil.copy, debug_file])
-def test_any_name_in_a_debug_folder(tmp_path, program, orphan, make):
-    make(program, tmp_path / "anything")
+def test_any_name_in_a_debug_folder(tmp_path, program, orphan, make, name):
+    make(program, tmp_path / name)
     done = script(orphan, "--debug-dir", tmp_path)
     assert stacks_ending_in(parse(done.stdout), "hot") == [WHOLE]
     assert "warning" not in done.stderr

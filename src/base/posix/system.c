@@ -110,7 +110,7 @@ bool us_folder_each(const char *folder, path_fn *visit, void *context)
     bool has_memory = true;
     for (const struct dirent *entry; has_memory && (entry = readdir(entries));) {
         char *path;
-        if (entry->d_name[0] == '.')
+        if (is_system_entry(entry->d_name))
             continue;
         has_memory = asprintf(&path, "%s/%s", folder, entry->d_name) >= 0;
         if (has_memory) {

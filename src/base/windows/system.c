@@ -204,7 +204,8 @@ bool us_folder_each(const char *folder, path_fn *visit, void *context)
     bool has_memory = true;
     do {
         char *name = narrow_path(entry.cFileName);
-        if (name && name[0] != '.' && (has_memory = asprintf(&path, "%s/%s", folder, name) >= 0)) {
+        if (name && !is_system_entry(name) &&
+            (has_memory = asprintf(&path, "%s/%s", folder, name) >= 0)) {
             visit(context, path);
             free(path);
         }

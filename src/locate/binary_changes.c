@@ -75,17 +75,17 @@ static bool was_changed_since_mapped(const struct wanted_binary *wanted, const s
 {
     const struct recording_origin *recording = wanted->recording;
     uint64_t changed = time_of_new_contents(wanted, file, history);
+    /* A file server's clock may be ahead of ours. */
     bool is_in_future = changed / NANOSECONDS_IN_SECOND > (uint64_t)time(NULL) + 1;
     return recording->is_watched && recording->mapped && changed > recording->mapped &&
            !is_in_future;
 }
 
-static bool has_fingerprint(const struct fingerprint *fingerprint, const struct object *file,
-                            const struct file_status *status)
+/* An equal time proves nothing: reproducible builds and container images give all files one. */
+static bool has_fingerprint(const struct fingerprint *fingerprint, const struct object *file)
 {
     return file->image.size == fingerprint->size &&
-           (status->written == fingerprint->written ||
-            us_fingerprint_hash(file->image) == fingerprint->hash);
+           us_fingerprint_hash(file->image) == fingerprint->hash;
 }
 
 /* Stripping or patching a file leaves its code alone. */
@@ -100,11 +100,9 @@ const char *us_find_change(const struct wanted_binary *wanted, const struct obje
     const struct fingerprint *fingerprint = &wanted->evidence.fingerprint;
     if (!claims_to_be_original(wanted, file))
         return has_other_code(fingerprint, file) ? "its code is not what was recorded" : NULL;
-    struct history history = history_of(wanted, file);
     if (fingerprint->size)
-        return has_fingerprint(fingerprint, file, &history.status)
-                   ? NULL
-                   : "it is not the file that was recorded";
+        return has_fingerprint(fingerprint, file) ? NULL : "it is not the file that was recorded";
+    struct history history = history_of(wanted, file);
     bool was_replaced = fingerprint->is_known || was_swapped_while_recording(wanted, &history) ||
                         was_changed_since_mapped(wanted, file, &history);
     return was_replaced ? "it was replaced while recording" : NULL;
@@ -138,6 +136,7 @@ static const char *find_sign_of_change(const struct wanted_binary *wanted,
     const struct file_status *status = &history->status;
     const struct recording_origin *recording = wanted->recording;
     const struct fingerprint *fingerprint = &wanted->evidence.fingerprint;
+    /* A large file is hashed only in part, so it must have the same time too. */
     if (fingerprint->is_known &&
         (status->written == fingerprint->written || status->size <= LARGEST_HASHED_WHOLE))
         return NULL;

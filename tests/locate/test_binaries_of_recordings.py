@@ -186,6 +186,14 @@ def test_a_copy_of_a_binary_with_no_build_id_is_as_good(tmp_path, twins):
     assert " old+0x" in run("perf", "script", "-i", tmp_path / "out.data").stdout
 
 
+def test_a_replacement_of_the_same_size_and_time(tmp_path, twins):
+    shutil.copytree(twins, tmp_path, dirs_exist_ok=True)
+    record_ours(tmp_path / "out.data", "./program", MILLISECONDS)
+    shutil.copystat(tmp_path / "program", tmp_path / "next")
+    (tmp_path / "next").replace(tmp_path / "program")
+    assert leaves(tmp_path / "out.data") == ["[unknown]"]
+
+
 def test_a_file_in_another_folder_needs_the_recorded_code(tmp_path):
     built = build(tmp_path / "built", NO_ID)
     other = build(tmp_path / "other", f"{NO_ID} -DHOT=new -O0")

@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.portable, pytest.mark.parametrize("name", ["small", "l
 
 @pytest.fixture
 def folder(tmp_path):
-    """The recorded paths lie in the working folder. Only the hashes can match: the times differ."""
+    """The recorded paths lie in the working folder."""
     run("tar", "-xf", ROOT / "tests/stored/fingerprints.tar.xz", "-C", tmp_path)
     return tmp_path
 

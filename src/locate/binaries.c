@@ -42,7 +42,7 @@ static struct binary_search begin_search(const unspool_locator *locator,
     return (struct binary_search){.search = search, .wanted = wanted};
 }
 
-/* A dump comes from far away, so its reader is told what to fetch the binary by. */
+/* The binary's name in a message. For a dump or a process, it has the id to fetch the file by. */
 static const char *title_of(const struct wanted_binary *wanted, struct text *title)
 {
     const struct evidence *evidence = &wanted->evidence;
@@ -63,7 +63,7 @@ static const char *title_of(const struct wanted_binary *wanted, struct text *tit
     return us_text_string(title);
 }
 
-/* Ends a search. If it found nothing, `found->trouble` says so, unless it says something yet. */
+/* Ends a search. If it found nothing, `found->trouble` says so, unless it is already set. */
 static struct object *finish_search(struct binary_search *binary, struct found_binary *found)
 {
     struct text title = {0};
@@ -94,7 +94,7 @@ static struct object *find_vdso(const unspool_locator *locator, const struct wan
     struct object *file = read_memory(wanted, found);
     if (file)
         return file;
-    /* Nothing else says which kernel a dump is from. */
+    /* Without a build id, nothing says that a dump is from this kernel. */
     if (has_proof(wanted) || !wanted->read_memory) {
         struct binary_search binary = begin_search(locator, wanted);
         binary.search.build_id = wanted->evidence.build_id;

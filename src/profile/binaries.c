@@ -6,26 +6,13 @@
 #include "base/stamp.h"
 #include "locate/locator.h"
 #include "profile/binary_files.h"
-#include "profile/file_sharing.h"
 #include "profile/source.h"
-#include "symbols/symbolizer.h"
 
 enum {
     MOST_FILES_WARNED_OF = 10,
-    /* A mapped file takes no heap, but it has resident pages, and the kernel limits mappings. */
-    COST_OF_MAPPING = 64 << 10,
 };
 
 /* ---- Counting bytes ---- */
-
-void us_count_file(struct binaries *binaries, struct binary_file *file)
-{
-    size_t size = sizeof *file + COST_OF_MAPPING + file->copied_size +
-                  us_module_size(file->module) +
-                  (file->symbolizer ? us_symbolizer_size(file->symbolizer) : 0);
-    if (size != atomic_load_explicit(&file->counted_size, memory_order_relaxed))
-        binaries->size += size - atomic_exchange(&file->counted_size, size);
-}
 
 void us_count_binary(struct binaries *binaries, struct binary *binary)
 {
@@ -40,85 +27,6 @@ void us_count_binary(struct binaries *binaries, struct binary *binary)
 
 /* ---- Files ---- */
 
-static unspool_symbolizer *new_symbolizer(const struct binaries *binaries, unspool_module *module)
-{
-    unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
-                                          binaries->options->demangle_context, .jobs = 1};
-    return unspool_symbolizer_new(module, &options, NULL);
-}
-
-static void release_file(struct binaries *binaries, struct binary_file *file)
-{
-    if (!file || --file->holders)
-        return;
-    if (us_map_get(&binaries->files_by_build_id, file->build_id_hash) == file)
-        us_map_remove(&binaries->files_by_build_id, file->build_id_hash);
-    binaries->size -= file->counted_size;
-    binaries->privately_copied -= file->copied_size;
-    unspool_symbolizer_free(file->symbolizer);
-    unspool_module_close(file->module);
-    free(file);
-}
-
-bool us_trim_file(struct binaries *binaries, struct binary_file *file)
-{
-    unspool_symbolizer_free(file->symbolizer);
-    us_module_trim(file->module);
-    file->symbolizer = new_symbolizer(binaries, file->module);
-    us_count_file(binaries, file);
-    return file->symbolizer != NULL;
-}
-
-/* Takes over what was found. Returns false if memory ran out. */
-static bool add_file(struct binaries *binaries, struct binary *binary,
-                     const struct found_binary *found)
-{
-    unspool_module *module = module_for_names(found);
-    struct binary_file *file = binary->file = calloc(1, sizeof *file);
-    if (!file) {
-        unspool_module_close(module);
-        return false;
-    }
-    file->module = module;
-    file->is_debug_only = !found->module;
-    file->has_full_symbols = us_object_section(module->binary, ".symtab") ||
-                             us_object_section(module->binary, ".gopclntab");
-    file->holders = 1;
-    file->build_id_hash = us_hash_bytes(module->binary->build_id);
-    us_file_status(module->binary->path, &file->status);
-    us_protect_file(binaries, file);
-    file->symbolizer = new_symbolizer(binaries, module);
-    return file->symbolizer &&
-           (!module->binary->build_id.size ||
-            us_map_put(&binaries->files_by_build_id, file->build_id_hash, file));
-}
-
-/*
- * Gives a binary its file. That is one which is already open under another path, if that has the
- * same names. Returns false if memory ran out.
- */
-static bool find_file(struct binaries *binaries, struct binary *binary,
-                      const struct mapping *mapping, struct found_binary *found)
-{
-    struct binary_file *open =
-        us_map_get(&binaries->files_by_build_id, us_hash_bytes(mapping->build_id));
-    if (open && !us_file_fits(open, mapping, &binary->placement))
-        open = NULL;
-    if (!open || !us_is_link_to_file(open, binary->file_path)) {
-        bool has_memory = us_find_mapped_file(binaries, binary, mapping, found);
-        if (!open || !has_memory || (found->module && !us_file_has_names_of(open, found->module))) {
-            binary->placement = found->placement;
-            binary->fingerprint = found->fingerprint;
-            return (!module_for_names(found) || add_file(binaries, binary, found)) && has_memory;
-        }
-        unspool_module_close(module_for_names(found));
-        found->trouble.status = UNSPOOL_OK;
-    }
-    open->holders++;
-    binary->file = open;
-    return true;
-}
-
 /* Returns false if memory ran out. */
 static bool open_file(struct binaries *binaries, struct binary *binary,
                       const struct mapping *mapping)
@@ -130,7 +38,7 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
         return true;
 
     struct found_binary found = {0};
-    if (!find_file(binaries, binary, mapping, &found))
+    if (!us_attach_file(binaries, binary, mapping, &found))
         return false;
     struct bytes id = binary->file ? binary->file->module->binary->build_id : mapping->build_id;
     binary->build_id = (struct bytes){us_arena_copy(&binary->strings, id.data, id.size), id.size};
@@ -228,7 +136,9 @@ static uint64_t version_of(const struct binaries *binaries, const struct mapping
     if (!binaries->source->origin.is_watched || !us_file_status(mapping->path, &status) ||
         status.inode != mapping->inode)
         return 0;
-    return 2 * status.changed + (mapping->mapped_at && status.changed > mapping->mapped_at);
+    /* A mapping from before the last change showed other contents than one from after it. */
+    bool is_from_before = mapping->mapped_at && status.changed > mapping->mapped_at;
+    return 2 * status.changed + is_from_before;
 }
 
 static bool are_equal_or_unknown(uint64_t one, uint64_t other)
@@ -317,7 +227,7 @@ void us_drop_locations(struct binaries *binaries, struct binary *binary)
 static void free_binary(struct binaries *binaries, struct binary *binary)
 {
     us_drop_locations(binaries, binary);
-    release_file(binaries, binary->file);
+    us_release_file(binaries, binary->file);
     binaries->size -= binary->counted_size;
     us_arena_free(&binary->strings);
     pthread_mutex_destroy(&binary->lock);

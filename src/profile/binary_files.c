@@ -1,23 +1,59 @@
 #include "profile/binary_files.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <stdlib.h>
 
 #include "base/file.h"
-#include "base/system.h"
+#include "profile/file_sharing.h"
+#include "profile/private_copies.h"
 #include "profile/source.h"
+#include "symbols/symbolizer.h"
 
 enum {
-    LARGEST_PRIVATE_COPY = 32 << 20,
-    MOST_PRIVATELY_COPIED = 256 << 20,
-    COPIED_AT_ONCE = 32 << 10,
+    /* A mapped file takes no heap, but it has resident pages, and the kernel limits mappings. */
+    COST_OF_MAPPING = 64 << 10,
 };
 
-bool us_find_mapped_file(const struct binaries *binaries, const struct binary *binary,
-                         const struct mapping *mapping, struct found_binary *found)
+void us_count_file(struct binaries *binaries, struct binary_file *file)
+{
+    size_t size = sizeof *file + COST_OF_MAPPING + file->copied_size +
+                  us_module_size(file->module) +
+                  (file->symbolizer ? us_symbolizer_size(file->symbolizer) : 0);
+    if (size != atomic_load_explicit(&file->counted_size, memory_order_relaxed))
+        binaries->size += size - atomic_exchange(&file->counted_size, size);
+}
+
+static unspool_symbolizer *new_symbolizer(const struct binaries *binaries, unspool_module *module)
+{
+    unspool_symbolizer_options options = {sizeof options, binaries->options->demangle,
+                                          binaries->options->demangle_context, .jobs = 1};
+    return unspool_symbolizer_new(module, &options, NULL);
+}
+
+void us_release_file(struct binaries *binaries, struct binary_file *file)
+{
+    if (!file || --file->holders)
+        return;
+    if (us_map_get(&binaries->files_by_build_id, file->build_id_hash) == file)
+        us_map_remove(&binaries->files_by_build_id, file->build_id_hash);
+    binaries->size -= file->counted_size;
+    binaries->privately_copied -= file->copied_size;
+    unspool_symbolizer_free(file->symbolizer);
+    unspool_module_close(file->module);
+    free(file);
+}
+
+bool us_trim_file(struct binaries *binaries, struct binary_file *file)
+{
+    unspool_symbolizer_free(file->symbolizer);
+    us_module_trim(file->module);
+    file->symbolizer = new_symbolizer(binaries, file->module);
+    us_count_file(binaries, file);
+    return file->symbolizer != NULL;
+}
+
+static bool locate(const struct binaries *binaries, const struct binary *binary,
+                   const struct mapping *mapping, struct found_binary *found)
 {
     const unspool_recording_options *options = binaries->options;
     const struct sample_source *source = binaries->source;
@@ -43,48 +79,48 @@ bool us_find_mapped_file(const struct binaries *binaries, const struct binary *b
     return has_memory;
 }
 
-/* ---- Files that are overwritten ---- */
-
-/* It reads the file and not our mapping of it, which would make every page resident. */
-static bool copy_file(const struct file_watch *watch, uint64_t size, int copy)
+/* Takes over what was found. Returns false if memory ran out. */
+static bool add_file(struct binaries *binaries, struct binary *binary,
+                     const struct found_binary *found)
 {
-    uint64_t actual_size, done = 0;
-    int original = us_open_regular_file(watch->path, &actual_size);
-    if (original < 0)
+    unspool_module *module = module_for_names(found);
+    struct binary_file *file = binary->file = calloc(1, sizeof *file);
+    if (!file) {
+        unspool_module_close(module);
         return false;
-    struct stat status;
-    bool is_same = fstat(original, &status) == 0 && status.st_ino == watch->status.inode &&
-                   actual_size == size;
-    uint8_t block[COPIED_AT_ONCE];
-    for (ptrdiff_t count; is_same && done < size; done += (uint64_t)count) {
-        count = us_read_at(original, block, sizeof block, done);
-        if (count <= 0 || write(copy, block, (size_t)count) != count)
-            break;
     }
-    close(original);
-    return done == size;
+    file->module = module;
+    file->is_debug_only = !found->module;
+    file->has_full_symbols = us_object_section(module->binary, ".symtab") ||
+                             us_object_section(module->binary, ".gopclntab");
+    file->holders = 1;
+    file->build_id_hash = us_hash_bytes(module->binary->build_id);
+    us_file_status(module->binary->path, &file->status);
+    us_protect_file(binaries, file);
+    file->symbolizer = new_symbolizer(binaries, module);
+    return file->symbolizer &&
+           (!module->binary->build_id.size ||
+            us_map_put(&binaries->files_by_build_id, file->build_id_hash, file));
 }
 
-void us_protect_file(struct binaries *binaries, struct binary_file *file)
+bool us_attach_file(struct binaries *binaries, struct binary *binary, const struct mapping *mapping,
+                    struct found_binary *found)
 {
-    struct object *object = file->module->binary;
-    struct bytes mapped = object->mapped_file;
-    /* What is not watched was small enough to be copied when it was opened. */
-    if (!binaries->source->origin.is_watched || !object->watch.path)
-        return;
-    if (us_is_package_path(object->loaded_path) || mapped.size > LARGEST_PRIVATE_COPY ||
-        binaries->privately_copied + mapped.size > MOST_PRIVATELY_COPIED)
-        return;
-    FILE *copy = tmpfile();
-    if (!copy)
-        return;
-    /* The copy takes the same addresses, so all that points into the file stays valid. */
-    if (copy_file(&object->watch, mapped.size, fileno(copy)) && !file_is_spoiled(file) &&
-        mmap((void *)mapped.data, mapped.size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(copy),
-             0) != MAP_FAILED) {
-        us_file_watch_free(&object->watch);
-        file->copied_size = mapped.size;
-        binaries->privately_copied += mapped.size;
+    struct binary_file *open =
+        us_map_get(&binaries->files_by_build_id, us_hash_bytes(mapping->build_id));
+    if (open && !us_file_fits(open, mapping, &binary->placement))
+        open = NULL;
+    if (!open || !us_is_link_to_file(open, binary->file_path)) {
+        bool has_memory = locate(binaries, binary, mapping, found);
+        if (!open || !has_memory || (found->module && !us_file_has_names_of(open, found->module))) {
+            binary->placement = found->placement;
+            binary->fingerprint = found->fingerprint;
+            return (!module_for_names(found) || add_file(binaries, binary, found)) && has_memory;
+        }
+        unspool_module_close(module_for_names(found));
+        found->trouble.status = UNSPOOL_OK;
     }
-    (void)fclose(copy);
+    open->holders++;
+    binary->file = open;
+    return true;
 }

@@ -49,8 +49,7 @@ static bool has_same_section(const struct object *ours, const struct object *the
 
 bool us_file_has_names_of(const struct binary_file *file, unspool_module *other)
 {
-    /* Names that are loaded, and debug info, are covered by the build id until they are stripped.
-     */
+    /* A build id does not cover these. Debug info, which it does, shows in the size. */
     static const char *const unloaded_names[] = {".symtab", ".strtab", ".gnu_debuglink"};
     const struct object *ours = file->module->binary, *theirs = other->binary;
     for (size_t i = 0; i < COUNT_OF(unloaded_names); i++) {

@@ -1,7 +1,6 @@
 #include "profile/unnamed.h"
 
 #include "names/frames.h"
-#include "profile/binary_files.h"
 #include "profile/locations.h"
 
 enum {

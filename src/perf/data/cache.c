@@ -85,7 +85,7 @@ static void add_folder_of(struct text *folder, const struct binary *binary, stru
     us_text_add_hex_bytes(folder, id);
 }
 
-/* Makes `link` lead to a folder for this binary, unless it leads to one yet. */
+/* Makes `link` lead to a folder for this binary, unless it already leads to one. */
 static bool make_entry(const char *root, struct text *link, const struct binary *binary,
                        struct bytes id)
 {
@@ -118,8 +118,8 @@ static bool make_entry(const char *root, struct text *link, const struct binary 
 }
 
 /*
- * A link keeps a package's file, which is not worth a copy if that fails. Any other may be
- * overwritten in place, which would change a link too. Returns false if memory ran out.
+ * A package's file is hard-linked, or else left out. Any other is copied, as it may be overwritten
+ * in place. `is_in_place` says that its path still has it. Returns false if memory ran out.
  */
 static bool cache(const struct profiler *profiler, const struct binary *binary, bool is_in_place)
 {

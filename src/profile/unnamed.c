@@ -52,12 +52,13 @@ static const char *advice_for(const struct binary *binary)
            "unstripped build";
 }
 
+/* There must be a binary. */
 static struct binary *most_unnamed(const struct binaries *binaries)
 {
-    struct binary *most = NULL;
-    for (size_t i = 0; i < binaries->list.count; i++) {
+    struct binary *most = binaries->list.items[0];
+    for (size_t i = 1; i < binaries->list.count; i++) {
         struct binary *binary = binaries->list.items[i];
-        if (!most || binary->unnamed_count > most->unnamed_count)
+        if (binary->unnamed_count > most->unnamed_count)
             most = binary;
     }
     return most;
@@ -66,9 +67,9 @@ static struct binary *most_unnamed(const struct binaries *binaries)
 void us_warn_of_unnamed(struct binaries *binaries, const struct warner *warner)
 {
     uint64_t total = atomic_exchange(&binaries->checked_count, 0);
-    for (size_t i = 0; total && i < MOST_WARNED_OF; i++) {
+    for (size_t i = 0; total && binaries->list.count && i < MOST_WARNED_OF; i++) {
         struct binary *binary = most_unnamed(binaries);
-        uint64_t count = binary ? atomic_exchange(&binary->unnamed_count, 0) : 0;
+        uint64_t count = atomic_exchange(&binary->unnamed_count, 0);
         if (count < FEWEST_SAMPLES || count * 100 < total * SMALLEST_PERCENTAGE)
             break;
         struct text id = {0};

@@ -11,6 +11,7 @@
 #if defined(__linux__)
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 /* As in <linux/fs.h>, which musl's compilers may lack. */
 #define GET_INODE_GENERATION _IOR('v', 1, long)
@@ -69,7 +70,8 @@ struct file_birth us_file_birth(const char *path)
 #endif
 #if defined(__linux__)
     uint32_t generation[2] = {0}; /* The request says long, but file systems write an int. */
-    if (ioctl(descriptor, GET_INODE_GENERATION, generation) == 0)
+    /* The request does not fit the int that musl's ioctl() takes. */
+    if (syscall(SYS_ioctl, descriptor, GET_INODE_GENERATION, generation) == 0)
         birth.inode_generation = generation[0];
 #endif
     close(descriptor);

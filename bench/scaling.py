@@ -10,6 +10,7 @@ from measure import UNSPOOL, WORK, Command, measure, print_heading, print_row
 from perf_data import EXIT, FORK, Recording
 
 BASE, STRIDE, DEPTH = 0x10000000, 0x1000000, 16
+LIBRARIES = 0x7F00_0000_0000
 
 
 def add_samples(made: Recording, count: int, addresses: list[int], pid: int = 7) -> None:
@@ -47,8 +48,10 @@ def many_modules(made: Recording, count: int, folder: Path) -> None:
     subprocess.run(compiler, input=source, text=True, check=True)
     for number in range(count):
         (folder / f"lib{number}.so").hardlink_to(folder / "library")
-        made.map(BASE + number * STRIDE, STRIDE, folder / f"lib{number}.so")
-    addresses = [BASE + n * STRIDE + 0x4200 + 64 * f for n in range(count) for f in range(DEPTH)]
+        made.map(LIBRARIES + number * STRIDE, STRIDE, folder / f"lib{number}.so")
+    listing = subprocess.check_output(["nm", folder / "library"], text=True)
+    starts = [int(line.split()[0], 16) for line in listing.splitlines() if " T f" in line][:DEPTH]
+    addresses = [LIBRARIES + n * STRIDE + start + 8 for n in range(count) for start in starts]
     add_samples(made, count, addresses)
 
 

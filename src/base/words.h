@@ -23,7 +23,7 @@ static inline void cursor_skip_blanks(struct cursor *cursor)
 }
 
 /* The next word, or nothing at the end. */
-static inline struct bytes cursor_word(struct cursor *cursor)
+static ALWAYS_INLINE struct bytes cursor_word(struct cursor *cursor)
 {
     cursor_skip_blanks(cursor);
     /* Eight bytes at a time: a byte up to a space borrows when 0x21 is taken from it. */

@@ -18,8 +18,9 @@ bool us_names_anonymous_memory(const char *path, bool has_build_id)
 {
     static const char *const prefixes[] = {"/memfd:", "//anon", "/dev/zero", "/anon_hugepage",
                                            "/SYSV",   "[anon",  "[stack",    "[heap]"};
-    for (size_t i = has_build_id; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+    /* Most paths are told apart by their second character, which saves a call for each prefix. */
+    for (size_t i = has_build_id; *path && i < COUNT_OF(prefixes); i++) {
+        if (path[1] == prefixes[i][1] && strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     }
     return false;

@@ -49,8 +49,9 @@ struct wanted_binary {
     struct evidence evidence;
     enum system system;
     unspool_arch arch;
-    bool arch_is_of_kernel; /* Then a 32-bit process of the same family is possible too. */
-    const char *slice;      /* Of a universal Mach-O file. */
+    bool arch_is_of_kernel;    /* Then a 32-bit process of the same family is possible too. */
+    bool is_in_64_bit_process; /* It is known not to be 32-bit, wherever its mapping lies. */
+    const char *slice;         /* Of a universal Mach-O file. */
 
     /* Where it was loaded. The mapping's offset also picks the member of an APK. */
     struct file_mapping mapping;

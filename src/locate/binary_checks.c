@@ -34,7 +34,7 @@ static bool suits_kernel(const struct wanted_binary *wanted, const struct object
     struct file_mapping mapping = wanted->mapping;
     if (arch_32_of(file->arch) != arch_32_of(wanted->arch))
         return false;
-    if (mapping.end - 1 > UINT32_MAX)
+    if (mapping.end - 1 > UINT32_MAX || (wanted->is_in_64_bit_process && is_elf(file)))
         return file->address_size == 8;
     if (file->has_fixed_addresses)
         return file->address_size == 8 ? mapping.start < LOWEST_32_BIT_LIBRARY ||

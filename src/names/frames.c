@@ -8,6 +8,8 @@
 
 static bool starts_symbol(unspool_module *module, uint64_t link_address)
 {
+    if (!us_object_is_code(module->binary, link_address))
+        return false;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
     return symbol && symbol->link_address == link_address;
 }
@@ -97,7 +99,7 @@ void us_name_address(struct name_source source, uint64_t link_address, unsigned 
 
 bool us_is_stripped_at(unspool_module *module, uint64_t link_address)
 {
-    if (!is_elf(module->binary))
+    if (!is_elf(module->binary) || !us_object_is_code(module->binary, link_address))
         return false;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
     return (!symbol || !*symbol->name) && !us_object_section(module->binary, ".debug_info") &&

@@ -134,20 +134,23 @@ static unspool_arch arch_of_thread(unspool_arch machine, uint8_t abi)
     return UNSPOOL_ARCH_UNKNOWN;
 }
 
+/* The sample has one value for each bit of its mask, or none. */
 unspool_arch us_sample_registers(const struct raw_sample *sample, unspool_arch machine,
                                  unspool_registers *registers)
 {
     unspool_arch arch = arch_of_thread(machine, sample->register_abi);
     uint64_t word_mask = sample->register_abi == REGISTERS_32 ? UINT32_MAX : UINT64_MAX, known = 0;
-    struct cursor values = cursor_over(sample->registers);
-    for (uint64_t bits = sample->leader->register_mask; bits; bits &= bits - 1) {
+    const uint8_t *numbers = dwarf_numbers[arch];
+    uint64_t bits = sample->leader->register_mask;
+    for (struct cursor values = cursor_over(sample->registers);
+         cursor_left(&values) >= sizeof(uint64_t); bits &= bits - 1) {
         uint64_t value = cursor_u64(&values);
-        unsigned number = dwarf_numbers[arch][__builtin_ctzll(bits)];
+        unsigned number = numbers[__builtin_ctzll(bits)];
         if (number--) {
             known |= UINT64_C(1) << number;
             registers->value[number] = value & word_mask;
         }
     }
-    registers->known = values.failed ? 0 : known;
+    registers->known = known;
     return arch;
 }

@@ -167,9 +167,10 @@ static bool report_mapping(struct perf_source *source, struct processes *process
         mapping->path = "[vdso32]";
         mapping->build_id.size = 0;
     }
-    if (mapping->kind == BINARY_FILE && !mapping->build_id.size && !mapping->fingerprint.is_known)
+    bool needs_file = mapping->kind == BINARY_FILE && mapping->is_code;
+    if (needs_file && !mapping->build_id.size && !mapping->fingerprint.is_known)
         mapping->build_id = us_header_build_id(perf_source_header(source), mapping->path);
-    if (mapping->kind == BINARY_FILE && !mapping->build_id.size)
+    if (needs_file && !mapping->build_id.size)
         mapping->mapped_at = us_time_of_day(source, time);
     return us_processes_map(processes, mapping, time);
 }
@@ -221,7 +222,10 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
         return us_fail_memory(error);
     struct perf_batch *records = batch->source_data;
     records->samples.count = records->side_band.count = 0;
+    records->is_needed_by_sink = source->has_perf_sink;
     us_arena_free(&records->payloads);
+    if (!vec_reserve(&records->samples, MOST_RECORDS_IN_BATCH))
+        return us_fail_memory(error);
 
     while (!us_batch_is_full(batch, profiler) &&
            (batch_is_empty(batch) || !us_input_would_wait(input))) {
@@ -261,6 +265,11 @@ static void release_captures(void *source_data)
     struct perf_batch *records = source_data;
     while (records->blocks.count)
         us_block_release(records->blocks.items[--records->blocks.count]);
+    /* Hundreds of batches may wait for the kernel's symbols. */
+    if (!records->is_needed_by_sink) {
+        free(records->samples.items);
+        memset(&records->samples, 0, sizeof records->samples);
+    }
 }
 
 static void free_data(void *source_data)

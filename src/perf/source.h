@@ -22,7 +22,7 @@ struct perf_source {
     uint64_t sample_count, unwanted_count;
 
     /* A sink that writes perf's own records sets these, before the first sample is read. */
-    bool keeps_payloads;
+    bool has_perf_sink, keeps_payloads;
     uint32_t side_band_types; /* A bit for each type of record to keep. */
 };
 
@@ -39,6 +39,7 @@ struct side_band_record {
 
 /* A batch's `source_data`: what only perf's own formats need to know. */
 struct perf_batch {
+    bool is_needed_by_sink;         /* Or else the samples are freed once they are walked. */
     VEC(struct raw_sample) samples; /* One for each of the batch's. */
     VEC(struct side_band_record) side_band;
     struct arena payloads;      /* Copies, as the blocks are released once the stacks are walked. */

@@ -4,12 +4,6 @@
 
 #include "profile/profiler.h"
 
-/* A batch must be small enough to stay in a processor's cache from one stage to the next. */
-enum {
-    MOST_RECORDS = 256,
-    MOST_CAPTURED_BYTES = 1 << 20,
-};
-
 /* A copy of a process's address space, which later mappings do not change. NULL if memory ran out.
  */
 static const unspool_space *snapshot_of(struct batch *batch, struct process *process)
@@ -50,7 +44,7 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
 
 bool us_batch_is_full(const struct batch *batch, const struct profiler *profiler)
 {
-    return batch->samples.count + batch->other_count >= MOST_RECORDS ||
+    return batch->samples.count + batch->other_count >= MOST_RECORDS_IN_BATCH ||
            batch->samples.count == batch->most_samples ||
            batch->captured_size >= MOST_CAPTURED_BYTES || profiler_must_pause(profiler);
 }

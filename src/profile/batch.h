@@ -7,6 +7,12 @@
 
 struct profiler;
 
+/* A batch must be small enough to stay in a processor's cache from one stage to the next. */
+enum {
+    MOST_RECORDS_IN_BATCH = 256,
+    MOST_CAPTURED_BYTES = 1 << 20,
+};
+
 struct batch {
     uint64_t number;     /* From 1. */
     size_t most_samples; /* What is left of a limit on feeding. */

@@ -28,8 +28,9 @@ struct mapping {
     uint32_t inode_generation; /* The same. A new file may get the inode of a deleted one. */
     uint64_t mapped_at;        /* Nanoseconds since 1970, at the latest. 0 if it is unknown. */
     struct fingerprint fingerprint;
-    bool is_code;    /* Other memory only removes the code that it replaces. */
-    bool is_jitdump; /* A runtime maps its jitdump only to have the path recorded. */
+    bool is_code;              /* Other memory only removes the code that it replaces. */
+    bool is_in_64_bit_process; /* The profiler sets this, where other mappings show it. */
+    bool is_jitdump;           /* A runtime maps its jitdump only to have the path recorded. */
 
     struct recorded_symbols symbols;
     bool has_no_file; /* No binary is to be looked for: it holds bytecode or generated code. */

@@ -202,7 +202,11 @@ static bool map_into(struct processes *processes, struct process *process,
     uint64_t stamp = process->space->stamp;
     bool is_done;
     if (change->is_code) {
-        const struct binary *binary = us_binary_of_mapping(processes->binaries, change);
+        struct mapping code = *change;
+        code.is_in_64_bit_process =
+            change->start <= UINT32_MAX &&
+            us_space_region_from(process->space, LAYER_MAPPINGS, UINT64_C(1) << 32);
+        const struct binary *binary = us_binary_of_mapping(processes->binaries, &code);
         struct region region = binary ? us_region_of_mapping(binary, change) : (struct region){0};
         is_done = binary && us_space_add(process->space, LAYER_MAPPINGS, &region, NULL) &&
                   note_code(process, change, binary);

@@ -49,10 +49,18 @@ struct sample {
     bool was_copy_full; /* The copy of the stack stopped for want of room, not at an absent page. */
 };
 
+/* A bit for each method that can skip a caller. */
+#define GUESSED_METHODS \
+    (UINT64_C(1) << UNSPOOL_METHOD_FRAME_POINTER | UINT64_C(1) << UNSPOOL_METHOD_AFTER_SKID)
+
+static inline uint64_t bit_of_method(const unspool_frame *frame)
+{
+    return UINT64_C(1) << frame->method % 64;
+}
+
 static inline bool is_guessed(const unspool_frame *frame)
 {
-    return frame->method == UNSPOOL_METHOD_FRAME_POINTER ||
-           frame->method == UNSPOOL_METHOD_AFTER_SKID;
+    return bit_of_method(frame) & GUESSED_METHODS;
 }
 
 #endif

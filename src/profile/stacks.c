@@ -166,13 +166,13 @@ static bool add_joined(struct unwinder *unwinder, struct batch *batch, struct sa
 static void count_walk(unspool_recording_summary *counts, const struct sample *sample,
                        const unspool_frame *frames, size_t count)
 {
-    bool has_guess = false;
+    uint64_t methods = 0;
     for (size_t i = 0; i < count; i++)
-        has_guess |= is_guessed(&frames[i]);
+        methods |= bit_of_method(&frames[i]);
     const struct location *last = count ? frames[count - 1].tag : NULL;
     counts->unwound++;
     counts->ends[sample->end]++;
-    counts->guessed += has_guess;
+    counts->guessed += (methods & GUESSED_METHODS) != 0;
     counts->joined += count && frames[count - 1].method == UNSPOOL_METHOD_JOINED;
     counts->short_copies += sample->end == UNSPOOL_END_STACK_COPY && !sample->was_copy_full;
     if (sample->end == UNSPOOL_END_NO_RULE && last && location_is_in_file(last) &&
@@ -275,14 +275,15 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
     return true;
 }
 
-/* Each load of a walk waits for the one before, so the stack's copy must be in the cache by then.
- */
+/* Each load of a walk waits for the one before, so the stack's copy must be in the cache. */
 static void prefetch_walk(const struct unwinder *unwinder, const struct sample *sample)
 {
     if (sample->walk_input.size)
         us_cache_prefetch(&unwinder->walker->cache, sample->space, sample->pc);
-    for (size_t i = 0; i < MIN(sample->walk_input.size, MOST_PREFETCHED); i += CACHE_LINE)
-        __builtin_prefetch(sample->walk_input.data + i);
+    const uint8_t *data = sample->walk_input.data;
+    size_t size = MIN(sample->walk_input.size, MOST_PREFETCHED);
+    for (size_t i = 0; i < size; i += CACHE_LINE)
+        __builtin_prefetch(data + i);
 }
 
 bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, bool wants_stacks)

@@ -17,7 +17,8 @@ static bool lacks_name(const struct location *location, bool trusts_symbols)
         return false;
     if (!location->is_in_module)
         return binary->file || binary->trouble;
-    return !(trusts_symbols && binary->file->has_full_symbols) &&
+    return !(trusts_symbols &&
+             (binary->file->has_full_symbols || us_module_debug_file(binary->file->module))) &&
            us_is_stripped_at(binary->file->module, location->link_address);
 }
 

@@ -7,7 +7,7 @@
 
 /*
  * Counts the samples that were taken in a file's code that has no name. With `trusts_symbols`, a
- * file with a full symbol table is taken to name all, so that the table is not read. Thread-safe.
+ * full symbol table or a debug file is taken to name all, so that neither is read. Thread-safe.
  */
 void us_count_unnamed(struct binaries *binaries, const struct batch *batch, bool trusts_symbols);
 

@@ -24,7 +24,8 @@ static bool read_line(struct kallsyms *table, struct cursor line, struct bytes a
 {
     struct kernel_symbol symbol = {.address = cursor_hex(&line)};
     struct cursor type = cursor_over(cursor_word(&line));
-    struct bytes name = cursor_word(&line), module = cursor_word(&line);
+    struct bytes name = cursor_word(&line);
+    struct bytes module = cursor_left(&line) ? cursor_word(&line) : (struct bytes){0};
     if (line.failed || !name.size)
         return true;
     if (!module.size && bytes_equal(name, anchor))

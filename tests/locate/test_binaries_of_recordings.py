@@ -131,6 +131,20 @@ def test_a_file_of_another_architecture(tmp_path, compiler, start):
     assert f"{library} (it is for another platform)" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("compiler", "name"), [("gcc", "hot"), ("i686-linux-gnu-gcc", "[unknown]")]
+)
+def test_a_low_mapping_of_a_64_bit_process(tmp_path, compiler, name):
+    """Android's runtime loads its boot image at such an address."""
+    library = build(tmp_path / "root", "-shared -fPIC", "library.so", compiler)
+    recording = Recording()
+    recording.map(0x7F0000000000, 0x1000, "/system/bin/linker64")
+    recording.map(0x70000000, 0x10000, "/system/lib/library.so")
+    recording.sample(0x70000000 + symbol_address(library, "hot"))
+    done = script(recording.save(tmp_path), "--symfs", library.parent)
+    assert [names(sample) for sample in parse(done.stdout)] == [[name]]
+
+
 @pytest.mark.parametrize(("name", "is_used"), [("library.so", False), ("library.dll", True)])
 def test_a_file_of_another_system(tmp_path, name, is_used):
     """Only Wine maps a PE, and under a name of Windows."""

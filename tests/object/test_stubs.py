@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import PROGRAMS, run
+from support import PROGRAMS, library, run
 
 from symbols import chains, code_ranges
 
@@ -121,6 +121,14 @@ def test_a_debug_file_names_the_stubs_of_hidden_ifuncs(tmp_path, inputs):
     run("objcopy", "--only-keep-debug", binary, tmp_path / "a.debug")
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={tmp_path}/a.debug", binary)
     assert names_in(binary, [address]) == {address: "chosen@plt"}
+
+
+def test_a_stub_has_no_symbol_version_in_its_name():
+    """libc's debug file calls the target `memcpy@@GLIBC_2.14`."""
+    libc = library("libc.so.6")
+    names = set(names_in(libc, [*instructions("x86_64", libc, "-dj.plt")]).values())
+    assert "memcpy@plt" in names
+    assert all(name.count("@") == 1 for name in names if name)
 
 
 ARMV7 = ".syntax unified; .arch armv7-a"

@@ -90,7 +90,10 @@ static bool name_slots(struct stub_names *names, struct section *section)
 
 static bool add_stub(struct symbol_list *list, const char *target, struct symbol symbol)
 {
-    size_t length = strnlen(target, LONGEST_TARGET);
+    /* In a symbol table, a name may end in its version. */
+    struct cursor versioned =
+        cursor_over((struct bytes){(const uint8_t *)target, strnlen(target, LONGEST_TARGET)});
+    size_t length = cursor_until(&versioned, '@').size;
     char *name = arena_size(&list->names) < MOST_NAME_BYTES
                      ? us_arena_alloc(&list->names, length + sizeof "@plt")
                      : NULL;

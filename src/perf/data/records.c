@@ -213,7 +213,7 @@ bool us_write_data(const struct data_request *request, unspool_error *error)
     struct writer writer = {.request = request, .spool = tmpfile()};
     if (!writer.spool)
         return us_fail_errno(error, "a temporary file");
-    request->source->keeps_payloads = true;
+    request->source->has_perf_sink = request->source->keeps_payloads = true;
     request->source->side_band_types = UINT32_MAX;
     struct sink sink = {&writer, render, commit, .skips_names = true, .lists_binaries = true};
     /* A file with no records at all would pass for an unfinished one. */

@@ -211,6 +211,7 @@ bool us_write_script(struct script *script, unspool_error *error)
     struct profiler *profiler = script->style.profiler;
     if (script->style.fields & FIELD_TRACE)
         script->tracepoints = us_tracepoints_open(script->source, profiler);
+    script->source->has_perf_sink = true;
     script->source->keeps_payloads = script->tracepoints != NULL;
     script->source->side_band_types = us_side_band_types(script->flags);
     struct sink sink = {script, render, commit, .skips_stacks = !script->shows_stacks};

@@ -113,6 +113,33 @@ struct NodeAllocator {
     }
 };
 
+/*
+ * The concept of a constrained parameter may mention the parameters of an enclosing class, as the
+ * constructor of std::ranges::ref_view does. LLVM 19 then rejects the name. This shows them as "T".
+ */
+struct Parser : llvm::itanium_demangle::AbstractManglingParser<Parser, NodeAllocator> {
+    using AbstractManglingParser::AbstractManglingParser;
+    size_t open_declarations = 0;
+
+    Node *parseTemplateParamDecl(TemplateParamList *parameters)
+    {
+        open_declarations++;
+        Node *declaration = AbstractManglingParser::parseTemplateParamDecl(parameters);
+        open_declarations--;
+        return declaration;
+    }
+
+    Node *parseTemplateParam()
+    {
+        const char *start = First;
+        Node *parameter = AbstractManglingParser::parseTemplateParam();
+        if (parameter || !open_declarations || First == start || First[-1] != '_')
+            return parameter;
+        return make<llvm::itanium_demangle::NameType>(
+            std::string_view(start, size_t(First - 1 - start)));
+    }
+};
+
 /* Adds up the most that printing some nodes can cost, and gives up if that is too much. */
 struct PrintCost {
     size_t *visits; /* Of the whole walk. */
@@ -171,7 +198,7 @@ bool parse_and_print(const demangling *job)
 {
     if (setjmp(memory->on_giving_up))
         return false;
-    llvm::itanium_demangle::ManglingParser<NodeAllocator> parser(job->name, job->name + job->size);
+    Parser parser(job->name, job->name + job->size);
     const Node *root = parser.parse(job->wants_parameters);
     if (!root)
         return false;

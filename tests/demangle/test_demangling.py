@@ -41,6 +41,7 @@ def test_cpp20_from_clang(tmp_path):
         "_Z11constrainedITk5SmalliET_S0_": "int constrained<int>(int)",
         "_Z7deducedITnDaLi2EEiv": "int deduced<2>()",
         "_Z8requiredIiQ5SmallIT_EES0_S0_": "T required<int>(T)",
+        "_ZN4ViewIcE2ofITk5OtherIS_IT_EEiEEvS3_": "void View<char>::of<int>(T)",
         # GNU's spelling, with a space between the brackets.
         "_Z8ordinaryI3BoxIS0_IiEEEvT_": "void ordinary<Box<Box<int> > >(Box<Box<int> >)",
     }

@@ -25,8 +25,19 @@ template <class T> void ordinary(T /*unused*/)
 {
 }
 
+template <class T, class U>
+concept Other = sizeof(T) != sizeof(U);
+
+/* The constraint mentions the class's own parameter. */
+template <class T> struct View {
+    template <Other<View> U> static void of(U /*unused*/)
+    {
+    }
+};
+
 int main()
 {
+    View<char>::of(4);
     ordinary(Box<Box<int>>{});
     return constrained(1) + deduced<2>() + required(3);
 }

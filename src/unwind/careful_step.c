@@ -136,7 +136,10 @@ static unspool_end full_step(unspool_walker *walker)
         return memory_ran_out(walker);
     case EVALUATION_AT_ROOT:
         return UNSPOOL_END_ROOT;
+    case EVALUATION_NEEDS_OTHER_STACK:
+        return UNSPOOL_END_OTHER_STACK;
     case EVALUATION_NEEDS_REGISTER:
+    case EVALUATION_NEEDS_RED_ZONE:
         return UNSPOOL_END_NO_RULE;
     default:
         return UNSPOOL_END_BAD_DATA;

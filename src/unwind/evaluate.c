@@ -32,9 +32,10 @@ static enum evaluation evaluate_cfa(const struct frame_view *frame, const struct
                                     uint64_t *cfa)
 {
     enum evaluation result = locate(frame, row, row->cfa, NULL, cfa);
+    uint64_t slot = *cfa;
     if (result == EVALUATED && rule_is_in_memory(row->cfa) &&
-        !snapshot_read(frame->snapshot, *cfa, frame->arch->word_size, cfa))
-        return EVALUATION_NEEDS_MEMORY;
+        !snapshot_read(frame->snapshot, slot, frame->arch->word_size, cfa))
+        return need_of_address(frame, slot);
     return result;
 }
 
@@ -60,7 +61,7 @@ static enum evaluation evaluate_register(const struct frame_view *frame, const s
     bool was_popped = slot < frame->registers->value[frame->arch->sp];
     if (was_popped && number != frame->arch->pc && number != frame->arch->sp)
         return value_of_register(frame, number, value);
-    return EVALUATION_NEEDS_MEMORY;
+    return row->has_left_stack ? EVALUATION_NEEDS_OTHER_STACK : need_of_address(frame, slot);
 }
 
 enum evaluation us_evaluate_row(const struct frame_view *frame, const struct row *row,

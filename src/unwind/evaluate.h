@@ -8,6 +8,8 @@ enum evaluation {
     EVALUATED,
     EVALUATION_NEEDS_REGISTER,
     EVALUATION_NEEDS_MEMORY,
+    EVALUATION_NEEDS_RED_ZONE, /* The bytes just below sp, which no copy of a stack holds. */
+    EVALUATION_NEEDS_OTHER_STACK,
     EVALUATION_DAMAGED,
     EVALUATION_AT_ROOT,
 };
@@ -45,6 +47,17 @@ static inline bool snapshot_read(const unspool_snapshot *snapshot, uint64_t runt
     *value = cursor_uint(&cursor, size);
     return !cursor.failed ||
            (snapshot->read && snapshot->read(snapshot->read_context, runtime_address, value, size));
+}
+
+/* What a rule needs, when this address could not be read. */
+static inline enum evaluation need_of_address(const struct frame_view *frame, uint64_t address)
+{
+    enum {
+        RED_ZONE_SIZE = 128
+    };
+    uint64_t below_copy = frame->snapshot->stack_address - address;
+    return frame->snapshot->stack_size && below_copy - 1 < RED_ZONE_SIZE ? EVALUATION_NEEDS_RED_ZONE
+                                                                         : EVALUATION_NEEDS_MEMORY;
 }
 
 /* Runs a DWARF expression that is prefixed by its length. `initial` may be NULL. */

@@ -112,7 +112,7 @@ static uint64_t read_memory(struct machine *machine, size_t size)
     if (machine->status != EVALUATED || size == 0 || size > machine->frame->arch->word_size)
         return fail(machine, EVALUATION_DAMAGED);
     if (!snapshot_read(machine->frame->snapshot, address, size, &value))
-        return fail(machine, EVALUATION_NEEDS_MEMORY);
+        return fail(machine, need_of_address(machine->frame, address));
     return value;
 }
 

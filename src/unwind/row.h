@@ -53,6 +53,7 @@ struct row {
     bool is_rough;            /* What the instructions show is to be preferred. */
     bool holds_only_at_calls; /* So it is rough for a pc, which may be in an epilogue. */
     bool is_signal_frame;     /* The caller was interrupted: its address is a pc. */
+    bool has_left_stack;      /* The function has loaded another stack's sp, as for a fiber. */
     bool follows_clone;       /* The frame is a root if register 0, the result, is zero. */
     bool has_signed_pointers; /* The saved sp and fp may be signed, as a return address may. */
 };

@@ -2,7 +2,8 @@
 
 import pytest
 from stepping import STEPPER, step_through, step_under_qemu
-from support import compile_program, run
+from stopped_threads import StoppedThreads
+from support import compile_program, run, symbol_address, unspool
 
 AARCH64, ARM = "aarch64-linux-gnu", "arm-linux-gnueabihf"
 BARE = "-static -nostdlib -fno-stack-protector -fno-pie"
@@ -58,3 +59,22 @@ def test_outlined_runs(tmp_path, target, flags):
     program = compile_program(tmp_path, "unusual/split.c", build)
     assert flags.endswith("-s") or "OUTLINED_FUNCTION_" in run("llvm-nm", program).stdout
     check(step_under_qemu(target, program, "unused"), 100)
+
+
+def test_a_larger_copy_is_not_asked_for_where_it_cannot_help(tmp_path):
+    build = f"gcc {BARE} -Wl,--build-id,--entry=0"
+    program = compile_program(tmp_path, "unusual/unsaved_callers.S", build)
+    threads = StoppedThreads("x86_64")
+    threads.load(program)
+    threads.add(symbol_address(program, "in_red_zone"), [0] * 8)
+    threads.add(symbol_address(program, "after_switch"), [0] * 8, result=1 << 40)
+    ends = [(len(frames), end) for frames, end in threads.walk(tmp_path)]
+    assert ends == [(1, "no rule"), (1, "other stack")]
+
+
+@pytest.mark.parametrize("code", ["xchg %rax, %rsp; mov %rax, %rsp", "movq %xmm7, %rsp"])
+def test_rare_writes_on_the_way_to_a_return_are_seen(tmp_path, code):
+    source, program = tmp_path / "rare.s", tmp_path / "rare"
+    source.write_text(f"{code}; ret\n")
+    run("gcc", *BARE.split(), "-s", "-Wl,-Ttext=0x10000,--entry=0", source, "-o", program)
+    assert "no rule" in unspool("rules", program, "0x10000", status=None).stdout

@@ -91,6 +91,22 @@ static bool prefer_frame_pointer(struct path_search *search, uint64_t address, i
     return analyse_from_entry(search, pushed, kind, row);
 }
 
+/*
+ * After realigning sp, a later round of a loop may reuse the register that held the old one. The
+ * way to a return shows where the old sp is really kept.
+ */
+static bool prefer_epilogues_sp(struct path_search *search, uint64_t address,
+                                unspool_address_kind kind, struct row *row)
+{
+    uint64_t entry = search->origin, end = search->end;
+    unsigned holder = row->cfa.base;
+    if (!analyse_to_return(search, address, kind, row) || row->cfa.kind == RULE_AT_REGISTER ||
+        (row->cfa.base != holder && holder != search->arch->fp))
+        return true;
+    us_paths_begin(search, entry, end, address);
+    return analyse_from_entry(search, 0, kind, row);
+}
+
 /* The stubs that bind a function on first use have no symbols, but lie at known places. */
 static bool begin_in_stub(struct path_search *search, uint64_t address, int32_t *pushed)
 {
@@ -175,6 +191,10 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
         function ? function->is_stub : begin_in_stub(&search, link_address, &pushed);
     bool has_entry = function || search.is_in_stub || row->function_start;
     bool has_row = has_entry && analyse_from_entry(&search, pushed, kind, row);
+    if (has_row && room->tracker.has_realigned && search.function_end && !search.callees &&
+        !row->end_of_walk && row->cfa.kind == RULE_IS_REGISTER && row->cfa.base != arch->sp &&
+        !(is_return && us_is_past_function(&search, link_address)))
+        return prefer_epilogues_sp(&search, link_address, kind, row);
     if (has_row && (!search.may_have_frame_pointer || row->cfa.base != arch->sp))
         return true;
     if (is_return && starts_threads(&search, link_address)) {

@@ -121,6 +121,8 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
         row->end_of_walk = UNSPOOL_END_ROOT;
         return true;
     }
+    struct value sp = tracker->registers[arch->sp];
+    row->has_left_stack = sp.base < ROW_REGISTERS && sp.base != arch->sp;
     int32_t cfa = pushed + size_of_call(arch), shift = 0;
     struct rule link = arch_has_link_register(arch)
                            ? rule_after_entry(tracker, arch->return_column, cfa)

@@ -38,6 +38,8 @@ BEGIN(all)
     call slot_filled_by_fp
     call slot_of_an_offset
     call variable_size
+    call reused_fp
+    call two_copies
     leave
     .cfi_def_cfa R(sp), __SIZEOF_POINTER__
     .cfi_same_value R(bp)
@@ -117,5 +119,29 @@ BEGIN(variable_size)
     mov 32(R(sp)), R(sp)
     ret
 END(variable_size)
+
+BEGIN(reused_fp)
+    push R(bp)
+    mov R(sp), R(bp)
+    and $-32, R(sp)
+    sub $64, R(sp)
+    mov R(bp), 40(R(sp))
+    LOOP(R(bp))
+    call leaf
+    mov 40(R(sp)), R(bp)
+    leave
+    ret
+END(reused_fp)
+
+BEGIN(two_copies)
+    push R(bx)
+    mov R(sp), R(ax)
+    mov R(ax), R(bx)
+    and $-32, R(sp)
+    LOOP(R(ax))
+    mov R(bx), R(sp)
+    pop R(bx)
+    ret
+END(two_copies)
 
     .section .note.GNU-stack, "", @progbits

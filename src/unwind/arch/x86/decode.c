@@ -171,6 +171,10 @@ static void decode_other_write(const struct decoder *decoder)
         is_within(opcode, 0xb8, 0xbf) || opcode == 0x87 || opcode == 0xc1 || opcode == 0xc7 ||
         opcode == 0xd1 || opcode == 0xd3)
         overwrite_operand(decoder, false);
+    if (is_within(opcode, 0x91, 0x97)) /* The short xchg, whose other operand is rax. */
+        overwrite(decoder, 0, false);
+    if (opcode == 0x17e && fields->is_narrow) /* movd or movq, from a vector register. */
+        overwrite_operand(decoder, false);
 }
 
 static void decode(struct cursor *code, uint64_t link_address, int word_size,

@@ -148,7 +148,7 @@ TEST(without_the_code_a_pc_has_no_rule)
 TEST(a_new_table_replaces_cached_rules)
 {
     assert_int_equal(walk(JUMP, 0, two_callers), 3);
-    image[SAVES_RBX_INFO] = 7; /* There is no such version. */
+    image[SAVES_RBX_INFO] = 0; /* There is no such version. */
     assert_true(unspool_space_add_code(space, &code, NULL));
     assert_int_equal(walk(JUMP, 0, two_callers), 1);
     assert_int_equal(end, UNSPOOL_END_BAD_DATA);

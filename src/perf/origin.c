@@ -63,5 +63,8 @@ uint64_t us_time_of_day(const struct perf_source *source, uint64_t time)
     struct cursor times = cursor_over(perf_source_header(source)->features[FEATURE_SAMPLE_TIME]);
     cursor_skip(&times, sizeof(uint64_t));
     uint64_t last = cursor_u64(&times);
-    return time < last && last - time < origin->ended ? origin->ended - (last - time) : 0;
+    /* `ended` is a file's time, which lags by up to a tick. Too early a result accuses a binary. */
+    const uint64_t longest_tick = NANOSECONDS_IN_SECOND / 100;
+    return time < last && last - time < origin->ended ? origin->ended + longest_tick - (last - time)
+                                                      : 0;
 }

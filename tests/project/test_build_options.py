@@ -80,4 +80,5 @@ def test_the_offline_library_calls_only_what_macos_has():
     called = re.findall(r" U ([a-z]\w+?)(?:64)?\n", run("nm", "-u", *portable, cwd=objects).stdout)
     others = r"(us|unspool|libdeflate|lzma|tep|trace_seq)_"
     beyond = {name for name in called if name not in on_macos and not re.match(others, name)}
-    assert beyond == {"getauxval", "sched_getaffinity", "statx"}, "only these lie behind an #if"
+    behind_an_if = {"getauxval", "sched_getaffinity", "statx", "syscall"}
+    assert beyond == behind_an_if

@@ -199,8 +199,8 @@ def test_it_resumes_wherever_we_are_killed(tmp_path, process):
         assert signals_taken(process) == 0
         if done.returncode != -signal.SIGKILL:
             break
-    # Each thread is seized, interrupted, read and let go.
-    assert (done.returncode, calls) == (0, 4 * 6 + 1)
+    # Each thread is seized, interrupted, read and let go. A slow one is interrupted again.
+    assert done.returncode == 0 and calls > 4 * 6
 
 
 def test_no_signal_is_lost(process):

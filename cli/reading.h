@@ -130,8 +130,7 @@ bool take_profile_option(struct profile_choice *choice, const struct command *co
 void choose_format(struct profile_choice *choice, const struct command *command,
                    const char *otherwise);
 
-/* A recording shows the kernel's and others' addresses. This sets the umask, which children take.
- */
+/* A recording reveals addresses, so this narrows the umask. Child processes inherit that. */
 void keep_recordings_private(const struct profile_choice *choice);
 
 writer_fn write_profile;

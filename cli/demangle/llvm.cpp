@@ -81,8 +81,7 @@ void *llvm::itanium_demangle::std::realloc(void *block, size_t size)
     return memcpy(allocate(size), old, min(size, most_old_size));
 }
 
-/* The header leaves this to LLVM's library. It skips "_DIGIT", "__NUMBER_", or digits at the end.
- */
+/* The header leaves this to LLVM's library. Skips "_DIGIT", "__NUMBER_", or final digits. */
 const char *llvm::itanium_demangle::parse_discriminator(const char *first, const char *last)
 {
     size_t underscores = strspn(first, "_"), digits = strspn(first + underscores, "0123456789");

@@ -23,7 +23,7 @@ typedef struct unspool_self_options {
 /* Makes backtraces possible, in some microseconds. Calls nest, and the first one's options hold. */
 UNSPOOL_API bool unspool_self_open(const unspool_self_options *options, unspool_error *error);
 
-/* The last one frees everything, so no backtrace may be under way or begin meanwhile. */
+/* The last close frees everything, so no backtrace may be under way or begin meanwhile. */
 UNSPOOL_API void unspool_self_close(void);
 
 /*

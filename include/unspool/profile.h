@@ -36,7 +36,10 @@ typedef struct unspool_call {
     const unspool_function *caller, *callee;
 } unspool_call;
 
-/* These give NULL past the last. Functions fall by `self`, then by `total`, and calls by weight. */
+/*
+ * These give NULL past the last. Functions are sorted by `self` and then by `total`, and calls by
+ * weight, all with the largest first.
+ */
 UNSPOOL_API const unspool_function *unspool_profile_function_at(const unspool_profile *profile,
                                                                 size_t index);
 UNSPOOL_API const unspool_call *unspool_function_caller_at(const unspool_function *function,
@@ -67,7 +70,7 @@ typedef struct unspool_profiler_options {
     uint64_t weight; /* An index into the event's weight types: 1 counts samples. See samples.h. */
 } unspool_profiler_options;
 
-/* Uses the recording up, and must be freed before it is closed. Returns NULL on failure. */
+/* Consumes the recording. Free the profiler before closing the recording. NULL on failure. */
 UNSPOOL_API unspool_profiler *unspool_profiler_new(unspool_recording *recording,
                                                    const unspool_profiler_options *options,
                                                    unspool_error *error);

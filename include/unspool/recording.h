@@ -99,7 +99,7 @@ enum {
     UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* For "firefox", by gzip, and for "data", by zstd. */
     /* For "data": saves the binaries in perf's build-id cache, for later readings. */
     UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
-    /* For "data": those that are gone from their paths stay in the locator, while that lasts. */
+    /* For "data": the locator keeps the binaries that are gone from their paths. */
     UNSPOOL_PROFILE_KEEP_BINARIES = 1 << 3,
 };
 
@@ -127,7 +127,7 @@ typedef struct unspool_recording_summary {
     uint64_t samples;      /* Those written. */
     uint64_t lost;         /* Those that the kernel dropped. */
     uint64_t unwound;      /* Samples with a copy of a user stack. */
-    uint64_t ends[16];     /* By unspool_end: how many of these, or have no user stack. */
+    uint64_t ends[16];     /* By unspool_end, of unwound samples and those with no user stack. */
     uint64_t short_copies; /* Of those whose copy ran out: the kernel stopped before it was full. */
     uint64_t missing_files;   /* Of those with no rule: the last frame's binary was not found. */
     uint64_t guessed;         /* Unwound stacks with a guessed frame in them. */
@@ -135,7 +135,7 @@ typedef struct unspool_recording_summary {
     uint64_t joined;          /* Whole stacks that were stitched. */
 } unspool_recording_summary;
 
-/* What the writing met with. The caller sets `summary->size`. */
+/* Counts of the samples written, and of how their stacks ended. The caller sets `summary->size`. */
 UNSPOOL_API void unspool_recording_get_summary(const unspool_recording *recording,
                                                unspool_recording_summary *summary);
 

@@ -127,7 +127,7 @@ typedef enum unspool_method {
 
 /* Why a walk ended. */
 typedef enum unspool_end {
-    UNSPOOL_END_NONE,        /* It has not. */
+    UNSPOOL_END_NONE,        /* The walk has not ended. */
     UNSPOOL_END_ROOT,        /* The stack is whole. */
     UNSPOOL_END_STACK_COPY,  /* The copy of the stack ran out. */
     UNSPOOL_END_NO_RULE,     /* Nothing says how to leave the last frame. */
@@ -135,7 +135,7 @@ typedef enum unspool_end {
     UNSPOOL_END_NO_PROGRESS, /* The next frame would not lie above this one. */
     UNSPOOL_END_DEPTH_LIMIT,
     UNSPOOL_END_OTHER_STACK,   /* The callers are on another stack, which cannot be read. */
-    UNSPOOL_END_UNAVAILABLE,   /* It could not begin: no pc, sp, set-up or room, for example. */
+    UNSPOOL_END_UNAVAILABLE,   /* The walk could not begin: no pc, sp, set-up or room. */
     UNSPOOL_END_NO_USER_STACK, /* Of a sample in the kernel: exec or exit has freed that stack. */
     UNSPOOL_END_SKID,          /* Of a precise sample: its registers are from too long after it. */
 } unspool_end;

@@ -18,7 +18,7 @@ enum {
 
 /* A thread's rows of one of the model's tables. */
 struct subset {
-    uint32_t *rows; /* By the model's id: the thread's, plus one. */
+    uint32_t *rows; /* Maps the model's id to the thread's row plus one. */
     uint32_t *ids;
     size_t count;
 };
@@ -88,8 +88,7 @@ static void begin_table(struct text *out, const char *name, size_t length)
     json_number(out, (int64_t)length);
 }
 
-/* Ends a table with the columns that have the same value in every row. `names` is parted by commas.
- */
+/* Ends a table with columns that have one value in every row. `names` is comma-separated. */
 static void end_table(struct text *out, size_t length, const char *names, const char *value)
 {
     for (struct cursor rest = cursor_over(bytes_of_string(names)); cursor_left(&rest);) {

@@ -19,7 +19,7 @@ enum {
 extern const unsigned char us_viewer_start[], us_viewer_end[];
 
 struct source_line {
-    uint64_t position; /* The id of its file's name, and in the low half its number. */
+    uint64_t position; /* The id of the file's name, with the line number in the low half. */
     size_t frame;
 };
 

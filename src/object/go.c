@@ -41,8 +41,7 @@ static uint64_t names_of_table(const struct object *object, uint64_t link_addres
     return is_table ? link_address + offset : 0;
 }
 
-/* The runtime's moduledata. It has no symbol in a stripped file, but its first two words tell it.
- */
+/* The runtime's moduledata. In a stripped file, it is found by its first two words. */
 struct module_data {
     const struct object *object;
     uint64_t link_address;

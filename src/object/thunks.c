@@ -7,8 +7,7 @@ enum {
 #define BR_X16 0xd61f0200
 #define BX_IP 0xe12fff1c
 
-/* Each decoder reads the thunk at the cursor, which lies at `address`. It gives the target, or 0.
- */
+/* Each decoder reads the thunk at the cursor, which is at `address`, and gives its target or 0. */
 
 static uint64_t decode_aarch64(struct cursor *code, uint64_t address)
 {

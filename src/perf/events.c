@@ -133,7 +133,10 @@ static const struct event *event_of_record(const struct events *events, struct b
     return named ? named : first;
 }
 
-/* One of the fields that end a record, given it and all that may follow it. 0 if it is absent. */
+/*
+ * Reads a field of a record's sample_id trailer, or gives 0 if it is absent. `later_fields` are
+ * those that may follow it.
+ */
 static uint64_t trailing_field(const struct events *events, struct bytes body, uint64_t field,
                                uint64_t later_fields)
 {

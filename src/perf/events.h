@@ -44,12 +44,12 @@ const struct event *us_event_of_sample(const struct events *events, struct bytes
 /* When the kernel wrote a record, or 0 if it does not say. */
 uint64_t us_record_time(const struct events *events, const struct record *record);
 
-/* What the end of a record other than a sample says of the moment when the kernel wrote it. */
+/* The sample_id trailer of a side-band record: where the kernel was when it wrote the record. */
 struct origin {
     const struct event *event;
     int32_t pid, tid; /* -1 if unknown. */
     uint32_t cpu;
-    size_t size; /* Of that end. */
+    size_t size; /* Of the trailer. */
 };
 
 struct origin us_record_origin(const struct events *events, const struct record *record);

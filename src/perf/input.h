@@ -21,7 +21,7 @@ struct perf_input {
     struct lane *lane;
     uint64_t size_in_turn, size_in_round;
     struct order order;
-    bool header_is_complete; /* Records that stand for parts of it are passed over from now on. */
+    bool header_is_complete; /* Records that add to the header are skipped from now on. */
     bool has_ended;
     unspool_error failure;
 };
@@ -50,7 +50,7 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner);
 
 void us_input_close(struct perf_input *input);
 
-/* Of its first file. */
+/* The descriptor of the recording's first file. */
 int us_input_descriptor(const struct perf_input *input);
 
 #endif

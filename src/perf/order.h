@@ -11,17 +11,17 @@
 /* A zeroed one is empty. */
 struct order {
     VEC(struct queued_record) queue;
-    size_t next, released;  /* The records between these are in order, and free to go. */
-    size_t first_in_memory; /* Those before this have given up their blocks, if they could. */
+    size_t next, released;  /* The records between these are sorted, and ready to be taken. */
+    size_t first_in_memory; /* Earlier records have released their blocks, if they could. */
     size_t held_blocks;
     uint64_t newest_time;
     uint64_t promised_time; /* Nothing that comes after the next round is older than this. */
-    uint64_t last_time;     /* Of the record that went last. */
+    uint64_t last_time;     /* Of the record that was taken last. */
     uint64_t late_count;
-    struct block *lent, *reread; /* Where the record that went last lies. */
+    struct block *lent, *reread; /* These hold the record that was taken last. */
 };
 
-/* Both return false if memory ran out. Call them only while no record is free to go. */
+/* Both return false if memory ran out. Call them only while no record is ready to be taken. */
 bool us_order_add(struct order *order, const struct stored_record *stored, uint64_t time,
                   struct stream *source);
 bool us_order_end_round(struct order *order, uint64_t promised_time);

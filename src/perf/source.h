@@ -31,7 +31,7 @@ struct side_band_record {
     size_t position; /* How many of the batch's samples come before it. */
     uint32_t type;
     uint16_t misc;
-    /* Its event, time and thread. Its payload is the record's body, without those at its end. */
+    /* The event, time and thread. The payload is the record's body, without its trailer. */
     struct raw_sample origin;
     const struct dict_entry *thread_name;
     bool passes_filter;
@@ -39,7 +39,7 @@ struct side_band_record {
 
 /* A batch's `source_data`: what only perf's own formats need to know. */
 struct perf_batch {
-    bool is_needed_by_sink;         /* Or else the samples are freed once they are walked. */
+    bool is_needed_by_sink;         /* If false, the samples are freed once they are walked. */
     VEC(struct raw_sample) samples; /* One for each of the batch's. */
     VEC(struct side_band_record) side_band;
     struct arena payloads;      /* Copies, as the blocks are released once the stacks are walked. */

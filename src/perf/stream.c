@@ -131,7 +131,7 @@ static bool take_record(struct stream *stream, struct window *window, struct sto
 }
 
 #if UNSPOOL_WITH_ZSTD
-/* All the wrappers of a file hold one zstd stream between them, which is never ended. */
+/* All the compressed records of a file share one zstd stream, which is never ended. */
 static bool decompress_more(struct stream *stream)
 {
     if (!stream->decoder && !(stream->decoder = ZSTD_createDStream()))
@@ -162,7 +162,7 @@ static bool decompress_more(struct stream *stream)
 }
 #endif
 
-/* The newer wrapper pads its payload by under 8 bytes. A length that says otherwise is wrong. */
+/* The newer compressed record has under 8 bytes of padding. A length that leaves more is wrong. */
 static struct cursor compressed_payload(const struct record *wrapper)
 {
     struct cursor cursor = cursor_over(wrapper->body);

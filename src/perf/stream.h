@@ -34,7 +34,7 @@ struct stream {
 
     const atomic_bool *interruption; /* If not NULL, a wait for a pipe ends when this is set. */
     bool has_ended;
-    unspool_error trouble; /* Why it ended early, if it did. */
+    unspool_error trouble; /* Why the stream ended early, if it did. */
 };
 
 /* A whole record. It lasts until the next is taken, or for as long as its block is held. */

@@ -4,8 +4,7 @@
 
 #include "profile/profiler.h"
 
-/* A copy of a process's address space, which later mappings do not change. NULL if memory ran out.
- */
+/* A copy of a process's address space as it is now. NULL if memory ran out. */
 static const unspool_space *snapshot_of(struct batch *batch, struct process *process)
 {
     if (UNLIKELY(!process->snapshot || process->last_batch != batch->number)) {

@@ -48,9 +48,7 @@ struct binary {
     uint64_t inode, version;
     uint32_t inode_generation;
     struct fingerprint fingerprint;
-    bool has_successor;
-        /* Its inode was later seen with other contents. */ /* The path has since held another file
-                                                               with the same inode. */
+    bool has_successor; /* A later file has had the same path and inode, with other contents. */
 
     bool is_generated;
     bool has_recorded_id; /* The source gave a build id, so any file is the right one. */

@@ -68,7 +68,7 @@ static struct function *new_function(struct analysis *analysis, const struct mod
     return function && made.shown.name && vec_push(&profile->functions, function) ? function : NULL;
 }
 
-/* The model has one function for each source file of a name. They are one function here. */
+/* The model has a function for each name and source file. Those of one name are merged here. */
 static struct function *function_of(struct analysis *analysis, const struct model_node *node)
 {
     const struct model *model = analysis->model;

@@ -1,5 +1,4 @@
-/* Each function's self and total weight, and its callers and callees: the public unspool_profile.
- */
+/* The public unspool_profile: each function's self and total weight, callers and callees. */
 #ifndef UNSPOOL_PROFILE_CALL_GRAPH_H
 #define UNSPOOL_PROFILE_CALL_GRAPH_H
 

@@ -49,7 +49,7 @@ static bool has_same_section(const struct object *ours, const struct object *the
 
 bool us_file_has_names_of(const struct binary_file *file, unspool_module *other)
 {
-    /* A build id does not cover these. Debug info, which it does, shows in the size. */
+    /* A build id does not cover these sections. Stripped debug info shows in the file's size. */
     static const char *const unloaded_names[] = {".symtab", ".strtab", ".gnu_debuglink"};
     const struct object *ours = file->module->binary, *theirs = other->binary;
     for (size_t i = 0; i < COUNT_OF(unloaded_names); i++) {

@@ -64,8 +64,7 @@ static void add_inner_map_path(int32_t pid, struct text *path)
     us_text_free(&status);
 }
 
-/* Sets the log's path. If the file is not found, that is the recorded path, where it may yet
- * appear. */
+/* Sets the log's path: where the file is, or else the recorded path, where it may yet appear. */
 static void find_file(const struct jit_logs *logs, struct jit_log *log, int32_t pid,
                       uint64_t address)
 {
@@ -230,7 +229,10 @@ static bool await(struct jit_logs *logs, struct jit_log *log, uint64_t time, boo
     return true;
 }
 
-/* Some runtimes write their perf map only as they exit. Until then, only a sample can tell. */
+/*
+ * Some runtimes write their perf map only as they exit. Until then, the only sign that one is
+ * coming is a sample in anonymous code.
+ */
 static bool needs_perf_map(const struct jit_logs *logs, const struct process_jit *jit, uint64_t pc,
                            const unspool_space *space)
 {
@@ -276,7 +278,7 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
         if (!(jit->perf_map = new_log(logs, &anonymous, false)))
             return false;
     }
-    /* A perf map has no times, so where the two differ a jitdump's entries replace its. */
+    /* A perf map has no times, so it goes first, and a jitdump's entries replace the map's. */
     bool is_whole = replay(logs, jit, jit->perf_map, time, pc, space);
     for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next_dump)
         is_whole = replay(logs, jit, log, time, pc, space);

@@ -14,7 +14,7 @@ struct jit_log {
     bool is_dump, is_timed;
     bool exists;          /* As of the last reading. */
     bool is_final;        /* Its writer has exited. */
-    bool ends_waiting;    /* A wait for it was in vain, so there will be no other. */
+    bool ends_waiting;    /* A wait for this log was in vain, so it is not awaited again. */
     uint64_t marker_time; /* When the jitdump was mapped; 0 if that was before the recording. */
     int32_t pid;
     struct binary *binary;
@@ -44,7 +44,7 @@ struct jit_logs {
     struct guests guests;
 
     enum awaited_logs awaited;
-    struct sample_source *awaiting_source; /* It reads ahead meanwhile. */
+    struct sample_source *awaiting_source; /* This source reads ahead during a wait. */
     const struct warner *late_warner;      /* If not NULL, this is told of late logs in any case. */
 };
 

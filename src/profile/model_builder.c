@@ -121,7 +121,7 @@ static uint32_t string_of_text(struct model *model, struct text *text)
     return id;
 }
 
-/* The key is no pointer, as a binary may be forgotten and then opened again. */
+/* The key is not the binary's pointer, as a binary may be evicted and then opened again. */
 static uint32_t binary_of(struct model_builder *builder, const struct binary *binary)
 {
     struct model *model = builder->model;

@@ -5,7 +5,7 @@
 #include "profile/model.h"
 #include "profile/profiler.h"
 
-/* It is ready when zeroed, once it is given a model and the profiler that feeds it. */
+/* To start a builder, zero it and set its model and the profiler that feeds it. */
 struct model_builder {
     struct model *model;
     struct profiler *profiler;

@@ -15,7 +15,7 @@ enum {
     COPIED_AT_ONCE = 32 << 10,
 };
 
-/* It reads the file and not our mapping of it, which would make every page resident. */
+/* Reads the file itself, as reading our mapping would make every page resident. */
 static bool copy_file(const struct file_watch *watch, uint64_t size, int copy)
 {
     uint64_t actual_size, done = 0;
@@ -39,7 +39,7 @@ void us_protect_file(struct binaries *binaries, struct binary_file *file)
 {
     struct object *object = file->module->binary;
     struct bytes mapped = object->mapped_file;
-    /* What is not watched was small enough to be copied when it was opened. */
+    /* A file with no watch was small enough to be copied when it was opened. */
     if (!binaries->source->origin.is_watched || !object->watch.path)
         return;
     if (us_is_package_path(object->loaded_path) || mapped.size > LARGEST_PRIVATE_COPY ||

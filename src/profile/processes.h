@@ -9,10 +9,10 @@ enum {
     EXITED_THREADS_KEPT = 256,
 };
 
-/* It is freed with its last thread. */
+/* A process is freed with its last thread. */
 struct process {
     int32_t pid;
-    bool has_exited; /* Its first thread has. */
+    bool has_exited; /* The process's first thread has exited. */
     enum exec_stage exec_stage;
     size_t thread_count;
     unspool_space *space; /* Each mapping's tag is its struct binary. */
@@ -30,7 +30,7 @@ struct thread {
     uint64_t exit_number; /* Its number among the threads that have exited, or 0. */
 };
 
-/* It is empty when zeroed, but it and its `jit_logs` must be given their binaries. */
+/* To start with no processes, zero this, and set `binaries` here and in `jit_logs`. */
 struct processes {
     struct binaries *binaries;
     struct jit_logs jit_logs;

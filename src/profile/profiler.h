@@ -31,9 +31,9 @@ struct sink {
     /* Takes each batch's bytes, on one thread at a time and in order. */
     bool (*commit)(void *context, struct bytes rendered, unspool_error *error);
 
-    bool skips_stacks;   /* It shows only each sample's own address. */
+    bool skips_stacks;   /* The output shows only each sample's own address. */
     bool skips_names;    /* So the kernel's symbols are not loaded. */
-    bool lists_binaries; /* It goes through them all at the end, so none may be forgotten. */
+    bool lists_binaries; /* The output lists all binaries at the end, so none may be forgotten. */
 };
 
 struct profiler {
@@ -59,7 +59,7 @@ struct profiler {
     struct pipeline *pipeline; /* NULL before the first sample and after the last. */
     unspool_recording_summary summary;
     bool has_finished;
-    unspool_error failure; /* Once it has failed, it stays so. */
+    unspool_error failure; /* Stays set after the first failure. */
 };
 
 /*
@@ -68,7 +68,7 @@ struct profiler {
  */
 bool us_profiler_init(struct profiler *profiler, const unspool_recording_options *options,
                       struct sample_source *source, unspool_error *error);
-/* At first there is none. */
+/* A new profiler has no budget. */
 void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes);
 void us_profiler_free(struct profiler *profiler);
 

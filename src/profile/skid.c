@@ -258,7 +258,7 @@ static void add_returned_frame(struct skid_walk *walk)
     frames[0].sp -= walk->arch->word_size;
 }
 
-/* Returns the count of frames if it is not near the leaf. */
+/* The index of the sampled function's frame, or the count of frames if it is not near the leaf. */
 static size_t find_sampled_frame(const struct skid_walk *walk)
 {
     const unspool_frame *frames = walk->frames;

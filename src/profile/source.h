@@ -16,10 +16,10 @@ struct profiler;
 
 /* What a source captured of one sample's stack. */
 struct capture {
-    bool has_stack; /* Or only the sample's own pc. */
+    bool has_stack; /* If false, there is only the sample's own pc. */
     bool is_in_kernel;
-    bool lacks_registers;     /* The user's were asked for, but the thread had none. */
-    bool may_be_exec_or_exit; /* Going by those registers, the system call that it is in. */
+    bool lacks_registers;     /* User registers were asked for, but the thread had none. */
+    bool may_be_exec_or_exit; /* The registers suggest that the thread is in exec or exit. */
 
     /* Of the frames that `unpack` adds itself. */
     size_t kernel_frame_count;
@@ -37,7 +37,7 @@ struct capture {
 
 enum recorded_kernel {
     RECORDED_KERNEL_UNKNOWN,
-    RECORDED_KERNEL_OURS, /* It has the release of the kernel that is running now. */
+    RECORDED_KERNEL_OURS, /* The recorded kernel has the release of the running one. */
     RECORDED_KERNEL_OTHER,
 };
 

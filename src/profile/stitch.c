@@ -22,8 +22,7 @@ static uint64_t key_of(int32_t tid, const unspool_frame *frame)
 
 /* ---- Joining ---- */
 
-/* How many frames lead from this one to the root; 0 unless all samples agree, and at most `most`.
- */
+/* Counts the frames from this one to the root. 0 if samples disagree, or past `most`. */
 static size_t count_to_root(const struct caller_link *link, size_t most)
 {
     for (size_t count = 0; link && !link->is_disputed && count <= most;
@@ -34,8 +33,7 @@ static size_t count_to_root(const struct caller_link *link, size_t most)
     return 0;
 }
 
-/* Whether these frames are among a link's callers, in order. A frame-pointer chain may skip some.
- */
+/* Whether these frames are among a link's callers, in order. Frame pointers may skip some. */
 static bool are_callers(const struct caller_link *link, size_t link_count,
                         const unspool_frame *frames, size_t count)
 {

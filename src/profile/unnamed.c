@@ -53,7 +53,7 @@ static const char *advice_for(const struct binary *binary)
            "unstripped build";
 }
 
-/* There must be a binary. */
+/* The binary with the most unnamed samples. The list must not be empty. */
 static struct binary *most_unnamed(const struct binaries *binaries)
 {
     struct binary *most = binaries->list.items[0];

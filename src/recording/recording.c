@@ -31,7 +31,7 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
 {
     if (!us_perf_source_open(&recording->source, name, descriptor, error))
         return false;
-    /* A file bounds what its reading needs, but a pipe may go on for ever. */
+    /* Only a pipe gets a memory budget, as it may go on for ever. */
     if (!recording->source.base.total_size)
         us_profiler_set_budget(&recording->profiler, DEFAULT_MEMORY_BUDGET);
     const struct events *events = &perf_source_header(&recording->source)->events;
@@ -55,7 +55,7 @@ static unspool_recording *open_recording(const char *name, int descriptor,
                                          const unspool_recording_options *options,
                                          unspool_error *error);
 
-/* It has every sample, and does not warn, as the second reading will. */
+/* The first of two readings has no filter, and leaves the warnings to the second. */
 static unspool_recording *open_first_reading(const unspool_recording *second, const char *name,
                                              int descriptor, unspool_error *error)
 {

@@ -121,7 +121,7 @@ static void choose_fields(const unspool_sampler_options *options, struct perf_ev
                                : options->frequency ? options->frequency
                                : is_tracepoint      ? 1
                                                     : DEFAULT_FREQUENCY;
-    /* With a fixed period, asking for it would make a software counter give every event. */
+    /* With a fixed period, SAMPLE_PERIOD would make a software counter sample every event. */
     attribute->sample_type = SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU |
                              (attribute->freq ? SAMPLE_PERIOD : 0U) |
                              (is_tracepoint ? SAMPLE_RAW : 0U);

@@ -47,7 +47,7 @@ static size_t find_copy(const struct counters *counters, struct ring_view ring, 
     return (size_t)at;
 }
 
-/* Most of the room for a copy is unused, and is left out. A spare word shows it was not full. */
+/* Leaves out the unused room of a stack's copy, but for a word that shows it was not full. */
 static void add_sample(const struct counters *counters, struct ring_view ring, uint64_t position,
                        size_t size, struct text *out)
 {

@@ -33,7 +33,7 @@ struct unspool_sampler {
     struct warner warner;
     atomic_bool is_abandoned;
 
-    /* Only the thread touches these. */
+    /* Only the sampler's thread touches these. */
     struct text waiting;
     size_t sent_size;
     bool is_out_of_memory;
@@ -104,7 +104,7 @@ static void *run(void *context)
         poll(&(struct pollfd){sampler->pipe_ends[1], POLLOUT, 0}, 1, ROUND_MILLISECONDS);
         send_some(sampler);
     }
-    if (sampler->is_out_of_memory) /* Its reader will warn of a cut. */
+    if (sampler->is_out_of_memory) /* A stray byte makes the reader warn of a cut recording. */
         (void)!write(sampler->pipe_ends[1], "", 1);
     close(sampler->pipe_ends[1]);
     sampler->pipe_ends[1] = -1;

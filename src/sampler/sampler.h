@@ -16,7 +16,7 @@ enum {
 struct live_event {
     char name[LONGEST_EVENT_NAME + 3]; /* ":u" may be added. */
     struct perf_event_attr attribute;
-    bool may_drop_kernel; /* The user did not ask for it. */
+    bool may_drop_kernel; /* The user did not ask for the kernel's samples. */
     VEC(uint64_t) ids;
 };
 

@@ -5,7 +5,8 @@
 #include "unwind/evaluate.h"
 
 enum {
-    LARGEST_FRAME = 1 << 20, /* A read further above sp is not taken for one of the stack. */
+    /* An address further than this above sp is not taken for part of the stack. */
+    LARGEST_FRAME = 1 << 20,
     LONGEST_CALL = 8,
     HOME_AREA = 32,
     FILTERED_AT_ONCE = 4,
@@ -16,7 +17,7 @@ struct walk {
     struct position at;
     unspool_end end;
     struct window own_stack; /* From the walk's own frame up, if that is on the thread's stack. */
-    struct window stack;     /* That, or the page of another that was probed last. */
+    struct window stack;     /* `own_stack`, or the last page probed on another stack. */
     uint64_t native_salt, registered_salt;
     struct quick_run run; /* Its salt and its method are those of the last step. */
     bool uses_cache;
@@ -177,7 +178,7 @@ static struct step find_step(struct walk *walk)
     return result.step;
 }
 
-/* Reports the present frame and leaves it. Returns false if it proves to be no frame. */
+/* Reports the present frame and steps to its caller. Returns false if it proves to be no frame. */
 static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
 {
     const struct position *at = &walk->at;
@@ -187,7 +188,7 @@ static bool take_frame(struct walk *walk, uint64_t cached, unspool_frame *frame)
     if (!cached)
         step = find_step(walk);
     if (step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
-        /* A fiber on Windows may begin in any function, with a zero below its parameters' home. */
+        /* A Windows fiber may begin in any function, with a zero below the home area. */
         bool is_root = at->method == UNSPOOL_METHOD_PDATA && !at->pc &&
                        walk->own_stack.high - at->sp <= HOME_AREA;
         walk->end = is_root ? UNSPOOL_END_ROOT : UNSPOOL_END_BAD_DATA;
@@ -225,7 +226,7 @@ static bool quicken(struct walk *walk, struct step step)
 static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capacity)
 {
     unspool_frame *frame = frames, *limit = capacity ? frames + capacity : frames;
-    /* A frame whose quick step does not serve, as at the edge of the stack, is taken with care. */
+    /* A frame whose quick step fails, as at the edge of the stack, takes the slow path. */
     for (const unspool_frame *quickened = limit; !walk->end && frame < limit;) {
         if ((frame = take_quick_frames(walk, frame, limit)) == limit)
             break;
@@ -238,7 +239,7 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
     return capacity ? (size_t)(frame - frames) : 0;
 }
 
-/* Leaves `walk` at the frame of its context, or else at the caller of who saved the registers. */
+/* Starts `walk` at the context's frame, or else at the caller of whoever saved the registers. */
 static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
 {
     struct self *self = walk->self = current_self();
@@ -246,7 +247,7 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
     walk->end = self ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
     if (!self)
         return;
-    /* What lies below may be a fiber's stack that once joined this one, and is gone. */
+    /* Memory below our own frame may be a freed fiber stack that adjoined this one. */
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
     struct window own = own_stack(&self->host, sp);
     walk->stack = walk->own_stack = (struct window){own.high ? sp : 0, own.high};
@@ -266,7 +267,7 @@ static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
     }
     save_registers(&walk->saved);
 #if defined(__arm__) || defined(_WIN32)
-    /* Here the compiler's frame has no fixed layout, so it is left like any other. */
+    /* On this architecture our own frame has no fixed layout, so it is unwound as usual. */
     const uintptr_t *saved = walk->saved.values;
     walk->at = (struct position){saved[0], saved[1], saved[2], 0, UNSPOOL_ADDRESS_RETURN, 0};
     walk->stack.low = walk->own_stack.low = own.high ? saved[1] : 0;

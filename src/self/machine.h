@@ -67,7 +67,7 @@ struct saved_registers {
 /* x86 cannot read its pc but by a call, so the callee stores the pc and the sp of that call. */
 void us_save_call_site(struct saved_registers *saved);
 
-/* Those of the function that this is inlined in, at an address that can pass for a return. */
+/* Saves the registers of the function that inlines this. The pc can pass for a return address. */
 static ALWAYS_INLINE void save_registers(struct saved_registers *saved)
 {
     uintptr_t scratch;

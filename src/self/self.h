@@ -25,10 +25,10 @@ struct code_map {
     unspool_space *found; /* Libraries, and the code that runtimes have announced. */
 };
 
-/* What a walk needs beyond the shared steps. It has one to itself, and only if it needs it. */
+/* What a walk needs beyond the shared steps. A walk claims a workspace only when it needs one. */
 struct workspace {
     _Atomic(const void *) thread;         /* NULL while it is free. */
-    _Atomic(const struct code_map *) map; /* Which is not freed meanwhile. */
+    _Atomic(const struct code_map *) map; /* The map in use, which is not freed meanwhile. */
     unspool_walker walker;
     unspool_registers registers;
     struct cached_row rows[WORKSPACE_ROWS];
@@ -40,7 +40,7 @@ struct self {
     uint64_t address_mask;
     struct marks marks;
     _Atomic(struct code_map *) map;
-    /* For the shared steps. A walk reads them first; a change of the map replaces them last. */
+    /* The salts of the shared steps. A walk reads them first; a new map replaces them last. */
     _Atomic uint64_t native_salt, registered_salt;
     atomic_bool has_walked;
     atomic_size_t used_workspaces;

@@ -102,7 +102,7 @@ static inline size_t quick_slot(uint64_t address)
     return (size_t)(address / sizeof(uint64_t)) % QUICK_STEP_COUNT;
 }
 
-/* The seals of near addresses differ only in their low bits, so the labels must differ in more. */
+/* Near addresses differ only in low bits, so the method and base must change high bits too. */
 static inline uint32_t quick_salt(uint64_t salt, uint8_t method, enum step_kind base)
 {
     return (uint32_t)(salt >> 32) ^ ((uint32_t)method << 1 | base) * 0x9e3779b1U;
@@ -114,7 +114,7 @@ static inline uint32_t salt_of_quick_step(uint64_t entry, uint64_t address)
     return (uint32_t)((entry ^ address * 0x61c88647) >> 32);
 }
 
-/* Returns false if the step has no quick form. On x86 that has the CFA just above the return. */
+/* False if the step has no quick form. On x86, that needs the CFA just above the return slot. */
 static inline bool remember_quick_step(struct shared_steps *steps, uint64_t address, uint64_t salt,
                                        struct step step, bool has_link_register)
 {

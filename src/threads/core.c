@@ -43,7 +43,7 @@ static void read_thread(struct core *core, struct bytes status)
         thread->shown.crash = us_fatal_signal_name(signal);
 }
 
-/* Its start differs between architectures, and its end does not. */
+/* Reads NT_PRPSINFO from its end, which is the same on every architecture. */
 static void read_process(struct core *core, struct bytes info)
 {
     struct cursor cursor = cursor_at(info, info.size - 112);
@@ -151,7 +151,7 @@ static void add_code(struct core *core)
         us_add_linked_images(core);
 }
 
-/* The kernel lists them as they came to a stop. */
+/* The kernel lists threads in the order in which they stopped. */
 static void sort_threads(struct target *target)
 {
     struct thread *threads = target->threads.items;

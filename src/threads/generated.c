@@ -57,7 +57,7 @@ static void add_jitdump(struct target *target, const char *path)
 void us_seek_generated_code(struct target *target)
 {
     target->has_sought_generated_code = true;
-    /* Each says more than the one before, and takes its place. */
+    /* Perf map, jitdumps, GDB JIT objects: each says more than the last, and overrides it. */
     const char *map = target->perf_map_path ? find_log(target, target->perf_map_path) : NULL;
     if (map)
         allocated(target, us_add_perf_map(target->space, map, target->warner));

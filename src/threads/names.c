@@ -87,7 +87,7 @@ static enum frame_address kind_of_frame(const struct thread *thread, size_t dept
     return has_interrupted ? ADDRESS_BEFORE_SIGNAL : ADDRESS_AFTER_CALL;
 }
 
-/* Run-time. */
+/* The run-time address at which to look up a frame's name. */
 static uint64_t address_to_name(const struct target *target, const struct thread *thread,
                                 size_t depth)
 {

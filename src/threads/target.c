@@ -38,7 +38,7 @@ void us_add_memory(struct target *target, uint64_t address, struct bytes bytes)
         allocated(target, vec_push(&target->memory, (struct memory_range){address, bytes}));
 }
 
-/* Ranges may overlap. With those dropped that lie inside others, the nearest one below is best. */
+/* Drops ranges that lie inside others, so that a lookup needs only the nearest one below. */
 void us_index_memory(struct target *target)
 {
     struct memory_range *ranges = target->memory.items;

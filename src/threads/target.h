@@ -30,14 +30,14 @@ struct image {
     const char *path, *name;
     uint64_t base; /* Of its header. Where ranges have offsets, a guess until it is sought. */
     VEC(struct file_mapping) ranges;
-    bool has_file_offsets; /* Or else `base` places it. */
+    bool has_file_offsets; /* If false, the image is laid out from `base`. */
     bool is_deleted, is_vdso;
     struct evidence evidence;
 
     bool is_sought, is_used;
     unspool_module *module;     /* May be NULL. */
     unspool_module *debug_only; /* Without `module`, this may still give names. */
-    struct placement placement; /* Of either. */
+    struct placement placement; /* Of `module` or `debug_only`. */
     const char *trouble;        /* A warning for when a frame lies here, or NULL. */
 };
 
@@ -85,7 +85,7 @@ static inline bool allocated(struct target *target, bool is_done)
     return is_done;
 }
 
-/* The target itself is the tag of memory that is taken for code only as nothing says otherwise. */
+/* Memory that is only presumed to be code has the target itself as its tag, and no image. */
 static inline struct image *image_of_tag(const struct target *target, const void *tag)
 {
     return tag == target ? NULL : (struct image *)tag;

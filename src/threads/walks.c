@@ -27,7 +27,7 @@ static bool read_for_walk(void *context, uint64_t address, void *out, size_t siz
     if (us_read_saved_memory(target, address, out, size))
         return true;
     bool is_read = us_read_target(target, address, out, size);
-    /* More than a word is code, which does not change as stacks do. */
+    /* A read of more than a word is of code, which does not change as stacks do. */
     target->has_walked_live_memory |= is_read && size <= sizeof(uint64_t);
     return is_read;
 }

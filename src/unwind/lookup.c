@@ -128,8 +128,7 @@ static bool find_signal_trampoline(const unspool_module *module, const struct ar
     return true;
 }
 
-/* Whether a pc that the analysis could not place may well be before a prologue or past an epilogue.
- */
+/* Whether a pc where the analysis failed may be before a prologue or past an epilogue. */
 static bool may_lack_frame(unspool_module *module, uint64_t pc, const struct row *row)
 {
     return row->holds_only_at_calls && row->cfa.offset && !row->function_start &&

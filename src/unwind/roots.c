@@ -74,8 +74,7 @@ static NOINLINE bool begins_with_exit(const struct arch *arch, struct bytes byte
     return arch_has_link_register(arch) || (next.flow == FLOW_STOP && !code.failed);
 }
 
-/* Boost.Context's, and its copies under other prefixes. With a shadow stack, it uses a real call.
- */
+/* Boost.Context's make_fcontext, under any prefix. With a shadow stack, it uses a real call. */
 static bool is_in_make_fcontext(unspool_module *module, uint64_t link_address)
 {
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);

@@ -1,5 +1,4 @@
-/* faulty FAULT: commits a fault that a sanitizer finds, and exits as if it had refused its input.
- */
+/* faulty FAULT: commits a fault that a sanitizer finds, and exits as if refusing its input. */
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,5 +1,4 @@
-/* Uses each call of backtrace.h that allocates, and prints its own stack and some generated code.
- */
+/* Uses each call of backtrace.h that allocates, and prints its stack and some generated code. */
 #include <stdio.h>
 #include <unistd.h>
 #include <unspool/backtrace.h>

@@ -30,8 +30,7 @@ static struct stub decode_x86(bool is_64, struct got_addresses tables, struct by
         cursor_skip(&code, 4);
     take(&code, 0xf2, 1); /* bnd */
 
-    /* A retpoline loads the slot into %r11 or, having saved it, %eax. The others jump through it.
-     */
+    /* A retpoline loads the slot into %r11, or a saved %eax. Other stubs jump through it. */
     bool is_retpoline = is_64 ? take(&code, 0x1d8b4c, 3) : take(&code, 0x50, 1);
     bool is_from_ebx = !is_64 && take(&code, is_retpoline ? 0x838b : 0xa3ff, 2);
     if (!is_from_ebx && !(is_retpoline ? is_64 || take(&code, 0xa1, 1) : take(&code, 0x25ff, 2)))
@@ -97,8 +96,7 @@ static struct stub decode_in_arm_mode(struct bytes bytes, uint64_t address)
     return (struct stub){0};
 }
 
-/* An entry that Thumb code jumps to begins by leaving Thumb mode. That part is a stub of its own.
- */
+/* An entry for Thumb callers begins by leaving Thumb mode. That part is a stub of its own. */
 static struct stub decode_arm(struct bytes bytes, uint64_t address)
 {
     struct cursor code = cursor_over(bytes);

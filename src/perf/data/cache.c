@@ -72,7 +72,10 @@ static bool is_vdso(const struct binary *binary)
     return *binary->path == '[';
 }
 
-/* From the cache's root. A path that could lead out of the cache is cut to its last part. */
+/*
+ * Adds a binary's folder, relative to the cache's root. A path that could lead out of the cache is
+ * cut to its base name.
+ */
 static void add_folder_of(struct text *folder, const struct binary *binary, struct bytes id)
 {
     const char *path = binary->file_path;
@@ -119,7 +122,7 @@ static bool make_entry(const char *root, struct text *link, const struct binary 
 
 /*
  * A package's file is hard-linked, or else left out. Any other is copied, as it may be overwritten
- * in place. `is_in_place` says that its path still has it. Returns false if memory ran out.
+ * in place. `is_in_place` says that the file is still at its path. Returns false if memory ran out.
  */
 static bool cache(const struct profiler *profiler, const struct binary *binary, bool is_in_place)
 {

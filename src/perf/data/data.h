@@ -8,7 +8,7 @@
 
 struct data_request {
     struct perf_source *source;
-    struct profiler *profiler; /* The source's. */
+    struct profiler *profiler; /* The profiler that the source feeds. */
     bool is_compressed;
     bool caches_binaries, keeps_binaries; /* As the public flags of these names say. */
     struct output output;

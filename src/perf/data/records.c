@@ -134,7 +134,7 @@ static bool spool(struct writer *writer, struct bytes bytes, unspool_error *erro
 }
 
 #if UNSPOOL_WITH_ZSTD
-/* All the wrappers hold one stream, which is flushed at the end of each batch. */
+/* All the compressed records share one zstd stream, which is flushed after each batch. */
 static bool spool_packed(struct writer *writer, struct bytes records, unspool_error *error)
 {
     struct text *packed = &writer->packed;

@@ -9,8 +9,8 @@ enum {
 
 /* A location's rendering. */
 struct frame_lines {
-    uint64_t
-        address; /* The one in the text. It differs in a process that loaded the file elsewhere. */
+    /* The address in `text`. A process that loaded the file elsewhere needs another. */
+    uint64_t address;
     uint32_t size;
     uint32_t frame_count;
     char text[];

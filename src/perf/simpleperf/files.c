@@ -220,8 +220,7 @@ bool us_simpleperf_read_files(struct simpleperf_files *files, struct bytes featu
 
 /* ---- kallsyms ---- */
 
-/* A function reaches to the next one. The last of the kernel and of each module has no known end.
- */
+/* A function ends at the next. The last one of the kernel or of a module has no known end. */
 static void add_kernel_symbols(struct entry *entry, const struct kallsyms *table)
 {
     for (size_t i = 0; i + 1 < table->symbols.count; i++) {

@@ -29,7 +29,7 @@ struct host_room {
 /* The part of a thread's own stack that has been probed. It lasts as long as the thread. */
 struct thread_stack {
     atomic_uintptr_t low, high;
-    atomic_uintptr_t floor; /* A page below it that cannot be read, or 0. */
+    atomic_uintptr_t floor; /* An unreadable page below the stack, or 0. */
 };
 
 /* glibc allocates on first use in any other model. musl never does, and refuses this in dlopen. */
@@ -74,7 +74,10 @@ static inline void set_last_error(int code)
     errno = code;
 }
 
-/* The loader tells of no change, so a library that can go has an identity of its own. */
+/*
+ * Linux's loader does not report unloading, so each library that can be unloaded adds its own
+ * identity to the salt instead.
+ */
 static inline uint64_t loader_salt(void)
 {
     return 0;
@@ -83,7 +86,7 @@ static inline uint64_t loader_salt(void)
 /* Most likely the identity of the library here, and never one that is not loaded; or else 0. */
 uint64_t us_guess_identity(const struct host *host, uint64_t address, bool may_be_wild);
 
-/* The tables say so themselves. */
+/* On Linux the unwind tables mark the roots. */
 static inline bool is_in_root_function(const struct host *host, uint64_t address)
 {
     (void)host, (void)address;

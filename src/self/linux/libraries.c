@@ -125,7 +125,10 @@ static int add_library(struct dl_phdr_info *info, __attribute__((unused)) size_t
     return 1;
 }
 
-/* glibc lists what dlopen() loads after itself, and musl never unloads. Nor can we outlive ours. */
+/*
+ * Marks the libraries that stay loaded. glibc lists those from dlopen() after the loader, and musl
+ * never unloads any. The library that holds this code lasts as long as the list does.
+ */
 static void mark_permanent(struct library_list *list)
 {
     struct library *libraries = list->libraries.items;

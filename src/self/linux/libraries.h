@@ -6,7 +6,7 @@
 
 struct self;
 
-/* Once the list is made, only a permanent one's memory may be read unchecked. */
+/* Once the list is made, only a permanent library's memory may be read unchecked. */
 struct library {
     unspool_module *module; /* A view of its memory, with a build id of its own. */
     uint64_t load_bias;

@@ -25,7 +25,7 @@ static uint64_t ask_loader(uint64_t address, const struct link_map **link)
     return 0;
 }
 
-/* The loader reuses a closed library's addresses and its record, so only the build id will do. */
+/* Hashes the build id too, as the loader reuses a closed library's addresses and link map. */
 static uint64_t identity_of(uint64_t header, uint64_t id_address)
 {
     uint64_t id;

@@ -10,7 +10,7 @@ enum {
     NAP_NANOSECONDS = 50 * 1000,
 };
 
-/* No fork may happen under the lock, nor while we hold the loader's, which glibc does not reset. */
+/* No fork may happen while we hold our lock or the loader's, which glibc does not reset. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, listing = PTHREAD_MUTEX_INITIALIZER;
 static SIGNAL_SAFE_TLS bool is_locking, is_naming, has_locked_for_fork;
 static atomic_size_t naming_count; /* Of threads. It rises only under the lock. */
@@ -83,7 +83,7 @@ static void watch_forks(void)
     pthread_atfork(begin_fork, end_fork, start_child);
 }
 
-/* A refresh has the time to read files. */
+/* A refresh reads the libraries' files. Set-up avoids that where it can, to stay fast. */
 static bool find_code(struct self *self, const struct library_list *libraries, bool is_refresh,
                       unspool_error *error)
 {
@@ -104,7 +104,7 @@ static bool set_up(struct self *self, const void *libraries, unspool_error *erro
     return find_code(self, libraries, false, error);
 }
 
-/* The loader is asked before the lock is taken, as a constructor may call us under the loader's. */
+/* Asks the loader before taking our lock, as a constructor may call us under the loader's lock. */
 bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
 {
     static pthread_once_t forks_watched = PTHREAD_ONCE_INIT;

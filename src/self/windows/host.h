@@ -63,7 +63,7 @@ static inline uint64_t loader_salt(void)
     return atomic_load(&us_loader_salt);
 }
 
-/* That salt covers all libraries, so none needs an identity. */
+/* The loader's salt covers all libraries, so none needs an identity. */
 static inline uint64_t us_guess_identity(const struct host *host, uint64_t address,
                                          bool may_be_wild)
 {

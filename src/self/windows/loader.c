@@ -25,7 +25,7 @@ typedef LONG NTAPI unsubscribe_fn(void *cookie);
 
 _Atomic uint64_t us_loader_salt;
 
-/* Each has a base, without its zero bits, above a size; or is 0. So it is read in one load. */
+/* An entry is 0, or packs a module's base and size into a word, so that one load reads both. */
 static _Atomic uint64_t modules[MOST_MODULES];
 static atomic_size_t used_count;
 static void *subscription;
@@ -72,7 +72,7 @@ uintptr_t us_loaded_module_at(uint64_t address)
     return 0;
 }
 
-/* Each is held meanwhile, so that it cannot go before it is listed. */
+/* Holds a reference to each module while adding it, so that it cannot be unloaded meanwhile. */
 static void add_present_modules(void)
 {
     HMODULE *handles = malloc(MOST_MODULES * sizeof *handles);

@@ -71,7 +71,7 @@ bool us_is_in_library(const struct self *self, uint64_t address)
     return us_loaded_module_at(address) != 0;
 }
 
-/* Many have no build id, and a loaded file can be renamed and another put in its place. */
+/* Many DLLs have no build id, and a loaded file can be renamed and another put at its path. */
 unspool_module *us_open_library_file(struct self *self, const char *path,
                                      const struct object *loaded, bool for_names)
 {

@@ -40,7 +40,7 @@ static bool set_up(struct self *self, const void *host, unspool_error *error)
     return is_published;
 }
 
-/* The loader is asked before the lock is taken, as a DllMain may call us under the loader's. */
+/* Asks the loader before taking our lock, as a DllMain may call us under the loader's lock. */
 bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
 {
     struct host host;

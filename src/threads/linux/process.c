@@ -27,7 +27,7 @@ enum {
 struct process {
     struct target *target;
     int32_t tid; /* Of any thread that lives: /proc shows nothing for one that has ended. */
-    int memory;  /* It stays with this program, whatever becomes of the pid. */
+    int memory;  /* Open on this program's memory, even if the pid is reused. */
     struct text maps, scratch;
     struct mapping_list mappings;
     struct arena stacks;

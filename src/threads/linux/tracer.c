@@ -255,7 +255,10 @@ static void reap_while_stopping(struct tracer *tracer)
     }
 }
 
-/* Only the end of its tracer frees a thread that never stopped, so ours is a thread of its own. */
+/*
+ * A thread that never stopped is detached only when its tracer ends, so the tracer runs on a thread
+ * of its own.
+ */
 static void run_tracer(struct tracer *tracer)
 {
     pthread_t thread;

@@ -1,5 +1,4 @@
-/* Rules from Go's own table. Unlike its .debug_frame, that knows where stacks begin and are
- * switched. */
+/* Rules from Go's own table, which unlike .debug_frame knows where stacks begin and switch. */
 #include "object/go.h"
 
 #include "unwind/arch/arch.h"

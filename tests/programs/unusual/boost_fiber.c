@@ -1,5 +1,4 @@
-/* Work in a fiber of Boost.Context's, through the two functions that its C++ classes are made of.
- */
+/* Work in a Boost.Context fiber, through the two functions that its C++ classes are made of. */
 #include <stddef.h>
 
 struct transfer {

@@ -38,8 +38,10 @@ NOT_INLINED void shadow_begin(void)
     size_t count = unspool_backtrace(NULL, frames, MOST_FRAMES, &end);
     if (end != UNSPOOL_END_ROOT || frames[1].address != without_mode(__builtin_return_address(0)))
         give_up("the first stack is not whole");
-    /* A sanitizer adds a frame to glibc's, which stops early on Arm and runs on past a fiber's
-     * root. */
+    /*
+     * glibc's backtrace() gains a frame under a sanitizer. It also stops early on Arm, and runs on
+     * past the root of a fiber.
+     */
     int their_count = backtrace(theirs, MOST_FRAMES), at = 0;
     while (at < their_count && without_mode(theirs[at]) != frames[1].address)
         at++;

@@ -15,7 +15,7 @@ enum {
     SOCKET = 0,
     SECONDS_FOR_A_TASK = 2,
     LARGEST_ANSWER = 64 << 20,
-    /* A field's offset and size have 16 bits each, and the library checks few of them. */
+    /* A field's offset and size have 16 bits each, and libtraceevent checks few of them. */
     PAYLOAD_ROOM = 3 << 16,
 };
 
@@ -51,7 +51,7 @@ static char *name_function(void *context, unsigned long long *address, char **mo
     return (char *)cursor_string(&answer);
 }
 
-/* The library wants each text to end in a NUL, and may change it. */
+/* libtraceevent wants each text to end in a NUL, and may change the text. */
 static char *take_text(struct cursor *data, uint64_t size, struct text *copy)
 {
     struct bytes text = cursor_bytes(data, size);
@@ -70,7 +70,7 @@ static void read_formats(struct tep_handle *formats, struct cursor *data, const 
     }
 }
 
-/* Lines of `0xADDRESS : "text"`. The library's own reader of them trusts its input. */
+/* Reads lines of `0xADDRESS : "text"`, as libtraceevent's own reader trusts its input. */
 static void read_kernel_strings(struct tep_handle *formats, struct bytes text, struct text *copy)
 {
     for (struct cursor lines = cursor_over(text); cursor_left(&lines);) {
@@ -78,7 +78,7 @@ static void read_kernel_strings(struct tep_handle *formats, struct bytes text, s
         uint64_t address = cursor_hex(&line);
         cursor_until(&line, '"');
         struct bytes quoted = cursor_rest(&line);
-        /* It drops the quotes and a last "\n" by looking back from the end, unchecked. */
+        /* libtraceevent drops the quotes and a last "\n" without checking the length. */
         copy->size = 0;
         us_text_format(copy, "\"%.*s", (int)quoted.size, (const char *)quoted.data);
         if (!line.failed && !copy->failed && strlen(copy->data) >= strlen("\"ab\""))

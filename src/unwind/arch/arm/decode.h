@@ -1,5 +1,4 @@
-/* What the two instruction sets of 32-bit Arm share. Encodings are from the Armv7-A manual, A5 and
- * A6. */
+/* What Arm and Thumb share. Encodings are from the Armv7-A manual, A5 and A6. */
 #ifndef UNSPOOL_UNWIND_ARCH_ARM_DECODE_H
 #define UNSPOOL_UNWIND_ARCH_ARM_DECODE_H
 

@@ -45,3 +45,36 @@ bool us_call_may_return(const struct path_search *search, uint64_t callee, uint6
     return search->function_end || !is_known_not_to_return(search, callee) ||
            us_function_at(search, return_address);
 }
+
+bool us_call_must_return(const struct path_search *search, uint64_t return_address)
+{
+    enum {
+        DIRECT_CALL_SIZE = 5,
+        MOST_IN_HELPER = 400, /* Instructions. */
+    };
+    const struct arch *arch = search->arch;
+    if (arch_has_link_register(arch))
+        return false;
+    uint64_t call = return_address - DIRECT_CALL_SIZE;
+    struct cursor code = code_at(search, call);
+    struct instruction next = {0};
+    arch->decode(&code, call, &next);
+    if (code.failed || next.flow != FLOW_CALL || !next.target)
+        return false;
+
+    uint64_t helper = next.target;
+    code = code_at(search, helper);
+    size_t left = cursor_left(&code);
+    for (int i = 0; i < MOST_IN_HELPER; i++) {
+        uint64_t address = helper + (left - cursor_left(&code));
+        next = (struct instruction){0};
+        arch->decode(&code, address, &next);
+        if (next.flow == FLOW_RETURN)
+            return !code.failed && !next.pops;
+        bool is_loop = next.flow == FLOW_BRANCH && helper <= next.target && next.target <= address;
+        if (code.failed || (next.flow != FLOW_NEXT && !is_loop) ||
+            changed_registers(&next) >> arch->sp & 1)
+            return false;
+    }
+    return false;
+}

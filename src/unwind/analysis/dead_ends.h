@@ -10,4 +10,7 @@
 /* `callee` is 0 if the call is indirect. */
 bool us_call_may_return(const struct path_search *search, uint64_t callee, uint64_t return_address);
 
+/* Whether the x86 call before this address is to a frameless helper that plainly returns. */
+bool us_call_must_return(const struct path_search *search, uint64_t return_address);
+
 #endif

@@ -228,6 +228,14 @@ uint16_t us_paths_explore(struct path_search *search, struct instruction *last, 
     return best;
 }
 
+/* Assembly calls its helpers with no frame, so a return after one is not the next function's. */
+static void overlook_call_to_helper(struct path_search *search, uint64_t return_address,
+                                    struct value earlier_sp_at_call)
+{
+    if (!search->function_end && us_call_must_return(search, return_address))
+        search->tracker->sp_at_call = earlier_sp_at_call;
+}
+
 bool us_paths_follow(struct path_search *search, uint16_t last_block)
 {
     struct instruction last = {0};
@@ -235,7 +243,10 @@ bool us_paths_follow(struct path_search *search, uint16_t last_block)
         uint16_t next = last_block;
         while (search->blocks[next].parent != done)
             next = search->blocks[next].parent;
+        struct value sp_at_call = search->tracker->sp_at_call;
         uint64_t address = read_block(search, next, search->tracker, &last);
+        if (last.flow == FLOW_CALL && !search->goal)
+            overlook_call_to_helper(search, address, sp_at_call);
         if (search->callees && last.flow == FLOW_CALL && next != last_block)
             us_track_return(search->callees, address, search->goal, search->tracker);
         done = next;
@@ -247,8 +258,11 @@ bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind
 {
     struct tracker *tracker = search->tracker;
     us_tracker_begin(tracker, search->arch);
-    if (kind == UNSPOOL_ADDRESS_RETURN)
+    if (kind == UNSPOOL_ADDRESS_RETURN) {
+        struct value sp_at_call = tracker->sp_at_call;
         us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+        overlook_call_to_helper(search, search->origin, sp_at_call);
+    }
     if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
         us_track_return(search->callees, search->origin, false, tracker);
     return us_paths_follow(search, block);

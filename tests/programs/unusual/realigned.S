@@ -40,6 +40,7 @@ BEGIN(all)
     call variable_size
     call reused_fp
     call two_copies
+    call calls_without_frame
     leave
     .cfi_def_cfa R(sp), __SIZEOF_POINTER__
     .cfi_same_value R(bp)
@@ -143,5 +144,13 @@ BEGIN(two_copies)
     pop R(bx)
     ret
 END(two_copies)
+
+/* As in x264's and x265's sums of differences. */
+BEGIN(calls_without_frame)
+    call leaf
+    inc R(dx)
+    call leaf
+    ret
+END(calls_without_frame)
 
     .section .note.GNU-stack, "", @progbits

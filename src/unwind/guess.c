@@ -5,7 +5,7 @@
 enum {
     BYTES_BEFORE = 8, /* A signal trampoline may have begun so far back. */
     BYTES_AFTER = 64,
-    LONGEST_FUNCTION = 32 << 10, /* But for a very few. */
+    USUAL_RUN_AFTER_CALL = 256, /* Bytes of code from a call to a later pc in its function. */
     SMALLEST_PAGE = 4096,
 };
 
@@ -110,8 +110,8 @@ static unspool_end frame_pointer_step(unspool_walker *walker)
 }
 
 /*
- * A leaf has no frame record, so the frame pointer skips its caller, which only lr gives. But in
- * any other function lr is left over from one of its own calls, so it must lie beyond the function.
+ * A leaf has no frame record, so the frame pointer skips its caller, which only lr gives. In any
+ * other function lr may be left over from its own last call, which usually lies just before the pc.
  */
 static bool link_register_step(unspool_walker *walker)
 {
@@ -128,9 +128,7 @@ static bool link_register_step(unspool_walker *walker)
     if (link % 4 || (read_word(walker, at.fp + arch->word_size, &saved) && (saved & mask) == link))
         return false;
     const struct region *own = walker_region(walker, at.pc, at.kind);
-    bool is_near = MAX(link, at.pc) - MIN(link, at.pc) < LONGEST_FUNCTION;
-    if (!own || own->code ||
-        (is_near && walker_region(walker, link, UNSPOOL_ADDRESS_RETURN) == own) ||
+    if (!own || own->code || at.pc - link < USUAL_RUN_AFTER_CALL ||
         us_move_to(walker, caller_of(walker, link, at.sp, at.fp, UNSPOOL_METHOD_LINK_REGISTER)))
         return false;
     forget_other_registers(walker);

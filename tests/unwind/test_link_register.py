@@ -16,7 +16,7 @@ def walk(folder, link):
     return frames
 
 
-@pytest.mark.parametrize("caller", [PROGRAM + 0x104, LIBRARY + 0x80000])
+@pytest.mark.parametrize("caller", [PROGRAM + 0x104, LIBRARY + 0x80000, PC + 0x20, PC - 0x200])
 @pytest.mark.parametrize("signature", [0, 0x2B << 48])
 def test_lr_gives_the_caller_of_a_leaf(tmp_path, caller, signature):
     assert walk(tmp_path, caller | signature) == [
@@ -28,8 +28,8 @@ def test_lr_gives_the_caller_of_a_leaf(tmp_path, caller, signature):
 
 @pytest.mark.parametrize(
     "link",
-    [OUTER, PC - 0x20, PC + 0x2000, PROGRAM + 0x102, 0x30000000, 0],
-    ids=["in the record", "an own call", "an own call in a loop", "odd", "no code", "zero"],
+    [OUTER, PC - 0x20, PC, PROGRAM + 0x102, 0x30000000, 0],
+    ids=["in the record", "an own call", "just returned", "odd", "no code", "zero"],
 )
 def test_lr_is_left_out_where_it_may_be_no_other_caller(tmp_path, link):
     assert walk(tmp_path, link) == [(PC, "registers"), (OUTER, "frame pointer")]

@@ -82,8 +82,8 @@ static void replay(struct jit_changes *changes)
 /* A log is read as it grows: first its front half, then the rest. */
 void fuzz_perf_map(struct bytes input)
 {
-    struct jit_file file = {
-        as_file(bytes_slice(input, 0, input.size / 2)), {use_message, NULL}, 0, 0};
+    struct jit_file file = {.path = as_file(bytes_slice(input, 0, input.size / 2)),
+                            .warner.warn = use_message};
     struct jit_changes changes = {0};
     us_read_perf_map(&file, false, &changes);
     as_file(input);

@@ -121,7 +121,8 @@ def count(*reports):
 
 
 def assert_exact(*reports):
-    assert [fault for report in reports for fault in report.faults] == []
+    faults = [fault for report in reports for fault in report.faults]
+    assert not faults, faults[:10]
     counts = count(*reports)
     assert counts.exact_steps == counts.steps
     print(counts)

@@ -48,6 +48,7 @@ int main(void)
 {
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
+    unlink(path); /* An earlier process with this pid may have left one. */
     FILE *map = fopen(path, "wx");
     if (!map) {
         perror(path);

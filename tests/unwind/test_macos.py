@@ -76,6 +76,12 @@ def test_every_instruction_is_exact(tmp_path, name, parsers):
     assert assert_exact(*reports).addresses >= 20_000
 
 
+def test_a_large_frame_after_an_early_return(tmp_path):
+    program = build_program(tmp_path, TARGETS["x86_64"], "-O2 -fomit-frame-pointer", "late_frame.c")
+    assert re.search(r"encoding\[\d+\]=0x03", unwind_info(program))
+    assert assert_exact(emulate(program)).addresses > 20
+
+
 @pytest.mark.slow
 def test_names_and_lines_equal_llvm_symbolizer(parsers):
     run("dsymutil-19", parsers)

@@ -15,6 +15,8 @@ enum {
     X86_64_FRAME_SLOTS = 5,
 
     LARGEST_FRAME = 1 << 30,
+    SUBTRACTION_FROM_SP = 0xec8148, /* These three bytes, and then a 32-bit operand. */
+    LATEST_PROLOGUE = 4096,
 };
 
 static const uint8_t x86_64_saved[] = {3, 12, 13, 14, 15, UNSPOOL_X86_64_RBP};
@@ -86,6 +88,25 @@ static bool read_pushes(unsigned count, unsigned permutation, struct row *row)
     return permutation == 0;
 }
 
+/*
+ * The operand of the prologue's subtraction from sp, which lies `offset` bytes into the prologue.
+ * clang gives that offset even where an early return puts the prologue past the function's start.
+ */
+static bool read_subtraction(const struct object *binary, const struct compact_entry *entry,
+                             uint32_t offset, uint32_t *operand)
+{
+    struct bytes code = bytes_surviving(us_object_bytes_at(binary, entry->start), 0,
+                                        MIN(entry->end - entry->start, LATEST_PROLOGUE));
+    for (uint64_t at = offset - UINT64_C(3); at < code.size; at++) {
+        struct cursor instruction = cursor_at(code, at);
+        if (cursor_uint(&instruction, 3) == SUBTRACTION_FROM_SP) {
+            *operand = cursor_u32(&instruction);
+            return !instruction.failed;
+        }
+    }
+    return false;
+}
+
 static bool read_x86_64(const struct object *binary, const struct arch *arch,
                         const struct compact_entry *entry, struct row *row)
 {
@@ -93,11 +114,11 @@ static bool read_x86_64(const struct object *binary, const struct arch *arch,
     if (mode_of(encoding) == X86_64_FRAME)
         return read_x86_64_frame(arch, encoding, row);
     uint64_t size = 8 * field;
-    /* A larger size is the operand of the prologue's subtraction, and the field is its place. */
     if (mode_of(encoding) == X86_64_FRAMELESS_INDIRECT) {
-        struct cursor operand = cursor_over(us_object_bytes_at(binary, entry->start + field));
-        size = (uint64_t)cursor_u32(&operand) + 8 * bits_of(encoding, 13, 3);
-        if (operand.failed || size > LARGEST_FRAME)
+        uint32_t operand = 0;
+        bool is_found = read_subtraction(binary, entry, field, &operand);
+        size = (uint64_t)operand + 8 * bits_of(encoding, 13, 3);
+        if (!is_found || size > LARGEST_FRAME)
             return false;
     }
     row->cfa = rule_is_register(arch->sp, (int32_t)size);

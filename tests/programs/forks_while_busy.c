@@ -1,6 +1,7 @@
 /*
  * Forks while another thread is in the middle of naming a frame ("naming"), or holds the loader's
- * lock ("loader"). The child then refreshes, and prints the names of its stack.
+ * lock ("loader"). The child then refreshes, and prints the names of its stack. With a second
+ * argument, the child starts a thread first.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier,cert-*): it is for us to define. */
@@ -66,9 +67,18 @@ static void *list_libraries(void *unused)
     return unused;
 }
 
-static int run_child(void)
+static void *stay(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static int run_child(bool has_thread)
 {
     alarm(30);
+    pthread_t thread;
+    if (has_thread && pthread_create(&thread, NULL, stay, NULL) != 0)
+        return 1;
     puts(name_of(&frames[0]));
     for (int round = 0; round < 2; round++) {
         if (!unspool_self_refresh(NULL))
@@ -84,7 +94,7 @@ static int run_child(void)
 int main(int argc, char **argv)
 {
     unspool_self_options options = {.size = sizeof options, .demangle = demangle};
-    if (argc != 2 || !unspool_self_open(&options, NULL))
+    if (argc < 2 || !unspool_self_open(&options, NULL))
         return 2;
     frame_count = unspool_backtrace(NULL, frames, 1, NULL);
     sem_init(&is_busy, 0, 0);
@@ -95,7 +105,7 @@ int main(int argc, char **argv)
     sem_wait(&is_busy);
     pid_t child = fork();
     if (child == 0)
-        return run_child();
+        return run_child(argc > 2);
     sem_post(&has_forked);
     pthread_join(thread, NULL);
     int status = 1;

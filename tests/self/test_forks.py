@@ -23,5 +23,7 @@ STATIC = [BUILD / "src/libunspool.a", "-ldeflate", "-lzstd", "-llzma"]
 def test_the_child_can_refresh_and_name_its_frames(tmp_path, busy_with, linking):
     program = tmp_path / "program"
     run("gcc", f"-I{ROOT}/include", PROGRAMS / "forks_while_busy.c", *linking, "-o", program)
-    names = [re.sub(r"@.*|_impl$", "", name) for name in run(program, busy_with).stdout.split()]
-    assert names == ["main", "run_child", *ROOT_FRAMES]
+    for threads in [], ["with a thread"]:
+        printed = run(program, busy_with, *threads).stdout
+        names = [re.sub(r"@.*|_impl$", "", name) for name in printed.split()]
+        assert names == ["main", "run_child", *ROOT_FRAMES]

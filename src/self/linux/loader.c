@@ -22,11 +22,15 @@
 #define MAY_HAVE_THREADS true
 #endif
 
+#include "base/file.h"
+#include "base/words.h"
 #include "self/memory.h"
 
 enum {
     PATIENCE_NANOSECONDS = 250 * 1000 * 1000,
     NANOSECONDS = 1000 * 1000 * 1000,
+    LARGEST_STAT_FILE = 4096,
+    FIELDS_BEFORE_THREAD_COUNT = 17, /* In /proc/self/stat, after the name. */
 };
 
 enum lock_state {
@@ -41,6 +45,22 @@ void us_loader_note_fork(void)
 {
     if (MAY_HAVE_THREADS)
         lock_state = LOCK_UNTRIED;
+}
+
+/* With no other thread to change it, the list of libraries needs no lock, held or not. */
+static bool is_only_thread(void)
+{
+    struct text stat = {0};
+    const char *name_end = us_file_read("/proc/self/stat", LARGEST_STAT_FILE, &stat, NULL)
+                               ? strrchr(us_text_string(&stat), ')')
+                               : NULL;
+    struct cursor fields = cursor_over(bytes_of_string(name_end ? name_end + 1 : ""));
+    for (int i = 0; i < FIELDS_BEFORE_THREAD_COUNT; i++)
+        cursor_word(&fields);
+    struct cursor count = cursor_over(cursor_word(&fields));
+    bool is_alone = cursor_left(&count) && cursor_decimal(&count) <= 1;
+    us_text_free(&stat);
+    return is_alone;
 }
 
 static int stop_at_first(struct dl_phdr_info *info, size_t size, void *context)
@@ -98,7 +118,7 @@ static int visit_header(uint64_t address, const char *name, library_fn *visit, v
 
 void us_each_library(library_fn *visit, void *context)
 {
-    if (lock_state == LOCK_UNTRIED)
+    if (lock_state == LOCK_UNTRIED && !is_only_thread())
         try_lock();
     if (lock_state == LOCK_WORKS) {
         dl_iterate_phdr(visit, context);

@@ -23,9 +23,39 @@ struct code_block {
     bool follows_call : 1; /* On the path to it, with the link register not set since. */
 };
 
+/* A search's large temporaries. They are kept off the stack, of which a handler has little. */
+struct search_scratch {
+    struct instruction explored, followed; /* The last of a block. */
+    struct row table_row;
+};
+
+struct path_search {
+    unspool_module *module;
+    const struct arch *arch;
+    uint64_t origin;
+    uint64_t end;          /* Blocks lie from the origin up to this; with 0, anywhere. */
+    uint64_t goal;         /* The address to reach; with 0, a return. */
+    uint64_t function_end; /* With 0, a path may run into the next function unnoticed. */
+    bool is_in_stub;
+    bool is_start_guessed;
+    bool begins_after_call; /* The origin is a return address. */
+    bool must_be_certain;
+    bool knows_switches;         /* Only they lead on, but to wherever nothing else does. */
+    bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
+    uint8_t doubt;               /* Of the last block read on the way to a return. */
+    unsigned budget;
+    uint16_t block_count, latest_switch;
+    struct code_block *blocks;
+    struct tracker *tracker;
+    struct search_scratch *scratch;
+    struct callee_reader *callees; /* NULL unless they may pop their arguments. */
+};
+
 struct analysis_room {
     struct code_block blocks[MOST_BLOCKS];
     struct tracker tracker;
+    struct search_scratch scratch;
+    struct path_search search;
     struct callee_reader callees; /* The caller sets it if the binary's callees pop. */
 };
 

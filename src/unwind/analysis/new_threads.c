@@ -39,12 +39,12 @@ static uint64_t find_clone(const struct object *binary, const struct arch *arch,
     return 0;
 }
 
-static NOINLINE bool is_marked_root(const struct path_search *search, uint64_t address)
+static bool is_marked_root(const struct path_search *search, uint64_t address)
 {
-    struct row row;
-    return us_find_table_row(search->module, without_mode(search->arch, address), &row) ==
+    struct row *row = &search->scratch->table_row;
+    return us_find_table_row(search->module, without_mode(search->arch, address), row) ==
                LOOKUP_FOUND &&
-           row_end_of_walk(&row) == UNSPOOL_END_ROOT;
+           row_end_of_walk(row) == UNSPOOL_END_ROOT;
 }
 
 /* Unlike fork()'s child, a thread clears its frame pointer, or pops a function and calls that. */
@@ -69,25 +69,29 @@ enum clone_part us_part_of_clone(unspool_module *module, const struct arch *arch
     uint64_t origin = find_clone(module->binary, arch, link_address), next;
     if (!origin)
         return CLONE_PART_NONE;
-    struct path_search search = {module, arch, .must_be_certain = true, .blocks = room->blocks,
-                                 .tracker = &room->tracker};
+    struct path_search search = {module,
+                                 arch,
+                                 .must_be_certain = true,
+                                 .blocks = room->blocks,
+                                 .tracker = &room->tracker,
+                                 .scratch = &room->scratch};
     us_paths_begin(&search, origin, origin + MOST_AFTER_CALL, 0);
     search.budget = MOST_IN_CHILD;
     bool is_on_path[MOST_CHILD_BLOCKS];
-    struct instruction last;
-    for (uint16_t index; (index = us_paths_explore(&search, &last, &next)) < MOST_CHILD_BLOCKS;) {
+    struct instruction *last = &room->scratch.explored;
+    for (uint16_t index; (index = us_paths_explore(&search, last, &next)) < MOST_CHILD_BLOCKS;) {
         const struct code_block *block = &search.blocks[index];
         uint64_t start = without_mode(arch, origin) + (uint64_t)block->offset,
                  end = without_mode(arch, next);
         bool is_inside = kind == UNSPOOL_ADDRESS_PC && start <= link_address && link_address < end;
         bool is_in_earlier = block->parent != NO_BLOCK && is_on_path[block->parent];
         is_on_path[index] = is_inside || is_in_earlier;
-        if (starts_thread(&search, index, &last, next)) {
-            if (is_inside || (last.flow == FLOW_CALL && link_address == end))
+        if (starts_thread(&search, index, last, next)) {
+            if (is_inside || (last->flow == FLOW_CALL && link_address == end))
                 return CLONE_PART_CHILD;
             return is_in_earlier ? CLONE_PART_SHARED : CLONE_PART_NONE;
         }
-        us_paths_add_successors(&search, index, &last, next);
+        us_paths_add_successors(&search, index, last, next);
     }
     return CLONE_PART_NONE;
 }

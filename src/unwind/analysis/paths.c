@@ -67,19 +67,22 @@ bool us_is_past_function(const struct path_search *search, uint64_t return_addre
            length_of_owner(search, part->name);
 }
 
-/* Whether the instruction before the call that returns here copies lr to this register. */
+/*
+ * Whether the instruction before the call that returns here copies lr to this register. `copy` is
+ * the caller's room for it, as a signal handler has little stack.
+ */
 static bool was_link_saved_in(const struct path_search *search, uint64_t return_address,
-                              unsigned number)
+                              unsigned number, struct instruction *copy)
 {
     enum {
         CALL_SIZE = 4
     };
     uint64_t address = return_address - CALL_SIZE - (return_address & 1 ? 2 : 4);
     struct cursor code = code_at(search, address);
-    struct instruction copy = {0};
-    search->arch->decode(&code, address, &copy);
-    return copy.effect_count == 1 && copy.effects[0].kind == EFFECT_SET &&
-           copy.effects[0].reg == number && copy.effects[0].base == search->arch->return_column;
+    *copy = (struct instruction){0};
+    search->arch->decode(&code, address, copy);
+    return copy->effect_count == 1 && copy->effects[0].kind == EFFECT_SET &&
+           copy->effects[0].reg == number && copy->effects[0].base == search->arch->return_column;
 }
 
 bool us_follows_outlined_call(const struct path_search *search, uint64_t return_address)
@@ -95,7 +98,7 @@ bool us_follows_outlined_call(const struct path_search *search, uint64_t return_
     /* Elsewhere an ordinary epilogue may pop lr alone, or use it as any other register. */
     if (!search->module->binary->is_apple)
         return is_moved && first->reg == arch->return_column &&
-               was_link_saved_in(search, return_address, first->base);
+               was_link_saved_in(search, return_address, first->base, &next);
     bool is_popped = next.effect_count == 2 && next.effects[1].reg == arch->sp;
     return first->reg == arch->return_column &&
            (is_moved || (is_popped && first->kind == EFFECT_LOAD));
@@ -238,20 +241,21 @@ static void overlook_call_to_helper(struct path_search *search, uint64_t return_
 
 bool us_paths_follow(struct path_search *search, uint16_t last_block)
 {
-    struct instruction last = {0};
-    for (uint16_t done = NO_BLOCK; done != last_block && last.flow != FLOW_STOP;) {
+    struct instruction *last = &search->scratch->followed;
+    *last = (struct instruction){0};
+    for (uint16_t done = NO_BLOCK; done != last_block && last->flow != FLOW_STOP;) {
         uint16_t next = last_block;
         while (search->blocks[next].parent != done)
             next = search->blocks[next].parent;
         struct value sp_at_call = search->tracker->sp_at_call;
-        uint64_t address = read_block(search, next, search->tracker, &last);
-        if (last.flow == FLOW_CALL && !search->goal)
+        uint64_t address = read_block(search, next, search->tracker, last);
+        if (last->flow == FLOW_CALL && !search->goal)
             overlook_call_to_helper(search, address, sp_at_call);
-        if (search->callees && last.flow == FLOW_CALL && next != last_block)
+        if (search->callees && last->flow == FLOW_CALL && next != last_block)
             us_track_return(search->callees, address, search->goal, search->tracker);
         done = next;
     }
-    return last.flow != FLOW_STOP;
+    return last->flow != FLOW_STOP;
 }
 
 bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block)
@@ -260,7 +264,8 @@ bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind
     us_tracker_begin(tracker, search->arch);
     if (kind == UNSPOOL_ADDRESS_RETURN) {
         struct value sp_at_call = tracker->sp_at_call;
-        us_tracker_apply(tracker, &(struct instruction){.flow = FLOW_CALL});
+        static const struct instruction call = {.flow = FLOW_CALL};
+        us_tracker_apply(tracker, &call);
         overlook_call_to_helper(search, search->origin, sp_at_call);
     }
     if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
@@ -311,16 +316,16 @@ void us_paths_add_successors(struct path_search *search, uint16_t index,
 
 bool us_paths_follow_to_goal(struct path_search *search, unspool_address_kind kind)
 {
-    struct instruction last;
+    struct instruction *last = &search->scratch->explored;
     uint64_t next;
-    for (uint16_t index; (index = us_paths_explore(search, &last, &next)) != NO_BLOCK;) {
+    for (uint16_t index; (index = us_paths_explore(search, last, &next)) != NO_BLOCK;) {
         /* A return address is reached through its call, though a branch may lead there too. */
         if (next == search->goal &&
-            last.flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL)) {
+            last->flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL)) {
             us_tracker_begin(search->tracker, search->arch);
             return us_paths_follow(search, index);
         }
-        us_paths_add_successors(search, index, &last, next);
+        us_paths_add_successors(search, index, last, next);
     }
     return false;
 }

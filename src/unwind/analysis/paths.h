@@ -13,27 +13,6 @@ enum {
     DOUBT_OF_INDIRECT = 32,
 };
 
-struct path_search {
-    unspool_module *module;
-    const struct arch *arch;
-    uint64_t origin;
-    uint64_t end;          /* Blocks lie from the origin up to this; with 0, anywhere. */
-    uint64_t goal;         /* The address to reach; with 0, a return. */
-    uint64_t function_end; /* With 0, a path may run into the next function unnoticed. */
-    bool is_in_stub;
-    bool is_start_guessed;
-    bool begins_after_call; /* The origin is a return address. */
-    bool must_be_certain;
-    bool knows_switches;         /* Only they lead on, but to wherever nothing else does. */
-    bool may_have_frame_pointer; /* Then other paths may have moved sp further, by alloca. */
-    uint8_t doubt;               /* Of the last block read on the way to a return. */
-    unsigned budget;
-    uint16_t block_count, latest_switch;
-    struct code_block *blocks;
-    struct tracker *tracker;
-    struct callee_reader *callees; /* NULL unless they may pop their arguments. */
-};
-
 /* The symbol that covers this address, if it is one that is called. */
 const struct symbol *us_function_at(const struct path_search *search, uint64_t address);
 /*

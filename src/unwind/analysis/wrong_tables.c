@@ -51,19 +51,19 @@ bool us_misses_saved_link(const unspool_module *module, const struct arch *arch,
 static bool analyse_to_sure_return(struct path_search *search, unspool_address_kind kind,
                                    bool is_outlined, struct row *row)
 {
-    struct instruction last;
+    struct instruction *last = &search->scratch->explored;
     uint64_t next;
-    for (uint16_t index; (index = us_paths_explore(search, &last, &next)) != NO_BLOCK;) {
-        bool returns = last.flow == FLOW_RETURN && last.pops != POPS_UNKNOWN;
+    for (uint16_t index; (index = us_paths_explore(search, last, &next)) != NO_BLOCK;) {
+        bool returns = last->flow == FLOW_RETURN && last->pops != POPS_UNKNOWN;
         /* An outlined run is straight, so any jump that ends it is a tail call. */
-        if (returns || (is_outlined && (last.flow == FLOW_JUMP || last.flow == FLOW_INDIRECT)))
+        if (returns || (is_outlined && (last->flow == FLOW_JUMP || last->flow == FLOW_INDIRECT)))
             return us_paths_follow_ahead(search, kind, index) &&
                    !us_tracker_is_as_at_call(search->tracker) &&
                    us_row_before_return(search->tracker, row);
         if (is_outlined)
             return false;
-        if (last.flow != FLOW_INDIRECT)
-            us_paths_add_successors(search, index, &last, next);
+        if (last->flow != FLOW_INDIRECT)
+            us_paths_add_successors(search, index, last, next);
     }
     return false;
 }
@@ -87,7 +87,8 @@ bool us_overrule_table(unspool_module *module, const struct arch *arch, uint64_t
                                  .function_end = row->function_end,
                                  .must_be_certain = !proven_wrong,
                                  .blocks = room->blocks,
-                                 .tracker = &room->tracker};
+                                 .tracker = &room->tracker,
+                                 .scratch = &room->scratch};
     if (!can_be_checked(row) || module->binary->is_generated || module->binary->callees_pop ||
         !us_add_instruction_set(&search, kind, &link_address) ||
         (kind == UNSPOOL_ADDRESS_RETURN && us_is_past_function(&search, link_address)))

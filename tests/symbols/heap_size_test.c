@@ -69,7 +69,8 @@ static uint64_t use(unspool_symbolizer *symbolizer, size_t *line_count)
 /* Fills malloc's caches of freed blocks, so that they weigh the same before and after. */
 static size_t settled_heap(void)
 {
-    for (size_t size = 8; size <= 1032; size += 16) {
+    /* 32-bit Arm has a cache for every multiple of 8 bytes. */
+    for (size_t size = 8; size <= 1032; size += 8) {
         void *volatile blocks[8];
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
             blocks[i] = malloc(size);

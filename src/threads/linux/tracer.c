@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ptrace.h>
@@ -42,15 +43,20 @@ struct tracer {
     struct text scratch;
 };
 
-static struct bytes status_field(struct tracer *tracer, int32_t tid, const char *name)
+static struct bytes field_in(struct bytes status, const char *name)
 {
-    struct cursor lines = cursor_over(read_task_file(tid, "status", &tracer->scratch));
+    struct cursor lines = cursor_over(status);
     while (cursor_left(&lines)) {
         struct cursor line = cursor_over(cursor_until(&lines, '\n'));
         if (bytes_equal(cursor_word(&line), bytes_of_string(name)))
             return cursor_word(&line);
     }
     return (struct bytes){0};
+}
+
+static struct bytes status_field(struct tracer *tracer, int32_t tid, const char *name)
+{
+    return field_in(read_task_file(tid, "status", &tracer->scratch), name);
 }
 
 /* As ps shows it, with 'Z' for any thread that has ended. */
@@ -206,18 +212,30 @@ static bool stop_all(struct tracer *tracer)
     return true;
 }
 
+/* The first thread is also a zombie during another thread's exec, but then it is not alone. */
+static bool has_process_ended(struct tracer *tracer)
+{
+    struct bytes status = read_task_file(tracer->pid, "status", &tracer->scratch);
+    return (bytes_equal(field_in(status, "State:"), bytes_of_string("Z")) &&
+            bytes_equal(field_in(status, "Threads:"), bytes_of_string("1"))) ||
+           (kill(tracer->pid, 0) != 0 && errno == ESRCH);
+}
+
 /* Whether an exec has killed a thread that was stopped, or has replaced the first thread. */
 static bool has_met_exec(struct tracer *tracer)
 {
-    bool has_first_thread = false, has_stuck_thread = false;
+    bool has_thread = false, has_first_thread = false, has_stuck_thread = false;
     for (size_t i = 0; i < tracer->tracees.count; i++) {
         const struct tracee *tracee = &tracer->tracees.items[i];
         struct tracee now = {.tid = tracee->tid};
         if (tracee->state == TRACEE_STOPPED && (look_at(&now), now.state != TRACEE_STOPPED))
             return true;
+        has_thread |= tracee->state != TRACEE_GONE;
         has_first_thread |= tracee->tid == tracer->pid && tracee->state != TRACEE_GONE;
         has_stuck_thread |= tracee->state == TRACEE_STUCK;
     }
+    if (!has_thread)
+        return !has_process_ended(tracer);
     return (has_stuck_thread && reap_dead_threads(tracer->pid)) ||
            (!has_first_thread && state_of(tracer, tracer->pid) != 'Z');
 }

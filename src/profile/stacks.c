@@ -238,7 +238,9 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
     struct sample *sample = &batch->samples.items[index];
     struct capture capture;
     sample->first_frame = batch->frames.count;
-    if (!profiler->source->unpack(profiler->source, batch, index, max_frames, &capture))
+    /* Every sample gets a frame. With room for it, the array is never NULL. */
+    if (!vec_reserve(&batch->frames, 1) ||
+        !profiler->source->unpack(profiler->source, batch, index, max_frames, &capture))
         return false;
     sample->kernel_frame_count = capture.kernel_frame_count;
     sample->end = capture.end;

@@ -14,13 +14,12 @@ enum {
 
 /* ---- Counting bytes ---- */
 
-void us_count_binary(struct binaries *binaries, struct binary *binary)
+/* No other thread may use the binary meanwhile. */
+static void count_binary(struct binaries *binaries, struct binary *binary)
 {
-    size_t size = sizeof *binary + arena_size(&binary->strings) + map_size(&binary->locations) +
-                  arena_size(&binary->location_memory) + arena_size(&binary->rendering_memory);
-    if (size != binary->counted_size)
-        binaries->size += size - binary->counted_size;
-    binary->counted_size = size;
+    size_t size = sizeof *binary + arena_size(&binary->strings) + size_of_locations(binary) +
+                  arena_size(&binary->rendering_memory);
+    binaries->size += size - atomic_exchange(&binary->counted_size, size);
     if (binary->file)
         us_count_file(binaries, binary->file);
 }
@@ -108,7 +107,8 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
                               .inode = mapping->inode,
                               .inode_generation = mapping->inode_generation,
                               .version = version,
-                              .lock = PTHREAD_MUTEX_INITIALIZER};
+                              .location_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .rendering_lock = PTHREAD_MUTEX_INITIALIZER};
     const char *path = us_arena_copy(&binary->strings, identity.data, identity.size);
     char *name = path ? us_arena_string(&binary->strings, path, strlen(path)) : NULL;
     if (!name)
@@ -119,7 +119,7 @@ static struct binary *new_binary(struct binaries *binaries, struct bytes identit
     binary->name = name;
     bool is_ready = (mapping->kind != BINARY_FILE || open_file(binaries, binary, mapping)) &&
                     us_map_put(&binaries->by_identity, us_hash_bytes(identity), binary);
-    us_count_binary(binaries, binary);
+    count_binary(binaries, binary);
     return is_ready ? binary : NULL;
 }
 
@@ -221,7 +221,7 @@ void us_drop_locations(struct binaries *binaries, struct binary *binary)
     us_arena_free(&binary->rendering_memory);
     binaries->rendered_size -= binary->rendered_size;
     binary->rendered_size = 0;
-    us_count_binary(binaries, binary);
+    count_binary(binaries, binary);
 }
 
 static void free_binary(struct binaries *binaries, struct binary *binary)
@@ -230,7 +230,8 @@ static void free_binary(struct binaries *binaries, struct binary *binary)
     us_release_file(binaries, binary->file);
     binaries->size -= binary->counted_size;
     us_arena_free(&binary->strings);
-    pthread_mutex_destroy(&binary->lock);
+    pthread_mutex_destroy(&binary->location_lock);
+    pthread_mutex_destroy(&binary->rendering_lock);
     free(binary);
 }
 

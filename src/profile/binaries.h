@@ -64,13 +64,23 @@ struct binary {
         USE_BUSY, /* Mapped by a process that is being sampled. */
     } use;        /* Used only during an eviction. */
 
-    pthread_mutex_t lock; /* Guards what follows. */
+    atomic_size_t counted_size; /* Its part of `binaries.size`, without its file's. */
+
+    /* Each lock guards what follows it. With two, a walk never waits for an output. */
+    pthread_mutex_t location_lock;
     bool was_sampled;
     struct map locations;
-    struct arena location_memory, rendering_memory;
+    struct arena location_memory;
+
+    pthread_mutex_t rendering_lock;
+    struct arena rendering_memory;
     size_t rendered_size; /* Its part of `binaries.rendered_size`. */
-    size_t counted_size;  /* Its part of `binaries.size`, without its file's. */
 };
+
+static inline size_t size_of_locations(const struct binary *binary)
+{
+    return map_size(&binary->locations) + arena_size(&binary->location_memory);
+}
 
 /* Only the thread that is reading the source changes the tables. */
 struct binaries {
@@ -105,10 +115,8 @@ struct region us_region_of_mapping(const struct binary *binary, const struct map
 const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path,
                                         struct bytes build_id);
 
-/* Brings `binaries.size` up to date with a binary and its file. The binary's lock must be held. */
-void us_count_binary(struct binaries *binaries, struct binary *binary);
-
-/* The same for the file alone, after a lookup that may have read its tables. Thread-safe. */
+/* Brings `binaries.size` up to date after a lookup that may have read a file's tables. Thread-safe.
+ */
 void us_count_file(struct binaries *binaries, struct binary_file *file);
 
 /* These need every other thread to be idle, and leave walkers' caches pointing to freed memory. */

@@ -2,7 +2,26 @@
 
 enum {
     MOST_RENDERED_BYTES = 48 << 20,
+    TRIES_BEFORE_SLEEP = 1000,
 };
+
+/* A binary's locks are held for far less time than a thread takes to sleep and be woken. */
+static void lock_briefly(pthread_mutex_t *lock)
+{
+    for (int i = 0; i < TRIES_BEFORE_SLEEP; i++) {
+        if (pthread_mutex_trylock(lock) == 0)
+            return;
+    }
+    pthread_mutex_lock(lock);
+}
+
+static void count_growth(struct binaries *binaries, struct binary *binary, size_t bytes)
+{
+    if (bytes) {
+        binary->counted_size += bytes;
+        binaries->size += bytes;
+    }
+}
 
 struct location *us_location_in(struct binaries *binaries, const struct region *region,
                                 uint64_t runtime_address, enum location_kind kind)
@@ -24,16 +43,21 @@ struct location *us_location_in(struct binaries *binaries, const struct region *
     if (wanted.is_in_module)
         key ^= hash_mix(wanted.link_address - wanted.file_offset) << 40;
 
-    pthread_mutex_lock(&binary->lock);
+    lock_briefly(&binary->location_lock);
     struct location *location = us_map_get(&binary->locations, key);
-    if (!location) {
+    bool is_new = !location;
+    if (is_new) {
+        size_t size_before = size_of_locations(binary);
         location = us_arena_copy(&binary->location_memory, &wanted, sizeof wanted);
         if (location && !us_map_put(&binary->locations, key, location))
             location = NULL;
         binary->was_sampled = true;
-        us_count_binary(binaries, binary);
+        count_growth(binaries, binary, size_of_locations(binary) - size_before);
     }
-    pthread_mutex_unlock(&binary->lock);
+    pthread_mutex_unlock(&binary->location_lock);
+    /* The lookup of a rule for this address may have read the file's tables. */
+    if (is_new && binary->file)
+        us_count_file(binaries, binary->file);
     return location;
 }
 
@@ -46,16 +70,17 @@ const void *us_keep_rendering(struct binaries *binaries, const struct location *
     if (binaries->rendered_size + rendering->size > MOST_RENDERED_BYTES)
         return rendering->data;
 
-    pthread_mutex_lock(&binary->lock);
+    lock_briefly(&binary->rendering_lock);
+    size_t size_before = arena_size(&binary->rendering_memory);
     const void *kept = us_arena_copy(&binary->rendering_memory, rendering->data, rendering->size);
     if (kept) {
         binary->rendered_size += rendering->size;
         binaries->rendered_size += rendering->size;
-        us_count_binary(binaries, binary);
+        count_growth(binaries, binary, arena_size(&binary->rendering_memory) - size_before);
         atomic_store_explicit(&((struct location *)location)->rendering, kept,
                               memory_order_release);
     }
-    pthread_mutex_unlock(&binary->lock);
+    pthread_mutex_unlock(&binary->rendering_lock);
     return kept ? kept : rendering->data;
 }
 

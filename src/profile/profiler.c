@@ -22,7 +22,7 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     us_profiler_set_budget(profiler, UINT64_MAX);
     profiler->binaries.options = &profiler->options;
     profiler->binaries.source = source;
-    profiler->binaries.unmapped = (struct binary){.lock = PTHREAD_MUTEX_INITIALIZER};
+    profiler->binaries.unmapped = (struct binary){.rendering_lock = PTHREAD_MUTEX_INITIALIZER};
     profiler->processes.binaries = profiler->processes.jit_logs.binaries = &profiler->binaries;
     us_names_init(&profiler->kernel.names, options->demangle, options->demangle_context,
                   profiler->warner);

@@ -45,6 +45,7 @@ RECIPES = {
     "CPython, -z": Recipe(PYTHON, f"{LONG} -z"),
     # Short recordings of Debian's stripped programs, where fixed costs and first lookups count.
     "perl": Recipe(["/usr/bin/perl", WORKLOADS / "mixed.pl", "4"], "-F 7999 -m 2048"),
+    "perl, briefly": Recipe(["/usr/bin/perl", WORKLOADS / "mixed.pl", "1"], "-F 999"),
     "shell pipeline": Recipe([WORKLOADS / "pipeline.sh"], "-F 7999 -m 2048"),
     "cc1plus": Recipe(compile_templates("g++", 15, 8), "-F 3999 -m 2048"),
 }

@@ -24,6 +24,7 @@ struct data_totals {
 };
 
 enum {
+    LARGEST_RECORD = UINT16_MAX & ~7,
     LARGEST_PACKED_BATCH = 256 << 10, /* perf unpacks a record into a buffer of a stated size. */
     PACKING_LEVEL = 1,
 };
@@ -36,6 +37,12 @@ static inline uint64_t stored_fields(const struct event *event)
            (event_has_stacks(event) ? SAMPLE_CALLCHAIN | SAMPLE_RAW
                                     : event->sample_type & SAMPLE_RAW);
 }
+
+/* ---- records.c ---- */
+
+/* A sink's `render`. It adds the times of the batch's first and last samples, then its records. */
+void us_render_records(void *context, const struct batch *batch, struct workspace *workspace,
+                       struct text *out);
 
 /* ---- header.c: all that comes before the records, and all that comes after ---- */
 

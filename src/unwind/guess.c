@@ -32,7 +32,7 @@ static void copy_excerpt(const unspool_snapshot *snapshot, uint64_t address,
     excerpt->offset = before;
 }
 
-/* Leaves it empty for a compiler's code, whose instructions have been tried already. */
+/* The excerpt is empty for a compiler's code, whose instructions have been analysed already. */
 static void find_excerpt(const unspool_walker *walker, const struct region *region,
                          struct excerpt *excerpt)
 {
@@ -91,17 +91,26 @@ static void describe_entry(const struct arch *arch, struct row *row)
         row->registers[arch->return_column] = rule_at_cfa(-pushed);
 }
 
+/* If a signal came from a stack that cannot be read, no rule would have led any further. */
+static unspool_end no_frame_record(const unspool_walker *walker)
+{
+    uint64_t word;
+    return walker->has_left_stack && !read_word(walker, walker->at.sp, &word)
+               ? UNSPOOL_END_OTHER_STACK
+               : UNSPOOL_END_NO_RULE;
+}
+
 static unspool_end frame_pointer_step(unspool_walker *walker)
 {
     const struct position *at = &walker->at;
     uint64_t word = walker->arch->word_size, pc, fp;
     bool is_in_chain = at->method == UNSPOOL_METHOD_FRAME_POINTER;
     if (at->fp == UNKNOWN_FP || at->fp % word || walker->arch->frame_record == FRAME_RECORD_NONE)
-        return UNSPOOL_END_NO_RULE;
+        return no_frame_record(walker);
     if (at->fp < at->sp)
-        return is_in_chain && at->fp ? UNSPOOL_END_NO_PROGRESS : UNSPOOL_END_NO_RULE;
+        return is_in_chain && at->fp ? UNSPOOL_END_NO_PROGRESS : no_frame_record(walker);
     if (!read_word(walker, at->fp, &fp) || !read_word(walker, at->fp + word, &pc))
-        return is_in_chain ? memory_ran_out(walker) : UNSPOOL_END_NO_RULE;
+        return is_in_chain ? memory_ran_out(walker) : no_frame_record(walker);
 
     unspool_end end = us_move_to(
         walker, caller_of(walker, pc, at->fp + 2 * word, fp, UNSPOOL_METHOD_FRAME_POINTER));
@@ -151,7 +160,7 @@ unspool_end us_guess_step(unspool_walker *walker, struct step step)
     struct row *row = &walker->guessed_row;
     bool is_pc = walker->at.kind == UNSPOOL_ADDRESS_PC;
     bool has_row = false;
-    /* Only who can read all memory is sure of the mappings too. */
+    /* A recording may lack mappings, so only a dump or a process proves that the pc is unmapped. */
     if (step.kind == STEP_UNMAPPED && is_pc && walker->snapshot.read) {
         describe_entry(walker->arch, row);
         has_row = true;

@@ -66,15 +66,21 @@ def guests(tmp_path):
             Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True)
 
 
-def check_whole_stacks(weights):
+def check_whole_stacks(weights, log):
+    """A perf map has no code to read, so a sample at `push rbp`, just after it, or at `ret` skips
+    the caller. Each spinning function runs those three instructions once."""
     entry = ["array_to_wasm_trampoline", *ENTERING]
     outer = [*entry, *ROOT_FRAMES]
     inner = [*entry, *LEAVING[1:], "wasm_to_array_trampoline", "run", *outer]
     for name, callers in (("outer_spin", outer), ("inner_spin", inner)):
         stacks = {stack: weight for stack, weight in weights.items() if stack.endswith(name)}
         whole = [name, "float", "run", *callers]
-        exact = sum(w for s, w in stacks.items() if landmarks(s.split(";")[:0:-1]) == whole)
-        assert exact == sum(stacks.values()) > 20, stacks
+        exact, skipping = (
+            sum(w for s, w in stacks.items() if landmarks(s.split(";")[:0:-1]) == chain)
+            for chain in (whole, [name, "run", *callers])
+        )
+        assert exact + skipping == sum(stacks.values()) and exact > 20, stacks
+        assert skipping <= (3 if log == "--perfmap" else 0), stacks
 
 
 @pytest.mark.slow
@@ -89,7 +95,7 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
         unspool("record", "-e", "cpu-clock:u", "-F", "997", "--", *command, cwd=tmp_path)
     options = ["--no-inline", "--weight", "count"]
     everything = folded(path, *options)
-    check_whole_stacks(everything)
+    check_whole_stacks(everything, log)
     assert re.search(r" inner_spin\+0x\w+ \(.*\n.* float\+", unspool("script", "-i", path).stdout)
 
     def narrowed(*names):
@@ -100,13 +106,17 @@ def test_recordings_run_from_main_into_the_guests(embedder, guests, tmp_path, lo
         return {stack.split(";", 1)[1]: weight for stack, weight in weights.items()}
 
     def spinning(weights):
-        """The other samples are in the host, or on the way, and there may be any number."""
-        others = {name for stack in weights if "_spin" not in stack for name in stack.split(";")}
-        assert others <= {"run", "float", "[cut: stack copy ran out]"}
-        return {stack: weight for stack, weight in weights.items() if "_spin" in stack}
+        """The other samples are in the host, or on the way, and there may be any number.
+
+        The example also calls `trap`, whose signal Wasmtime handles on a stack of its own.
+        """
+        others = r"(\[cut: stack copy ran out];)?(run;)*(run|float|trap|\w+_spin)"
+        for stack in weights:
+            assert re.fullmatch(rf"(run;)+float;\w+_spin|{others}|\[cut: other stack];trap", stack)
+        return {stack: weight for stack, weight in weights.items() if "float;" in stack}
 
     outer, inner = (
-        sum(weight for stack, weight in everything.items() if stack.endswith(f";{name}_spin"))
+        sum(weight for stack, weight in everything.items() if stack.endswith(f"float;{name}_spin"))
         for name in ("outer", "inner")
     )
     only_inner, only_outer = narrowed("inner", "idle"), narrowed("outer")

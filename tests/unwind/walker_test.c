@@ -23,7 +23,9 @@ enum {
     LOOPS_FOREVER = TEXT + 0x60,
     DAMAGED = TEXT + 0x70,
     NO_TABLE = TEXT + 0x80,
+    SIGNAL_RETURN = TEXT + 0x90,
     JIT = 0x5000,
+    FAR_STACK = 0x800000,
 };
 
 static struct text table;
@@ -73,6 +75,11 @@ static int set_up(__attribute__((unused)) void **state)
     FDE(STANDS_STILL, "\x0e\x00\x90\x00");
     FDE(LOOPS_FOREVER, "\x0f\x03\x2f\xfd\xff");
     FDE(DAMAGED, "\x0b");
+    /* A CIE for signal frames, with rsp=[rsp] ra=[rsp+8], and its one FDE. */
+    uint32_t signal_cie = (uint32_t)table.size;
+    add_entry("\xff\xff\xff\xff\x01S\x00\x01\x78\x10", 10,
+              "\x0f\x03\x77\x00\x06\x10\x10\x02\x77\x08", 10);
+    add_entry((uint32_t[]){signal_cie, SIGNAL_RETURN, 0, FUNCTION_SIZE, 0}, 20, "", 0);
     space = unspool_space_new(NULL);
     walker = unspool_walker_new(NULL, NULL);
     map_module();
@@ -125,6 +132,15 @@ TEST(frames_say_how_they_were_found)
     unspool_walker_get_stats(walker, &stats);
     assert_int_equal(stats.cache_misses, 3);
     assert_int_equal(stats.cache_hits, 3);
+}
+
+TEST(a_signal_from_generated_code_on_a_stack_that_was_not_copied)
+{
+    EXPECT(2, OTHER_STACK, WALK(SIGNAL_RETURN, FAR_STACK, FAR_STACK, JIT + 4));
+    EXPECT(2, OTHER_STACK, WALK(SIGNAL_RETURN, 1, FAR_STACK, JIT + 4));
+    EXPECT(2, OTHER_STACK, WALK(SIGNAL_RETURN, 0, FAR_STACK, JIT + 4));
+    /* On the same stack, it is the rule that is missing. */
+    EXPECT(2, NO_RULE, WALK(SIGNAL_RETURN, FAR_STACK, STACK + 16, JIT + 4, 0));
 }
 
 static uint64_t misses_at_many_addresses(void)
@@ -284,6 +300,7 @@ int main(void)
         WITH_MODULE(one_address_has_two_rules_as_a_pc_and_as_a_return_address),
         WITH_MODULE(a_cache_keeps_its_rules_as_it_grows),
         WITH_MODULE(each_end_has_its_reason),
+        WITH_MODULE(a_signal_from_generated_code_on_a_stack_that_was_not_copied),
         WITH_MODULE(a_samples_bad_bytes_are_not_remembered),
         WITH_MODULE(a_register_that_the_fast_tier_skipped_is_recovered),
         WITH_MODULE(frame_pointers_are_checked_and_labelled),

@@ -65,7 +65,7 @@ enum {
 #define NAMING_OPTIONS_HELP                                                        \
     "      --no-inline        leave out the functions that were inlined\n"         \
     "      --inline           show them in frame-pointer recordings too\n"         \
-    "      --max-stack N      keep N kernel and N user frames of a stack (16384)\n" \
+    "      --max-stack N      keep N kernel and N user frames of a stack (1048576)\n" \
     "      --kallsyms FILE    the recorded kernel's symbols\n"                     \
     "      --jobs N           use N threads (one a processor, up to 8)\n"          \
     SHARED_OPTIONS_HELP

@@ -79,8 +79,12 @@ export class Profile {
       if (parent === NONE) this.firstRoot = node;
       else this.firstChild[parent] = node;
     }
+    /** The nodes, each followed by all that lie under it. */
+    this.preorder = new Int32Array(count);
+    /** For each node, the position in that order that follows all of those. */
+    this.subtreeEnd = new Int32Array(count);
     /** The nearest caller that is the same function, so that recursion counts once. */
-    this.sameAbove = this.findRecursion();
+    this.sameAbove = this.walkTree();
   }
 
   mergeFunctions() {
@@ -99,15 +103,18 @@ export class Profile {
     });
   }
 
-  findRecursion() {
+  /** Fills in `preorder` and `subtreeEnd`, and returns `sameAbove`. */
+  walkTree() {
     const sameAbove = new Int32Array(this.parent.length);
     const innermost = new Int32Array(this.functions.length).fill(NONE);
-    for (let node = this.firstRoot; node !== NONE; ) {
+    for (let node = this.firstRoot, position = 0; node !== NONE; ) {
+      this.preorder[position++] = node;
       sameAbove[node] = innermost[this.functionOf[node]];
       innermost[this.functionOf[node]] = node;
       let next = this.firstChild[node];
       for (; next === NONE && node !== NONE; node = this.parent[node]) {
         innermost[this.functionOf[node]] = sameAbove[node];
+        this.subtreeEnd[node] = position;
         next = this.nextSibling[node];
       }
       node = next;

@@ -52,7 +52,7 @@ export class Sums {
   /** A function's source lines, hottest first. @param {number} func */
   linesOf(func) {
     const { profile } = this;
-    const { tables, functionOf, sameAbove } = profile;
+    const { tables, functionOf, preorder, subtreeEnd } = profile;
     /** @param {number} node */
     const placeOf = (node) => {
       const frame = profile.nodeFrame[node];
@@ -60,16 +60,19 @@ export class Sums {
     };
     /** @type {Map<number, LineTotal>} */
     const lines = new Map();
-    for (let node = 0; node < functionOf.length; node++) {
-      if (functionOf[node] !== func || !this.total[node]) continue;
+    /** @type {Map<number, number>} By place: where the calls under its outermost node end. */
+    const countedUntil = new Map();
+    preorder.forEach((node, position) => {
+      if (functionOf[node] !== func || !this.total[node]) return;
       const place = placeOf(node);
       const line = lines.get(place) ?? { frame: profile.nodeFrame[node], self: 0, total: 0 };
       lines.set(place, line);
-      let above = sameAbove[node];
-      while (above !== NONE && placeOf(above) !== place) above = sameAbove[above];
+      line.frame = Math.min(line.frame, profile.nodeFrame[node]);
       line.self += this.self[node];
-      line.total += above === NONE ? this.total[node] : 0;
-    }
-    return [...lines.values()].sort((a, b) => b.total - a.total);
+      if (position < (countedUntil.get(place) ?? 0)) return;
+      countedUntil.set(place, subtreeEnd[node]);
+      line.total += this.total[node];
+    });
+    return [...lines.values()].sort((a, b) => b.total - a.total || a.frame - b.frame);
   }
 }

@@ -43,7 +43,7 @@ typedef struct unspool_recording_options {
     unspool_progress_fn *progress;
     void *progress_context;
     size_t jobs;       /* Threads, at most 32. The default is one a processor, up to 8. */
-    size_t max_frames; /* Of kernel frames, and of user frames. Default 16384. */
+    size_t max_frames; /* Of kernel frames, and of user frames. Default 1,048,576. */
     size_t inlining;   /* An unspool_inlining. */
 
     /* Which samples to keep, as perf's options of these names have it. With NULL, all. */

@@ -6,9 +6,13 @@
 enum {
     FLUSH_SIZE = 256 << 10,
     PREFETCH_DISTANCE = 8,
+    RUN_SIZE = 1024 * sizeof(uint32_t),
 };
 
 typedef uint32_t name_id;
+
+/* In a stack's key, an id with this bit stands for a run of names. */
+#define RUN_BIT (UINT32_C(1) << 31)
 
 struct folded {
     const struct export_request *request;
@@ -19,6 +23,11 @@ struct folded {
     VEC(const struct dict_entry *) names_by_id;
 
     struct dict weights; /* By stack: the ids of its names, root first. */
+
+    /* Deep stacks are cut into runs of RUN_SIZE bytes, which a recursion's stacks share. */
+    struct dict runs; /* Each value is the run's index plus one. */
+    VEC(const struct dict_entry *) runs_by_index;
+    struct text key;
 };
 
 /* A location's rendering: the names of its inline chain, outermost first. */
@@ -132,6 +141,23 @@ static void render(void *context, const struct batch *batch, struct workspace *w
     }
 }
 
+/* The entry of a stack with at least one whole run. NULL if memory ran out. */
+static struct dict_entry *intern_deep_stack(struct folded *folded, struct bytes stack)
+{
+    struct cursor ids = cursor_over(stack);
+    folded->key.size = 0;
+    while (cursor_left(&ids) >= RUN_SIZE) {
+        struct dict_entry *run = us_dict_intern(&folded->runs, cursor_bytes(&ids, RUN_SIZE));
+        if (!run || (!run->value.number && !vec_push(&folded->runs_by_index, run)))
+            return NULL;
+        if (!run->value.number)
+            run->value.number = folded->runs_by_index.count;
+        text_add_u32(&folded->key, RUN_BIT | (uint32_t)(run->value.number - 1));
+    }
+    text_add(&folded->key, ids.at, cursor_left(&ids));
+    return folded->key.failed ? NULL : us_dict_intern(&folded->weights, text_bytes(&folded->key));
+}
+
 static bool commit(void *context, struct bytes rendered, unspool_error *error)
 {
     struct folded *folded = context;
@@ -142,8 +168,10 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     }
     for (struct cursor samples = cursor_over(rendered); cursor_left(&samples);) {
         uint64_t hash = cursor_u64(&samples), weight = cursor_u64(&samples);
-        struct dict_entry *stack = us_dict_intern_hashed(
-            &folded->weights, cursor_bytes(&samples, cursor_u64(&samples)), hash);
+        struct bytes ids = cursor_bytes(&samples, cursor_u64(&samples));
+        struct dict_entry *stack = LIKELY(ids.size < RUN_SIZE)
+                                       ? us_dict_intern_hashed(&folded->weights, ids, hash)
+                                       : intern_deep_stack(folded, ids);
         if (!stack)
             return us_fail_memory(error);
         stack->value.number += weight;
@@ -151,14 +179,23 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     return true;
 }
 
-static void add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text)
+static void add_names(const struct folded *folded, struct cursor ids, struct text *text)
 {
-    struct cursor ids = cursor_over(dict_key(stack));
     while (cursor_left(&ids)) {
         const struct dict_entry *name = folded->names_by_id.items[cursor_u32(&ids)];
         text_add(text, name->key, name->key_size);
-        text_add_char(text, cursor_left(&ids) ? ';' : ' ');
+        text_add_char(text, ';');
     }
+}
+
+static void add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text)
+{
+    struct cursor ids = cursor_over(dict_key(stack)), ahead = ids;
+    for (name_id id; (id = cursor_u32(&ahead)) & RUN_BIT; ids = ahead)
+        add_names(folded, cursor_over(dict_key(folded->runs_by_index.items[id - RUN_BIT])), text);
+    add_names(folded, ids, text);
+    if (text->size)
+        text->data[text->size - 1] = ' '; /* In place of the last ';'. */
     us_text_add_decimal(text, stack->value.number, 0, ' ');
     text_add_char(text, '\n');
 }
@@ -207,6 +244,9 @@ bool us_write_folded(const struct export_request *request, unspool_error *error)
                    profiler_feed_all(request->profiler, &sink, error) &&
                    write_lines(&folded, error);
     us_dict_free(&folded.weights);
+    us_dict_free(&folded.runs);
+    free(folded.runs_by_index.items);
+    us_text_free(&folded.key);
     us_dict_free(&folded.names);
     free(folded.names_by_id.items);
     pthread_mutex_destroy(&folded.lock);

@@ -17,10 +17,15 @@ static uint64_t add_to_hash(uint64_t hash, struct bytes bytes)
     return hash;
 }
 
+uint64_t us_hash_all_words(struct bytes bytes)
+{
+    return add_to_hash(0, bytes);
+}
+
 uint64_t us_fingerprint_hash(struct bytes contents)
 {
     if (contents.size <= LARGEST_HASHED_WHOLE)
-        return add_to_hash(0, contents);
+        return us_hash_all_words(contents);
     uint64_t hash = 0, last_start = contents.size - BLOCK_SIZE;
     for (uint64_t i = 0; i < MOST_BLOCKS; i++)
         hash = add_to_hash(hash,

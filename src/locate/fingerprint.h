@@ -21,4 +21,7 @@ uint64_t us_fingerprint_hash(struct bytes contents);
 /* The same hash of a file's .text, or 0 if it has none. */
 uint64_t us_fingerprint_code_hash(const struct object *file);
 
+/* The same hash, but with no part of a large input left out. */
+uint64_t us_hash_all_words(struct bytes bytes);
+
 #endif

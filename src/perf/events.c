@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "perf/notes.h"
 
 const char *us_counter_name(uint32_t type, uint64_t config)
 {
@@ -160,6 +161,8 @@ uint64_t us_record_time(const struct events *events, const struct record *record
                            size_of_fields(event, SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID));
     } else if (record->type < RECORD_ATTR) {
         time = trailing_field(events, record->body, SAMPLE_TIME, FIELDS_AFTER_TIME);
+    } else if (record->type == RECORD_EVENT_TYPE) {
+        time = read_note(record->body).time;
     }
     return time == UINT64_MAX ? 0 : time;
 }

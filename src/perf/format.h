@@ -21,6 +21,7 @@ enum record_type {
 
     /* From here on the recorder wrote them, not the kernel, and they have no time. */
     RECORD_ATTR = 64,
+    RECORD_EVENT_TYPE = 65, /* perf no longer uses it, so it holds our notes. See notes.h. */
     RECORD_TRACING_DATA = 66,
     RECORD_BUILD_ID = 67,
     RECORD_FINISHED_ROUND = 68,

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "jit/jit_file.h"
+#include "perf/continuation.h"
 #include "perf/fingerprints.h"
+#include "perf/notes.h"
 
 enum {
     KSYMBOL_UNREGISTER = 1,
@@ -160,6 +162,12 @@ static bool read_change(const struct perf_header *header, const struct record *r
     }
 }
 
+static void take_note(struct perf_reader *reader, struct note note)
+{
+    if (note.kind == NOTE_CONTINUATION && !us_gather_continuation(&reader->continuation, note.data))
+        us_fail_memory(&reader->input.failure);
+}
+
 /* Returns false if the record leaves nothing to report yet. */
 static bool interpret(struct perf_reader *reader, const struct stored_record *stored,
                       struct perf_item *item)
@@ -179,6 +187,9 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
     case RECORD_CALLCHAIN_DEFERRED:
         us_deferrals_finish(&reader->deferrals, us_record_origin(&header->events, record).tid,
                             record->body);
+        return false;
+    case RECORD_EVENT_TYPE:
+        take_note(reader, read_note(record->body));
         return false;
     case RECORD_THROTTLE:
         reader->throttle_count++;
@@ -242,6 +253,12 @@ void us_reader_warn(struct perf_reader *reader, const struct warner *warner)
     if (reader->unreadable_count)
         us_warn(warner, "%s: %" PRIu64 " records are damaged or of an unknown event, and left out",
                 reader->input.name, reader->unreadable_count);
+    if (reader->broken_continuation_count)
+        us_warn(warner,
+                "%s: the outer frames of %" PRIu64
+                " deep stacks are damaged or missing, so those are cut",
+                reader->input.name, reader->broken_continuation_count);
+    reader->broken_continuation_count = 0;
     if (reader->new_lost_records)
         us_warn(warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
@@ -260,5 +277,6 @@ void us_reader_close(struct perf_reader *reader)
 {
     us_deferrals_free(&reader->deferrals);
     us_dict_free(&reader->last_counts);
+    us_text_free(&reader->continuation);
     us_input_close(&reader->input);
 }

@@ -39,8 +39,10 @@ struct perf_reader {
     struct deferrals deferrals;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
+    struct text continuation; /* What notes have brought for the next sample that is continued. */
     uint64_t lost_records, lost_samples;
     uint64_t new_lost_records, throttle_count, unreadable_count; /* Since the last warnings. */
+    uint64_t broken_continuation_count;                          /* The same. */
 };
 
 /*

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "perf/fingerprints.h"
+#include "perf/labels.h"
 #include "perf/origin.h"
 #include "perf/unpack.h"
 
@@ -50,6 +51,35 @@ static struct sample neutral_sample(const struct perf_source *source, const stru
     return sample;
 }
 
+/*
+ * Makes a stored sample's labels end with its continuation, if it has one, and counts that towards
+ * the batch's size. Returns false if memory ran out.
+ */
+static bool take_continuation(struct perf_reader *reader, struct batch *batch,
+                              struct raw_sample *raw)
+{
+    struct cursor labels = cursor_over(raw->labels);
+    struct stack_labels stack = us_read_stack_labels(&labels);
+    if (LIKELY(!stack.is_continued))
+        return true;
+    size_t depth = us_user_chain(raw).size / sizeof(uint64_t);
+    if (stack.is_continuation_in_notes) {
+        struct text whole = {0};
+        us_add_labels_with_continuation(&whole, raw->labels, depth,
+                                        text_bytes(&reader->continuation));
+        reader->continuation.size = 0;
+        raw->labels = text_bytes(&whole);
+        bool is_kept = !whole.failed && keep_payload(batch->source_data, &raw->labels);
+        us_text_free(&whole);
+        if (!is_kept)
+            return false;
+    }
+    size_t count = us_find_continuation(raw->labels, depth, &(struct bytes){0});
+    reader->broken_continuation_count += !count;
+    batch->captured_size += count * sizeof(uint64_t) + raw->labels.size;
+    return true;
+}
+
 /* Returns false if memory ran out. */
 static bool add_sample(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                        struct raw_sample *raw)
@@ -68,6 +98,8 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
 
     batch->captured_size +=
         (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
+    if (raw->labels.size && !take_continuation(&source->reader, batch, raw))
+        return false;
     if (!source->keeps_payloads) {
         raw->payload = (struct bytes){0};
     } else if (raw->payload.size) {

@@ -1,5 +1,6 @@
 #include "perf/unpack.h"
 
+#include "perf/continuation.h"
 #include "perf/labels.h"
 
 /* The batch must have room for the frame. */
@@ -58,8 +59,27 @@ static void add_call_branches(const struct raw_sample *raw, size_t max_frames, s
     }
 }
 
-/* In a file of ours, labels say how each of the chain's user frames was found. */
-static void add_stored(const struct raw_sample *raw, size_t max_frames, struct batch *batch,
+/* Adds the frames that follow a stored chain of `depth`. Returns false if memory ran out. */
+static bool add_continued(struct bytes labels, size_t depth, size_t max_frames, struct batch *batch,
+                          struct capture *capture)
+{
+    struct bytes continuation;
+    size_t count = us_find_continuation(labels, depth, &continuation);
+    size_t wanted = MIN(count, max_frames - depth);
+    if (!vec_reserve(&batch->frames, wanted))
+        return false;
+    unspool_end end =
+        us_expand_continuation(continuation, batch->frames.items + batch->frames.count, wanted);
+    batch->frames.count += wanted;
+    capture->end = !count ? UNSPOOL_END_BAD_DATA : wanted < count ? UNSPOOL_END_DEPTH_LIMIT : end;
+    return true;
+}
+
+/*
+ * In a file of ours, labels say how each of the chain's user frames was found. Returns false if
+ * memory ran out.
+ */
+static bool add_stored(const struct raw_sample *raw, size_t max_frames, struct batch *batch,
                        struct capture *capture)
 {
     struct cursor chain = cursor_over(us_user_chain(raw)), labels = cursor_over(raw->labels);
@@ -68,13 +88,17 @@ static void add_stored(const struct raw_sample *raw, size_t max_frames, struct b
     capture->is_unwound = stack.is_unwound;
     capture->was_copy_full = stack.was_copy_full;
     unspool_frame frame = {0};
-    for (size_t depth = 0; cursor_left(&chain) && depth < max_frames; depth++) {
+    size_t depth = 0;
+    for (; cursor_left(&chain) && depth < max_frames; depth++) {
         frame.address = cursor_u64(&chain);
         us_read_frame_labels(&labels, &frame);
         batch->frames.items[batch->frames.count++] = frame;
     }
     if (cursor_left(&chain))
         capture->end = UNSPOOL_END_DEPTH_LIMIT;
+    else if (UNLIKELY(stack.is_continued))
+        return add_continued(raw->labels, depth, max_frames, batch, capture);
+    return true;
 }
 
 static bool holds_any(const unspool_registers *registers, unsigned number, const uint32_t *values,
@@ -132,7 +156,7 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
     } else if (has_branches) {
         add_call_branches(raw, max_frames, batch);
     } else if (raw->labels.size) {
-        add_stored(raw, max_frames, batch, capture);
+        return add_stored(raw, max_frames, batch, capture);
     }
     return true;
 }

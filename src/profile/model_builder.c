@@ -23,6 +23,15 @@ enum {
     LAST_MARKER = LAST_END,
 };
 
+/*
+ * Each stack that differs near its root adds a node for every frame, and a stored file holds a
+ * million frames in a few KB. So once the tree is this large, very deep stacks are cut.
+ */
+enum {
+    MOST_NODES_FOR_DEEP_STACKS = 1 << 24,
+    DEEPEST_STACK_IN_FULL_TREE = 1 << 14,
+};
+
 /* A location's rendering is not a pointer here, but one of these numbers. */
 enum {
     RENDERING_PREPARED = 1, /* A thread has named it, so its debug info is decoded. */
@@ -258,6 +267,25 @@ static uint32_t leaf_of(struct model_builder *builder, struct cursor *tokens, si
     return node;
 }
 
+/* Like leaf_of(), but keeps only the inner frames, under the marker of a cut. */
+static uint32_t leaf_of_cut_stack(struct model_builder *builder, struct cursor *tokens,
+                                  struct heading *heading)
+{
+    if (!builder->has_cut_stacks)
+        us_warn(&builder->profiler->warner,
+                "the call tree has over %d nodes, so later stacks are cut at %d frames; "
+                "folded stacks and script have no such limit",
+                MOST_NODES_FOR_DEEP_STACKS, DEEPEST_STACK_IN_FULL_TREE);
+    builder->has_cut_stacks = true;
+    heading->sample.end = UNSPOOL_END_DEPTH_LIMIT;
+    heading->sample.is_joined = false;
+    cursor_array(tokens, heading->token_count - DEEPEST_STACK_IN_FULL_TREE, sizeof(token));
+    uint32_t node = child_of(builder, NO_ID, (token)UNSPOOL_END_DEPTH_LIMIT << TRUST_BITS);
+    for (size_t i = 0; i < DEEPEST_STACK_IN_FULL_TREE && !builder->model->is_out_of_memory; i++)
+        node = child_of(builder, node, (token)cursor_fixed(tokens, sizeof(token)));
+    return node;
+}
+
 static uint32_t thread_of(struct model_builder *builder, const struct heading *heading)
 {
     struct model *model = builder->model;
@@ -303,7 +331,10 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     for (struct cursor samples = cursor_over(rendered);
          cursor_left(&samples) && !model->is_out_of_memory; last = heading) {
         cursor_copy(&samples, &heading, sizeof heading);
-        heading.sample.node = leaf_of(builder, &samples, heading.token_count);
+        bool must_cut = heading.token_count > DEEPEST_STACK_IN_FULL_TREE &&
+                        model->nodes.count > MOST_NODES_FOR_DEEP_STACKS;
+        heading.sample.node = UNLIKELY(must_cut) ? leaf_of_cut_stack(builder, &samples, &heading)
+                                                 : leaf_of(builder, &samples, heading.token_count);
         bool is_same_thread = last.token_count && last.thread.pid == heading.thread.pid &&
                               last.thread.tid == heading.thread.tid &&
                               last.thread_name == heading.thread_name;

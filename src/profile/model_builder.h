@@ -16,6 +16,7 @@ struct model_builder {
     /* The last sample's stack, from the root on. Most of the next sample's is the same. */
     VEC(struct path_entry) path;
     struct location_names names;
+    bool has_cut_stacks;
 };
 
 struct sink us_model_sink(struct model_builder *builder);

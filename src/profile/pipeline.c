@@ -190,7 +190,9 @@ static bool try_read(struct worker *worker)
     pipeline->is_reading = false;
     if (is_done && !batch_is_empty(batch)) {
         pipeline->limit.samples -= batch->samples.count;
-        pipeline->limit.batches--;
+        /* One very deep stack can make a batch as large as several. */
+        pipeline->limit.batches -=
+            MIN(pipeline->limit.batches, MAX(batch->captured_size / MOST_CAPTURED_BYTES, 1));
         *slot_of(pipeline, pipeline->read++) = (struct slot){STAGE_READ, batch};
     } else if (batch) {
         pipeline->spare.items[pipeline->spare.count++] = batch;

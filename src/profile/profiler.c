@@ -6,7 +6,7 @@
 #include "profile/unnamed.h"
 
 enum {
-    DEFAULT_MAX_FRAMES = 16384,
+    DEFAULT_MAX_FRAMES = 1 << 20,
     SMALLEST_HEADROOM = 64 << 10,
     FEW_BATCHES = 16,
 };

@@ -2,10 +2,14 @@
 
 #include <stdlib.h>
 
+#define NO_WAY_TO_ROOT UINT32_MAX
+
 struct caller_link {
     uint64_t address, sp;
     struct caller_link *caller; /* NULL if no sample shows one. */
+    uint32_t callers_to_root;   /* Once it is measured. NO_WAY_TO_ROOT if samples show none. */
     uint8_t kind;
+    bool is_measured;
     bool is_root;
     bool is_disputed; /* Samples show different callers. */
 };
@@ -21,17 +25,6 @@ static uint64_t key_of(int32_t tid, const unspool_frame *frame)
 }
 
 /* ---- Joining ---- */
-
-/* Counts the frames from this one to the root. 0 if samples disagree, or past `most`. */
-static size_t count_to_root(const struct caller_link *link, size_t most)
-{
-    for (size_t count = 0; link && !link->is_disputed && count <= most;
-         count++, link = link->caller) {
-        if (link->is_root)
-            return count;
-    }
-    return 0;
-}
 
 /* Whether these frames are among a link's callers, in order. Frame pointers may skip some. */
 static bool are_callers(const struct caller_link *link, size_t link_count,
@@ -57,7 +50,10 @@ struct joint us_find_joint(const struct caller_links *links, int32_t tid,
     const unspool_frame *last = &frames[walked - 1];
     const struct caller_link *link = us_map_get(&links->by_frame, key_of(tid, last));
     bool is_known = link && link->address == last->address && link->sp == last->sp;
-    size_t joined = is_known ? count_to_root(link, max_frames - walked) : 0;
+    size_t joined = is_known && link->callers_to_root != NO_WAY_TO_ROOT &&
+                            link->callers_to_root <= max_frames - walked
+                        ? link->callers_to_root
+                        : 0;
     return joined && are_callers(link, joined, frames + walked, count - walked)
                ? (struct joint){link, walked, joined}
                : (struct joint){0};
@@ -137,14 +133,36 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     return true;
 }
 
+/* Measures a link and its callers. No link is measured twice, however many lead to it. */
+static void measure_way_to_root(struct caller_link *first)
+{
+    uint32_t count = 0;
+    struct caller_link *last = first;
+    for (; !last->is_measured; last = last->caller, count++) {
+        last->is_measured = true;
+        last->callers_to_root = last->is_root && !last->is_disputed ? 0 : NO_WAY_TO_ROOT;
+        if (last->is_root || last->is_disputed || !last->caller)
+            break;
+    }
+    if (last->callers_to_root == NO_WAY_TO_ROOT)
+        return;
+    for (struct caller_link *link = first; count; link = link->caller)
+        link->callers_to_root = last->callers_to_root + count--;
+}
+
 struct caller_links *us_learn_caller_links(struct profiler *profiler, unspool_error *error)
 {
     struct caller_links *links = calloc(1, sizeof *links);
     struct sink sink = {links, render, commit, .skips_names = true};
-    if (links ? profiler_feed_all(profiler, &sink, error) : us_fail_memory(error))
-        return links;
-    us_caller_links_free(links);
-    return NULL;
+    if (!(links ? profiler_feed_all(profiler, &sink, error) : us_fail_memory(error))) {
+        us_caller_links_free(links);
+        return NULL;
+    }
+    for (size_t i = 0; i < links->by_frame.capacity; i++) {
+        if (links->by_frame.slots[i].value)
+            measure_way_to_root(links->by_frame.slots[i].value);
+    }
+    return links;
 }
 
 void us_caller_links_free(struct caller_links *links)

@@ -6,6 +6,7 @@ import pytest
 from perf_data import KERNEL_CONTEXT, RAW, USER_CONTEXT, Recording
 from playwright.sync_api import expect, sync_playwright
 from recordings import record
+from stored_data import DeepRecording
 from support import PROGRAMS, compile_program, need, unspool
 
 pytestmark = pytest.mark.slow
@@ -207,3 +208,18 @@ def test_samples_with_no_user_stack_are_not_cut(page, tmp_path):
     page.goto((tmp_path / "exec.html").as_uri())
     expect(page.locator("#whole")).to_have_text("100.0% of stacks are whole")
     expect(page.locator("#ends")).to_have_text("Whole3No user stack1")
+
+
+def test_half_a_million_frames(page, tmp_path):
+    made = DeepRecording(tmp_path)
+    made.recursion(500_000)
+    made.recursion(400_000, outermost=["third", "main"])
+    unspool("export", "-i", made.save(tmp_path), "-o", tmp_path / "deep.html", "--weight=count")
+    page.goto((tmp_path / "deep.html").as_uri())
+    assert {tooltip_at(page, share, 3).split()[0] for share in (0.25, 0.75)} == {"even", "odd"}
+    page.click("#invert")
+    assert tooltip_at(page, 0.5, 3).startswith("odd\n2 samples")
+    page.click("#functions tbody tr:has-text('odd')")
+    expect(page.locator("#function")).to_have_text("odd")
+    [(own, total, *_)] = rows(page, "#lines")
+    assert (own, total[:3]) == ("", "100")

@@ -1,0 +1,37 @@
+/*
+ * A continuation holds the outer frames of a stack that is too deep for one record. Such a stack is
+ * nearly always a recursion, so runs of frames are stored as repeats of earlier ones.
+ * docs/stored-format.md defines it, for good.
+ */
+#ifndef UNSPOOL_PERF_CONTINUATION_H
+#define UNSPOOL_PERF_CONTINUATION_H
+
+#include <unspool/unwind.h>
+
+#include "base/text.h"
+
+enum {
+    /* For each user frame in its sample's chain. So a few bytes cannot stand for endless frames. */
+    MOST_CONTINUED_PER_FRAME = 8192,
+};
+
+/* ---- Writing ---- */
+
+void us_add_continuation(struct text *out, unspool_end end, const unspool_frame *frames,
+                         size_t count);
+
+/* Adds the notes that carry a continuation which does not fit in its sample, taken at `time`. */
+void us_add_continuation_notes(struct text *out, struct bytes continuation, uint64_t time);
+
+/* ---- Reading ---- */
+
+/* Adds the piece in a note's data to those that came before. Returns false if memory ran out. */
+bool us_gather_continuation(struct text *gathered, struct bytes note_data);
+
+/* Gives 0 if the continuation is damaged, or has more than `most` frames. */
+size_t us_count_continued_frames(struct bytes continuation, size_t most);
+
+/* Gives the first `count` frames, which the function above must have counted, and the end. */
+unspool_end us_expand_continuation(struct bytes continuation, unspool_frame *frames, size_t count);
+
+#endif

@@ -1,7 +1,6 @@
 """A subject for the tools that check the walker at every instruction, and their report."""
 
 import os
-import tempfile
 from collections import namedtuple
 
 from support import BUILD, PROGRAMS, ROOT, need, run, symbol_address
@@ -43,15 +42,8 @@ def step_through(tool, *arguments, **options):
 def step_under_qemu(target, program, *arguments):
     qemu = need(f"qemu-{target.split('-')[0]}")
     environment = {"PATH": os.environ["PATH"], "QEMU_LD_PREFIX": f"/usr/{target}"}
-    with tempfile.TemporaryDirectory() as short:  # A socket's path has little room.
-        return step_through(
-            STEPPER.with_name("qemu_step"),
-            qemu,
-            f"{short}/gdb",
-            program,
-            *arguments,
-            env=environment,
-        )
+    tool, plugin = STEPPER.with_name("qemu_step"), STEPPER.with_name("libqemu_pause.so")
+    return step_through(tool, qemu, plugin, program, *arguments, env=environment)
 
 
 def stacks_from(functions, program, *arguments, **options):

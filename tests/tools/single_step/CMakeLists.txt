@@ -9,3 +9,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 add_executable(qemu_step qemu.c)
 target_link_libraries(qemu_step PRIVATE stepping)
+
+# qemu loads it, and has no sanitizer's runtime.
+add_library(qemu_pause MODULE qemu_pause.c)
+target_compile_options(qemu_pause PRIVATE -fno-sanitize=all)
+target_link_options(qemu_pause PRIVATE -fno-sanitize=all)

@@ -7,7 +7,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c demangle/*.c)
 if(NOT UNSPOOL_WITH_SAMPLER)
-  list(FILTER sources EXCLUDE REGEX "/(record|record_options|child)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(record|record_options|child|draft)\\.c$")
 endif()
 if(NOT UNSPOOL_WITH_THREADS)
   list(FILTER sources EXCLUDE REGEX "/stack\\.c$")

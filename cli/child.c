@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "destination.h"
+#include "draft.h"
 
 enum {
     EXIT_CANNOT_RUN = 126,
@@ -38,7 +38,7 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
         return true;
 
     char go;
-    signal(SIGPIPE, SIG_DFL);
+    restore_inherited_signals();
     if (keeps_stdout_clear)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     if (read(ends[1], &go, 1) == 1) {
@@ -70,7 +70,7 @@ int finish_child(struct child *child, int our_status)
         return our_status ? our_status : WEXITSTATUS(status);
     int killer = has_ended ? WTERMSIG(status) : last_interruption;
     if (killer == last_interruption && killer != SIGQUIT) {
-        /* Only so does a shell know to leave its loop. */
+        /* A shell leaves its loop only if its command died of the signal. */
         signal(killer, SIG_DFL);
         raise(killer);
     }
@@ -89,21 +89,29 @@ static bool is_echo(int number, const siginfo_t *details)
            details->si_code != SI_KERNEL;
 }
 
-/* A first interruption is the child's to act on. A terminal's reaches it without our help. */
+/* Several children's signals may merge into one, so a SIGCHLD does not say which have ended. */
+static bool has_child_ended(void)
+{
+    siginfo_t ended = {0};
+    int pid = watched_pid;
+    return pid && waitid(P_PID, (id_t)pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           ended.si_pid;
+}
+
+/* The first interruption is left to the child. A terminal sends it to the child too. */
 static void on_signal(int number, siginfo_t *details, __attribute__((unused)) void *context)
 {
     if (number != SIGCHLD && is_echo(number, details))
         return;
     int saved_errno = errno;
     unspool_sampler *sampler = stopped_sampler;
-    bool ends =
-        number == SIGCHLD ? details->si_pid == watched_pid : interruptions++ || !watched_pid;
+    bool ends = number == SIGCHLD ? has_child_ended() : interruptions++ || !watched_pid;
     if (number != SIGCHLD && watched_pid && details->si_code != SI_KERNEL)
         kill(watched_pid, number);
     if (ends && sampler)
         unspool_sampler_stop(sampler);
     if (number != SIGCHLD && interruptions > MOST_INTERRUPTIONS)
-        abandon_destination(number);
+        abandon_draft(number);
     errno = saved_errno;
 }
 
@@ -115,10 +123,18 @@ void stop_on_signals(unspool_sampler *sampler, const struct child *child)
                      old;
     stopped_sampler = sampler;
     watched_pid = child->pid;
-    for (size_t i = 0; sampler && i < sizeof signals / sizeof *signals; i++) {
-        /* nohup's choice stands. */
-        if (sigaction(signals[i], &action, &old) == 0 && signals[i] == SIGHUP &&
-            old.sa_handler == SIG_IGN)
-            sigaction(signals[i], &old, NULL);
+    if (!sampler)
+        return;
+    sigset_t caught;
+    sigemptyset(&caught);
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        /* Under nohup, SIGHUP stays ignored. */
+        if (signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &old) == 0 && old.sa_handler == SIG_IGN)
+            continue;
+        sigaction(signals[i], &action, NULL);
+        sigaddset(&caught, signals[i]);
     }
+    pthread_sigmask(SIG_UNBLOCK, &caught, NULL); /* Our parent may have left them blocked. */
+    if (has_child_ended())
+        unspool_sampler_stop(sampler);
 }

@@ -34,6 +34,14 @@ bool demangle_for_profile(void *context, const char *name, char *out, size_t cap
 /* As `addr2line -C` shows them. */
 bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
 
+/* ---- inherited.c ---- */
+
+/* Makes signals and the standard descriptors fit for our use, whatever our parent left them as. */
+void set_up_process(void);
+
+/* For a child, before its exec: gives it the signal mask and actions that we were started with. */
+void restore_inherited_signals(void);
+
 /* ---- messages.c ---- */
 
 /* Each prints one line to stderr, in which control characters become '?'. */
@@ -68,6 +76,8 @@ void survive_shrinking_files(void);
 /* read() and write() that wait even if the descriptor is non-blocking. They set errno. */
 ssize_t read_some(int descriptor, void *buffer, size_t capacity);
 bool write_fully(int descriptor, const void *data, size_t size);
+/* The same for pwrite(). */
+bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t size);
 
 /* Makes stdout and stderr write through write_fully(). */
 void make_standard_streams_wait(void);

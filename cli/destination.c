@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,33 +24,13 @@ void abandon_destination(int signal_number)
     raise(signal_number);
 }
 
-static void remove_on_signals(const char *path)
+void catch_ending_signals(void (*handler)(int))
 {
     static const int signals[] = {SIGHUP, SIGINT, SIGTERM};
-    unfinished_file = path;
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
-        if (signal(signals[i], abandon_destination) == SIG_IGN)
+        if (signal(signals[i], handler) == SIG_IGN)
             signal(signals[i], SIG_IGN);
     }
-}
-
-/* `existing` is NULL if there is no such file yet. */
-static void open_beside(struct destination *destination, const char *path,
-                        const struct stat *existing)
-{
-    destination->final_path = existing ? realpath(path, NULL) : strdup(path);
-    if (!destination->final_path ||
-        asprintf(&destination->temporary_path, "%s.XXXXXX", destination->final_path) < 0) {
-        destination->temporary_path = NULL;
-        return;
-    }
-    destination->descriptor = mkstemp(destination->temporary_path);
-    if (destination->descriptor < 0)
-        return;
-    remove_on_signals(destination->temporary_path);
-    mode_t mask = umask(0);
-    umask(mask);
-    fchmod(destination->descriptor, existing ? existing->st_mode & 0777 : 0666 & ~mask);
 }
 
 bool is_same_file(const char *path, const char *other_path)
@@ -59,7 +40,16 @@ bool is_same_file(const char *path, const char *other_path)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-bool open_destination(struct destination *destination, const char *path)
+/* ---- Opening ---- */
+
+/* Prints errno's message, and returns false. */
+static bool refuse(const char *name)
+{
+    fail("%s: %s", name, strerror(errno));
+    return false;
+}
+
+bool find_destination(struct destination *destination, const char *path)
 {
     struct stat status;
     *destination = (struct destination){.name = path, .descriptor = -1};
@@ -72,19 +62,115 @@ bool open_destination(struct destination *destination, const char *path)
         /* The shell has opened the file behind it, and has emptied it if that was wanted. */
         destination->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else if (stat(path, &status) != 0) {
-        open_beside(destination, path, NULL);
+        mode_t mask = umask(0);
+        umask(mask);
+        destination->mode = 0666 & ~mask;
+        destination->final_path = *path ? strdup(path) : NULL;
     } else if (!S_ISREG(status.st_mode)) {
         destination->descriptor = open(path, O_WRONLY | O_CLOEXEC);
     } else if (access(path, W_OK) == 0) {
-        open_beside(destination, path, &status);
+        destination->mode = status.st_mode & 0777;
+        destination->final_path = realpath(path, NULL);
     }
-    if (destination->descriptor >= 0)
-        return true;
-    fail("%s: %s", destination->name, strerror(errno));
-    free(destination->temporary_path);
-    free(destination->final_path);
-    return false;
+    return destination->descriptor >= 0 || destination->final_path || refuse(destination->name);
 }
+
+bool begin_destination(struct destination *destination)
+{
+    if (!destination->final_path)
+        return true;
+    char *path;
+    if (asprintf(&path, "%s.XXXXXX", destination->final_path) < 0)
+        return refuse(destination->name);
+    if ((destination->descriptor = mkostemp(path, O_CLOEXEC)) < 0) {
+        refuse(destination->name);
+        free(path);
+        return false;
+    }
+    unfinished_file = destination->temporary_path = path;
+    fchmod(destination->descriptor, destination->mode);
+    return true;
+}
+
+bool open_destination(struct destination *destination, const char *path)
+{
+    if (!find_destination(destination, path))
+        return false;
+    if (destination->final_path)
+        catch_ending_signals(abandon_destination);
+    return begin_destination(destination);
+}
+
+static void forget_temporary_file(struct destination *destination)
+{
+    unfinished_file = NULL;
+    free(destination->temporary_path);
+    destination->temporary_path = NULL;
+    destination->descriptor = -1;
+}
+
+/* ---- Checking in advance ---- */
+
+/* In a sticky folder such as /tmp, only a file's owner, the folder's and root may replace it. */
+static bool is_guarded_by_folder(const char *path, const struct stat *file)
+{
+    char name[PATH_MAX + 1];
+    snprintf(name, sizeof name, "%.*s.", (int)(basename(path) - path), path);
+    struct stat folder;
+    uid_t user = geteuid();
+    return user && user != file->st_uid && stat(name, &folder) == 0 && (folder.st_mode & S_ISVTX) &&
+           user != folder.st_uid;
+}
+
+/* The errno that a file's own attributes would make rename() give, or 0. */
+static int fault_in_attributes(const char *path)
+{
+#ifdef STATX_ATTR_MOUNT_ROOT
+    struct statx file;
+    if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &file) != 0)
+        return 0;
+    if (file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        return EBUSY;
+    return file.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND) ? EPERM : 0;
+#else
+    (void)path;
+    return 0;
+#endif
+}
+
+static bool check_replaceable(const char *path)
+{
+    struct stat file;
+    if (lstat(path, &file) != 0)
+        return true;
+    int cause = S_ISDIR(file.st_mode)               ? EISDIR
+                : is_guarded_by_folder(path, &file) ? EPERM
+                                                    : fault_in_attributes(path);
+    if (cause)
+        fail("%s: it cannot be replaced: %s", path, strerror(cause));
+    return !cause;
+}
+
+bool check_destination(struct destination *destination)
+{
+    const char *path = destination->final_path;
+    if (!path) {
+        int flags = fcntl(destination->descriptor, F_GETFL);
+        errno = EBADF;
+        return (flags & (O_WRONLY | O_RDWR)) || refuse(destination->name);
+    }
+    if (!begin_destination(destination))
+        return false;
+    close(destination->descriptor);
+    unlink(destination->temporary_path);
+    forget_temporary_file(destination);
+    char older[PATH_MAX + sizeof ".old"];
+    snprintf(older, sizeof older, "%s.old", path);
+    return access(path, F_OK) != 0 ||
+           (check_replaceable(path) && (!destination->keeps_older || check_replaceable(older)));
+}
+
+/* ---- Writing ---- */
 
 bool write_to_destination(void *context, const void *data, size_t size)
 {
@@ -94,33 +180,47 @@ bool write_to_destination(void *context, const void *data, size_t size)
     return !destination->failure;
 }
 
-static bool take_name(const struct destination *destination)
+bool write_to_destination_at(void *context, uint64_t offset, const void *data, size_t size)
 {
-    if (destination->keeps_older) {
-        char *older;
-        if (asprintf(&older, "%s.old", destination->final_path) < 0)
+    struct destination *destination = context;
+    if (!destination->failure && !write_fully_at(destination->descriptor, offset, data, size))
+        destination->failure = errno;
+    return !destination->failure;
+}
+
+bool move_to_destination(const struct destination *destination, const char *path)
+{
+    const char *final = destination->final_path;
+    if (!destination->keeps_older)
+        return rename(path, final) == 0;
+    char older[PATH_MAX + sizeof ".old"];
+    snprintf(older, sizeof older, "%s.old", final);
+    /* link() replaces nothing, so a file that another recorder has just put there is kept too. */
+    while (link(path, final) != 0) {
+        int cause = errno;
+        if (cause == ENOENT || (rename(final, older) != 0 && errno != ENOENT))
             return false;
-        bool is_kept = rename(destination->final_path, older) == 0 || errno == ENOENT;
-        free(older);
-        if (!is_kept)
-            return false;
+        if (cause != EEXIST) /* Not every file system has links. */
+            return rename(path, final) == 0;
     }
-    return rename(destination->temporary_path, destination->final_path) == 0;
+    unlink(path);
+    return true;
 }
 
 int finish_destination(struct destination *destination, int status)
 {
     bool is_whole = status == EXIT_DONE && !destination->failure;
     const char *temporary = destination->temporary_path;
-    if (close(destination->descriptor) != 0 && is_whole)
+    if (destination->descriptor >= 0 && close(destination->descriptor) != 0 && is_whole)
         destination->failure = errno;
-    if (temporary && is_whole && !destination->failure && !take_name(destination))
+    if (temporary && is_whole && !destination->failure &&
+        !move_to_destination(destination, temporary))
         destination->failure = errno;
     if (temporary && (!is_whole || destination->failure))
         unlink(temporary);
-    unfinished_file = NULL;
-    free(destination->temporary_path);
+    forget_temporary_file(destination);
     free(destination->final_path);
+    destination->final_path = NULL;
     return is_whole && destination->failure
                ? fail("%s: %s", destination->name, strerror(destination->failure))
                : status;

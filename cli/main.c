@@ -1,5 +1,4 @@
 #include <malloc.h>
-#include <signal.h>
 #include <string.h>
 
 #include "cli.h"
@@ -32,8 +31,7 @@ static void print_help(FILE *stream)
 
 int main(int argc, char **argv)
 {
-    signal(SIGPIPE, SIG_IGN); /* Writers see EPIPE instead, and stop in good order. */
-    survive_shrinking_files();
+    set_up_process();
 #ifdef M_TOP_PAD
     /* Memory that is given back must be faulted in again, and each change stalls all threads. */
     mallopt(M_TOP_PAD, HEAP_STEP);

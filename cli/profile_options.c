@@ -6,18 +6,16 @@
 
 #include "reading.h"
 
-enum {
-    MOST_GUESTS = 64,
-};
-
 /* The modules stay open until the exit. */
-static void add_guest(unspool_profile_options *options, const struct command *command,
+static void add_guest(struct profile_choice *choice, const struct command *command,
                       const char *path)
 {
     static const unspool_module *guests[MOST_GUESTS];
+    unspool_profile_options *options = &choice->options;
     unspool_error error;
     if (options->guest_count == MOST_GUESTS)
         exit(usage_error(command, "--guest can be given at most %d times", MOST_GUESTS));
+    choice->guest_paths[options->guest_count] = path;
     const unspool_module *guest = guests[options->guest_count++] =
         unspool_module_open(path, NULL, &error);
     if (!guest)
@@ -34,7 +32,7 @@ bool take_profile_option(struct profile_choice *choice, const struct command *co
     else if (option == OPTION_FORMAT)
         choice->options.format = optarg;
     else if (option == OPTION_GUEST)
-        add_guest(&choice->options, command, optarg);
+        add_guest(choice, command, optarg);
     else if (option != OPTION_WEIGHT)
         return false;
     else if (strcasecmp(optarg, "count") == 0)
@@ -84,6 +82,10 @@ void choose_format(struct profile_choice *choice, const struct command *command,
 bool write_profile(unspool_recording *recording, const void *options, unspool_write_fn *write,
                    void *context, unspool_error *error)
 {
+    const struct destination *destination = context;
+    const unspool_profile_options *profile = options;
+    if (destination->temporary_path && strcmp(profile->format, "data") == 0)
+        return unspool_recording_store(recording, options, write_to_destination_at, context, error);
     return unspool_recording_write_profile(recording, options, write, context, error);
 }
 

@@ -114,11 +114,10 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
         is_same_file(is_standard_input ? "/dev/stdin" : path, output_path))
         return fail("%s: the output would replace the recording", output_path);
     struct destination destination;
-    if (!open_destination(&destination, output_path))
-        return EXIT_FAILED;
     int status = EXIT_FAILED;
     unspool_recording *recording = NULL;
-    if ((reading->options.locator = make_locator(&reading->shared)))
+    if (open_destination(&destination, output_path) &&
+        (reading->options.locator = make_locator(&reading->shared)))
         status = open_recording(reading, is_standard_input ? "standard input" : path,
                                 is_standard_input ? STDIN_FILENO : -1, &destination, &recording);
     if (recording)

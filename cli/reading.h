@@ -100,6 +100,7 @@ bool take_reading_option(struct reading *reading, int option);
 int next_reading_option(struct reading *reading, int argc, char **argv, const char *short_options,
                         const struct option *long_options);
 
+/* Its context is a struct destination. */
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
@@ -117,9 +118,14 @@ int write_recording(const struct reading *reading, unspool_recording *recording,
 
 /* ---- profile_options.c ---- */
 
+enum {
+    MOST_GUESTS = 64,
+};
+
 struct profile_choice {
     const char *output;
     unspool_profile_options options;
+    const char *guest_paths[MOST_GUESTS];
     bool is_by_default; /* Neither --format nor the output's ending named the format. */
 };
 

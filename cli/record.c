@@ -1,22 +1,75 @@
 /* unspool record: starts a sampler, and writes what it takes as a profile. */
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "child.h"
+#include "draft.h"
 #include "record_options.h"
 
-/* From here on, Ctrl-C ends the program. */
-static void end_sampling(unspool_sampler **sampler, const struct child *child)
+static const char recording_name[] = "the recording";
+
+/* ---- Sampling ---- */
+
+struct session {
+    struct plan *plan;
+    struct child child;
+    struct destination output;
+    struct draft draft;
+    unspool_sampler *sampler;
+    bool is_recorded_whole;
+};
+
+/* Names and stitching need the whole recording, so such outputs are exported from the draft. */
+static bool needs_export(const struct plan *plan)
 {
-    stop_on_signals(NULL, child);
-    unspool_sampler_free(*sampler);
-    *sampler = NULL;
+    return !plan->is_stored || (plan->reading.options.flags & UNSPOOL_RECORDING_STITCH);
 }
 
-/* Returns the exit status of a failure, or 0. */
-static int sample(struct plan *plan, struct child *child, struct destination *output)
+/* The reader may be waiting for an idle program, and must not wait on after a failed write. */
+static bool write_or_stop(void *context, uint64_t offset, const void *data, size_t size)
+{
+    struct session *session = context;
+    if (write_to_draft(&session->draft, offset, data, size))
+        return true;
+    unspool_sampler_stop(session->sampler);
+    return false;
+}
+
+/* These return the exit status of a failure, or 0. */
+
+static int store_samples(struct session *session)
+{
+    const struct plan *plan = session->plan;
+    struct reading reading = plan->reading;
+    reading.is_live = true;
+    reading.options.flags &= ~(uint64_t)UNSPOOL_RECORDING_STITCH;
+    unspool_recording *recording;
+    int status =
+        open_recording(&reading, recording_name, unspool_sampler_descriptor(session->sampler),
+                       &session->output, &recording);
+    if (status)
+        return status;
+
+    const unspool_profile_options intermediate = {.size = sizeof intermediate,
+                                                  .flags = UNSPOOL_PROFILE_INTERMEDIATE};
+    unspool_error error;
+    session->is_recorded_whole = unspool_recording_store(
+        recording, needs_export(plan) ? &intermediate : &plan->choice.options, write_or_stop,
+        session, &error);
+    if (session->draft.failure)
+        status = fail("%s: %s", session->draft.path, strerror(session->draft.failure));
+    else if (!session->is_recorded_whole)
+        status = fail("%s", error.message);
+    else if (!needs_export(plan) && !reading.shared.quiet)
+        print_summary(recording);
+    unspool_recording_close(recording);
+    return status;
+}
+
+static int sample(struct session *session)
 {
     /* Each thread needs a descriptor for each processor. The child keeps the old limit. */
     struct rlimit files;
@@ -24,26 +77,133 @@ static int sample(struct plan *plan, struct child *child, struct destination *ou
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     unspool_error error;
-    unspool_sampler *sampler = unspool_sampler_start(&plan->sampling, &error);
-    if (!sampler)
+    session->sampler = unspool_sampler_start(&session->plan->sampling, &error);
+    if (!session->sampler)
         return error.status == UNSPOOL_ERROR_ARGUMENT
                    ? usage_error(&record_command, "%s", error.message)
                    : fail("%s", error.message);
-    stop_on_signals(sampler, child);
-    int status = release_child(child);
-
-    unspool_recording *recording = NULL;
+    stop_on_signals(session->sampler, &session->child);
+    int status = release_child(&session->child);
     if (!status)
-        status = open_recording(&plan->reading, "the recording",
-                                unspool_sampler_descriptor(sampler), output, &recording);
-    if (!plan->reading.is_live)
-        end_sampling(&sampler, child);     /* Opening has waited for the last sample. */
-    output->keeps_older = plan->is_stored; /* As perf does. */
-    if (recording)
+        status = store_samples(session);
+    stop_on_signals(NULL, &session->child);
+    unspool_sampler_free(session->sampler);
+    return status;
+}
+
+/* ---- From the draft to the output ---- */
+
+static int export_draft(struct session *session)
+{
+    struct plan *plan = session->plan;
+    if (!begin_destination(&session->output))
+        return EXIT_FAILED;
+    unspool_recording *recording;
+    int status = open_recording(&plan->reading, recording_name, session->draft.descriptor,
+                                &session->output, &recording);
+    if (!status)
         status = write_recording(&plan->reading, recording, write_profile, &plan->choice.options,
-                                 output);
+                                 &session->output);
     unspool_recording_close(recording);
-    end_sampling(&sampler, child);
+    return status;
+}
+
+static int write_output(struct session *session)
+{
+    /* A reader that leaves halfway has seen enough, but one that has left by now has seen nothing.
+     */
+    struct pollfd pipe = {.fd = session->output.descriptor};
+    if (poll(&pipe, 1, 0) > 0 && (pipe.revents & POLLERR))
+        return fail("%s: its reader has gone", session->output.name);
+    return needs_export(session->plan) ? export_draft(session)
+                                       : deliver_draft(&session->draft, &session->output);
+}
+
+/* ---- After a failure ---- */
+
+static void print_quoted(const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:_";
+    if (!word[strspn(word, plain)]) {
+        fputs(word, stderr);
+        return;
+    }
+    fputc('\'', stderr);
+    for (; *word; word++) {
+        if (*word == '\'')
+            fputs("'\\''", stderr);
+        else
+            fputc((unsigned char)*word < ' ' ? '?' : *word, stderr);
+    }
+    fputc('\'', stderr);
+}
+
+/* Prints nothing if the value is NULL. */
+static void print_option(const char *option, const char *value)
+{
+    if (value) {
+        fprintf(stderr, " %s ", option);
+        print_quoted(value);
+    }
+}
+
+static void print_export_command(const struct plan *plan, const char *path)
+{
+    const unspool_recording_options *reading = &plan->reading.options;
+    const struct shared_options *shared = &plan->reading.shared;
+    const struct profile_choice *choice = &plan->choice;
+    fputs("  unspool export", stderr);
+    print_option("-i", path);
+    print_option("-o", choice->output);
+    print_option("--format", choice->options.format);
+    print_option("--weight", choice->options.flags & UNSPOOL_PROFILE_BY_COUNT ? "count" : NULL);
+    for (size_t i = 0; i < choice->options.guest_count; i++)
+        print_option("--guest", choice->guest_paths[i]);
+    print_option("--kallsyms", reading->kallsyms);
+    print_option("--symfs", shared->symfs);
+    for (size_t i = 0; i < shared->debug_dir_count; i++)
+        print_option("--debug-dir", shared->debug_dirs[i]);
+    fprintf(stderr, "%s%s\n", reading->flags & UNSPOOL_RECORDING_STITCH ? " --stitch" : "",
+            reading->inlining == UNSPOOL_INLINE_ALWAYS  ? " --inline"
+            : reading->inlining == UNSPOOL_INLINE_NEVER ? " --no-inline"
+                                                        : "");
+}
+
+/* Says where the recording is and how to make the output from it. Returns false if there is none.
+ */
+static bool keep_recording(struct session *session)
+{
+    const char *path = rescue_draft(&session->draft);
+    if (!path)
+        return false;
+    bool is_output = is_same_file(path, session->plan->choice.output);
+    fail("the %s recording is kept in %s%s", session->is_recorded_whole ? "whole" : "partial", path,
+         is_output ? "" : "; once the cause is mended, this writes the output:");
+    if (!is_output)
+        print_export_command(session->plan, path);
+    return true;
+}
+
+/* ---- The command ---- */
+
+/* Nothing runs unless its result can be kept. */
+static int record(struct session *session)
+{
+    struct plan *plan = session->plan;
+    struct destination *output = &session->output;
+    bool is_ready = find_destination(output, plan->choice.output);
+    if (plan->is_stored) {
+        output->keeps_older = true; /* As perf does. */
+        output->mode = 0600;
+    }
+    if (!is_ready || !check_destination(output) ||
+        !open_draft(&session->draft, output, !needs_export(plan), &plan->reading.shared))
+        return finish_destination(output, EXIT_FAILED);
+
+    int status = sample(session);
+    status = finish_destination(output, status ? status : write_output(session));
+    close_draft(&session->draft, status && keep_recording(session));
     return status;
 }
 
@@ -51,21 +211,19 @@ int run_record(int argc, char **argv)
 {
     static struct plan plan = {.reading.command = &record_command, .choice.output = "perf.data"};
     read_record_options(&plan, argc, argv);
-    struct child child = {0};
-    if (optind < argc && !fork_child(&child, argv + optind, strcmp(plan.choice.output, "-") == 0))
+    struct session session = {.plan = &plan};
+    if (optind < argc &&
+        !fork_child(&session.child, argv + optind, strcmp(plan.choice.output, "-") == 0))
         return EXIT_FAILED;
-    aim_at_command(&plan, child.pid);
+    aim_at_command(&plan, session.child.pid);
 
-    struct destination output;
     keep_recordings_private(&plan.choice);
     plan.reading.options.locator = make_locator(&plan.reading.shared);
-    int status = plan.reading.options.locator && open_destination(&output, plan.choice.output)
-                     ? finish_destination(&output, sample(&plan, &child, &output))
-                     : EXIT_FAILED;
+    int status = plan.reading.options.locator ? record(&session) : EXIT_FAILED;
     if (!status && !plan.reading.shared.quiet)
-        fprintf(stderr, "unspool: wrote %s%s\n", output.name,
+        fprintf(stderr, "unspool: wrote %s%s\n", session.output.name,
                 plan.choice.is_by_default ? ", in the format of perf.data" : "");
     unspool_locator_free(plan.reading.options.locator);
     free_plan(&plan);
-    return finish_child(&child, status);
+    return finish_child(&session.child, status);
 }

@@ -114,10 +114,6 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         plan->choice.options.flags |= UNSPOOL_PROFILE_COMPRESSED;
     if (plan->is_stored && !plan->skips_cache)
         plan->choice.options.flags |= UNSPOOL_PROFILE_CACHE_BINARIES;
-    /* The stored format needs no names, so only stitching makes it wait for the end. */
-    plan->reading.is_live = plan->is_stored && !plan->reading.options.flags;
-    if (!plan->reading.is_live)
-        plan->reading.options.flags |= UNSPOOL_RECORDING_NAME_AT_END;
     plan->sampling.size = sizeof plan->sampling;
     plan->sampling.pids = plan->pids;
     plan->sampling.command_line = (const char *const *)argv - 1;

@@ -37,6 +37,19 @@ bool write_fully(int descriptor, const void *data, size_t size)
     return true;
 }
 
+bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written =
+            pwrite(descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
 #ifdef __GLIBC__
 static ssize_t write_for_stdio(void *descriptor, const char *data, size_t size)
 {

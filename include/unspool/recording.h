@@ -101,6 +101,11 @@ enum {
     UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
     /* For "data": the locator keeps the binaries that are gone from their paths. */
     UNSPOOL_PROFILE_KEEP_BINARIES = 1 << 3,
+    /*
+     * Only for unspool_recording_store(): the file will be read next, with the same locator. That
+     * keeps the binaries, and the warnings that the next reading will give are left to it.
+     */
+    UNSPOOL_PROFILE_INTERMEDIATE = 1 << 4,
 };
 
 typedef struct unspool_profile_options {
@@ -121,6 +126,20 @@ UNSPOOL_API bool unspool_recording_write_profile(unspool_recording *recording,
                                                  const unspool_profile_options *options,
                                                  unspool_write_fn *write, void *context,
                                                  unspool_error *error);
+
+/* As unspool_write_fn, but the bytes go at `offset`, over any that are there. */
+typedef bool unspool_write_at_fn(void *context, uint64_t offset, const void *data, size_t size);
+
+/*
+ * Writes the format "data", whatever `options` names, into an empty file that can seek. Unlike
+ * unspool_recording_write_profile() it needs no temporary file. From a pipe, samples are written as
+ * they come, and the file can be read even if this call fails or never returns. After a failed
+ * write, one more may come to mend what is already there.
+ */
+UNSPOOL_API bool unspool_recording_store(unspool_recording *recording,
+                                         const unspool_profile_options *options,
+                                         unspool_write_at_fn *write_at, void *context,
+                                         unspool_error *error);
 
 typedef struct unspool_recording_summary {
     size_t size;

@@ -1,10 +1,13 @@
 #include "perf/backlog.h"
 
 #include <errno.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/temporary.h"
+
 enum {
-    RING_SIZE = 1 << 30,
+    LARGEST_RING = 1 << 30,
     LARGEST_READ = 256 << 10,
 };
 
@@ -14,17 +17,36 @@ static void drop_from_newest(struct backlog *backlog, size_t size)
     memmove(backlog->newest.data, backlog->newest.data + size, backlog->newest.size);
 }
 
+/* The ring takes at most half of the free space, as the output may need the same disk. */
+static bool open_ring(struct backlog *backlog)
+{
+    backlog->file = us_open_temporary_file();
+    backlog->has_file = backlog->file >= 0;
+    struct statvfs disk;
+    backlog->capacity = LARGEST_RING;
+    if (backlog->has_file && fstatvfs(backlog->file, &disk) == 0 && disk.f_blocks)
+        backlog->capacity = MIN((uint64_t)disk.f_bavail * disk.f_frsize / 2 + 1, LARGEST_RING);
+    return backlog->has_file;
+}
+
+static void close_ring(struct backlog *backlog)
+{
+    if (backlog->has_file)
+        close(backlog->file);
+    backlog->has_file = false;
+    backlog->taken = backlog->saved = 0;
+}
+
 /* Bytes that cannot be written stay in `newest`, so a full disk loses nothing. */
 static bool save_newest(struct backlog *backlog)
 {
-    if (!backlog->file && !(backlog->file = tmpfile()))
+    if (!backlog->has_file && !open_ring(backlog))
         return false;
-    if (backlog->taken == backlog->saved)
-        backlog->taken = backlog->saved = 0;
     while (backlog->newest.size) {
-        uint64_t offset = backlog->saved % RING_SIZE, used = backlog->saved - backlog->taken;
-        size_t size = (size_t)MIN(backlog->newest.size, RING_SIZE - MAX(offset, used));
-        ssize_t written = pwrite(fileno(backlog->file), backlog->newest.data, size, (off_t)offset);
+        uint64_t offset = backlog->saved % backlog->capacity,
+                 used = backlog->saved - backlog->taken;
+        size_t size = (size_t)MIN(backlog->newest.size, backlog->capacity - MAX(offset, used));
+        ssize_t written = pwrite(backlog->file, backlog->newest.data, size, (off_t)offset);
         if (written <= 0)
             return false;
         backlog->saved += (size_t)written;
@@ -52,16 +74,17 @@ ssize_t us_backlog_take(struct backlog *backlog, void *out, size_t size)
         drop_from_newest(backlog, part);
         return (ssize_t)part;
     }
-    uint64_t offset = backlog->taken % RING_SIZE;
-    uint64_t available = MIN(backlog->saved - backlog->taken, RING_SIZE - offset);
-    ssize_t got = pread(fileno(backlog->file), out, (size_t)MIN(size, available), (off_t)offset);
+    uint64_t offset = backlog->taken % backlog->capacity;
+    uint64_t available = MIN(backlog->saved - backlog->taken, backlog->capacity - offset);
+    ssize_t got = pread(backlog->file, out, (size_t)MIN(size, available), (off_t)offset);
     backlog->taken += got > 0 ? (size_t)got : 0;
+    if (backlog->taken == backlog->saved)
+        close_ring(backlog); /* This frees its space, which on a tmpfs is memory. */
     return got;
 }
 
 void us_backlog_free(struct backlog *backlog)
 {
-    if (backlog->file)
-        (void)fclose(backlog->file);
+    close_ring(backlog);
     us_text_free(&backlog->newest);
 }

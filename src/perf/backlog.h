@@ -2,15 +2,16 @@
 #ifndef UNSPOOL_PERF_BACKLOG_H
 #define UNSPOOL_PERF_BACKLOG_H
 
-#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/text.h"
 
 /* A zeroed one is empty. */
 struct backlog {
-    FILE *file;            /* Temporary, and used as a ring. */
-    uint64_t taken, saved; /* Counts of bytes, since the file was made. */
+    bool has_file;
+    int file;              /* Temporary, and used as a ring. */
+    uint64_t capacity;     /* Of the ring. */
+    uint64_t taken, saved; /* Counts of bytes, since the file was last empty. */
     struct text newest;    /* These bytes follow the file's. */
 };
 

@@ -147,6 +147,9 @@ enum {
     BUILD_ID_FIELD_SIZE = 20,
 };
 
+/* In a file of ours that is not finished, this comes before the early table of features. */
+#define UNFINISHED_MARK "UNSPLIVE"
+
 struct record {
     uint32_t type;
     uint16_t misc;

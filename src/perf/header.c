@@ -164,14 +164,27 @@ static void read_feature(struct file *file, unsigned feature, struct cursor *tab
     }
 }
 
-/* After the records, a table gives the section of each feature that has its bit set. */
-static void read_features(struct file *file, struct cursor *bits)
+/*
+ * The table of features follows the records. In an unfinished file of ours that copy may be half
+ * overwritten, so the header points to another.
+ */
+static uint64_t find_feature_table(struct file *file, uint64_t early_offset)
+{
+    struct perf_header *header = file->header;
+    struct bytes mark = bytes_of_string(UNFINISHED_MARK);
+    header->has_early_features =
+        early_offset && bytes_equal(read_part(file, early_offset, mark.size), mark);
+    return header->has_early_features ? early_offset + mark.size
+                                      : header->data_offset + header->data_size;
+}
+
+/* The table at `start` gives the section of each feature that has its bit set. */
+static void read_features(struct file *file, uint64_t start, struct cursor *bits)
 {
     uint64_t present[FEATURE_WORDS], count = 0;
     cursor_copy(bits, present, sizeof present);
     for (size_t i = 0; i < FEATURE_WORDS; i++)
         count += (uint64_t)__builtin_popcountll(present[i]);
-    uint64_t start = file->header->data_offset + file->header->data_size;
     struct cursor table =
         cursor_over(read_part(file, start, MIN(count * SECTION_SIZE, file->size - start)));
     for (unsigned feature = 0; feature < FEATURE_WORDS * 64; feature++) {
@@ -189,11 +202,12 @@ bool us_header_read_file(struct perf_header *header, struct stream *stream, uint
     read_events(&file, cursor_over(read_section(&file, &cursor)), entry_size);
     header->data_offset = cursor_u64(&cursor);
     header->data_size = cursor_u64(&cursor);
-    cursor_skip(&cursor, SECTION_SIZE);
+    uint64_t early_offset = cursor_u64(&cursor);
+    cursor_skip(&cursor, sizeof(uint64_t));
 
     header->is_unfinished = header->data_size == 0;
     if (!header->is_unfinished && header_size >= FILE_HEADER_SIZE)
-        read_features(&file, &cursor);
+        read_features(&file, find_feature_table(&file, early_offset), &cursor);
     if (file.is_out_of_memory)
         return us_fail_memory(error);
     if (stream->trouble.status)

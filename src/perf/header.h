@@ -14,7 +14,8 @@ struct perf_header {
     struct arena arena;
 
     bool is_pipe_form;
-    bool is_unfinished; /* The recorder never got to fill in the size and the features. */
+    bool is_unfinished;      /* The recorder never got to fill in the size and the features. */
+    bool has_early_features; /* Our recorder did not finish, and left those of its start. */
     bool lacks_features;
     uint64_t data_offset, data_size;
 };

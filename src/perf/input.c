@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/temporary.h"
 #include "base/text.h"
 
 enum {
@@ -78,20 +78,19 @@ static bool move_to_temporary_file(struct perf_input *input, struct stream *stre
     struct block *buffer = us_block_new(&input->pool);
     if (!buffer)
         return us_fail_memory(error);
-    FILE *file = tmpfile();
-    bool is_copied = file != NULL;
-    for (struct bytes part = start; is_copied && part.size;) {
+    int file = us_open_temporary_file();
+    bool is_copied = file >= 0 || us_fail_temporary_file(error);
+    for (struct bytes part = start; is_copied && part.size; part.data = buffer->data) {
+        uint64_t offset = input->total_size;
         input->total_size += part.size;
-        is_copied = fwrite(part.data, part.size, 1, file) == 1 &&
-                    us_stream_read(stream, 0, buffer->data, BLOCK_SIZE, &part.size);
-        part.data = buffer->data;
+        is_copied = (us_write_at(file, part, offset) || us_fail_temporary_file(error)) &&
+                    (us_stream_read(stream, 0, buffer->data, BLOCK_SIZE, &part.size) ||
+                     us_fail(error, stream->trouble.status, "%s", stream->trouble.message));
     }
-    is_copied = is_copied && fflush(file) == 0 && dup2(fileno(file), stream->descriptor) >= 0;
-    if (!is_copied)
-        us_fail(error, UNSPOOL_ERROR_IO, "%s: cannot copy it to a temporary file: %s", stream->name,
-                strerror(errno));
-    if (file)
-        (void)fclose(file);
+    if (file >= 0) {
+        close(stream->descriptor);
+        stream->descriptor = file;
+    }
     us_block_release(buffer);
     stream->is_seekable = true;
     return is_copied;
@@ -265,7 +264,10 @@ int us_input_descriptor(const struct perf_input *input)
 bool us_input_next(struct perf_input *input, struct stored_record *stored)
 {
     while (!order_has_next(&input->order)) {
-        if (input->has_ended || !advance(input))
+        if (input->has_ended)
+            return false;
+        input->lane->stream.must_not_wait = input->must_not_wait;
+        if (!advance(input))
             return false;
     }
     return us_order_next(&input->order, stored, &input->failure);
@@ -275,12 +277,6 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
 {
     for (size_t i = 0; i < input->lanes.count; i++)
         input->lanes.items[i].stream.interruption = interruption;
-}
-
-bool us_input_would_wait(const struct perf_input *input)
-{
-    return !order_has_next(&input->order) && input->lane &&
-           us_stream_would_wait(&input->lane->stream);
 }
 
 bool us_input_read_ahead(struct perf_input *input)
@@ -295,6 +291,10 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner)
         us_warn(warner,
                 "%s: the recorder did not finish it; every whole sample is used, but binaries "
                 "cannot be checked by build id",
+                input->name);
+    if (input->header.has_early_features)
+        us_warn(warner,
+                "%s: the recorder did not finish it, so it is partial; every sample in it is used",
                 input->name);
     for (size_t i = 0; i < input->lanes.count; i++) {
         const unspool_error *trouble = &input->lanes.items[i].stream.trouble;

@@ -22,6 +22,7 @@ struct perf_input {
     uint64_t size_in_turn, size_in_round;
     struct order order;
     bool header_is_complete; /* Records that add to the header are skipped from now on. */
+    bool must_not_wait; /* The caller may set it: a pipe with nothing to read then interrupts. */
     bool has_ended;
     unspool_error failure;
 };
@@ -38,9 +39,6 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored);
 
 /* From now on, us_input_next() does not wait for more input while `*interruption` is set. */
 void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption);
-
-/* Whether the next record may be long in coming, because a live recorder has yet to write it. */
-bool us_input_would_wait(const struct perf_input *input);
 
 /* See us_stream_read_ahead(). */
 bool us_input_read_ahead(struct perf_input *input);

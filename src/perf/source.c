@@ -8,6 +8,7 @@
 #include "perf/labels.h"
 #include "perf/origin.h"
 #include "perf/unpack.h"
+#include "perf/writing.h"
 
 enum {
     LINUX_CLOCK_MONOTONIC = 1,
@@ -112,9 +113,12 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
 
 /* ---- Other records. Each of these returns false if memory ran out. ---- */
 
-/* Adds a mapping's record with the fingerprint of its file, or nothing if that has none. */
-static void add_fingerprint(const struct profiler *profiler, const struct mapping *mapping,
-                            struct bytes body, struct text *out)
+/*
+ * Adds a mapping's record with what identifies its file, where the kernel gave no build id: the
+ * file's own, or else its fingerprint. Adds nothing if neither is needed.
+ */
+static void add_identified(const struct profiler *profiler, const struct mapping *mapping,
+                           struct side_band_record *record, struct bytes body, struct text *out)
 {
     const struct process *process = us_map_get(&profiler->processes.by_pid, (uint32_t)mapping->pid);
     const struct region *region =
@@ -122,9 +126,15 @@ static void add_fingerprint(const struct profiler *profiler, const struct mappin
                 : NULL;
     const struct binary *binary = region ? region->tag : NULL;
     size_t path_start = (uintptr_t)mapping->path - (uintptr_t)body.data;
-    if (binary && binary->fingerprint.is_known && path_start < body.size)
+    if (binary && binary->fingerprint.is_known && path_start < body.size) {
         add_with_fingerprint(out, bytes_slice(body, 0, path_start + strlen(mapping->path)),
                              &binary->fingerprint);
+    } else if (binary && binary->build_id.size && record->type == RECORD_MMAP2 &&
+               !(record->misc & MISC_MMAP_BUILD_ID)) {
+        /* The header lists build ids too, but only if the recorder lives to write them. */
+        add_mapping_with_build_id(out, record->origin.payload, binary->build_id);
+        record->misc |= MISC_MMAP_BUILD_ID;
+    }
 }
 
 static bool keep_side_band(const struct perf_source *source, struct profiler *profiler,
@@ -159,7 +169,7 @@ static bool keep_side_band(const struct perf_source *source, struct profiler *pr
     struct text extended = {0};
     if (item->kind == ITEM_MAPPING && item->mapping.kind == BINARY_FILE && item->mapping.is_code &&
         source->base.origin.is_watched)
-        add_fingerprint(profiler, &item->mapping, record->body, &extended);
+        add_identified(profiler, &item->mapping, &kept, record->body, &extended);
     if (extended.size)
         kept.origin.payload = text_bytes(&extended);
     bool is_kept = !extended.failed && keep_payload(records, &kept.origin.payload) &&
@@ -259,8 +269,9 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
     if (!vec_reserve(&records->samples, MOST_RECORDS_IN_BATCH))
         return us_fail_memory(error);
 
-    while (!us_batch_is_full(batch, profiler) &&
-           (batch_is_empty(batch) || !us_input_would_wait(input))) {
+    while (!us_batch_is_full(batch, profiler)) {
+        /* The recorded program may go idle, and what is in hand must not wait for it. */
+        source->reader.input.must_not_wait = !batch_is_empty(batch);
         struct perf_item item;
         if (!us_reader_next(&source->reader, &item)) {
             base->has_ended = input->has_ended;

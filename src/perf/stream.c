@@ -28,6 +28,9 @@ static bool is_readable_within(const struct stream *stream, int milliseconds)
 /* Waits for a pipe to have more bytes or to end, if the wait can be interrupted. */
 static bool is_interrupted(const struct stream *stream)
 {
+    if (stream->must_not_wait && !stream->is_seekable && backlog_is_empty(&stream->backlog) &&
+        !is_readable_within(stream, 0))
+        return true;
     while (stream->interruption && !*stream->interruption) {
         if (stream->is_seekable || !backlog_is_empty(&stream->backlog) ||
             is_readable_within(stream, INTERRUPTION_MILLISECONDS))
@@ -231,12 +234,6 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
     }
     stream->has_ended = true;
     return false;
-}
-
-bool us_stream_would_wait(const struct stream *stream)
-{
-    return !stream->is_seekable && backlog_is_empty(&stream->backlog) &&
-           !is_readable_within(stream, 0);
 }
 
 bool us_stream_read_ahead(struct stream *stream)

@@ -33,6 +33,7 @@ struct stream {
     struct text attached; /* What followed the last record of tracing data. */
 
     const atomic_bool *interruption; /* If not NULL, a wait for a pipe ends when this is set. */
+    bool must_not_wait;              /* A wait for a pipe ends at once. */
     bool has_ended;
     unspool_error trouble; /* Why the stream ended early, if it did. */
 };
@@ -49,9 +50,6 @@ bool us_stream_read(struct stream *stream, uint64_t offset, void *out, size_t si
 
 /* Returns false at the end, or with `has_ended` still false if it was interrupted. */
 bool us_stream_next(struct stream *stream, struct stored_record *stored);
-
-/* Whether the writer of a pipe has yet to send more. */
-bool us_stream_would_wait(const struct stream *stream);
 
 /* Spends a moment saving what a pipe's writer sends. Returns false if no more can be saved. */
 bool us_stream_read_ahead(struct stream *stream);

@@ -54,4 +54,16 @@ static inline void add_build_id_record(struct text *out, bool is_kernel, struct 
     end_record(out, start);
 }
 
+/* Adds the body of a RECORD_MMAP2, with a build id in the place of its device and inode. */
+static inline void add_mapping_with_build_id(struct text *out, struct bytes body, struct bytes id)
+{
+    uint8_t field[sizeof(uint32_t) + BUILD_ID_FIELD_SIZE] = {
+        (uint8_t)MIN(id.size, BUILD_ID_FIELD_SIZE)};
+    memcpy(field + sizeof(uint32_t), id.data, field[0]);
+    size_t start = out->size, place = 4 * sizeof(uint64_t); /* After the thread and the range. */
+    text_add(out, body.data, body.size);
+    if (body.size >= place + sizeof field)
+        text_patch(out, start + place, field, sizeof field);
+}
+
 #endif

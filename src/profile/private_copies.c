@@ -1,11 +1,11 @@
 #include "profile/private_copies.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/system.h"
+#include "base/temporary.h"
 #include "profile/binary_files.h"
 #include "profile/source.h"
 
@@ -45,16 +45,16 @@ void us_protect_file(struct binaries *binaries, struct binary_file *file)
     if (us_is_package_path(object->loaded_path) || mapped.size > LARGEST_PRIVATE_COPY ||
         binaries->privately_copied + mapped.size > MOST_PRIVATELY_COPIED)
         return;
-    FILE *copy = tmpfile();
-    if (!copy)
+    int copy = us_open_temporary_file();
+    if (copy < 0)
         return;
     /* The copy takes the same addresses, so all that points into the file stays valid. */
-    if (copy_file(&object->watch, mapped.size, fileno(copy)) && !file_is_spoiled(file) &&
-        mmap((void *)mapped.data, mapped.size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fileno(copy),
-             0) != MAP_FAILED) {
+    if (copy_file(&object->watch, mapped.size, copy) && !file_is_spoiled(file) &&
+        mmap((void *)mapped.data, mapped.size, PROT_READ, MAP_PRIVATE | MAP_FIXED, copy, 0) !=
+            MAP_FAILED) {
         us_file_watch_free(&object->watch);
         file->copied_size = mapped.size;
         binaries->privately_copied += mapped.size;
     }
-    (void)fclose(copy);
+    close(copy);
 }

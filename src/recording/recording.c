@@ -1,8 +1,8 @@
 /* Opening a recording, which may take a first reading of it, and closing it. */
 #include "recording/recording.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "perf/data/data.h"
 #include "profile/stitch.h"
@@ -80,36 +80,19 @@ static bool learn_caller_links(unspool_recording *recording, const char *name, i
     return recording->caller_links != NULL;
 }
 
-static bool write_to_file(void *file, const void *data, size_t size)
+/* Unwinds the whole recording into a temporary file. Returns its descriptor, or -1. */
+static int store_unwound(const unspool_recording *recording, const char *name, int descriptor,
+                         unspool_error *error)
 {
-    return fwrite(data, 1, size, file) == size && fflush(file) == 0;
-}
-
-/* Unwinds the whole recording into a temporary file of our stored format. NULL on failure. */
-static FILE *store_unwound(const unspool_recording *recording, const char *name, int descriptor,
-                           unspool_error *error)
-{
-    FILE *file = tmpfile();
-    if (!file) {
-        us_fail_errno(error, "a temporary file");
-        return NULL;
-    }
     unspool_recording *first = open_first_reading(recording, name, descriptor, error);
-    if (first) {
-        profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
-        first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
-    }
-    bool is_stored = first && us_write_data(&(struct data_request){&first->source, &first->profiler,
-                                                                   .keeps_binaries = true,
-                                                                   .output = {write_to_file, file}},
-                                            error);
-    if (ferror(file))
-        us_fail_errno(error, "a temporary file");
+    if (!first)
+        return -1;
+    profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
+    first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
+    struct data_request request = {&first->source, &first->profiler, .keeps_binaries = true};
+    int file = us_store_in_temporary_file(&request, error);
     unspool_recording_close(first);
-    if (is_stored)
-        return file;
-    (void)fclose(file);
-    return NULL;
+    return file;
 }
 
 /* ---- The public interface ---- */
@@ -118,17 +101,17 @@ static bool open_input(unspool_recording *recording, const char *name, int descr
                        unspool_error *error)
 {
     uint64_t flags = recording->profiler.options.flags;
-    FILE *stored = NULL;
+    int stored = -1;
     if (flags & UNSPOOL_RECORDING_NAME_AT_END) {
-        if (!(stored = store_unwound(recording, name, descriptor, error)))
+        descriptor = stored = store_unwound(recording, name, descriptor, error);
+        if (stored < 0)
             return false;
-        descriptor = fileno(stored);
     }
     bool is_open = open_source(recording, name, descriptor, error) &&
                    (!(flags & UNSPOOL_RECORDING_STITCH) ||
                     learn_caller_links(recording, name, descriptor, error));
-    if (stored)
-        (void)fclose(stored); /* The source has its own descriptor. */
+    if (stored >= 0)
+        close(stored); /* The source has its own descriptor. */
     return is_open;
 }
 

@@ -15,6 +15,7 @@ struct unspool_recording {
     unspool_locator *own_locator;
     char *kallsyms_path;
     struct caller_links *caller_links;
+    struct warner late_warner;
 };
 
 /* Fails if the recording has been used before, as it can be read only once. */

@@ -21,22 +21,49 @@ bool unspool_recording_write_script(unspool_recording *recording,
     return is_done;
 }
 
-static bool write_stored(unspool_recording *recording, const unspool_profile_options *options,
-                         struct output output, unspool_error *error)
+/* Makes the recording ready to be stored, and uses it up. */
+static bool prepare_to_store(unspool_recording *recording, const unspool_profile_options *options,
+                             struct data_request *request, unspool_error *error)
 {
-    if (options->guest_count)
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "perf.data cannot be narrowed to guests");
-    struct data_request request = {
+    *request = (struct data_request){
         .source = &recording->source,
         .profiler = &recording->profiler,
         .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
         .caches_binaries = options->flags & UNSPOOL_PROFILE_CACHE_BINARIES,
         .keeps_binaries = options->flags & UNSPOOL_PROFILE_KEEP_BINARIES,
-        .output = output,
     };
-    return (options->event ? us_choose_event(recording, options->event, error) != NULL
-                           : us_recording_use(recording, error)) &&
-           us_write_data(&request, error);
+    if (options->guest_count)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "perf.data cannot be narrowed to guests");
+    recording->profiler.binaries.reports_unnamed = true;
+    profiler_await_logs(&recording->profiler, AWAIT_JITDUMPS);
+    return options->event ? us_choose_event(recording, options->event, error) != NULL
+                          : us_recording_use(recording, error);
+}
+
+/* A second reading finds the same troubles again, except that a JIT's log came late. */
+static void leave_warnings_to_second_reading(unspool_recording *recording)
+{
+    struct profiler *profiler = &recording->profiler;
+    recording->late_warner = profiler->warner;
+    profiler->processes.jit_logs.late_warner = &recording->late_warner;
+    profiler->warner.warn = profiler->options.warn = NULL;
+    profiler->binaries.reports_unnamed = false;
+}
+
+bool unspool_recording_store(unspool_recording *recording, const unspool_profile_options *given,
+                             unspool_write_at_fn *write_at, void *context, unspool_error *error)
+{
+    unspool_profile_options options;
+    struct data_request request;
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_PROFILE_INTERMEDIATE, error) ||
+        !prepare_to_store(recording, &options, &request, error))
+        return false;
+    if (options.flags & UNSPOOL_PROFILE_INTERMEDIATE) {
+        request.keeps_binaries = true;
+        leave_warnings_to_second_reading(recording);
+    }
+    return us_store_in_place(&request, write_at, context, error);
 }
 
 static bool write_format(unspool_recording *recording, const unspool_profile_options *options,
@@ -52,6 +79,8 @@ static bool write_format(unspool_recording *recording, const unspool_profile_opt
         .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
         .output = output,
     };
+    recording->profiler.binaries.reports_unnamed = true;
+    profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);
     struct guests *guests = &recording->profiler.processes.jit_logs.guests;
     bool is_done = us_guests_init(guests, options->guests, options->guest_count, error) &&
                    (request.event = us_choose_event(recording, options->event, error)) &&
@@ -70,9 +99,10 @@ bool unspool_recording_write_profile(unspool_recording *recording,
     if (!us_read_options(&options, sizeof options, given, error) ||
         !us_check_flags(options.flags, UNSPOOL_PROFILE_KEEP_BINARIES, error))
         return false;
-    recording->profiler.binaries.reports_unnamed = true;
-    bool is_stored = options.format && strcasecmp(options.format, "data") == 0;
-    profiler_await_logs(&recording->profiler, is_stored ? AWAIT_JITDUMPS : AWAIT_ALL_LOGS);
-    return (is_stored ? write_stored : write_format)(recording, &options,
-                                                     (struct output){write, context}, error);
+    struct output output = {write, context};
+    if (!options.format || strcasecmp(options.format, "data") != 0)
+        return write_format(recording, &options, output, error);
+    struct data_request request;
+    return prepare_to_store(recording, &options, &request, error) &&
+           us_store_in_order(&request, output, error);
 }

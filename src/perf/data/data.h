@@ -11,13 +11,22 @@ struct data_request {
     struct profiler *profiler; /* The profiler that the source feeds. */
     bool is_compressed;
     bool caches_binaries, keeps_binaries; /* As the public flags of these names say. */
-    struct output output;
 };
 
-/* Uses up the source. */
-bool us_write_data(const struct data_request *request, unspool_error *error);
+/* ---- file.c. Each of these uses up the source. ---- */
 
-/* The sizes and times of all the records, which the header states. */
+/* A live source's file is readable after every batch, and also after a failure. */
+bool us_store_in_place(const struct data_request *request, unspool_write_at_fn *write_at,
+                       void *context, unspool_error *error);
+
+/* Returns the file's descriptor, or -1. */
+int us_store_in_temporary_file(const struct data_request *request, unspool_error *error);
+
+/* For an output that cannot seek: copies a temporary file to it at the end. */
+bool us_store_in_order(const struct data_request *request, struct output output,
+                       unspool_error *error);
+
+/* The sizes and times of all the records, which the features state. All are 0 at the start. */
 struct data_totals {
     uint64_t size, unpacked_size;
     uint64_t first_time, last_time;
@@ -46,8 +55,24 @@ void us_render_records(void *context, const struct batch *batch, struct workspac
 
 /* ---- header.c: all that comes before the records, and all that comes after ---- */
 
-void us_frame_records(const struct data_request *request, const struct data_totals *totals,
-                      struct text *before, struct text *after);
+struct data_layout {
+    uint64_t records_offset, records_size;
+    uint64_t early_features_offset;   /* 0 in a finished file. */
+    uint64_t features[FEATURE_WORDS]; /* A bit for each that is present. */
+};
+
+void us_add_file_header(const struct data_request *request, const struct data_layout *layout,
+                        struct text *out);
+
+/* The ids and attributes, which directly follow the header. */
+void us_add_events(const struct data_request *request, struct text *out);
+
+/*
+ * Adds the table of features, which will lie at `offset`, and then their contents. Sets a bit in
+ * `present` for each. Returns the size of the table.
+ */
+size_t us_add_features(const struct data_request *request, const struct data_totals *totals,
+                       uint64_t offset, uint64_t present[FEATURE_WORDS], struct text *out);
 
 /* ---- cache.c ---- */
 

@@ -65,7 +65,7 @@ static void add_feature(const struct data_request *request, const struct data_to
         add_build_ids(request, out);
     } else if (feature == FEATURE_EVENT_NAMES) {
         add_event_names(request, out);
-    } else if (feature == FEATURE_SAMPLE_TIME) {
+    } else if (feature == FEATURE_SAMPLE_TIME && totals->size) {
         text_add_u64(out, totals->first_time);
         text_add_u64(out, totals->last_time);
     } else if (feature == FEATURE_COMPRESSED && request->is_compressed) {
@@ -82,50 +82,58 @@ static void add_feature(const struct data_request *request, const struct data_to
     }
 }
 
-/* Sets a bit in `present` for each feature that it adds. */
-static void add_features(const struct data_request *request, const struct data_totals *totals,
-                         uint64_t offset, uint64_t present[FEATURE_WORDS], struct text *out)
+size_t us_add_features(const struct data_request *request, const struct data_totals *totals,
+                       uint64_t offset, uint64_t present[FEATURE_WORDS], struct text *out)
 {
     struct text contents = {0};
+    size_t table_size = 0;
     uint64_t ends[FEATURE_SIMPLEPERF_META_INFO + 1] = {0};
     for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
         add_feature(request, totals, feature, &contents);
         ends[feature] = contents.size;
         if (ends[feature] > ends[feature - 1]) {
             present[feature / 64] |= UINT64_C(1) << feature % 64;
-            offset += SECTION_SIZE;
+            table_size += SECTION_SIZE;
         }
     }
     for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
         if (ends[feature] > ends[feature - 1]) {
-            text_add_u64(out, offset + ends[feature - 1]);
+            text_add_u64(out, offset + table_size + ends[feature - 1]);
             text_add_u64(out, ends[feature] - ends[feature - 1]);
         }
     }
     text_add(out, contents.data, contents.size);
     out->failed |= contents.failed;
     us_text_free(&contents);
+    return table_size;
 }
 
-void us_frame_records(const struct data_request *request, const struct data_totals *totals,
-                      struct text *before, struct text *after)
+void us_add_file_header(const struct data_request *request, const struct data_layout *layout,
+                        struct text *out)
+{
+    uint64_t count = perf_source_header(request->source)->events.list.count;
+    uint64_t entry_size = ATTRIBUTE_SIZE + SECTION_SIZE;
+    text_add_string(out, "PERFILE2");
+    text_add_u64(out, FILE_HEADER_SIZE);
+    text_add_u64(out, entry_size);
+    text_add_u64(out, FILE_HEADER_SIZE + count * sizeof(uint64_t));
+    text_add_u64(out, count * entry_size);
+    text_add_u64(out, layout->records_offset);
+    text_add_u64(out, layout->records_size);
+    /* This is the section of event types, which perf no longer uses. Its size stays 0. */
+    text_add_u64(out, layout->early_features_offset);
+    text_add_u64(out, 0);
+    text_add(out, layout->features, sizeof layout->features);
+}
+
+void us_add_events(const struct data_request *request, struct text *out)
 {
     const struct events *events = &perf_source_header(request->source)->events;
-    uint64_t count = events->list.count, entry_size = ATTRIBUTE_SIZE + SECTION_SIZE;
-    uint64_t attributes = FILE_HEADER_SIZE + count * sizeof(uint64_t),
-             records = attributes + count * entry_size;
-    uint64_t features[FEATURE_WORDS] = {0};
-    add_features(request, totals, records + totals->size, features, after);
-    const uint64_t header[] = {FILE_HEADER_SIZE, entry_size,   attributes, count * entry_size,
-                               records,          totals->size, 0,          0};
-    text_add_string(before, "PERFILE2");
-    text_add(before, header, sizeof header);
-    text_add(before, features, sizeof features);
-    for (uint64_t i = 0; i < count; i++)
-        text_add_u64(before, i + 1);
-    for (size_t i = 0; i < count; i++) {
-        add_attribute(request, events->list.items[i], before);
-        text_add_u64(before, FILE_HEADER_SIZE + i * sizeof(uint64_t));
-        text_add_u64(before, sizeof(uint64_t));
+    for (uint64_t i = 0; i < events->list.count; i++)
+        text_add_u64(out, i + 1);
+    for (size_t i = 0; i < events->list.count; i++) {
+        add_attribute(request, events->list.items[i], out);
+        text_add_u64(out, FILE_HEADER_SIZE + i * sizeof(uint64_t));
+        text_add_u64(out, sizeof(uint64_t));
     }
 }

@@ -14,9 +14,10 @@ struct plan {
     struct reading reading;
     struct profile_choice choice;
     unspool_sampler_options sampling;
-    char *events;
+    char *events, *cpus, *cgroup;
+    uint32_t uid;
     int32_t pids[MOST_PIDS];
-    bool is_system_wide, is_stored, is_packed, skips_cache;
+    bool names_processes, is_system_wide, is_stored, is_packed, skips_cache;
 };
 
 /* Exits on a mistake. Leaves optind at the command to run. */

@@ -13,6 +13,9 @@ enum {
     UNSPOOL_SAMPLER_FROM_EXEC = 1 << 0, /* The processes are sampled from their next exec on. */
     UNSPOOL_SAMPLER_FRAME_POINTERS = 1 << 1, /* Only the kernel's chain is taken, and no copy. */
     UNSPOOL_SAMPLER_NO_STACKS = 1 << 2,
+    UNSPOOL_SAMPLER_CHILDREN = 1 << 5,  /* Also the descendants that the processes have already. */
+    UNSPOOL_SAMPLER_THREADS = 1 << 6,   /* `pids` names threads, and only those are sampled. */
+    UNSPOOL_SAMPLER_USER_ONLY = 1 << 7, /* No samples in the kernel, as with :u on each event. */
 };
 
 typedef struct unspool_sampler_options {
@@ -28,6 +31,12 @@ typedef struct unspool_sampler_options {
     unspool_warn_fn *warn;           /* Called by the start and by the free. */
     void *warn_context;
     uint64_t flags;
+    const uint32_t *uid; /* In place of `pids`: this user's processes, and all that they start. */
+    const char *cgroup;  /* In place of `pids`: a cgroup's path below the mount point. */
+    const char *cpus;    /* Only these processors, as in "0-3,7". */
+    const char *clock;   /* Of the samples' times; see docs/record.md. Default "monotonic". */
+    size_t buffer_size;  /* Bytes of the kernel's buffer for each processor. It is rounded up. */
+    uint64_t delay_milliseconds; /* From the start to the first sample. */
 } unspool_sampler_options;
 
 /*

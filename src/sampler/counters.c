@@ -1,25 +1,21 @@
-/* Opening each event for each thread and processor, with as much room as the kernel will give. */
+/* Opening each event for each thread and processor. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "sampler/sampler.h"
 
 enum {
     LARGEST_STACK_COPY = 65528,
-    LARGEST_RING = 8 << 20,
-    SMALLEST_RING = 64 << 10,
-    MOST_RING_BYTES = 512 << 20,
     LEAST_SAMPLES_IN_RING = 16,
-    READS_LOSSES = 1 << 4, /* PERF_FORMAT_LOST, which older headers lack. */
+    /* A thread that is born just as its counters are switched on can stay off, with its offspring.
+     */
+    SWITCHINGS_AFTER_DELAY = 3,
 };
 
-static long read_setting(const char *name)
+long us_kernel_setting(const char *name)
 {
     struct text path = {0}, value = {0};
     us_text_format(&path, "/proc/sys/kernel/%s", name);
@@ -30,128 +26,142 @@ static long read_setting(const char *name)
     return number;
 }
 
-static bool explain_refusal(const struct live_event *event, int32_t tid, unspool_error *error)
+/* ---- One counter ---- */
+
+struct perf_event_attr us_dummy_attribute(const struct counters *counters)
 {
-    int cause = errno;
-    long paranoia = read_setting("perf_event_paranoid");
-    long needed = tid < 0 ? 0 : event->attribute.exclude_kernel ? 2 : 1;
-    if ((cause == EACCES || cause == EPERM) && paranoia > needed)
-        return us_fail(error, UNSPOOL_ERROR_IO,
-                       "the kernel refuses to sample %s%s: kernel.perf_event_paranoid is %ld; run "
-                       "'sudo sysctl kernel.perf_event_paranoid=%ld'",
-                       event->name, tid < 0 ? " in all processes" : "", paranoia, needed);
-    if (cause == EACCES || cause == EPERM)
-        return us_fail(error, UNSPOOL_ERROR_IO,
-                       "the kernel refuses to sample %s, though kernel.perf_event_paranoid allows "
-                       "it: another user's "
-                       "process needs root, and a container needs CAP_PERFMON and a seccomp "
-                       "profile with perf_event_open",
-                       event->name);
-    if (cause == ENOENT || cause == EOPNOTSUPP)
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
-                       "%s: this machine cannot sample that event; cpu-clock works on all",
-                       event->name);
-    return us_fail(error, UNSPOOL_ERROR_IO, "%s: the kernel cannot sample it: %s%s", event->name,
-                   strerror(cause), cause == EMFILE ? "; raise 'ulimit -n'" : "");
+    struct perf_event_attr dummy = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = PERF_ATTR_SIZE_VER5,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .use_clockid = true,
+        .clockid = counters->clock,
+    };
+    exclude_kernel(&dummy);
+    return dummy;
 }
 
-/* Gives up what an old kernel lacks, newest first, and kernel code for an ordinary user. */
-static int open_counter(struct live_event *event, int32_t tid, size_t cpu)
+static bool is_accepted(struct perf_event_attr attribute)
 {
-    for (struct perf_event_attr *attribute = &event->attribute;;) {
-        long descriptor =
-            syscall(SYS_perf_event_open, attribute, tid, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
-        if (descriptor >= 0 || event->ids.count)
-            return (int)descriptor;
-        if (errno == EINVAL && attribute->read_format) {
-            attribute->read_format = 0;
-        } else if (errno == EINVAL && attribute->build_id) {
-            attribute->build_id = false;
-        } else if ((errno == EACCES || errno == EPERM) && event->may_drop_kernel) {
-            event->may_drop_kernel = false;
-            exclude_kernel(attribute);
-            const char *suffix = strchr(event->name, ':') ? "u" : ":u";
-            memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
-        } else {
-            return -1;
-        }
+    int descriptor = perf_event_open(&attribute, 0, -1, 0);
+    return descriptor >= 0 && close(descriptor) == 0;
+}
+
+static void set_side_band(struct perf_event_attr *attribute, const struct perf_event_attr *model)
+{
+    attribute->mmap = model->mmap;
+    attribute->mmap2 = model->mmap2;
+    attribute->build_id = model->build_id;
+    attribute->comm = model->comm;
+    attribute->comm_exec = model->comm_exec;
+    attribute->task = model->task;
+    attribute->ksymbol = model->ksymbol;
+}
+
+/* The recording's header has each event's own attribute. The kernel gets this one. */
+static int open_counter(const struct counters *counters, uint32_t event, int32_t tid, int cpu)
+{
+    bool is_tracker = event == TRACKER;
+    struct perf_event_attr attribute = counters->events.items[is_tracker ? 0 : event].attribute;
+    if (is_tracker || counters->is_tracking_only) {
+        struct perf_event_attr dummy = us_dummy_attribute(counters);
+        set_side_band(&dummy, &attribute);
+        dummy.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
+        dummy.sample_id_all = true;
+        dummy.inherit = is_tracker ? follows_tasks(counters) : attribute.inherit;
+        dummy.enable_on_exec = is_tracker ? counters->is_from_exec : attribute.enable_on_exec;
+        attribute = dummy;
     }
+    if (counters->has_trackers && !is_tracker)
+        set_side_band(&attribute, &(struct perf_event_attr){0});
+    attribute.disabled = counters->is_from_exec || (counters->is_delayed && !is_tracker);
+    attribute.read_format = READ_TIME_RUNNING | (counters->reads_losses ? READ_LOST : 0);
+    return counters->scope == SCOPE_CGROUP && !is_tracker
+               ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
+               : perf_event_open(&attribute, tid, cpu, 0);
 }
 
-static bool join_ring(struct counters *counters, struct ring *ring, int descriptor,
-                      unspool_error *error)
+static bool keep_counter(struct counters *counters, struct counter counter, unspool_error *error)
 {
-    if (ring->control)
-        return ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) == 0 ||
-               us_fail_errno(error, "joining a counter to its buffer");
-    void *memory = mmap(NULL, counters->page_size + counters->ring_size, PROT_READ | PROT_WRITE,
-                        MAP_SHARED, descriptor, 0);
-    if (memory == MAP_FAILED)
-        return us_fail(error, UNSPOOL_ERROR_LIMIT,
-                       "the kernel gives no memory for samples; raise kernel.perf_event_mlock_kb "
-                       "or 'ulimit -l'");
-    *ring = (struct ring){descriptor, memory, 0};
-    return true;
-}
-
-/* A thread may have exited meanwhile, and a processor may be offline or of another kind. */
-static bool open_event(struct counters *counters, struct live_event *event, unspool_error *error)
-{
-    int32_t tid = -1;
-    for (size_t cpu = 0; cpu < counters->rings.count; cpu++) {
-        for (size_t task = 0; task < MAX(counters->tasks.count, 1); task++) {
-            tid = counters->tasks.count ? counters->tasks.items[task].tid : -1;
-            if (!vec_reserve(&counters->descriptors, 1) || !vec_reserve(&event->ids, 1))
-                return us_fail_memory(error);
-            int descriptor = open_counter(event, tid, cpu);
-            if (descriptor < 0 && (errno == ESRCH || errno == ENODEV || errno == ENOENT))
-                continue;
-            if (descriptor < 0)
-                return explain_refusal(event, tid, error);
-            counters->descriptors.items[counters->descriptors.count++] = descriptor;
-            if (ioctl(descriptor, PERF_EVENT_IOC_ID, &event->ids.items[event->ids.count++]) != 0)
-                return us_fail_errno(error, event->name);
-            if (!join_ring(counters, &counters->rings.items[cpu], descriptor, error))
-                return false;
-        }
+    struct live_event *event =
+        &counters->events.items[counter.event == TRACKER ? 0 : counter.event];
+    bool has_id = ioctl(counter.descriptor, PERF_EVENT_IOC_ID, &counter.id) == 0;
+    if (!has_id || !vec_push(&counters->opened, counter)) {
+        has_id ? us_fail_memory(error) : us_fail_errno(error, event->name);
+        close(counter.descriptor);
+        return false;
     }
-    return event->ids.count || explain_refusal(event, tid, error);
+    return (vec_push(&event->ids, counter.id) &&
+            (counter.event == TRACKER || vec_push(&counters->descriptors, counter.descriptor))) ||
+           us_fail_memory(error);
 }
 
-static void close_descriptors(struct counters *counters)
+/* ---- The counters of one thread ---- */
+
+static bool is_forbidden(const struct counters *counters, int32_t tid)
 {
-    for (size_t i = 0; i < counters->rings.count; i++) {
-        if (counters->rings.items[i].control)
-            munmap(counters->rings.items[i].control, counters->page_size + counters->ring_size);
-        counters->rings.items[i].control = NULL;
-    }
-    while (counters->descriptors.count)
-        close(counters->descriptors.items[--counters->descriptors.count]);
+    struct perf_event_attr dummy = us_dummy_attribute(counters);
+    int cause = errno, descriptor = perf_event_open(&dummy, tid, -1, 0);
+    bool is_refused = descriptor < 0 && (errno == EACCES || errno == EPERM);
+    if (descriptor >= 0)
+        close(descriptor);
+    errno = cause;
+    return is_refused;
 }
 
-static bool open_with_ring_size(struct counters *counters, const unspool_sampler_options *options,
-                                unspool_error *error)
+static enum opening open_event(struct counters *counters, uint32_t event, const struct task *task,
+                               unspool_error *error)
 {
-    size_t copy = options->stack_copy_size ? options->stack_copy_size
-                                           : counters->ring_size / LEAST_SAMPLES_IN_RING;
-    for (size_t i = 0; i < counters->events.count; i++) {
-        struct live_event *event = &counters->events.items[i];
-        event->ids.count = 0;
-        event->attribute.wakeup_watermark = (uint32_t)(counters->ring_size / 8);
-        if (event->attribute.sample_type & SAMPLE_STACK_USER)
-            event->attribute.sample_stack_user =
-                (uint32_t)MIN((copy + 7) / 8 * 8, LARGEST_STACK_COPY);
-        event->attribute.read_format = READS_LOSSES;
-        if (!open_event(counters, event, error))
-            return false;
-        event->attribute.read_format = 0; /* No record depends on it, and older perfs refuse it. */
+    int32_t tid = task ? task->tid : -1;
+    size_t old_count = counters->opened.count, next_chosen = 0;
+    int cpu = 0, cause = 0;
+    for (uint32_t ring = 0; ring < counters->rings.count; ring++) {
+        bool is_chosen = next_chosen < counters->cpus.count &&
+                         counters->cpus.items[next_chosen] == counters->rings.items[ring].cpu;
+        next_chosen += is_chosen;
+        if (!is_chosen && event != TRACKER)
+            continue;
+        cpu = counters->rings.items[ring].cpu;
+        int descriptor = open_counter(counters, event, tid, cpu);
+        cause = descriptor < 0 ? errno : 0;
+        if (cause && cause != ENODEV && cause != ENOENT) /* Offline, or another kind of core. */
+            break;
+        if (!cause && !keep_counter(counters, (struct counter){0, descriptor, ring, event}, error))
+            return OPENING_FAILED;
     }
-    return true;
+    if (counters->opened.count > old_count && (!cause || cause == ENODEV || cause == ENOENT))
+        return OPENING_DONE;
+    errno = cause;
+    if (task && cause == ESRCH)
+        return OPENING_TOO_LATE;
+    if (task && is_forbidden(counters, tid)) {
+        us_explain_forbidden_task(task, error);
+        return OPENING_FORBIDDEN;
+    }
+    us_explain_refusal(counters, &counters->events.items[event == TRACKER ? 0 : event], tid, cpu,
+                       error);
+    return OPENING_FAILED;
 }
+
+enum opening us_open_for_task(struct counters *counters, const struct task *task,
+                              unspool_error *error)
+{
+    enum opening result =
+        counters->has_trackers ? open_event(counters, TRACKER, task, error) : OPENING_DONE;
+    size_t count = task && !task->is_chosen     ? 0
+                   : counters->is_tracking_only ? 1
+                                                : counters->events.count;
+    for (uint32_t event = 0; result == OPENING_DONE && event < count; event++)
+        result = open_event(counters, event, task, error);
+    return result;
+}
+
+/* ---- All of them ---- */
 
 static void limit_frequency(struct counters *counters, const unspool_sampler_options *options)
 {
-    uint64_t most = (uint64_t)read_setting("perf_event_max_sample_rate");
+    uint64_t most = (uint64_t)us_kernel_setting("perf_event_max_sample_rate");
     for (size_t i = 0; most && i < counters->events.count; i++) {
         struct perf_event_attr *attribute = &counters->events.items[i].attribute;
         if (!attribute->freq || attribute->sample_freq <= most)
@@ -163,29 +173,72 @@ static void limit_frequency(struct counters *counters, const unspool_sampler_opt
     }
 }
 
+/* Asks only for what this kernel has, and leaves out its code if we may not sample that. */
+static void fit_to_kernel(struct counters *counters)
+{
+    const struct perf_event_attr dummy = us_dummy_attribute(counters);
+    struct perf_event_attr losses = dummy, build_ids = dummy, symbols = dummy, kernel = dummy;
+    losses.read_format = READ_LOST;
+    build_ids.build_id = symbols.ksymbol = true;
+    kernel.exclude_kernel = false;
+    counters->reads_losses = is_accepted(losses);
+    bool allows_kernel = is_accepted(kernel), has_kernel = false;
+
+    /* This is the default, but a reader must know it to tell which chains were cut. */
+    uint16_t longest_chain = (uint16_t)MIN(us_kernel_setting("perf_event_max_stack"), UINT16_MAX);
+    for (size_t i = 0; i < counters->events.count; i++) {
+        struct live_event *event = &counters->events.items[i];
+        event->attribute.sample_max_stack = longest_chain;
+        if (event->may_drop_kernel && !allows_kernel) {
+            exclude_kernel(&event->attribute);
+            const char *suffix = strchr(event->name, ':') ? "u" : ":u";
+            memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
+        }
+        has_kernel |= !event->attribute.exclude_kernel;
+    }
+    counters->events.items->attribute.build_id = is_accepted(build_ids);
+    counters->events.items->attribute.ksymbol = has_kernel && is_accepted(symbols);
+}
+
+static bool size_stack_copies(struct counters *counters, const unspool_sampler_options *options,
+                              unspool_error *error)
+{
+    size_t copy = options->stack_copy_size ? options->stack_copy_size
+                                           : counters->ring_size / LEAST_SAMPLES_IN_RING;
+    for (size_t i = 0; i < counters->events.count; i++) {
+        struct perf_event_attr *attribute = &counters->events.items[i].attribute;
+        attribute->wakeup_watermark = (uint32_t)(counters->ring_size / 8);
+        if (attribute->sample_type & SAMPLE_STACK_USER)
+            attribute->sample_stack_user = (uint32_t)(MIN(copy, LARGEST_STACK_COPY) + 7) / 8 * 8;
+        if (options->buffer_size && !counters->is_tracking_only &&
+            attribute->sample_stack_user > counters->ring_size / 2)
+            return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                           "a buffer of %zu KB is too small for copies of %zu bytes of stack",
+                           counters->ring_size >> 10, copy);
+    }
+    return true;
+}
+
 bool us_open_counters(struct counters *counters, const unspool_sampler_options *options,
                       unspool_error *error)
 {
-    for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++) {
-        if (!vec_push(&counters->rings, (struct ring){0}))
-            return us_fail_memory(error);
-    }
+    if (!us_open_rings(counters, options->buffer_size, error) ||
+        !size_stack_copies(counters, options, error))
+        return false;
     limit_frequency(counters, options);
-    /* This is the default, but a reader must know it to tell which chains were cut. */
-    uint16_t longest_chain = (uint16_t)MIN(read_setting("perf_event_max_stack"), UINT16_MAX);
-    for (size_t i = 0; i < counters->events.count; i++)
-        counters->events.items[i].attribute.sample_max_stack = longest_chain;
-    counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
-    counters->ring_size = LARGEST_RING;
-    while (counters->ring_size * counters->rings.count > MOST_RING_BYTES)
-        counters->ring_size /= 2;
-    unspool_error failure;
-    while (!open_with_ring_size(counters, options, &failure)) {
-        if (failure.status != UNSPOOL_ERROR_LIMIT || counters->ring_size <= SMALLEST_RING)
-            return us_fail(error, failure.status, "%s", failure.message);
-        close_descriptors(counters);
-        counters->ring_size /= 2;
-    }
+    fit_to_kernel(counters);
+    /* A mapping may be made at a time, by a thread or on a processor that is not sampled. */
+    counters->has_trackers = counters->is_delayed || counters->scope == SCOPE_THREADS ||
+                             counters->scope == SCOPE_CGROUP ||
+                             counters->cpus.count < counters->rings.count;
+    if (follows_tasks(counters) ? !us_attach(counters, options, error)
+                                : us_open_for_task(counters, NULL, error) != OPENING_DONE ||
+                                      !us_connect_rings(counters, error))
+        return false;
+    counters->at_start = us_read_totals(counters, 0, counters->opened.count);
+    counters->start_time =
+        monotonic_time() + MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
+    counters->switchings_left = counters->is_delayed ? SWITCHINGS_AFTER_DELAY : 0;
     return true;
 }
 
@@ -196,16 +249,39 @@ void us_switch_counters(const struct counters *counters, bool are_on)
               are_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+void us_tend_counters(struct counters *counters)
+{
+    us_forget_exited_threads(counters);
+    if (!counters->switchings_left || monotonic_time() < counters->start_time)
+        return;
+    if (counters->is_delayed)
+        counters->at_start = us_read_totals(counters, 0, counters->opened.count);
+    counters->is_delayed = false;
+    counters->switchings_left--;
+    us_switch_counters(counters, true);
+}
+
+struct totals us_read_totals(const struct counters *counters, size_t first, size_t end)
+{
+    struct totals totals = {0};
+    for (size_t i = first; i < end; i++) {
+        const struct counter *counter = &counters->opened.items[i];
+        struct {
+            uint64_t count, running_time, lost;
+        } values = {0};
+        if (read(counter->descriptor, &values, sizeof values) <= 0)
+            continue;
+        totals.count += counter->event == 0 ? values.count : 0;
+        totals.running_time += counter->event == 0 ? values.running_time : 0;
+        totals.tracked_time += counter->event == TRACKER ? values.running_time : 0;
+        totals.lost += values.lost;
+    }
+    return totals;
+}
+
 uint64_t us_unreported_losses(const struct counters *counters)
 {
-    uint64_t lost = 0, reported = 0;
-    for (size_t i = 0; i < counters->descriptors.count; i++) {
-        struct {
-            uint64_t count, lost;
-        } values;
-        if (read(counters->descriptors.items[i], &values, sizeof values) == sizeof values)
-            lost += values.lost;
-    }
+    uint64_t lost = us_read_totals(counters, 0, counters->opened.count).lost, reported = 0;
     for (size_t i = 0; i < counters->rings.count; i++)
         reported += counters->rings.items[i].reported_losses;
     return lost - MIN(lost, reported);
@@ -213,12 +289,20 @@ uint64_t us_unreported_losses(const struct counters *counters)
 
 void us_close_counters(struct counters *counters)
 {
-    close_descriptors(counters);
+    for (size_t i = 0; i < counters->opened.count; i++)
+        close(counters->opened.items[i].descriptor);
+    us_close_rings(counters);
+    if (counters->scope == SCOPE_CGROUP)
+        close(counters->cgroup);
     for (size_t i = 0; i < counters->events.count; i++)
         free(counters->events.items[i].ids.items);
+    free(counters->cpus.items);
     free(counters->events.items);
     free(counters->tasks.items);
+    free(counters->opened.items);
     free(counters->descriptors.items);
     free(counters->rings.items);
+    free(counters->exited_tids.items);
+    us_map_free(&counters->older_processes);
     *counters = (struct counters){0};
 }

@@ -112,7 +112,8 @@ static bool read_modifiers(struct bytes letters, struct live_event *event)
     return true;
 }
 
-static void choose_fields(const unspool_sampler_options *options, struct perf_event_attr *attribute)
+static void choose_fields(const struct counters *counters, const unspool_sampler_options *options,
+                          struct perf_event_attr *attribute)
 {
     bool is_tracepoint = attribute->type == PERF_TYPE_TRACEPOINT;
     attribute->size = PERF_ATTR_SIZE_VER5;
@@ -133,10 +134,19 @@ static void choose_fields(const unspool_sampler_options *options, struct perf_ev
         attribute->sample_regs_user = REGISTER_MASK;
     }
     attribute->disabled = attribute->sample_id_all = attribute->watermark = true;
-    attribute->inherit = options->pid_count > 0;
-    attribute->enable_on_exec = (options->flags & UNSPOOL_SAMPLER_FROM_EXEC) != 0;
-    attribute->use_clockid = true; /* As jitdumps have it. */
-    attribute->clockid = CLOCK_MONOTONIC;
+    attribute->inherit = counters->scope == SCOPE_PROCESSES;
+    attribute->enable_on_exec = counters->is_from_exec && !counters->is_delayed;
+    attribute->use_clockid = true;
+    attribute->clockid = counters->clock;
+}
+
+static bool keep_to_user_code(struct live_event *event, unspool_error *error)
+{
+    exclude_kernel(&event->attribute);
+    event->may_drop_kernel = false;
+    return !event->attribute.exclude_user ||
+           us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: the modifier k contradicts --all-user",
+                   event->name);
 }
 
 static bool parse_event(struct bytes text, struct live_event *event, unspool_error *error)
@@ -178,10 +188,11 @@ bool us_parse_events(struct counters *counters, const unspool_sampler_options *o
         struct live_event event = {0};
         if (!name.size || is_listed(counters, name))
             continue;
-        if (!parse_event(name, &event, error))
+        if (!parse_event(name, &event, error) ||
+            ((options->flags & UNSPOOL_SAMPLER_USER_ONLY) && !keep_to_user_code(&event, error)))
             return false;
-        choose_fields(options, &event.attribute);
-        /* One event tells of threads and mappings for all. */
+        choose_fields(counters, options, &event.attribute);
+        /* Only the first event asks for the side-band records, which serve all. */
         struct perf_event_attr *attribute = &event.attribute;
         attribute->mmap = attribute->mmap2 = attribute->build_id = !counters->events.count;
         attribute->comm = attribute->comm_exec = attribute->task = !counters->events.count;

@@ -74,7 +74,8 @@ static void add_machine(const struct counters *counters, const char *const *comm
         add_string_feature(FEATURE_ARCH, system.machine, out);
     }
     size_t start = begin_feature(FEATURE_CPU_COUNT, out);
-    add_pair(out, (int32_t)counters->rings.count, (int32_t)sysconf(_SC_NPROCESSORS_ONLN));
+    add_pair(out, counters->rings.items[counters->rings.count - 1].cpu + 1,
+             (int32_t)counters->online_cpu_count);
     end_record(out, start);
 
     start = begin_feature(FEATURE_COMMAND_LINE, out);

@@ -1,5 +1,93 @@
-/* Taking records from the kernel's buffers, as perf_event_open(2) describes under "MMAP layout". */
+/* The kernel's buffers of records, as perf_event_open(2) describes them under "MMAP layout". */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "base/sort.h"
 #include "sampler/sampler.h"
+
+enum {
+    LARGEST_RING = 8 << 20,
+    SMALLEST_RING = 64 << 10,
+    MOST_RING_BYTES = 512 << 20,
+    LARGEST_WANTED_RING = 1 << 30,
+    /* A side-band record ends with the pid and tid, the time, the processor and the id. */
+    TRAILER_SIZE = 4 * sizeof(uint64_t),
+};
+
+/* ---- Making them ---- */
+
+static bool open_ring(const struct counters *counters, struct ring *ring, unspool_error *error)
+{
+    struct perf_event_attr attribute = us_dummy_attribute(counters);
+    attribute.watermark = true;
+    attribute.wakeup_watermark = (uint32_t)(counters->ring_size / 8);
+    ring->descriptor = perf_event_open(&attribute, 0, ring->cpu, 0);
+    if (ring->descriptor < 0)
+        return us_explain_no_events(error);
+    void *memory = mmap(NULL, counters->page_size + counters->ring_size, PROT_READ | PROT_WRITE,
+                        MAP_SHARED, ring->descriptor, 0);
+    if (memory != MAP_FAILED) {
+        ring->control = memory;
+        return true;
+    }
+    bool is_over_limit = errno == EPERM;
+    close(ring->descriptor);
+    return us_fail(error, UNSPOOL_ERROR_LIMIT,
+                   "the kernel gives no memory for samples (%zu KB a processor)%s",
+                   counters->ring_size >> 10,
+                   is_over_limit ? "; raise kernel.perf_event_mlock_kb or 'ulimit -l'" : "");
+}
+
+void us_close_rings(struct counters *counters)
+{
+    for (size_t i = 0; i < counters->rings.count; i++) {
+        struct ring *ring = &counters->rings.items[i];
+        if (!ring->control)
+            continue;
+        munmap(ring->control, counters->page_size + counters->ring_size);
+        close(ring->descriptor);
+        us_map_free(&ring->first_counters);
+        *ring = (struct ring){.cpu = ring->cpu};
+    }
+}
+
+bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error *error)
+{
+    if (wanted_size > LARGEST_WANTED_RING)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a buffer may have at most 1 GB");
+    counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
+    size_t largest = MIN(LARGEST_RING, MOST_RING_BYTES / counters->rings.count);
+    counters->ring_size = counters->page_size;
+    while (wanted_size ? counters->ring_size < wanted_size : 2 * counters->ring_size <= largest)
+        counters->ring_size *= 2;
+    for (unspool_error failure = {0};; counters->ring_size /= 2) {
+        size_t count = 0;
+        while (count < counters->rings.count &&
+               open_ring(counters, &counters->rings.items[count], &failure))
+            count++;
+        if (count == counters->rings.count)
+            return true;
+        if (failure.status != UNSPOOL_ERROR_LIMIT || wanted_size ||
+            counters->ring_size <= SMALLEST_RING)
+            return us_fail(error, failure.status, "%s", failure.message);
+        us_close_rings(counters);
+    }
+}
+
+bool us_connect_rings(const struct counters *counters, unspool_error *error)
+{
+    for (size_t i = 0; i < counters->opened.count; i++) {
+        const struct counter *counter = &counters->opened.items[i];
+        if (ioctl(counter->descriptor, PERF_EVENT_IOC_SET_OUTPUT,
+                  counters->rings.items[counter->ring].descriptor) != 0)
+            return us_fail_errno(error, "joining a counter to its buffer");
+    }
+    return true;
+}
+
+/* ---- Draining them ---- */
 
 struct ring_view {
     const uint8_t *data;
@@ -19,20 +107,17 @@ static void add_part(struct ring_view ring, uint64_t position, size_t size, stru
     text_add(out, ring.data, size - first);
 }
 
-static const struct live_event *event_of(const struct counters *counters, uint64_t id)
+static const struct counter *counter_of(const struct counters *counters, uint64_t id)
 {
-    /* The kernel hands out ids in order, and each event's counters were opened together. */
-    size_t index = counters->events.count - 1;
-    while (index && id < counters->events.items[index].ids.items[0])
-        index--;
-    return &counters->events.items[index];
+    const struct counter *opened = counters->opened.items;
+    return &opened[MAX(count_keys_up_to(opened, counters->opened.count, sizeof *opened, id), 1) -
+                   1];
 }
 
 /* Where the size of a sample's copy of the stack lies in it, or 0 if it has none. */
-static size_t find_copy(const struct counters *counters, struct ring_view ring, uint64_t start)
+static size_t find_copy(const struct perf_event_attr *attribute, struct ring_view ring,
+                        uint64_t start)
 {
-    const struct perf_event_attr *attribute =
-        &event_of(counters, word_at(ring, start + RECORD_HEADER_SIZE))->attribute;
     if (!(attribute->sample_type & SAMPLE_STACK_USER))
         return 0;
     uint64_t fixed = attribute->sample_type & (SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID |
@@ -48,10 +133,10 @@ static size_t find_copy(const struct counters *counters, struct ring_view ring, 
 }
 
 /* Leaves out the unused room of a stack's copy, but for a word that shows it was not full. */
-static void add_sample(const struct counters *counters, struct ring_view ring, uint64_t position,
-                       size_t size, struct text *out)
+static void add_sample(const struct perf_event_attr *attribute, struct ring_view ring,
+                       uint64_t position, size_t size, struct text *out)
 {
-    size_t start = out->size, at = find_copy(counters, ring, position);
+    size_t start = out->size, at = find_copy(attribute, ring, position);
     uint64_t room = at && at < size ? word_at(ring, position + at) : 0,
              used = word_at(ring, position + size - sizeof used);
     uint64_t kept = (used / sizeof used + 1) * sizeof used;
@@ -65,7 +150,45 @@ static void add_sample(const struct counters *counters, struct ring_view ring, u
     end_record(out, start);
 }
 
-size_t us_drain_ring(const struct counters *counters, struct ring *ring, bool drops_samples,
+/* Returns the event's attribute, or NULL if the sample is to be left out. */
+static const struct perf_event_attr *admit_sample(struct counters *counters, struct ring_view ring,
+                                                  uint64_t position, struct text *out)
+{
+    uint64_t body = position + RECORD_HEADER_SIZE; /* The id, the pc, and then the pid and tid. */
+    const struct counter *counter = counter_of(counters, word_at(ring, body));
+    counters->tally.first_seen += counter->event == 0;
+    if (counters->may_have_duplicates &&
+        us_is_duplicate(counters, counter,
+                        (int32_t)(word_at(ring, body + 2 * sizeof(uint64_t)) >> 32), out))
+        return NULL;
+    counters->tally.samples++;
+    return &counters->events.items[counter->event].attribute;
+}
+
+static bool admit_side_band(struct counters *counters, struct ring_view ring, uint64_t position,
+                            size_t size, struct text *out)
+{
+    uint64_t header = word_at(ring, position), end = position + size;
+    uint32_t type = (uint32_t)header;
+    if (type != RECORD_MMAP2 && type != RECORD_COMM && type != RECORD_FORK && type != RECORD_EXIT)
+        return true;
+    /* All processes outside our pid namespace have pid 0, so their mappings would be mixed up. */
+    if (!(uint32_t)word_at(ring, position + RECORD_HEADER_SIZE))
+        return false;
+    if (counters->may_have_duplicates) {
+        int32_t tid = (int32_t)(word_at(ring, end - TRAILER_SIZE) >> 32);
+        if (us_is_duplicate(counters, counter_of(counters, word_at(ring, end - sizeof(uint64_t))),
+                            tid, out))
+            return false;
+        if (type == RECORD_EXIT)
+            us_note_exit(counters, tid, out);
+    }
+    counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
+    counters->tally.has_exec |= type == RECORD_COMM && (header >> 32 & MISC_COMM_EXEC);
+    return true;
+}
+
+size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out)
 {
     struct perf_event_mmap_page *control = ring->control;
@@ -78,12 +201,16 @@ size_t us_drain_ring(const struct counters *counters, struct ring *ring, bool dr
         size = MAX((size_t)(header >> 48), RECORD_HEADER_SIZE);
         if ((uint32_t)header == RECORD_LOST)
             ring->reported_losses += word_at(view, position + RECORD_HEADER_SIZE + sizeof header);
-        if ((uint32_t)header != RECORD_SAMPLE)
-            add_part(view, position, size, out);
-        else if (drops_samples)
+        if ((uint32_t)header != RECORD_SAMPLE) {
+            if (admit_side_band(counters, view, position, size, out))
+                add_part(view, position, size, out);
+            continue;
+        }
+        const struct perf_event_attr *attribute = admit_sample(counters, view, position, out);
+        if (attribute && drops_samples)
             dropped++;
-        else
-            add_sample(counters, view, position, size, out);
+        else if (attribute)
+            add_sample(attribute, view, position, size, out);
     }
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
     return dropped;

@@ -47,10 +47,8 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     size_t whole_size = out->size;
     bool is_behind = out->size - sampler->sent_size > MOST_WAITING_BYTES;
     uint64_t dropped = 0;
-    for (size_t i = 0; i < counters->rings.count; i++) {
-        if (counters->rings.items[i].control)
-            dropped += us_drain_ring(counters, &counters->rings.items[i], is_behind, out);
-    }
+    for (size_t i = 0; i < counters->rings.count; i++)
+        dropped += us_drain_ring(counters, &counters->rings.items[i], is_behind, out);
     dropped += is_last ? us_unreported_losses(counters) : 0;
     if (dropped) {
         size_t start = begin_record(out, RECORD_LOST, 0);
@@ -95,6 +93,7 @@ static void *run(void *context)
 {
     unspool_sampler *sampler = context;
     while (!sampler->is_out_of_memory && wait_for_samples(sampler)) {
+        us_tend_counters(&sampler->counters);
         take_round(sampler, false);
         send_some(sampler);
     }
@@ -121,15 +120,8 @@ static void add_preface(unspool_sampler *sampler, const unspool_sampler_options 
         has_kernel |= !counters->events.items[i].attribute.exclude_kernel;
     if (has_kernel)
         us_add_kernel_mappings(counters, &sampler->waiting);
-    if (options->flags & UNSPOOL_SAMPLER_FROM_EXEC)
-        return;
-    struct counters all = {0};
-    if (!options->pid_count && !us_list_tasks(&all, -1, NULL))
-        sampler->waiting.failed = true;
-    const struct counters *listed = options->pid_count ? counters : &all;
-    if (listed->tasks.count)
-        us_add_tasks(counters, listed->tasks.items, listed->tasks.count, &sampler->waiting);
-    us_close_counters(&all);
+    if (!counters->is_from_exec)
+        us_add_tasks(counters, &sampler->waiting);
 }
 
 static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
@@ -156,20 +148,10 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
                   unspool_error *error)
 {
     struct counters *counters = &sampler->counters;
-    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_NO_STACKS, error))
+    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_USER_ONLY, error) ||
+        !us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
+        !us_open_counters(counters, options, error) || !open_pipe(sampler, error))
         return false;
-    if ((options->flags & UNSPOOL_SAMPLER_FROM_EXEC) && !options->pid_count)
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
-                       "only given processes can be sampled from their exec");
-    for (size_t i = 0; i < options->pid_count; i++) {
-        if (!us_add_process(counters, MAX(options->pids[i], 0), error))
-            return false;
-    }
-    if (!us_parse_events(counters, options, error) || !us_open_counters(counters, options, error) ||
-        !open_pipe(sampler, error))
-        return false;
-    if (!(options->flags & UNSPOOL_SAMPLER_FROM_EXEC))
-        us_switch_counters(counters, true);
     add_preface(sampler, options);
 
     sigset_t all, old;

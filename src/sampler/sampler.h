@@ -3,21 +3,28 @@
 #define UNSPOOL_SAMPLER_SAMPLER_H
 
 #include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 #include <unspool/sampler.h>
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/vec.h"
 #include "perf/writing.h"
 
 enum {
     LONGEST_EVENT_NAME = 127,
+    MILLISECOND = 1000000,
+    /* In place of an event's index: a dummy that gives the side-band records, and no samples. */
+    TRACKER = UINT16_MAX,
 };
 
 struct live_event {
     char name[LONGEST_EVENT_NAME + 3]; /* ":u" may be added. */
     struct perf_event_attr attribute;
     bool may_drop_kernel; /* The user did not ask for the kernel's samples. */
-    VEC(uint64_t) ids;
+    VEC(uint64_t) ids;    /* The first event's include the trackers'. */
 };
 
 /* Newer kernels want the same privilege for their part of a call chain as for samples in them. */
@@ -26,24 +33,107 @@ static inline void exclude_kernel(struct perf_event_attr *attribute)
     attribute->exclude_kernel = attribute->exclude_hv = attribute->exclude_callchain_kernel = true;
 }
 
+static inline int perf_event_open(const struct perf_event_attr *attribute, int target, int cpu,
+                                  unsigned long flags)
+{
+    return (int)syscall(SYS_perf_event_open, attribute, target, cpu, -1,
+                        flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+enum scope {
+    SCOPE_PROCESSES, /* Those of `tasks`, and all that they start. */
+    SCOPE_THREADS,   /* Those of `tasks` that are marked as chosen. */
+    SCOPE_CGROUP,
+    SCOPE_MACHINE,
+};
+
 struct task {
     int32_t pid, tid;
+    bool is_chosen; /* False for the other threads of a process in SCOPE_THREADS. */
+    char name[16];  /* As it was when the thread was listed. */
+};
+
+/* One event, opened for one processor and perhaps one thread. */
+struct counter {
+    uint64_t id;
+    int descriptor;
+    uint32_t ring;  /* An index into `rings`. */
+    uint32_t event; /* An index into `events`, or TRACKER. */
 };
 
 /* A processor's buffer, which all its counters write to. */
 struct ring {
-    int descriptor;
-    struct perf_event_mmap_page *control; /* NULL until its first counter is open. */
+    int cpu;
+    int descriptor; /* An event that only holds the buffer. */
+    struct perf_event_mmap_page *control;
     uint64_t reported_losses;
+    struct map first_counters; /* See duplicates.c. */
+};
+
+/* What the kernel has counted for the first event. */
+struct totals {
+    uint64_t count;
+    uint64_t running_time; /* Nanoseconds that the sampled threads were on the sampled CPUs. */
+    uint64_t tracked_time; /* The same for the trackers, if there are any. */
+    uint64_t lost;         /* Records of any event that found their buffer full. */
 };
 
 struct counters {
+    enum scope scope;
+    int cgroup;      /* The descriptor of its folder, in SCOPE_CGROUP. */
+    VEC(int) cpus;   /* Those to sample. One that is offline gives ENODEV for a CPU-wide event. */
+    clockid_t clock; /* Of all the records' times. */
+    bool is_from_exec;
+    bool is_delayed; /* The events are off until us_tend_counters() finds the delay over. */
+    /*
+     * Set before opening if the samples come from elsewhere. Then a dummy takes the place of the
+     * first event, and the others are not opened and get no ids.
+     */
+    bool is_tracking_only;
+
     VEC(struct live_event) events;
-    VEC(struct task) tasks; /* Empty for the whole machine. */
-    VEC(int) descriptors;
-    VEC(struct ring) rings;
+    VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */
+    VEC(struct counter) opened; /* In the order of their ids. */
+    VEC(int) descriptors;       /* Of those that hang up once nothing is left to sample. */
+    VEC(struct ring) rings;     /* One for every processor, sampled or not. */
     size_t ring_size, page_size;
+
+    /* The rest is private to the files below. */
+    size_t online_cpu_count;
+    bool has_foreign_proc; /* /proc is of another pid namespace than ours. */
+    bool has_trackers;     /* The side-band records come from counters of their own. */
+    bool reads_losses;     /* The kernel has PERF_FORMAT_LOST. */
+    bool may_have_duplicates;
+    uint64_t start_time; /* When sampling began or will begin, by monotonic_time(). */
+    unsigned switchings_left;
+    struct totals at_start;
+    struct map older_processes; /* By pid: those that were seen while attaching, and left out. */
+    VEC(int32_t) exited_tids;
+    size_t earlier_exit_count; /* How many of `exited_tids` are from before this round. */
+    struct tally {
+        uint64_t samples;    /* Of all events. A source other than the rings adds its own. */
+        uint64_t first_seen; /* Samples of the first event, with the duplicates. */
+        uint64_t forks;
+        bool has_exec;
+    } tally;
 };
+
+static inline bool follows_tasks(const struct counters *counters)
+{
+    return counters->scope == SCOPE_PROCESSES || counters->scope == SCOPE_THREADS;
+}
+
+static inline uint64_t monotonic_time(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 * MILLISECOND + (uint64_t)now.tv_nsec;
+}
+
+/* ---- scope.c: from the options to the scope, the processors and the clock ---- */
+
+bool us_choose_scope(struct counters *counters, const unspool_sampler_options *options,
+                     unspool_error *error);
 
 /* ---- events.c: from names to attributes ---- */
 
@@ -58,20 +148,79 @@ void us_add_tracepoint_folder(const struct live_event *event, struct text *folde
 
 /* ---- counters.c ---- */
 
-/* On failure, close them all the same. */
+/*
+ * They are on from here, unless they wait for an exec or a delay. On failure, close them all the
+ * same.
+ */
 bool us_open_counters(struct counters *counters, const unspool_sampler_options *options,
                       unspool_error *error);
+
+/* The trackers stay on. */
 void us_switch_counters(const struct counters *counters, bool are_on);
+
+/* Call it before each round of draining. It ends the delay when that is due. */
+void us_tend_counters(struct counters *counters);
 
 /* The kernel reports a loss with a ring's next record, which may never come. 0 before Linux 6.0. */
 uint64_t us_unreported_losses(const struct counters *counters);
 void us_close_counters(struct counters *counters);
 
+/* Opens every event on every processor for a thread, or with NULL for the cgroup or machine. */
+enum opening {
+    OPENING_DONE,
+    OPENING_TOO_LATE,  /* The thread has exited. */
+    OPENING_FORBIDDEN, /* We may not sample this thread. `error` says why. */
+    OPENING_FAILED,
+};
+enum opening us_open_for_task(struct counters *counters, const struct task *task,
+                              unspool_error *error);
+
+/* An event that counts nothing and is off. It needs the least permission of any. */
+struct perf_event_attr us_dummy_attribute(const struct counters *counters);
+
+/* Over the counters from `first` up to `end`. */
+struct totals us_read_totals(const struct counters *counters, size_t first, size_t end);
+
+/* A number in /proc/sys/kernel. */
+long us_kernel_setting(const char *name);
+
+/* ---- attach.c: finding the threads to sample while they come and go ---- */
+
+bool us_attach(struct counters *counters, const unspool_sampler_options *options,
+               unspool_error *error);
+
+/* ---- refusals.c: why perf_event_open() failed. These take errno and return false. ---- */
+
+/* For a dummy event on our own thread. */
+bool us_explain_no_events(unspool_error *error);
+
+/* For a thread that refuses even a dummy event. */
+bool us_explain_forbidden_task(const struct task *task, unspool_error *error);
+
+/* For an event. A tid of -1 is for a cgroup or the machine. */
+bool us_explain_refusal(const struct counters *counters, const struct live_event *event,
+                        int32_t tid, int cpu, unspool_error *error);
+
 /* ---- rings.c ---- */
 
+/* Makes the buffers, of `wanted_size` bytes or with 0 as large as the kernel allows. */
+bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error *error);
+void us_close_rings(struct counters *counters);
+
+/* Until this, what the counters record goes nowhere. */
+bool us_connect_rings(const struct counters *counters, unspool_error *error);
+
 /* Moves the new records of a ring to `out`. Returns how many samples it was told to drop. */
-size_t us_drain_ring(const struct counters *counters, struct ring *ring, bool drops_samples,
+size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out);
+
+/* ---- duplicates.c. Memory that runs out marks `out` as failed. ---- */
+
+/* Whether another counter already gives this thread's records for this event and processor. */
+bool us_is_duplicate(struct counters *counters, const struct counter *counter, int32_t tid,
+                     struct text *out);
+void us_note_exit(struct counters *counters, int32_t tid, struct text *out);
+void us_forget_exited_threads(struct counters *counters);
 
 /* ---- preface.c and tasks.c: what was there before the first sample ---- */
 
@@ -79,13 +228,8 @@ void us_add_pipe_header(const struct counters *counters, const char *const *comm
                         struct text *out);
 void us_add_kernel_mappings(const struct counters *counters, struct text *out);
 
-/* Adds the threads of a process, or with -1 of all. Returns false if it has none. */
-bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error);
-
-/* The same for a process, or a thread's process, that is not listed yet. */
-bool us_add_process(struct counters *counters, int32_t id, unspool_error *error);
-void us_add_tasks(const struct counters *counters, const struct task *tasks, size_t count,
-                  struct text *out);
+/* The names and mappings of `tasks`, or of every process if the scope has no tasks. */
+void us_add_tasks(const struct counters *counters, struct text *out);
 
 /* Ends a record that we make up, with the fields that the kernel's have. */
 void us_end_made_up_record(const struct counters *counters, size_t start, struct text *out);

@@ -12,43 +12,6 @@ enum {
     LONGEST_PATH = 4096,
 };
 
-bool us_add_process(struct counters *counters, int32_t id, unspool_error *error)
-{
-    /* A thread's id stands for its process. */
-    struct text status = {0};
-    read_task_file(id, "status", &status);
-    const char *field = strstr(us_text_string(&status), "\nTgid:");
-    int32_t pid = field ? (int32_t)strtol(field + strlen("\nTgid:"), NULL, 10) : id;
-    bool has_memory = !status.failed;
-    us_text_free(&status);
-    if (!has_memory)
-        return us_fail_memory(error);
-    for (size_t i = 0; i < counters->tasks.count; i++) {
-        if (counters->tasks.items[i].pid == pid)
-            return true;
-    }
-    return us_list_tasks(counters, pid, error);
-}
-
-bool us_list_tasks(struct counters *counters, int32_t pid, unspool_error *error)
-{
-    DIR *folder = open_task_list(pid, error);
-    if (!folder)
-        return false;
-    unspool_error failure;
-    bool has_memory = true;
-    for (const struct dirent *entry; has_memory && (entry = readdir(folder));) {
-        int32_t number = (int32_t)strtol(entry->d_name, NULL, 10);
-        if (number > 0 && pid < 0)
-            has_memory = us_list_tasks(counters, number, &failure) ||
-                         failure.status != UNSPOOL_ERROR_NO_MEMORY;
-        else if (number > 0)
-            has_memory = vec_push(&counters->tasks, (struct task){pid, number});
-    }
-    closedir(folder);
-    return has_memory || us_fail_memory(error);
-}
-
 static unspool_module *open_mapped_file(int32_t pid, struct maps_line line)
 {
     struct text view = {0};
@@ -89,26 +52,70 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     unspool_module_close(module);
 }
 
-void us_add_tasks(const struct counters *counters, const struct task *tasks, size_t count,
-                  struct text *out)
+static void add_name(const struct counters *counters, int32_t pid, int32_t tid, struct bytes name,
+                     struct text *out)
 {
-    struct text contents = {0};
-    int32_t mapped_pid = 0;
-    for (const struct task *task = tasks; task != tasks + count; task++) {
-        struct cursor name = cursor_over(read_task_file(task->tid, "comm", &contents));
-        size_t start = begin_record(out, RECORD_COMM, 0);
-        add_pair(out, task->pid, task->tid);
-        add_padded_string(out, cursor_bytes(&name, MAX(cursor_left(&name), 1) - 1));
-        us_end_made_up_record(counters, start, out);
+    size_t start = begin_record(out, RECORD_COMM, 0);
+    add_pair(out, pid, tid);
+    add_padded_string(out, name);
+    us_end_made_up_record(counters, start, out);
+}
 
-        /* A first thread that has exited shows no mappings, though the others do. */
-        struct cursor lines = task->pid == mapped_pid
-                                  ? (struct cursor){0}
-                                  : cursor_over(read_task_file(task->tid, "maps", &contents));
-        mapped_pid = cursor_left(&lines) ? task->pid : mapped_pid;
-        while (cursor_left(&lines))
-            add_mapping(counters, task->pid, cursor_maps_line(&lines), out);
+struct snapshot {
+    const struct counters *counters;
+    struct map mapped_pids;
+    struct text contents;
+    struct text *out;
+};
+
+static void add_task(struct snapshot *snapshot, const struct task *task)
+{
+    struct bytes line = read_task_file(task->tid, "comm", &snapshot->contents);
+    /* A thread that has exited since it was listed may have passed its name on. */
+    if (line.size || *task->name)
+        add_name(snapshot->counters, task->pid, task->tid,
+                 line.size ? bytes_slice(line, 0, line.size - 1) : bytes_of_string(task->name),
+                 snapshot->out);
+    if (us_map_get(&snapshot->mapped_pids, (uint32_t)task->pid))
+        return;
+    /* A first thread that has exited shows no mappings, though the others do. */
+    struct cursor lines = cursor_over(read_task_file(task->tid, "maps", &snapshot->contents));
+    if (cursor_left(&lines) && !us_map_put(&snapshot->mapped_pids, (uint32_t)task->pid, snapshot))
+        snapshot->out->failed = true;
+    while (cursor_left(&lines))
+        add_mapping(snapshot->counters, task->pid, cursor_maps_line(&lines), snapshot->out);
+}
+
+/* Adds the threads of a process, or with -1 of all. */
+static void add_process(struct snapshot *snapshot, int32_t pid)
+{
+    unspool_error failure;
+    DIR *folder = open_task_list(pid, &failure);
+    if (!folder) {
+        snapshot->out->failed |= failure.status == UNSPOOL_ERROR_NO_MEMORY;
+        return;
     }
-    out->failed |= contents.failed;
-    us_text_free(&contents);
+    for (int32_t id; (id = next_task_id(folder));) {
+        if (pid < 0)
+            add_process(snapshot, id);
+        else
+            add_task(snapshot, &(struct task){.pid = pid, .tid = id});
+    }
+    closedir(folder);
+}
+
+void us_add_tasks(const struct counters *counters, struct text *out)
+{
+    struct snapshot snapshot = {.counters = counters, .out = out};
+    for (size_t i = 0; i < counters->tasks.count; i++)
+        add_task(&snapshot, &counters->tasks.items[i]);
+    if (!follows_tasks(counters)) {
+        /* The kernel gives pid 0 to every task outside our pid namespace, as to the idle task. */
+        if (!is_in_first_namespace("pid", FIRST_PID_NAMESPACE))
+            add_name(counters, 0, 0, bytes_of_string("[outside]"), out);
+        add_process(&snapshot, -1);
+    }
+    out->failed |= snapshot.contents.failed;
+    us_text_free(&snapshot.contents);
+    us_map_free(&snapshot.mapped_pids);
 }

@@ -45,13 +45,8 @@ struct tracer {
 
 static struct bytes field_in(struct bytes status, const char *name)
 {
-    struct cursor lines = cursor_over(status);
-    while (cursor_left(&lines)) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
-        if (bytes_equal(cursor_word(&line), bytes_of_string(name)))
-            return cursor_word(&line);
-    }
-    return (struct bytes){0};
+    struct cursor line = find_status_field(status, name);
+    return cursor_left(&line) ? cursor_word(&line) : (struct bytes){0};
 }
 
 static struct bytes status_field(struct tracer *tracer, int32_t tid, const char *name)

@@ -180,6 +180,7 @@ static bool move_to_spare_folder(struct draft *draft, const struct failed_write 
 {
     for (size_t i = 0; i < SPARE_FOLDER_COUNT; i++) {
         struct draft moved = *draft;
+        moved.path = NULL;
         if ((failed && shares_disk_with(draft, spare_folder(i))) ||
             !create_in_spare_folder(&moved, i))
             continue;

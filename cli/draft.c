@@ -169,6 +169,14 @@ static bool copy_out(const struct draft *draft, int descriptor)
     return true;
 }
 
+static void release(struct draft *draft, bool is_kept)
+{
+    if (draft->path && !is_kept && is_in_place(draft))
+        unlink(draft->path);
+    close(draft->descriptor);
+    free(draft->path);
+}
+
 struct failed_write {
     uint64_t offset;
     const void *data;
@@ -180,16 +188,17 @@ static bool move_to_spare_folder(struct draft *draft, const struct failed_write 
 {
     for (size_t i = 0; i < SPARE_FOLDER_COUNT; i++) {
         struct draft moved = *draft;
-        moved.path = NULL;
         if ((failed && shares_disk_with(draft, spare_folder(i))) ||
             !create_in_spare_folder(&moved, i))
             continue;
         if (copy_out(draft, moved.descriptor) &&
             (!failed ||
              write_fully_at(moved.descriptor, failed->offset, failed->data, failed->size))) {
-            close_draft(draft, false);
-            *draft = moved;
-            announce_on_signals(draft->path);
+            announce_on_signals(moved.path);
+            release(draft, false);
+            draft->path = moved.path;
+            draft->descriptor = moved.descriptor;
+            draft->is_beside_output = false;
             return true;
         }
         discard(&moved);
@@ -264,9 +273,5 @@ const char *rescue_draft(struct draft *draft)
 void close_draft(struct draft *draft, bool is_kept)
 {
     announced_path = NULL;
-    if (draft->path && !is_kept && is_in_place(draft))
-        unlink(draft->path);
-    if (draft->descriptor >= 0)
-        close(draft->descriptor);
-    free(draft->path);
+    release(draft, is_kept);
 }

@@ -4,9 +4,11 @@ The kernel's own chains cannot serve. perf asks for them only in place of a copy
 they come from other moments, and whether a rare chain is among them is chance.
 """
 
+import re
 import struct
 
 from perf_data import ATTR, PIPE_HEADER, SAMPLE, USER_CONTEXT, pack, split, words
+from support import run
 
 IP, TID, TIME, ADDRESS, CHAIN, ID, PERIOD = 1, 2, 4, 8, 32, 64, 256
 REGISTERS, STACK, DATA_SOURCE = 1 << 12, 1 << 13, 1 << 15
@@ -49,3 +51,11 @@ def by_frame_pointers(path):
     output = path.with_name("frame_pointers.data")
     output.write_bytes(b"".join(records))
     return output
+
+
+def with_a_frame_record(samples, program, function="leaf"):
+    """Drops the samples at the edges of a function, where the frame pointer skips its caller."""
+    code = run("objdump", f"--disassemble={function}", "--no-show-raw-insn", program).stdout
+    edges = re.findall(r"(\w+):\t(?:endbr64|push +%rbp|mov +%rsp,%rbp|ret)", code)
+    in_page = {int(address, 16) % 4096 for address in edges}
+    return [s for s in samples if s.frames and s.frames[0].address % 4096 not in in_page]

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 HANG_SECONDS = 300  # Only ends a test that has failed already.
+# For a limit of the program's own that must run out once, and yet suffice for some real work.
+LONGER_AND_LONGER = (1, 8, 64)
 
 
 def wait_until(condition):

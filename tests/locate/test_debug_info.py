@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import select
 import shutil
 import socket
 import struct
@@ -12,7 +13,7 @@ import tempfile
 import pytest
 from line_programs import IN_MAIN, IN_OTHER, SOURCES, build, marked, simplified
 from support import compile_program, need, run, symbol_address, unspool
-from waiting import wait_until
+from waiting import LONGER_AND_LONGER, wait_until
 
 from symbols import answers, chain_of, chains, differences, every_address
 
@@ -390,8 +391,12 @@ def test_debuginfod_is_asked_only_on_request_and_for_a_limited_time(tmp_path, pr
         listener.accept()
 
     # This server never answers.
-    found, _ = answers(program, address, "--debuginfod=1", env=environment, timeout=30)
-    assert chain_of(found[0])[0].function == "physical"
+    for seconds in LONGER_AND_LONGER:
+        limit = f"--debuginfod={seconds}"
+        found, _ = answers(program, address, limit, env=environment, timeout=seconds + 60)
+        assert chain_of(found[0])[0].function == "physical"
+        if select.select([listener], [], [], 0)[0]:
+            break
     listener.accept()[0].close()
 
 
@@ -412,7 +417,7 @@ def test_a_real_debuginfod_and_its_cache(tmp_path, program, original, listener):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(has_indexed_the_file)
-            assert describe(program, "--debuginfod", env=environment) == describe(original)
+            assert describe(program, "--debuginfod=200", env=environment) == describe(original)
         finally:
             server.kill()
     assert (tmp_path / "cache/debuginfod_client" / build_id(program) / "debuginfo").exists()

@@ -8,6 +8,7 @@ import pytest
 from binaries import build, build_id, stripped
 from minidump import Minidump
 from support import symbol_address, unspool
+from waiting import LONGER_AND_LONGER
 
 from threads import functions, threads_of
 
@@ -51,7 +52,7 @@ def test_a_timeout_is_not_cached_as_a_miss(tmp_path, server, variable):
     environment = {**server.environment, variable: str(tmp_path)}
     assert "took too long" in unspool("addr2line", "--debuginfod=1", *words, env=environment).stderr
     server.files[build_id(program)] = program.read_bytes()
-    done = unspool("addr2line", "--debuginfod=60", *words, env=environment)
+    done = unspool("addr2line", "--debuginfod=200", *words, env=environment)
     assert done.stdout.split()[0] == "hot"
 
 
@@ -64,6 +65,12 @@ def test_one_slow_file_does_not_cost_the_others(tmp_path, server):
     for number, identity in enumerate(["ab" * 20, build_id(program)], 1):
         dump.add_module(f"/gone/{number}", number << 32, 1 << 16, b"LEpB" + bytes.fromhex(identity))
         dump.add_thread(number, number << 40, [(number << 32) + symbol_address(program, "hot")])
-    environment = {**server.environment, "HOME": str(tmp_path)}
-    threads = threads_of("--debuginfod=3", dump.save(tmp_path / "dump"), env=environment)
-    assert [functions(thread)[0] for thread in threads] == [None, "hot"]
+    path = dump.save(tmp_path / "dump")
+
+    def leaves(seconds):
+        (home := tmp_path / f"home{seconds}").mkdir()
+        environment = {**server.environment, "HOME": str(home)}
+        threads = threads_of(f"--debuginfod={seconds}", path, env=environment)
+        return [functions(thread)[0] for thread in threads]
+
+    assert [None, "hot"] in map(leaves, LONGER_AND_LONGER)

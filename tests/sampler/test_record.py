@@ -16,6 +16,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
+from frame_pointers import with_a_frame_record
 from recordings import (
     BUSY_FRAMES,
     ROOT_FRAMES,
@@ -84,7 +85,7 @@ def test_events_and_kinds_of_stack(tmp_path):
         "250000",
         "task-clock:u:",
     }
-    by_pointers = recorded("--call-graph", "fp", program, "plain")
+    by_pointers = with_a_frame_record(recorded("--call-graph", "fp", program, "plain"), program)
     assert [stack[:5] for stack in stacks_ending_in(by_pointers)] == [PLAIN[:5]]
     unspool("record", "--call-graph", "none", program, "plain")
     assert "\t" not in script("perf.data").stdout
@@ -232,6 +233,8 @@ def test_a_chain_that_the_kernel_cut_says_so(tmp_path):
     )
     unspool("record", "--call-graph", "fp", compile_program(tmp_path, source, "gcc -O0"))
     stacks = [stack.split(";") for stack in folded("perf.data") if stack.endswith(";down")]
+    # Those of other depths were taken on the way down or up.
+    stacks = [s for s in stacks if s.count("down") == 21 or s.count("down") == len(s) - 2 > 21]
     assert {("main" in s, s[1] == "[cut: depth limit]") for s in stacks} == {(1, 0), (0, 1)}
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import sanitizers
 from live import is_live
-from recordings import record
+from recordings import DWARF, record
 from support import IS_SANITIZED, ROOT, compile_program
 from wine import wine_session
 
@@ -70,7 +70,8 @@ def subject(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def plain_recording(tmp_path_factory, subject):
-    return record(tmp_path_factory.mktemp("plain"), subject, "plain")
+    options = f"{DWARF} -e cpu-clock:u"
+    return record(tmp_path_factory.mktemp("plain"), subject, "plain", options=options)
 
 
 @pytest.fixture(scope="session")

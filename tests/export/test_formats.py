@@ -40,7 +40,8 @@ def pprof(path, *options):
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory, subject):
     command = f"{subject} deep; {subject} threads one two"
-    return record(tmp_path_factory.mktemp("mixed"), "sh", "-c", command)
+    options = f"{DWARF} -e cpu-clock:u"
+    return record(tmp_path_factory.mktemp("mixed"), "sh", "-c", command, options=options)
 
 
 @pytest.fixture
@@ -197,7 +198,7 @@ def test_a_profile_of_no_samples(tmp_path, plain_recording, ending):
 @pytest.fixture(scope="module")
 def with_switches(tmp_path_factory, subject):
     command = f"{subject} threads one two; sleep 0.01"
-    options = "-g --sample-cpu --switch-events"
+    options = "-g -e cpu-clock:u --sample-cpu --switch-events"
     return record(tmp_path_factory.mktemp("switches"), "sh", "-c", command, options=options)
 
 

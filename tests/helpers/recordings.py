@@ -36,13 +36,22 @@ def need_kernel_samples():
     need_sampling("-e", "cpu-clock:k", "-a")
 
 
+@functools.cache
+def hiding_the_kernels_symbols():
+    """Root's perf spends 0.1 s on them. Without this capability it does as any other user's."""
+    prefix = ["setpriv", "--bounding-set=-syslog"]
+    return [] if run(*prefix, "true", status=None).returncode else prefix
+
+
 def record_command(output, options):
+    """Only a recording that names its event is sure to hold the kernel's mapping."""
     need_sampling()
+    prefix = [] if "-e " in options else hiding_the_kernels_symbols()
     event = [] if "-e " in options else ["-e", "cpu-clock:u"]
     rate = [] if "-F " in options or "-c " in options else ["-F", "997"]
     # A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
     room = [] if "-m " in options or refusal("-e", "cpu-clock:u", *ROOMY) else ROOMY
-    return [*PERF_RECORD, *event, *rate, *room, *options.split(), "-o", output]
+    return [*prefix, *PERF_RECORD, *event, *rate, *room, *options.split(), "-o", output]
 
 
 def record(folder, *command, options=DWARF, name="perf.data", piped=False, **run_options):

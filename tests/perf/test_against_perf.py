@@ -12,8 +12,10 @@ from recordings import (
     parse,
     perf_script,
     record,
+    samples_of,
     script,
 )
+from store import built_once
 from support import ROOT, compile_program, run
 from waiting import until_it_has_worked
 
@@ -42,8 +44,8 @@ def same_frames(ours, theirs):
     )
 
 
-def check_against_perf(path, least=100):
-    ours, theirs = parse(script(path, "--no-inline").stdout), parse(perf_script(path))
+def check_against_perf(path, least=100, perfs_text=None):
+    ours, theirs = samples_of(path), parse(perfs_text or perf_script(path))
     assert [sample.heading for sample in ours] == [sample.heading for sample in theirs]
     pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if names(b)[-1:] == ["_start"]]
     assert len(pairs) >= least
@@ -77,7 +79,7 @@ def test_forms_of_recording(tmp_path, subject, options):
     check_against_perf(record(tmp_path, subject, "plain", options=options))
 
 
-@pytest.mark.parametrize("options", [DWARF, f"{DWARF} -z"])
+@pytest.mark.parametrize("options", [f"{DWARF} -e cpu-clock:u", f"{DWARF} -z"])
 def test_a_pipe_saved_or_live(tmp_path, subject, options):
     path = record(tmp_path, subject, "plain", options=options, piped=True)
     check_against_perf(path)
@@ -93,17 +95,27 @@ def test_segments_whose_offsets_differ_from_their_addresses(tmp_path, build):
     check_against_perf(record(tmp_path, compile_program(tmp_path, "subject.c", build), "plain"))
 
 
+def record_with_perfs_text(folder, options, *command):
+    path = record(folder, *command, options=options, cwd=folder)
+    (folder / "text").write_text(perf_script(path))
+
+
+def check_long_recording(options, *command, least=100):
+    """All the builds under test read one recording."""
+    folder = built_once(record_with_perfs_text, options, *command)
+    check_against_perf(folder / "perf.data", least, (folder / "text").read_text())
+
+
 @pytest.mark.slow
-def test_cpython(tmp_path):
+def test_cpython():
     workload = ROOT / "bench/workloads/mixed.py"
-    check_against_perf(record(tmp_path, "/usr/bin/python3", workload, "2"), least=1500)
+    check_long_recording(DWARF, "/usr/bin/python3", workload, "2", least=1500)
 
 
 @pytest.mark.slow
-def test_clang_with_cpp_names(tmp_path):
-    command = ["clang++", "-std=c++17", "-O1", "-DKINDS=1", "-c", "-o", tmp_path / "out.o"]
-    source = ROOT / "bench/workloads/templates.cpp"
-    check_against_perf(record(tmp_path, *command, source, options=f"{DWARF},65528"))
+def test_clang_with_cpp_names():
+    command = ["clang++", "-std=c++17", "-O1", "-DKINDS=1", "-c", "-o", "out.o"]
+    check_long_recording(f"{DWARF},65528", *command, ROOT / "bench/workloads/templates.cpp")
 
 
 def test_kernel_frames(tmp_path, subject):

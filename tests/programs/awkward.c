@@ -1,5 +1,5 @@
 /* Every awkward kind of frame, once each, and then a tour of libc. It is meant to be stepped. */
-#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <alloca.h>
 #include <fnmatch.h>
 #include <regex.h>

@@ -24,7 +24,7 @@ __attribute__((noinline)) void work_XXXX(void)
     sink++;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 void _start(void)
 {
     for (;;)

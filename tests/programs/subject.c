@@ -3,7 +3,7 @@
  *
  * A program to record. In most scenes the time goes to leaf <- inner <- outer <- the scene.
  */
-#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>

@@ -9,7 +9,7 @@
  *   write, call, abort, overflow [HANDLER ARGUMENT]
  *                crashes in a new thread; Crashpad's handler, if named, dumps it
  */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>

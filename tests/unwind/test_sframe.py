@@ -9,6 +9,7 @@ from support import ROOT, compile_program, run, symbol_address, unspool
 REALIGNED = {"realigned", "main"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_instruction(tmp_path, version):
     if version == 1:

@@ -142,7 +142,7 @@ void bzero(void *out, size_t size)
     memset(out, 0, size);
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): as macOS names it. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): as macOS names it. */
 void __bzero(void *out, size_t size)
 {
     memset(out, 0, size);

@@ -5,7 +5,7 @@
  * seed, it runs A, B, A and prints the stacks. With one, threads run random calls and traps, and
  * check each kind of backtrace against a shadow stack.
  */
-#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>

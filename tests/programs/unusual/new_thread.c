@@ -1,5 +1,5 @@
 /* Links the C library's clone and clone3, and its fork, whose child is no new thread. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>

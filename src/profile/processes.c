@@ -161,6 +161,12 @@ bool us_processes_fork(struct processes *processes, struct thread_id child, stru
         return false;
     struct process *process = child.pid == parent.pid ? process_of(processes, child.pid)
                                                       : new_process(processes, child.pid, forker);
+    /* A creator may have exited before the recorder could list it, while its child was listed. */
+    const struct thread *listed =
+        child.pid == parent.pid ? find_thread(processes, child.tid) : NULL;
+    if ((!creator || !creator->name) && listed && listed->process == process &&
+        !listed->exit_number)
+        creator = listed;
     return new_thread(processes, child.tid, process, creator ? creator->name : NULL) != NULL;
 }
 

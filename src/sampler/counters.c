@@ -56,7 +56,14 @@ static void set_side_band(struct perf_event_attr *attribute, const struct perf_e
     attribute->comm = model->comm;
     attribute->comm_exec = model->comm_exec;
     attribute->task = model->task;
-    attribute->ksymbol = model->ksymbol;
+}
+
+static struct perf_event_attr tracker_attribute(const struct counters *counters)
+{
+    struct perf_event_attr tracker = us_dummy_attribute(counters);
+    tracker.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
+    tracker.sample_id_all = true;
+    return tracker;
 }
 
 /* The recording's header has each event's own attribute. The kernel gets this one. */
@@ -65,10 +72,8 @@ static int open_counter(const struct counters *counters, uint32_t event, int32_t
     bool is_tracker = event == TRACKER;
     struct perf_event_attr attribute = counters->events.items[is_tracker ? 0 : event].attribute;
     if (is_tracker || counters->is_tracking_only) {
-        struct perf_event_attr dummy = us_dummy_attribute(counters);
+        struct perf_event_attr dummy = tracker_attribute(counters);
         set_side_band(&dummy, &attribute);
-        dummy.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
-        dummy.sample_id_all = true;
         dummy.inherit = is_tracker ? follows_tasks(counters) : attribute.inherit;
         dummy.enable_on_exec = is_tracker ? counters->is_from_exec : attribute.enable_on_exec;
         attribute = dummy;
@@ -84,8 +89,8 @@ static int open_counter(const struct counters *counters, uint32_t event, int32_t
 
 static bool keep_counter(struct counters *counters, struct counter counter, unspool_error *error)
 {
-    struct live_event *event =
-        &counters->events.items[counter.event == TRACKER ? 0 : counter.event];
+    bool is_tracker = counter.event >= TRACKER;
+    struct live_event *event = &counters->events.items[is_tracker ? 0 : counter.event];
     bool has_id = ioctl(counter.descriptor, PERF_EVENT_IOC_ID, &counter.id) == 0;
     if (!has_id || !vec_push(&counters->opened, counter)) {
         has_id ? us_fail_memory(error) : us_fail_errno(error, event->name);
@@ -93,7 +98,7 @@ static bool keep_counter(struct counters *counters, struct counter counter, unsp
         return false;
     }
     return (vec_push(&event->ids, counter.id) &&
-            (counter.event == TRACKER || vec_push(&counters->descriptors, counter.descriptor))) ||
+            (is_tracker || vec_push(&counters->descriptors, counter.descriptor))) ||
            us_fail_memory(error);
 }
 
@@ -177,12 +182,12 @@ static void limit_frequency(struct counters *counters, const unspool_sampler_opt
 static void fit_to_kernel(struct counters *counters)
 {
     const struct perf_event_attr dummy = us_dummy_attribute(counters);
-    struct perf_event_attr losses = dummy, build_ids = dummy, symbols = dummy, kernel = dummy;
+    struct perf_event_attr losses = dummy, build_ids = dummy, kernel = dummy;
     losses.read_format = READ_LOST;
-    build_ids.build_id = symbols.ksymbol = true;
+    build_ids.build_id = true;
     kernel.exclude_kernel = false;
     counters->reads_losses = is_accepted(losses);
-    bool allows_kernel = is_accepted(kernel), has_kernel = false;
+    bool allows_kernel = is_accepted(kernel);
 
     /* This is the default, but a reader must know it to tell which chains were cut. */
     uint16_t longest_chain = (uint16_t)MIN(us_kernel_setting("perf_event_max_stack"), UINT16_MAX);
@@ -194,10 +199,27 @@ static void fit_to_kernel(struct counters *counters)
             const char *suffix = strchr(event->name, ':') ? "u" : ":u";
             memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
         }
-        has_kernel |= !event->attribute.exclude_kernel;
     }
     counters->events.items->attribute.build_id = is_accepted(build_ids);
-    counters->events.items->attribute.ksymbol = has_kernel && is_accepted(symbols);
+}
+
+/*
+ * The kernel unloads a BPF program in a thread of its own, so only CPU-wide events learn of that.
+ * Where those are refused, programs stay without names, which is better than with stale ones.
+ */
+static bool track_kernel_symbols(struct counters *counters, unspool_error *error)
+{
+    struct perf_event_attr tracker = tracker_attribute(counters);
+    tracker.disabled = false;
+    for (size_t i = 0; i < counters->events.count; i++)
+        tracker.ksymbol |= !counters->events.items[i].attribute.exclude_kernel;
+    for (uint32_t ring = 0; tracker.ksymbol && ring < counters->rings.count; ring++) {
+        int descriptor = perf_event_open(&tracker, -1, counters->rings.items[ring].cpu, 0);
+        if (descriptor >= 0 &&
+            !keep_counter(counters, (struct counter){0, descriptor, ring, SYMBOL_TRACKER}, error))
+            return false;
+    }
+    return true;
 }
 
 static bool size_stack_copies(struct counters *counters, const unspool_sampler_options *options,
@@ -227,6 +249,8 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
         return false;
     limit_frequency(counters, options);
     fit_to_kernel(counters);
+    if (!track_kernel_symbols(counters, error))
+        return false;
     /* A mapping may be made at a time, by a thread or on a processor that is not sampled. */
     counters->has_trackers = counters->is_delayed || counters->scope == SCOPE_THREADS ||
                              counters->scope == SCOPE_CGROUP ||
@@ -235,7 +259,7 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
                                 : us_open_for_task(counters, NULL, error) != OPENING_DONE ||
                                       !us_connect_rings(counters, error))
         return false;
-    counters->at_start = us_read_totals(counters, 0, counters->opened.count);
+    us_take_baseline(counters);
     counters->start_time =
         monotonic_time() + MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
     counters->switchings_left = counters->is_delayed ? SWITCHINGS_AFTER_DELAY : 0;
@@ -255,7 +279,7 @@ void us_tend_counters(struct counters *counters)
     if (!counters->switchings_left || monotonic_time() < counters->start_time)
         return;
     if (counters->is_delayed)
-        counters->at_start = us_read_totals(counters, 0, counters->opened.count);
+        us_take_baseline(counters);
     counters->is_delayed = false;
     counters->switchings_left--;
     us_switch_counters(counters, true);

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <time.h>
@@ -25,14 +26,15 @@ enum {
 #define REGISTER_MASK 0
 #endif
 
+static const char *const tracing_roots[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
+
 bool us_read_tracing_file(struct bytes folder, const char *name, struct text *contents)
 {
-    static const char *const roots[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
     bool is_read = false;
-    for (size_t i = 0; !is_read && i < COUNT_OF(roots); i++) {
+    for (size_t i = 0; !is_read && i < COUNT_OF(tracing_roots); i++) {
         struct text path = {0};
-        us_text_format(&path, "%s/%.*s/%s", roots[i], (int)folder.size, (const char *)folder.data,
-                       name);
+        us_text_format(&path, "%s/%.*s/%s", tracing_roots[i], (int)folder.size,
+                       (const char *)folder.data, name);
         is_read = us_file_read(us_text_string(&path), LARGEST_TRACING_FILE, contents, NULL);
         us_text_free(&path);
     }
@@ -89,6 +91,19 @@ static bool find_tracepoint(struct live_event *event)
     us_text_free(&folder);
     us_text_free(&id);
     return is_found;
+}
+
+static bool explain_missing_tracepoint(const struct live_event *event, unspool_error *error)
+{
+    struct text header = {0};
+    bool is_readable = us_read_tracing_file(bytes_of_string("events"), "header_page", &header);
+    us_text_free(&header);
+    if (is_readable)
+        return us_fail(error, UNSPOOL_ERROR_IO, "%s: there is no such tracepoint", event->name);
+    bool is_denied = access("/sys/kernel/tracing/events/header_page", R_OK) != 0 && errno == EACCES;
+    return us_fail(error, UNSPOOL_ERROR_IO, "%s: tracepoints need tracefs, which %s at %s",
+                   event->name, is_denied ? "this user may not read" : "is not mounted",
+                   tracing_roots[0]);
 }
 
 static bool read_modifiers(struct bytes letters, struct live_event *event)
@@ -158,10 +173,7 @@ static bool parse_event(struct bytes text, struct live_event *event, unspool_err
             return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the event '%s' is not supported",
                            event->name);
         if (!find_tracepoint(event))
-            return us_fail(
-                error, UNSPOOL_ERROR_IO,
-                "%s: there is no such tracepoint, or tracefs cannot be read at /sys/kernel/tracing",
-                event->name);
+            return explain_missing_tracepoint(event, error);
     }
     return read_modifiers(cursor_rest(&rest), event) ||
            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: only the modifiers u, k and p are supported",

@@ -208,6 +208,7 @@ void us_add_kernel_mappings(const struct counters *counters, struct text *out)
     if (text) {
         add_kernel_mapping(counters, text, UINT64_MAX - text, text, anchor, out);
         add_modules(counters, out);
+        us_add_kernel_programs(counters, out);
     }
     struct text notes = {0};
     struct bytes id = us_file_read("/sys/kernel/notes", LARGEST_PROC_FILE, &notes, NULL)

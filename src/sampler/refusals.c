@@ -110,6 +110,8 @@ static const char *find_unsupported_part(const struct perf_event_attr *attribute
     varied.freq = false;
     if (would_open(varied, cpu))
         return "the kernel can count this event but not sample it";
+    if (attribute->type == PERF_TYPE_TRACEPOINT && is_denial(errno))
+        return "the kernel does not allow this tracepoint to be used, not even by root";
     if (attribute->type == PERF_TYPE_TRACEPOINT || attribute->type == PERF_TYPE_SOFTWARE)
         return NULL;
     varied.type = PERF_TYPE_HARDWARE;
@@ -137,12 +139,9 @@ bool us_explain_refusal(const struct counters *counters, const struct live_event
                              "CONFIG_CGROUP_PERF, and the cgroup's hierarchy must have perf_event",
                              strerror(cause))
                    : blame_errno(event->name, cause, error);
-    bool is_tracepoint = attribute->type == PERF_TYPE_TRACEPOINT;
-    if (is_tracepoint && is_denial(cause) && is_too_paranoid(-1))
+    if (attribute->type == PERF_TYPE_TRACEPOINT && is_denial(cause) && is_too_paranoid(-1))
         return blame_paranoia(event->name, "", -1, error);
     const char *reason = find_unsupported_part(attribute, cpu);
-    if (!reason && is_tracepoint && is_denial(cause))
-        reason = "the kernel lets nobody sample this tracepoint, not even root";
     return reason ? us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s: %s", event->name, reason)
                   : blame_errno(event->name, cause, error);
 }

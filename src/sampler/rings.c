@@ -162,6 +162,7 @@ static const struct perf_event_attr *admit_sample(struct counters *counters, str
                         (int32_t)(word_at(ring, body + 2 * sizeof(uint64_t)) >> 32), out))
         return NULL;
     counters->tally.samples++;
+    counters->tally.first_kept += counter->event == 0;
     return &counters->events.items[counter->event].attribute;
 }
 

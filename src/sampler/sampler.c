@@ -36,7 +36,7 @@ struct unspool_sampler {
     /* Only the sampler's thread touches these. */
     struct text waiting;
     size_t sent_size;
-    bool is_out_of_memory;
+    bool is_out_of_memory, has_finished;
     VEC(struct pollfd) watched;
 };
 
@@ -105,6 +105,7 @@ static void *run(void *context)
     }
     if (sampler->is_out_of_memory) /* A stray byte makes the reader warn of a cut recording. */
         (void)!write(sampler->pipe_ends[1], "", 1);
+    sampler->has_finished = !sampler->is_abandoned;
     close(sampler->pipe_ends[1]);
     sampler->pipe_ends[1] = -1;
     return NULL;
@@ -204,6 +205,8 @@ void unspool_sampler_free(unspool_sampler *sampler)
     }
     if (sampler->is_out_of_memory)
         us_warn(&sampler->warner, "sampling stopped early: out of memory");
+    else if (sampler->has_finished)
+        us_warn_of_shortfall(&sampler->counters, &sampler->warner);
     const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
         if (descriptors[i] >= 0)

@@ -18,6 +18,7 @@ enum {
     MILLISECOND = 1000000,
     /* In place of an event's index: a dummy that gives the side-band records, and no samples. */
     TRACKER = UINT16_MAX,
+    SYMBOL_TRACKER, /* Likewise, for the BPF programs that any process loads and unloads. */
 };
 
 struct live_event {
@@ -58,7 +59,7 @@ struct counter {
     uint64_t id;
     int descriptor;
     uint32_t ring;  /* An index into `rings`. */
-    uint32_t event; /* An index into `events`, or TRACKER. */
+    uint32_t event; /* An index into `events`, or one of the trackers. */
 };
 
 /* A processor's buffer, which all its counters write to. */
@@ -107,12 +108,17 @@ struct counters {
     uint64_t start_time; /* When sampling began or will begin, by monotonic_time(). */
     unsigned switchings_left;
     struct totals at_start;
+    struct ticks {
+        uint64_t user, kernel; /* The processes' own account of their time. */
+    } ticks_at_start;
+    bool leaves_children;       /* The named processes' older children are not sampled. */
     struct map older_processes; /* By pid: those that were seen while attaching, and left out. */
     VEC(int32_t) exited_tids;
     size_t earlier_exit_count; /* How many of `exited_tids` are from before this round. */
     struct tally {
         uint64_t samples;    /* Of all events. A source other than the rings adds its own. */
         uint64_t first_seen; /* Samples of the first event, with the duplicates. */
+        uint64_t first_kept; /* And without them. */
         uint64_t forks;
         bool has_exec;
     } tally;
@@ -201,6 +207,14 @@ bool us_explain_forbidden_task(const struct task *task, unspool_error *error);
 bool us_explain_refusal(const struct counters *counters, const struct live_event *event,
                         int32_t tid, int cpu, unspool_error *error);
 
+/* ---- shortfall.c ---- */
+
+/* Notes what the kernel has counted up to the start of sampling. */
+void us_take_baseline(struct counters *counters);
+
+/* After the last round: warns of work that got no samples, and says why. */
+void us_warn_of_shortfall(const struct counters *counters, const struct warner *warner);
+
 /* ---- rings.c ---- */
 
 /* Makes the buffers, of `wanted_size` bytes or with 0 as large as the kernel allows. */
@@ -222,11 +236,12 @@ bool us_is_duplicate(struct counters *counters, const struct counter *counter, i
 void us_note_exit(struct counters *counters, int32_t tid, struct text *out);
 void us_forget_exited_threads(struct counters *counters);
 
-/* ---- preface.c and tasks.c: what was there before the first sample ---- */
+/* ---- preface.c, kernel_programs.c and tasks.c: what was there before the first sample ---- */
 
 void us_add_pipe_header(const struct counters *counters, const char *const *command_line,
                         struct text *out);
 void us_add_kernel_mappings(const struct counters *counters, struct text *out);
+void us_add_kernel_programs(const struct counters *counters, struct text *out);
 
 /* The names and mappings of `tasks`, or of every process if the scope has no tasks. */
 void us_add_tasks(const struct counters *counters, struct text *out);

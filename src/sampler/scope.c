@@ -234,6 +234,7 @@ bool us_choose_scope(struct counters *counters, const unspool_sampler_options *o
     if (names_threads && (options->flags & UNSPOOL_SAMPLER_CHILDREN))
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "threads are sampled without children");
     counters->is_from_exec = options->flags & UNSPOOL_SAMPLER_FROM_EXEC;
+    counters->leaves_children = options->pid_count && !(options->flags & flags_for_pids);
     counters->is_delayed = options->delay_milliseconds > 0;
     counters->scope = names_threads                        ? SCOPE_THREADS
                       : options->pid_count || options->uid ? SCOPE_PROCESSES

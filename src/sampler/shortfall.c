@@ -1,0 +1,220 @@
+/* Comparing the samples with what the kernel counted, to say what work got none, and why. */
+#include "procfs/tasks.h"
+#include "sampler/sampler.h"
+
+enum {
+    /* Less than any of these is not worth a warning. */
+    LEAST_MISSED_PERCENT = 10,
+    LEAST_MISSED_PERIODS = 5,
+    LEAST_MISSED_TIME = 40 * MILLISECOND,
+    MOST_IDLE_PERCENT = 2, /* Of one processor. */
+};
+
+static const char remedy_for_brief_threads[] =
+    "BPF would sample them, and needs root, or CAP_BPF and CAP_PERFMON";
+
+static double milliseconds(double nanoseconds)
+{
+    return nanoseconds / MILLISECOND;
+}
+
+static bool is_clock(const struct perf_event_attr *attribute)
+{
+    return attribute->type == PERF_TYPE_SOFTWARE && attribute->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+/* In the event's unit. 0 if the kernel varies it to keep a frequency. */
+static double period_of(const struct perf_event_attr *attribute)
+{
+    if (!attribute->freq)
+        return (double)attribute->sample_period;
+    return is_clock(attribute) ? 1000.0 * MILLISECOND / (double)attribute->sample_freq : 0;
+}
+
+/* ---- What was counted ---- */
+
+static struct ticks read_ticks(const struct counters *counters)
+{
+    const struct perf_event_attr *attribute = &counters->events.items->attribute;
+    struct ticks ticks = {0};
+    if (counters->scope != SCOPE_PROCESSES || counters->has_foreign_proc ||
+        !(attribute->exclude_kernel || attribute->exclude_user))
+        return ticks;
+    struct text contents = {0};
+    for (size_t i = 0; i < counters->tasks.count; i++) {
+        const struct task *task = &counters->tasks.items[i];
+        if (task->tid != task->pid)
+            continue;
+        struct task_stat stat = read_task_stat(task->pid, 0, &contents);
+        ticks.user += stat.user_ticks;
+        ticks.kernel += stat.kernel_ticks;
+    }
+    us_text_free(&contents);
+    return ticks;
+}
+
+void us_take_baseline(struct counters *counters)
+{
+    counters->at_start = us_read_totals(counters, 0, counters->opened.count);
+    counters->ticks_at_start = read_ticks(counters);
+}
+
+/*
+ * A clock runs in the kernel even if it takes no samples there. This is the share of `time` that
+ * was spent where it does, by the scheduler's account. Returns false if that covers too little.
+ */
+static bool find_sampled_share(const struct counters *counters, double time, double *share)
+{
+    const struct perf_event_attr *attribute = &counters->events.items->attribute;
+    *share = 1;
+    if (!is_clock(attribute) || !(attribute->exclude_kernel || attribute->exclude_user))
+        return true;
+    struct ticks now = read_ticks(counters), before = counters->ticks_at_start;
+    if (now.user < before.user || now.kernel < before.kernel)
+        return false;
+    double user = (double)(now.user - before.user), kernel = (double)(now.kernel - before.kernel);
+    if ((user + kernel) / (double)sysconf(_SC_CLK_TCK) * 1000 <= milliseconds(time) / 2)
+        return false;
+    *share = (attribute->exclude_kernel ? user : kernel) / (user + kernel);
+    return true;
+}
+
+/* ---- Brief threads ---- */
+
+/* Each thread's counter starts a period afresh, so a thread loses up to one on each processor. */
+static bool warn_of_brief_threads(const struct counters *counters, struct totals totals,
+                                  const struct warner *warner)
+{
+    const struct live_event *event = counters->events.items;
+    const struct tally *tally = &counters->tally;
+    double period = period_of(&event->attribute);
+    if (counters->scope != SCOPE_PROCESSES || counters->is_tracking_only || period <= 1)
+        return false;
+    /* Duplicate counters multiply the kernel's count as they do the samples. */
+    double copies = tally->first_kept ? (double)tally->first_seen / (double)tally->first_kept : 1;
+    double total = (double)totals.count / copies, share;
+    bool is_known = find_sampled_share(counters, total, &share) &&
+                    (tally->first_kept || !counters->may_have_duplicates);
+    double unsampled = total * share - (double)(tally->first_seen + totals.lost) / copies * period;
+    double first_periods = (double)tally->forks * period;
+    double surely_missed = MIN(unsampled, first_periods * share);
+    if (surely_missed < total * LEAST_MISSED_PERCENT / 100 ||
+        surely_missed < LEAST_MISSED_PERIODS * period ||
+        (is_clock(&event->attribute) && surely_missed < LEAST_MISSED_TIME))
+        return false;
+    double missed = MIN(unsampled, first_periods * (double)counters->cpus.count);
+    if (is_clock(&event->attribute))
+        us_warn(warner,
+                "%s %.0f ms of %.0f ms of processor time got no samples: %" PRIu64
+                " threads or processes started, and each runs for a period of %.3g ms before its "
+                "first. %s",
+                is_known ? "about" : "up to", milliseconds(missed), milliseconds(total * share),
+                tally->forks, milliseconds(period), remedy_for_brief_threads);
+    else
+        us_warn(warner,
+                "%s %.0f of %.0f %s got no samples: %" PRIu64 " threads or processes started, and "
+                "each counts %.0f before its first; lower -c",
+                is_known ? "about" : "up to", missed, total, event->name, tally->forks, period);
+    return true;
+}
+
+/* ---- No samples at all ---- */
+
+static void explain_idle_clock(const struct counters *counters, double time,
+                               const struct warner *warner)
+{
+    const struct live_event *event = counters->events.items;
+    double period = period_of(&event->attribute);
+    bool is_partial = event->attribute.exclude_kernel || event->attribute.exclude_user;
+    double thread_count = (double)(counters->tasks.count + counters->tally.forks);
+    if (time < period)
+        us_warn(warner,
+                "no samples: the target ran for %.3g ms, which is less than the period of %.4g ms",
+                milliseconds(time), milliseconds(period));
+    else if (is_partial && time > period * (LEAST_MISSED_PERIODS + thread_count))
+        us_warn(warner, "no samples: the target ran for %.0f ms, but %s, where %s takes none",
+                milliseconds(time),
+                event->attribute.exclude_kernel ? "in the kernel" : "in user code", event->name);
+    else
+        us_warn(warner,
+                "no samples: the target ran for %.3g ms, but no thread ran for a period of %.4g ms "
+                "on one processor%s",
+                milliseconds(time), milliseconds(period),
+                !is_partial                       ? ""
+                : event->attribute.exclude_kernel ? " and was then in user code"
+                                                  : " and was then in the kernel");
+}
+
+static void explain_no_samples(const struct counters *counters, struct totals totals,
+                               const struct warner *warner)
+{
+    const struct live_event *event = counters->events.items;
+    if (counters->is_delayed)
+        us_warn(warner, "no samples: the recording ended before the delay did");
+    else if (!totals.running_time && totals.tracked_time && counters->scope == SCOPE_PROCESSES &&
+             counters->cpus.count < counters->rings.count)
+        us_warn(warner, "no samples: the target ran only on other processors than those of -C");
+    else if (!totals.running_time)
+        us_warn(warner, "no samples: the target never ran on %s",
+                counters->cpus.count < counters->rings.count ? "the processors of -C"
+                                                             : "a processor");
+    else if (is_clock(&event->attribute))
+        explain_idle_clock(counters, (double)totals.running_time, warner);
+    else if (totals.count || counters->is_tracking_only)
+        us_warn(warner, "no samples: %s occurred too seldom to fill a period", event->name);
+    else
+        us_warn(warner, "no samples: %s never occurred%s", event->name,
+                event->attribute.exclude_kernel ? " in user code, and the kernel is not sampled"
+                                                : "");
+}
+
+/* ---- Children that were left out ---- */
+
+static size_t count_older_children(const struct counters *counters)
+{
+    struct map targets = {0};
+    struct text contents = {0};
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < counters->tasks.count; i++)
+        has_memory = us_map_put(&targets, (uint32_t)counters->tasks.items[i].pid, &targets);
+    size_t count = 0;
+    for (size_t i = 0; i < counters->older_processes.capacity; i++) {
+        const struct map_slot *slot = &counters->older_processes.slots[i];
+        if (!slot->value)
+            continue;
+        struct task_stat stat = read_task_stat((int32_t)slot->key, (int32_t)slot->key, &contents);
+        count += stat.state != 'Z' && us_map_get(&targets, (uint32_t)stat.parent);
+    }
+    us_map_free(&targets);
+    us_text_free(&contents);
+    return count;
+}
+
+static void warn_of_older_children(const struct counters *counters, struct totals totals,
+                                   const struct warner *warner)
+{
+    if (!counters->leaves_children || counters->is_delayed ||
+        MAX(totals.running_time, totals.tracked_time) >
+            (monotonic_time() - counters->start_time) / 100 * MOST_IDLE_PERCENT)
+        return;
+    size_t count = count_older_children(counters);
+    if (count)
+        us_warn(warner,
+                "the target was nearly idle, and its %zu older child process%s not sampled; "
+                "add --children",
+                count, count == 1 ? " was" : "es were");
+}
+
+void us_warn_of_shortfall(const struct counters *counters, const struct warner *warner)
+{
+    if (counters->is_from_exec && !counters->tally.has_exec)
+        return; /* The command could not be run. */
+    struct totals totals = us_read_totals(counters, 0, counters->opened.count);
+    totals.count -= counters->at_start.count;
+    totals.running_time -= counters->at_start.running_time;
+    totals.tracked_time -= counters->at_start.tracked_time;
+    if (!warn_of_brief_threads(counters, totals, warner) && !counters->tally.samples &&
+        !totals.lost)
+        explain_no_samples(counters, totals, warner);
+    warn_of_older_children(counters, totals, warner);
+}

@@ -1,0 +1,251 @@
+"""The options of unspool record that choose what is sampled, when, and by which clock."""
+
+import os
+import re
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from live_targets import (
+    PERF_EVENTS,
+    SOURCES,
+    as_user,
+    comes_and_goes,
+    counts_by,
+    need_root,
+    public_folder,
+    record_to_its_end,
+    two_cpus,
+    waiting,
+)
+from recordings import (
+    BUSY_FRAMES,
+    ROOT_FRAMES,
+    names,
+    need_kernel_samples,
+    need_sampling,
+    parse,
+    perf_script,
+    samples_of,
+    script,
+    stacks_ending_in,
+)
+from support import UNSPOOL, compile_program, run, unavailable, unspool
+from waiting import wait_until
+
+PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
+each_source = pytest.mark.parametrize("source", SOURCES)
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    need_sampling()
+    monkeypatch.chdir(tmp_path)
+
+
+def times():
+    return [float(word[:-1]) for word in script("perf.data", "-F", "time").stdout.split()]
+
+
+@each_source
+def test_one_thread_in_a_library_that_another_loads(tmp_path, source):
+    with waiting(comes_and_goes(tmp_path), "pair") as process:
+        tid = int(process.first_line)
+        record_to_its_end(process, *source, "-t", tid)
+    assert set(counts_by("tid")) == {tid}
+    in_library = [s for s in samples_of("perf.data") if "/libm." in s.frames[0].module]
+    assert len(in_library) > 30
+    assert all(names(sample)[-3:-1] == ["work_in_library", "start_thread"] for sample in in_library)
+
+
+@each_source
+def test_the_processes_of_a_user(source):
+    uid = 3_000_000 + os.getpid()
+    with public_folder() as folder:
+        program = comes_and_goes(folder)
+        with waiting(program, "chain"), waiting(*as_user(uid), program, "family") as master:
+            record_to_its_end(master, *source, "-u", uid)
+        samples = samples_of("perf.data")
+    workers = {pid for pid, count in counts_by("pid").items() if count > 50}
+    assert len(workers) == 2 and set(counts_by("pid")) <= {master.pid, *workers}
+    assert [stack[:2] for stack in stacks_ending_in(samples, "work")] == [["work", "main"]]
+
+
+@contextmanager
+def own_cgroup():
+    """A new cgroup below ours, as its name and its folder."""
+    need_root()
+    need_kernel_samples()
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    old = [mount[1] for mount in mounts if mount[2] == "cgroup" and "perf_event" in mount[3]]
+    roots = old or [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    controller = r"[^:]*perf_event[^:]*" if old else ""
+    ours = re.search(f"(?m)^\\d+:{controller}:/(.*)", Path("/proc/self/cgroup").read_text())
+    if not roots or not ours or not os.access(Path(roots[0], ours[1]), os.W_OK):
+        unavailable("no cgroup can be made here")
+    name = Path(ours[1], f"unspool-test-{os.getpid()}")
+    folder = roots[0] / name
+    folder.mkdir()
+    try:
+        yield name, folder
+    finally:
+        wait_until(lambda: not (folder / "cgroup.procs").read_text())
+        folder.rmdir()
+
+
+@each_source
+def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, subject, source):
+    joining = f"""
+        {subject} plain 0.05
+        mkfifo input output
+        {comes_and_goes(tmp_path)} calls <input >output &
+        exec 3>input; read pid <output; echo $pid | tee $0/cgroup.procs; exec 3>&-; wait"""
+    with own_cgroup() as (name, folder):
+        done = unspool("record", *source, "-a", "-G", name, "sh", "-c", joining, folder)
+    assert set(counts_by("pid")) == {int(done.stdout)}
+    [stack] = {tuple(s[-4:]) for s in map(names, samples_of("perf.data")) if s[:1] == ["read"]}
+    assert list(stack) == ROOT_FRAMES
+
+
+@each_source
+def test_one_processor_with_code_that_was_mapped_on_another(tmp_path, subject, source):
+    mapping_cpu, sampled_cpu = two_cpus()
+    script = f"""
+        echo; read _
+        {subject} plain 100 & until grep -q libc /proc/$!/maps && grep -q subject /proc/$!/comm
+        do :; done
+        taskset -pc {sampled_cpu} $! >/dev/null
+        ticks() {{ cut -d' ' -f14 /proc/$!/stat; }}
+        end=$(($(ticks) + 15)); while [ $(ticks) -lt $end ]; do sleep 0.02; done; kill $!"""
+    with waiting("taskset", "-c", str(mapping_cpu), "sh", "-c", script) as shell:
+        record_to_its_end(shell, *source, "-C", sampled_cpu, "-p", shell.pid)
+    assert set(counts_by("cpu")) == {sampled_cpu}
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+@each_source
+def test_a_delay_keeps_the_mappings_and_names_from_before_it(subject, source):
+    before = time.monotonic()
+    unspool("record", *source, "-D", "150", subject, "plain", "0.35")
+    samples = samples_of("perf.data")
+    assert min(times()) >= before + 0.15
+    assert stacks_ending_in(samples) == stacks_ending_in(parse(perf_script("perf.data"))) == [PLAIN]
+    assert {sample.heading.split()[0] for sample in samples} == {"subject"}
+
+
+@each_source
+@pytest.mark.parametrize(
+    ("name", "clock"), [("CLOCK_REALTIME", time.CLOCK_REALTIME), ("raw", time.CLOCK_MONOTONIC_RAW)]
+)
+def test_another_clock(subject, source, name, clock):
+    before = time.clock_gettime(clock)
+    unspool("record", *source, "-k", name, subject, "plain", "0.06")
+    assert before < min(times()) < max(times()) < time.clock_gettime(clock)
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+def test_a_jitdump_is_not_ordered_by_another_clock(tmp_path):
+    jit = compile_program(tmp_path, "buffering_jit.c")
+    messages = unspool("record", "-k", "boottime", "-o", "out.folded", jit, "dump").stderr
+    assert "its clock is not the recording's" in messages
+
+
+@each_source
+def test_user_code_only(tmp_path, source):
+    command = [comes_and_goes(tmp_path), "brief"]
+    unspool("record", *source, "--all-user", "--call-graph", "fp", "-F", 9000, *command, input="")
+    modules = {frame.module for sample in samples_of("perf.data") for frame in sample.frames}
+    assert str(command[0]) in modules and "[kernel.kallsyms]" not in modules
+
+
+@pytest.mark.parametrize("size", ["13", "50k", "65536B"])
+def test_the_size_of_the_buffers(size):
+    """The command looks at its parent's buffers, which have one more page for their header."""
+    maps = unspool("record", *PERF_EVENTS, "-m", size, "sh", "-c", "cat /proc/$PPID/maps").stdout
+    ranges = re.findall(r"(?m)^(\w+)-(\w+) .*\[perf_event\]", maps)
+    page = os.sysconf("SC_PAGESIZE")
+    expected = 16 * page if size.isdigit() else 65536
+    assert {int(end, 16) - int(start, 16) for start, end in ranges} == {expected + page}
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("-p 1 -t 1", 2, "give -p or -t, not both"),
+        ("-G a -u 0", 2, "give -G or -u, not both"),
+        ("--children", 2, "--children is only for -p"),
+        ("-t 2147483000", 1, "there is no thread 2147483000"),
+        ("-u no-such-user", 2, "there is no user 'no-such-user'"),
+        ("-u 2999999", 1, "user 2999999 has no running process"),
+        ("-G a,b", 2, "-G takes one cgroup"),
+        ("-G no-such-cgroup", 1, "cgroup"),
+        ("-C 1-0", 2, "'1-0' is not a list of processors"),
+        ("-C 65000", 2, "processor 65000 is not online"),
+        ("-m 1,2", 2, "-m takes a number of pages"),
+        ("-m 99999999999G", 2, "at most 1 GB"),
+        ("-D -1", 2, "-D takes a number"),
+        ("-k sundial", 2, "the clock 'sundial' is none of"),
+        ("--all-user -e cpu-clock:k", 2, "the modifier k contradicts --all-user"),
+    ],
+)
+def test_a_mistake_is_found_before_the_command_runs(options, status, message):
+    assert message in unspool("record", *options.split(), "touch", "ran", status=status).stderr
+    assert os.listdir() == []
+
+
+def test_the_processors_come_from_sysfs_with_its_gaps(subject):
+    """sysconf() would give one processor here, and so only processor 0 would be sampled."""
+    need_root()
+    last = two_cpus()[1]
+    only_last = f"""
+        mount -t tmpfs none /sys/devices/system/cpu
+        for list in present online possible; do echo {last} >/sys/devices/system/cpu/$list; done
+        exec "$@" taskset -c {last} {subject} plain 0.06"""
+    run("unshare", "--mount", "sh", "-ec", only_last, "sh", UNSPOOL, "record")
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+@each_source
+@pytest.mark.parametrize("own_proc", [["--mount-proc"], []])
+def test_a_command_inside_a_pid_namespace(subject, source, own_proc):
+    need_root()
+    command = ["sh", "-c", f"echo $$; exec {subject} plain 0.06"]
+    done = run("unshare", "--pid", "--fork", *own_proc, UNSPOOL, "record", *source, *command)
+    assert set(counts_by("pid")) == {int(done.stdout)}
+    assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
+
+
+def test_the_proc_of_another_pid_namespace_is_not_believed():
+    need_root()
+    done = run("unshare", "--pid", "--fork", UNSPOOL, "record", "-p", "1", "true", status=1)
+    assert "/proc is not that of this pid namespace" in done.stderr
+
+
+@each_source
+def test_a_process_outside_the_pid_namespace_is_not_taken_for_another(subject, source):
+    inside = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record", *source]
+    with (
+        own_cgroup() as (name, folder),
+        waiting(*inside, "-G", name, "sh", "-c", "echo; cat") as recorder,
+    ):
+        run("sh", "-c", f"echo $$ >{folder}/cgroup.procs; exec {subject} plain 0.06")
+    assert recorder.returncode == 0 and set(counts_by("pid")) == {0}
+    samples = samples_of("perf.data")
+    assert {sample.heading.split()[0] for sample in samples} == {"[outside]"}
+    assert {name for sample in samples for name in names(sample)} <= {"[unknown]"}
+
+
+@each_source
+@pytest.mark.parametrize("loading", ["early", "late"])
+def test_bpf_programs_have_the_kernels_names_after_they_are_gone(tmp_path, source, loading):
+    need_root()
+    need_kernel_samples()
+    with waiting(compile_program(tmp_path, "runs_bpf.c"), loading) as process:
+        record_to_its_end(process, *source, "-p", process.pid)
+        listed = set(process.stdout.read().split())
+    stacks = [[frame.name for frame in sample.frames] for sample in samples_of("perf.data")]
+    inner = [stack for stack in stacks if stack[:1] and stack[0].endswith("_count_down_in_filter")]
+    assert len(inner) > 30
+    named = {name for stack in inner for name in stack if name.startswith("bpf_prog_")}
+    assert {name for name in named if not name.startswith("bpf_prog_test_run")} == listed

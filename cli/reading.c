@@ -82,7 +82,7 @@ int write_recording(const struct reading *reading, unspool_recording *recording,
     if (!is_whole)
         return report_failure(reading, &error);
     if (!reading->shared.quiet)
-        print_summary(recording);
+        print_summary(reading, recording);
     return EXIT_DONE;
 }
 

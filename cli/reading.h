@@ -8,12 +8,24 @@
 
 /* ---- reading.c ---- */
 
+enum {
+    LARGEST_PERF_COPY = 65528, /* Of a stack, in bytes. */
+    LARGEST_BPF_COPY = 8 << 20,
+};
+
 struct reading {
     const struct command *command;
     struct shared_options shared;
     const char *input; /* NULL for the default. */
     unspool_recording_options options;
     bool is_live; /* The terminal is the recorded program's, so there is no progress bar. */
+    /* For the summary of `record`. */
+    enum {
+        SOURCE_UNKNOWN,
+        SOURCE_BPF,
+        SOURCE_PERF_EVENTS
+    } source;
+    char why_not_bpf[256];
 };
 
 enum {
@@ -143,7 +155,7 @@ writer_fn write_profile;
 
 /* ---- summary.c ---- */
 
-void print_summary(const unspool_recording *recording);
+void print_summary(const struct reading *reading, const unspool_recording *recording);
 
 /* ---- progress.c ---- */
 

@@ -64,7 +64,7 @@ static int store_samples(struct session *session)
     else if (!session->is_recorded_whole)
         status = fail("%s", error.message);
     else if (!needs_export(plan) && !reading.shared.quiet)
-        print_summary(recording);
+        print_summary(&reading, recording);
     unspool_recording_close(recording);
     return status;
 }
@@ -82,6 +82,10 @@ static int sample(struct session *session)
         return error.status == UNSPOOL_ERROR_ARGUMENT
                    ? usage_error(&record_command, "%s", error.message)
                    : fail("%s", error.message);
+    struct reading *reading = &session->plan->reading;
+    const char *reason = unspool_sampler_why_not_bpf(session->sampler);
+    reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
+    snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
     stop_on_signals(session->sampler, &session->child);
     int status = release_child(&session->child);
     if (!status)

@@ -10,11 +10,11 @@
 
 enum {
     OPTION_CALL_GRAPH = FIRST_PROFILER_OPTION,
+    OPTION_SOURCE,
     OPTION_CHILDREN,
     OPTION_ALL_USER,
     OPTION_IGNORED,
     MOST_ZSTD_LEVEL = 22,
-    LARGEST_STACK_COPY = 65528,
 };
 
 /* The command line is kept in the recording, so a value is taken apart in a copy. */
@@ -41,9 +41,20 @@ static void choose_call_graph(unspool_sampler_options *sampling, const char *val
                         "--call-graph '%s%s%s' is not supported; it takes dwarf[,SIZE], fp or none",
                         method, text ? "," : "", text ? text : ""));
     sampling->stack_copy_size =
-        text ? number_argument(&record_command, "--call-graph dwarf", text, 1, LARGEST_STACK_COPY)
+        text ? number_argument(&record_command, "--call-graph dwarf", text, 1, LARGEST_BPF_COPY)
              : 0;
     free(copy);
+}
+
+static void choose_source(unspool_sampler_options *sampling, const char *value)
+{
+    sampling->flags &= ~(uint64_t)(UNSPOOL_SAMPLER_BPF | UNSPOOL_SAMPLER_PERF_EVENTS);
+    if (strcasecmp(value, "bpf") == 0)
+        sampling->flags |= UNSPOOL_SAMPLER_BPF;
+    else if (strcasecmp(value, "perf") == 0)
+        sampling->flags |= UNSPOOL_SAMPLER_PERF_EVENTS;
+    else if (strcasecmp(value, "auto") != 0)
+        exit(usage_error(&record_command, "--source takes bpf, perf or auto, not '%s'", value));
 }
 
 static void add_pids(struct plan *plan, const char *option, const char *value)
@@ -162,6 +173,8 @@ static void take_option(struct plan *plan, int option)
         sampling->events = plan->events = extend_list(plan->events, value);
     else if (option == OPTION_CALL_GRAPH)
         choose_call_graph(sampling, value);
+    else if (option == OPTION_SOURCE)
+        choose_source(sampling, value);
     else if (option == 'm')
         sampling->buffer_size = buffer_size_of(value);
     else if (option == 'D')
@@ -188,6 +201,7 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         {"count", required_argument, NULL, 'c'},
         {"event", required_argument, NULL, 'e'},
         {"call-graph", required_argument, NULL, OPTION_CALL_GRAPH},
+        {"source", required_argument, NULL, OPTION_SOURCE},
         {"pid", required_argument, NULL, 'p'},
         {"children", no_argument, NULL, OPTION_CHILDREN},
         {"tid", required_argument, NULL, 't'},
@@ -251,29 +265,31 @@ void free_plan(struct plan *plan)
 const struct command record_command = {
     .name = "record",
     .summary = "sample a program, and unwind its stacks as it runs",
-    .help = "Usage: unspool record [OPTION...] [--] COMMAND [ARGUMENT...]\n"
-            "       unspool record [OPTION...] (-p PID | -t TID | -u USER | -G NAME | -a) [[--] "
-            "COMMAND...]\n"
-            "Samples a command with its threads and children, and passes on its exit status.\n"
-            "With another target, it samples until the command ends, or until Ctrl-C.\n"
-            "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
-            "  -F, --freq N           take N samples a second (999), or the most allowed for max\n"
-            "  -c, --count N          take a sample every N events\n"
-            "  -e, --event LIST       the events to sample (cpu-clock)\n"
-            "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
-            "  -p, --pid LIST         sample these running processes\n"
-            "      --children         and the descendants that they have already\n"
-            "  -t, --tid LIST         sample only these threads, and nothing that they start\n"
-            "  -u, --uid USER         sample the running processes of this user\n"
-            "  -G, --cgroup NAME      sample this cgroup, and those below it\n"
-            "  -a, --all-cpus         sample every process\n"
-            "  -C, --cpu LIST         only on these processors, as in 0-3,7; alone, it implies -a\n"
-            "      --all-user         take no samples in the kernel\n"
-            "  -D, --delay MS         begin to sample after MS milliseconds\n"
-            "  -k, --clockid CLOCK    the clock of the samples' times (monotonic)\n"
-            "  -m, --mmap-pages N     a processor's buffer, in pages or as in 512K or 16M\n"
-            "  -N, --no-buildid-cache\n"
-            "                         keep no binaries in ~/.debug for a .data file\n"
-            "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
+    .help =
+        "Usage: unspool record [OPTION...] [--] COMMAND [ARGUMENT...]\n"
+        "       unspool record [OPTION...] (-p PID | -t TID | -u USER | -G NAME | -a) [[--] "
+        "COMMAND...]\n"
+        "Samples a command with its threads and children, and passes on its exit status.\n"
+        "With another target, it samples until the command ends, or until Ctrl-C.\n"
+        "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
+        "  -F, --freq N           take N samples a second (999), or the most allowed for max\n"
+        "  -c, --count N          take a sample every N events\n"
+        "  -e, --event LIST       the events to sample (cpu-clock)\n"
+        "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
+        "      --source S         bpf, perf, or auto (the default) for BPF where it is allowed\n"
+        "  -p, --pid LIST         sample these running processes\n"
+        "      --children         and the descendants that they have already\n"
+        "  -t, --tid LIST         sample only these threads, and nothing that they start\n"
+        "  -u, --uid USER         sample the running processes of this user\n"
+        "  -G, --cgroup NAME      sample this cgroup, and those below it\n"
+        "  -a, --all-cpus         sample every process\n"
+        "  -C, --cpu LIST         only on these processors, as in 0-3,7; alone, it implies -a\n"
+        "      --all-user         take no samples in the kernel\n"
+        "  -D, --delay MS         begin to sample after MS milliseconds\n"
+        "  -k, --clockid CLOCK    the clock of the samples' times (monotonic)\n"
+        "  -m, --mmap-pages N     a processor's buffer, in pages or as in 512K or 16M\n"
+        "  -N, --no-buildid-cache\n"
+        "                         keep no binaries in ~/.debug for a .data file\n"
+        "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
     .run = run_record,
 };

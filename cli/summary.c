@@ -5,10 +5,6 @@
 
 #include "reading.h"
 
-enum {
-    LARGEST_STACK_COPY = 65528,
-};
-
 /* Only all is 100%, and only none is 0%. */
 static double percent(uint64_t count, uint64_t total)
 {
@@ -28,13 +24,19 @@ static void print_share(uint64_t count, uint64_t total, const char *cause, const
 static void print_copy_shares(const unspool_recording_summary *summary)
 {
     const char *cause = unspool_end_name(UNSPOOL_END_STACK_COPY);
-    uint64_t larger = summary->stack_copy_size * 4;
-    char advice[100] =
-        "the kernel copies no more than this; try export --stitch, or --call-graph fp";
-    if (summary->stack_copy_size < LARGEST_STACK_COPY)
+    uint64_t size = summary->stack_copy_size;
+    uint64_t most = size > LARGEST_PERF_COPY ? LARGEST_BPF_COPY : LARGEST_PERF_COPY;
+    char advice[100];
+    if (size < most)
         snprintf(advice, sizeof advice,
                  "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
-                 larger < LARGEST_STACK_COPY ? larger : LARGEST_STACK_COPY);
+                 4 * size < most ? 4 * size : most);
+    else
+        snprintf(
+            advice, sizeof advice, "%s",
+            most == LARGEST_BPF_COPY
+                ? "BPF copies at most 8 MB, or 256 KB of a stack in the heap"
+                : "the kernel copies no more than this; try export --stitch, or --call-graph fp");
     print_share(summary->ends[UNSPOOL_END_STACK_COPY] - summary->short_copies, summary->unwound,
                 cause, advice);
     print_share(summary->short_copies, summary->unwound, cause,
@@ -70,7 +72,21 @@ static void print_shares(const unspool_recording_summary *summary)
                     : "a frame pointer was followed, which can skip a caller");
 }
 
-void print_summary(const unspool_recording *recording)
+static void print_source(const struct reading *reading, const unspool_recording_summary *summary)
+{
+    if (reading->source == SOURCE_BPF)
+        fputs("unspool: sampled through BPF\n", stderr);
+    if (reading->source != SOURCE_PERF_EVENTS)
+        return;
+    fprintf(stderr, "unspool: sampled through perf events, not BPF: %s\n", reading->why_not_bpf);
+    if (summary->ends[UNSPOOL_END_STACK_COPY] || summary->ends[UNSPOOL_END_OTHER_STACK])
+        fputs(
+            "  with root, or CAP_BPF and CAP_PERFMON, BPF copies stacks of up to 8 MB, and follows "
+            "signal stacks and Go's\n",
+            stderr);
+}
+
+void print_summary(const struct reading *reading, const unspool_recording *recording)
 {
     unspool_recording_summary summary = {.size = sizeof summary};
     unspool_recording_get_summary(recording, &summary);
@@ -84,4 +100,5 @@ void print_summary(const unspool_recording *recording)
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);
     fputc('\n', stderr);
     print_shares(&summary);
+    print_source(reading, &summary);
 }

@@ -26,6 +26,10 @@ endif()
 
 feature(RECORDING NEEDS UNIX SOURCES "^(perf|profile|export|recording)/")
 feature(SAMPLER NEEDS on_linux UNSPOOL_WITH_RECORDING UNSPOOL_WITH_ELF SOURCES "^sampler/")
+if(UNSPOOL_WITH_SAMPLER)
+  include(${CMAKE_CURRENT_LIST_DIR}/bpf.cmake)
+endif()
+feature(BPF NEEDS UNSPOOL_WITH_SAMPLER can_build_bpf SOURCES "^sampler/bpf/")
 if((on_linux AND UNSPOOL_WITH_ELF)
    OR (WIN32 AND UNSPOOL_WITH_PE AND CMAKE_SYSTEM_PROCESSOR MATCHES "AMD64|x86_64"
        AND CMAKE_SIZEOF_VOID_P EQUAL 8))

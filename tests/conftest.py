@@ -7,7 +7,7 @@ import shutil
 import pytest
 import sanitizers
 from live import is_live
-from recordings import DWARF, record
+from recordings import DWARF, SOURCES, need_source, record
 from support import IS_SANITIZED, ROOT, compile_program
 from wine import wine_session
 
@@ -61,6 +61,13 @@ def private_home(tmp_path_factory):
 def empty_cache(private_home):
     """Or a test would find the binaries that perf cached for whichever tests came before it."""
     shutil.rmtree(private_home / ".debug", ignore_errors=True)
+
+
+@pytest.fixture(params=SOURCES)
+def source(request):
+    """The option of `unspool record` for each of its sources in turn."""
+    need_source(request.param)
+    return f"--source={request.param}"
 
 
 @pytest.fixture(scope="session")

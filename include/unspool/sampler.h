@@ -13,6 +13,9 @@ enum {
     UNSPOOL_SAMPLER_FROM_EXEC = 1 << 0, /* The processes are sampled from their next exec on. */
     UNSPOOL_SAMPLER_FRAME_POINTERS = 1 << 1, /* Only the kernel's chain is taken, and no copy. */
     UNSPOOL_SAMPLER_NO_STACKS = 1 << 2,
+    /* With neither of these, BPF is used if it can be, and otherwise perf events alone. */
+    UNSPOOL_SAMPLER_BPF = 1 << 3,
+    UNSPOOL_SAMPLER_PERF_EVENTS = 1 << 4,
     UNSPOOL_SAMPLER_CHILDREN = 1 << 5,  /* Also the descendants that the processes have already. */
     UNSPOOL_SAMPLER_THREADS = 1 << 6,   /* `pids` names threads, and only those are sampled. */
     UNSPOOL_SAMPLER_USER_ONLY = 1 << 7, /* No samples in the kernel, as with :u on each event. */
@@ -26,7 +29,7 @@ typedef struct unspool_sampler_options {
     const char *events;     /* Parted by commas; see docs/record.md. The default is "cpu-clock". */
     uint64_t frequency;     /* Samples a second. Default 999, and every hit of a tracepoint. */
     uint64_t period;        /* In place of a frequency: events between samples. */
-    size_t stack_copy_size; /* The default is the most that the limits on memory allow. */
+    size_t stack_copy_size; /* The default is the most that the source can take. */
     const char *const *command_line; /* For the recording's header; ends with NULL. May be NULL. */
     unspool_warn_fn *warn;           /* Called by the start and by the free. */
     void *warn_context;
@@ -45,6 +48,9 @@ typedef struct unspool_sampler_options {
  */
 UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
                                                    unspool_error *error);
+
+/* NULL if it samples through BPF. The reason, as in "it needs Linux 5.17", is the sampler's. */
+UNSPOOL_API const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler);
 
 /* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */
 UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);

@@ -163,6 +163,8 @@ uint64_t us_record_time(const struct events *events, const struct record *record
         time = trailing_field(events, record->body, SAMPLE_TIME, FIELDS_AFTER_TIME);
     } else if (record->type == RECORD_EVENT_TYPE) {
         time = read_note(record->body).time;
+    } else if (record->type == RECORD_STACK_PIECE) {
+        time = word_at(record->body, 0);
     }
     return time == UINT64_MAX ? 0 : time;
 }

@@ -147,6 +147,7 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
     case RECORD_KSYMBOL:
     case RECORD_CALLCHAIN_DEFERRED:
     case RECORD_EVENT_TYPE:
+    case RECORD_STACK_PIECE:
     case RECORD_BUILD_ID: {
         uint64_t time = us_record_time(&input->header.events, record);
         input->header_is_complete |= record->type == RECORD_SAMPLE;

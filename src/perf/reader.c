@@ -1,6 +1,7 @@
 #include "perf/reader.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "jit/jit_file.h"
 #include "perf/continuation.h"
@@ -191,6 +192,10 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
     case RECORD_EVENT_TYPE:
         take_note(reader, read_note(record->body));
         return false;
+    case RECORD_STACK_PIECE:
+        if (!us_pieces_add(&reader->pieces, stored))
+            us_fail_memory(&reader->input.failure);
+        return false;
     case RECORD_THROTTLE:
         reader->throttle_count++;
         return true;
@@ -276,6 +281,8 @@ void us_reader_warn(struct perf_reader *reader, const struct warner *warner)
 void us_reader_close(struct perf_reader *reader)
 {
     us_deferrals_free(&reader->deferrals);
+    us_pieces_drop(&reader->pieces);
+    free(reader->pieces.list.items);
     us_dict_free(&reader->last_counts);
     us_text_free(&reader->continuation);
     us_input_close(&reader->input);

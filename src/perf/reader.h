@@ -4,6 +4,7 @@
 
 #include "perf/deferred.h"
 #include "perf/input.h"
+#include "perf/pieces.h"
 #include "profile/processes.h"
 
 enum item_kind {
@@ -37,6 +38,7 @@ struct perf_item {
 struct perf_reader {
     struct perf_input input;
     struct deferrals deferrals;
+    struct waiting_pieces pieces;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
     struct text continuation; /* What notes have brought for the next sample that is continued. */

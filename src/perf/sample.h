@@ -27,6 +27,7 @@ struct raw_sample {
     struct bytes branches;
     struct bytes registers;
     struct bytes stack;
+    uint32_t first_piece, piece_count; /* In place of `stack`: some of its batch's pieces. */
 };
 
 /* Returns false if the record is too short for its event's layout. */

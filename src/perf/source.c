@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
+#include "base/sort.h"
 #include "perf/fingerprints.h"
 #include "perf/labels.h"
 #include "perf/origin.h"
@@ -30,6 +31,25 @@ static bool hold_block(struct perf_batch *records, struct block *block, uint64_t
         return false;
     us_block_hold(block)->last_batch = batch_number;
     return true;
+}
+
+/* Adds a sample's pieces of stack to its batch. Returns false if memory ran out. */
+static bool attach_pieces(const struct waiting_pieces *waiting, struct batch *batch,
+                          struct raw_sample *raw)
+{
+    struct perf_batch *records = batch->source_data;
+    raw->first_piece = (uint32_t)records->pieces.count;
+    raw->piece_count = waiting->time == raw->time ? (uint32_t)waiting->list.count : 0;
+    raw->stack_is_full = waiting->is_cut;
+    for (size_t i = 0; i < raw->piece_count; i++) {
+        const struct waiting_piece *next = &waiting->list.items[i];
+        if (!hold_block(records, next->block, batch->number) ||
+            !vec_push(&records->pieces, next->piece))
+            return false;
+        batch->captured_size += next->piece.bytes.size;
+    }
+    return raw->piece_count < 2 || us_sort_by_key(records->pieces.items + raw->first_piece,
+                                                  raw->piece_count, sizeof *records->pieces.items);
 }
 
 static struct sample neutral_sample(const struct perf_source *source, const struct raw_sample *raw)
@@ -97,9 +117,12 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
     if (batch->samples.count == records->samples.count)
         return true; /* The filter has left it out. */
 
-    batch->captured_size +=
-        (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
     if (raw->labels.size && !take_continuation(&source->reader, batch, raw))
+        return false;
+    if (!source->reader.pieces.list.count)
+        batch->captured_size +=
+            (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
+    else if (!attach_pieces(&source->reader.pieces, batch, raw))
         return false;
     if (!source->keeps_payloads) {
         raw->payload = (struct bytes){0};
@@ -245,8 +268,12 @@ static bool report_change(struct perf_source *source, struct processes *processe
 static bool add_item(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                      struct perf_item *item)
 {
-    if (LIKELY(item->kind == ITEM_SAMPLE))
-        return add_sample(source, profiler, batch, &item->sample);
+    if (LIKELY(item->kind == ITEM_SAMPLE)) {
+        bool is_added = add_sample(source, profiler, batch, &item->sample);
+        if (source->reader.pieces.list.count)
+            us_pieces_drop(&source->reader.pieces);
+        return is_added;
+    }
     bool is_kept =
         item->kind != ITEM_BUILD_ID && (source->side_band_types >> item->record.type & 1);
     return report_change(source, &profiler->processes, item) &&
@@ -263,7 +290,7 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
     if (!batch->source_data && !(batch->source_data = calloc(1, sizeof(struct perf_batch))))
         return us_fail_memory(error);
     struct perf_batch *records = batch->source_data;
-    records->samples.count = records->side_band.count = 0;
+    records->samples.count = records->side_band.count = records->pieces.count = 0;
     records->is_needed_by_sink = source->has_perf_sink;
     us_arena_free(&records->payloads);
     if (!vec_reserve(&records->samples, MOST_RECORDS_IN_BATCH))
@@ -320,6 +347,7 @@ static void free_data(void *source_data)
     struct perf_batch *records = source_data;
     free(records->samples.items);
     free(records->side_band.items);
+    free(records->pieces.items);
     free(records->blocks.items);
     us_arena_free(&records->payloads);
     free(records);

@@ -42,6 +42,7 @@ struct perf_batch {
     bool is_needed_by_sink;         /* If false, the samples are freed once they are walked. */
     VEC(struct raw_sample) samples; /* One for each of the batch's. */
     VEC(struct side_band_record) side_band;
+    VEC(struct stack_piece) pieces;
     struct arena payloads;      /* Copies, as the blocks are released once the stacks are walked. */
     VEC(struct block *) blocks; /* Those that the samples point into. */
 };

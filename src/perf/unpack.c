@@ -2,6 +2,7 @@
 
 #include "perf/continuation.h"
 #include "perf/labels.h"
+#include "perf/source.h"
 
 /* The batch must have room for the frame. */
 static void add_frame(struct batch *batch, uint64_t address, bool is_return)
@@ -152,6 +153,11 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
             UNLIKELY(raw->is_precise) && raw->mode == MISC_MODE_USER &&
             (capture->arch == UNSPOOL_ARCH_X86_64 || capture->arch == UNSPOOL_ARCH_X86);
         capture->stack = raw->stack;
+        if (raw->piece_count) {
+            const struct perf_batch *records = batch->source_data;
+            capture->pieces =
+                (struct pieces){records->pieces.items + raw->first_piece, raw->piece_count};
+        }
         capture->frame_pointer_chain = us_user_chain(raw);
     } else if (has_branches) {
         add_call_branches(raw, max_frames, batch);

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "locate/binaries.h"
 #include "profile/batch.h"
+#include "profile/pieces.h"
 
 struct profiler;
 
@@ -31,6 +32,7 @@ struct capture {
     bool has_skid; /* All but the pc is from a later moment. See skid.h. */
     unspool_arch arch;
     struct bytes stack;
+    struct pieces pieces;             /* In place of `stack`. */
     struct bytes frame_pointer_chain; /* 64-bit addresses, leaf first, to continue a cut walk. */
     unspool_registers registers;
 };

@@ -44,6 +44,7 @@ static bool make_caches(struct unwinder *unwinder)
     unwinder->recent = calloc(RECENT_LOCATIONS, sizeof *unwinder->recent);
     if (!unwinder->walker || !unwinder->recent)
         return false;
+    unwinder->walker->reads_only_stacks = true;
     unwinder->walker->cache.choose_tag = choose_tag;
     unwinder->walker->cache.tag_context = unwinder;
     return true;
@@ -98,13 +99,21 @@ static bool add_lone_frame(struct unwinder *unwinder, struct batch *batch, struc
 
 /* ---- Copies of user stacks ---- */
 
+static size_t size_of_copy(const struct capture *capture)
+{
+    size_t size = capture->stack.size;
+    for (size_t i = 0; i < capture->pieces.count; i++)
+        size += capture->pieces.items[i].bytes.size;
+    return size;
+}
+
 /* Returns false if memory ran out. */
 static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct sample *sample,
                      const struct capture *capture)
 {
     size_t max_frames = unwinder->profiler->options.max_frames;
     size_t most_walked =
-        MIN(max_frames, capture->stack.size / sizeof(uint32_t) + FRAMES_WITH_NO_STACK);
+        MIN(max_frames, size_of_copy(capture) / sizeof(uint32_t) + FRAMES_WITH_NO_STACK);
     size_t most =
         MIN(max_frames, most_walked + capture->frame_pointer_chain.size / sizeof(uint64_t));
     if (!vec_reserve(&batch->frames, most))
@@ -124,6 +133,9 @@ static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct samp
             .stack_size = capture->stack.size,
             .stack_address = capture->registers.value[arch->sp],
         };
+        unwinder->piece_reader = (struct piece_reader){capture->pieces, unwinder->walker};
+        if (capture->pieces.count)
+            us_read_from_pieces(&unwinder->piece_reader, &snapshot, snapshot.stack_address);
         if (UNLIKELY(capture->has_skid)) {
             if (!unwinder->skid_cache && !(unwinder->skid_cache = us_skid_cache_new()))
                 return false;
@@ -205,7 +217,7 @@ static bool are_from_before_exec(const struct sample *sample, const struct captu
         return false;
     return sample->exec_stage == EXEC_MAPPING ||
            (capture->may_be_exec_or_exit &&
-            (!capture->stack.size || sample->end == UNSPOOL_END_BAD_DATA));
+            (!size_of_copy(capture) || sample->end == UNSPOOL_END_BAD_DATA));
 }
 
 /* A kernel thread never had a user stack, and is left as it is. */
@@ -213,7 +225,7 @@ static bool is_stack_freed(const struct sample *sample, const struct capture *ca
 {
     if (capture->lacks_registers)
         return us_space_region_from(sample->space, LAYER_MAPPINGS, 0) != NULL;
-    return capture->has_copy && !capture->stack.size &&
+    return capture->has_copy && !size_of_copy(capture) &&
            (capture->may_be_exec_or_exit || sample->has_exited);
 }
 

@@ -8,6 +8,7 @@
 struct unwinder {
     struct profiler *profiler;
     unspool_walker *walker;
+    struct piece_reader piece_reader;
     struct recent_location *recent; /* A cache for frames that need no walk. */
     struct skid_cache *skid_cache;  /* NULL before the first precise sample. */
     unspool_recording_summary counts;

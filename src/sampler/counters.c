@@ -159,6 +159,9 @@ enum opening us_open_for_task(struct counters *counters, const struct task *task
                                                 : counters->events.count;
     for (uint32_t event = 0; result == OPENING_DONE && event < count; event++)
         result = open_event(counters, event, task, error);
+    /* A thread that has just exited still stands for its process. */
+    if (task && counters->on_attach && (result == OPENING_DONE || result == OPENING_TOO_LATE))
+        counters->on_attach(counters->on_attach_context, task);
     return result;
 }
 
@@ -244,7 +247,7 @@ static bool size_stack_copies(struct counters *counters, const unspool_sampler_o
 bool us_open_counters(struct counters *counters, const unspool_sampler_options *options,
                       unspool_error *error)
 {
-    if (!us_open_rings(counters, options->buffer_size, error) ||
+    if (!us_open_rings(counters, counters->is_tracking_only ? 0 : options->buffer_size, error) ||
         !size_stack_copies(counters, options, error))
         return false;
     limit_frequency(counters, options);

@@ -9,6 +9,7 @@
 
 enum {
     LARGEST_RING = 8 << 20,
+    SIDE_BAND_RING = 1 << 20,
     SMALLEST_RING = 64 << 10,
     MOST_RING_BYTES = 512 << 20,
     LARGEST_WANTED_RING = 1 << 30,
@@ -58,7 +59,8 @@ bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error 
     if (wanted_size > LARGEST_WANTED_RING)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a buffer may have at most 1 GB");
     counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
-    size_t largest = MIN(LARGEST_RING, MOST_RING_BYTES / counters->rings.count);
+    size_t largest = MIN(counters->is_tracking_only ? SIDE_BAND_RING : LARGEST_RING,
+                         MOST_RING_BYTES / counters->rings.count);
     counters->ring_size = counters->page_size;
     while (wanted_size ? counters->ring_size < wanted_size : 2 * counters->ring_size <= largest)
         counters->ring_size *= 2;

@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -13,20 +14,32 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "sampler/bpf/source.h"
+#include "sampler/outbox.h"
 #include "sampler/sampler.h"
 
 enum {
     PIPE_CAPACITY = 1 << 20,
-    MOST_WAITING_BYTES = 256 << 20,
+    /* Samples are dropped, and counted, when so many bytes wait for the reader. */
+    BACKLOG_PER_CPU = 8 << 20,
+    SMALLEST_BACKLOG = 64 << 20,
+    LARGEST_BACKLOG = 256 << 20,
+    SIDE_BAND_BACKLOG = 16 << 20, /* Mappings and forks have this much more room. */
     /* A binary must be opened before its process is gone, and records are released a round late. */
     ROUND_MILLISECONDS = 10,
     WATCH_STOP = 0,
     WATCH_PIPE,
+    WATCH_BPF,
     FIRST_WATCHED_COUNTER,
 };
 
+/* In a build without BPF, the compiler drops the calls that this guards. */
+#define uses_bpf(sampler) (UNSPOOL_WITH_BPF && (sampler)->bpf)
+
 struct unspool_sampler {
     struct counters counters;
+    struct bpf_source *bpf; /* NULL if the counters take the samples themselves. */
+    unspool_error why_not_bpf;
     int pipe_ends[2], stop_event;
     pthread_t thread;
     bool is_running;
@@ -34,22 +47,37 @@ struct unspool_sampler {
     atomic_bool is_abandoned;
 
     /* Only the sampler's thread touches these. */
-    struct text waiting;
-    size_t sent_size;
+    struct outbox outbox;
     bool is_out_of_memory, has_finished;
     VEC(struct pollfd) watched;
 };
 
+/* Returns how many samples were lost. */
+static uint64_t drain(unspool_sampler *sampler, bool is_last)
+{
+    struct counters *counters = &sampler->counters;
+    struct text *out = &sampler->outbox.newest;
+    size_t older_size = sampler->outbox.older_size;
+    size_t limit =
+        MAX(MIN(BACKLOG_PER_CPU * counters->cpus.count, LARGEST_BACKLOG), SMALLEST_BACKLOG);
+    uint64_t lost = 0;
+    if (uses_bpf(sampler))
+        lost = us_bpf_drain(sampler->bpf, limit - MIN(limit, older_size), out);
+    for (size_t i = 0; i < counters->rings.count; i++) {
+        /* A ring that is left alone fills up, and then the kernel counts what it drops. */
+        if (is_last || older_size + out->size < limit + SIDE_BAND_BACKLOG)
+            lost += us_drain_ring(counters, &counters->rings.items[i],
+                                  older_size + out->size >= limit, out);
+    }
+    return lost + (is_last ? us_unreported_losses(counters) : 0);
+}
+
 static void take_round(unspool_sampler *sampler, bool is_last)
 {
     struct counters *counters = &sampler->counters;
-    struct text *out = &sampler->waiting;
+    struct text *out = &sampler->outbox.newest;
     size_t whole_size = out->size;
-    bool is_behind = out->size - sampler->sent_size > MOST_WAITING_BYTES;
-    uint64_t dropped = 0;
-    for (size_t i = 0; i < counters->rings.count; i++)
-        dropped += us_drain_ring(counters, &counters->rings.items[i], is_behind, out);
-    dropped += is_last ? us_unreported_losses(counters) : 0;
+    uint64_t dropped = drain(sampler, is_last);
     if (dropped) {
         size_t start = begin_record(out, RECORD_LOST, 0);
         text_add_u64(out, counters->events.items->ids.items[0]);
@@ -63,24 +91,11 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     }
 }
 
-static void send_some(unspool_sampler *sampler)
-{
-    struct text *waiting = &sampler->waiting;
-    ssize_t sent = write(sampler->pipe_ends[1], waiting->data + sampler->sent_size,
-                         waiting->size - sampler->sent_size);
-    sampler->sent_size += sent > 0 ? (size_t)sent : 0;
-    if (sampler->sent_size >= waiting->size / 2) {
-        waiting->size -= sampler->sent_size;
-        memmove(waiting->data, waiting->data + sampler->sent_size, waiting->size);
-        sampler->sent_size = 0;
-    }
-}
-
 /* Returns false once nothing is left to sample. A counter hangs up when its threads are gone. */
 static bool wait_for_samples(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;
-    watched[WATCH_PIPE].events = sampler->waiting.size ? POLLOUT : 0;
+    watched[WATCH_PIPE].events = outbox_is_empty(&sampler->outbox) ? 0 : POLLOUT;
     poll(watched, sampler->watched.count, ROUND_MILLISECONDS);
     for (size_t i = sampler->watched.count; i-- > FIRST_WATCHED_COUNTER;) {
         if (watched[i].revents & POLLHUP)
@@ -94,14 +109,18 @@ static void *run(void *context)
     unspool_sampler *sampler = context;
     while (!sampler->is_out_of_memory && wait_for_samples(sampler)) {
         us_tend_counters(&sampler->counters);
+        if (uses_bpf(sampler))
+            us_bpf_switch(sampler->bpf, !sampler->counters.is_delayed);
         take_round(sampler, false);
-        send_some(sampler);
+        us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
     }
+    if (uses_bpf(sampler))
+        us_bpf_switch(sampler->bpf, false);
     us_switch_counters(&sampler->counters, false);
     take_round(sampler, true);
-    while (sampler->waiting.size && !sampler->is_abandoned) {
+    while (!outbox_is_empty(&sampler->outbox) && !sampler->is_abandoned) {
         poll(&(struct pollfd){sampler->pipe_ends[1], POLLOUT, 0}, 1, ROUND_MILLISECONDS);
-        send_some(sampler);
+        us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
     }
     if (sampler->is_out_of_memory) /* A stray byte makes the reader warn of a cut recording. */
         (void)!write(sampler->pipe_ends[1], "", 1);
@@ -115,14 +134,14 @@ static void *run(void *context)
 static void add_preface(unspool_sampler *sampler, const unspool_sampler_options *options)
 {
     const struct counters *counters = &sampler->counters;
-    us_add_pipe_header(counters, options->command_line, &sampler->waiting);
+    us_add_pipe_header(counters, options->command_line, &sampler->outbox.newest);
     bool has_kernel = false;
     for (size_t i = 0; i < counters->events.count; i++)
         has_kernel |= !counters->events.items[i].attribute.exclude_kernel;
     if (has_kernel)
-        us_add_kernel_mappings(counters, &sampler->waiting);
+        us_add_kernel_mappings(counters, &sampler->outbox.newest);
     if (!counters->is_from_exec)
-        us_add_tasks(counters, &sampler->waiting);
+        us_add_tasks(counters, &sampler->outbox.newest);
 }
 
 static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
@@ -138,11 +157,31 @@ static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
     struct pollfd *watched = sampler->watched.items;
     watched[WATCH_STOP] = (struct pollfd){sampler->stop_event, POLLIN, 0};
     watched[WATCH_PIPE] = (struct pollfd){sampler->pipe_ends[1], 0, 0};
+    watched[WATCH_BPF] =
+        (struct pollfd){uses_bpf(sampler) ? us_bpf_descriptor(sampler->bpf) : -1, POLLIN, 0};
     sampler->watched.count = FIRST_WATCHED_COUNTER;
     for (size_t i = 0; i < counters->descriptors.count; i++)
         watched[sampler->watched.count++] =
             (struct pollfd){counters->descriptors.items[i], POLLIN, 0};
     return true;
+}
+
+/* Fails only if BPF was asked for. */
+static bool choose_source(unspool_sampler *sampler, const unspool_sampler_options *options,
+                          unspool_error *error)
+{
+    unspool_error *reason = &sampler->why_not_bpf;
+    bool needs_bpf = options->flags & UNSPOOL_SAMPLER_BPF;
+    if (needs_bpf && (options->flags & UNSPOOL_SAMPLER_PERF_EVENTS))
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "only one source can be forced");
+    if (options->flags & UNSPOOL_SAMPLER_PERF_EVENTS)
+        us_fail(reason, UNSPOOL_ERROR_ARGUMENT, "perf events were asked for");
+    else if (!UNSPOOL_WITH_BPF)
+        us_fail(reason, UNSPOOL_ERROR_UNSUPPORTED, "this build has none");
+    else
+        sampler->bpf = us_bpf_load(&sampler->counters, options, reason);
+    return sampler->bpf || !needs_bpf ||
+           us_fail(error, reason->status, "BPF cannot be used: %s", reason->message);
 }
 
 static bool start(unspool_sampler *sampler, const unspool_sampler_options *options,
@@ -151,7 +190,8 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
     struct counters *counters = &sampler->counters;
     if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_USER_ONLY, error) ||
         !us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
-        !us_open_counters(counters, options, error) || !open_pipe(sampler, error))
+        !choose_source(sampler, options, error) || !us_open_counters(counters, options, error) ||
+        (uses_bpf(sampler) && !us_bpf_start(sampler->bpf, error)) || !open_pipe(sampler, error))
         return false;
     add_preface(sampler, options);
 
@@ -159,7 +199,7 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
     sampler->is_running =
-        !sampler->waiting.failed && pthread_create(&sampler->thread, NULL, run, sampler) == 0;
+        !sampler->outbox.newest.failed && pthread_create(&sampler->thread, NULL, run, sampler) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     return sampler->is_running || us_fail_memory(error);
 }
@@ -180,6 +220,11 @@ unspool_sampler *unspool_sampler_start(const unspool_sampler_options *given, uns
         return sampler;
     unspool_sampler_free(sampler);
     return NULL;
+}
+
+const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler)
+{
+    return sampler->bpf ? NULL : sampler->why_not_bpf.message;
 }
 
 int unspool_sampler_descriptor(const unspool_sampler *sampler)
@@ -207,13 +252,20 @@ void unspool_sampler_free(unspool_sampler *sampler)
         us_warn(&sampler->warner, "sampling stopped early: out of memory");
     else if (sampler->has_finished)
         us_warn_of_shortfall(&sampler->counters, &sampler->warner);
+    if (uses_bpf(sampler) && us_bpf_scaled_count(sampler->bpf))
+        us_warn(&sampler->warner,
+                "large stacks were sampled less often, to spare the program; those %" PRIu64
+                " samples weigh more, so weights are right, but counts of samples are not",
+                us_bpf_scaled_count(sampler->bpf));
+    if (uses_bpf(sampler))
+        us_bpf_free(sampler->bpf);
     const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
         if (descriptors[i] >= 0)
             close(descriptors[i]);
     }
     us_close_counters(&sampler->counters);
-    us_text_free(&sampler->waiting);
+    us_outbox_free(&sampler->outbox);
     free(sampler->watched.items);
     free(sampler);
 }

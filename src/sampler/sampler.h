@@ -34,6 +34,11 @@ static inline void exclude_kernel(struct perf_event_attr *attribute)
     attribute->exclude_kernel = attribute->exclude_hv = attribute->exclude_callchain_kernel = true;
 }
 
+static inline bool is_clock(const struct perf_event_attr *attribute)
+{
+    return attribute->type == PERF_TYPE_SOFTWARE && attribute->config <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
 static inline int perf_event_open(const struct perf_event_attr *attribute, int target, int cpu,
                                   unsigned long flags)
 {
@@ -91,6 +96,8 @@ struct counters {
      * first event, and the others are not opened and get no ids.
      */
     bool is_tracking_only;
+    void (*on_attach)(void *context, const struct task *task); /* If not NULL, told of each task. */
+    void *on_attach_context;
 
     VEC(struct live_event) events;
     VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */

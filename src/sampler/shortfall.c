@@ -18,11 +18,6 @@ static double milliseconds(double nanoseconds)
     return nanoseconds / MILLISECOND;
 }
 
-static bool is_clock(const struct perf_event_attr *attribute)
-{
-    return attribute->type == PERF_TYPE_SOFTWARE && attribute->config <= PERF_COUNT_SW_TASK_CLOCK;
-}
-
 /* In the event's unit. 0 if the kernel varies it to keep a frequency. */
 static double period_of(const struct perf_event_attr *attribute)
 {

@@ -16,6 +16,13 @@ struct excerpt {
     uint8_t copy[BYTES_BEFORE + BYTES_AFTER];
 };
 
+/* True of dumps and stopped processes, whose mappings are all known too. A recording may lack some.
+ */
+static bool reads_all_memory(const unspool_walker *walker)
+{
+    return walker->snapshot.read && !walker->reads_only_stacks;
+}
+
 /* Memory ends at pages, so if the whole cannot be read, the part in the address's page may. */
 static void copy_excerpt(const unspool_snapshot *snapshot, uint64_t address,
                          struct excerpt *excerpt)
@@ -41,7 +48,7 @@ static void find_excerpt(const unspool_walker *walker, const struct region *regi
     excerpt->offset = 0;
     if (region->module && !region->module->binary->is_generated)
         return;
-    if (walker->snapshot.read) {
+    if (reads_all_memory(walker)) {
         copy_excerpt(&walker->snapshot, walker->at.pc, excerpt);
     } else if (region->code) {
         excerpt->code = region->code->instructions;
@@ -126,8 +133,7 @@ static bool link_register_step(unspool_walker *walker)
 {
     const struct arch *arch = walker->arch;
     struct position at = walker->at;
-    /* Only dumps and stopped processes: a recording may lack mappings. */
-    if (arch->frame_record != FRAME_RECORD_ANYWHERE || !walker->snapshot.read || walker->live)
+    if (arch->frame_record != FRAME_RECORD_ANYWHERE || !reads_all_memory(walker) || walker->live)
         return false;
     const unspool_registers *registers = us_all_registers(walker);
     if (!register_is_known(registers, arch->return_column))
@@ -161,7 +167,7 @@ unspool_end us_guess_step(unspool_walker *walker, struct step step)
     bool is_pc = walker->at.kind == UNSPOOL_ADDRESS_PC;
     bool has_row = false;
     /* A recording may lack mappings, so only a dump or a process proves that the pc is unmapped. */
-    if (step.kind == STEP_UNMAPPED && is_pc && walker->snapshot.read) {
+    if (step.kind == STEP_UNMAPPED && is_pc && reads_all_memory(walker)) {
         describe_entry(walker->arch, row);
         has_row = true;
     } else if (step.kind == STEP_UNKNOWN_CODE || (step.kind == STEP_GUESS && is_pc)) {

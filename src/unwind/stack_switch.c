@@ -1,19 +1,9 @@
 /* Follows Go from one of its stacks to another, where the other one can be read. */
 #include "unwind/evaluate.h"
+#include "unwind/go_runtime.h"
 #include "unwind/walker.h"
 
-/* Offsets in the runtime's structs on 64-bit targets. They have held from Go 1.18 on. */
 enum {
-    G_STACK_BOTTOM = 0,
-    G_STACK_TOP = 8,
-    G_THREAD = 48,
-    G_SAVED_SP = 56,
-    G_SAVED_PC = 64,
-    G_SAVED_SELF = 72,
-    G_SAVED_LINK = 88, /* Before Go 1.25, a zero comes first. */
-    /* m.curg moves between releases, but it is the only goroutine between these. */
-    M_FIRST_CANDIDATE = 168,
-    M_LAST_CANDIDATE = 208,
     X86_64_R14 = 14,
     AARCH64_X28 = 28,
 };

@@ -17,6 +17,7 @@ PERF_RECORD = ["perf", "record", "-q", "--no-bpf-event"]
 ROOMY = ["-m", "16M"]
 AS_IT_COMES = "--no-buffering"  # Otherwise perf writes only when half of its buffer is full.
 ROOT_FRAMES = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
+SOURCES = ["bpf", "perf"]
 BUSY_FRAMES = ["leaf", "inner", "outer"]
 
 
@@ -41,6 +42,19 @@ def hiding_the_kernels_symbols():
     """Root's perf spends 0.1 s on them. Without this capability it does as any other user's."""
     prefix = ["setpriv", "--bounding-set=-syslog"]
     return [] if run(*prefix, "true", status=None).returncode else prefix
+
+
+@functools.cache
+def refusal_of_bpf():
+    done = unspool("record", "--source=bpf", "-o", "-", "--format=folded", "true", status=None)
+    return done.stderr if done.returncode else None
+
+
+def need_source(source):
+    """For `unspool record --source`."""
+    need_sampling()
+    if source == "bpf" and (reason := refusal_of_bpf()):
+        unavailable(reason)
 
 
 def record_command(output, options):

@@ -51,8 +51,8 @@ def recorded(*arguments, **options):
 
 
 @pytest.mark.threads
-def test_a_command_with_its_threads_and_children(subject):
-    done = unspool("record", "sh", "-c", f"{subject} plain; {subject} threads one two")
+def test_a_command_with_its_threads_and_children(subject, source):
+    done = unspool("record", source, "sh", "-c", f"{subject} plain; {subject} threads one two")
     assert whole_share(done.stderr) > 95 and done.stderr.endswith("wrote perf.data\n")
     samples = samples_of("perf.data")
     assert stacks_ending_in([s for s in samples if s.heading.startswith("subject")]) == [PLAIN]
@@ -78,23 +78,27 @@ def test_straight_to_another_format_with_the_programs_output_kept_apart(subject)
     assert done.stderr.startswith("hi\n") and os.listdir() == []
 
 
-def test_events_and_kinds_of_stack(tmp_path):
+def test_events_and_kinds_of_stack(tmp_path, source):
     program = compile_program(tmp_path, "subject.c", "gcc -O0")
-    unspool("record", "-e", "task-clock:u", "-e", "faults:u", "-c", "250000", program, "plain")
+    unspool(
+        "record", source, "-e", "task-clock:u", "-e", "faults:u", "-c", "250000", program, "plain"
+    )
     assert set(script("perf.data", "-F", "period,event").stdout.split()) == {
         "250000",
         "task-clock:u:",
     }
-    by_pointers = with_a_frame_record(recorded("--call-graph", "fp", program, "plain"), program)
+    by_pointers = with_a_frame_record(
+        recorded(source, "--call-graph", "fp", program, "plain"), program
+    )
     assert [stack[:5] for stack in stacks_ending_in(by_pointers)] == [PLAIN[:5]]
-    unspool("record", "--call-graph", "none", program, "plain")
+    unspool("record", source, "--call-graph", "none", program, "plain")
     assert "\t" not in script("perf.data").stdout
 
 
-def test_the_kernels_chain_continues_a_short_copy(tmp_path):
+def test_the_kernels_chain_continues_a_short_copy(tmp_path, source):
     program = compile_program(tmp_path, "subject.c", "gcc -O0")
-    [whole] = stacks_ending_in(recorded(program, "deep"))
-    [spliced] = stacks_ending_in(recorded("--call-graph", "dwarf,2048", program, "deep"))
+    [whole] = stacks_ending_in(recorded(source, program, "deep"))
+    [spliced] = stacks_ending_in(recorded(source, "--call-graph", "dwarf,2048", program, "deep"))
     assert spliced[: whole.index("main") + 1] == whole[: whole.index("main") + 1]
     assert "hold a guess" in script("perf.data").stderr
 
@@ -147,10 +151,10 @@ def record_until_it_exits(process, *command, **options):
     return output
 
 
-def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path):
+def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path, source):
     with steady_process(compile_program(tmp_path, "steady.c", "gcc -O2 -pthread")) as process:
         threads = sorted(os.listdir(f"/proc/{process.pid}/task"), key=int, reverse=True)
-        options = ["-p", ",".join(threads), "-e", "cpu-clock,cpu-clock"]
+        options = [source, "-p", ",".join(threads), "-e", "cpu-clock,cpu-clock"]
         record_until_it_exits(process, UNSPOOL, "record", *options)
     samples = samples_of("perf.data")
     assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
@@ -159,11 +163,11 @@ def test_a_thread_or_an_event_that_is_named_again_is_sampled_once(tmp_path):
     assert statistics.quantiles(b - a for a, b in itertools.pairwise(times))[0] > 0.0006
 
 
-def test_a_running_process_until_it_is_interrupted(subject):
+def test_a_running_process_until_it_is_interrupted(subject, source):
     loop = ["sh", "-c", f"while read _; do {subject} plain; echo; done"]
     with (
         subprocess.Popen(loop, stdin=PIPE, stdout=PIPE, bufsize=0) as shell,
-        subprocess.Popen([UNSPOOL, "record", "-p", str(shell.pid)]) as recorder,
+        subprocess.Popen([UNSPOOL, "record", source, "-p", str(shell.pid)]) as recorder,
     ):
         try:
             await_sampling(recorder)
@@ -184,11 +188,11 @@ def test_a_running_process_whose_binary_is_deleted_until_it_exits(tmp_path):
     assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
 
 
-def test_the_whole_machine(subject):
+def test_the_whole_machine(subject, source):
     need_kernel_samples()
     with subprocess.Popen([subject, "plain", "20"]) as process:
         try:
-            samples = recorded("-a", *until_it_has_worked(process.pid))
+            samples = recorded(source, "-a", *until_it_has_worked(process.pid))
         finally:
             process.kill()
     assert PLAIN in stacks_ending_in(samples)
@@ -225,28 +229,28 @@ def test_a_binary_that_is_rewritten_in_place_afterwards(tmp_path):
     assert stacks_ending_in(samples_of("perf.data"), "spin")[0][:2] == ["spin", "run_thread"]
 
 
-def test_a_chain_that_the_kernel_cut_says_so(tmp_path):
-    source = tmp_path / "tall.c"
-    source.write_text(
+def test_a_chain_that_the_kernel_cut_says_so(tmp_path, source):
+    text = tmp_path / "tall.c"
+    text.write_text(
         "void down(int n) { if (n) down(n - 1); else for (volatile int i = 0; i < 1e8;) i++; }\n"
         "int main(void) { down(20); down(20000); }"
     )
-    unspool("record", "--call-graph", "fp", compile_program(tmp_path, source, "gcc -O0"))
+    unspool("record", source, "--call-graph", "fp", compile_program(tmp_path, text, "gcc -O0"))
     stacks = [stack.split(";") for stack in folded("perf.data") if stack.endswith(";down")]
     # Those of other depths were taken on the way down or up.
     stacks = [s for s in stacks if s.count("down") == 21 or s.count("down") == len(s) - 2 > 21]
     assert {("main" in s, s[1] == "[cut: depth limit]") for s in stacks} == {(1, 0), (0, 1)}
 
 
-def test_one_event_of_two_reads_back(subject):
-    unspool("record", "-e", "faults:u,cpu-clock:u", subject, "plain")
+def test_one_event_of_two_reads_back(subject, source):
+    unspool("record", source, "-e", "faults:u,cpu-clock:u", subject, "plain")
     unspool("export", "-i", "perf.data", "--event", "cpu-clock", "-o", "one.data")
     assert folded("one.data") == folded("perf.data", "--event", "cpu-clock") != {}
     assert stacks_ending_in(parse(perf_script("one.data"))) == [PLAIN]
 
 
 @pytest.mark.parametrize("is_used_again", [True, False])
-def test_lost_samples_are_reported(subject, is_used_again, monkeypatch):
+def test_lost_samples_are_reported(subject, is_used_again, monkeypatch, source):
     """The kernel mentions a loss only when it next writes to that processor's buffer."""
     # A copy ends with the address space. This keeps copies large where stacks are not randomised.
     monkeypatch.setenv("PADDING", "x" * 65536)
@@ -254,7 +258,8 @@ def test_lost_samples_are_reported(subject, is_used_again, monkeypatch):
     losing = f"taskset -c {last} sh -c '{subject} plain; {subject} plain'"
     later = f"taskset -c {last if is_used_again else first} {subject} plain"
     command = f"kill -STOP $PPID; {losing}; kill -CONT $PPID; {later}"
-    done = unspool("record", "-F", "4000", "taskset", "-c", first, "sh", "-c", command)
+    options = ["-F", "4000", *(["-m", "1"] if "bpf" in source else [])]  # BPF copies far less.
+    done = unspool("record", source, *options, "taskset", "-c", first, "sh", "-c", command)
     lost = re.search(r"\d+ lost", done.stderr)[0]
     assert lost in script("perf.data").stderr
     assert "PERF_RECORD_LOST lost " in script("perf.data", "--show-lost-events").stdout

@@ -1,6 +1,5 @@
 #include "locate/debuginfod.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "base/posix/libraries.h"
 #include "base/text.h"
 
 enum {
@@ -51,13 +51,6 @@ static int stop_if_late(client *session, long done, long total)
     current_fetch->has_received |= done > 0 && total > 0;
     current_fetch->has_timed_out = now() > current_fetch->deadline;
     return current_fetch->has_timed_out;
-}
-
-static bool bind_function(void *library, const char *name, void *function_pointer)
-{
-    void *address = dlsym(library, name);
-    memcpy(function_pointer, &address, sizeof address);
-    return address != NULL;
 }
 
 struct debuginfod *us_debuginfod_load(uint64_t seconds, unspool_error *error)

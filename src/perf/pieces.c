@@ -1,0 +1,29 @@
+#include "perf/pieces.h"
+
+enum {
+    MOST_PIECES = 1 << 13, /* 8 MB with every other page absent has 1,024. */
+};
+
+bool us_pieces_add(struct waiting_pieces *waiting, const struct stored_record *stored)
+{
+    struct cursor body = cursor_over(stored->record.body);
+    uint64_t time = cursor_u64(&body);
+    if (time != waiting->time)
+        us_pieces_drop(waiting);
+    waiting->time = time;
+    waiting->is_cut = cursor_u64(&body);
+    struct stack_piece piece = {.address = cursor_u64(&body)};
+    piece.bytes = cursor_rest(&body);
+    if (body.failed || waiting->list.count == MOST_PIECES)
+        return true;
+    if (!vec_push(&waiting->list, (struct waiting_piece){piece, stored->block}))
+        return false;
+    us_block_hold(stored->block);
+    return true;
+}
+
+void us_pieces_drop(struct waiting_pieces *waiting)
+{
+    while (waiting->list.count)
+        us_block_release(waiting->list.items[--waiting->list.count].block);
+}

@@ -1,0 +1,120 @@
+#include "sampler/bpf/loader.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The build makes these from program/sampler.bpf.c. */
+extern const unsigned char us_bpf_program[];
+extern const unsigned long us_bpf_program_size;
+
+static bool explain_refusal(const char *step, unspool_error *error)
+{
+    if (errno == ENOMEM)
+        return us_fail_memory(error);
+    if (errno == EPERM)
+        return us_fail(error, UNSPOOL_ERROR_IO, "%s",
+                       geteuid() ? "it needs root, or CAP_BPF and CAP_PERFMON"
+                                 : "the kernel refuses it; a container needs CAP_BPF, CAP_PERFMON "
+                                   "and a seccomp profile with bpf");
+    if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
+                       "it needs /sys/kernel/btf/vmlinux, from CONFIG_DEBUG_INFO_BTF");
+    return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "the kernel refuses %s: %s", step,
+                   strerror(errno));
+}
+
+static struct bpf_map *map_named(const struct loaded_program *program, const char *name)
+{
+    return program->libbpf.bpf_object__find_map_by_name(program->object, name);
+}
+
+static int descriptor_of(const struct loaded_program *program, const char *function)
+{
+    return program->libbpf.bpf_program__fd(
+        program->libbpf.bpf_object__find_program_by_name(program->object, function));
+}
+
+static bool load_object(struct loaded_program *program, uint32_t buffer_size, unspool_error *error)
+{
+    const struct libbpf *libbpf = &program->libbpf;
+    /* libbpf would print its failures, and we never print. */
+    libbpf_print_fn_t printer = libbpf->libbpf_set_print(NULL);
+    program->object = libbpf->bpf_object__open_mem(us_bpf_program, us_bpf_program_size, NULL);
+    bool is_loaded =
+        (program->object &&
+         libbpf->bpf_map__set_max_entries(map_named(program, "messages"), buffer_size) == 0 &&
+         libbpf->bpf_object__load(program->object) == 0) ||
+        explain_refusal("its program", error);
+    libbpf->libbpf_set_print(printer);
+    return is_loaded;
+}
+
+bool us_load_program(struct loaded_program *program, uint32_t buffer_size,
+                     ring_buffer_sample_fn take, void *context, unspool_error *error)
+{
+    const struct libbpf *libbpf = &program->libbpf;
+    if (!us_load_libbpf(&program->libbpf, error) || !load_object(program, buffer_size, error))
+        return false;
+    void *control = mmap(NULL, sizeof *program->control, PROT_READ | PROT_WRITE, MAP_SHARED,
+                         libbpf->bpf_map__fd(map_named(program, "controls")), 0);
+    if (control == MAP_FAILED)
+        return explain_refusal("its memory", error);
+    program->control = control;
+    program->messages = libbpf->ring_buffer__new(
+        libbpf->bpf_map__fd(map_named(program, "messages")), take, context, NULL);
+    struct bpf_test_run_opts run = {.sz = sizeof run};
+    return (program->messages &&
+            libbpf->bpf_prog_test_run_opts(descriptor_of(program, "learn_namespace"), &run) == 0) ||
+           explain_refusal("its first run", error);
+}
+
+static bool keep_link(struct loaded_program *program, int link, unspool_error *error)
+{
+    if (link < 0)
+        return explain_refusal("to attach it", error);
+    if (vec_push(&program->links, link))
+        return true;
+    close(link);
+    return us_fail_memory(error);
+}
+
+bool us_follow_processes(struct loaded_program *program, unspool_error *error)
+{
+    static const char *const hooks[][2] = {{"sched_process_fork", "on_fork"},
+                                           {"sched_process_exec", "on_exec"}};
+    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
+        int link = program->libbpf.bpf_raw_tracepoint_open(hooks[i][0],
+                                                           descriptor_of(program, hooks[i][1]));
+        if (!keep_link(program, link, error))
+            return false;
+    }
+    return true;
+}
+
+bool us_attach_program(struct loaded_program *program, int event_descriptor, uint64_t cookie,
+                       unspool_error *error)
+{
+    struct bpf_link_create_opts options;
+    memset(&options, 0, sizeof options); /* libbpf checks the rest of the union too. */
+    options.sz = sizeof options;
+    options.perf_event.bpf_cookie = cookie;
+    int link = program->libbpf.bpf_link_create(descriptor_of(program, "on_sample"),
+                                               event_descriptor, BPF_PERF_EVENT, &options);
+    return keep_link(program, link, error);
+}
+
+void us_unload_program(struct loaded_program *program)
+{
+    while (program->links.count)
+        close(program->links.items[--program->links.count]);
+    free(program->links.items);
+    if (program->messages)
+        program->libbpf.ring_buffer__free(program->messages);
+    if (program->control)
+        munmap(program->control, sizeof *program->control);
+    if (program->object)
+        program->libbpf.bpf_object__close(program->object);
+}

@@ -1,0 +1,30 @@
+/* The BPF program in the kernel, with its maps. */
+#ifndef UNSPOOL_SAMPLER_BPF_LOADER_H
+#define UNSPOOL_SAMPLER_BPF_LOADER_H
+
+#include "base/vec.h"
+#include "sampler/bpf/libbpf.h"
+#include "sampler/bpf/protocol.h"
+
+struct loaded_program {
+    struct libbpf libbpf;
+    struct bpf_object *object;
+    struct bpf_control *control; /* Shared with the program. */
+    struct ring_buffer *messages;
+    VEC(int) links;
+};
+
+/* `take` gets each message of the buffer. On failure, unload the program all the same. */
+bool us_load_program(struct loaded_program *program, uint32_t buffer_size,
+                     ring_buffer_sample_fn take, void *context, unspool_error *error);
+
+/* Keeps `control->pid_states` up to date from now on, as processes fork and exec. */
+bool us_follow_processes(struct loaded_program *program, unspool_error *error);
+
+/* Makes a perf event run the program, in place of taking its own samples. */
+bool us_attach_program(struct loaded_program *program, int event_descriptor, uint64_t cookie,
+                       unspool_error *error);
+
+void us_unload_program(struct loaded_program *program);
+
+#endif

@@ -1,0 +1,139 @@
+#include "sampler/bpf/records.h"
+
+#include <stdlib.h>
+
+#include "sampler/bpf/protocol.h"
+
+/* NULL if memory ran out. Pieces of another sample are of one that the buffer had no room for. */
+static struct text *pieces_of(struct translator *translator, struct bpf_message message)
+{
+    while (translator->by_cpu.count <= message.cpu) {
+        if (!vec_push(&translator->by_cpu, (struct held_pieces){0}))
+            return NULL;
+    }
+    struct held_pieces *held = &translator->by_cpu.items[message.cpu];
+    if (held->sample_number != message.sample_number)
+        held->records.size = 0;
+    held->sample_number = message.sample_number;
+    return &held->records;
+}
+
+/* perf/pieces.h has the layout. The time is filled in when the sample comes. */
+static void hold_piece(struct cursor *body, struct text *held)
+{
+    struct bytes rest = cursor_rest(body);
+    size_t start = begin_record(held, RECORD_STACK_PIECE, 0);
+    text_add_u64(held, 0);
+    text_add(held, rest.data, rest.size);
+    end_record(held, start);
+}
+
+static void add_pieces(struct text *held, uint64_t time, struct text *out)
+{
+    struct bytes records = text_bytes(held);
+    for (struct cursor rest = cursor_over(records); !held->failed && cursor_left(&rest);) {
+        text_patch(held, cursor_offset(&rest, records) + RECORD_HEADER_SIZE, &time, sizeof time);
+        cursor_record(&rest);
+    }
+    text_add(out, records.data, records.size);
+    out->failed |= held->failed;
+}
+
+static void add_chain(const struct bpf_sample *sample, struct cursor *addresses, struct text *out)
+{
+    const struct {
+        uint64_t context, count;
+    } parts[] = {{CONTEXT_KERNEL, sample->kernel_frame_count},
+                 {CONTEXT_USER, sample->user_frame_count}};
+    text_add_u64(out,
+                 parts[0].count + (parts[0].count > 0) + parts[1].count + (parts[1].count > 0));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        struct bytes part = cursor_array(addresses, parts[i].count, sizeof(uint64_t));
+        if (parts[i].count)
+            text_add_u64(out, parts[i].context);
+        text_add(out, part.data, part.size);
+    }
+}
+
+/* In the order of the bits of the event's mask. */
+static void add_registers(const struct bpf_sample *sample, struct text *out)
+{
+    text_add_u64(out, sample->word_size == 8   ? REGISTERS_64
+                      : sample->word_size == 4 ? REGISTERS_32
+                                               : REGISTERS_NONE);
+    if (!sample->word_size)
+        return;
+#ifdef __x86_64__
+    static const uint8_t order[] = {AX, BX, CX, DX, SI,  DI,  BP,  SAVED_SP, SAVED_PC, FLAGS,
+                                    CS, SS, R8, R9, R10, R11, R12, R13,      R14,      R15};
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        text_add_u64(out, sample->registers[order[i]]);
+#else
+    /* 32-bit code has lr and sp in other registers, but perf gives them in aarch64's places. */
+    bool is_arm = sample->word_size == 4;
+    text_add(out, sample->registers, X30 * sizeof(uint64_t));
+    text_add_u64(out, sample->registers[is_arm ? ARM_LR : X30]);
+    text_add_u64(out, sample->registers[is_arm ? ARM_SP : SAVED_SP]);
+    text_add_u64(out, sample->registers[SAVED_PC]);
+#endif
+}
+
+static void add_sample(const struct live_event *event, const struct bpf_sample *sample,
+                       struct cursor *chain, struct text *out)
+{
+    uint64_t fields = event->attribute.sample_type;
+    size_t start =
+        begin_record(out, RECORD_SAMPLE, sample->is_in_kernel ? MISC_MODE_KERNEL : MISC_MODE_USER);
+    text_add_u64(out, event->ids.items[0]);
+    text_add_u64(out, sample->ip);
+    add_pair(out, (int32_t)sample->pid, (int32_t)sample->tid);
+    text_add_u64(out, sample->time);
+    text_add_u64(out, sample->message.cpu);
+    if (fields & SAMPLE_PERIOD)
+        text_add_u64(out, sample->period);
+    if (fields & SAMPLE_CALLCHAIN)
+        add_chain(sample, chain, out);
+    if (fields & SAMPLE_STACK_USER) {
+        add_registers(sample, out);
+        text_add_u64(out, 0); /* The stack has gone ahead, in pieces. */
+    }
+    end_record(out, start);
+}
+
+static bool take_struct(struct cursor *cursor, void *out, size_t size)
+{
+    struct bytes bytes = cursor_bytes(cursor, size);
+    if (!cursor->failed)
+        memcpy(out, bytes.data, size);
+    return !cursor->failed;
+}
+
+void us_translate_message(struct translator *translator, struct bytes bytes)
+{
+    struct text *out = translator->out;
+    struct cursor body = cursor_over(bytes), whole = body;
+    struct bpf_message message;
+    if (!take_struct(&body, &message, sizeof message))
+        return;
+    struct text *held = pieces_of(translator, message);
+    struct bpf_sample sample;
+    if (!held) {
+        out->failed = true;
+    } else if (message.type == MESSAGE_PIECE) {
+        hold_piece(&body, held);
+    } else if (out->size >= translator->most_size) {
+        translator->dropped_count++;
+    } else if (take_struct(&whole, &sample, sizeof sample)) {
+        translator->sample_count++;
+        sample.time += translator->clock_offset;
+        add_pieces(held, sample.time, out);
+        add_sample(&translator->counters->events.items[sample.event_index], &sample, &whole, out);
+    }
+}
+
+void us_translator_free(struct translator *translator)
+{
+    for (size_t i = 0; i < translator->by_cpu.count; i++)
+        us_text_free(&translator->by_cpu.items[i].records);
+    free(translator->by_cpu.items);
+}

@@ -1,0 +1,271 @@
+#include "sampler/bpf/source.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/utsname.h>
+
+#include "sampler/bpf/kernels.h"
+#include "sampler/bpf/loader.h"
+#include "sampler/bpf/records.h"
+
+enum {
+    BUFFER_PER_CPU = 4 << 20,
+    SMALLEST_BUFFER = 64 << 10,
+    LARGEST_DEFAULT_BUFFER = 256 << 20,
+    LARGEST_BUFFER = 1 << 30,
+    /* What a processor may copy in a second. That takes about a tenth of its time. */
+    COPIED_PER_SECOND = 512 << 20,
+    SECOND = 1000 * MILLISECOND,
+};
+
+struct bpf_source {
+    struct counters *counters;
+    struct loaded_program program;
+    struct translator translator;
+    VEC(int) descriptors; /* Of the counters that run the program. */
+    bool is_on;
+    uint32_t buffer_size, copy_limit;
+    size_t
+        unread_size; /* How much more this round may take, or a busy machine would never end it. */
+    uint64_t reported_losses;
+};
+
+/* ---- Loading ---- */
+
+static bool check_events(const struct counters *counters, unspool_error *error)
+{
+    for (size_t i = 0; i < counters->events.count; i++) {
+        const struct live_event *event = &counters->events.items[i];
+        /* A program would get neither a tracepoint's payload nor the mark of a precise pc. */
+        if (event->attribute.type == PERF_TYPE_TRACEPOINT || event->attribute.precise_ip)
+            return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "it cannot sample %s, a %s",
+                           event->name,
+                           event->attribute.precise_ip ? "precise event" : "tracepoint");
+    }
+    return true;
+}
+
+/* All processors share one buffer. It must have room for two of the largest copies. */
+static void choose_sizes(struct bpf_source *source, const unspool_sampler_options *options)
+{
+    uint64_t cpu_count = source->counters->cpus.count;
+    uint64_t wanted =
+        options->buffer_size
+            ? MIN(options->buffer_size, LARGEST_BUFFER) * cpu_count
+            : MAX(MIN(BUFFER_PER_CPU * cpu_count, LARGEST_DEFAULT_BUFFER), 2 * LARGEST_BPF_COPY);
+    source->buffer_size = SMALLEST_BUFFER;
+    while (source->buffer_size < MIN(wanted, LARGEST_BUFFER))
+        source->buffer_size *= 2;
+    size_t copy = options->stack_copy_size ? options->stack_copy_size : LARGEST_BPF_COPY;
+    source->copy_limit = (uint32_t)MIN(copy, MIN(LARGEST_BPF_COPY, source->buffer_size / 2));
+}
+
+static int take_message(void *context, void *data, size_t size)
+{
+    struct bpf_source *source = context;
+    us_translate_message(&source->translator, (struct bytes){data, size});
+    source->unread_size -= MIN(size, source->unread_size);
+    return source->unread_size ? 0 : -EAGAIN;
+}
+
+static void follow_task(void *context, const struct task *task)
+{
+    const struct bpf_source *source = context;
+    const struct counters *counters = source->counters;
+    uint32_t id = (uint32_t)(counters->scope == SCOPE_THREADS ? task->tid : task->pid);
+    uint32_t state = counters->is_from_exec ? PID_BEFORE_EXEC : PID_SAMPLED;
+    uint32_t *word = word_of_pid(source->program.control, id);
+    if (task->is_chosen &&
+        state_in_word(__atomic_load_n(word, __ATOMIC_RELAXED), id) == PID_IGNORED)
+        __atomic_fetch_or(word, state << shift_of_pid(id), __ATOMIC_RELAXED);
+}
+
+struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_options *options,
+                               unspool_error *error)
+{
+    struct utsname system = {0};
+    uname(&system);
+    if (!check_events(counters, error) ||
+        !us_kernel_suits_bpf(system.release, system.version, error))
+        return NULL;
+    struct bpf_source *source = calloc(1, sizeof *source);
+    if (!source) {
+        us_fail_memory(error);
+        return NULL;
+    }
+    source->translator.counters = source->counters = counters;
+    choose_sizes(source, options);
+    if (!us_load_program(&source->program, source->buffer_size, take_message, source, error) ||
+        (follows_tasks(counters) && !us_follow_processes(&source->program, error))) {
+        us_bpf_free(source);
+        return NULL;
+    }
+    source->program.control->scope = counters->scope == SCOPE_PROCESSES ? SAMPLES_PROCESSES
+                                     : counters->scope == SCOPE_THREADS ? SAMPLES_THREADS
+                                                                        : SAMPLES_ANY_TASK;
+    counters->is_tracking_only = true;
+    counters->on_attach = follow_task;
+    counters->on_attach_context = source;
+    return source;
+}
+
+/* ---- The counters ---- */
+
+/* The bytes that one sample may copy. 0, for no bound, if nothing says how often samples come. */
+static uint64_t budget_of(const struct perf_event_attr *attribute)
+{
+    if (attribute->freq)
+        return COPIED_PER_SECOND / attribute->sample_freq;
+    if (is_clock(attribute))
+        return MIN(attribute->sample_period, SECOND) * COPIED_PER_SECOND / SECOND + 1;
+    return 0;
+}
+
+/* The program takes all the fields of a sample, so these are only for records of throttling. */
+static int open_counter(const struct counters *counters, struct perf_event_attr event, int cpu)
+{
+    struct perf_event_attr attribute = us_dummy_attribute(counters);
+    attribute.type = event.type;
+    /* The task's clock stands still for a counter that belongs to no task. */
+    attribute.config = is_clock(&event) ? PERF_COUNT_SW_CPU_CLOCK : event.config;
+    attribute.sample_period = event.sample_period;
+    attribute.freq = event.freq;
+    attribute.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
+    attribute.sample_id_all = true;
+    attribute.exclude_user = event.exclude_user;
+    attribute.exclude_kernel = event.exclude_kernel;
+    attribute.exclude_hv = event.exclude_hv;
+    attribute.exclude_idle = is_clock(&event) && follows_tasks(counters);
+    return counters->scope == SCOPE_CGROUP
+               ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
+               : perf_event_open(&attribute, -1, cpu, 0);
+}
+
+static bool keep_counter(struct bpf_source *source, int descriptor, size_t event_index, int cpu,
+                         unspool_error *error)
+{
+    const struct counters *counters = source->counters;
+    struct live_event *event = &counters->events.items[event_index];
+    if (!vec_push(&source->descriptors, descriptor)) {
+        close(descriptor);
+        return us_fail_memory(error);
+    }
+    const struct ring *ring = counters->rings.items;
+    while (ring->cpu != cpu)
+        ring++;
+    uint64_t id;
+    if (ioctl(descriptor, PERF_EVENT_IOC_ID, &id) != 0 ||
+        ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
+        return us_fail_errno(error, event->name);
+    uint64_t cookie = event_index | budget_of(&event->attribute) << COOKIE_BUDGET_SHIFT;
+    return (vec_push(&event->ids, id) || us_fail_memory(error)) &&
+           us_attach_program(&source->program, descriptor, cookie, error);
+}
+
+static bool open_event(struct bpf_source *source, size_t index, unspool_error *error)
+{
+    const struct counters *counters = source->counters;
+    const struct live_event *event = &counters->events.items[index];
+    size_t old_count = source->descriptors.count;
+    int cpu = 0;
+    for (size_t i = 0; i < counters->cpus.count; i++) {
+        cpu = counters->cpus.items[i];
+        int descriptor = open_counter(counters, event->attribute, cpu);
+        if (descriptor < 0 && errno != ENODEV && errno != ENOENT) /* Offline, or another kind. */
+            return us_explain_refusal(counters, event, -1, cpu, error);
+        if (descriptor >= 0 && !keep_counter(source, descriptor, index, cpu, error))
+            return false;
+    }
+    return source->descriptors.count > old_count ||
+           us_explain_refusal(counters, event, -1, cpu, error);
+}
+
+/* The recording's header must describe the records that we make. */
+static void describe_samples(const struct bpf_source *source, struct perf_event_attr *attribute)
+{
+    struct bpf_control *control = source->program.control;
+    attribute->sample_type |= SAMPLE_PERIOD;
+    attribute->sample_max_stack = MIN(attribute->sample_max_stack, LONGEST_BPF_CHAIN);
+    if (attribute->sample_type & SAMPLE_CALLCHAIN)
+        control->longest_chain = attribute->sample_max_stack;
+    if (attribute->sample_type & SAMPLE_STACK_USER)
+        control->copy_limit = attribute->sample_stack_user = (source->copy_limit + 7) / 8 * 8;
+}
+
+bool us_bpf_start(struct bpf_source *source, unspool_error *error)
+{
+    const struct counters *counters = source->counters;
+    for (size_t i = 0; i < counters->events.count; i++) {
+        if (!open_event(source, i, error))
+            return false;
+        describe_samples(source, &counters->events.items[i].attribute);
+    }
+    us_bpf_switch(source, !counters->is_delayed);
+    return true;
+}
+
+void us_bpf_switch(struct bpf_source *source, bool is_on)
+{
+    for (size_t i = 0; is_on != source->is_on && i < source->descriptors.count; i++)
+        ioctl(source->descriptors.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+              0);
+    source->is_on = is_on;
+}
+
+/* ---- Samples ---- */
+
+int us_bpf_descriptor(const struct bpf_source *source)
+{
+    return source->program.libbpf.ring_buffer__epoll_fd(source->program.messages);
+}
+
+/* A program can read only a few clocks, so others go by their distance from the monotonic one. */
+static uint64_t offset_of_clock(clockid_t clock)
+{
+    uint64_t offset = 0, least_doubt = UINT64_MAX;
+    for (int attempt = 0; clock != CLOCK_MONOTONIC && attempt < 3; attempt++) {
+        struct timespec other = {0};
+        uint64_t before = monotonic_time();
+        clock_gettime(clock, &other);
+        uint64_t doubt = monotonic_time() - before;
+        if (doubt < least_doubt)
+            offset = (uint64_t)other.tv_sec * SECOND + (uint64_t)other.tv_nsec - before - doubt / 2;
+        least_doubt = MIN(least_doubt, doubt);
+    }
+    return offset;
+}
+
+uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, struct text *out)
+{
+    struct translator *translator = &source->translator;
+    translator->clock_offset = offset_of_clock(source->counters->clock);
+    translator->out = out;
+    translator->most_size = most_size;
+    source->unread_size = source->buffer_size;
+    source->program.libbpf.ring_buffer__consume(source->program.messages);
+
+    uint64_t earlier = source->reported_losses;
+    source->reported_losses =
+        translator->dropped_count +
+        __atomic_load_n(&source->program.control->lost_count, __ATOMIC_RELAXED);
+    source->counters->tally.samples = translator->sample_count + source->reported_losses;
+    return source->reported_losses - earlier;
+}
+
+uint64_t us_bpf_scaled_count(const struct bpf_source *source)
+{
+    return __atomic_load_n(&source->program.control->scaled_count, __ATOMIC_RELAXED);
+}
+
+void us_bpf_free(struct bpf_source *source)
+{
+    if (!source)
+        return;
+    us_unload_program(&source->program);
+    for (size_t i = 0; i < source->descriptors.count; i++)
+        close(source->descriptors.items[i]);
+    free(source->descriptors.items);
+    us_translator_free(&source->translator);
+    free(source);
+}

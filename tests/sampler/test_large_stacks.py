@@ -1,0 +1,132 @@
+"""The BPF source, on stacks that no copy of perf's can hold."""
+
+import os
+import re
+from itertools import groupby
+
+import pytest
+from go_runtime import OLD_GO
+from recordings import folded, need_source, whole_share
+from support import PROGRAMS, compile_program, run, unspool
+
+GCC = "gcc -O2 -pthread"
+MAIN = "_start;__libc_start_main;__libc_start_call_main;main;go_on"
+THREAD = "clone3?;start_thread;in_thread;go_on"
+FIBER = r"\[libc.so.6\];in_fiber;go_on"  # makecontext's return address follows no call.
+# How the C library raises a signal, and how it returns from one.
+SIGNAL = r"interrupt;(\w*(raise|kill|restore|sigreturn|vsyscall)\w*;)+handler;go_on"
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    need_source("bpf")
+    monkeypatch.chdir(tmp_path)
+
+
+def stacks_in(function):
+    """Their weights, with a run of one function written as in `recurse*100`."""
+    weights = {}
+    for stack, weight in folded("perf.data", "--no-inline").items():
+        names = re.sub(
+            r"@@[^;]*|\.(constprop|isra|abi0)(\.\d+)?|_impl\b|(?<=;)__(?=clone)", "", stack
+        )
+        runs = [(name, len(list(same))) for name, same in groupby(names.split(";")[1:])]
+        if runs[-1][0] == function:
+            short = ";".join(name if count == 1 else f"{name}*{count}" for name, count in runs)
+            weights[short] = weights.get(short, 0) + weight
+    return weights
+
+
+def record_path(folder, path, *options, compiler=GCC):
+    program = compile_program(folder, "large_stacks.c", compiler)
+    roomy = ["prlimit", f"--stack={32 << 20}", program]
+    # The buffer holds the whole recording, however long the recorder waits for a processor.
+    return unspool("record", "--source=bpf", "-m", "64M", *options, *roomy, *path.split())
+
+
+@pytest.mark.parametrize(
+    ("path", "truth"),
+    [
+        ("recurse=10000", rf"{MAIN};recurse\*10000;go_on"),
+        ("thread recurse=10000", rf"{THREAD};recurse\*10000;go_on"),
+        ("recurse=37000", rf"{MAIN};recurse\*37000;go_on"),
+        ("buffer=1024", f"{MAIN};buffer;go_on"),
+        ("thread buffer=1024 buffer=3000", f"{THREAD};buffer;go_on;buffer;go_on"),
+        ("recurse=1000 signal=1", rf"{MAIN};recurse\*1000;go_on;signal_on_heap;{SIGNAL}"),
+        ("thread signal signal=1", f"{THREAD};signal_on_heap;{SIGNAL};signal_on_heap;{SIGNAL}"),
+        ("array recurse=1000", rf"{MAIN};signal_on_array;{SIGNAL};recurse\*1000;go_on"),
+        ("fiber=64", FIBER),
+        ("fiber=4000 recurse=5000", rf"{FIBER};recurse\*5000;go_on"),
+    ],
+)
+def test_chains_are_those_of_the_program(tmp_path, path, truth):
+    record_path(tmp_path, path)
+    [stack] = stacks_in("leaf")
+    assert re.fullmatch(f"{truth};leaf", stack)
+
+
+@pytest.mark.parametrize("compiler", ["i686-linux-gnu-gcc -O2 -static", "musl-gcc -O2 -static"])
+@pytest.mark.parametrize("has_details", [0, 1])
+def test_other_kinds_of_process(tmp_path, compiler, has_details):
+    done = record_path(tmp_path, f"thread recurse=2000 signal={has_details}", compiler=compiler)
+    [stack] = stacks_in("leaf")
+    truth = rf"\w*clone3?;start\w*;in_thread;go_on;recurse\*2000;go_on;signal_on_heap;{SIGNAL};leaf"
+    assert re.fullmatch(truth, stack), done.stderr
+
+
+def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECONDS_IN_LEAF", "0.5")
+    done = record_path(tmp_path, "recurse=30000", "-F", "100")  # 6 MB, with a budget of 5.
+    assert "large stacks were sampled less often" in done.stderr
+    periods = unspool("script", "-F", "period,ip,sym", "--max-stack", "1").stdout
+    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {"20000000"}
+    assert sum(stacks_in("leaf").values()) == pytest.approx(float(done.stdout) * 1e9, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("options", "depth", "advice"),
+    [
+        ([], 50000, "BPF copies at most 8 MB"),
+        (["--call-graph", "dwarf,100000"], 1000, "as in --call-graph dwarf,400000"),
+    ],
+)
+def test_a_stack_past_the_limit_says_that_it_is_cut(tmp_path, options, depth, advice):
+    done = record_path(tmp_path, f"recurse={depth}", *options)
+    [stack] = stacks_in("leaf")
+    assert re.fullmatch(r"\[cut: stack copy ran out\];recurse\*\d+;go_on;leaf", stack)
+    assert advice in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["clang++", "g++"])
+def test_compilers_at_work_on_templates(tmp_path, compiler):
+    """Nested templates take a compiler far past 64 KB."""
+    source = tmp_path / "nested.cpp"
+    source.write_text(
+        "template <int K, int N> struct Nest { enum { value = Nest<K, N - 1>::value + 1 }; };\n"
+        "template <int K> struct Nest<K, 0> { enum { value = 0 }; };\n"
+        + "".join(f"int depth{k} = Nest<{k}, 400>::value;\n" for k in range(60))
+    )
+    options = ["-e", "cpu-clock:u", "-m", "64M"]
+    done = unspool("record", "--source=bpf", *options, compiler, "-fsyntax-only", source)
+    assert "stack copy ran out" not in done.stderr and whole_share(done.stderr) > 99, done.stderr
+    assert max(stack.count(";") for stack in folded("perf.data", "--no-inline")) > 1000
+
+
+INTO_C = r"runtime.cgocall;runtime.asmcgocall;(\w+;)?"
+GO_MAIN = r"runtime.goexit;runtime.main;main.main"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("go", ["go", OLD_GO])
+def test_go_is_followed_through_c_and_back(tmp_path, go):
+    source = PROGRAMS / "go/switches.go"
+    run(go, "build", "-o", "switches", source, env={**os.environ, "GOROOT": ""})
+    unspool("record", "--source=bpf", "-e", "cpu-clock:u", "./switches", "throughC")
+    truth = (
+        rf"{GO_MAIN};main.throughC;main._Cfunc_relay;{INTO_C}relay;callBack;crosscall2;"
+        r"runtime.cgocallback;(runtime.cgocallbackg(\*2)?;)+runtime.cgocallbackg1;_cgoexp_\w+;"
+        rf"(main.callBack;)?main._Cfunc_burn;{INTO_C}burn"
+    )
+    [stack] = stacks_in("burn")
+    assert re.fullmatch(truth, stack)

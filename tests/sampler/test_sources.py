@@ -1,0 +1,132 @@
+"""The choice between BPF and perf events, and what each does with brief work and a slow reader."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from recordings import folded, need_source
+from support import UNSPOOL, compile_program, run, unspool
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+WITH_CAPABILITIES = ["--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
+WHAT_BPF_ADDS = "with root, or CAP_BPF and CAP_PERFMON, BPF copies stacks of up to 8 MB"
+
+
+@pytest.fixture(autouse=True)
+def in_open_folder(monkeypatch):
+    """Another user can work here too."""
+    need_source("bpf")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        monkeypatch.chdir(folder)
+        yield
+
+
+def built(source):
+    return compile_program(Path.cwd(), source, "gcc -O2 -pthread")
+
+
+def weight_in(function, weights):
+    return sum(weight for stack, weight in weights.items() if function in stack.split(";"))
+
+
+def test_bpf_is_used_where_it_is_allowed_and_the_summary_says_what_it_would_add():
+    command = [
+        shutil.copy(UNSPOOL, Path.cwd()),
+        "record",
+        "-N",
+        built("large_stacks.c"),
+        "buffer=100",
+    ]
+    summary = run(*AS_NOBODY, *command).stderr
+    assert "through perf events, not BPF: it needs root, or CAP_BPF and CAP_PERFMON" in summary
+    assert WHAT_BPF_ADDS in summary
+    assert all("[cut: " in stack for stack in folded("perf.data") if stack.endswith(";leaf"))
+
+    summary = run(*AS_NOBODY, *WITH_CAPABILITIES, *command).stderr
+    assert "sampled through BPF" in summary and WHAT_BPF_ADDS not in summary
+    [stack] = [stack for stack in folded("perf.data") if stack.endswith(";leaf")]
+    assert ";_start;" in stack
+
+    refusal = run(*AS_NOBODY, *command[:2], "--source=bpf", "touch", "ran", status=1).stderr
+    assert "BPF cannot be used: it needs root" in refusal and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "options", "reason"),
+    [
+        ([], ["--source", "perf"], "perf events were asked for"),
+        ([], ["-e", "sched:sched_switch"], "it cannot sample sched:sched_switch, a tracepoint"),
+        (["setarch", "--uname-2.6"], [], "it needs Linux 5.17, and this is 2.6."),
+    ],
+)
+def test_the_summary_says_why_bpf_was_not_used(wrapper, options, reason):
+    summary = run(*wrapper, UNSPOOL, "record", *options, "true").stderr
+    assert f"sampled through perf events, not BPF: {reason}" in summary
+    assert WHAT_BPF_ADDS not in summary or "% (" in summary
+
+
+@pytest.mark.parametrize("wrapper", [[], ["unshare", "--pid", "--fork", "--mount-proc"]])
+def test_only_the_command_is_sampled_and_its_pids_are_those_that_we_see(subject, wrapper):
+    """The program sees every task on the machine. The command starts a namespace of its own."""
+    script = f"echo $$; exec unshare --pid --fork {subject} plain"
+    with subprocess.Popen([built("large_stacks.c")], env={"SECONDS_IN_LEAF": "300"}) as other:
+        try:
+            done = run(*wrapper, UNSPOOL, "record", "--source=bpf", "sh", "-c", script)
+        finally:
+            other.kill()
+    lines = unspool("script", "-G", "-F", "comm,pid").stdout.splitlines()
+    samples = {(name, int(pid)) for name, pid in map(str.split, lines)}
+    assert {name for name, _ in samples} <= {"sh", "unshare", "subject"}
+    assert {pid for name, pid in samples if name == "sh"} <= {int(done.stdout)}
+    [pid] = {pid for name, pid in samples if name == "subject"}
+    assert pid > 1 and (not wrapper or pid < 10)
+    assert weight_in("leaf", folded("perf.data"))
+
+
+def test_a_program_that_gains_privileges_is_left_alone(subject):
+    """The kernel tells nothing of its mappings, so its frames would get the old program's names."""
+    os.chown(shutil.copy(subject, "setuid"), 65534, 65534)
+    os.chmod("setuid", 0o4755)
+    unspool(
+        "record",
+        "--source=bpf",
+        "-e",
+        "cpu-clock:u",
+        "sh",
+        "-c",
+        f"./setuid plain; {subject} plain",
+    )
+    assert set(unspool("script", "-G", "-F", "comm").stdout.split()) <= {"sh", "subject"}
+    assert weight_in("[unknown]", folded("perf.data", "--weight", "count")) < 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["threads", "processes"])
+def test_brief_work_gets_its_true_share(kind):
+    """Each is shorter than a period. Chance moves 1,800 samples by under 2%."""
+    done = unspool("record", "--source=bpf", "-F", "1999", built("brief_work.c"), kind, "3000")
+    weights = folded("perf.data")
+    assert weight_in("work", weights) == pytest.approx(3000 * 300_000, rel=0.15)
+    assert sum(weights.values()) == pytest.approx(int(done.stdout), rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="it measures memory")
+def test_the_backlog_is_bounded_and_what_is_dropped_is_counted(source):
+    """The sampler's reader never reads, as 400 MB of stacks are taken."""
+    program = built("large_stacks.c")
+    done = run(
+        UNSPOOL.parent / "tests/tools/stall/stall",
+        source.split("=")[1],
+        program,
+        "recurse=280",
+        env={"SECONDS_IN_LEAF": "1.2"},
+    )
+    grown, samples, lost = map(int, re.findall(r"\d+", done.stdout.splitlines()[-1]))
+    limit = max(min(8 * os.cpu_count(), 256), 64)
+    assert grown < limit + 24 and lost > 0 and samples > 0

@@ -1,0 +1,4 @@
+if(UNSPOOL_WITH_SAMPLER)
+  add_executable(stall stall.c)
+  target_link_libraries(stall PRIVATE unspool_static)
+endif()

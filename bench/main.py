@@ -5,12 +5,13 @@ import sys
 import annotate
 import in_process
 import lines
+import recorders
 import release
 import scaling
 import stacks
+import stitching
 from measure import WORK
 
-import recording
 import threads
 import viewer
 
@@ -22,8 +23,8 @@ BENCHMARKS = {
     "annotate": annotate.compare_with_llvm,
     "backtrace": in_process.compare_backtraces,
     "stack": threads.compare_with_elfutils,
-    "record": recording.compare_recorders,
-    "stitch": recording.measure_stitching,
+    "record": recorders.compare_recorders,
+    "stitch": stitching.measure_stitching,
     "scaling": scaling.measure_scaling,
     "viewer": viewer.measure_viewer,
 }

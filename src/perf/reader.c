@@ -267,7 +267,7 @@ void us_reader_warn(struct perf_reader *reader, const struct warner *warner)
     if (reader->new_lost_records)
         us_warn(warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
-                "record at a lower rate (-F), or with perf, a larger buffer (-m)",
+                "record at a lower rate (-F), or with a larger buffer (-m)",
                 reader->input.name, reader->new_lost_records);
     if (reader->throttle_count)
         us_warn(warner,

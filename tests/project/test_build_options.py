@@ -82,3 +82,13 @@ def test_the_offline_library_calls_only_what_macos_has():
     beyond = {name for name in called if name not in on_macos and not re.match(others, name)}
     behind_an_if = {"getauxval", "sched_getaffinity", "statx", "syscall"}
     assert beyond == behind_an_if
+
+
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="it configures a build of its own")
+def test_without_clang_bpf_is_left_out_and_the_build_says_so(tmp_path):
+    options = ["-GNinja", "-DUNSPOOL_BPF_COMPILER=OFF", "-DUNSPOOL_BUILD_PROGRAM=OFF"]
+    said = run("cmake", "-S", ROOT, "-B", tmp_path, *options).stderr
+    assert re.search(r"BPF is left out.*Install\s+clang", said, re.S)
+    rules = (tmp_path / "build.ninja").read_text()
+    assert "sampler/sampler.c.o" in rules and "sampler/bpf/source.c.o" not in rules

@@ -1,0 +1,106 @@
+"""What recording costs the target and the recorder: both of our sources, perf and samply."""
+
+import os
+import re
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+
+TEMPLATES = ROOT / "bench/workloads/templates.cpp"
+# Each does a fixed amount of work. The first has stacks of up to 200 KB, and the second of 1 KB.
+TARGETS: dict[str, tuple[Command, list[int]]] = {
+    "clang++": (
+        ["clang++", "-std=c++17", "-O2", "-DKINDS=2", "-c", TEMPLATES, "-o", os.devnull],
+        [99, 999, 9999],
+    ),
+    "perl": (["perl", "-e", "$sum += sqrt for 1 .. 4e7"], [999]),
+}
+ROUNDS = 5
+OUTPUT = WORK / "recorder.data"
+
+
+@dataclass
+class Run:
+    target_seconds: float
+    cpu_seconds: float  # The recorder's own, as is the memory.
+    megabytes: float
+    file_megabytes: float = 0
+    whole_percent: float = 0
+    lost: int = 0
+
+
+def recorders(rate: int) -> dict[str, Command]:
+    ours: Command = [UNSPOOL, "record", "-q", "-N", "-F", str(rate), "-o", OUTPUT, "--source"]
+    perf = f"perf record -q -N --no-bpf-event -e cpu-clock --call-graph dwarf,65528 -F {rate}"
+    return {
+        "unspool, BPF": [*ours, "bpf"],
+        "unspool, perf events": [*ours, "perf"],
+        "perf": [*perf.split(), "-o", OUTPUT],
+        "samply": ["samply", "record", "--save-only", "-r", str(rate), "-o", WORK / "samply.json"],
+    }
+
+
+def watch(pid: int) -> tuple[float, float]:
+    """A process's CPU seconds and peak MB, once it has exited. rusage would add its children's."""
+    megabytes = 0.0
+    while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+        if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            megabytes = int(peak[1]) / 1024
+        time.sleep(0.02)
+    process_clock = ~pid << 3 | 2  # As clock_getcpuclockid(3) makes it.
+    return time.clock_gettime(process_clock), megabytes
+
+
+def run_under(recorder: Command, target: Command) -> Run:
+    stamps = WORK / "stamps"
+    script = 'date +%s.%N >"$0"; "$@"; date +%s.%N >>"$0"'
+    OUTPUT.unlink(missing_ok=True)
+    command: Command = [*recorder, "sh", "-c", script, stamps, *target]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        cost = watch(process.pid)
+    assert process.returncode == 0, command
+    start, end = map(float, stamps.read_text().split())
+    run = Run(end - start, *cost)
+    if OUTPUT.exists():
+        export: Command = [UNSPOOL, "export", "-i", OUTPUT, "-o", os.devnull, "--format", "folded"]
+        summary = subprocess.run(export, capture_output=True, text=True, check=True).stderr
+        run.file_megabytes = OUTPUT.stat().st_size / 1e6
+        run.whole_percent = float(re.findall(r"([\d.]+)% of \d+ unwound", summary)[0])
+        run.lost = int(next(iter(re.findall(r"(\d+) lost", summary)), 0))
+        OUTPUT.unlink()  # Or the next run would share the machine with its writing.
+    return run
+
+
+def print_runs(heading: list[str], runs: list[Run], alone: float) -> None:
+    middle = statistics.median
+    stored = [
+        f"{middle(run.file_megabytes for run in runs):.1f}",
+        f"{min(run.whole_percent for run in runs):.1f}%",
+        str(max(run.lost for run in runs)),
+    ]
+    print_row(
+        *heading,
+        f"{middle(run.target_seconds for run in runs) / alone - 1:+.1%}",
+        f"{middle(run.cpu_seconds for run in runs):.2f} s",
+        f"{middle(run.megabytes for run in runs):.0f}",
+        *(stored if runs[0].file_megabytes else ["", "", ""]),
+    )
+
+
+def compare_recorders() -> None:
+    columns = ["Slowdown", "Its CPU", "Its MB", "File MB", "Whole", "Lost"]
+    print_heading("Target", "Hz", "Recorder", *columns)
+    for name, (target, rates) in TARGETS.items():
+        for rate in rates:
+            commands = {"none": [], **recorders(rate)}
+            rounds = [
+                [run_under(each, target) for each in commands.values()] for _ in range(ROUNDS)
+            ]
+            alone = statistics.median(runs[0].target_seconds for runs in rounds)
+            for i, recorder in list(enumerate(commands))[1:]:
+                heading = [f"{name}, {alone:.1f} s", str(rate)] if i == 1 else ["", ""]
+                print_runs([*heading, recorder], [runs[i] for runs in rounds], alone)

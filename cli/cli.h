@@ -76,7 +76,7 @@ void survive_shrinking_files(void);
 /* read() and write() that wait even if the descriptor is non-blocking. They set errno. */
 ssize_t read_some(int descriptor, void *buffer, size_t capacity);
 bool write_fully(int descriptor, const void *data, size_t size);
-/* The same for pwrite(). */
+/* Does what an unspool_write_at_fn must, to a regular file. Sets errno. */
 bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t size);
 
 /* Makes stdout and stderr write through write_fully(). */

@@ -39,6 +39,8 @@ bool write_fully(int descriptor, const void *data, size_t size)
 
 bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t size)
 {
+    if (!size)
+        return ftruncate(descriptor, (off_t)offset) == 0;
     for (size_t done = 0; done < size;) {
         ssize_t written =
             pwrite(descriptor, (const char *)data + done, size - done, (off_t)(offset + done));

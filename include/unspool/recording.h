@@ -127,7 +127,10 @@ UNSPOOL_API bool unspool_recording_write_profile(unspool_recording *recording,
                                                  unspool_write_fn *write, void *context,
                                                  unspool_error *error);
 
-/* As unspool_write_fn, but the bytes go at `offset`, over any that are there. */
+/*
+ * As unspool_write_fn, but the bytes go at `offset`, over any that are there. A `size` of 0 says
+ * that the file ends at `offset`, so that whatever lies beyond may be cut off.
+ */
 typedef bool unspool_write_at_fn(void *context, uint64_t offset, const void *data, size_t size);
 
 /*

@@ -66,17 +66,28 @@ bool us_backlog_fill(struct backlog *backlog, int descriptor)
     return got > 0;
 }
 
+ssize_t us_backlog_peek(const struct backlog *backlog, uint64_t position, void *out, size_t size)
+{
+    uint64_t start = backlog->taken + position;
+    if (start >= backlog->saved) {
+        struct bytes part =
+            bytes_surviving(text_bytes(&backlog->newest), start - backlog->saved, size);
+        if (part.size)
+            memcpy(out, part.data, part.size);
+        return (ssize_t)part.size;
+    }
+    uint64_t offset = start % backlog->capacity;
+    uint64_t available = MIN(backlog->saved - start, backlog->capacity - offset);
+    return pread(backlog->file, out, (size_t)MIN(size, available), (off_t)offset);
+}
+
 ssize_t us_backlog_take(struct backlog *backlog, void *out, size_t size)
 {
+    ssize_t got = us_backlog_peek(backlog, 0, out, size);
     if (backlog->taken == backlog->saved) {
-        size_t part = MIN(size, backlog->newest.size);
-        memcpy(out, backlog->newest.data, part);
-        drop_from_newest(backlog, part);
-        return (ssize_t)part;
+        drop_from_newest(backlog, (size_t)got);
+        return got;
     }
-    uint64_t offset = backlog->taken % backlog->capacity;
-    uint64_t available = MIN(backlog->saved - backlog->taken, backlog->capacity - offset);
-    ssize_t got = pread(backlog->file, out, (size_t)MIN(size, available), (off_t)offset);
     backlog->taken += got > 0 ? (size_t)got : 0;
     if (backlog->taken == backlog->saved)
         close_ring(backlog); /* This frees its space, which on a tmpfs is memory. */

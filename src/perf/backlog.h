@@ -23,6 +23,9 @@ static inline bool backlog_is_empty(const struct backlog *backlog)
 /* Adds what one read() of the pipe gives. Returns false at its end, or if there is no room. */
 bool us_backlog_fill(struct backlog *backlog, int descriptor);
 
+/* As pread(), where `position` 0 is the oldest byte. */
+ssize_t us_backlog_peek(const struct backlog *backlog, uint64_t position, void *out, size_t size);
+
 /* Takes the oldest bytes, as read() would. */
 ssize_t us_backlog_take(struct backlog *backlog, void *out, size_t size);
 

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/temporary.h"
 #include "base/text.h"
+#include "perf/retelling.h"
 
 enum {
     PIPE_CAPACITY = 1 << 20,
@@ -158,6 +159,7 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
         return input->lanes.count > 1 ||
                us_order_end_round(&input->order, input->order.newest_time);
     case RECORD_SIMPLEPERF_EVENT_ID:
+        us_input_remember(input, stored);
         return add_late_ids(&input->header.events, record->body);
     case RECORD_SIMPLEPERF_KALLSYMS:
     case RECORD_SIMPLEPERF_SPLIT:
@@ -165,6 +167,8 @@ static bool sort_out(struct perf_input *input, const struct stored_record *store
     case RECORD_SIMPLEPERF_TRACING_DATA:
         return input->header_is_complete || us_simpleperf_add_record(&input->header, record);
     default:
+        if (!input->header_is_complete && record->type >= RECORD_ATTR)
+            us_input_remember(input, stored);
         /* Of a file's header, only simpleperf's tracing data comes as a record. */
         return input->header_is_complete ||
                (!input->header.is_pipe_form && record->type != RECORD_TRACING_DATA) ||
@@ -257,6 +261,11 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
            us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its header is damaged or cut short", name);
 }
 
+struct stream *us_input_stream(const struct perf_input *input)
+{
+    return &input->lanes.items->stream;
+}
+
 int us_input_descriptor(const struct perf_input *input)
 {
     return input->lanes.items->stream.descriptor;
@@ -271,7 +280,11 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored)
         if (!advance(input))
             return false;
     }
-    return us_order_next(&input->order, stored, &input->failure);
+    if (!us_order_next(&input->order, stored, &input->failure))
+        return false;
+    if (input->is_remembering)
+        us_input_remember(input, stored);
+    return true;
 }
 
 void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption)
@@ -316,10 +329,13 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner)
 
 void us_input_close(struct perf_input *input)
 {
+    us_input_forget_samples(input);
+    free(input->recent.items);
     us_order_free(&input->order);
     for (size_t i = 0; i < input->lanes.count; i++)
         us_stream_close(&input->lanes.items[i].stream);
     free(input->lanes.items);
+    us_text_free(&input->history);
     us_header_free(&input->header);
     us_block_pool_free(&input->pool);
 }

@@ -25,6 +25,12 @@ struct perf_input {
     bool must_not_wait; /* The caller may set it: a pipe with nothing to read then interrupts. */
     bool has_ended;
     unspool_error failure;
+
+    /* For a pipe. See retelling.h. */
+    bool is_remembering;
+    struct text history;
+    VEC(struct stored_record) recent;
+    size_t recent_size;
 };
 
 /* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
@@ -48,7 +54,8 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner);
 
 void us_input_close(struct perf_input *input);
 
-/* The descriptor of the recording's first file. */
+/* The recording's first file, and its descriptor. */
+struct stream *us_input_stream(const struct perf_input *input);
 int us_input_descriptor(const struct perf_input *input);
 
 #endif

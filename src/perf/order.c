@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sort.h"
+#include "perf/writing.h"
 
 /* Rounds may be huge or absent. Past these limits, the older half of the queue goes early. */
 enum {
@@ -125,6 +126,15 @@ bool us_order_next(struct order *order, struct stored_record *stored, unspool_er
     order->late_count += queued->time && queued->time < order->last_time;
     order->last_time = MAX(order->last_time, queued->time);
     return body != NULL;
+}
+
+void us_order_add_waiting(const struct order *order, struct text *out)
+{
+    for (size_t i = order->next; i < order->queue.count; i++) {
+        const struct queued_record *queued = &order->queue.items[i];
+        struct bytes body = {queued->block->data + queued->offset_in_block, queued->size};
+        add_record(out, &(struct record){queued->type, queued->misc, body});
+    }
 }
 
 void us_order_free(struct order *order)

@@ -8,6 +8,7 @@
 #include "perf/fingerprints.h"
 #include "perf/labels.h"
 #include "perf/origin.h"
+#include "perf/retelling.h"
 #include "perf/unpack.h"
 #include "perf/writing.h"
 
@@ -296,6 +297,7 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
     if (!vec_reserve(&records->samples, MOST_RECORDS_IN_BATCH))
         return us_fail_memory(error);
 
+    us_input_forget_samples(&source->reader.input);
     while (!us_batch_is_full(batch, profiler)) {
         /* The recorded program may go idle, and what is in hand must not wait for it. */
         source->reader.input.must_not_wait = !batch_is_empty(batch);

@@ -241,6 +241,8 @@ bool us_stream_read_ahead(struct stream *stream)
     if (stream->is_seekable || (stream->interruption && *stream->interruption))
         return false;
     for (size_t i = 0; i < MOST_READS_AHEAD; i++) {
+        if (stream->on_wait)
+            stream->on_wait(stream->wait_context);
         if (!is_readable_within(stream, INTERRUPTION_MILLISECONDS))
             break;
         if (!us_backlog_fill(&stream->backlog, stream->descriptor))

@@ -24,6 +24,8 @@ struct stream {
     uint64_t end;    /* UINT64_MAX if the records go on for as long as the file does. */
     struct block_pool *pool;
     struct backlog backlog;
+    void (*on_wait)(void *context); /* See us_input_watch_waits(). */
+    void *wait_context;
 
     struct window stored, unwrapped;
     void *decoder;

@@ -19,6 +19,13 @@ static inline void end_record(struct text *out, size_t start)
                &(uint16_t){(uint16_t)(out->size - start)}, sizeof(uint16_t));
 }
 
+static inline void add_record(struct text *out, const struct record *record)
+{
+    size_t start = begin_record(out, record->type, record->misc);
+    text_add(out, record->body.data, record->body.size);
+    end_record(out, start);
+}
+
 static inline void add_pair(struct text *out, int32_t first, int32_t second)
 {
     text_add_u32(out, (uint32_t)first);

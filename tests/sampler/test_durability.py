@@ -7,6 +7,7 @@ import resource
 import select
 import shutil
 import signal
+import struct
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -14,12 +15,13 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from recordings import need_sampling, parse, parse_folded, perf_script, script
+from recordings import need_sampling, need_source, parse, parse_folded, perf_script, script
 from support import UNSPOOL, compile_program, run, unavailable, unspool
 from waiting import HANG_SECONDS, wait_until
 
 # Every page fault is sampled, so the program decides how many samples there are.
 RECORD = [UNSPOOL, "record", "-N", "-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,2048"]
+RECORD += ["--source", "perf"]  # It starts sooner. A later option overrides it.
 CHAIN = "main;obey;touch_pages"
 OLDER = {"out.data": "older", "out.data.old": "oldest"}
 UNFINISHED = "the recorder did not finish it, so it is partial"
@@ -57,9 +59,12 @@ class Session:
     def __init__(self, recorder, answers):
         self.recorder, self.answers = recorder, answers
 
-    def touch(self, pages):
-        self.recorder.stdin.write(b"%d\n" % pages)
+    def order(self, text):
+        self.recorder.stdin.write(f"{text}\n".encode())
         assert self.answers.readline() == b"done\n"
+
+    def touch(self, pages):
+        self.order(pages)
 
     def seen(self, path):
         """A path as the recorder sees it, in its own mount namespace."""
@@ -89,6 +94,8 @@ class Session:
 
 @contextmanager
 def recording(program, options, before=(), **more):
+    if "--source bpf" in options:
+        need_source("bpf")
     ours, theirs = os.pipe()
     command = [*before, *RECORD, *options.split(), program, str(theirs)]
     pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "pass_fds": [theirs]} | more
@@ -118,6 +125,10 @@ def count_by_perf(path):
     return sum(sample.frames[0].name == "touch_pages" for sample in parse(perf_script(path)))
 
 
+def end_of_section(data, offset):
+    return sum(struct.unpack_from("<QQ", data, offset))
+
+
 def write_older(folder=Path()):
     for name, text in OLDER.items():
         (folder / name).write_text(text)
@@ -141,6 +152,7 @@ def run_advice(messages):
     ("options", "path"),
     [
         ("", "perf.data"),
+        ("--source bpf", "perf.data"),
         ("-z --jobs 1 -o new.data", "new.data"),
         ("-o out.data", "out.data.unfinished.data"),
         ("--stitch -o new.data", "new.data.unfinished.data"),
@@ -174,6 +186,39 @@ def test_a_success_leaves_only_the_output(faulter, spare, output):
     assert not name.endswith(".data") or UNFINISHED not in script(name).stderr
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("options", ["--source bpf", "-z --jobs 1"])
+def test_a_kill_while_a_jitdump_is_awaited(faulter, options):
+    with recording(faulter, options) as session:
+        session.touch(20)
+        session.await_samples("perf.data", 20)
+        session.order("30 jit")  # The wait begins with these samples in hand.
+        for total in (350, 650):
+            session.touch(300)
+            session.await_samples("perf.data", total)
+        session.kill()
+    assert count_of("perf.data") == count_by_perf("perf.data") == 650
+    assert script("perf.data", "--show-mmap-events").stdout.count(f"r-xp {faulter}\n") == 1
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("options", ["--source bpf", "-z"])
+def test_what_was_written_during_a_wait_is_replaced(faulter, options):
+    with recording(faulter, options) as session:
+        for total in (300, 600):
+            session.order("jit")
+            session.touch(300)
+            session.await_samples("perf.data", total)
+            session.order("flush")
+        session.finish()
+    assert count_of("perf.data") == count_by_perf("perf.data") == 600
+    assert script("perf.data", "--show-mmap-events").stdout.count(f"r-xp {faulter}\n") == 1
+    data = Path("perf.data").read_bytes()
+    feature_count = int.from_bytes(data[72:104], "little").bit_count()
+    last_section = end_of_section(data, 40) + 16 * (feature_count - 1)
+    assert end_of_section(data, last_section) == len(data)
+
+
 def test_a_kill_in_the_middle_of_a_write(faulter):
     """The records that were being added have overwritten what followed the others."""
     with recording(faulter, "") as session:
@@ -181,8 +226,7 @@ def test_a_kill_in_the_middle_of_a_write(faulter):
         session.await_samples("perf.data", 100)
         session.kill()
     data = Path("perf.data").read_bytes()
-    end = int.from_bytes(data[40:48], "little") + int.from_bytes(data[48:56], "little")
-    Path("torn.data").write_bytes(data[:end] + b"\x09" * 21)
+    Path("torn.data").write_bytes(data[: end_of_section(data, 40)] + b"\x09" * 21)
     assert script("torn.data").stdout == script("perf.data").stdout
 
 

@@ -13,6 +13,7 @@ SIGNALS = [
     getattr(signal, f"SIG{name}")
     for name in ("CHLD", "INT", "TERM", "HUP", "QUIT", "PIPE", "BUS", "XFSZ")
 ]
+RECORD = ["record", "--source", "perf"]  # It starts sooner.
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def ignore():
 
 @pytest.mark.parametrize("prepare", [block, ignore])
 def test_it_ends_with_its_command_and_gives_its_status(target, prepare):
-    unspool("record", "-p", target, "--", "sh", "-c", "exit 3", status=3, preexec_fn=prepare)
+    unspool(*RECORD, "-p", target, "--", "sh", "-c", "exit 3", status=3, preexec_fn=prepare)
 
 
 def test_it_ends_though_another_childs_signal_is_pending(target):
@@ -50,12 +51,12 @@ def test_it_ends_though_another_childs_signal_is_pending(target):
             os._exit(0)
         os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
 
-    unspool("record", "-p", target, "--", "true", preexec_fn=leave_a_dead_child)
+    unspool(*RECORD, "-p", target, "--", "true", preexec_fn=leave_a_dead_child)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_that_was_blocked_ends_the_recording(target, number):
-    with subprocess.Popen([UNSPOOL, "record", "-p", target], preexec_fn=block) as recorder:
+    with subprocess.Popen([UNSPOOL, *RECORD, "-p", target], preexec_fn=block) as recorder:
         await_sampling(recorder)
         recorder.send_signal(number)
         assert recorder.wait(HANG_SECONDS) == 0
@@ -66,7 +67,7 @@ def test_a_signal_that_was_blocked_ends_the_recording(target, number):
 def test_the_command_gets_the_signals_that_we_got(prepare):
     command = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
     expected = run(*command, preexec_fn=prepare).stdout
-    assert unspool("record", *command, preexec_fn=prepare).stdout == expected
+    assert unspool(*RECORD, *command, preexec_fn=prepare).stdout == expected
 
 
 @pytest.mark.parametrize("closed", [[2], [1, 2], [0, 1, 2]], ids=str)
@@ -76,7 +77,7 @@ def test_closed_streams_stay_closed_and_nothing_is_printed_into_the_output(close
             os.close(descriptor)
 
     checks = " && ".join(f"test ! -e /proc/$$/fd/{descriptor}" for descriptor in closed)
-    unspool("record", "-e", "page-faults:u", "-c", "1", "sh", "-c", checks, preexec_fn=close)
+    unspool(*RECORD, "-e", "page-faults:u", "-c", "1", "sh", "-c", checks, preexec_fn=close)
     unspool("export", "-o", "again.data", preexec_fn=close)
     assert script("perf.data").stdout == script("again.data").stdout != ""
     for name in os.listdir():

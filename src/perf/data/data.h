@@ -49,6 +49,13 @@ static inline uint64_t stored_fields(const struct event *event)
 
 /* ---- records.c ---- */
 
+/* Makes a source keep all that us_render_records() needs. */
+static inline void keep_all_records(struct perf_source *source)
+{
+    source->has_perf_sink = source->keeps_payloads = true;
+    source->side_band_types = UINT32_MAX;
+}
+
 /* A sink's `render`. It adds the times of the batch's first and last samples, then its records. */
 void us_render_records(void *context, const struct batch *batch, struct workspace *workspace,
                        struct text *out);

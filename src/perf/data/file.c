@@ -10,6 +10,7 @@
 #include "base/system.h"
 #include "base/temporary.h"
 #include "perf/data/data.h"
+#include "perf/data/preview.h"
 
 #if UNSPOOL_WITH_ZSTD
 #include <zstd.h>
@@ -29,11 +30,19 @@ struct writer {
     struct data_totals totals;
     struct text pending;     /* Records that are yet to be written. */
     struct text early_table; /* Empty unless the file is kept readable. */
-    bool has_kernel_build_id;
+    bool has_kernel_build_id, is_finished;
     void *packer;
+
+    struct previewer *previewer; /* NULL unless the file is kept readable. */
+    uint64_t preview_size;       /* Of the records that follow those in `layout`. */
 };
 
 /* ---- Putting bytes in their place ---- */
+
+static bool fail_to_write(unspool_error *error)
+{
+    return us_fail(error, UNSPOOL_ERROR_IO, "the output could not be written");
+}
 
 static bool put(const struct writer *writer, uint64_t offset, const struct text *text,
                 unspool_error *error)
@@ -41,7 +50,7 @@ static bool put(const struct writer *writer, uint64_t offset, const struct text 
     if (text->failed)
         return us_fail_memory(error);
     return !text->size || writer->write_at(writer->context, offset, text->data, text->size) ||
-           us_fail(error, UNSPOOL_ERROR_IO, "the output could not be written");
+           fail_to_write(error);
 }
 
 static bool put_header(const struct writer *writer, const struct data_layout *layout,
@@ -56,19 +65,43 @@ static bool put_header(const struct writer *writer, const struct data_layout *la
 
 static uint64_t end_of_records(const struct writer *writer)
 {
-    return writer->layout.records_offset + writer->layout.records_size;
+    return writer->layout.records_offset + writer->layout.records_size + writer->preview_size;
 }
 
-static bool put_pending(struct writer *writer, unspool_error *error)
+/* Writes records at the end, and adds their size to `*size`. This empties the text. */
+static bool append(struct writer *writer, struct text *records, uint64_t *size,
+                   unspool_error *error)
 {
-    struct text *pending = &writer->pending;
-    size_t size = pending->size;
-    text_add(pending, writer->early_table.data, writer->early_table.size);
-    if (!put(writer, end_of_records(writer), pending, error))
+    size_t added = records->size;
+    text_add(records, writer->early_table.data, writer->early_table.size);
+    if (!put(writer, end_of_records(writer), records, error))
         return false;
-    pending->size = 0;
-    writer->layout.records_size += size;
-    return !writer->is_kept_readable || put_header(writer, &writer->layout, error);
+    records->size = 0;
+    *size += added;
+    struct data_layout layout = writer->layout;
+    layout.records_size += writer->preview_size;
+    return !writer->is_kept_readable || put_header(writer, &layout, error);
+}
+
+static bool put_pending(struct writer *writer, size_t side_band_count, unspool_error *error)
+{
+    struct previewer *previewer = writer->previewer;
+    bool is_done = (!previewer || us_previewer_pause(previewer) || fail_to_write(error)) &&
+                   append(writer, &writer->pending, &writer->layout.records_size, error);
+    if (previewer)
+        us_previewer_resume(previewer, side_band_count);
+    return is_done;
+}
+
+static bool put_preview(void *context, struct text *records)
+{
+    struct writer *writer = context;
+    if (!records) {
+        writer->preview_size = 0;
+        return put_header(writer, &writer->layout, NULL);
+    }
+    end_record(records, begin_record(records, RECORD_FINISHED_ROUND, 0));
+    return append(writer, records, &writer->preview_size, NULL);
 }
 
 /* ---- Records ---- */
@@ -111,11 +144,12 @@ static void end_round(struct writer *writer)
     end_record(&writer->pending, begin_record(&writer->pending, RECORD_FINISHED_ROUND, 0));
 }
 
-/* The kernel's build id comes first, as `commit` may not read the source while it is being read. */
+/* `commit` does not see the batch, so what else it needs from that goes before the records. */
 static void render(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out)
 {
     struct bytes kernel_id = kernel_build_id(&batch->kernel);
+    text_add_u64(out, ((const struct perf_batch *)batch->source_data)->side_band.count);
     text_add_u64(out, kernel_id.size);
     text_add(out, kernel_id.data, kernel_id.size);
     us_render_records(context, batch, workspace, out);
@@ -125,6 +159,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
 {
     struct writer *writer = context;
     struct cursor cursor = cursor_over(rendered);
+    size_t side_band_count = (size_t)cursor_u64(&cursor);
     struct bytes kernel_id = cursor_bytes(&cursor, cursor_u64(&cursor));
     if (writer->is_kept_readable && kernel_id.size && !writer->has_kernel_build_id) {
         add_build_id_record(&writer->pending, true, kernel_id, KERNEL_PATH);
@@ -143,7 +178,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     end_round(writer);
     bool can_wait = !writer->is_kept_readable && writer->pending.size < WRITTEN_AT_ONCE &&
                     !writer->pending.failed;
-    return can_wait || put_pending(writer, error);
+    return can_wait || put_pending(writer, side_band_count, error);
 }
 
 /* ---- The whole file ---- */
@@ -174,13 +209,15 @@ static bool begin_file(struct writer *writer, unspool_error *error)
     if (!is_done || !writer->is_kept_readable)
         return is_done;
     end_round(writer); /* perf takes a file with no records at all for a damaged one. */
-    return put_pending(writer, error);
+    return put_pending(writer, 0, error) &&
+           ((writer->previewer = us_previewer_new(writer->request, put_preview, writer)) ||
+            us_fail_memory(error));
 }
 
 static bool finish_file(struct writer *writer, unspool_error *error)
 {
     end_round(writer); /* As in begin_file(). */
-    if (!put_pending(writer, error))
+    if (!put_pending(writer, 0, error))
         return false;
     struct data_layout layout = {.records_offset = writer->layout.records_offset,
                                  .records_size = writer->layout.records_size};
@@ -190,6 +227,11 @@ static bool finish_file(struct writer *writer, unspool_error *error)
                     &features);
     bool is_done =
         put(writer, end_of_records(writer), &features, error) && put_header(writer, &layout, error);
+    writer->is_finished = is_done;
+    /* A preview may have been longer than what replaced it. */
+    if (is_done && writer->is_kept_readable &&
+        !writer->write_at(writer->context, end_of_records(writer) + features.size, NULL, 0))
+        is_done = fail_to_write(error);
     us_text_free(&features);
     return is_done;
 }
@@ -197,13 +239,13 @@ static bool finish_file(struct writer *writer, unspool_error *error)
 static bool write_file(struct writer *writer, unspool_error *error)
 {
     const struct data_request *request = writer->request;
-    request->source->has_perf_sink = request->source->keeps_payloads = true;
-    request->source->side_band_types = UINT32_MAX;
+    keep_all_records(request->source);
     struct sink sink = {writer, render, commit, .skips_names = true, .lists_binaries = true};
     bool is_done = begin_file(writer, error) &&
                    profiler_feed_all(request->profiler, &sink, error) && finish_file(writer, error);
+    us_previewer_free(writer->previewer);
     /* A write that failed halfway has overwritten the table. Putting it back needs no more room. */
-    if (!is_done && writer->layout.records_size)
+    if (!is_done && writer->layout.records_size && !writer->is_finished)
         put(writer, end_of_records(writer), &writer->early_table, NULL);
 #if UNSPOOL_WITH_ZSTD
     ZSTD_freeCCtx(writer->packer);

@@ -243,7 +243,7 @@ def test_a_chain_that_the_kernel_cut_says_so(tmp_path, source):
 
 
 def test_one_event_of_two_reads_back(subject, source):
-    unspool("record", source, "-e", "faults:u,cpu-clock:u", subject, "plain")
+    unspool("record", source, "-c", "250000", "-e", "faults:u,cpu-clock:u", subject, "plain")
     unspool("export", "-i", "perf.data", "--event", "cpu-clock", "-o", "one.data")
     assert folded("one.data") == folded("perf.data", "--event", "cpu-clock") != {}
     assert stacks_ending_in(parse(perf_script("one.data"))) == [PLAIN]

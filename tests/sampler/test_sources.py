@@ -61,6 +61,7 @@ def test_bpf_is_used_where_it_is_allowed_and_the_summary_says_what_it_would_add(
     [
         ([], ["--source", "perf"], "perf events were asked for"),
         ([], ["-e", "sched:sched_switch"], "it cannot sample sched:sched_switch, a tracepoint"),
+        ([], ["-e", "cpu-clock,faults"], "it samples faults only by a period (-c)"),
         (["setarch", "--uname-2.6"], [], "it needs Linux 5.17, and this is 2.6."),
     ],
 )

@@ -33,6 +33,17 @@ struct bpf_source {
 
 /* ---- Loading ---- */
 
+/*
+ * To keep a frequency, the kernel fits a counter's period to the bursts of every task on its
+ * processor. A quiet target would get a few samples, with the weight of its neighbours' events.
+ */
+static bool suffers_from_neighbours(const struct counters *counters,
+                                    const struct perf_event_attr *attribute)
+{
+    return follows_tasks(counters) && attribute->freq && attribute->type == PERF_TYPE_SOFTWARE &&
+           !is_clock(attribute);
+}
+
 static bool check_events(const struct counters *counters, unspool_error *error)
 {
     for (size_t i = 0; i < counters->events.count; i++) {
@@ -42,6 +53,9 @@ static bool check_events(const struct counters *counters, unspool_error *error)
             return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "it cannot sample %s, a %s",
                            event->name,
                            event->attribute.precise_ip ? "precise event" : "tracepoint");
+        if (suffers_from_neighbours(counters, &event->attribute))
+            return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "it samples %s only by a period (-c)",
+                           event->name);
     }
     return true;
 }

@@ -13,8 +13,7 @@ from recordings import script
 from support import UNSPOOL, compile_program, unavailable
 from waiting import HANG_SECONDS, await_sampling
 
-SOURCES = [[]]
-PERF_EVENTS = []
+PERF_EVENTS = "--source=perf"
 
 
 def comes_and_goes(folder):

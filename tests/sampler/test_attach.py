@@ -7,7 +7,6 @@ from collections import Counter
 import pytest
 from live_targets import (
     PERF_EVENTS,
-    SOURCES,
     comes_and_goes,
     counts_by,
     record_to_its_end,
@@ -26,7 +25,7 @@ def program(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_chain_of_threads_is_never_missed_and_never_sampled_twice(program):
-    options = [*PERF_EVENTS, "-N", "--all-user", "--call-graph", "none", "-m", "16"]
+    options = [PERF_EVENTS, "-N", "--all-user", "--call-graph", "none", "-m", "16"]
     attachments = 20 if IS_SANITIZED else 100
     with waiting(program, "chain") as chain:
         for number in range(attachments):
@@ -39,23 +38,22 @@ def test_a_chain_of_threads_is_never_missed_and_never_sampled_twice(program):
         assert list(threads)[-1][0] == program.name
 
 
-@pytest.mark.parametrize("source", SOURCES)
 def test_processes_that_are_forked_meanwhile_have_their_mappings(program, source):
     with waiting(program, "forks") as parent:
-        record_to_its_end(parent, *source, "--children", "-p", parent.pid)
+        record_to_its_end(parent, source, "--children", "-p", parent.pid)
         workers = {int(line) for line in parent.stdout}
-    assert workers <= set(counts_by("pid"))
+    counts = counts_by("pid")
+    assert workers <= set(counts)
     samples = samples_of("perf.data")
     [stack] = stacks_ending_in(samples, "work")
     assert stack[-4:] == ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
     unnamed = sum(names(sample)[:1] == ["[unknown]"] for sample in samples)
-    assert unnamed < min(counts_by("pid")[worker] for worker in workers)
+    assert unnamed < min(counts[worker] for worker in workers)
 
 
-@pytest.mark.parametrize("source", SOURCES)
 def test_the_descendants_that_a_process_has_already(program, source):
     with waiting(program, "family") as master:
-        messages = record_to_its_end(master, *source, "--children", "-p", master.pid)
+        messages = record_to_its_end(master, source, "--children", "-p", master.pid)
     workers = {pid for pid, count in counts_by("pid").items() if count > 50}
     assert len(workers) == 2 and int(master.first_line) in workers
     assert [stack[:2] for stack in stacks_ending_in(samples_of("perf.data"), "work")] == [
@@ -64,9 +62,8 @@ def test_the_descendants_that_a_process_has_already(program, source):
     assert "--children" not in messages
 
 
-@pytest.mark.parametrize("source", SOURCES)
 def test_an_idle_process_with_children_gets_a_hint(program, source):
     with waiting(program, "family") as master:
         for pid, hints in ((master.pid, ["1"]), (int(master.first_line), [])):
-            messages = unspool("record", *source, "-p", pid, "sleep", "0.1").stderr
+            messages = unspool("record", source, "-p", pid, "sleep", "0.1").stderr
             assert re.findall(r"its (\d+) older child .* add --children", messages) == hints

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from live_targets import (
     PERF_EVENTS,
-    SOURCES,
     as_user,
     comes_and_goes,
     counts_by,
@@ -37,7 +36,7 @@ def in_own_folder(tmp_path, monkeypatch):
 def test_brief_threads_are_reported_with_the_time_that_they_took(tmp_path, event):
     two_cpus()
     command = [comes_and_goes(tmp_path), "brief"]
-    messages = unspool("record", *PERF_EVENTS, "-e", event, "-F", 250, *command, input="").stderr
+    messages = unspool("record", PERF_EVENTS, "-e", event, "-F", 250, *command, input="").stderr
     missed, total, threads = map(int, MISSED.search(messages).groups())
     assert threads == 600 and total >= 90 and "CAP_BPF and CAP_PERFMON" in messages
     assert missed + 4 * counts_by("pid").total() == pytest.approx(total, abs=2)
@@ -46,7 +45,7 @@ def test_brief_threads_are_reported_with_the_time_that_they_took(tmp_path, event
 @pytest.mark.parametrize("event", ["cpu-clock", "cpu-clock:u"])
 def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path, event):
     command = [comes_and_goes(tmp_path), "calls"]
-    messages = unspool("record", *PERF_EVENTS, "-e", event, *command, input="").stderr
+    messages = unspool("record", PERF_EVENTS, "-e", event, *command, input="").stderr
     assert "got no samples" not in messages
 
 
@@ -60,8 +59,8 @@ def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path, event):
         ("-e faults -c 1000000", "faults(:u)? occurred too seldom to fill a period"),
     ],
 )
-def test_why_a_command_has_no_samples(options, reason):
-    messages = unspool("record", *PERF_EVENTS, *options.split(), "true").stderr
+def test_why_a_command_has_no_samples(source, options, reason):
+    messages = unspool("record", source, *options.split(), "true").stderr
     assert re.search(f"no samples: {reason}", messages)
 
 
@@ -69,19 +68,17 @@ def test_a_command_that_cannot_be_run_needs_no_other_reason():
     assert "no samples" not in unspool("record", "no-such-command", status=127).stderr
 
 
-@pytest.mark.parametrize("source", SOURCES)
 def test_a_process_that_never_ran(source):
     with waiting("sh", "-c", "echo; read _") as shell:
         await_states(shell.pid, "S")
-        messages = unspool("record", *source, "-p", shell.pid, "true").stderr
+        messages = unspool("record", source, "-p", shell.pid, "true").stderr
     assert "no samples: the target never ran on a processor" in messages
 
 
-@pytest.mark.parametrize("source", SOURCES)
 def test_a_process_that_ran_on_another_processor(source):
     own, other = two_cpus()
     with waiting("taskset", "-c", str(own), "sh", "-c", "echo; read _") as shell:
-        messages = record_to_its_end(shell, *source, "-C", other, "-p", shell.pid)
+        messages = record_to_its_end(shell, source, "-C", other, "-p", shell.pid)
     assert "no samples: the target ran only on other processors than those of -C" in messages
 
 
@@ -98,7 +95,7 @@ def test_a_process_that_ran_only_in_the_kernel(tmp_path):
             wait_until(lambda: int(stat.read_text().split()[14]) > 1)
             ticks = f"cut -d' ' -f15 {stat}"
             works = f"end=$(($({ticks}) + 5)); while [ $({ticks}) -lt $end ]; do sleep 0.01; done"
-            options = [*PERF_EVENTS, "-e", "cpu-clock:u", "-p", process.pid]
+            options = [PERF_EVENTS, "-e", "cpu-clock:u", "-p", process.pid]
             messages = unspool("record", *options, "sh", "-c", works).stderr
         finally:
             process.kill()

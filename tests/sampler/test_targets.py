@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from live_targets import (
     PERF_EVENTS,
-    SOURCES,
     as_user,
     comes_and_goes,
     counts_by,
@@ -35,7 +34,6 @@ from support import UNSPOOL, compile_program, run, unavailable, unspool
 from waiting import wait_until
 
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
-each_source = pytest.mark.parametrize("source", SOURCES)
 
 
 @pytest.fixture(autouse=True)
@@ -48,24 +46,22 @@ def times():
     return [float(word[:-1]) for word in script("perf.data", "-F", "time").stdout.split()]
 
 
-@each_source
 def test_one_thread_in_a_library_that_another_loads(tmp_path, source):
     with waiting(comes_and_goes(tmp_path), "pair") as process:
         tid = int(process.first_line)
-        record_to_its_end(process, *source, "-t", tid)
+        record_to_its_end(process, source, "-t", tid)
     assert set(counts_by("tid")) == {tid}
     in_library = [s for s in samples_of("perf.data") if "/libm." in s.frames[0].module]
     assert len(in_library) > 30
     assert all(names(sample)[-3:-1] == ["work_in_library", "start_thread"] for sample in in_library)
 
 
-@each_source
 def test_the_processes_of_a_user(source):
     uid = 3_000_000 + os.getpid()
     with public_folder() as folder:
         program = comes_and_goes(folder)
         with waiting(program, "chain"), waiting(*as_user(uid), program, "family") as master:
-            record_to_its_end(master, *source, "-u", uid)
+            record_to_its_end(master, source, "-u", uid)
         samples = samples_of("perf.data")
     workers = {pid for pid, count in counts_by("pid").items() if count > 50}
     assert len(workers) == 2 and set(counts_by("pid")) <= {master.pid, *workers}
@@ -94,7 +90,6 @@ def own_cgroup():
         folder.rmdir()
 
 
-@each_source
 def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, subject, source):
     joining = f"""
         {subject} plain 0.05
@@ -102,13 +97,12 @@ def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, su
         {comes_and_goes(tmp_path)} calls <input >output &
         exec 3>input; read pid <output; echo $pid | tee $0/cgroup.procs; exec 3>&-; wait"""
     with own_cgroup() as (name, folder):
-        done = unspool("record", *source, "-a", "-G", name, "sh", "-c", joining, folder)
+        done = unspool("record", source, "-a", "-G", name, "sh", "-c", joining, folder)
     assert set(counts_by("pid")) == {int(done.stdout)}
     [stack] = {tuple(s[-4:]) for s in map(names, samples_of("perf.data")) if s[:1] == ["read"]}
     assert list(stack) == ROOT_FRAMES
 
 
-@each_source
 def test_one_processor_with_code_that_was_mapped_on_another(tmp_path, subject, source):
     mapping_cpu, sampled_cpu = two_cpus()
     script = f"""
@@ -119,28 +113,26 @@ def test_one_processor_with_code_that_was_mapped_on_another(tmp_path, subject, s
         ticks() {{ cut -d' ' -f14 /proc/$!/stat; }}
         end=$(($(ticks) + 15)); while [ $(ticks) -lt $end ]; do sleep 0.02; done; kill $!"""
     with waiting("taskset", "-c", str(mapping_cpu), "sh", "-c", script) as shell:
-        record_to_its_end(shell, *source, "-C", sampled_cpu, "-p", shell.pid)
+        record_to_its_end(shell, source, "-C", sampled_cpu, "-p", shell.pid)
     assert set(counts_by("cpu")) == {sampled_cpu}
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
-@each_source
 def test_a_delay_keeps_the_mappings_and_names_from_before_it(subject, source):
     before = time.monotonic()
-    unspool("record", *source, "-D", "150", subject, "plain", "0.35")
+    unspool("record", source, "-D", "150", subject, "plain", "0.35")
     samples = samples_of("perf.data")
     assert min(times()) >= before + 0.15
     assert stacks_ending_in(samples) == stacks_ending_in(parse(perf_script("perf.data"))) == [PLAIN]
     assert {sample.heading.split()[0] for sample in samples} == {"subject"}
 
 
-@each_source
 @pytest.mark.parametrize(
     ("name", "clock"), [("CLOCK_REALTIME", time.CLOCK_REALTIME), ("raw", time.CLOCK_MONOTONIC_RAW)]
 )
 def test_another_clock(subject, source, name, clock):
     before = time.clock_gettime(clock)
-    unspool("record", *source, "-k", name, subject, "plain", "0.06")
+    unspool("record", source, "-k", name, subject, "plain", "0.06")
     assert before < min(times()) < max(times()) < time.clock_gettime(clock)
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
@@ -151,10 +143,9 @@ def test_a_jitdump_is_not_ordered_by_another_clock(tmp_path):
     assert "its clock is not the recording's" in messages
 
 
-@each_source
 def test_user_code_only(tmp_path, source):
     command = [comes_and_goes(tmp_path), "brief"]
-    unspool("record", *source, "--all-user", "--call-graph", "fp", "-F", 9000, *command, input="")
+    unspool("record", source, "--all-user", "--call-graph", "fp", "-F", 9000, *command, input="")
     modules = {frame.module for sample in samples_of("perf.data") for frame in sample.frames}
     assert str(command[0]) in modules and "[kernel.kallsyms]" not in modules
 
@@ -162,7 +153,7 @@ def test_user_code_only(tmp_path, source):
 @pytest.mark.parametrize("size", ["13", "50k", "65536B"])
 def test_the_size_of_the_buffers(size):
     """The command looks at its parent's buffers, which have one more page for their header."""
-    maps = unspool("record", *PERF_EVENTS, "-m", size, "sh", "-c", "cat /proc/$PPID/maps").stdout
+    maps = unspool("record", PERF_EVENTS, "-m", size, "sh", "-c", "cat /proc/$PPID/maps").stdout
     ranges = re.findall(r"(?m)^(\w+)-(\w+) .*\[perf_event\]", maps)
     page = os.sysconf("SC_PAGESIZE")
     expected = 16 * page if size.isdigit() else 65536
@@ -194,7 +185,7 @@ def test_a_mistake_is_found_before_the_command_runs(options, status, message):
     assert os.listdir() == []
 
 
-def test_the_processors_come_from_sysfs_with_its_gaps(subject):
+def test_the_processors_come_from_sysfs_with_its_gaps(subject, source):
     """sysconf() would give one processor here, and so only processor 0 would be sampled."""
     need_root()
     last = two_cpus()[1]
@@ -202,16 +193,15 @@ def test_the_processors_come_from_sysfs_with_its_gaps(subject):
         mount -t tmpfs none /sys/devices/system/cpu
         for list in present online possible; do echo {last} >/sys/devices/system/cpu/$list; done
         exec "$@" taskset -c {last} {subject} plain 0.06"""
-    run("unshare", "--mount", "sh", "-ec", only_last, "sh", UNSPOOL, "record")
+    run("unshare", "--mount", "sh", "-ec", only_last, "sh", UNSPOOL, "record", source)
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
-@each_source
 @pytest.mark.parametrize("own_proc", [["--mount-proc"], []])
 def test_a_command_inside_a_pid_namespace(subject, source, own_proc):
     need_root()
     command = ["sh", "-c", f"echo $$; exec {subject} plain 0.06"]
-    done = run("unshare", "--pid", "--fork", *own_proc, UNSPOOL, "record", *source, *command)
+    done = run("unshare", "--pid", "--fork", *own_proc, UNSPOOL, "record", source, *command)
     assert set(counts_by("pid")) == {int(done.stdout)}
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
@@ -222,9 +212,8 @@ def test_the_proc_of_another_pid_namespace_is_not_believed():
     assert "/proc is not that of this pid namespace" in done.stderr
 
 
-@each_source
 def test_a_process_outside_the_pid_namespace_is_not_taken_for_another(subject, source):
-    inside = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record", *source]
+    inside = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record", source]
     with (
         own_cgroup() as (name, folder),
         waiting(*inside, "-G", name, "sh", "-c", "echo; cat") as recorder,
@@ -236,13 +225,12 @@ def test_a_process_outside_the_pid_namespace_is_not_taken_for_another(subject, s
     assert {name for sample in samples for name in names(sample)} <= {"[unknown]"}
 
 
-@each_source
 @pytest.mark.parametrize("loading", ["early", "late"])
 def test_bpf_programs_have_the_kernels_names_after_they_are_gone(tmp_path, source, loading):
     need_root()
     need_kernel_samples()
     with waiting(compile_program(tmp_path, "runs_bpf.c"), loading) as process:
-        record_to_its_end(process, *source, "-p", process.pid)
+        record_to_its_end(process, source, "-p", process.pid)
         listed = set(process.stdout.read().split())
     stacks = [[frame.name for frame in sample.frames] for sample in samples_of("perf.data")]
     inner = [stack for stack in stacks if stack[:1] and stack[0].endswith("_count_down_in_filter")]

@@ -43,8 +43,8 @@ typedef struct unspool_sampler_options {
 } unspool_sampler_options;
 
 /*
- * Starts, on a thread of its own. Returns NULL on failure. If the kernel refuses, the message names
- * the setting to change.
+ * Starts, on a thread of its own. Returns NULL on failure. If the kernel refuses, the message gives
+ * the cause, and any setting to change.
  */
 UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
                                                    unspool_error *error);

@@ -263,8 +263,8 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
                                       !us_connect_rings(counters, error))
         return false;
     us_take_baseline(counters);
-    counters->start_time =
-        monotonic_time() + MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
+    counters->delay = MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
+    counters->start_time = monotonic_time() + counters->delay;
     counters->switchings_left = counters->is_delayed ? SWITCHINGS_AFTER_DELAY : 0;
     return true;
 }
@@ -279,6 +279,8 @@ void us_switch_counters(const struct counters *counters, bool are_on)
 void us_tend_counters(struct counters *counters)
 {
     us_forget_exited_threads(counters);
+    if (counters->is_from_exec && !counters->tally.has_exec) /* The delay counts from the exec. */
+        counters->start_time = monotonic_time() + counters->delay;
     if (!counters->switchings_left || monotonic_time() < counters->start_time)
         return;
     if (counters->is_delayed)

@@ -12,7 +12,6 @@ enum {
     SIDE_BAND_RING = 1 << 20,
     SMALLEST_RING = 64 << 10,
     MOST_RING_BYTES = 512 << 20,
-    LARGEST_WANTED_RING = 1 << 30,
     /* A side-band record ends with the pid and tid, the time, the processor and the id. */
     TRAILER_SIZE = 4 * sizeof(uint64_t),
 };
@@ -56,8 +55,6 @@ void us_close_rings(struct counters *counters)
 
 bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error *error)
 {
-    if (wanted_size > LARGEST_WANTED_RING)
-        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a buffer may have at most 1 GB");
     counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
     size_t largest = MIN(counters->is_tracking_only ? SIDE_BAND_RING : LARGEST_RING,
                          MOST_RING_BYTES / counters->rings.count);

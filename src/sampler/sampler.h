@@ -112,6 +112,7 @@ struct counters {
     bool has_trackers;     /* The side-band records come from counters of their own. */
     bool reads_losses;     /* The kernel has PERF_FORMAT_LOST. */
     bool may_have_duplicates;
+    uint64_t delay;
     uint64_t start_time; /* When sampling began or will begin, by monotonic_time(). */
     unsigned switchings_left;
     struct totals at_start;

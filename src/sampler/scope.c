@@ -11,6 +11,7 @@
 enum {
     LARGEST_CPU_FILE = 16 << 20,
     MOST_CPUS = 1 << 16,
+    LARGEST_WANTED_BUFFER = 1 << 30,
 };
 
 /* ---- Processors ---- */
@@ -233,6 +234,8 @@ bool us_choose_scope(struct counters *counters, const unspool_sampler_options *o
                                                                   : "with their children");
     if (names_threads && (options->flags & UNSPOOL_SAMPLER_CHILDREN))
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "threads are sampled without children");
+    if (options->buffer_size > LARGEST_WANTED_BUFFER)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a buffer may have at most 1 GB");
     counters->is_from_exec = options->flags & UNSPOOL_SAMPLER_FROM_EXEC;
     counters->leaves_children = options->pid_count && !(options->flags & flags_for_pids);
     counters->is_delayed = options->delay_milliseconds > 0;

@@ -115,8 +115,8 @@ static bool warn_of_brief_threads(const struct counters *counters, struct totals
 
 /* ---- No samples at all ---- */
 
-static void explain_idle_clock(const struct counters *counters, double time,
-                               const struct warner *warner)
+static void explain_silent_clock(const struct counters *counters, double time,
+                                 const struct warner *warner)
 {
     const struct live_event *event = counters->events.items;
     double period = period_of(&event->attribute);
@@ -130,6 +130,9 @@ static void explain_idle_clock(const struct counters *counters, double time,
         us_warn(warner, "no samples: the target ran for %.0f ms, but %s, where %s takes none",
                 milliseconds(time),
                 event->attribute.exclude_kernel ? "in the kernel" : "in user code", event->name);
+    else if (counters->is_tracking_only || !follows_tasks(counters))
+        us_warn(warner, "no samples: the target ran for %.3g ms, but never when %s took one",
+                milliseconds(time), event->name);
     else
         us_warn(warner,
                 "no samples: the target ran for %.3g ms, but no thread ran for a period of %.4g ms "
@@ -153,14 +156,19 @@ static void explain_no_samples(const struct counters *counters, struct totals to
         us_warn(warner, "no samples: the target never ran on %s",
                 counters->cpus.count < counters->rings.count ? "the processors of -C"
                                                              : "a processor");
+    else if (counters->is_tracking_only && !follows_tasks(counters) &&
+             !is_in_first_namespace("pid", FIRST_PID_NAMESPACE))
+        us_warn(warner, "no samples: BPF samples only the processes of this pid namespace, and "
+                        "met none; try --source perf");
     else if (is_clock(&event->attribute))
-        explain_idle_clock(counters, (double)totals.running_time, warner);
-    else if (totals.count || counters->is_tracking_only)
+        explain_silent_clock(counters, (double)totals.running_time, warner);
+    else if (totals.count)
         us_warn(warner, "no samples: %s occurred too seldom to fill a period", event->name);
-    else
-        us_warn(warner, "no samples: %s never occurred%s", event->name,
+    else /* A dummy in the event's place has not counted it. */
+        us_warn(warner, "no samples: %s never occurred%s%s", event->name,
                 event->attribute.exclude_kernel ? " in user code, and the kernel is not sampled"
-                                                : "");
+                                                : "",
+                counters->is_tracking_only ? ", or it occurred too seldom to fill a period" : "");
 }
 
 /* ---- Children that were left out ---- */

@@ -14,6 +14,7 @@ from support import UNSPOOL, compile_program, unavailable
 from waiting import HANG_SECONDS, await_sampling
 
 PERF_EVENTS = "--source=perf"
+IN_USER_CODE = ["-e", "cpu-clock:u"]  # This spares the time to read the kernel's symbols.
 
 
 def comes_and_goes(folder):
@@ -53,11 +54,13 @@ def waiting(*command):
         yield process
 
 
-def record_to_its_end(process, *options):
-    """Attaches, lets the process go on, and returns the recorder's messages."""
+def record_to_its_end(process, *options, after=None):
+    """Attaches, lets `after` finish and then the process, and returns the recorder's messages."""
     command = [UNSPOOL, "record", *map(str, options)]
     with subprocess.Popen(command, stderr=PIPE, text=True) as recorder:
         await_sampling(recorder)
+        if after:
+            after.communicate(timeout=HANG_SECONDS)
         process.stdin.close()
         messages = recorder.communicate(timeout=HANG_SECONDS)[1]
     assert recorder.returncode == 0, messages

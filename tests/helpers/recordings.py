@@ -100,7 +100,7 @@ def samples_of(path, *options, **run_options):
 
 def names(sample):
     """Leaf first, without the kernel's frames, symbol versions or the suffixes of clones."""
-    user_frames = [frame for frame in sample.frames if frame.module != "[kernel.kallsyms]"]
+    user_frames = [f for f in sample.frames if not f.module.startswith(("[kernel.kall", "bpf_"))]
     return [
         re.sub(r"@@.*|\.(constprop|isra|part)\.\d+|_impl$", "", frame.name) for frame in user_frames
     ]

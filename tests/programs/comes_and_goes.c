@@ -2,9 +2,10 @@
  * Threads and processes that come and go. Each mode prints a line when it is ready.
  *
  *   chain     2 ms threads, each of which starts the next, until the end of its input
- *   links     ends once the chain in this folder has grown by 8 threads
+ *   links     ends once the chain in this folder has grown by 6 threads
+ *   later     works at the end of its input
  *   brief     at the end of its input, 600 threads of 0.3 ms, each on another processor than main
- *   calls     at the end of its input, 200 empty threads, and then 0.3 s of system calls
+ *   calls     at the end of its input, 200 empty threads, and then 0.2 s of system calls
  *   family    an idle process with a child and a grandchild, which work at the end of the input
  *   pair      at the end of its input, one thread loads libm, another then works in it, and a third
  *             that this starts works too. It prints the second's tid.
@@ -65,7 +66,7 @@ static void map_link_count(void)
 
 static void await_links(void)
 {
-    for (unsigned first = *link_count; *link_count - first < 8;)
+    for (unsigned first = *link_count; *link_count - first < 6;)
         usleep(2000);
 }
 
@@ -110,7 +111,7 @@ static void make_calls(void)
     for (int i = 0; i < 200; i++)
         pthread_join(start(do_nothing, NULL), NULL);
     int zeros = open("/dev/zero", O_RDONLY);
-    FOR_SECONDS(0.3)
+    FOR_SECONDS(0.2)
     sink += (unsigned)read(zeros, buffer, sizeof buffer);
 }
 
@@ -123,7 +124,7 @@ static void run_family(void)
         say(getpid());
     await_end_of_input();
     if (generation)
-        work(0.1);
+        work(0.06);
     wait(NULL);
 }
 
@@ -132,7 +133,7 @@ static double (*cube_root)(double);
 
 static void *work_as_offspring(void *unused)
 {
-    work(0.03);
+    work(0.01);
     return unused;
 }
 
@@ -140,7 +141,7 @@ static void *work_in_library(void *unused)
 {
     say(gettid());
     pthread_barrier_wait(&loaded);
-    FOR_SECONDS(0.1)
+    FOR_SECONDS(0.06)
     for (int i = 0; i < 10000; i++)
         sink += (unsigned)cube_root(i);
     pthread_join(start(work_as_offspring, NULL), NULL);
@@ -153,7 +154,7 @@ static void run_pair(void)
     pthread_t second = start(work_in_library, NULL);
     await_end_of_input();
     *(void **)&cube_root = dlsym(dlopen("libm.so.6", RTLD_NOW), "cbrt");
-    work(0.03);
+    work(0.01);
     pthread_barrier_wait(&loaded);
     pthread_join(second, NULL);
 }
@@ -161,14 +162,16 @@ static void run_pair(void)
 /* Each child prints its pid. Only the latest few are kept, and only they work. */
 static void run_forks(void)
 {
-    pid_t children[16] = {0};
-    for (size_t count = 0; poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1) == 0; count++) {
-        pid_t *child = &children[count % (sizeof children / sizeof *children)];
+    pid_t children[8] = {0};
+    const size_t kept = sizeof children / sizeof *children;
+    for (size_t count = 0;
+         count < kept || poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 1) == 0; count++) {
+        pid_t *child = &children[count % kept];
         if (*child && kill(*child, SIGKILL) == 0)
             waitpid(*child, NULL, 0);
         if ((*child = fork()) == 0) {
             await_end_of_input();
-            work(0.02);
+            work(0.015);
             say(getpid());
             _exit(0);
         }
@@ -206,5 +209,7 @@ int main(int argc, char **argv)
         run_brief_threads();
     else if (is(mode, "calls"))
         make_calls();
+    else if (is(mode, "later"))
+        work(0.06);
     return 0;
 }

@@ -98,7 +98,7 @@ int main(int argc, char **argv)
     run.test.data_in = (uintptr_t)packet;
     run.test.data_size_in = sizeof packet;
     run.test.repeat = 1000;
-    FOR_SECONDS(0.1)
+    FOR_SECONDS(0.08)
     call_bpf(BPF_PROG_TEST_RUN, &run);
     print_kernels_names();
     return 0;

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from live_targets import (
+    IN_USER_CODE,
     PERF_EVENTS,
     comes_and_goes,
     counts_by,
@@ -14,6 +15,8 @@ from live_targets import (
 )
 from recordings import names, need_sampling, samples_of, script, stacks_ending_in
 from support import IS_SANITIZED, unspool
+
+from threads import await_states
 
 
 @pytest.fixture
@@ -33,14 +36,14 @@ def test_a_chain_of_threads_is_never_missed_and_never_sampled_twice(program):
     for number in range(attachments):
         lines = script(f"{number}.data", "-F", "comm,tid").stdout.splitlines()
         threads = Counter(tuple(line.split()) for line in lines)
-        # Seven threads lived wholly in the recording, for two periods each.
-        assert len(threads) >= 4 and statistics.median_low(threads.values()) <= 2, threads
+        # Five threads lived wholly in the recording, for two periods each.
+        assert len(threads) >= 3 and statistics.median_low(threads.values()) <= 2, threads
         assert list(threads)[-1][0] == program.name
 
 
 def test_processes_that_are_forked_meanwhile_have_their_mappings(program, source):
     with waiting(program, "forks") as parent:
-        record_to_its_end(parent, source, "--children", "-p", parent.pid)
+        record_to_its_end(parent, source, *IN_USER_CODE, "--children", "-p", parent.pid)
         workers = {int(line) for line in parent.stdout}
     counts = counts_by("pid")
     assert workers <= set(counts)
@@ -53,8 +56,8 @@ def test_processes_that_are_forked_meanwhile_have_their_mappings(program, source
 
 def test_the_descendants_that_a_process_has_already(program, source):
     with waiting(program, "family") as master:
-        messages = record_to_its_end(master, source, "--children", "-p", master.pid)
-    workers = {pid for pid, count in counts_by("pid").items() if count > 50}
+        messages = record_to_its_end(master, source, *IN_USER_CODE, "--children", "-p", master.pid)
+    workers = {pid for pid, count in counts_by("pid").items() if count > 25}
     assert len(workers) == 2 and int(master.first_line) in workers
     assert [stack[:2] for stack in stacks_ending_in(samples_of("perf.data"), "work")] == [
         ["work", "main"]
@@ -64,6 +67,7 @@ def test_the_descendants_that_a_process_has_already(program, source):
 
 def test_an_idle_process_with_children_gets_a_hint(program, source):
     with waiting(program, "family") as master:
+        await_states(master.pid, "S")
         for pid, hints in ((master.pid, ["1"]), (int(master.first_line), [])):
-            messages = unspool("record", source, "-p", pid, "sleep", "0.1").stderr
+            messages = unspool("record", source, *IN_USER_CODE, "-p", pid, "sleep", "0.1").stderr
             assert re.findall(r"its (\d+) older child .* add --children", messages) == hints

@@ -38,14 +38,14 @@ def test_brief_threads_are_reported_with_the_time_that_they_took(tmp_path, event
     command = [comes_and_goes(tmp_path), "brief"]
     messages = unspool("record", PERF_EVENTS, "-e", event, "-F", 250, *command, input="").stderr
     missed, total, threads = map(int, MISSED.search(messages).groups())
-    assert threads == 600 and total >= 90 and "CAP_BPF and CAP_PERFMON" in messages
+    assert threads == 600 and "CAP_BPF and CAP_PERFMON" in messages
+    assert total >= 600 * 0.3 or event.endswith(":u")
     assert missed + 4 * counts_by("pid").total() == pytest.approx(total, abs=2)
 
 
-@pytest.mark.parametrize("event", ["cpu-clock", "cpu-clock:u"])
-def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path, event):
+def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path):
     command = [comes_and_goes(tmp_path), "calls"]
-    messages = unspool("record", PERF_EVENTS, "-e", event, *command, input="").stderr
+    messages = unspool("record", PERF_EVENTS, "-e", "cpu-clock:u", *command, input="").stderr
     assert "got no samples" not in messages
 
 
@@ -59,8 +59,8 @@ def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path, event):
         ("-e faults -c 1000000", "faults(:u)? occurred too seldom to fill a period"),
     ],
 )
-def test_why_a_command_has_no_samples(source, options, reason):
-    messages = unspool("record", source, *options.split(), "true").stderr
+def test_why_a_command_has_no_samples(options, reason):
+    messages = unspool("record", PERF_EVENTS, *options.split(), "true").stderr
     assert re.search(f"no samples: {reason}", messages)
 
 

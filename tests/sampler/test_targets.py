@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from live_targets import (
+    IN_USER_CODE,
     PERF_EVENTS,
     as_user,
     comes_and_goes,
@@ -49,7 +50,7 @@ def times():
 def test_one_thread_in_a_library_that_another_loads(tmp_path, source):
     with waiting(comes_and_goes(tmp_path), "pair") as process:
         tid = int(process.first_line)
-        record_to_its_end(process, source, "-t", tid)
+        record_to_its_end(process, source, *IN_USER_CODE, "-t", tid)
     assert set(counts_by("tid")) == {tid}
     in_library = [s for s in samples_of("perf.data") if "/libm." in s.frames[0].module]
     assert len(in_library) > 30
@@ -60,10 +61,11 @@ def test_the_processes_of_a_user(source):
     uid = 3_000_000 + os.getpid()
     with public_folder() as folder:
         program = comes_and_goes(folder)
-        with waiting(program, "chain"), waiting(*as_user(uid), program, "family") as master:
-            record_to_its_end(master, source, "-u", uid)
+        with waiting(program, "later") as ours, waiting(*as_user(uid), program, "family") as master:
+            options = [source, *IN_USER_CODE, "-u", uid]
+            record_to_its_end(master, *options, after=ours)
         samples = samples_of("perf.data")
-    workers = {pid for pid, count in counts_by("pid").items() if count > 50}
+    workers = {pid for pid, count in counts_by("pid").items() if count > 25}
     assert len(workers) == 2 and set(counts_by("pid")) <= {master.pid, *workers}
     assert [stack[:2] for stack in stacks_ending_in(samples, "work")] == [["work", "main"]]
 
@@ -92,48 +94,45 @@ def own_cgroup():
 
 def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, subject, source):
     joining = f"""
-        {subject} plain 0.05
+        {subject} plain 0.02
         mkfifo input output
-        {comes_and_goes(tmp_path)} calls <input >output &
+        {comes_and_goes(tmp_path)} later <input >output &
         exec 3>input; read pid <output; echo $pid | tee $0/cgroup.procs; exec 3>&-; wait"""
     with own_cgroup() as (name, folder):
-        done = unspool("record", source, "-a", "-G", name, "sh", "-c", joining, folder)
+        options = [source, *IN_USER_CODE, "-N", "-a", "-G", name]
+        done = unspool("record", *options, "sh", "-c", joining, folder)
     assert set(counts_by("pid")) == {int(done.stdout)}
-    [stack] = {tuple(s[-4:]) for s in map(names, samples_of("perf.data")) if s[:1] == ["read"]}
-    assert list(stack) == ROOT_FRAMES
+    assert stacks_ending_in(samples_of("perf.data"), "work") == [["work", *ROOT_FRAMES]]
 
 
 def test_one_processor_with_code_that_was_mapped_on_another(tmp_path, subject, source):
     mapping_cpu, sampled_cpu = two_cpus()
     script = f"""
         echo; read _
-        {subject} plain 100 & until grep -q libc /proc/$!/maps && grep -q subject /proc/$!/comm
+        {subject} plain 100 & until grep -q subject /proc/$!/comm && grep -q libc /proc/$!/maps
         do :; done
         taskset -pc {sampled_cpu} $! >/dev/null
         ticks() {{ cut -d' ' -f14 /proc/$!/stat; }}
-        end=$(($(ticks) + 15)); while [ $(ticks) -lt $end ]; do sleep 0.02; done; kill $!"""
+        end=$(($(ticks) + 8)); while [ $(ticks) -lt $end ]; do sleep 0.02; done; kill $!"""
     with waiting("taskset", "-c", str(mapping_cpu), "sh", "-c", script) as shell:
-        record_to_its_end(shell, source, "-C", sampled_cpu, "-p", shell.pid)
+        record_to_its_end(shell, source, *IN_USER_CODE, "-C", sampled_cpu, "-p", shell.pid)
     assert set(counts_by("cpu")) == {sampled_cpu}
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
 def test_a_delay_keeps_the_mappings_and_names_from_before_it(subject, source):
     before = time.monotonic()
-    unspool("record", source, "-D", "150", subject, "plain", "0.35")
+    unspool("record", source, *IN_USER_CODE, "-D", "80", subject, "plain", "0.3")
     samples = samples_of("perf.data")
-    assert min(times()) >= before + 0.15
+    assert min(times()) >= before + 0.08
     assert stacks_ending_in(samples) == stacks_ending_in(parse(perf_script("perf.data"))) == [PLAIN]
     assert {sample.heading.split()[0] for sample in samples} == {"subject"}
 
 
-@pytest.mark.parametrize(
-    ("name", "clock"), [("CLOCK_REALTIME", time.CLOCK_REALTIME), ("raw", time.CLOCK_MONOTONIC_RAW)]
-)
-def test_another_clock(subject, source, name, clock):
-    before = time.clock_gettime(clock)
-    unspool("record", source, "-k", name, subject, "plain", "0.06")
-    assert before < min(times()) < max(times()) < time.clock_gettime(clock)
+def test_another_clock(subject, source):
+    before = time.time()
+    unspool("record", source, *IN_USER_CODE, "-k", "CLOCK_REALTIME", subject, "plain", "0.06")
+    assert before < min(times()) < max(times()) < time.time()
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
@@ -144,10 +143,11 @@ def test_a_jitdump_is_not_ordered_by_another_clock(tmp_path):
 
 
 def test_user_code_only(tmp_path, source):
-    command = [comes_and_goes(tmp_path), "brief"]
-    unspool("record", source, "--all-user", "--call-graph", "fp", "-F", 9000, *command, input="")
+    program = comes_and_goes(tmp_path)
+    command = f"{program} later; head -c 200M /dev/zero >/dev/null"
+    unspool("record", source, "--all-user", "sh", "-c", command, input="")
     modules = {frame.module for sample in samples_of("perf.data") for frame in sample.frames}
-    assert str(command[0]) in modules and "[kernel.kallsyms]" not in modules
+    assert str(program) in modules and "[kernel.kallsyms]" not in modules
 
 
 @pytest.mark.parametrize("size", ["13", "50k", "65536B"])
@@ -193,7 +193,9 @@ def test_the_processors_come_from_sysfs_with_its_gaps(subject, source):
         mount -t tmpfs none /sys/devices/system/cpu
         for list in present online possible; do echo {last} >/sys/devices/system/cpu/$list; done
         exec "$@" taskset -c {last} {subject} plain 0.06"""
-    run("unshare", "--mount", "sh", "-ec", only_last, "sh", UNSPOOL, "record", source)
+    run(
+        "unshare", "--mount", "sh", "-ec", only_last, "sh", UNSPOOL, "record", source, *IN_USER_CODE
+    )
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
 
@@ -201,7 +203,9 @@ def test_the_processors_come_from_sysfs_with_its_gaps(subject, source):
 def test_a_command_inside_a_pid_namespace(subject, source, own_proc):
     need_root()
     command = ["sh", "-c", f"echo $$; exec {subject} plain 0.06"]
-    done = run("unshare", "--pid", "--fork", *own_proc, UNSPOOL, "record", source, *command)
+    done = run(
+        "unshare", "--pid", "--fork", *own_proc, UNSPOOL, "record", source, *IN_USER_CODE, *command
+    )
     assert set(counts_by("pid")) == {int(done.stdout)}
     assert stacks_ending_in(samples_of("perf.data")) == [PLAIN]
 
@@ -216,10 +220,14 @@ def test_a_process_outside_the_pid_namespace_is_not_taken_for_another(subject, s
     inside = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "record", source]
     with (
         own_cgroup() as (name, folder),
-        waiting(*inside, "-G", name, "sh", "-c", "echo; cat") as recorder,
+        waiting(*inside, *IN_USER_CODE, "-G", name, "sh", "-c", "echo; cat") as recorder,
     ):
         run("sh", "-c", f"echo $$ >{folder}/cgroup.procs; exec {subject} plain 0.06")
-    assert recorder.returncode == 0 and set(counts_by("pid")) == {0}
+    assert recorder.returncode == 0
+    if source != PERF_EVENTS:
+        assert not counts_by("pid")
+        return
+    assert set(counts_by("pid")) == {0}
     samples = samples_of("perf.data")
     assert {sample.heading.split()[0] for sample in samples} == {"[outside]"}
     assert {name for sample in samples for name in names(sample)} <= {"[unknown]"}

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from recordings import need_sampling, script
-from support import UNSPOOL, run, unspool
+from support import IS_SANITIZED, UNSPOOL, run, unspool
 from waiting import HANG_SECONDS, await_sampling
 
 SIGNALS = [
@@ -33,7 +33,8 @@ def block():
 
 
 def ignore():
-    for number in SIGNALS:
+    # A sanitizer takes SIGBUS over before unspool can see how it was.
+    for number in set(SIGNALS) - ({signal.SIGBUS} if IS_SANITIZED else set()):
         signal.signal(number, signal.SIG_IGN)
 
 

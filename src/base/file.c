@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <unspool/text.h>
 
@@ -11,6 +12,25 @@ enum {
     /* perf inject writes a file for each function, and a process may have only 65,530 mappings. */
     LARGEST_COPIED_FILE = 16 << 10,
 };
+
+bool us_file_status(const char *path, struct file_status *file)
+{
+    const uint64_t second = 1000000000;
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return false;
+    *file = (struct file_status){(uint64_t)status.st_dev,
+                                 status.st_ino,
+                                 (uint64_t)status.st_size,
+                                 (uint64_t)MAX(status.st_mtime, 0) * second,
+                                 (uint64_t)MAX(status.st_ctime, 0) * second,
+                                 (uint64_t)status.st_nlink};
+#if defined(__linux__)
+    file->written += (uint64_t)status.st_mtim.tv_nsec;
+    file->changed += (uint64_t)status.st_ctim.tv_nsec;
+#endif
+    return true;
+}
 
 /* Negative on failure. */
 static int open_regular_file(const char *path, uint64_t *size, unspool_error *error)

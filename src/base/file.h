@@ -6,6 +6,14 @@
 #include "base/error.h"
 #include "base/text.h"
 
+struct file_status {
+    uint64_t device, inode, size;
+    uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
+    uint64_t link_count;
+};
+
+bool us_file_status(const char *path, struct file_status *status);
+
 /* Maps a regular file for reading. A FIFO, a device or a folder is refused without being opened. */
 bool us_file_map(const char *path, struct bytes *contents, unspool_error *error);
 void us_file_unmap(struct bytes contents);

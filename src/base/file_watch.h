@@ -7,7 +7,7 @@
 #define UNSPOOL_BASE_FILE_WATCH_H
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/file.h"
 
 /* A zeroed one watches nothing. */
 struct file_watch {

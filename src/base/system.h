@@ -17,14 +17,6 @@ enum {
 /* Gives a descriptor for reading, or one of those. It never waits for a FIFO or a device. */
 int us_open_regular_file(const char *path, uint64_t *size);
 
-struct file_status {
-    uint64_t device, inode, size;
-    uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
-    uint64_t link_count;
-};
-
-bool us_file_status(const char *path, struct file_status *status);
-
 /* What tells a file from an earlier one that had its inode. Each is 0 if it is unknown. */
 struct file_birth {
     uint64_t time; /* Nanoseconds since 1970. */

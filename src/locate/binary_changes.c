@@ -1,6 +1,7 @@
 /* Signs that the file at a recorded path is no longer the one that ran. */
 #include <time.h>
 
+#include "base/system.h"
 #include "locate/binary_search.h"
 
 /* What the file system says of a candidate. All zeros for one that lies in memory. */

@@ -35,25 +35,6 @@ int us_open_regular_file(const char *path, uint64_t *size)
     return descriptor;
 }
 
-bool us_file_status(const char *path, struct file_status *file)
-{
-    const uint64_t second = 1000000000;
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return false;
-    *file = (struct file_status){(uint64_t)status.st_dev,
-                                 status.st_ino,
-                                 (uint64_t)status.st_size,
-                                 (uint64_t)MAX(status.st_mtime, 0) * second,
-                                 (uint64_t)MAX(status.st_ctime, 0) * second,
-                                 (uint64_t)status.st_nlink};
-#if defined(__linux__)
-    file->written += (uint64_t)status.st_mtim.tv_nsec;
-    file->changed += (uint64_t)status.st_ctim.tv_nsec;
-#endif
-    return true;
-}
-
 struct file_birth us_file_birth(const char *path)
 {
     struct file_birth birth = {0};

@@ -14,7 +14,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/auxv.h>
-#include <time.h>
 #if __GLIBC_PREREQ(2, 32)
 #include <sys/single_threaded.h>
 #define MAY_HAVE_THREADS (!__libc_single_threaded)
@@ -22,13 +21,13 @@
 #define MAY_HAVE_THREADS true
 #endif
 
+#include "base/deadline.h"
 #include "base/file.h"
 #include "base/words.h"
 #include "self/memory.h"
 
 enum {
     PATIENCE_NANOSECONDS = 250 * 1000 * 1000,
-    NANOSECONDS = 1000 * 1000 * 1000,
     LARGEST_STAT_FILE = 4096,
     FIELDS_BEFORE_THREAD_COUNT = 17, /* In /proc/self/stat, after the name. */
 };
@@ -90,11 +89,7 @@ static void try_lock(void)
         lock_state = LOCK_UNTRIED;
         return;
     }
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += PATIENCE_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / NANOSECONDS;
-    until.tv_nsec %= NANOSECONDS;
+    struct timespec until = deadline_after(PATIENCE_NANOSECONDS);
     if (pthread_timedjoin_np(thread, NULL, &until) != 0)
         pthread_detach(thread);
 }

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/deadline.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "base/words.h"
@@ -257,11 +258,7 @@ static void *trace(void *context)
 static void reap_while_stopping(struct tracer *tracer)
 {
     for (;;) {
-        struct timespec until;
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += REAPING_INTERVAL * 1000;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
+        struct timespec until = deadline_after(REAPING_INTERVAL * 1000L);
         if (sem_timedwait(&tracer->stopping_ended, &until) == 0)
             return;
         reap_dead_threads(tracer->pid);

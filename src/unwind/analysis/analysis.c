@@ -158,11 +158,7 @@ bool us_analyse(unspool_module *module, const struct arch *arch, uint64_t link_a
                 unspool_address_kind kind, struct analysis_room *room, struct row *row)
 {
     struct path_search *search = &room->search;
-    *search = (struct path_search){.module = module,
-                                   .arch = arch,
-                                   .blocks = room->blocks,
-                                   .tracker = &room->tracker,
-                                   .scratch = &room->scratch};
+    init_search(search, module, arch, room);
     search->callees = module->binary->callees_pop ? &room->callees : NULL;
     bool is_return = kind == UNSPOOL_ADDRESS_RETURN;
     if (!us_add_instruction_set(search, kind, &link_address))

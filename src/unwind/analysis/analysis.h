@@ -59,6 +59,14 @@ struct analysis_room {
     struct callee_reader callees; /* The caller sets it if the binary's callees pop. */
 };
 
+/* A search that keeps its temporaries in the room. */
+static inline void init_search(struct path_search *search, unspool_module *module,
+                               const struct arch *arch, struct analysis_room *room)
+{
+    *search = (struct path_search){module, arch, .blocks = room->blocks, .tracker = &room->tracker,
+                                   .scratch = &room->scratch};
+}
+
 /*
  * Fills in a row that has only its addresses so far, and the function's bounds if a table gave
  * them. Allocates nothing. Thread-safe.

@@ -69,12 +69,9 @@ enum clone_part us_part_of_clone(unspool_module *module, const struct arch *arch
     uint64_t origin = find_clone(module->binary, arch, link_address), next;
     if (!origin)
         return CLONE_PART_NONE;
-    struct path_search search = {module,
-                                 arch,
-                                 .must_be_certain = true,
-                                 .blocks = room->blocks,
-                                 .tracker = &room->tracker,
-                                 .scratch = &room->scratch};
+    struct path_search search;
+    init_search(&search, module, arch, room);
+    search.must_be_certain = true;
     us_paths_begin(&search, origin, origin + MOST_AFTER_CALL, 0);
     search.budget = MOST_IN_CHILD;
     bool is_on_path[MOST_CHILD_BLOCKS];

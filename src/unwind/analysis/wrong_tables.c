@@ -82,13 +82,10 @@ bool us_overrule_table(unspool_module *module, const struct arch *arch, uint64_t
                        unspool_address_kind kind, const struct row *row, bool proven_wrong,
                        struct analysis_room *room, struct row *better)
 {
-    struct path_search search = {module,
-                                 arch,
-                                 .function_end = row->function_end,
-                                 .must_be_certain = !proven_wrong,
-                                 .blocks = room->blocks,
-                                 .tracker = &room->tracker,
-                                 .scratch = &room->scratch};
+    struct path_search search;
+    init_search(&search, module, arch, room);
+    search.function_end = row->function_end;
+    search.must_be_certain = !proven_wrong;
     if (!can_be_checked(row) || module->binary->is_generated || module->binary->callees_pop ||
         !us_add_instruction_set(&search, kind, &link_address) ||
         (kind == UNSPOOL_ADDRESS_RETURN && us_is_past_function(&search, link_address)))

@@ -132,12 +132,9 @@ static enum lookup find_ordinary_row(struct path_search *search, uint64_t link_a
 static enum lookup find_row(unspool_module *module, const struct arch *arch, uint64_t link_address,
                             unspool_address_kind kind, struct lookup_room *room, struct row *row)
 {
-    struct path_search search = {module,
-                                 arch,
-                                 .knows_switches = true,
-                                 .blocks = room->analysis.blocks,
-                                 .tracker = &room->analysis.tracker,
-                                 .scratch = &room->analysis.scratch};
+    struct path_search search;
+    init_search(&search, module, arch, &room->analysis);
+    search.knows_switches = true;
     uint64_t instruction = link_address - (kind == UNSPOOL_ADDRESS_RETURN);
     const struct symbol *function = us_function_at(&search, instruction);
     const char *name = function ? function->name : "";

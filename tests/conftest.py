@@ -3,17 +3,34 @@
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 import sanitizers
 from live import is_live
 from recordings import DWARF, SOURCES, need_source, record
 from support import IS_SANITIZED, ROOT, compile_program
+from waiting import HANG_SECONDS
 from wine import wine_session
 
 
 def pytest_configure():
     os.environ.update(sanitizers.watched(os.environ))
+    # nohup and a shell's & leave these ignored. A child inherits that, but not a handler.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Ends a test that hangs in a read or a wait. It repeats, as cleaning up may hang too."""
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
+    signal.setitimer(signal.ITIMER_REAL, 2 * HANG_SECONDS, 10)
+    try:
+        return (yield)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def pytest_collection_finish():

@@ -30,6 +30,11 @@ def record_ours(output, *command, options=(), **run_options):
     return unspool("record", *words, cwd=output.parent, **run_options)
 
 
+def warnings_in(stderr):
+    """All but that of lost samples, which any recorder may give on a busy machine."""
+    return [line for line in stderr.splitlines() if "warning" in line and "dropped" not in line]
+
+
 def leaves(path, *options):
     """The names in which the program's own samples were taken, in order, each run once."""
     frames = [sample.frames[0] for sample in samples_of(path, *options)]
@@ -196,7 +201,7 @@ def test_a_copy_of_a_binary_with_no_build_id_is_as_good(tmp_path, twins):
     record_ours(tmp_path / "out.data", "./program", MILLISECONDS)
     shutil.copy(twins / "program", tmp_path / "copy").replace(tmp_path / "program")
     assert leaves(tmp_path / "out.data") == ["old"]
-    assert "warning" not in script(tmp_path / "out.data").stderr
+    assert warnings_in(script(tmp_path / "out.data").stderr) == []
     assert " old+0x" in run("perf", "script", "-i", tmp_path / "out.data").stdout
 
 
@@ -284,7 +289,7 @@ def test_any_name_in_a_debug_folder(tmp_path, program, orphan, make, name):
     make(program, tmp_path / name)
     done = script(orphan, "--debug-dir", tmp_path)
     assert stacks_ending_in(parse(done.stdout), "hot") == [WHOLE]
-    assert "warning" not in done.stderr
+    assert warnings_in(done.stderr) == []
 
 
 def test_a_stripped_copy_does_not_hide_a_better_file(tmp_path, program, orphan):

@@ -54,16 +54,19 @@ def chains(binary, addresses, *options, **run_options):
     return [chain_of(answer) for answer in found]
 
 
-def llvm_chains(binary, addresses, program="llvm-symbolizer"):
+def llvm_lines(binary, addresses, program="llvm-symbolizer"):
     options = ["--output-style=JSON", "--no-demangle", f"--obj={binary}"]
-    lines = run(program, *options, input=as_input(addresses)).stdout.splitlines()
+    return run(program, *options, input=as_input(addresses)).stdout.splitlines()
+
+
+def llvm_chain_of(answer):
     return [
-        [
-            Level(f["FunctionName"], f["FileName"], f["Line"], f["Column"])
-            for f in json.loads(line)["Symbol"]
-        ]
-        for line in lines
+        Level(f["FunctionName"], f["FileName"], f["Line"], f["Column"]) for f in answer["Symbol"]
     ]
+
+
+def llvm_chains(binary, addresses, program="llvm-symbolizer"):
+    return [llvm_chain_of(json.loads(line)) for line in llvm_lines(binary, addresses, program)]
 
 
 def comparable(chain):
@@ -83,9 +86,18 @@ def same_level(ours, theirs):
 
 def differences(binary, addresses, reference=None):
     """Where we differ from llvm-symbolizer, and the share of addresses that have inline frames."""
-    ours, theirs = chains(binary, addresses), llvm_chains(reference or binary, addresses)
-    pairs = zip(addresses, map(comparable, ours), map(comparable, theirs), strict=True)
-    differing = [
-        (hex(at), a, b) for at, a, b in pairs if len(a) != len(b) or not all(map(same_level, a, b))
-    ]
-    return differing, sum(len(chain) > 1 for chain in ours) / len(ours)
+    done = unspool("addr2line", "--json", "-e", binary, input=as_input(addresses))
+    assert done.stderr == ""
+
+    @functools.cache
+    def compare(*answers):
+        """Each answer is JSON without its first member, the address. Neighbours share many."""
+        ours, theirs = (json.loads("{" + answer) for answer in answers)
+        a, b = comparable(chain_of(ours)), comparable(llvm_chain_of(theirs))
+        is_same = len(a) == len(b) and all(map(same_level, a, b))
+        return None if is_same else (a, b), len(ours["frames"]) > 1
+
+    lines = zip(done.stdout.splitlines(), llvm_lines(reference or binary, addresses), strict=True)
+    results = [compare(ours.partition(",")[2], theirs.partition(",")[2]) for ours, theirs in lines]
+    differing = [(hex(at), *pair) for at, (pair, _) in zip(addresses, results, strict=True) if pair]
+    return differing, sum(is_inlined for _, is_inlined in results) / len(results)

@@ -14,11 +14,6 @@
 
 #define FRAME __attribute__((noinline, unused)) static
 
-#ifdef __aarch64__
-/* A step between an exclusive load and its store makes the store fail, so libc must use neither. */
-_Bool has_atomic_instructions __asm__("__aarch64_have_lse_atomics") = 1;
-#endif
-
 enum {
     ROUNDS = 40
 };

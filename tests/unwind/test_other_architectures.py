@@ -20,7 +20,7 @@ from support import BUILD, PROGRAMS, compile_program, run, unspool
 STEPPERS = BUILD / "tests/tools/single_step"
 AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
 
-TOO_LONG = pytest.mark.unsanitized(reason="each takes half a minute or more")
+TOO_LONG = pytest.mark.unsanitized(reason="each takes ten seconds or more")
 PARSERS = [*PARSER_SOURCES, *PARSER_FLAGS]
 
 
@@ -109,8 +109,6 @@ def test_a_library_in_an_apk_with_only_mini_debug_info(tmp_path, small_input, ta
     """Android's C library is not to be had, so the library is built against glibc and run by it."""
     library, program = tmp_path / "libsubject.so", tmp_path / "awkward"
     flags = "-O2 -g -fPIC -shared -nostdlib -fno-unwind-tables -fno-asynchronous-unwind-tables"
-    # A step between an exclusive load and its store makes the store fail.
-    flags += " -march=armv8.1-a" if target == AARCH64 else ""
     headers = [f"-isystem/usr/{target}/include", "-D__ARM_PCS_VFP", "-U__ANDROID__"]
     support_code = run(f"{target}-gcc", "-print-libgcc-file-name").stdout.strip()
     run(

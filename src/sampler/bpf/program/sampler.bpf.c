@@ -160,7 +160,10 @@ static __always_inline void send_piece(struct workspace *work, struct bpf_piece 
 {
     __u64 size = work->piece_size;
     work->piece_size = 0;
-    if (size && size <= LARGEST_PIECE)
+    if (!size)
+        return;
+    barrier_var(size); /* Merged into one, the two checks tell Linux 6.1's verifier nothing. */
+    if (size <= LARGEST_PIECE)
         work->is_lost |=
             bpf_ringbuf_output(&messages, piece, __builtin_offsetof(struct bpf_piece, bytes) + size,
                                BPF_RB_NO_WAKEUP) != 0;

@@ -101,8 +101,10 @@ static void add_stack(struct folded *folded, const unspool_frame *frames, size_t
             out->failed = true;
             return;
         }
-        for (size_t level = 0; level < chain->count; level++)
-            text_add(out, &chain->names[level], sizeof(name_id));
+        if (LIKELY(chain->count == 1))
+            text_add(out, chain->names, sizeof(name_id));
+        else
+            text_add(out, chain->names, chain->count * sizeof(name_id));
         if (UNLIKELY(is_last_joined(frames, i)))
             text_add(out, &folded->joined_name, sizeof(name_id));
     }

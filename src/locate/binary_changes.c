@@ -15,7 +15,8 @@ static struct history history_of(const struct wanted_binary *wanted, const struc
 {
     const struct evidence *evidence = &wanted->evidence;
     struct history history = {0};
-    if (!file->mapped_file.size || !us_file_status(file->path, &history.status) || !evidence->inode)
+    if (!file->mapped_file.size || !us_object_file_status(file, &history.status) ||
+        !evidence->inode)
         return history;
     /* An overlay file system may add high bits to the numbers that it shows. */
     history.is_other_inode = (uint32_t)history.status.inode != (uint32_t)evidence->inode;

@@ -229,6 +229,14 @@ void us_object_close(struct object *object)
     free(object);
 }
 
+bool us_object_file_status(const struct object *object, struct file_status *status)
+{
+    if (!object->watch.path || strcmp(object->watch.path, object->path) != 0)
+        return us_file_status(object->path, status);
+    *status = object->watch.status;
+    return true;
+}
+
 size_t us_object_size(const struct object *object)
 {
     if (!object)

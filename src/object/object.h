@@ -144,6 +144,9 @@ void us_object_close(struct object *object);
 /* Fails if the object's file has been overwritten since it was opened. Accepts NULL. */
 bool us_object_is_intact(struct object *object, unspool_error *error);
 
+/* As it was when the file was mapped, which spares a system call. False if there is no file. */
+bool us_object_file_status(const struct object *object, struct file_status *status);
+
 /* The bytes of heap that an object holds now. Accepts NULL. */
 size_t us_object_size(const struct object *object);
 

@@ -9,9 +9,15 @@ enum {
     MOST_RIVALS = 64,
 };
 
+/* Most names have none, and strspn() takes long to begin. */
+static size_t count_underscores(const char *name)
+{
+    return *name == '_' ? strspn(name, "_") : 0;
+}
+
 bool us_is_better_name(const char *a, const char *b)
 {
-    size_t a_underscores = strspn(a, "_"), b_underscores = strspn(b, "_");
+    size_t a_underscores = count_underscores(a), b_underscores = count_underscores(b);
     return a_underscores != b_underscores ? a_underscores < b_underscores : strlen(a) > strlen(b);
 }
 
@@ -31,8 +37,8 @@ static bool choose_alias(struct symbol_index *index, const struct symbol *aliase
                          struct symbol *chosen)
 {
     struct symbol best = aliases[0];
-    bool has_mangled = false;
-    for (size_t i = 0; i < count; i++) {
+    bool has_mangled = is_mangled(best.name);
+    for (size_t i = 1; i < count; i++) {
         int lead = rank_of(&aliases[i]) - rank_of(&best);
         if (lead > 0 || (lead == 0 && us_is_better_name(aliases[i].name, best.name)))
             best = aliases[i];

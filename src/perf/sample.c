@@ -134,11 +134,35 @@ static unspool_arch arch_of_thread(unspool_arch machine, uint8_t abi)
     return UNSPOOL_ARCH_UNKNOWN;
 }
 
+/* Nearly every sample of x86-64 has these: ax to ss, and r8 to r15. */
+static bool take_usual_registers(const struct raw_sample *sample, unspool_registers *registers)
+{
+    enum {
+        USUAL_MASK = 0xff0fff,
+        FIRST_COUNT = 9,
+        SKIPPED_COUNT = 3,
+        R8 = 8,
+        LAST_COUNT = 8
+    };
+    uint64_t words[FIRST_COUNT + SKIPPED_COUNT + LAST_COUNT];
+    if (sample->leader->register_mask != USUAL_MASK || sample->registers.size != sizeof words)
+        return false;
+    memcpy(words, sample->registers.data, sizeof words);
+#pragma GCC unroll 9
+    for (size_t bit = 0; bit < FIRST_COUNT; bit++)
+        registers->value[dwarf_numbers[UNSPOOL_ARCH_X86_64][bit] - 1] = words[bit];
+    memcpy(&registers->value[R8], &words[FIRST_COUNT + SKIPPED_COUNT], LAST_COUNT * sizeof *words);
+    registers->known = (UINT64_C(1) << (FIRST_COUNT + LAST_COUNT)) - 1;
+    return true;
+}
+
 /* The sample has one value for each bit of its mask, or none. */
 unspool_arch us_sample_registers(const struct raw_sample *sample, unspool_arch machine,
                                  unspool_registers *registers)
 {
     unspool_arch arch = arch_of_thread(machine, sample->register_abi);
+    if (arch == UNSPOOL_ARCH_X86_64 && take_usual_registers(sample, registers))
+        return arch;
     uint64_t word_mask = sample->register_abi == REGISTERS_32 ? UINT32_MAX : UINT64_MAX, known = 0;
     const uint8_t *numbers = dwarf_numbers[arch];
     uint64_t bits = sample->leader->register_mask;

@@ -96,6 +96,7 @@ struct binaries {
     struct binary unmapped;         /* Holds the renderings of addresses outside all mappings. */
 
     atomic_size_t size; /* The bytes that count against the profiler's budget. */
+    bool has_budget;    /* Without one, files are not counted. */
     atomic_size_t rendered_size;
 };
 

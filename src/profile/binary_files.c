@@ -16,6 +16,8 @@ enum {
 
 void us_count_file(struct binaries *binaries, struct binary_file *file)
 {
+    if (!binaries->has_budget)
+        return;
     size_t size = sizeof *file + COST_OF_MAPPING + file->copied_size +
                   us_module_size(file->module) +
                   (file->symbolizer ? us_symbolizer_size(file->symbolizer) : 0);
@@ -96,7 +98,7 @@ static bool add_file(struct binaries *binaries, struct binary *binary,
                              us_object_section(module->binary, ".gopclntab");
     file->holders = 1;
     file->build_id_hash = us_hash_bytes(module->binary->build_id);
-    us_file_status(module->binary->path, &file->status);
+    us_object_file_status(module->binary, &file->status);
     us_protect_file(binaries, file);
     file->symbolizer = new_symbolizer(binaries, module);
     return file->symbolizer &&

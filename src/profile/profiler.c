@@ -57,6 +57,7 @@ static size_t usual_threshold(const struct profiler *profiler)
 void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes)
 {
     profiler->memory_budget = (size_t)MIN(bytes, SIZE_MAX / 2);
+    profiler->binaries.has_budget = bytes < SIZE_MAX / 2;
     profiler->eviction_threshold = usual_threshold(profiler);
 }
 

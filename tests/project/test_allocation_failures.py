@@ -159,8 +159,9 @@ def test_while_a_live_process_is_read(inputs, tmp_path):
         assert list(faults_of(command, inputs, result=once_parked)) == []
 
 
-def test_while_recording(inputs, tmp_path):
+def test_while_recording(inputs, tmp_path, monkeypatch):
     """The program is static, so its own allocations succeed."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A run that fails keeps its recording there.
     source = "int main(void) { static char page[1 << 16]; page[1 << 15] = 1; }"
     run("gcc", "-static", "-xc", "-", "-o", tmp_path / "program", input=source)
     options = "-N -e page-faults:u -c 1 --no-inline -o - --format folded"

@@ -339,8 +339,9 @@ def test_an_older_recording_is_kept():
     assert Path("perf.data").read_bytes().startswith(b"PERFILE2")
 
 
-def test_a_third_interruption_gives_up():
+def test_a_third_interruption_gives_up(monkeypatch):
     """Nothing reads the output, so the writing never ends."""
+    monkeypatch.setenv("TMPDIR", ".")  # The recording is kept there.
     os.mkfifo("a.html")
     reader = os.open("a.html", os.O_RDONLY | os.O_NONBLOCK)
     fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)

@@ -79,16 +79,18 @@ static uint32_t uid_of(const char *user)
 }
 
 /* perf takes a cgroup for each event. Here they must all be the same. */
-static void choose_cgroup(struct plan *plan, const char *value)
+static void choose_cgroup(struct plan *plan, const char *list)
 {
-    char *copy = copy_of(value), *list = copy;
-    for (const char *name; (name = strsep(&list, ","));) {
-        if (!*name || (plan->cgroup && strcmp(name, plan->cgroup) != 0))
-            exit(usage_error(&record_command, "-G takes one cgroup, for all the events"));
-        if (!plan->cgroup)
-            plan->sampling.cgroup = plan->cgroup = copy_of(name);
+    if (!plan->cgroup) {
+        plan->sampling.cgroup = plan->cgroup = copy_of(list);
+        plan->cgroup[strcspn(list, ",")] = '\0';
     }
-    free(copy);
+    do {
+        size_t size = strcspn(list, ",");
+        if (!size || size != strlen(plan->cgroup) || strncmp(list, plan->cgroup, size) != 0)
+            exit(usage_error(&record_command, "-G takes one cgroup, for all the events"));
+        list += size;
+    } while (*list++);
 }
 
 /* A number of pages, or of bytes if a unit follows. */

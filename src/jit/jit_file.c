@@ -36,7 +36,8 @@ void us_warn_of_jit_file(struct jit_file *file, const char *trouble)
 bool us_read_jit_file(struct jit_file *file, struct text *rest)
 {
     unspool_error error;
-    bool is_read = us_file_read_from(file->path, file->done_size, LARGEST_JIT_FILE, rest, &error);
+    bool is_read = us_file_read_from(file->detour ? file->detour : file->path, file->done_size,
+                                     LARGEST_JIT_FILE, rest, &error);
     file->size = file->done_size + rest->size;
     if (is_read || error.status == UNSPOOL_ERROR_NO_FILE)
         return true;
@@ -61,6 +62,8 @@ struct bytes us_readable_jit_name(struct bytes name, struct jit_name_room *room)
 
 bool us_add_jit_change(struct jit_changes *changes, struct jit_change change)
 {
+    if (change.code && !change.code->logged_size)
+        change.code->logged_size = MAX(change.size, 1);
     if (change.code && vec_push(&changes->list, change))
         return true;
     us_code_release(change.code);

@@ -7,10 +7,12 @@
 
 struct jit_file {
     const char *path;
+    const char *detour; /* If not NULL, the file is read by this path. */
     struct warner warner;
     uint64_t done_size;
     uint64_t size; /* As of the last reading. */
     bool has_warned;
+    bool has_hex_prefixes; /* A perf map's first line begins with "0x". */
 };
 
 /* From `time` on, this code lies at `start`. */

@@ -155,6 +155,10 @@ static void read_feature(struct file *file, unsigned feature, struct cursor *tab
         struct bytes contents = read_part(file, offset, size);
         header->simpleperf.files.is_damaged |= is_cut || contents.size != size;
         file->is_out_of_memory |= !us_simpleperf_add_feature(header, feature, contents);
+    } else if (feature == FEATURE_STORED_NAMES) {
+        struct bytes entries = read_part(file, offset, size);
+        header->stored.has_damage |= is_cut || entries.size != size;
+        file->is_out_of_memory |= !us_read_name_entries(&header->stored, entries, true);
     } else if (feature < FEATURE_LIMIT) {
         header->lacks_features |= is_cut;
         bool is_used = feature == FEATURE_SAMPLE_TIME ||
@@ -279,5 +283,6 @@ void us_header_free(struct perf_header *header)
     us_events_free(&header->events);
     us_dict_free(&header->build_ids);
     us_simpleperf_free(&header->simpleperf);
+    us_stored_names_free(&header->stored.names);
     us_arena_free(&header->arena);
 }

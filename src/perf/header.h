@@ -3,6 +3,7 @@
 #define UNSPOOL_PERF_HEADER_H
 
 #include "perf/events.h"
+#include "perf/name_entries.h"
 #include "perf/simpleperf/extras.h"
 #include "perf/stream.h"
 
@@ -11,6 +12,7 @@ struct perf_header {
     struct bytes features[FEATURE_LIMIT]; /* Empty where absent. */
     struct dict build_ids;                /* From a path to a struct build_id. */
     struct simpleperf_extras simpleperf;
+    struct name_reader stored; /* Notes add to it, as the records are read. */
     struct arena arena;
 
     bool is_pipe_form;

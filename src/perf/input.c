@@ -232,7 +232,8 @@ static bool is_in_folder_of_threads(const char *name)
 
 bool us_input_open(struct perf_input *input, const char *name, int descriptor, unspool_error *error)
 {
-    *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER};
+    *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .header.stored.names.lock = PTHREAD_MUTEX_INITIALIZER};
     clock_gettime(CLOCK_REALTIME, &input->opened_at);
     struct stat status = {0};
     bool is_open;
@@ -321,6 +322,9 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner)
                 input->name);
     if (input->header.simpleperf.files.is_damaged && !is_cut)
         us_warn(warner, "%s: some of its symbol tables are damaged or too large, and left out",
+                input->name);
+    if (input->header.stored.has_damage && !is_cut)
+        us_warn(warner, "%s: some of its stored names are damaged or too many, and left out",
                 input->name);
     if (input->order.late_count)
         us_warn(warner, "%s: %" PRIu64 " records were stored too late to be put in time order",

@@ -167,6 +167,9 @@ static void take_note(struct perf_reader *reader, struct note note)
 {
     if (note.kind == NOTE_CONTINUATION && !us_gather_continuation(&reader->continuation, note.data))
         us_fail_memory(&reader->input.failure);
+    if (note.kind == NOTE_NAMES &&
+        !us_read_name_entries(&reader->input.header.stored, note.data, false))
+        us_fail_memory(&reader->input.failure);
 }
 
 /* Returns false if the record leaves nothing to report yet. */

@@ -407,6 +407,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .kernel_arch = source->machine,
         .kernel = recorded_kernel_of(&input->header),
         .kernel_symbols = input->header.simpleperf.files.kernel,
+        .stored_names = &source->reader.input.header.stored.names,
         .has_monotonic_clock = (first->flags & ATTR_USE_CLOCK) &&
                                first->clock == LINUX_CLOCK_MONOTONIC &&
                                (first->sample_type & SAMPLE_TIME),
@@ -417,6 +418,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .free_data = free_data,
         .warn = warn,
     };
+    source->base.stored_names->is_unfinished = input->header.has_early_features;
     us_find_origin(source);
     return true;
 }

@@ -35,6 +35,7 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
         thread->process->exec_stage = EXEC_DONE;
     added->exec_stage = (uint8_t)thread->process->exec_stage;
     added->has_exited = thread->exit_number != 0;
+    added->has_generated_code = thread->process->jit.code_address != 0;
     added->thread_name = thread->name;
     added->space = snapshot_of(batch, thread->process);
     added->kernel_space = snapshot_of(batch, &processes->kernel);

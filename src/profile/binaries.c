@@ -191,10 +191,11 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
 static void warn_of(struct binaries *binaries, struct binary *binary)
 {
     bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
+    bool has_names_anyway = binary->symbols.count || binary->has_stored_name;
     /* Frames that are only named need no more than a debug file. */
     bool matters = binary->file && binary->file->is_debug_only
                        ? binary->was_walked
-                       : binary->was_sampled && (!binary->symbols.count || binary->was_missed);
+                       : binary->was_sampled && (!has_names_anyway || binary->was_missed);
     if (!binary->trouble || !matters || binary->was_warned_of)
         return;
     binary->was_warned_of = true;

@@ -54,6 +54,7 @@ struct binary {
     bool has_recorded_id; /* The source gave a build id, so any file is the right one. */
     bool was_warned_of;
     atomic_bool was_missed;         /* A walk or a name needed more than the recorded symbols. */
+    atomic_bool has_stored_name;    /* A frame in it got its name from the stored names. */
     atomic_bool was_walked;         /* A stack was unwound through it, and not only named. */
     _Atomic uint64_t unnamed_count; /* Of the samples that were taken in it. */
 
@@ -104,6 +105,11 @@ struct binaries {
 static inline unspool_module *binary_module(const struct binary *binary)
 {
     return binary->file && !binary->file->is_debug_only ? binary->file->module : NULL;
+}
+
+static inline bool binary_is_vdso(const struct binary *binary)
+{
+    return binary->kind == BINARY_FILE && strncmp(binary->path, "[vdso", strlen("[vdso")) == 0;
 }
 
 /* The binary that a mapping shows. Its file is opened if need be. NULL if memory ran out. */

@@ -34,7 +34,9 @@ static void mark_process(const struct binaries *binaries, const struct process *
     mark(process->program, use, process->last_batch);
     if (process->jit.perf_map)
         mark(process->jit.perf_map->binary, use, process->last_batch);
-    for (const struct jit_log *log = process->jit.dumps; log; log = log->next_dump)
+    for (const struct jit_log *log = process->jit.dumps; log; log = log->next)
+        mark(log->binary, use, process->last_batch);
+    for (const struct jit_log *log = process->jit.stored; log; log = log->next)
         mark(log->binary, use, process->last_batch);
 }
 
@@ -97,8 +99,7 @@ static bool evict_oldest(struct profiler *profiler, struct candidate *candidates
     }
     if (!us_sort_by_key(candidates, count, sizeof *candidates))
         return false;
-    us_free_unused_jit_logs(&profiler->processes.jit_logs);
-    bool has_memory = true;
+    bool has_memory = us_free_unused_jit_logs(&profiler->processes.jit_logs);
     for (size_t i = 0; i < count; i++) {
         const struct binary *binary = *candidates[i].slot;
         bool is_of_dead_process = binary->kind == BINARY_ANONYMOUS && binary->use == USE_NONE;

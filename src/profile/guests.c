@@ -83,6 +83,17 @@ static enum match match_module(const struct wasm_file *file, const struct jit_ch
                                                                       : MATCH_NONE;
 }
 
+/* No module matches without an entry for which follows_functions() holds. */
+bool us_may_list_guests(const struct jit_changes *log)
+{
+    for (size_t i = 0; i < log->list.count; i++) {
+        const char *name = log->list.items[i].code->name;
+        if (begins_with(name, "wasm[") || begins_with(name, "signatures["))
+            return true;
+    }
+    return false;
+}
+
 size_t us_mark_guests(struct guests *guests, const struct jit_changes *log, size_t first)
 {
     const struct jit_change *entries = log->list.items;

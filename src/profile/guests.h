@@ -21,6 +21,9 @@ struct guests {
 bool us_guests_init(struct guests *guests, const unspool_module *const *modules, size_t count,
                     unspool_error *error);
 
+/* Whether a log may be Wasmtime's. */
+bool us_may_list_guests(const struct jit_changes *log);
+
 /*
  * Marks the guests' functions among a log's entries from `first` on. Returns where to go on once
  * the log has grown.

@@ -3,16 +3,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <time.h>
 
-#include "base/file.h"
 #include "base/sort.h"
 #include "jit/perf_map.h"
-#include "locate/locator.h"
-#include "procfs/maps.h"
-#include "procfs/tasks.h"
+#include "profile/jit_log_files.h"
 #include "profile/locations.h"
 #include "profile/source.h"
 
@@ -27,112 +23,7 @@ static bool is_live(const struct jit_logs *logs)
     return !logs->binaries->source->total_size;
 }
 
-/* ---- Finding the files ---- */
-
-static bool is_found(struct jit_log *log)
-{
-    return access(us_text_string(&log->path), F_OK) == 0;
-}
-
-static void try_path(struct jit_log *log, const char *folder, const char *path)
-{
-    if (log->path.size && is_found(log))
-        return;
-    log->path.size = 0;
-    us_text_format(&log->path, "%s%s%s", folder, *folder && *path != '/' ? "/" : "", path);
-}
-
-/* The pid may be another process's by now, which is unlikely to have memory at the same address. */
-static bool is_still_running(int32_t pid, uint64_t address)
-{
-    struct text maps = {0};
-    bool has_address = false;
-    for (struct cursor lines = cursor_over(read_task_file(pid, "maps", &maps));
-         !has_address && cursor_left(&lines);) {
-        struct maps_line line = cursor_maps_line(&lines);
-        has_address = line.start <= address && address < line.end;
-    }
-    us_text_free(&maps);
-    return has_address;
-}
-
-/* A process in a container names its perf map after the pid that it has in there. */
-static void add_inner_map_path(int32_t pid, struct text *path)
-{
-    struct text status = {0};
-    us_add_perf_map_path(path, read_task_file(pid, "status", &status));
-    us_text_free(&status);
-}
-
-/* Sets the log's path: where the file is, or else the recorded path, where it may yet appear. */
-static void find_file(const struct jit_logs *logs, struct jit_log *log, int32_t pid,
-                      uint64_t address)
-{
-    const struct sample_source *source = logs->binaries->source;
-    const char *path = log->binary->path, *symfs = logs->binaries->options->locator->symfs;
-    struct text folder = {0}, inner = {0};
-    if (*symfs) {
-        try_path(log, symfs, path);
-        try_path(log, symfs, us_path_base_name(path));
-    }
-    if (source->kernel == RECORDED_KERNEL_OURS && is_still_running(pid, address)) {
-        us_text_format(&folder, "/proc/%" PRId32 "/root", pid);
-        add_inner_map_path(pid, &inner);
-        const char *own = log->is_dump ? path : us_text_string(&inner);
-        /* A path through /proc dies with the process, so the plain one is better if it serves. */
-        if (strcmp(own, path) != 0 || access(path, F_OK) != 0)
-            try_path(log, us_text_string(&folder), own);
-    }
-    try_path(log, "", path);
-    folder.size = 0;
-    text_add(&folder, source->name, (size_t)(us_path_base_name(source->name) - source->name));
-    text_add_char(&folder, '.');
-    try_path(log, us_text_string(&folder), us_path_base_name(path));
-    try_path(log, "", path);
-    log->path.failed |= folder.failed || inner.failed;
-    us_text_free(&folder);
-    us_text_free(&inner);
-}
-
-static struct jit_log *new_log(struct jit_logs *logs, const struct mapping *mapping, bool is_dump)
-{
-    const unspool_recording_options *options = logs->binaries->options;
-    struct jit_log *log = calloc(1, sizeof *log);
-    if (!log)
-        return NULL;
-    log->older = logs->newest;
-    logs->newest = log;
-    log->is_dump = is_dump;
-    log->pid = mapping->pid;
-    log->binary = us_binary_of_mapping(logs->binaries, mapping);
-    if (log->binary)
-        find_file(logs, log, mapping->pid, mapping->start);
-    log->dump.file = (struct jit_file){.path = us_text_string(&log->path),
-                                       .warner = {options->warn, options->warn_context}};
-    return log->binary && !log->path.failed ? log : NULL;
-}
-
-bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
-                    uint64_t time)
-{
-    for (const struct jit_log *known = jit->dumps; known; known = known->next_dump) {
-        if (strcmp(known->binary->path, marker->path) == 0)
-            return true;
-    }
-    struct jit_log *log = new_log(logs, marker, true);
-    if (!log)
-        return false;
-    log->marker_time = time;
-    log->next_dump = jit->dumps;
-    jit->dumps = log;
-    jit->code_address = jit->code_address ? jit->code_address : marker->start;
-    if (!is_found(log))
-        us_warn_of_jit_file(&log->dump.file,
-                            "this jitdump was not found; put it beside the recording");
-    return true;
-}
-
-/* ---- Replaying them ---- */
+/* ---- Reading them ---- */
 
 /* Runtimes set a jitdump's flag for its clock wrongly, so its first time is the better evidence. */
 static bool has_recorded_clock(const struct jit_logs *logs, const struct jit_log *log,
@@ -146,12 +37,61 @@ static bool has_recorded_clock(const struct jit_logs *logs, const struct jit_log
     return first <= latest && first + 10 * SECOND >= log->marker_time;
 }
 
-static bool read_log(const struct jit_logs *logs, struct jit_log *log)
+static bool may_hold(const struct jit_logs *logs, const struct jit_log *log)
 {
+    return is_live(logs) && !log->is_final &&
+           (log_holds_descriptor(log) || logs->held_count < MOST_HELD_LOGS);
+}
+
+/* Returns whether the log's file exists. */
+static bool reach_file(struct jit_logs *logs, struct jit_log *log)
+{
+    bool was_held = log_holds_descriptor(log);
+    bool exists = us_reach_log_file(log, may_hold(logs, log));
+    if (!was_held && log_holds_descriptor(log))
+        logs->held[logs->held_count++] = log;
+    return exists;
+}
+
+static void release_file(struct jit_logs *logs, struct jit_log *log)
+{
+    for (size_t i = 0; log_holds_descriptor(log) && i < logs->held_count; i++) {
+        if (logs->held[i] == log)
+            logs->held[i] = logs->held[--logs->held_count];
+    }
+    us_release_log_file(log);
+}
+
+static bool sort_new_changes(struct jit_log *log)
+{
+    return us_sort_by_key(log->changes.list.items + log->applied_count,
+                          log->changes.list.count - log->applied_count, sizeof(struct jit_change));
+}
+
+static bool read_stored_log(struct jit_log *log)
+{
+    const struct jit_changes *stored = &log->stored->changes;
+    if (log->changes.list.count == stored->list.count)
+        return true;
+    while (log->changes.list.count < stored->list.count) {
+        struct jit_change change = stored->list.items[log->changes.list.count];
+        us_code_hold(change.code);
+        if (!us_add_jit_change(&log->changes, change))
+            return false;
+    }
+    return sort_new_changes(log);
+}
+
+static bool read_log(struct jit_logs *logs, struct jit_log *log)
+{
+    if (log->is_replaced)
+        return true;
+    if (log->stored)
+        return read_stored_log(log);
     struct jit_changes *changes = &log->changes;
     size_t known_count = changes->list.count;
     bool is_finished = !is_live(logs) || log->is_final;
-    log->exists = log->exists || is_found(log);
+    log->exists |= reach_file(logs, log);
     if (!log->is_dump)
         return us_read_perf_map(&log->dump.file, is_finished, changes);
     if (!us_read_jitdump(&log->dump, is_finished, changes))
@@ -166,8 +106,7 @@ static bool read_log(const struct jit_logs *logs, struct jit_log *log)
                     "taken; record with -k mono",
                     log->dump.file.path);
     }
-    return us_sort_by_key(changes->list.items + log->applied_count,
-                          changes->list.count - log->applied_count, sizeof(struct jit_change));
+    return sort_new_changes(log);
 }
 
 /* The code that was read from a log takes about as many bytes as it had in the file. */
@@ -181,13 +120,23 @@ static void count_log(const struct jit_logs *logs, struct jit_log *log)
     log->counted_size = size;
 }
 
-/* A live source's logs grow, so they are read again for each batch. */
+static uint64_t monotonic_time(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* A live source's logs grow, so they are read again for each batch. Stored ones may at any time. */
 static bool refresh(struct jit_logs *logs, struct jit_log *log, bool must_read)
 {
     uint64_t batch_number = logs->binaries->batch_number;
+    must_read |= log->stored && log->changes.list.count < log->stored->changes.list.count;
     if (!must_read && log->last_read && (log->last_read == batch_number || !is_live(logs)))
         return true;
     log->last_read = batch_number;
+    if (logs->binaries->source->origin.is_watched)
+        log->read_at = monotonic_time();
     if (!read_log(logs, log))
         return false;
     count_log(logs, log);
@@ -214,6 +163,118 @@ static bool has_exited(const struct jit_logs *logs, int32_t pid)
            errno == ESRCH;
 }
 
+/* ---- Adding them ---- */
+
+/* Reads the held logs of processes that have exited for the last time. False if memory ran out. */
+static bool make_room_to_hold(struct jit_logs *logs)
+{
+    for (size_t i = logs->held_count == MOST_HELD_LOGS ? MOST_HELD_LOGS : 0; i--;) {
+        struct jit_log *log = logs->held[i];
+        if (!has_exited(logs, log->pid))
+            continue;
+        log->is_final = true;
+        if (!refresh(logs, log, true))
+            return false;
+        release_file(logs, log);
+    }
+    return true;
+}
+
+static struct jit_log *new_log(struct jit_logs *logs, const struct mapping *mapping)
+{
+    struct jit_log *log = malloc(sizeof *log);
+    if (!log)
+        return NULL;
+    *log = (struct jit_log){.older = logs->newest,
+                            .is_dump = mapping->is_jitdump,
+                            .pid = mapping->pid,
+                            .address = mapping->start,
+                            .binary = us_binary_of_mapping(logs->binaries, mapping),
+                            .held_file = -1,
+                            .held_folder = -1};
+    logs->newest = log;
+    return log->binary ? log : NULL;
+}
+
+static const struct stored_log *stored_copy_of(const struct jit_logs *logs,
+                                               const struct jit_log *log)
+{
+    return us_find_stored_log(logs->binaries->source->stored_names, log->pid, log->binary->path);
+}
+
+static struct jit_log *new_log_of_file(struct jit_logs *logs, const struct mapping *mapping)
+{
+    struct jit_log *log = make_room_to_hold(logs) ? new_log(logs, mapping) : NULL;
+    if (!log)
+        return NULL;
+    const struct stored_log *stored = stored_copy_of(logs, log);
+    log->is_replaced = stored && stored->is_closed;
+    if (!log->is_replaced)
+        us_find_log_file(logs, log, may_hold(logs, log));
+    if (log_holds_descriptor(log))
+        logs->held[logs->held_count++] = log;
+    const unspool_recording_options *options = logs->binaries->options;
+    log->dump.file = (struct jit_file){.path = us_text_string(&log->path),
+                                       .warner = {options->warn, options->warn_context}};
+    return log->path.failed ? NULL : log;
+}
+
+static bool has_jitdump(const struct process_jit *jit, const char *path)
+{
+    for (const struct jit_log *known = jit->dumps; known; known = known->next) {
+        if (strcmp(known->binary->path, path) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
+                    uint64_t time)
+{
+    if (has_jitdump(jit, marker->path))
+        return true;
+    struct jit_log *log = new_log_of_file(logs, marker);
+    if (!log)
+        return false;
+    log->marker_time = time;
+    log->next = jit->dumps;
+    jit->dumps = log;
+    jit->code_address = jit->code_address ? jit->code_address : marker->start;
+    if (!log->is_replaced && !reach_file(logs, log) && !stored_copy_of(logs, log))
+        us_warn_of_jit_file(&log->dump.file,
+                            "this jitdump was not found; put it beside the recording");
+    return true;
+}
+
+/* Adds the process's stored logs that are new, with its perf map first. False if memory ran out. */
+static bool add_stored_logs(struct jit_logs *logs, struct process_jit *jit, int32_t pid)
+{
+    size_t known_count = jit->stored_count;
+    for (const struct stored_log *stored =
+             stored_logs_of(logs->binaries->source->stored_names, pid);
+         stored && stored->number > known_count; stored = stored->older, jit->stored_count++) {
+        /* Any path is taken as it is, as a child's frames may lie in its parent's perf map. */
+        struct mapping marker = {BINARY_ANONYMOUS, pid, jit->code_address, .path = stored->path,
+                                 .is_jitdump = true};
+        struct jit_log *log = new_log(logs, &marker), **place = &jit->stored;
+        if (!log)
+            return false;
+        log->stored = stored;
+        log->is_dump = stored->is_dump;
+        log->is_timed = true;
+        /* The runtime may have been asked for a newer snapshot since. */
+        log->is_replaced = stored->is_snapshot && us_is_writer_running(logs, log) &&
+                           reach_file(logs, jit->perf_map);
+        while (*place && log->is_dump)
+            place = &(*place)->next;
+        log->next = *place;
+        *place = log;
+    }
+    return true;
+}
+
+/* ---- Replaying them ---- */
+
 /* With `must_exist`, it also waits for a log that is not there. False if memory ran out. */
 static bool await(struct jit_logs *logs, struct jit_log *log, uint64_t time, bool must_exist)
 {
@@ -236,7 +297,7 @@ static bool await(struct jit_logs *logs, struct jit_log *log, uint64_t time, boo
 static bool needs_perf_map(const struct jit_logs *logs, const struct process_jit *jit, uint64_t pc,
                            const unspool_space *space)
 {
-    if (logs->awaited != AWAIT_ALL_LOGS || jit->dumps || jit->perf_map->exists ||
+    if (logs->awaited != AWAIT_ALL_LOGS || jit->dumps || jit->perf_map->exists || jit->stored ||
         logs->binaries->source->kernel != RECORDED_KERNEL_OURS)
         return false;
     const struct region *region = us_space_region(space, pc);
@@ -246,16 +307,18 @@ static bool needs_perf_map(const struct jit_logs *logs, const struct process_jit
 static bool replay(struct jit_logs *logs, struct process_jit *jit, struct jit_log *log,
                    uint64_t time, uint64_t pc, unspool_space *space)
 {
-    if (!refresh(logs, log, false))
+    /* A batch that is slow to fill may get samples that were taken after its logs were read. */
+    bool is_stale = log->read_at && time > log->read_at && time <= monotonic_time();
+    if (!refresh(logs, log, is_stale))
         return false;
-    if (is_live(logs)) {
+    if (is_live(logs) && !log->stored) {
         if (!await(logs, log, time, needs_perf_map(logs, jit, pc, space)))
             return false;
         jit->perf_map->was_late |=
             is_behind(log, time) && (log->is_dump || logs->awaited != AWAIT_JITDUMPS);
     }
     uint64_t *used_size = &log->binary->generated_size;
-    if (!log->is_dump) {
+    if (!log->is_dump && !log->stored) {
         size_t first = log->applied_count;
         log->applied_count = log->changes.list.count;
         return us_apply_perf_map(space, &log->changes, first, log->binary, used_size);
@@ -275,15 +338,23 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
 {
     if (!jit->perf_map) {
         struct mapping anonymous = {BINARY_ANONYMOUS, pid, jit->code_address, .path = ""};
-        if (!(jit->perf_map = new_log(logs, &anonymous, false)))
+        if (!(jit->perf_map = new_log_of_file(logs, &anonymous)))
             return false;
     }
     /* A perf map has no times, so it goes first, and a jitdump's entries replace the map's. */
     bool is_whole = replay(logs, jit, jit->perf_map, time, pc, space);
-    for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next_dump)
+    for (struct jit_log *log = jit->dumps; is_whole && log; log = log->next)
         is_whole = replay(logs, jit, log, time, pc, space);
+    /* Stored names win over those of files. A jitdump is not that of a program before an exec. */
+    bool are_final = logs->binaries->source->stored_names->has_final_logs;
+    is_whole = is_whole && add_stored_logs(logs, jit, pid);
+    for (struct jit_log *log = jit->stored; is_whole && log; log = log->next) {
+        if (!log->is_dump || !are_final || has_jitdump(jit, log->stored->path))
+            is_whole = replay(logs, jit, log, time, pc, space);
+    }
+    jit->perf_map->has_other_logs = jit->dumps || jit->inherits_names;
     jit->perf_map->binary->trouble =
-        jit->dumps || jit->perf_map->changes.list.count
+        jit->dumps || jit->stored || jit->perf_map->changes.list.count
             ? NULL
             : "there is no such perf map and no jitdump, so generated code has no names";
     return is_whole;
@@ -303,11 +374,14 @@ void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner
 {
     warner = logs->late_warner ? logs->late_warner : warner;
     for (struct jit_log *log = logs->newest; log; log = log->older) {
+        if (log->stored || log->is_replaced)
+            continue;
         if (log->is_dump && log->exists && !log->dump.file.size && !is_live(logs))
             us_warn_of_jit_file(&log->dump.file, "it is empty; its runtime may write it at exit");
         if (log->is_dump || !is_live(logs) || !has_unnamed_frames(log->binary))
             continue;
-        bool has_appeared = !log->exists && logs->awaited != AWAIT_JITDUMPS && is_found(log);
+        bool has_appeared =
+            !log->exists && logs->awaited != AWAIT_JITDUMPS && reach_file(logs, log);
         if (!log->was_late && !has_appeared)
             continue;
         log->binary->trouble = NULL;
@@ -320,25 +394,93 @@ void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner
     }
 }
 
+/* ---- Storing and freeing them ---- */
+
+/* A live perf map is read afresh, as it may have been written anew since. */
+static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_changes *afresh)
+{
+    if (!is_live(logs))
+        return true;
+    if (log->is_dump || !log->dump.file.done_size || !reach_file(logs, log))
+        return refresh(logs, log, true);
+    log->dump.file.done_size = 0;
+    return us_read_perf_map(&log->dump.file, log->is_final, afresh);
+}
+
+/* Gives the keeper a log that is not replayed again. Returns false if memory ran out. */
+static bool keep_log(struct jit_logs *logs, struct jit_log *log)
+{
+    if (!logs->keeper.keep || log->is_replaced || !log->last_read)
+        return true;
+    if (log->stored)
+        return logs->keeper.keep(logs->keeper.context, log->stored);
+    struct jit_changes afresh = {0};
+    log->is_final = log->is_final || !us_is_writer_running(logs, log);
+    bool has_memory = read_to_end(logs, log, &afresh);
+    struct stored_log kept = {
+        .pid = log->pid,
+        .path = log->binary->path,
+        .is_dump = log->is_dump,
+        .is_closed = log->is_final,
+        .is_snapshot = !log->is_final && log->dump.file.has_hex_prefixes,
+        .changes = afresh.list.count ? afresh : log->changes,
+    };
+    for (size_t i = 0; !log->is_timed && i < kept.changes.list.count; i++)
+        kept.changes.list.items[i].time = 0;
+    /* A process with no names at all is left open, for a log that the user may yet find. */
+    if (has_memory && (kept.changes.list.count ||
+                       (log->is_final && log->has_other_logs && !stored_copy_of(logs, log))))
+        has_memory = logs->keeper.keep(logs->keeper.context, &kept);
+    us_free_jit_changes(&afresh);
+    return has_memory;
+}
+
+static void reverse_logs(struct jit_logs *logs)
+{
+    struct jit_log *reversed = NULL;
+    for (struct jit_log *log = logs->newest, *rest; log; log = rest) {
+        rest = log->older;
+        log->older = reversed;
+        reversed = log;
+    }
+    logs->newest = reversed;
+}
+
+/* The oldest goes first, so that of two logs with one pid and path, the newer's names win. */
+bool us_keep_jit_logs(struct jit_logs *logs)
+{
+    bool has_memory = true;
+    reverse_logs(logs);
+    for (struct jit_log *log = logs->newest; has_memory && log; log = log->older)
+        has_memory = keep_log(logs, log);
+    reverse_logs(logs);
+    return has_memory;
+}
+
 static void free_first_log(struct jit_logs *logs, struct jit_log **list)
 {
     struct jit_log *log = *list;
     *list = log->older;
     logs->binaries->size -= log->counted_size;
+    release_file(logs, log);
     us_free_jit_changes(&log->changes);
     us_free_jitdump(&log->dump);
     us_text_free(&log->path);
     free(log);
 }
 
-void us_free_unused_jit_logs(struct jit_logs *logs)
+bool us_free_unused_jit_logs(struct jit_logs *logs)
 {
+    bool has_memory = true;
     for (struct jit_log **list = &logs->newest; *list;) {
-        if ((*list)->binary->use == USE_NONE)
+        if ((*list)->binary->use == USE_NONE) {
+            has_memory = has_memory && keep_log(logs, *list);
             free_first_log(logs, list);
-        else
+        } else {
             list = &(*list)->older;
+        }
     }
+    return has_memory;
 }
 
 void us_jit_logs_free(struct jit_logs *logs)

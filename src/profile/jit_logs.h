@@ -5,23 +5,38 @@
 #include "jit/jitdump.h"
 #include "profile/binaries.h"
 #include "profile/guests.h"
+#include "profile/stored_names.h"
 
-/* A perf map or a jitdump. Its binary's locations point to its code. */
+enum {
+    MOST_HELD_LOGS = 64 /* Each has up to two descriptors. */
+};
+
+/* A perf map or a jitdump, or a stored copy of one. Its binary's locations point to its code. */
 struct jit_log {
-    struct jit_log *older;     /* Links all the logs. */
-    struct jit_log *next_dump; /* Links one process's jitdumps. */
-    struct jitdump dump;       /* A perf map uses only its `file`. */
+    struct jit_log *older; /* Links all the logs. */
+    struct jit_log *next;  /* Links one process's jitdumps, or its stored logs. */
+    struct jitdump dump;   /* A perf map uses only its `file`. */
     bool is_dump, is_timed;
     bool exists;          /* As of the last reading. */
     bool is_final;        /* Its writer has exited. */
     bool ends_waiting;    /* A wait for this log was in vain, so it is not awaited again. */
     uint64_t marker_time; /* When the jitdump was mapped; 0 if that was before the recording. */
     int32_t pid;
+    uint64_t address; /* Of some memory that the process has. */
     struct binary *binary;
     struct text path;
-    bool was_late; /* Only in a perf map: one of its process's logs was behind a sample. */
+    bool was_late;       /* Only in a perf map: one of its process's logs was behind a sample. */
+    bool has_other_logs; /* Only in a perf map: a jitdump or the parent's logs give names too. */
+
+    const struct stored_log *stored; /* If not NULL, this is read, and no file. */
+    bool is_replaced;                /* It is not read, in favour of its stored copy or its file. */
+
+    int held_file, held_folder; /* Descriptors, or -1. See jit_log_files.h. */
+    struct text path_in_held_folder;
+    char path_of_held_file[32];
 
     uint64_t last_read; /* A batch's number. A live source's logs are read again for each batch. */
+    uint64_t read_at;   /* By CLOCK_MONOTONIC, if the source is being recorded by that clock. */
     struct jit_changes changes;
     size_t applied_count;
     size_t searched_count; /* How many changes have been searched for guests. */
@@ -38,10 +53,19 @@ enum awaited_logs {
     AWAIT_ALL_LOGS,
 };
 
+/* An output that stores logs. `keep` returns false if memory ran out. */
+struct log_keeper {
+    bool (*keep)(void *context, const struct stored_log *log);
+    void *context;
+};
+
 struct jit_logs {
     struct binaries *binaries;
     struct jit_log *newest;
     struct guests guests;
+    struct log_keeper keeper;             /* If it is set, it gets each log before that is freed. */
+    struct jit_log *held[MOST_HELD_LOGS]; /* Those that hold descriptors. */
+    size_t held_count;
 
     enum awaited_logs awaited;
     struct sample_source *awaiting_source; /* This source reads ahead during a wait. */
@@ -51,8 +75,19 @@ struct jit_logs {
 /* One process's logs. It is zeroed if the process has no generated code. */
 struct process_jit {
     uint64_t code_address; /* In some mapping of code that no binary describes. */
-    struct jit_log *perf_map, *dumps;
+    struct jit_log *perf_map, *dumps, *stored;
+    size_t stored_count;
+    bool inherits_names; /* Its parent's logs had named code before the fork. */
 };
+
+/* What a child of fork() starts with. */
+static inline struct process_jit inherited_jit(const struct process_jit *parent)
+{
+    return (struct process_jit){parent->code_address,
+                                .inherits_names = parent->inherits_names || parent->dumps ||
+                                                  parent->stored ||
+                                                  (parent->perf_map && parent->perf_map->exists)};
+}
 
 /* These return false if memory ran out. */
 bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
@@ -63,8 +98,11 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
 /* After the last sample, and before the locations are dropped: reports the logs that came late. */
 void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner);
 
-/* During an eviction: frees the logs whose binaries no process uses. */
-void us_free_unused_jit_logs(struct jit_logs *logs);
+/* After the last sample: gives the keeper every log. Returns false if memory ran out. */
+bool us_keep_jit_logs(struct jit_logs *logs);
+
+/* During an eviction: frees the logs whose binaries no process uses. False if memory ran out. */
+bool us_free_unused_jit_logs(struct jit_logs *logs);
 
 void us_jit_logs_free(struct jit_logs *logs);
 

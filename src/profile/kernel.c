@@ -62,13 +62,16 @@ static bool try_known_tables(struct kernel *kernel, const unspool_locator *locat
 }
 
 void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
-                    bool has_our_release)
+                    bool has_our_release, bool is_needed)
 {
-    if (kernel->recorded.count)
+    if (kernel->recorded.count || (kernel->stored && !kernel->stored->is_unfinished))
         return;
+    is_needed &= !kernel->stored;
     unspool_error error;
-    if (!(options->kallsyms ? try_table(kernel, options->kallsyms, &error)
-                            : try_known_tables(kernel, options->locator, has_our_release, &error)))
+    bool is_loaded = options->kallsyms
+                         ? try_table(kernel, options->kallsyms, &error)
+                         : try_known_tables(kernel, options->locator, has_our_release, &error);
+    if (!is_loaded && (is_needed || options->kallsyms || error.status == UNSPOOL_ERROR_NO_MEMORY))
         us_warn(&(struct warner){options->warn, options->warn_context},
                 "kernel frames have no names: %s", error.message);
 }
@@ -100,30 +103,36 @@ static const struct kernel_symbol *symbol_at(const struct kernel *kernel,
                                                                                         : NULL;
 }
 
-static const char *recorded_function(struct kernel *kernel, const struct recorded_symbols *symbols,
+static const char *recorded_function(const struct recorded_symbols *symbols,
                                      uint64_t runtime_address, uint64_t *start)
 {
     const struct recorded_symbol *symbol = recorded_symbol_at(symbols, runtime_address);
     if (!symbol)
         return NULL;
     *start = symbol->address - symbols->bias;
-    return us_names_readable(&kernel->names, symbol->name);
+    return symbol->name;
 }
 
-const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,
-                               uint64_t runtime_address, bool is_return, uint64_t *start)
+static const char *stored_function(struct stored_names *names, struct code_place place,
+                                   uint64_t *start)
+{
+    const struct stored_symbol *symbol = us_stored_symbol(names, place);
+    if (!symbol)
+        return NULL;
+    *start = place.file_offset - symbol->offset;
+    return symbol->name;
+}
+
+const char *us_kernel_symbol(const struct kernel *kernel, const struct binary *binary,
+                             uint64_t runtime_address, bool is_return, uint64_t *start)
 {
     static const char padding[] = "__pfx_";
-    if (binary->kind == BINARY_KERNEL_FUNCTION) {
-        *start = binary->start;
-        return binary->path;
-    }
-    const char *name =
-        recorded_function(kernel, &binary->symbols, runtime_address - is_return, start);
+    struct code_place place = {binary->path, runtime_address, is_return};
+    const char *name = kernel->stored ? stored_function(kernel->stored, place, start) : NULL;
+    name = name ? name : recorded_function(&binary->symbols, runtime_address - is_return, start);
     if (name || kernel->recorded.count)
         return name ? name
-                    : recorded_function(kernel, &kernel->recorded, runtime_address - is_return,
-                                        start);
+                    : recorded_function(&kernel->recorded, runtime_address - is_return, start);
 
     /*
      * The kernel's chain does not tell an interrupted pc from a return address, so an address at a
@@ -137,7 +146,18 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
     if (!symbol)
         return NULL;
     *start = symbol->address + kernel->shift;
-    return us_names_readable(&kernel->names, kallsyms_string(table, symbol->name));
+    return kallsyms_string(table, symbol->name);
+}
+
+const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,
+                               uint64_t runtime_address, bool is_return, uint64_t *start)
+{
+    if (binary->kind == BINARY_KERNEL_FUNCTION) {
+        *start = binary->start;
+        return binary->path;
+    }
+    const char *name = us_kernel_symbol(kernel, binary, runtime_address, is_return, start);
+    return name ? us_names_readable(&kernel->names, name) : NULL;
 }
 
 void us_kernel_free(struct kernel *kernel)

@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_KERNEL_H
 
 #include "profile/binaries.h"
+#include "profile/stored_names.h"
 #include "symbols/kallsyms.h"
 #include "symbols/names.h"
 
@@ -22,18 +23,32 @@ static inline struct bytes kernel_build_id(const struct kernel_identity *identit
 struct kernel {
     struct kernel_identity identity;
     struct recorded_symbols recorded; /* The source's own. With any, kallsyms is not read. */
+    struct stored_names *stored;      /* May be NULL. The same, unless its file is unfinished. */
     struct kallsyms table;
     uint64_t shift; /* Recorded addresses minus the table's: each boot moves the kernel. */
     struct names names;
 };
 
-/* Reads the first kallsyms table that is of this kernel. If there is none, it warns. */
+/*
+ * Reads the first kallsyms table that is of this kernel. If there is none, it warns: always of one
+ * that the options name, and otherwise if `is_needed`.
+ */
 void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
-                    bool has_our_release);
+                    bool has_our_release, bool is_needed);
+
+/* simpleperf's tables are stored as they are, so they do not count. */
+static inline bool kernel_has_names_to_store(const struct kernel *kernel)
+{
+    return kernel->stored || kernel->table.symbols.count;
+}
 
 /* The function that holds an address of a kernel binary, or NULL. Thread-safe once loaded. */
 const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,
                                uint64_t runtime_address, bool is_return, uint64_t *start);
+
+/* The same, but not demangled, and not for a BINARY_KERNEL_FUNCTION. */
+const char *us_kernel_symbol(const struct kernel *kernel, const struct binary *binary,
+                             uint64_t runtime_address, bool is_return, uint64_t *start);
 
 void us_kernel_free(struct kernel *kernel);
 

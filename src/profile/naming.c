@@ -57,6 +57,27 @@ static void name_from_recorded_symbols(struct profiler *profiler, const struct l
     names->symbol_offset = offset;
 }
 
+/* The vdso is the kernel's, so after a reboot it may be gone, or another may be taken on trust. */
+static void name_vdso_from_stored_names(struct profiler *profiler, const struct location *location,
+                                        struct location_names *names)
+{
+    const struct stored_symbol *symbol =
+        us_stored_symbol(profiler->source->stored_names, place_of_location(location));
+    if (!symbol) {
+        location->binary->was_missed = true;
+        return;
+    }
+    location->binary->has_stored_name = true;
+    bool is_same = names->symbol && names->symbol_offset == symbol->offset &&
+                   strcmp(names->symbol, symbol->name) == 0;
+    if (is_same || (names->symbol && location->binary->has_recorded_id))
+        return;
+    names->frame_count = 1;
+    names->frames[0] = (unspool_source_frame){0};
+    names->symbol = symbol->name;
+    names->symbol_offset = symbol->offset;
+}
+
 void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,
                       struct location_names *names)
 {
@@ -74,6 +95,8 @@ void us_name_location(struct profiler *profiler, const struct location *location
     }
     if (location_is_in_file(location) && location->binary->symbols.count && !location->code)
         name_from_recorded_symbols(profiler, location, names);
+    else if (location->binary && binary_is_vdso(location->binary))
+        name_vdso_from_stored_names(profiler, location, names);
     if (names->symbol)
         names->frames[names->frame_count - 1].function = names->symbol;
 }

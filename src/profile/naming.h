@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_NAMING_H
 
 #include "profile/locations.h"
+#include "profile/stored_names.h"
 
 struct profiler;
 
@@ -14,6 +15,12 @@ struct location_names {
     size_t frame_count;
     unspool_source_frame frames[UNSPOOL_MAX_SOURCE_FRAMES];
 };
+
+static inline struct code_place place_of_location(const struct location *location)
+{
+    return (struct code_place){location->binary->path, location->file_offset,
+                               location_is_return(location)};
+}
 
 /* The kernel's symbols must be loaded, if the location lies there. Thread-safe. */
 void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,

@@ -112,13 +112,16 @@ static bool try_load_kernel(struct worker *worker)
         return false;
     struct profiler *profiler = pipeline->profiler;
     profiler->kernel.identity = slot->batch->kernel;
-    if (!profiler->options.kallsyms)
+    if (!profiler->options.kallsyms) {
         profiler->kernel.recorded = profiler->source->kernel_symbols;
+        if (profiler->source->stored_names->has_kernel)
+            profiler->kernel.stored = profiler->source->stored_names;
+    }
     pipeline->kernel_state = KERNEL_LOADING;
     pthread_mutex_unlock(&pipeline->lock);
 
     us_kernel_load(&profiler->kernel, &profiler->options,
-                   profiler->source->kernel == RECORDED_KERNEL_OURS);
+                   profiler->source->kernel == RECORDED_KERNEL_OURS, !pipeline->sink->stores_names);
 
     end_task(worker, true);
     pipeline->kernel_state = KERNEL_LOADED;
@@ -215,7 +218,7 @@ static bool try_unwind(struct worker *worker)
     bool is_done = us_unwind_batch(&worker->unwinder, slot->batch, !sink->skips_stacks) ||
                    us_fail_memory(&worker->error);
     us_batch_end_walks(slot->batch, pipeline->profiler);
-    slot->batch->needs_kernel_names &= !sink->skips_names;
+    slot->batch->needs_kernel_names &= !sink->skips_names || sink->stores_names;
 
     end_task(worker, is_done);
     pipeline->waiting_frames += slot->batch->frames.count;

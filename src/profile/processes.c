@@ -32,7 +32,8 @@ static struct process *new_process(struct processes *processes, int32_t pid,
         return NULL;
     process->pid = pid;
     process->program = parent ? parent->program : NULL;
-    process->jit.code_address = parent ? parent->jit.code_address : 0;
+    if (parent)
+        process->jit = inherited_jit(&parent->jit);
     process->space = parent ? unspool_space_copy(parent->space, NULL) : unspool_space_new(NULL);
     if (process->space && us_map_put(&processes->by_pid, (uint32_t)pid, process))
         return process;

@@ -42,6 +42,7 @@ struct sample {
     const unspool_space *space, *kernel_space; /* Freed after the walk. */
     uint8_t exec_stage;
     bool has_exited;
+    bool has_generated_code; /* Its process has code that no binary describes. */
 
     /* The walk adds these. The frames are in the sample's batch. */
     size_t first_frame, frame_count, kernel_frame_count;

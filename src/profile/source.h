@@ -12,6 +12,7 @@
 #include "locate/binaries.h"
 #include "profile/batch.h"
 #include "profile/pieces.h"
+#include "profile/stored_names.h"
 
 struct profiler;
 
@@ -50,6 +51,7 @@ struct sample_source {
     unspool_arch kernel_arch; /* UNSPOOL_ARCH_UNKNOWN if it does not say. */
     enum recorded_kernel kernel;
     struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */
+    struct stored_names *stored_names;      /* Never NULL. They win over this machine's files. */
     bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
 
     /* `fill` keeps these up to date. */

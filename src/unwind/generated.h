@@ -15,6 +15,7 @@ struct generated_code {
     atomic_size_t holders;
     uint64_t stamp; /* From us_new_stamp(). */
     uint64_t start; /* Where it was made. If it moves, such addresses serve as link-time ones. */
+    uint64_t logged_size; /* 0 unless it is from a perf map or a jitdump. */
     const char *name;
     const unspool_code_line *lines; /* Sorted. */
     size_t line_count;

@@ -81,3 +81,26 @@ class DeepRecording(Recording):
         tail = continuation(["odd", *outermost], FRAME_SIZE)
         self.stack(chain, rest=rest + tail[len(continuation(["odd"], FRAME_SIZE)) :])
         return ["leaf", *["even", "odd"] * (depth // 2), *outermost]
+
+
+def entry(kind, *fields):
+    """Of the stored names. A field is a number, a string or bytes."""
+    body = b"".join(
+        uleb(field)
+        if isinstance(field, int)
+        else field
+        if isinstance(field, bytes)
+        else field.encode() + b"\0"
+        for field in fields
+    )
+    return struct.pack("<BI", kind, len(body)) + body
+
+
+def without_final_logs(path):
+    """A copy of a stored file that has only the names in its notes, as if it were unfinished."""
+    data = bytearray(path.read_bytes())
+    assert data[103] & 0x80
+    data[103] &= 0x7F
+    copy = path.with_name("notes-only.data")
+    copy.write_bytes(data)
+    return copy

@@ -2,6 +2,7 @@
 
 import pytest
 from recordings import script
+from stored_data import without_final_logs
 from support import ROOT, run, unspool
 
 pytestmark = pytest.mark.portable
@@ -41,3 +42,11 @@ def test_it_reads_as_it_did_and_survives_being_stored_again(release, name, tmp_p
         assert "warning" not in done.stderr
         stacks = unspool("export", "-i", path, *symfs, "-o-").stdout
         assert stacks == corrected(release / f"{name}.folded")
+
+
+def test_continuations_and_stored_names(tmp_path):
+    run("tar", "-xf", ROOT / "tests/stored/notes.tar.xz", "-C", tmp_path)
+    path, again = tmp_path / "notes.data", tmp_path / "again.data"
+    unspool("export", "-i", path, "-o", again)
+    for each in (path, again, without_final_logs(path)):
+        assert script(each, "-F", "+srcline").stdout == (tmp_path / "notes.txt").read_text()

@@ -26,10 +26,11 @@ int us_store_in_temporary_file(const struct data_request *request, unspool_error
 bool us_store_in_order(const struct data_request *request, struct output output,
                        unspool_error *error);
 
-/* The sizes and times of all the records, which the features state. All are 0 at the start. */
+/* What the features say of all the records. It is all 0 at the start. */
 struct data_totals {
     uint64_t size, unpacked_size;
     uint64_t first_time, last_time;
+    struct bytes jit_logs; /* From us_make_name_feature(). */
 };
 
 enum {

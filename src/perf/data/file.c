@@ -10,6 +10,7 @@
 #include "base/system.h"
 #include "base/temporary.h"
 #include "perf/data/data.h"
+#include "perf/data/names.h"
 #include "perf/data/preview.h"
 
 #if UNSPOOL_WITH_ZSTD
@@ -31,6 +32,7 @@ struct writer {
     struct text pending;     /* Records that are yet to be written. */
     struct text early_table; /* Empty unless the file is kept readable. */
     bool has_kernel_build_id, is_finished;
+    struct name_writer *names;
     void *packer;
 
     struct previewer *previewer; /* NULL unless the file is kept readable. */
@@ -138,6 +140,15 @@ static bool add_packed(__attribute__((unused)) struct writer *writer,
 }
 #endif
 
+static bool add_records(struct writer *writer, struct bytes records, unspool_error *error)
+{
+    writer->totals.unpacked_size += records.size;
+    if (writer->request->is_compressed)
+        return add_packed(writer, records, error);
+    text_add(&writer->pending, records.data, records.size);
+    return true;
+}
+
 /* Rounds let a reader know that the records are in order, without holding them all. */
 static void end_round(struct writer *writer)
 {
@@ -152,6 +163,7 @@ static void render(void *context, const struct batch *batch, struct workspace *w
     text_add_u64(out, ((const struct perf_batch *)batch->source_data)->side_band.count);
     text_add_u64(out, kernel_id.size);
     text_add(out, kernel_id.data, kernel_id.size);
+    us_list_frames_to_name(((const struct writer *)context)->names, batch, out);
     us_render_records(context, batch, workspace, out);
 }
 
@@ -165,15 +177,14 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
         add_build_id_record(&writer->pending, true, kernel_id, KERNEL_PATH);
         writer->has_kernel_build_id = true;
     }
+    struct bytes notes;
+    if (!us_make_name_notes(writer->names, &cursor, &notes))
+        return us_fail_memory(error);
     uint64_t first = cursor_u64(&cursor), last = cursor_u64(&cursor);
     writer->totals.first_time = writer->totals.first_time ? writer->totals.first_time : first;
     writer->totals.last_time = MAX(writer->totals.last_time, last);
 
-    struct bytes records = cursor_rest(&cursor);
-    writer->totals.unpacked_size += records.size;
-    if (!writer->request->is_compressed)
-        text_add(&writer->pending, records.data, records.size);
-    else if (!add_packed(writer, records, error))
+    if (!add_records(writer, notes, error) || !add_records(writer, cursor_rest(&cursor), error))
         return false;
     end_round(writer);
     bool can_wait = !writer->is_kept_readable && writer->pending.size < WRITTEN_AT_ONCE &&
@@ -221,6 +232,8 @@ static bool finish_file(struct writer *writer, unspool_error *error)
         return false;
     struct data_layout layout = {.records_offset = writer->layout.records_offset,
                                  .records_size = writer->layout.records_size};
+    if (!us_make_name_feature(writer->names, &writer->totals.jit_logs))
+        return us_fail_memory(error);
     struct text features = {0};
     writer->totals.size = layout.records_size;
     us_add_features(writer->request, &writer->totals, end_of_records(writer), layout.features,
@@ -240,7 +253,10 @@ static bool write_file(struct writer *writer, unspool_error *error)
 {
     const struct data_request *request = writer->request;
     keep_all_records(request->source);
-    struct sink sink = {writer, render, commit, .skips_names = true, .lists_binaries = true};
+    if (!(writer->names = us_name_writer_new(request->profiler)))
+        return us_fail_memory(error);
+    struct sink sink = {
+        writer, render, commit, .skips_names = true, .stores_names = true, .lists_binaries = true};
     bool is_done = begin_file(writer, error) &&
                    profiler_feed_all(request->profiler, &sink, error) && finish_file(writer, error);
     us_previewer_free(writer->previewer);
@@ -250,6 +266,7 @@ static bool write_file(struct writer *writer, unspool_error *error)
 #if UNSPOOL_WITH_ZSTD
     ZSTD_freeCCtx(writer->packer);
 #endif
+    us_name_writer_free(writer->names);
     us_text_free(&writer->pending);
     us_text_free(&writer->early_table);
     return is_done;

@@ -77,6 +77,8 @@ static void add_feature(const struct data_request *request, const struct data_to
         us_simpleperf_write_files(&header->simpleperf.files, out);
     } else if (feature == FEATURE_SIMPLEPERF_META_INFO) {
         text_add(out, header->simpleperf.meta_info.data, header->simpleperf.meta_info.size);
+    } else if (feature == FEATURE_STORED_NAMES) {
+        text_add(out, totals->jit_logs.data, totals->jit_logs.size);
     } else if (feature < FEATURE_EVENT_NAMES) {
         text_add(out, header->features[feature].data, header->features[feature].size);
     }
@@ -87,7 +89,7 @@ size_t us_add_features(const struct data_request *request, const struct data_tot
 {
     struct text contents = {0};
     size_t table_size = 0;
-    uint64_t ends[FEATURE_SIMPLEPERF_META_INFO + 1] = {0};
+    uint64_t ends[FEATURE_STORED_NAMES + 1] = {0};
     for (unsigned feature = 1; feature < COUNT_OF(ends); feature++) {
         add_feature(request, totals, feature, &contents);
         ends[feature] = contents.size;

@@ -1,0 +1,70 @@
+/*
+ * The names that a stored recording carries, for code that will not be there to ask later: the
+ * kernel's, the vdso's and the JITs'. A source fills these in before the samples that need them.
+ */
+#ifndef UNSPOOL_PROFILE_STORED_NAMES_H
+#define UNSPOOL_PROFILE_STORED_NAMES_H
+
+#include <pthread.h>
+
+#include "base/map.h"
+#include "jit/jit_file.h"
+
+/* An address as a frame has it. */
+struct code_place {
+    const char *path; /* Its binary's. */
+    uint64_t file_offset;
+    bool is_return;
+};
+
+struct stored_symbol {
+    uint64_t offset; /* Of the place, in its function. */
+    char name[];     /* Not demangled. */
+};
+
+/* What was used of one process's perf map or jitdump. */
+struct stored_log {
+    struct stored_log *older; /* Of the same process. */
+    size_t number;            /* Among those, from 1. */
+    int32_t pid;
+    const char *path;
+    bool is_dump;
+    bool is_closed;   /* Nothing could be added to the log later, so its file is not read. */
+    bool is_snapshot; /* Its runtime writes it anew when asked, as Java does. */
+    struct jit_changes changes;
+};
+
+struct stored_names {
+    pthread_mutex_t lock; /* Guards the symbols, which are looked up while the source is read. */
+    struct map symbols;   /* By the hash of the place. */
+    struct arena symbol_memory;
+    atomic_bool has_kernel; /* Every name that the kernel's frames have is here. */
+    bool is_unfinished;     /* So the last samples may lack theirs after all. */
+
+    /* Only the thread that is reading the source uses these. */
+    struct map logs_by_pid;
+    bool has_final_logs; /* They are from the end of the recording, and not from its course. */
+};
+
+uint64_t us_hash_of_place(struct code_place place);
+
+/* The first name of a place stays. Returns false if memory ran out. Both are thread-safe. */
+bool us_store_symbol(struct stored_names *names, struct code_place place, uint64_t offset,
+                     const char *name);
+/* NULL if there is none. */
+const struct stored_symbol *us_stored_symbol(struct stored_names *names, struct code_place place);
+
+static inline struct stored_log *stored_logs_of(const struct stored_names *names, int32_t pid)
+{
+    return us_map_get(&names->logs_by_pid, (uint32_t)pid);
+}
+
+/* NULL if there is none. */
+struct stored_log *us_find_stored_log(const struct stored_names *names, int32_t pid,
+                                      const char *path);
+/* Adds an empty log. NULL if memory ran out. */
+struct stored_log *us_add_stored_log(struct stored_names *names, int32_t pid, const char *path);
+
+void us_stored_names_free(struct stored_names *names);
+
+#endif

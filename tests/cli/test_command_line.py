@@ -133,6 +133,7 @@ def test_a_killed_recorder(tmp_path, subject):
     assert "the recorder did not finish it" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["-g", f"{DWARF},512", f"{DWARF} -z"])
 def test_damage_anywhere_ends_in_good_order(tmp_path, subject, options):
     original = record(tmp_path, subject, "forks", options=f"{options} -F 99").read_bytes()
@@ -221,6 +222,7 @@ def many_processes(tmp_path_factory, subject):
     return record(tmp_path_factory.mktemp("many"), "sh", "-c", loop, subject, options=options)
 
 
+@pytest.mark.slow
 @pytest.mark.threads
 @pytest.mark.parametrize("command", [["script"], ["export", "-o", "-"]])
 def test_output_is_the_same_for_any_number_of_jobs(many_processes, command):

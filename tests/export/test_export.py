@@ -93,6 +93,7 @@ def test_names_are_demangled_without_parameters_or_hashes(tmp_path, source, buil
     assert Counter(sample.frames[0].name for sample in samples).most_common(1)[0][0] == busy
 
 
+@pytest.mark.slow
 def test_stubs_are_named_after_their_targets(tmp_path):
     for build in ("gcc -O2", "gcc -O2 -fuse-ld=lld", "gcc -O2 -fcf-protection -Wl,-z,ibtplt"):
         program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin")

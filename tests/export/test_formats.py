@@ -271,6 +271,7 @@ def system_calls(tmp_path_factory):
     return record(tmp_path_factory.mktemp("calls"), "/bin/true", options=options, piped=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spoilt", [b'"%d", 1 % (REC->id & 0)', b'"%2000000000d", 1'])
 def test_a_format_that_libtraceevent_cannot_bear_costs_only_the_payloads(
     tmp_path, system_calls, spoilt

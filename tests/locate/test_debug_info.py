@@ -381,6 +381,7 @@ def with_server(tmp_path, port):
     }
 
 
+@pytest.mark.slow
 def test_debuginfod_is_asked_only_on_request_and_for_a_limited_time(tmp_path, program, listener):
     run("objcopy", "--strip-debug", program)
     environment = with_server(tmp_path, listener.getsockname()[1])

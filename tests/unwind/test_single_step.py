@@ -9,7 +9,10 @@ NO_EH_FRAME = "-fno-asynchronous-unwind-tables"
 
 
 def slow(*builds):
-    marks = [pytest.mark.slow, pytest.mark.unsanitized(reason="the quick builds stand for them")]
+    marks = [
+        pytest.mark.slow,
+        pytest.mark.unsanitized(reason="two other builds stand for them"),
+    ]
     return [pytest.param(build, marks=marks) for build in builds]
 
 
@@ -22,7 +25,7 @@ def check(report):
     "build",
     [
         "gcc -O2",
-        f"clang -O2 -g {NO_EH_FRAME} -fuse-ld=lld",
+        pytest.param(f"clang -O2 -g {NO_EH_FRAME} -fuse-ld=lld", marks=pytest.mark.slow),
         *slow(
             "gcc -O0",
             "gcc -O0 -fomit-frame-pointer",

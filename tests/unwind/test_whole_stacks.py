@@ -168,6 +168,7 @@ def test_tiny_functions_and_stubs_with_no_table_keep_their_callers(tmp_path, lin
     assert {stack[1:] for stack in stacks if stack[0] == "tiny"} == {("caller", *ROOT_FRAMES)}
 
 
+@pytest.mark.slow
 def test_rust_with_only_debug_frame(tmp_path):
     build = "rustc -O -g -C panic=abort -C force-unwind-tables=no"
     program = compile_program(tmp_path, "busy.rs", build)

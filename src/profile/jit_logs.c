@@ -68,11 +68,24 @@ static bool sort_new_changes(struct jit_log *log)
                           log->changes.list.count - log->applied_count, sizeof(struct jit_change));
 }
 
-static bool read_stored_log(struct jit_log *log)
+static void warn_of_other_clock(const struct warner *warner, const char *path)
+{
+    us_warn(warner,
+            "%s: its clock is not the recording's, so the last code at each address is taken; "
+            "record with -k mono",
+            path);
+}
+
+static bool read_stored_log(const struct jit_logs *logs, struct jit_log *log)
 {
     const struct jit_changes *stored = &log->stored->changes;
     if (log->changes.list.count == stored->list.count)
         return true;
+    /* A jitdump with another clock was stored without its times. */
+    const unspool_recording_options *options = logs->binaries->options;
+    if (log->is_dump && !log->changes.list.count && !stored->list.items[0].time)
+        warn_of_other_clock(&(struct warner){options->warn, options->warn_context},
+                            log->stored->path);
     while (log->changes.list.count < stored->list.count) {
         struct jit_change change = stored->list.items[log->changes.list.count];
         us_code_hold(change.code);
@@ -87,7 +100,7 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
     if (log->is_replaced)
         return true;
     if (log->stored)
-        return read_stored_log(log);
+        return read_stored_log(logs, log);
     struct jit_changes *changes = &log->changes;
     size_t known_count = changes->list.count;
     bool is_finished = !is_live(logs) || log->is_final;
@@ -101,10 +114,7 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
     if (!known_count) {
         log->is_timed = has_recorded_clock(logs, log, changes->list.items[0].time);
         if (!log->is_timed)
-            us_warn(&log->dump.file.warner,
-                    "%s: its clock is not the recording's, so the last code at each address is "
-                    "taken; record with -k mono",
-                    log->dump.file.path);
+            warn_of_other_clock(&log->dump.file.warner, log->dump.file.path);
     }
     return sort_new_changes(log);
 }

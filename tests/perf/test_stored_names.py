@@ -47,10 +47,10 @@ def store(path, *options, name="stored.data"):
     return path.with_name(name)
 
 
-def text_of(path, *options):
-    """With lines, and with no warning."""
+def text_of(path, *options, has_other_clock=False):
+    """With lines, and with no warning but that of a jitdump's clock."""
     done = script(path, "-F", "+srcline", *options)
-    assert "warning" not in done.stderr
+    assert done.stderr.count("warning") == done.stderr.count("its clock is not") == has_other_clock
     return done.stdout
 
 
@@ -247,10 +247,12 @@ def test_a_jitdump_that_export_read(tmp_path, way, clock):
     unspool("export", "-i", "-", "-o", live, input=path.read_bytes(), text=False)
     notes_only, [dump] = without_final_logs(live), tmp_path.glob("jit-*.dump")
     falsify(dump)
-    assert text_of(live) == script(notes_only, "-F", "+srcline").stdout == truth
+    assert text_of(live, has_other_clock=not clock) == truth
+    assert script(notes_only, "-F", "+srcline").stdout == truth
     dump.unlink()
     assert script(notes_only, "-F", "+srcline").stdout == truth
-    assert text_of(stored) == text_of(store(stored, name="again.data")) == truth
+    for copy in (stored, store(stored, name="again.data")):
+        assert text_of(copy, has_other_clock=not clock) == truth
 
 
 @pytest.fixture(scope="module")

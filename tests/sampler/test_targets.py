@@ -138,8 +138,13 @@ def test_another_clock(subject, source):
 
 def test_a_jitdump_is_not_ordered_by_another_clock(tmp_path):
     jit = compile_program(tmp_path, "buffering_jit.c")
-    messages = unspool("record", "-k", "boottime", "-o", "out.folded", jit, "dump").stderr
-    assert "its clock is not the recording's" in messages
+    record = ["record", *IN_USER_CODE, "-k", "boottime", "-o"]
+    for done in (
+        unspool(*record, "out.folded", jit, "dump"),
+        unspool(*record, "perf.data", jit, "dump"),
+        script("perf.data"),
+    ):
+        assert done.stderr.count("its clock is not the recording's") == 1
 
 
 def test_user_code_only(tmp_path, source):

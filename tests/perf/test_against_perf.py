@@ -3,6 +3,7 @@
 import functools
 import re
 import subprocess
+from contextlib import contextmanager
 
 import pytest
 from recordings import (
@@ -59,6 +60,31 @@ def check_against_perf(path, least=100, perfs_text=None):
     assert differing[:1] == []
 
 
+@contextmanager
+def perfs_cache_in(folder):
+    """An emulated build can get the recorded vdso only from perf's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(folder))
+        yield
+
+
+def record_with_perfs_text(folder, options, *command):
+    with perfs_cache_in(folder):
+        path = record(folder, *command, options=options, cwd=folder)
+        (folder / "text").write_text(perf_script(path))
+
+
+def check_recording_of(options, *command, least=100):
+    """All the builds under test read one recording."""
+    folder = built_once(record_with_perfs_text, options, *command)
+    with perfs_cache_in(folder):
+        check_against_perf(folder / "perf.data", least, (folder / "text").read_text())
+
+
+def lasting_subject(build="gcc -O2 -g"):
+    return built_once(compile_program, "subject.c", build) / "subject"
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -73,10 +99,10 @@ def check_against_perf(path, least=100, perfs_text=None):
         f"{DWARF} -d -W --phys-data --intr-regs",
     ],
 )
-def test_forms_of_recording(tmp_path, subject, options):
+def test_forms_of_recording(options):
     if "phys" in options:
         need_kernel_samples()
-    check_against_perf(record(tmp_path, subject, "plain", options=options))
+    check_recording_of(options, lasting_subject(), "plain")
 
 
 @pytest.mark.parametrize("options", [f"{DWARF} -e cpu-clock:u", f"{DWARF} -z"])
@@ -91,31 +117,20 @@ def test_a_pipe_saved_or_live(tmp_path, subject, options):
     "build",
     ["gcc -O2 -no-pie", "gcc -O2 -fuse-ld=lld", "gcc -O2 -no-pie -Wl,-Ttext-segment=0x10000000"],
 )
-def test_segments_whose_offsets_differ_from_their_addresses(tmp_path, build):
-    check_against_perf(record(tmp_path, compile_program(tmp_path, "subject.c", build), "plain"))
-
-
-def record_with_perfs_text(folder, options, *command):
-    path = record(folder, *command, options=options, cwd=folder)
-    (folder / "text").write_text(perf_script(path))
-
-
-def check_long_recording(options, *command, least=100):
-    """All the builds under test read one recording."""
-    folder = built_once(record_with_perfs_text, options, *command)
-    check_against_perf(folder / "perf.data", least, (folder / "text").read_text())
+def test_segments_whose_offsets_differ_from_their_addresses(build):
+    check_recording_of(DWARF, lasting_subject(build), "plain")
 
 
 @pytest.mark.slow
 def test_cpython():
     workload = ROOT / "bench/workloads/mixed.py"
-    check_long_recording(DWARF, "/usr/bin/python3", workload, "2", least=1500)
+    check_recording_of(DWARF, "/usr/bin/python3", workload, "2", least=1500)
 
 
 @pytest.mark.slow
 def test_clang_with_cpp_names():
     command = ["clang++", "-std=c++17", "-O1", "-DKINDS=1", "-c", "-o", "out.o"]
-    check_long_recording(f"{DWARF},65528", *command, ROOT / "bench/workloads/templates.cpp")
+    check_recording_of(f"{DWARF},65528", *command, ROOT / "bench/workloads/templates.cpp")
 
 
 def test_kernel_frames(tmp_path, subject):

@@ -37,8 +37,9 @@ static long try_64_bit_context(__u32 index, struct context_search *search)
     return 1;
 }
 
+#ifdef __TARGET_ARCH_x86
 /* x86's older kind of frame has no uc_stack, but both kinds have the segments, and sp twice. */
-static long try_x86_context(__u32 index, struct context_search *search)
+static long try_32_bit_context(__u32 index, struct context_search *search)
 {
     enum {
         ESP,
@@ -61,6 +62,32 @@ static long try_x86_context(__u32 index, struct context_search *search)
     *search->interrupted_sp = words[ESP];
     return 1;
 }
+#else
+/* Arm's older kind of frame has no uc_stack, but a mark in uc_flags. */
+static long try_32_bit_context(__u32 index, struct context_search *search)
+{
+    enum {
+        UC_FLAGS,
+        OLD_FRAME_MARK = 0x5ac3c35a,
+        SS_SP = 2,
+        SS_SIZE = 4,
+        CONTEXT_SP = 21,
+        WORDS
+    };
+    __u32 words[WORDS];
+    __u64 top = search->stack_start + search->stack_size;
+    __u64 address = (top & -sizeof *words) - sizeof words - (__u64)index * sizeof *words;
+    if (address < search->lowest)
+        return 1;
+    bpf_probe_read_user(words, sizeof words, (const void *)address);
+    bool is_context = words[UC_FLAGS] == OLD_FRAME_MARK ||
+                      (words[SS_SP] == search->stack_start && words[SS_SIZE] == search->stack_size);
+    if (!is_context || words[CONTEXT_SP] - search->stack_start <= search->stack_size)
+        return 0;
+    *search->interrupted_sp = words[CONTEXT_SP];
+    return 1;
+}
+#endif
 
 /*
  * Moves `*sp` from the signal stack to where the signal came. There may be no signal: a program can
@@ -73,7 +100,7 @@ static inline void leave_signal_stack(struct task_struct *task, __u32 word_size,
     if (word_size == 8)
         bpf_loop(MOST_SEARCHED_BYTES / CONTEXT_ALIGNMENT, try_64_bit_context, &search, 0);
     else
-        bpf_loop(MOST_SEARCHED_BYTES / sizeof(__u32), try_x86_context, &search, 0);
+        bpf_loop(MOST_SEARCHED_BYTES / sizeof(__u32), try_32_bit_context, &search, 0);
 }
 
 #endif

@@ -18,7 +18,7 @@ static struct object *read_32_bit_vdso(struct search *search, unspool_error *err
 {
     struct text image = {0};
     struct arena memory = {0};
-#if defined(__linux__) && defined(__x86_64__)
+#if CAN_READ_32_BIT_VDSO
     us_read_32_bit_vdso(&image);
 #endif
     struct bytes copy = {us_arena_copy(&memory, image.data, image.size), image.size};

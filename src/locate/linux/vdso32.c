@@ -1,7 +1,7 @@
 /* Only a 32-bit process has the 32-bit vdso, so a tiny one is run, which writes it to a pipe. */
 #include "locate/vdso.h"
 
-#if defined(__x86_64__)
+#if CAN_READ_32_BIT_VDSO
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -12,13 +12,15 @@
 #include <unistd.h>
 
 enum {
-    LOAD_ADDRESS = 0x8048000,
+    LOAD_ADDRESS = 0x8040000, /* A multiple of the largest page. */
     LARGEST_VDSO = 1 << 20,
     READ_AT_ONCE = 16 << 10,
 };
 
 /* It runs with one argument and no environment, so the auxiliary vector is four words up. */
 /* clang-format off */
+#ifdef __x86_64__
+enum { MACHINE = EM_386, MACHINE_FLAGS = 0 };
 static const uint8_t code[] = {
     0x83, 0xc4, 0x10,       /*       add esp, 16 */
     0x58,                   /* next: pop eax */
@@ -37,6 +39,27 @@ static const uint8_t code[] = {
     0x6a, 0x01, 0x58,       /*       eax = SYS_exit */
     0xcd, 0x80,             /*       int 0x80 */
 };
+#else
+enum { MACHINE = EM_ARM, MACHINE_FLAGS = EF_ARM_EABI_VER5 };
+static const uint32_t code[] = {
+    0xe28d4010, /*       add r4, sp, #16 */
+    0xe8b40003, /* next: ldm r4!, {r0, r1} */
+    0xe3500000, /*       cmp r0, #0 */
+    0x0a000008, /*       beq exit */
+    0xe3500021, /*       cmp r0, #AT_SYSINFO_EHDR */
+    0x1afffffa, /*       bne next */
+    0xe1d123b0, /*       ldrh r2, [r1, #e_shnum] */
+    0xe5910020, /*       ldr r0, [r1, #e_shoff] */
+    0xe0822102, /*       add r2, r2, r2, lsl #2 */
+    0xe0802182, /*       add r2, r0, r2, lsl #3, as an Elf32_Shdr has 40 bytes */
+    0xe3a00001, /*       mov r0, #STDOUT_FILENO */
+    0xe3a07004, /*       mov r7, #SYS_write */
+    0xef000000, /*       svc 0 */
+    0xe3a00000, /* exit: mov r0, #0 */
+    0xe3a07001, /*       mov r7, #SYS_exit */
+    0xef000000, /*       svc 0 */
+};
+#endif
 /* clang-format on */
 
 static bool write_program(int file)
@@ -47,10 +70,11 @@ static bool write_program(int file)
     } headers = {
         {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS32, ELFDATA2LSB, EV_CURRENT},
          .e_type = ET_EXEC,
-         .e_machine = EM_386,
+         .e_machine = MACHINE,
          .e_version = EV_CURRENT,
          .e_entry = LOAD_ADDRESS + sizeof headers,
          .e_phoff = sizeof(Elf32_Ehdr),
+         .e_flags = MACHINE_FLAGS,
          .e_ehsize = sizeof(Elf32_Ehdr),
          .e_phentsize = sizeof(Elf32_Phdr),
          .e_phnum = 1},

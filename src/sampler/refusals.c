@@ -25,10 +25,12 @@ static uint64_t own_status_field(const char *label)
 /* Whether kernel.perf_event_paranoid must be lowered to `level` for us. */
 static bool is_too_paranoid(long level)
 {
-    const uint64_t exempting = UINT64_C(1) << CAP_SYS_ADMIN | UINT64_C(1) << PERFMON_CAPABILITY;
-    return us_kernel_setting("perf_event_paranoid") > level &&
-           !((own_status_field("CapEff:") & exempting) &&
-             is_in_first_namespace("user", FIRST_USER_NAMESPACE));
+    long setting = us_kernel_setting("perf_event_paranoid");
+    /* Level 3 is Debian's own, and makes no exception for CAP_PERFMON. */
+    uint64_t exempting =
+        UINT64_C(1) << CAP_SYS_ADMIN | (setting > 2 ? 0 : UINT64_C(1) << PERFMON_CAPABILITY);
+    return setting > level && !((own_status_field("CapEff:") & exempting) &&
+                                is_in_first_namespace("user", FIRST_USER_NAMESPACE));
 }
 
 static bool blame_paranoia(const char *what, const char *where, long level, unspool_error *error)

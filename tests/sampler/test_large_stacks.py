@@ -2,19 +2,14 @@
 
 import os
 import re
-from itertools import groupby
 
 import pytest
 from go_runtime import OLD_GO
+from large_stacks import FIBER, MAIN, SIGNAL, THREAD, THROUGH_C, shortened
 from recordings import folded, need_source, whole_share
 from support import PROGRAMS, compile_program, run, unspool
 
 GCC = "gcc -O2 -pthread"
-MAIN = "_start;__libc_start_main;__libc_start_call_main;main;go_on"
-THREAD = "clone3?;start_thread;in_thread;go_on"
-FIBER = r"\[libc.so.6\];in_fiber;go_on"  # makecontext's return address follows no call.
-# How the C library raises a signal, and how it returns from one.
-SIGNAL = r"interrupt;(\w*(raise|kill|restore|sigreturn|vsyscall)\w*;)+handler;go_on"
 
 
 @pytest.fixture(autouse=True)
@@ -24,17 +19,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def stacks_in(function):
-    """Their weights, with a run of one function written as in `recurse*100`."""
-    weights = {}
-    for stack, weight in folded("perf.data", "--no-inline").items():
-        names = re.sub(
-            r"@@[^;]*|\.(constprop|isra|abi0)(\.\d+)?|_impl\b|(?<=;)__(?=clone)", "", stack
-        )
-        runs = [(name, len(list(same))) for name, same in groupby(names.split(";")[1:])]
-        if runs[-1][0] == function:
-            short = ";".join(name if count == 1 else f"{name}*{count}" for name, count in runs)
-            weights[short] = weights.get(short, 0) + weight
-    return weights
+    return shortened(folded("perf.data", "--no-inline"), function)
 
 
 def record_path(folder, path, *options, compiler=GCC):
@@ -72,6 +57,17 @@ def test_other_kinds_of_process(tmp_path, compiler, has_details):
     [stack] = stacks_in("leaf")
     truth = rf"\w*clone3?;start\w*;in_thread;go_on;recurse\*2000;go_on;signal_on_heap;{SIGNAL};leaf"
     assert re.fullmatch(truth, stack), done.stderr
+
+
+@pytest.mark.parametrize("compiler", ["i686-linux-gnu-gcc -O2 -static", "gcc -O2 -static"])
+def test_a_thread_near_the_first_stack_is_not_taken_for_it(tmp_path, monkeypatch, compiler):
+    """Unrandomised, mappings begin 128 MB below the top, and the environment narrows that gap."""
+    monkeypatch.setenv("PADDING", "x" * 120_000)
+    program = compile_program(tmp_path, "large_stacks.c", compiler)
+    unrandomised = ["prlimit", f"--stack={8 << 20}", "setarch", "--addr-no-randomize", program]
+    unspool("record", "--source=bpf", "-e", "cpu-clock:u", "-F", "1000", *unrandomised, "thread")
+    periods = unspool("script", "-F", "period,ip,sym", "--max-stack", "1").stdout
+    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {"1000000"}
 
 
 def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch):
@@ -113,20 +109,11 @@ def test_compilers_at_work_on_templates(tmp_path, compiler):
     assert max(stack.count(";") for stack in folded("perf.data", "--no-inline")) > 1000
 
 
-INTO_C = r"runtime.cgocall;runtime.asmcgocall;(\w+;)?"
-GO_MAIN = r"runtime.goexit;runtime.main;main.main"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("go", ["go", OLD_GO])
 def test_go_is_followed_through_c_and_back(tmp_path, go):
     source = PROGRAMS / "go/switches.go"
     run(go, "build", "-o", "switches", source, env={**os.environ, "GOROOT": ""})
     unspool("record", "--source=bpf", "-e", "cpu-clock:u", "./switches", "throughC")
-    truth = (
-        rf"{GO_MAIN};main.throughC;main._Cfunc_relay;{INTO_C}relay;callBack;crosscall2;"
-        r"runtime.cgocallback;(runtime.cgocallbackg(\*2)?;)+runtime.cgocallbackg1;_cgoexp_\w+;"
-        rf"(main.callBack;)?main._Cfunc_burn;{INTO_C}burn"
-    )
     [stack] = stacks_in("burn")
-    assert re.fullmatch(truth, stack)
+    assert re.fullmatch(THROUGH_C, stack)

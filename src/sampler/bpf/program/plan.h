@@ -7,7 +7,8 @@
 
 enum {
     RED_ZONE = 128,             /* A function may keep saved registers this far below sp. */
-    MAIN_STACK_GAP = 128 << 20, /* The kernel maps nothing else this near the first stack. */
+    MAIN_STACK_ROOM = 8 << 20,  /* By default, nothing else is mapped this near the first stack. */
+    MAIN_STACK_GAP = 128 << 20, /* This near, other mappings are rare but for 32-bit processes. */
     SHALLOW_STACK = 32 << 10,   /* Copying this much is cheaper than asking for the mapping. */
     UNBOUNDED_COPY = 256 << 10, /* For a stack in the heap, whose top nothing tells. */
 };
@@ -60,8 +61,9 @@ static long note_mapping(__attribute__((unused)) struct task_struct *task,
 static __always_inline __u64 find_top(struct task_struct *task, struct plan *plan, __u64 sp)
 {
     struct mm_struct *mm = task->mm;
-    if (mm->start_stack - sp < MAIN_STACK_GAP)
-        return mm->start_stack + 16;
+    __u64 main_top = mm->start_stack + 16;
+    if (main_top - sp <= MAIN_STACK_ROOM)
+        return main_top;
 
     /* glibc and bionic keep a thread's id just above its stack, and tell the kernel where. */
     __u64 thread_id = (__u64)BPF_CORE_READ(task, clear_child_tid);
@@ -73,6 +75,9 @@ static __always_inline __u64 find_top(struct task_struct *task, struct plan *pla
     long status = bpf_find_vma(task, sp, note_mapping, &mapping_end, 0);
     if (status && thread_id - sp <= LARGEST_BPF_COPY)
         return thread_id;
+    /* The first stack's mapping grows only when it is touched, so sp may be below it. */
+    if (main_top - sp < (status ? MAIN_STACK_GAP : *mapping_end - sp))
+        return main_top;
     if (status && status != -KERNEL_EBUSY)
         return 0;
     __u64 rest = status ? -1ULL : *mapping_end - sp;

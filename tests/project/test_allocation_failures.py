@@ -164,17 +164,19 @@ def test_while_a_live_process_is_read(inputs, tmp_path):
         assert list(faults_of(command, inputs, result=once_parked)) == []
 
 
-def test_while_recording(inputs, tmp_path, monkeypatch):
+def test_while_recording(inputs, tmp_path, monkeypatch, source):
     """The program is static, so its own allocations succeed."""
     monkeypatch.setenv("TMPDIR", str(tmp_path))  # A run that fails keeps its recording there.
-    source = "int main(void) { static char page[1 << 16]; page[1 << 15] = 1; }"
-    run("gcc", "-static", "-xc", "-", "-o", tmp_path / "program", input=source)
+    if "bpf" in source:
+        monkeypatch.setenv("ONLY_PROGRAM", "1")  # libbpf and the loader make hundreds, and leak.
+    text = "int main(void) { static char page[1 << 16]; page[1 << 15] = 1; }"
+    run("gcc", "-static", "-xc", "-", "-o", tmp_path / "program", input=text)
     options = "-N -e page-faults:u -c 1 --no-inline -o - --format folded"
 
     def stack_of_main(done):
         return re.findall(rb"(?m)^(program;_start;.*;main) ", done.stdout)
 
-    command = [UNSPOOL, "record", *options.split(), tmp_path / "program"]
+    command = [UNSPOOL, "record", source, *options.split(), tmp_path / "program"]
     assert list(faults_of(command, inputs, result=stack_of_main)) == []
 
 

@@ -12,9 +12,10 @@ extern const unsigned long us_bpf_program_size;
 
 static bool explain_refusal(const char *step, unspool_error *error)
 {
-    if (errno == ENOMEM)
+    int cause = errno;
+    if (cause == ENOMEM)
         return us_fail_memory(error);
-    if (errno == EPERM)
+    if (cause == EPERM)
         return us_fail(error, UNSPOOL_ERROR_IO, "%s",
                        geteuid() ? "it needs root, or CAP_BPF and CAP_PERFMON"
                                  : "the kernel refuses it; a container needs CAP_BPF, CAP_PERFMON "
@@ -22,8 +23,11 @@ static bool explain_refusal(const char *step, unspool_error *error)
     if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
                        "it needs /sys/kernel/btf/vmlinux, from CONFIG_DEBUG_INFO_BTF");
+    if (cause >= __LIBBPF_ERRNO__START)
+        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "libbpf fails with its error %d", cause);
+    /* EACCES is how the verifier rejects a program, and no matter of permissions. */
     return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "the kernel refuses %s: %s", step,
-                   strerror(errno));
+                   cause == EACCES ? "the verifier cannot prove it safe" : strerror(cause));
 }
 
 static struct bpf_map *map_named(const struct loaded_program *program, const char *name)

@@ -118,6 +118,7 @@ def with_kallsyms(table, *command):
     return run("unshare", "--mount", "sh", "-c", mount, table, UNSPOOL, *command)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "event"), [*((each, "cpu-clock") for each in SOURCES), ("perf", "kmem:kmalloc")]
 )

@@ -30,7 +30,7 @@ struct perf_input {
     bool is_remembering;
     struct text history;
     VEC(struct stored_record) recent;
-    size_t recent_size;
+    size_t recent_size, recent_holds;
 };
 
 /* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */

@@ -14,9 +14,10 @@ struct waiting_piece {
     struct block *block;
 };
 
-/* The pieces of the next sample, if that has their time. A zeroed one is empty. */
+/* The pieces for the next sample, which must have the same time. A zeroed one is empty. */
 struct waiting_pieces {
     VEC(struct waiting_piece) list;
+    size_t block_count; /* Even a tiny piece keeps its whole block in memory. */
     uint64_t time;
     bool is_cut;
 };

@@ -4,7 +4,9 @@
 
 enum {
     LARGEST_HISTORY = 16 << 20,
-    MOST_RECENT_BYTES = 32 << 20, /* No batch has so many, unless its records are damaged. */
+    /* Only damaged records make a batch larger than these. */
+    MOST_RECENT_BYTES = 32 << 20,
+    MOST_RECENT_HOLDS = 512,
 };
 
 void us_input_watch_waits(struct perf_input *input, void (*on_wait)(void *context), void *context)
@@ -21,7 +23,9 @@ static void remember_sample(struct perf_input *input, struct stored_record store
     size_t count = input->recent.count;
     bool is_held = count && input->recent.items[count - 1].block == stored.block;
     input->recent_size += RECORD_HEADER_SIZE + stored.record.body.size;
-    if (input->recent_size <= MOST_RECENT_BYTES && vec_push(&input->recent, stored) && !is_held)
+    input->recent_holds += !is_held;
+    if (input->recent_size <= MOST_RECENT_BYTES && input->recent_holds <= MOST_RECENT_HOLDS &&
+        vec_push(&input->recent, stored) && !is_held)
         us_block_hold(stored.block);
 }
 
@@ -32,7 +36,7 @@ void us_input_forget_samples(struct perf_input *input)
         if (!i || recent[i].block != recent[i - 1].block)
             us_block_release(recent[i].block);
     }
-    input->recent.count = input->recent_size = 0;
+    input->recent.count = input->recent_size = input->recent_holds = 0;
 }
 
 /* Whether later samples depend on such a record. */

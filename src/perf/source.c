@@ -40,15 +40,18 @@ static bool attach_pieces(const struct waiting_pieces *waiting, struct batch *ba
 {
     struct perf_batch *records = batch->source_data;
     raw->first_piece = (uint32_t)records->pieces.count;
-    raw->piece_count = waiting->time == raw->time ? (uint32_t)waiting->list.count : 0;
+    raw->piece_count = (uint32_t)waiting->list.count;
     raw->stack_is_full = waiting->is_cut;
+    size_t size = 0;
     for (size_t i = 0; i < raw->piece_count; i++) {
         const struct waiting_piece *next = &waiting->list.items[i];
         if (!hold_block(records, next->block, batch->number) ||
             !vec_push(&records->pieces, next->piece))
             return false;
-        batch->captured_size += next->piece.bytes.size;
+        size += sizeof next->piece + next->piece.bytes.size;
     }
+    /* The first and last blocks are shared with other samples, but those between are not. */
+    batch->captured_size += MAX(size, (MAX(waiting->block_count, 2) - 2) * BLOCK_SIZE);
     return raw->piece_count < 2 || us_sort_by_key(records->pieces.items + raw->first_piece,
                                                   raw->piece_count, sizeof *records->pieces.items);
 }
@@ -120,7 +123,7 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
 
     if (raw->labels.size && !take_continuation(&source->reader, batch, raw))
         return false;
-    if (!source->reader.pieces.list.count)
+    if (!source->reader.pieces.list.count || source->reader.pieces.time != raw->time)
         batch->captured_size +=
             (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
     else if (!attach_pieces(&source->reader.pieces, batch, raw))

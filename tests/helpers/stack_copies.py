@@ -35,6 +35,7 @@ PTRACE_CS, CS_OF_32_BITS = 17, 0x23
 TRACE_ME, SINGLE_STEP, CONTINUE, GET_REGISTERS = 0, 9, 7, 12
 REGISTERS_AND_STACK, EXACT_IP, COPY_SIZE = 3 << 12, 1 << 14, 32768
 KERNEL_PC = 0xFFFFFFFF81000100
+STACK_PIECE = 0x5550
 
 
 class CopyRecording(Recording):
@@ -45,6 +46,10 @@ class CopyRecording(Recording):
         plain = attribute(more_fields=REGISTERS_AND_STACK)
         sizes = words(2 ** len(PERF_REGISTERS) - 1, COPY_SIZE)
         self.start = self.start.replace(plain, plain[:80] + sizes + plain[96:])
+
+    def piece(self, address, data):
+        """A piece of the next sample's stack, as in src/perf/pieces.h."""
+        self.records.append(pack(STACK_PIECE, words(self.time + 1000, 0, address) + data))
 
     def copy(self, state, in_kernel=False, misc=0, user_chain=(), pid=7):
         """With no `state`, the thread has no user registers."""

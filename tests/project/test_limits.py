@@ -8,6 +8,7 @@ import zlib
 import perf_data
 import pytest
 from perf_data import KERNEL_CONTEXT, Recording, pack
+from stack_copies import CopyRecording
 from support import run, symbol_address, unspool
 from wasm_binary import COMPONENT_HEADER, MODULE_HEADER, component, number
 
@@ -70,6 +71,18 @@ def test_a_recording_that_unpacks_to_more_than_the_memory(tmp_path):
     recording.records = [pack(perf_data.COMPRESSED, frame)] * 100
     done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--max-stack=1", "--jobs=2")
     assert "40000 samples" in done.stderr
+
+
+def test_pieces_of_stack_that_lie_far_apart(tmp_path):
+    """Each would keep the half megabyte around it in memory, until its sample came."""
+    recording = CopyRecording()
+    recording.piece(0x1000, bytes(8))
+    ignored = pack(200, bytes(65000))
+    frame = run("zstd", "-c", input=(recording.records.pop() + ignored * 8) * 30, text=False).stdout
+    recording.records = [pack(perf_data.COMPRESSED, frame)] * 80
+    recording.copy(None, in_kernel=True)
+    done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--jobs=1")
+    assert "1 sample" in done.stderr
 
 
 def test_a_perf_map_or_kallsyms_that_is_too_large(tmp_path):

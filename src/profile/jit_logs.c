@@ -62,10 +62,10 @@ static void release_file(struct jit_logs *logs, struct jit_log *log)
     us_release_log_file(log);
 }
 
-static bool sort_new_changes(struct jit_log *log)
+static bool sort_changes_from(struct jit_log *log, size_t first)
 {
-    return us_sort_by_key(log->changes.list.items + log->applied_count,
-                          log->changes.list.count - log->applied_count, sizeof(struct jit_change));
+    return us_sort_by_key(log->changes.list.items + first, log->changes.list.count - first,
+                          sizeof(struct jit_change));
 }
 
 static void warn_of_other_clock(const struct warner *warner, const char *path)
@@ -79,11 +79,12 @@ static void warn_of_other_clock(const struct warner *warner, const char *path)
 static bool read_stored_log(const struct jit_logs *logs, struct jit_log *log)
 {
     const struct jit_changes *stored = &log->stored->changes;
-    if (log->changes.list.count == stored->list.count)
+    size_t known_count = log->changes.list.count;
+    if (known_count == stored->list.count)
         return true;
     /* A jitdump with another clock was stored without its times. */
     const unspool_recording_options *options = logs->binaries->options;
-    if (log->is_dump && !log->changes.list.count && !stored->list.items[0].time)
+    if (log->is_dump && !known_count && !stored->list.items[0].time)
         warn_of_other_clock(&(struct warner){options->warn, options->warn_context},
                             log->stored->path);
     while (log->changes.list.count < stored->list.count) {
@@ -92,7 +93,8 @@ static bool read_stored_log(const struct jit_logs *logs, struct jit_log *log)
         if (!us_add_jit_change(&log->changes, change))
             return false;
     }
-    return sort_new_changes(log);
+    /* Notes come in time order. Sorting older changes again for each would take quadratic time. */
+    return sort_changes_from(log, known_count);
 }
 
 static bool read_log(struct jit_logs *logs, struct jit_log *log)
@@ -116,7 +118,7 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
         if (!log->is_timed)
             warn_of_other_clock(&log->dump.file.warner, log->dump.file.path);
     }
-    return sort_new_changes(log);
+    return sort_changes_from(log, log->applied_count);
 }
 
 /* The code that was read from a log takes about as many bytes as it had in the file. */

@@ -21,11 +21,13 @@ static void print_share(uint64_t count, uint64_t total, const char *cause, const
                 advice);
 }
 
-static void print_copy_shares(const unspool_recording_summary *summary)
+static void print_copy_shares(const struct reading *reading,
+                              const unspool_recording_summary *summary)
 {
     const char *cause = unspool_end_name(UNSPOOL_END_STACK_COPY);
     uint64_t size = summary->stack_copy_size;
-    uint64_t most = size > LARGEST_PERF_COPY ? LARGEST_BPF_COPY : LARGEST_PERF_COPY;
+    bool is_bpf = reading->source == SOURCE_BPF || size > LARGEST_PERF_COPY;
+    uint64_t most = is_bpf ? LARGEST_BPF_COPY : LARGEST_PERF_COPY;
     char advice[100];
     if (size < most)
         snprintf(advice, sizeof advice,
@@ -34,7 +36,7 @@ static void print_copy_shares(const unspool_recording_summary *summary)
     else
         snprintf(
             advice, sizeof advice, "%s",
-            most == LARGEST_BPF_COPY
+            is_bpf
                 ? "BPF copies at most 8 MB, or 256 KB of a stack in the heap"
                 : "the kernel copies no more than this; try export --stitch, or --call-graph fp");
     print_share(summary->ends[UNSPOOL_END_STACK_COPY] - summary->short_copies, summary->unwound,
@@ -43,7 +45,7 @@ static void print_copy_shares(const unspool_recording_summary *summary)
                 "the kernel met a page of the stack that was not in memory");
 }
 
-static void print_shares(const unspool_recording_summary *summary)
+static void print_shares(const struct reading *reading, const unspool_recording_summary *summary)
 {
     static const char *const advice[] = {
         [UNSPOOL_END_NO_RULE] =
@@ -53,7 +55,7 @@ static void print_shares(const unspool_recording_summary *summary)
         [UNSPOOL_END_DEPTH_LIMIT] = "raise --max-stack",
         [UNSPOOL_END_OTHER_STACK] = "the callers are on a stack that was not copied",
     };
-    print_copy_shares(summary);
+    print_copy_shares(reading, summary);
     print_share(summary->missing_files, summary->unwound, "a binary is missing",
                 "supply it with --symfs, or with perf archive");
     for (size_t end = UNSPOOL_END_NO_RULE; end < sizeof advice / sizeof *advice; end++)
@@ -99,6 +101,6 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
         fprintf(stderr, "; %.1f%% of %" PRIu64 " unwound stacks are whole",
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);
     fputc('\n', stderr);
-    print_shares(&summary);
+    print_shares(reading, &summary);
     print_source(reading, &summary);
 }

@@ -84,6 +84,7 @@ def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch)
     [
         ([], 50000, "BPF copies at most 8 MB"),
         (["--call-graph", "dwarf,100000"], 1000, "as in --call-graph dwarf,400000"),
+        (["--call-graph", "dwarf,65528"], 1000, "as in --call-graph dwarf,262112"),
     ],
 )
 def test_a_stack_past_the_limit_says_that_it_is_cut(tmp_path, options, depth, advice):

@@ -29,6 +29,28 @@ install_groups() {
     install_packages "${packages[@]}"
 }
 
+# enter_foreign_apt ARCHITECTURE FOLDER: moves to a new folder, which has apt's lists for that
+# architecture. The system's lists and packages stay as they are.
+enter_foreign_apt() {
+    rm -rf "$2"
+    mkdir -p "$2/lists/partial"
+    cd "$2"
+    foreign_apt=(-o "APT::Architecture=$1" -o "APT::Architectures=$1" -o Dir::Cache=.
+        -o "Dir::State::Lists=$2/lists" -o Dir::State::Status=/dev/null -o APT::Sandbox::User=)
+    apt-get -qq "${foreign_apt[@]}" update
+}
+
+# unpack_foreign_packages DESTINATION PACKAGE...: for use after enter_foreign_apt.
+unpack_foreign_packages() {
+    local package
+    apt-get -qq "${foreign_apt[@]}" download "${@:2}"
+    mkdir -p "$1"
+    for package in *.deb; do
+        dpkg --extract "$package" "$1"
+        rm "$package"
+    done
+}
+
 build() {
     cmake --preset "$1" >/dev/null
     cmake --build --preset "$1"

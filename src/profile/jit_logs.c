@@ -4,15 +4,13 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "base/posix/clock.h"
 #include "base/sort.h"
 #include "jit/perf_map.h"
 #include "profile/jit_log_files.h"
 #include "profile/locations.h"
 #include "profile/source.h"
-
-#define SECOND UINT64_C(1000000000)
 
 enum {
     SMALLEST_BUFFER = 4096,
@@ -32,9 +30,10 @@ static bool has_recorded_clock(const struct jit_logs *logs, const struct jit_log
     if (!logs->binaries->source->has_monotonic_clock)
         return false;
     if (!log->marker_time)
-        return !log->dump.has_processor_clock && first < SECOND * 86400 * 3650;
-    uint64_t latest = log->marker_time + (log->dump.has_processor_clock ? 10 : 86400) * SECOND;
-    return first <= latest && first + 10 * SECOND >= log->marker_time;
+        return !log->dump.has_processor_clock && first < UINT64_C(86400) * 3650 * SECOND;
+    uint64_t latest =
+        log->marker_time + (log->dump.has_processor_clock ? 10 : UINT64_C(86400)) * SECOND;
+    return first <= latest && first + UINT64_C(10) * SECOND >= log->marker_time;
 }
 
 static bool may_hold(const struct jit_logs *logs, const struct jit_log *log)
@@ -130,13 +129,6 @@ static void count_log(const struct jit_logs *logs, struct jit_log *log)
     if (size != log->counted_size)
         logs->binaries->size += size - log->counted_size;
     log->counted_size = size;
-}
-
-static uint64_t monotonic_time(void)
-{
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
 /* A live source's logs grow, so they are read again for each batch. Stored ones may at any time. */

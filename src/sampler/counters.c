@@ -42,9 +42,11 @@ struct perf_event_attr us_dummy_attribute(const struct counters *counters)
     return dummy;
 }
 
-static bool is_accepted(struct perf_event_attr attribute)
+bool us_would_open(struct perf_event_attr attribute, int cpu)
 {
-    int descriptor = perf_event_open(&attribute, 0, -1, 0);
+    attribute.disabled = true;
+    attribute.enable_on_exec = false;
+    int descriptor = perf_event_open(&attribute, 0, cpu, 0);
     return descriptor >= 0 && close(descriptor) == 0;
 }
 
@@ -189,8 +191,8 @@ static void fit_to_kernel(struct counters *counters)
     losses.read_format = READ_LOST;
     build_ids.build_id = true;
     kernel.exclude_kernel = false;
-    counters->reads_losses = is_accepted(losses);
-    bool allows_kernel = is_accepted(kernel);
+    counters->reads_losses = us_would_open(losses, -1);
+    bool allows_kernel = us_would_open(kernel, -1);
 
     /* This is the default, but a reader must know it to tell which chains were cut. */
     uint16_t longest_chain = (uint16_t)MIN(us_kernel_setting("perf_event_max_stack"), UINT16_MAX);
@@ -203,7 +205,7 @@ static void fit_to_kernel(struct counters *counters)
             memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
         }
     }
-    counters->events.items->attribute.build_id = is_accepted(build_ids);
+    counters->events.items->attribute.build_id = us_would_open(build_ids, -1);
 }
 
 /*

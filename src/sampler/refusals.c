@@ -84,33 +84,24 @@ bool us_explain_forbidden_task(const struct task *task, unspool_error *error)
                    reason);
 }
 
-/* Tries an attribute on our own thread. */
-static bool would_open(struct perf_event_attr attribute, int cpu)
-{
-    attribute.disabled = true;
-    attribute.enable_on_exec = false;
-    int descriptor = perf_event_open(&attribute, 0, cpu, 0);
-    return descriptor >= 0 && close(descriptor) == 0;
-}
-
 /* Why an event fails for whoever asks, or NULL if no variation shows it. */
 static const char *find_unsupported_part(const struct perf_event_attr *attribute, int cpu)
 {
     struct perf_event_attr varied = *attribute;
     varied.precise_ip = 0;
-    if (attribute->precise_ip && would_open(varied, cpu))
+    if (attribute->precise_ip && us_would_open(varied, cpu))
         return "this processor cannot sample it so precisely; give fewer of the modifier p";
     varied.clockid = CLOCK_MONOTONIC;
-    if (attribute->clockid != CLOCK_MONOTONIC && would_open(varied, cpu))
+    if (attribute->clockid != CLOCK_MONOTONIC && us_would_open(varied, cpu))
         return "a hardware event needs the clock monotonic or monotonic_raw";
     varied.sample_type &= ~(uint64_t)(SAMPLE_REGS_USER | SAMPLE_STACK_USER | SAMPLE_CALLCHAIN);
     varied.sample_regs_user = varied.sample_stack_user = 0;
     varied.exclude_callchain_user = true;
-    if (would_open(varied, cpu))
+    if (us_would_open(varied, cpu))
         return "the kernel takes no user stacks at this event";
     varied.sample_type = varied.sample_period = 0;
     varied.freq = false;
-    if (would_open(varied, cpu))
+    if (us_would_open(varied, cpu))
         return "the kernel can count this event but not sample it";
     if (attribute->type == PERF_TYPE_TRACEPOINT && is_denial(errno))
         return "the kernel does not allow this tracepoint to be used, not even by root";
@@ -118,7 +109,7 @@ static const char *find_unsupported_part(const struct perf_event_attr *attribute
         return NULL;
     varied.type = PERF_TYPE_HARDWARE;
     varied.config = PERF_COUNT_HW_CPU_CYCLES;
-    return would_open(varied, cpu)
+    return us_would_open(varied, cpu)
                ? "this machine cannot sample that event: its processor has no such counter"
                : "this machine cannot sample that event: it has no hardware counters (PMU), as is "
                  "usual in a virtual machine; cpu-clock works on all";
@@ -134,7 +125,7 @@ bool us_explain_refusal(const struct counters *counters, const struct live_event
         return blame_paranoia(event->name, tid < 0 ? " in all processes" : "", level, error);
     if (cause == EMFILE || cause == ENFILE || cause == ENOMEM)
         return blame_errno(event->name, cause, error);
-    if (would_open(*attribute, cpu))
+    if (us_would_open(*attribute, cpu))
         return counters->scope == SCOPE_CGROUP
                    ? us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
                              "the kernel cannot sample that cgroup (%s): it must be built with "

@@ -4,18 +4,17 @@
 
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 #include <unspool/sampler.h>
 
 #include "base/error.h"
 #include "base/map.h"
+#include "base/posix/clock.h"
 #include "base/vec.h"
 #include "perf/writing.h"
 
 enum {
     LONGEST_EVENT_NAME = 127,
-    MILLISECOND = 1000000,
     /* In place of an event's index: a dummy that gives the side-band records, and no samples. */
     TRACKER = UINT16_MAX,
     SYMBOL_TRACKER, /* Likewise, for the BPF programs that any process loads and unloads. */
@@ -137,13 +136,6 @@ static inline bool follows_tasks(const struct counters *counters)
     return counters->scope == SCOPE_PROCESSES || counters->scope == SCOPE_THREADS;
 }
 
-static inline uint64_t monotonic_time(void)
-{
-    struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 * MILLISECOND + (uint64_t)now.tv_nsec;
-}
-
 /* ---- scope.c: from the options to the scope, the processors and the clock ---- */
 
 bool us_choose_scope(struct counters *counters, const unspool_sampler_options *options,
@@ -192,7 +184,10 @@ enum opening us_open_for_task(struct counters *counters, const struct task *task
 /* An event that counts nothing and is off. It needs the least permission of any. */
 struct perf_event_attr us_dummy_attribute(const struct counters *counters);
 
-/* Over the counters from `first` up to `end`. */
+/* Whether the kernel opens such an event for our own thread. Sets errno if it does not. */
+bool us_would_open(struct perf_event_attr attribute, int cpu);
+
+/* Sums over the counters from `first` up to `end`. */
 struct totals us_read_totals(const struct counters *counters, size_t first, size_t end);
 
 /* A number in /proc/sys/kernel. */

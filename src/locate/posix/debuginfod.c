@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/map.h"
+#include "base/posix/clock.h"
 #include "base/posix/libraries.h"
 #include "base/text.h"
 
@@ -40,9 +40,7 @@ static _Thread_local struct fetch *current_fetch;
 
 static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    return (double)monotonic_time() / SECOND;
 }
 
 static int stop_if_late(client *session, long done, long total)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/posix/clock.h"
 #include "perf/retelling.h"
 
 enum {
@@ -178,9 +179,7 @@ static bool feed(struct preview *preview, const struct perf_input *input)
 
 static bool has_waited_long(struct previewer *previewer)
 {
-    struct timespec time = {0};
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+    uint64_t now = monotonic_time() / MILLISECOND;
     previewer->waiting_since = previewer->waiting_since ? previewer->waiting_since : now;
     return now - previewer->waiting_since >= MILLISECONDS_BEFORE_PREVIEW;
 }

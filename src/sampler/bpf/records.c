@@ -100,30 +100,22 @@ static void add_sample(const struct live_event *event, const struct bpf_sample *
     end_record(out, start);
 }
 
-static bool take_struct(struct cursor *cursor, void *out, size_t size)
-{
-    struct bytes bytes = cursor_bytes(cursor, size);
-    if (!cursor->failed)
-        memcpy(out, bytes.data, size);
-    return !cursor->failed;
-}
-
 void us_translate_message(struct translator *translator, struct bytes bytes)
 {
     struct text *out = translator->out;
     struct cursor body = cursor_over(bytes), whole = body;
     struct bpf_message message;
-    if (!take_struct(&body, &message, sizeof message))
-        return;
+    cursor_copy(&body, &message, sizeof message);
     struct text *held = pieces_of(translator, message);
-    struct bpf_sample sample;
     if (!held) {
         out->failed = true;
     } else if (message.type == MESSAGE_PIECE) {
         hold_piece(&body, held);
     } else if (out->size >= translator->most_size) {
         translator->dropped_count++;
-    } else if (take_struct(&whole, &sample, sizeof sample)) {
+    } else {
+        struct bpf_sample sample;
+        cursor_copy(&whole, &sample, sizeof sample);
         translator->sample_count++;
         sample.time += translator->clock_offset;
         add_pieces(held, sample.time, out);

@@ -16,7 +16,6 @@ enum {
     LARGEST_BUFFER = 1 << 30,
     /* What a processor may copy in a second. That takes about a tenth of its time. */
     COPIED_PER_SECOND = 512 << 20,
-    SECOND = 1000 * MILLISECOND,
 };
 
 struct bpf_source {
@@ -239,12 +238,11 @@ static uint64_t offset_of_clock(clockid_t clock)
 {
     uint64_t offset = 0, least_doubt = UINT64_MAX;
     for (int attempt = 0; clock != CLOCK_MONOTONIC && attempt < 3; attempt++) {
-        struct timespec other = {0};
         uint64_t before = monotonic_time();
-        clock_gettime(clock, &other);
+        uint64_t other = time_by_clock(clock);
         uint64_t doubt = monotonic_time() - before;
         if (doubt < least_doubt)
-            offset = (uint64_t)other.tv_sec * SECOND + (uint64_t)other.tv_nsec - before - doubt / 2;
+            offset = other - before - doubt / 2;
         least_doubt = MIN(least_doubt, doubt);
     }
     return offset;

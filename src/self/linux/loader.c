@@ -21,8 +21,8 @@
 #define MAY_HAVE_THREADS true
 #endif
 
-#include "base/deadline.h"
 #include "base/file.h"
+#include "base/posix/clock.h"
 #include "base/words.h"
 #include "self/memory.h"
 

@@ -15,8 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/deadline.h"
 #include "base/map.h"
+#include "base/posix/clock.h"
 #include "base/vec.h"
 #include "base/words.h"
 #include "procfs/tasks.h"
@@ -161,9 +161,7 @@ static bool reap_dead_threads(int32_t pid)
 
 static int64_t microseconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return (int64_t)(monotonic_time() / 1000);
 }
 
 static void nap(void)
@@ -258,7 +256,7 @@ static void *trace(void *context)
 static void reap_while_stopping(struct tracer *tracer)
 {
     for (;;) {
-        struct timespec until = deadline_after(REAPING_INTERVAL * 1000L);
+        struct timespec until = deadline_after(REAPING_INTERVAL * UINT64_C(1000));
         if (sem_timedwait(&tracer->stopping_ended, &until) == 0)
             return;
         reap_dead_threads(tracer->pid);

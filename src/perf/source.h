@@ -47,6 +47,13 @@ struct perf_batch {
     VEC(struct block *) blocks; /* Those that the samples point into. */
 };
 
+/* Points `payload` to a copy that lasts as long as the batch. Returns false if memory ran out. */
+static inline bool keep_payload(struct perf_batch *records, struct bytes *payload)
+{
+    payload->data = us_arena_copy(&records->payloads, payload->data, payload->size);
+    return payload->data != NULL;
+}
+
 /* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
 bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor,
                          unspool_error *error);

@@ -20,6 +20,13 @@ static inline struct bytes kernel_build_id(const struct kernel_identity *identit
     return (struct bytes){identity->build_id, identity->build_id_size};
 }
 
+static inline void set_kernel_build_id(struct kernel_identity *kernel, struct bytes id)
+{
+    kernel->build_id_size = MIN(id.size, sizeof kernel->build_id);
+    if (id.size)
+        memcpy(kernel->build_id, id.data, kernel->build_id_size);
+}
+
 struct kernel {
     struct kernel_identity identity;
     struct recorded_symbols recorded; /* The source's own. With any, kallsyms is not read. */

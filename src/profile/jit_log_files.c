@@ -11,9 +11,28 @@
 #include "locate/locator.h"
 #include "procfs/maps.h"
 #include "procfs/tasks.h"
-#include "profile/source.h"
 
-#define HOLDING_FLAGS (O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY)
+static bool holds_descriptor(const struct jit_log *log)
+{
+    return log->held_file >= 0 || log->held_folder >= 0;
+}
+
+static bool may_hold(const struct jit_logs *logs, const struct jit_log *log)
+{
+    return logs_are_live(logs) && !log->is_final &&
+           (holds_descriptor(log) || logs->held_count < MOST_HELD_LOGS);
+}
+
+/* Opens the log's `held_file` or `held_folder`. Returns whether that worked. */
+static bool hold(struct jit_logs *logs, struct jit_log *log, int *descriptor, const char *path,
+                 int flags)
+{
+    bool was_holding = holds_descriptor(log);
+    *descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY | flags);
+    if (*descriptor >= 0 && !was_holding)
+        logs->held[logs->held_count++] = log;
+    return *descriptor >= 0;
+}
 
 static bool is_found(struct jit_log *log)
 {
@@ -51,8 +70,9 @@ static void add_inner_map_path(int32_t pid, struct text *path)
     us_text_free(&status);
 }
 
-/* Holds the folder of the log at `own` under `root`, unless the recorded path leads there too. */
-static void hold_folder(struct jit_log *log, const char *root, const char *own)
+/* `own` is the log's path under its process's `root`. A folder that we see too is not held. */
+static void hold_folder(struct jit_logs *logs, struct jit_log *log, const char *root,
+                        const char *own)
 {
     const char *name = us_path_base_name(own);
     struct text folder = {0};
@@ -62,13 +82,13 @@ static void hold_folder(struct jit_log *log, const char *root, const char *own)
     bool is_ours = !folder.failed && strcmp(own, log->binary->path) == 0 &&
                    stat(theirs, &inner) == 0 && stat(theirs + strlen(root), &outer) == 0 &&
                    inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino;
-    if (!is_ours && (log->held_folder = open(theirs, HOLDING_FLAGS | O_DIRECTORY)) >= 0)
+    if (!is_ours && hold(logs, log, &log->held_folder, theirs, O_DIRECTORY))
         us_text_format(&log->path_in_held_folder, "/proc/self/fd/%d/%s", log->held_folder, name);
     log->path.failed |= folder.failed || log->path_in_held_folder.failed;
     us_text_free(&folder);
 }
 
-void us_find_log_file(const struct jit_logs *logs, struct jit_log *log, bool may_hold)
+void us_find_log_file(struct jit_logs *logs, struct jit_log *log)
 {
     const struct sample_source *source = logs->binaries->source;
     const char *path = log->binary->path, *symfs = logs->binaries->options->locator->symfs;
@@ -84,8 +104,8 @@ void us_find_log_file(const struct jit_logs *logs, struct jit_log *log, bool may
         /* A path through /proc dies with the process, so the plain one is better if it serves. */
         if (strcmp(own, path) != 0 || access(path, F_OK) != 0) {
             try_path(log, us_text_string(&folder), own);
-            if (may_hold)
-                hold_folder(log, us_text_string(&folder), own);
+            if (may_hold(logs, log))
+                hold_folder(logs, log, us_text_string(&folder), own);
         }
     }
     try_path(log, "", path);
@@ -99,15 +119,15 @@ void us_find_log_file(const struct jit_logs *logs, struct jit_log *log, bool may
     us_text_free(&inner);
 }
 
-bool us_reach_log_file(struct jit_log *log, bool may_hold)
+bool us_reach_log_file(struct jit_logs *logs, struct jit_log *log)
 {
     const char *path = us_text_string(&log->path);
     if (!is_found(log))
         path = log->held_folder >= 0 ? us_text_string(&log->path_in_held_folder) : NULL;
     struct stat status;
     bool exists = path && stat(path, &status) == 0;
-    if (exists && may_hold && log->held_file < 0 && S_ISREG(status.st_mode))
-        log->held_file = open(path, HOLDING_FLAGS);
+    if (exists && may_hold(logs, log) && log->held_file < 0 && S_ISREG(status.st_mode))
+        hold(logs, log, &log->held_file, path, 0);
     if (!exists && log->held_file >= 0) {
         (void)snprintf(log->path_of_held_file, sizeof log->path_of_held_file, "/proc/self/fd/%d",
                        log->held_file);
@@ -118,8 +138,12 @@ bool us_reach_log_file(struct jit_log *log, bool may_hold)
     return exists;
 }
 
-void us_release_log_file(struct jit_log *log)
+void us_release_log_file(struct jit_logs *logs, struct jit_log *log)
 {
+    for (size_t i = 0; holds_descriptor(log) && i < logs->held_count; i++) {
+        if (logs->held[i] == log)
+            logs->held[i] = logs->held[--logs->held_count];
+    }
     if (log->held_file >= 0)
         close(log->held_file);
     if (log->held_folder >= 0)

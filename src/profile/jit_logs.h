@@ -29,7 +29,7 @@ struct jit_log {
     bool has_other_logs; /* Only in a perf map: a jitdump or the parent's logs give names too. */
 
     const struct stored_log *stored; /* If not NULL, this is read, and no file. */
-    bool is_replaced;                /* It is not read, in favour of its stored copy or its file. */
+    bool is_replaced; /* Not read: the log's other form, stored or on disk, is used. */
 
     int held_file, held_folder; /* Descriptors, or -1. See jit_log_files.h. */
     struct text path_in_held_folder;
@@ -97,6 +97,9 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
 
 /* After the last sample, and before the locations are dropped: reports the logs that came late. */
 void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner);
+
+/* Gives the keeper a log that will not be replayed again. Returns false if memory ran out. */
+bool us_keep_jit_log(struct jit_logs *logs, struct jit_log *log);
 
 /* After the last sample: gives the keeper every log. Returns false if memory ran out. */
 bool us_keep_jit_logs(struct jit_logs *logs);

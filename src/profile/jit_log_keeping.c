@@ -1,0 +1,64 @@
+/* Handing each log, read to its end, to an output that stores logs. */
+#include "jit/perf_map.h"
+#include "profile/jit_log_files.h"
+#include "profile/jit_log_reading.h"
+
+/* A live perf map is read afresh, as it may have been written anew since. */
+static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_changes *afresh)
+{
+    if (!logs_are_live(logs))
+        return true;
+    if (log->is_dump || !log->dump.file.done_size || !us_reach_log_file(logs, log))
+        return us_refresh_log(logs, log, true);
+    log->dump.file.done_size = 0;
+    return us_read_perf_map(&log->dump.file, log->is_final, afresh);
+}
+
+bool us_keep_jit_log(struct jit_logs *logs, struct jit_log *log)
+{
+    if (!logs->keeper.keep || log->is_replaced || !log->last_read)
+        return true;
+    if (log->stored)
+        return logs->keeper.keep(logs->keeper.context, log->stored);
+    struct jit_changes afresh = {0};
+    log->is_final = log->is_final || !us_is_writer_running(logs, log);
+    bool has_memory = read_to_end(logs, log, &afresh);
+    struct stored_log kept = {
+        .pid = log->pid,
+        .path = log->binary->path,
+        .is_dump = log->is_dump,
+        .is_closed = log->is_final,
+        .is_snapshot = !log->is_final && log->dump.file.has_hex_prefixes,
+        .changes = afresh.list.count ? afresh : log->changes,
+    };
+    for (size_t i = 0; !log->is_timed && i < kept.changes.list.count; i++)
+        kept.changes.list.items[i].time = 0;
+    /* Nothing is stored of a process with no names, so a later reading still seeks its logs. */
+    if (has_memory && (kept.changes.list.count ||
+                       (log->is_final && log->has_other_logs && !stored_copy_of(logs, log))))
+        has_memory = logs->keeper.keep(logs->keeper.context, &kept);
+    us_free_jit_changes(&afresh);
+    return has_memory;
+}
+
+static void reverse_logs(struct jit_logs *logs)
+{
+    struct jit_log *reversed = NULL;
+    for (struct jit_log *log = logs->newest, *rest; log; log = rest) {
+        rest = log->older;
+        log->older = reversed;
+        reversed = log;
+    }
+    logs->newest = reversed;
+}
+
+/* The oldest goes first, so that of two logs with one pid and path, the newer's names win. */
+bool us_keep_jit_logs(struct jit_logs *logs)
+{
+    bool has_memory = true;
+    reverse_logs(logs);
+    for (struct jit_log *log = logs->newest; has_memory && log; log = log->older)
+        has_memory = us_keep_jit_log(logs, log);
+    reverse_logs(logs);
+    return has_memory;
+}

@@ -19,7 +19,7 @@ struct draft {
     char stem[LONGEST_STEM + 1]; /* Its name, before ".unfinished.data". */
     char *path;
     int descriptor;
-    bool is_beside_output; /* Or at the output's own path. */
+    bool is_beside_output; /* It is in the output's folder, or at its very path. */
     bool is_stranded;      /* It was deleted, and no other folder could take it. */
     int failure;           /* The errno of a write that failed everywhere. */
 };

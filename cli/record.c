@@ -114,8 +114,7 @@ static int export_draft(struct session *session)
 
 static int write_output(struct session *session)
 {
-    /* A reader that leaves halfway has seen enough, but one that has left by now has seen nothing.
-     */
+    /* A reader may leave once it has seen enough, but one that has left already has lost it all. */
     struct pollfd pipe = {.fd = session->output.descriptor};
     if (poll(&pipe, 1, 0) > 0 && (pipe.revents & POLLERR))
         return fail("%s: its reader has gone", session->output.name);
@@ -174,8 +173,7 @@ static void print_export_command(const struct plan *plan, const char *path)
                                                         : "");
 }
 
-/* Says where the recording is and how to make the output from it. Returns false if there is none.
- */
+/* Says where the recording is, and how to export it. Returns false if there is none. */
 static bool keep_recording(struct session *session)
 {
     const char *path = rescue_draft(&session->draft);

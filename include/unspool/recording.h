@@ -102,8 +102,9 @@ enum {
     /* For "data": the locator keeps the binaries that are gone from their paths. */
     UNSPOOL_PROFILE_KEEP_BINARIES = 1 << 3,
     /*
-     * Only for unspool_recording_store(): the file will be read next, with the same locator. That
-     * keeps the binaries, and the warnings that the next reading will give are left to it.
+     * Only for unspool_recording_store(): the caller will read the file next, with the same
+     * locator. It implies KEEP_BINARIES, and leaves out the warnings that the next reading would
+     * repeat.
      */
     UNSPOOL_PROFILE_INTERMEDIATE = 1 << 4,
 };

@@ -49,7 +49,7 @@ typedef struct unspool_sampler_options {
 UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
                                                    unspool_error *error);
 
-/* NULL if it samples through BPF. The reason, as in "it needs Linux 5.17", is the sampler's. */
+/* Why BPF is not used, as in "it needs Linux 5.17", or NULL if it is. The sampler owns the text. */
 UNSPOOL_API const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler);
 
 /* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */

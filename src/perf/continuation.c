@@ -7,7 +7,7 @@
 enum {
     SHORTEST_REPEAT = 4,
     REMEMBERED_RUNS = 1 << 12,
-    LARGEST_PIECE = LARGEST_NOTE - 16, /* Its offset comes first. */
+    LARGEST_PART = LARGEST_NOTE - 16, /* This leaves room for the part's offset. */
     LARGEST_CONTINUATION = 64 << 20,
 };
 
@@ -74,28 +74,27 @@ void us_add_continuation(struct text *out, unspool_end end, const unspool_frame 
 
 void us_add_continuation_notes(struct text *out, struct bytes continuation, uint64_t time)
 {
-    struct text piece = {0};
-    for (size_t offset = 0; offset < continuation.size; offset += LARGEST_PIECE) {
-        piece.size = 0;
-        us_text_add_uleb(&piece, offset);
-        text_add(&piece, continuation.data + offset,
-                 MIN(continuation.size - offset, LARGEST_PIECE));
-        add_note(out, (struct note){NOTE_CONTINUATION, time, text_bytes(&piece)});
+    struct text part = {0};
+    for (size_t offset = 0; offset < continuation.size; offset += LARGEST_PART) {
+        part.size = 0;
+        us_text_add_uleb(&part, offset);
+        text_add(&part, continuation.data + offset, MIN(continuation.size - offset, LARGEST_PART));
+        add_note(out, (struct note){NOTE_CONTINUATION, time, text_bytes(&part)});
     }
-    out->failed |= piece.failed;
-    us_text_free(&piece);
+    out->failed |= part.failed;
+    us_text_free(&part);
 }
 
 /* ---- Reading ---- */
 
 bool us_gather_continuation(struct text *gathered, struct bytes note_data)
 {
-    struct cursor piece = cursor_over(note_data);
-    uint64_t offset = cursor_uleb(&piece);
+    struct cursor part = cursor_over(note_data);
+    uint64_t offset = cursor_uleb(&part);
     if (!offset)
         gathered->size = 0;
-    if (offset == gathered->size && offset + cursor_left(&piece) <= LARGEST_CONTINUATION)
-        text_add(gathered, piece.at, cursor_left(&piece));
+    if (offset == gathered->size && offset + cursor_left(&part) <= LARGEST_CONTINUATION)
+        text_add(gathered, part.at, cursor_left(&part));
     return !gathered->failed;
 }
 

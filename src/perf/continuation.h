@@ -1,7 +1,7 @@
 /*
  * A continuation holds the outer frames of a stack that is too deep for one record. Such a stack is
  * nearly always a recursion, so runs of frames are stored as repeats of earlier ones.
- * docs/stored-format.md defines it, for good.
+ * docs/stored-format.md defines the layout, which must not change.
  */
 #ifndef UNSPOOL_PERF_CONTINUATION_H
 #define UNSPOOL_PERF_CONTINUATION_H
@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 enum {
-    /* For each user frame in its sample's chain. So a few bytes cannot stand for endless frames. */
+    /* Continued frames for each user frame in the chain. This keeps a tiny file cheap to read. */
     MOST_CONTINUED_PER_FRAME = 8192,
 };
 
@@ -25,13 +25,13 @@ void us_add_continuation_notes(struct text *out, struct bytes continuation, uint
 
 /* ---- Reading ---- */
 
-/* Adds the piece in a note's data to those that came before. Returns false if memory ran out. */
+/* Adds a note's part of a continuation to the earlier parts. Returns false if memory ran out. */
 bool us_gather_continuation(struct text *gathered, struct bytes note_data);
 
 /* Gives 0 if the continuation is damaged, or has more than `most` frames. */
 size_t us_count_continued_frames(struct bytes continuation, size_t most);
 
-/* Gives the first `count` frames, which the function above must have counted, and the end. */
+/* Writes the first `count` of the frames that were counted. Returns the stack's true end. */
 unspool_end us_expand_continuation(struct bytes continuation, unspool_frame *frames, size_t count);
 
 #endif

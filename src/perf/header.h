@@ -17,7 +17,7 @@ struct perf_header {
 
     bool is_pipe_form;
     bool is_unfinished;      /* The recorder never got to fill in the size and the features. */
-    bool has_early_features; /* Our recorder did not finish, and left those of its start. */
+    bool has_early_features; /* An unfinished file of ours has those known at its start. */
     bool lacks_features;
     uint64_t data_offset, data_size;
 };

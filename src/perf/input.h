@@ -26,10 +26,10 @@ struct perf_input {
     bool has_ended;
     unspool_error failure;
 
-    /* For a pipe. See retelling.h. */
+    /* What a second reader of a pipe needs. See retelling.h. */
     bool is_remembering;
-    struct text history;
-    VEC(struct stored_record) recent;
+    struct text history;              /* The header, and the side-band records so far. */
+    VEC(struct stored_record) recent; /* The samples of the batch that is being filled. */
     size_t recent_size, recent_holds;
 };
 

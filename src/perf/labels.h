@@ -18,7 +18,7 @@ struct stack_labels {
     bool is_unwound; /* From a copy of the stack, not from a chain that the kernel made. */
     bool was_copy_full;
     bool is_continued;             /* The chain has only the inner frames. See continuation.h. */
-    bool is_continuation_in_notes; /* It came before the sample, and does not end the labels. */
+    bool is_continuation_in_notes; /* Otherwise the continuation ends the labels. */
 };
 
 static inline uint8_t label_of_frame(const unspool_frame *frame)

@@ -108,8 +108,8 @@ void us_add_move_entry(struct text *out, const struct jit_change *change, size_t
 
 struct reading {
     struct stored_names *names;
-    struct stored_log *log;             /* Of the last entry of a log. */
-    VEC(struct generated_code *) codes; /* Since then. The log holds them. */
+    struct stored_log *log;             /* The log that the latest ENTRY_LOG began. */
+    VEC(struct generated_code *) codes; /* Its code entries so far. The log holds them. */
     VEC(unspool_code_line) lines;
 };
 

@@ -1,6 +1,6 @@
 /*
  * The entries in which a stored file keeps names. They lie in notes, and in a feature at the end.
- * docs/stored-format.md defines them, for good.
+ * docs/stored-format.md defines their layout, which must not change.
  */
 #ifndef UNSPOOL_PERF_NAME_ENTRIES_H
 #define UNSPOOL_PERF_NAME_ENTRIES_H
@@ -12,10 +12,10 @@
 void us_add_symbol_entry(struct text *out, struct code_place place, uint64_t offset,
                          const char *name);
 
-/* Says that the file names every kernel address that has a name. */
+/* Promises that the file has every name of its kernel frames, so a reader needs no kallsyms. */
 void us_add_kernel_entry(struct text *out);
 
-/* The entries of code and moves that follow are this log's. Its changes are not added. */
+/* Begins a log: the entries of code and moves that the caller adds next belong to it. */
 void us_add_log_entry(struct text *out, const struct stored_log *log);
 
 void us_add_code_entry(struct text *out, const struct jit_change *change, bool has_lines);

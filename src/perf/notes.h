@@ -1,6 +1,6 @@
 /*
- * A note is data of our own among a file's records. It lies in a type of record that perf has given
- * up but still skips. docs/stored-format.md defines it, for good.
+ * A note is data of our own among a file's records. It uses a type of record that perf no longer
+ * writes, and skips when it reads. docs/stored-format.md defines the layout, which must not change.
  */
 #ifndef UNSPOOL_PERF_NOTES_H
 #define UNSPOOL_PERF_NOTES_H

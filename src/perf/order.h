@@ -34,8 +34,7 @@ static inline bool order_has_next(const struct order *order)
 /* The record lasts until the next call. Returns false if it could not be read again. */
 bool us_order_next(struct order *order, struct stored_record *stored, unspool_error *error);
 
-/* Adds a copy of each record that has not been taken. Only for a pipe, which keeps all in memory.
- */
+/* Adds a copy of each record that is still queued. Only for a pipe, whose queue is in memory. */
 void us_order_add_waiting(const struct order *order, struct text *out);
 
 void us_order_free(struct order *order);

@@ -1,4 +1,8 @@
-/* Lets a second reader join a pipe's recording midway, while the first waits and reads ahead. */
+/*
+ * Lets a second reader join a pipe's recording midway, while the first waits and reads ahead. The
+ * input "retells" the recording: it replays the records that later samples depend on. The second
+ * reader is the preview of data/preview.h.
+ */
 #ifndef UNSPOOL_PERF_RETELLING_H
 #define UNSPOOL_PERF_RETELLING_H
 

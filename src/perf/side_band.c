@@ -9,8 +9,8 @@
 /* ---- Keeping them for a sink ---- */
 
 /*
- * Adds a mapping's record with what identifies its file, where the kernel gave no build id: the
- * file's own, or else its fingerprint. Adds nothing if neither is needed.
+ * Where the kernel gave a mapping no build id, adds a copy of its record with the file's build id
+ * or fingerprint. Otherwise it adds nothing.
  */
 static void add_identified(const struct profiler *profiler, const struct mapping *mapping,
                            struct side_band_record *record, struct bytes body, struct text *out)

@@ -122,8 +122,7 @@ struct region us_region_of_mapping(const struct binary *binary, const struct map
 const struct binary *us_mistaken_binary(const struct binaries *binaries, const char *path,
                                         struct bytes build_id);
 
-/* Brings `binaries.size` up to date after a lookup that may have read a file's tables. Thread-safe.
- */
+/* Updates `binaries.size` after a lookup that may have read a file's tables. Thread-safe. */
 void us_count_file(struct binaries *binaries, struct binary_file *file);
 
 /* These need every other thread to be idle, and leave walkers' caches pointing to freed memory. */

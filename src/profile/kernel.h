@@ -30,7 +30,7 @@ static inline void set_kernel_build_id(struct kernel_identity *kernel, struct by
 struct kernel {
     struct kernel_identity identity;
     struct recorded_symbols recorded; /* The source's own. With any, kallsyms is not read. */
-    struct stored_names *stored;      /* May be NULL. The same, unless its file is unfinished. */
+    struct stored_names *stored;      /* If set, kallsyms is read only for an unfinished file. */
     struct kallsyms table;
     uint64_t shift; /* Recorded addresses minus the table's: each boot moves the kernel. */
     struct names names;
@@ -43,7 +43,7 @@ struct kernel {
 void us_kernel_load(struct kernel *kernel, const unspool_recording_options *options,
                     bool has_our_release, bool is_needed);
 
-/* simpleperf's tables are stored as they are, so they do not count. */
+/* simpleperf's tables do not count, as a stored file keeps those whole. */
 static inline bool kernel_has_names_to_store(const struct kernel *kernel)
 {
     return kernel->stored || kernel->table.symbols.count;

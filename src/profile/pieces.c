@@ -24,7 +24,7 @@ static void make_current(unspool_snapshot *snapshot, const struct stack_piece *p
     snapshot->stack_address = piece->address;
 }
 
-/* The walker's fast tier reads only one run of bytes, so the piece that was needed becomes that. */
+/* The walker's fast path reads only the snapshot's own bytes, so those follow the walk's piece. */
 static bool read_piece(void *context, uint64_t address, void *out, size_t size)
 {
     struct piece_reader *reader = context;

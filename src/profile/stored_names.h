@@ -12,7 +12,7 @@
 
 /* An address as a frame has it. */
 struct code_place {
-    const char *path; /* Its binary's. */
+    const char *path; /* Of the binary that holds the address. */
     uint64_t file_offset;
     bool is_return;
 };
@@ -24,8 +24,8 @@ struct stored_symbol {
 
 /* What was used of one process's perf map or jitdump. */
 struct stored_log {
-    struct stored_log *older; /* Of the same process. */
-    size_t number;            /* Among those, from 1. */
+    struct stored_log *older; /* The same process's previous log. */
+    size_t number;            /* Among that process's logs, from 1. */
     int32_t pid;
     const char *path;
     bool is_dump;
@@ -39,11 +39,11 @@ struct stored_names {
     struct map symbols;   /* By the hash of the place. */
     struct arena symbol_memory;
     atomic_bool has_kernel; /* Every name that the kernel's frames have is here. */
-    bool is_unfinished;     /* So the last samples may lack theirs after all. */
+    bool is_unfinished;     /* The recorder died, so the last samples' names may be missing. */
 
     /* Only the thread that is reading the source uses these. */
     struct map logs_by_pid;
-    bool has_final_logs; /* They are from the end of the recording, and not from its course. */
+    bool has_final_logs; /* The logs are those stored at the end, so notes add no code. */
 };
 
 uint64_t us_hash_of_place(struct code_place place);

@@ -7,7 +7,7 @@
 #include "sampler/sampler.h"
 
 enum {
-    /* A program that starts threads all the time always shows new ones, which have counters. */
+    /* A busy program always has new threads, but after a few rounds they all inherit counters. */
     MOST_ATTACHING_ROUNDS = 8,
     MOST_LISTINGS = 64,
     QUIET_LISTINGS = 2, /* A listing can skip threads when one exits meanwhile. */
@@ -182,7 +182,7 @@ static bool add_thread(struct attachment *attachment, size_t process, int32_t ti
            us_fail_memory(error);
 }
 
-/* Each process's threads are all listed before any is attached to, and so cannot have inherited. */
+/* All the threads are listed first, so that none can have inherited a counter from this round. */
 static bool add_new_threads(struct attachment *attachment, size_t process, unspool_error *error)
 {
     unspool_error failure;

@@ -10,8 +10,7 @@
 enum {
     LARGEST_STACK_COPY = 65528,
     LEAST_SAMPLES_IN_RING = 16,
-    /* A thread that is born just as its counters are switched on can stay off, with its offspring.
-     */
+    /* A thread born just as its creator's counters go on can miss that, so it is repeated. */
     SWITCHINGS_AFTER_DELAY = 3,
 };
 
@@ -194,7 +193,7 @@ static void fit_to_kernel(struct counters *counters)
     counters->reads_losses = us_would_open(losses, -1);
     bool allows_kernel = us_would_open(kernel, -1);
 
-    /* This is the default, but a reader must know it to tell which chains were cut. */
+    /* The kernel would use this limit anyway, but a reader needs it to tell that a chain is cut. */
     uint16_t longest_chain = (uint16_t)MIN(us_kernel_setting("perf_event_max_stack"), UINT16_MAX);
     for (size_t i = 0; i < counters->events.count; i++) {
         struct live_event *event = &counters->events.items[i];

@@ -1,5 +1,4 @@
-/* Records that wait for the pipe to have room. They are kept in chunks, which go as they are sent.
- */
+/* Records that wait for room in the pipe. They are kept in chunks, each freed once it is sent. */
 #ifndef UNSPOOL_SAMPLER_OUTBOX_H
 #define UNSPOOL_SAMPLER_OUTBOX_H
 

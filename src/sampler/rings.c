@@ -131,7 +131,7 @@ static size_t find_copy(const struct perf_event_attr *attribute, struct ring_vie
     return (size_t)at;
 }
 
-/* Leaves out the unused room of a stack's copy, but for a word that shows it was not full. */
+/* Drops the unused room of the stack's copy, except one word, which shows that it was not full. */
 static void add_sample(const struct perf_event_attr *attribute, struct ring_view ring,
                        uint64_t position, size_t size, struct text *out)
 {

@@ -224,7 +224,7 @@ void us_warn_of_shortfall(const struct counters *counters, const struct warner *
 bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error *error);
 void us_close_rings(struct counters *counters);
 
-/* Until this, what the counters record goes nowhere. */
+/* Sends each counter's records to its ring. Until then they are discarded. */
 bool us_connect_rings(const struct counters *counters, unspool_error *error);
 
 /* Moves the new records of a ring to `out`. Returns how many samples it was told to drop. */

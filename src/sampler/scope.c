@@ -1,5 +1,4 @@
-/* From the options to what is sampled: which kind of target, on which processors, by which clock.
- */
+/* From the options to what is sampled: which kind of target, on which processors, by what clock. */
 #include <errno.h>
 #include <fcntl.h>
 #include <mntent.h>
@@ -206,7 +205,8 @@ static bool check_proc(struct counters *counters, unspool_error *error)
 {
     struct text contents = {0};
     struct bytes status = read_proc_file("/proc/self/status", &contents);
-    struct cursor pids = find_status_field(status, "NSpid:"); /* From that of /proc down to ours. */
+    struct cursor pids =
+        find_status_field(status, "NSpid:"); /* A pid for each level from /proc's. */
     cursor_word(&pids);
     counters->has_foreign_proc = !status.size || cursor_word(&pids).size;
     bool has_memory = !contents.failed;

@@ -1,5 +1,4 @@
-/* Offsets in the Go runtime's structs g and m, on 64-bit targets. They have held from Go 1.18 on.
- */
+/* Offsets in the Go runtime's structs g and m, on 64-bit targets, from Go 1.18 on. */
 #ifndef UNSPOOL_UNWIND_GO_RUNTIME_H
 #define UNSPOOL_UNWIND_GO_RUNTIME_H
 

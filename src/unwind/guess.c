@@ -16,8 +16,7 @@ struct excerpt {
     uint8_t copy[BYTES_BEFORE + BYTES_AFTER];
 };
 
-/* True of dumps and stopped processes, whose mappings are all known too. A recording may lack some.
- */
+/* True of dumps and stopped processes. Unlike a recording, they also have every mapping. */
 static bool reads_all_memory(const unspool_walker *walker)
 {
     return walker->snapshot.read && !walker->reads_only_stacks;

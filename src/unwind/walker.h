@@ -30,7 +30,7 @@ struct unspool_walker {
 
     unspool_snapshot snapshot;    /* With its address mask filled in. */
     const struct live_code *live; /* Usually NULL. */
-    bool reads_only_stacks;       /* The snapshot's callback has no code, nor all memory. */
+    bool reads_only_stacks;       /* The snapshot's callback can read nothing but stacks. */
     const struct arch *arch;
     struct position at; /* The next frame to report. */
     unspool_end end;

@@ -155,7 +155,7 @@ static void end_round(struct writer *writer)
     end_record(&writer->pending, begin_record(&writer->pending, RECORD_FINISHED_ROUND, 0));
 }
 
-/* `commit` does not see the batch, so what else it needs from that goes before the records. */
+/* `commit` does not see the batch, so the facts that it needs are rendered before the records. */
 static void render(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out)
 {

@@ -16,7 +16,7 @@ struct name_writer {
     bool has_kernel_entry;
     struct map written; /* A set: the hashes of the symbols and the code that are in notes. */
     struct used_code used_code;
-    struct text entry, entries, notes; /* Each is gathered into the next. */
+    struct text entry, entries, notes; /* An entry, those of one note, and a batch's notes. */
     struct location_names names;
 };
 
@@ -24,9 +24,9 @@ struct name_writer {
 struct listed_frame {
     enum {
         LISTED_KERNEL_IS_LOADED,
-        LISTED_KERNEL_ADDRESS, /* Of no frame, so it has only a binary. */
+        LISTED_KERNEL_ADDRESS, /* As in a payload. It has a binary but no location. */
         LISTED_LOCATION,       /* In the kernel or the vdso. */
-        LISTED_JIT_FRAME,      /* Any of a process with generated code. It may have no location. */
+        LISTED_JIT_FRAME,      /* In a process with generated code. The location may be NULL. */
     } kind;
     int32_t pid;
     uint64_t time, address;
@@ -34,7 +34,7 @@ struct listed_frame {
     const struct binary *binary;
 };
 
-/* Our file has no other use for a location's rendering, so it marks those that need no more. */
+/* A stored file renders no locations, so that field marks those whose name has been dealt with. */
 static void mark_as_done(const struct location *location)
 {
     atomic_store_explicit(&((struct location *)location)->rendering, location,
@@ -190,7 +190,7 @@ static void write_location(struct name_writer *writer, const struct location *lo
     }
 }
 
-/* The code is said to arrive with the first sample that has it there. */
+/* The entry's time is that of the first sample with a frame in the code. */
 static void write_code(struct name_writer *writer, const struct listed_frame *frame)
 {
     const struct location *location = frame->location;

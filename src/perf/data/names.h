@@ -1,5 +1,5 @@
 /*
- * Puts in our file the names that its frames use and that will not be there to ask later.
+ * Stores the names that a file's frames use, where a later reading could not look them up.
  *
  * The kernel's and the vdso's go in notes, before the first batch that needs each. So do those of a
  * live recording's JITs, for the case that it is never finished. But runtimes write their logs

@@ -27,7 +27,7 @@ struct preview {
 
     struct perf_source source;
     struct profiler profiler;
-    uint64_t stored_side_band; /* How many of the records still to come are in the file already. */
+    uint64_t stored_side_band; /* How many side-band records to skip: the file has them. */
     bool has_kernel_build_id;
     struct text records;
 };

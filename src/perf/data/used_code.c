@@ -7,7 +7,7 @@
 #include "profile/guests.h"
 
 enum {
-    LARGEST_FEATURE = 64 << 20 /* That a reader takes. */
+    LARGEST_FEATURE = 64 << 20 /* A reader ignores a larger feature. */
 };
 
 void us_use_address(struct used_code *used, uint64_t address)
@@ -43,7 +43,7 @@ static bool find_used_codes(const struct used_code *used, const struct jit_chang
 static bool add_changes(const struct jit_changes *changes, const struct map *used_codes,
                         struct text *out)
 {
-    /* A guest is known by the whole run of its functions' names. */
+    /* --guest finds a wasm module by the names of all its functions, used or not. */
     bool keeps_all_names = us_may_list_guests(changes), has_memory = true;
     struct dict indexes = {0}; /* Of the entries of code, plus one, by the code's stamp. */
     for (size_t i = 0, code_count = 0; has_memory && i < changes->list.count; i++) {

@@ -16,7 +16,7 @@ struct used_code {
     struct text entries; /* Those of the logs that have been kept. */
 };
 
-/* If memory runs out, the next function fails. */
+/* If memory runs out here, us_keep_used_code() reports it. */
 void us_use_address(struct used_code *used, uint64_t address);
 
 /* Adds to the entries. Returns false if memory ran out. */

@@ -4,7 +4,7 @@
 
 #include "sampler/bpf/protocol.h"
 
-/* NULL if memory ran out. Pieces of another sample are of one that the buffer had no room for. */
+/* The pieces so far of a message's sample. A lost sample's are dropped. NULL if memory ran out. */
 static struct text *pieces_of(struct translator *translator, struct bpf_message message)
 {
     while (translator->by_cpu.count <= message.cpu) {

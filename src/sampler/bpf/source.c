@@ -25,8 +25,8 @@ struct bpf_source {
     VEC(int) descriptors; /* Of the counters that run the program. */
     bool is_on;
     uint32_t buffer_size, copy_limit;
-    size_t
-        unread_size; /* How much more this round may take, or a busy machine would never end it. */
+    /* How many more bytes this round may read. On a busy machine it would otherwise never end. */
+    size_t unread_size;
     uint64_t reported_losses;
 };
 
@@ -135,7 +135,7 @@ static uint64_t budget_of(const struct perf_event_attr *attribute)
     return 0;
 }
 
-/* The program takes all the fields of a sample, so these are only for records of throttling. */
+/* The BPF program makes the samples, so `sample_type` only serves the records of throttling. */
 static int open_counter(const struct counters *counters, struct perf_event_attr event, int cpu)
 {
     struct perf_event_attr attribute = us_dummy_attribute(counters);
@@ -233,7 +233,7 @@ int us_bpf_descriptor(const struct bpf_source *source)
     return source->program.libbpf.ring_buffer__epoll_fd(source->program.messages);
 }
 
-/* A program can read only a few clocks, so others go by their distance from the monotonic one. */
+/* The BPF program reads the monotonic clock. Returns how far `clock` is ahead of that one. */
 static uint64_t offset_of_clock(clockid_t clock)
 {
     uint64_t offset = 0, least_doubt = UINT64_MAX;

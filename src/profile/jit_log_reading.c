@@ -7,6 +7,7 @@
 
 enum {
     SMALLEST_BUFFER = 4096,
+    MOST_COPIED_CHANGES = 1 << 22, /* No file holds more, so each process can have its own. */
 };
 
 /* Runtimes set a jitdump's flag for its clock wrongly, so its first time is the better evidence. */
@@ -36,11 +37,27 @@ static void warn_of_other_clock(const struct warner *warner, const char *path)
             path);
 }
 
-static bool read_stored_log(const struct jit_logs *logs, struct jit_log *log)
+/* Each process with a log's pid copies it, so a small file could otherwise take any memory. */
+static bool may_copy_changes(struct jit_logs *logs, size_t count)
+{
+    if (logs->copied_count > MOST_COPIED_CHANGES)
+        return false;
+    logs->copied_count += count;
+    if (logs->copied_count <= MOST_COPIED_CHANGES)
+        return true;
+    const unspool_recording_options *options = logs->binaries->options;
+    us_warn(&(struct warner){options->warn, options->warn_context},
+            "%s: too many of its processes have the same pid, so later ones get no stored names",
+            logs->binaries->source->name);
+    return false;
+}
+
+static bool read_stored_log(struct jit_logs *logs, struct jit_log *log)
 {
     const struct jit_changes *stored = &log->stored->changes;
     size_t known_count = log->changes.list.count;
-    if (known_count == stored->list.count)
+    if (known_count == stored->list.count ||
+        !may_copy_changes(logs, stored->list.count - known_count))
         return true;
     /* A jitdump with another clock was stored without its times. */
     const unspool_recording_options *options = logs->binaries->options;

@@ -66,6 +66,7 @@ struct jit_logs {
     struct log_keeper keeper;             /* If it is set, it gets each log before that is freed. */
     struct jit_log *held[MOST_HELD_LOGS]; /* Those that hold descriptors. */
     size_t held_count;
+    size_t copied_count; /* How many changes processes have copied from stored logs. */
 
     enum awaited_logs awaited;
     struct sample_source *awaiting_source; /* This source reads ahead during a wait. */

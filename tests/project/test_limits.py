@@ -9,6 +9,7 @@ import perf_data
 import pytest
 from perf_data import KERNEL_CONTEXT, Recording, pack
 from stack_copies import CopyRecording
+from stored_data import NAMES, entry, note
 from support import run, symbol_address, unspool
 from wasm_binary import COMPONENT_HEADER, MODULE_HEADER, component, number
 
@@ -83,6 +84,20 @@ def test_pieces_of_stack_that_lie_far_apart(tmp_path):
     recording.copy(None, in_kernel=True)
     done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--jobs=1")
     assert "1 sample" in done.stderr
+
+
+def test_stored_names_that_each_of_many_programs_would_copy(tmp_path):
+    log, code, is_exec, far_future = 3, 4, 1 << 13, 2**40
+    entries = entry(log, 7, 0, "/tmp/perf-7.map") + entry(code, far_future, 0, 1, "") * 4000
+    recording = Recording()
+    recording.records += [note(NAMES, entries)] * 8
+    for _ in range(1000):
+        recording.name("again", misc=is_exec)
+        recording.map(0x10000, 0x1000, "//anon")
+        recording.sample(0x10000)
+    done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--jobs=1")
+    assert done.stderr.count("later ones get no stored names") == 1
+    assert "1000 samples" in done.stderr
 
 
 def test_a_perf_map_or_kallsyms_that_is_too_large(tmp_path):

@@ -43,7 +43,6 @@ enum {
 enum {
     ARM_SP = 13,
     ARM_LR,
-    ARM_PC,
     X28 = 28,
     X30 = 30
 };

@@ -184,14 +184,36 @@ static bool choose_source(unspool_sampler *sampler, const unspool_sampler_option
            us_fail(error, reason->status, "BPF cannot be used: %s", reason->message);
 }
 
+static bool open_source(unspool_sampler *sampler, const unspool_sampler_options *options,
+                        unspool_error *error)
+{
+    struct counters *counters = &sampler->counters;
+    if (!us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
+        !choose_source(sampler, options, error) || !us_open_counters(counters, options, error))
+        return false;
+    unspool_error reason;
+    if (!uses_bpf(sampler) || us_bpf_start(sampler->bpf, &reason))
+        return true;
+    if (options->flags & UNSPOOL_SAMPLER_BPF)
+        return us_fail(error, reason.status, "%s", reason.message);
+
+    /* A security policy may let the program be loaded, and yet not be attached. */
+    us_bpf_free(sampler->bpf);
+    sampler->bpf = NULL;
+    us_close_counters(counters);
+    unspool_sampler_options plain = *options;
+    plain.flags |= UNSPOOL_SAMPLER_PERF_EVENTS;
+    plain.warn = NULL; /* It has been told already. */
+    bool is_open = open_source(sampler, &plain, error);
+    sampler->why_not_bpf = reason;
+    return is_open;
+}
+
 static bool start(unspool_sampler *sampler, const unspool_sampler_options *options,
                   unspool_error *error)
 {
-    struct counters *counters = &sampler->counters;
     if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_USER_ONLY, error) ||
-        !us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
-        !choose_source(sampler, options, error) || !us_open_counters(counters, options, error) ||
-        (uses_bpf(sampler) && !us_bpf_start(sampler->bpf, error)) || !open_pipe(sampler, error))
+        !open_source(sampler, options, error) || !open_pipe(sampler, error))
         return false;
     add_preface(sampler, options);
 

@@ -62,6 +62,11 @@ def test_bpf_is_used_where_it_is_allowed_and_the_summary_says_what_it_would_add(
         ([], ["--source", "perf"], "perf events were asked for"),
         ([], ["-e", "sched:sched_switch"], "it cannot sample sched:sched_switch, a tracepoint"),
         ([], ["-e", "cpu-clock,faults"], "it samples faults only by a period (-c)"),
+        (
+            ["unshare", "--time", "--fork", "--monotonic=9"],
+            ["-k", "boottime"],
+            "in a time namespace",
+        ),
         (["setarch", "--uname-2.6"], [], "it needs Linux 5.17, and this is 2.6."),
     ],
 )
@@ -69,6 +74,13 @@ def test_the_summary_says_why_bpf_was_not_used(wrapper, options, reason):
     summary = run(*wrapper, UNSPOOL, "record", *options, "true").stderr
     assert f"sampled through perf events, not BPF: {reason}" in summary
     assert WHAT_BPF_ADDS not in summary or "% (" in summary
+
+
+def test_perf_events_take_over_if_the_program_cannot_be_attached(subject):
+    wrapper = compile_program(Path.cwd(), "no_sampling.c", "gcc -DONLY_BPF_LINKS")
+    summary = run(wrapper, UNSPOOL, "record", subject, "plain").stderr
+    assert "sampled through perf events, not BPF: the kernel refuses it" in summary
+    assert weight_in("leaf", folded("perf.data"))
 
 
 @pytest.mark.parametrize("wrapper", [[], ["unshare", "--pid", "--fork", "--mount-proc"]])

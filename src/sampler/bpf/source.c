@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "sampler/bpf/kernels.h"
@@ -59,6 +60,18 @@ static bool check_events(const struct counters *counters, unspool_error *error)
     return true;
 }
 
+/* offset_of_clock() needs the kernel's own clocks, and a time namespace shifts those that we see.
+ */
+static bool check_clock(const struct counters *counters, unspool_error *error)
+{
+    const ino_t first_namespace = 0xeffffffa; /* PROC_TIME_INIT_INO */
+    struct stat ours;
+    return counters->clock == CLOCK_MONOTONIC || stat("/proc/self/ns/time", &ours) != 0 ||
+           ours.st_ino == first_namespace ||
+           us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
+                   "in a time namespace it has only the monotonic clock");
+}
+
 /* All processors share one buffer. It must have room for two of the largest copies. */
 static void choose_sizes(struct bpf_source *source, const unspool_sampler_options *options)
 {
@@ -99,7 +112,7 @@ struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_
 {
     struct utsname system = {0};
     uname(&system);
-    if (!check_events(counters, error) ||
+    if (!check_events(counters, error) || !check_clock(counters, error) ||
         !us_kernel_suits_bpf(system.release, system.version, error))
         return NULL;
     struct bpf_source *source = calloc(1, sizeof *source);

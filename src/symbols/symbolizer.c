@@ -77,9 +77,14 @@ void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
 static bool lies_in_later_function(unspool_module *module, const struct symbol *symbol,
                                    uint64_t link_address)
 {
+    if (symbol->is_sized)
+        return false;
     struct row row;
-    return !symbol->is_sized && us_find_table_row(module, link_address, &row) == LOOKUP_FOUND &&
-           row.function_start > symbol->link_address;
+    if (us_find_table_row(module, link_address, &row) == LOOKUP_FOUND)
+        return row.function_start > symbol->link_address;
+    /* musl's signal trampoline has no table, and follows setjmp. Its frame is a byte before it. */
+    return us_is_in_signal_trampoline(module, link_address + 1) &&
+           !us_is_in_signal_trampoline(module, symbol->link_address + 1);
 }
 
 static bool find_thunk(unspool_symbol_cursor *cursor, uint64_t link_address)

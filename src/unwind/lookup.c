@@ -128,6 +128,13 @@ static bool find_signal_trampoline(const unspool_module *module, const struct ar
     return true;
 }
 
+bool us_is_in_signal_trampoline(const unspool_module *module, uint64_t link_address)
+{
+    const struct arch *arch = us_arch(module->binary->arch);
+    struct row row;
+    return arch && find_signal_trampoline(module, arch, link_address, UNSPOOL_ADDRESS_PC, &row);
+}
+
 /* Whether a pc where the analysis failed may be before a prologue or past an epilogue. */
 static bool may_lack_frame(unspool_module *module, uint64_t pc, const struct row *row)
 {

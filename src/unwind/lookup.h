@@ -33,6 +33,9 @@ enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, str
 bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
                             unspool_address_kind kind, struct row *row);
 
+/* Whether a return from a signal handler covers this address. Thread-safe. */
+bool us_is_in_signal_trampoline(const unspool_module *module, uint64_t link_address);
+
 /* Every row of every table. Thread-safe. */
 void us_each_row(unspool_module *module, row_fn *visit, void *context);
 

@@ -118,3 +118,10 @@ def test_go_is_followed_through_c_and_back(tmp_path, go):
     unspool("record", "--source=bpf", "-e", "cpu-clock:u", "./switches", "throughC")
     [stack] = stacks_in("burn")
     assert re.fullmatch(THROUGH_C, stack)
+
+
+def test_a_stripped_signal_trampoline_is_not_named_after_the_symbol_before_it(tmp_path):
+    """In musl's shared library, that is setjmp, which has no size."""
+    record_path(tmp_path, "signal=0", compiler="musl-gcc -O2")
+    [stack] = stacks_in("leaf")
+    assert ";raise;[libc.so]*2;handler;" in stack

@@ -26,6 +26,7 @@ struct reading {
         SOURCE_PERF_EVENTS
     } source;
     char why_not_bpf[256];
+    size_t wanted_copy_size; /* 0 for the most. */
 };
 
 enum {

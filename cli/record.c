@@ -86,6 +86,7 @@ static int sample(struct session *session)
     const char *reason = unspool_sampler_why_not_bpf(session->sampler);
     reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
     snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
+    reading->wanted_copy_size = session->plan->sampling.stack_copy_size;
     stop_on_signals(session->sampler, &session->child);
     int status = release_child(&session->child);
     if (!status)

@@ -28,8 +28,11 @@ static void print_copy_shares(const struct reading *reading,
     uint64_t size = summary->stack_copy_size;
     bool is_bpf = reading->source == SOURCE_BPF || size > LARGEST_PERF_COPY;
     uint64_t most = is_bpf ? LARGEST_BPF_COPY : LARGEST_PERF_COPY;
+    uint64_t wanted = reading->wanted_copy_size ? reading->wanted_copy_size : most;
     char advice[100];
-    if (size < most)
+    if (reading->source == SOURCE_BPF && size < wanted)
+        snprintf(advice, sizeof advice, "a copy takes at most half of the buffer; raise -m");
+    else if (size < most)
         snprintf(advice, sizeof advice,
                  "record with a larger copy, as in --call-graph dwarf,%" PRIu64,
                  4 * size < most ? 4 * size : most);

@@ -165,8 +165,24 @@ static const struct perf_event_attr *admit_sample(struct counters *counters, str
     return &counters->events.items[counter->event].attribute;
 }
 
-static bool admit_side_band(struct counters *counters, struct ring_view ring, uint64_t position,
-                            size_t size, struct text *out)
+/*
+ * The kernel takes the counters from a program that gains privileges. That shows as an exit right
+ * after the exec, before anything is mapped, and too soon for a visit to another processor.
+ */
+static void tally_execs(struct tally *tally, struct ring *ring, uint64_t header, uint64_t thread,
+                        uint64_t time)
+{
+    const uint64_t longest_gap = MILLISECOND / 10;
+    bool is_exec = (uint32_t)header == RECORD_COMM && (header >> 32 & MISC_COMM_EXEC);
+    tally->has_exec |= is_exec;
+    tally->privileged_execs += (uint32_t)header == RECORD_EXIT && thread == ring->exec_thread &&
+                               time - ring->exec_time < longest_gap;
+    ring->exec_thread = is_exec ? thread : 0;
+    ring->exec_time = time;
+}
+
+static bool admit_side_band(struct counters *counters, struct ring *origin, struct ring_view ring,
+                            uint64_t position, size_t size, struct text *out)
 {
     uint64_t header = word_at(ring, position), end = position + size;
     uint32_t type = (uint32_t)header;
@@ -184,7 +200,8 @@ static bool admit_side_band(struct counters *counters, struct ring_view ring, ui
             us_note_exit(counters, tid, out);
     }
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
-    counters->tally.has_exec |= type == RECORD_COMM && (header >> 32 & MISC_COMM_EXEC);
+    tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
+                word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));
     return true;
 }
 
@@ -202,7 +219,7 @@ size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_sa
         if ((uint32_t)header == RECORD_LOST)
             ring->reported_losses += word_at(view, position + RECORD_HEADER_SIZE + sizeof header);
         if ((uint32_t)header != RECORD_SAMPLE) {
-            if (admit_side_band(counters, view, position, size, out))
+            if (admit_side_band(counters, ring, view, position, size, out))
                 add_part(view, position, size, out);
             continue;
         }

@@ -73,6 +73,8 @@ struct ring {
     struct perf_event_mmap_page *control;
     uint64_t reported_losses;
     struct map first_counters; /* See duplicates.c. */
+    /* The thread and time of the last record other than a sample, if that was of an exec. */
+    uint64_t exec_thread, exec_time;
 };
 
 /* What the kernel has counted for the first event. */
@@ -127,6 +129,9 @@ struct counters {
         uint64_t first_seen; /* Samples of the first event, with the duplicates. */
         uint64_t first_kept; /* And without them. */
         uint64_t forks;
+        uint64_t privileged_execs;
+        uint64_t without_user; /* Under BPF: the samples of tasks that had no user memory. */
+        bool has_scaled;       /* Under BPF: some samples weigh more than a period. */
         bool has_exec;
     } tally;
 };

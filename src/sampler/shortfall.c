@@ -8,6 +8,8 @@ enum {
     LEAST_MISSED_PERIODS = 5,
     LEAST_MISSED_TIME = 40 * MILLISECOND,
     MOST_IDLE_PERCENT = 2, /* Of one processor. */
+    CHANCE_DEVIATIONS = 4, /* A count of samples strays by fewer standard deviations than this. */
+    ROUND_PERIOD = MILLISECOND / 4, /* Programs' own timers tend to be multiples of it. */
 };
 
 static const char remedy_for_brief_threads[] =
@@ -113,6 +115,33 @@ static bool warn_of_brief_threads(const struct counters *counters, struct totals
     return true;
 }
 
+/* ---- Work in step with the timer ---- */
+
+/* BPF's timer runs on while the target sleeps, so it may always hit periodic work, or never. */
+static void warn_of_lockstep(const struct counters *counters, struct totals totals,
+                             const struct warner *warner)
+{
+    const struct perf_event_attr *attribute = &counters->events.items->attribute;
+    const struct tally *tally = &counters->tally;
+    double period = period_of(attribute);
+    bool is_comparable =
+        counters->is_tracking_only && follows_tasks(counters) && counters->events.count == 1 &&
+        is_clock(attribute) && !attribute->exclude_kernel && !attribute->exclude_user &&
+        !counters->may_have_duplicates && !tally->has_scaled && !tally->privileged_execs;
+    if (!is_comparable || period < ROUND_PERIOD || (uint64_t)period % ROUND_PERIOD)
+        return;
+    double expected = (double)totals.running_time / period, taken = (double)tally->samples;
+    /* The kernel's count may end before an exit does. */
+    double excess = taken - (double)tally->without_user - expected, lack = expected - taken;
+    double gap = MAX(excess, lack);
+    if ((excess > expected / 2 || lack > expected / 3) && gap * period > LEAST_MISSED_TIME &&
+        gap * gap > CHANCE_DEVIATIONS * CHANCE_DEVIATIONS * MAX(expected, 1))
+        us_warn(warner,
+                "the samples weigh %.0f ms, but the target ran for %.0f ms: its work may be in "
+                "step with the timer; choose a rate that is not round, such as -F 997",
+                milliseconds(taken * period), milliseconds((double)totals.running_time));
+}
+
 /* ---- No samples at all ---- */
 
 static void explain_silent_clock(const struct counters *counters, double time,
@@ -216,8 +245,15 @@ void us_warn_of_shortfall(const struct counters *counters, const struct warner *
     totals.count -= counters->at_start.count;
     totals.running_time -= counters->at_start.running_time;
     totals.tracked_time -= counters->at_start.tracked_time;
+    uint64_t privileged = follows_tasks(counters) ? counters->tally.privileged_execs : 0;
+    if (privileged)
+        us_warn(warner,
+                "%" PRIu64 " process%s not sampled after running a privileged program, such as a "
+                "setuid one; as root, -G or -a would sample it",
+                privileged, privileged == 1 ? " was" : "es were");
     if (!warn_of_brief_threads(counters, totals, warner) && !counters->tally.samples &&
-        !totals.lost)
+        !totals.lost && !privileged)
         explain_no_samples(counters, totals, warner);
+    warn_of_lockstep(counters, totals, warner);
     warn_of_older_children(counters, totals, warner);
 }

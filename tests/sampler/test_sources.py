@@ -118,6 +118,27 @@ def test_a_program_that_gains_privileges_is_left_alone(subject):
     assert weight_in("[unknown]", folded("perf.data", "--weight", "count")) < 10
 
 
+def test_a_program_that_gains_privileges_is_reported(source):
+    """The kernel's sign of it is missed if the exec is preempted just then, so it runs often."""
+    os.chown(shutil.copy("/bin/true", "setuid"), 65534, 65534)
+    os.chmod("setuid", 0o4755)
+    for program, is_privileged in [("./setuid", True), ("/bin/true", False)]:
+        done = unspool("record", "-N", source, "sh", "-c", f"{program};" * 8)
+        assert ("not sampled after running a privileged" in done.stderr) == is_privileged
+
+
+def test_work_in_step_with_the_timer_is_weighed_rightly_or_reported():
+    done = unspool("record", "--source=bpf", "-F", "1000", built("periodic_work.c"))
+    ratio = sum(folded("perf.data").values()) / int(done.stdout)
+    assert 0.3 < ratio < 3 or "in step with the timer" in done.stderr, done.stderr
+
+
+def test_a_copy_that_the_buffer_limits_is_blamed_on_it():
+    command = [built("large_stacks.c"), "recurse=20000"]
+    summary = unspool("record", "--source=bpf", "-m", "1", "-F", "199", *command).stderr
+    assert "raise -m" in summary and "--call-graph" not in summary
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["threads", "processes"])
 def test_brief_work_gets_its_true_share(kind):

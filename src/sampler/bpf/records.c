@@ -117,6 +117,7 @@ void us_translate_message(struct translator *translator, struct bytes bytes)
         struct bpf_sample sample;
         cursor_copy(&whole, &sample, sizeof sample);
         translator->sample_count++;
+        translator->without_user_count += !sample.word_size;
         sample.time += translator->clock_offset;
         add_pieces(held, sample.time, out);
         add_sample(&translator->counters->events.items[sample.event_index], &sample, &whole, out);

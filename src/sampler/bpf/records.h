@@ -17,7 +17,7 @@ struct translator {
 
     struct text *out;
     size_t most_size; /* Samples are dropped once `out` has reached it. */
-    uint64_t sample_count, dropped_count;
+    uint64_t sample_count, dropped_count, without_user_count;
 };
 
 void us_translate_message(struct translator *translator, struct bytes message);

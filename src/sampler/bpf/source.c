@@ -275,6 +275,8 @@ uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, struct text *
         translator->dropped_count +
         __atomic_load_n(&source->program.control->lost_count, __ATOMIC_RELAXED);
     source->counters->tally.samples = translator->sample_count + source->reported_losses;
+    source->counters->tally.without_user = translator->without_user_count;
+    source->counters->tally.has_scaled = us_bpf_scaled_count(source) != 0;
     return source->reported_losses - earlier;
 }
 

@@ -74,9 +74,9 @@ void free(void *block)
 __attribute__((constructor)) static void begin(void)
 {
     asked = 0;
+    void *entry = (void *)getauxval(AT_ENTRY); /* NOLINT(performance-no-int-to-ptr) */
     if (getenv("ONLY_PROGRAM"))
-        _dl_find_object((void *)getauxval(AT_ENTRY),
-                        &program); /* NOLINT(performance-no-int-to-ptr) */
+        _dl_find_object(entry, &program);
     const char *number = getenv("FAIL_AT");
     fail_at = number ? strtol(number, NULL, 10) : -1;
 }

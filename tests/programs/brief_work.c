@@ -12,10 +12,12 @@
 
 #include "spin.h"
 
+static double length; /* Of the next task's work, in seconds. */
+
 FRAME static void *work(void *unused)
 {
-    FOR_SECONDS(0.0003)
-    SPIN(10000);
+    FOR_SECONDS(length)
+    SPIN(1000);
     return unused;
 }
 
@@ -30,11 +32,14 @@ static long long nanoseconds_of(int who)
 int main(__attribute__((unused)) int argc, char **argv)
 {
     for (long left = strtol(argv[2], NULL, 10); left > 0; left--) {
+        /* 0.3 ms on average. Tasks of one length could keep step with the sampler's timer. */
+        length = 0.0001 + 0.0004 * drand48();
         pthread_t thread;
         if (strcmp(argv[1], "threads") == 0) {
             pthread_create(&thread, NULL, work, NULL);
             pthread_join(thread, NULL);
         } else if (fork() == 0) {
+            seconds_used(); /* Its first call faults pages in, which is no part of the work. */
             _exit(work(NULL) != NULL);
         } else {
             wait(NULL);

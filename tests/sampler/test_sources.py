@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -101,19 +102,19 @@ def test_only_the_command_is_sampled_and_its_pids_are_those_that_we_see(subject,
     assert weight_in("leaf", folded("perf.data"))
 
 
-def test_a_program_that_gains_privileges_is_left_alone(subject):
+@pytest.mark.parametrize("means", ["setuid", "capability"])
+def test_a_program_that_gains_privileges_is_left_alone(subject, means):
     """The kernel tells nothing of its mappings, so its frames would get the old program's names."""
-    os.chown(shutil.copy(subject, "setuid"), 65534, 65534)
-    os.chmod("setuid", 0o4755)
-    unspool(
-        "record",
-        "--source=bpf",
-        "-e",
-        "cpu-clock:u",
-        "sh",
-        "-c",
-        f"./setuid plain; {subject} plain",
+    ours, _, gainer = (
+        shutil.copy(path, name)
+        for path, name in [(UNSPOOL, "unspool"), (subject, "subject"), (subject, "gainer")]
     )
+    if means == "setuid":
+        os.chmod(gainer, 0o4755)
+    else:
+        os.setxattr(gainer, "security.capability", struct.pack("<5I", 0x2000001, 1 << 13, 0, 0, 0))
+    command = ["-e", "cpu-clock:u", "sh", "-c", "./gainer plain; ./subject plain"]
+    run(*AS_NOBODY, *WITH_CAPABILITIES, f"./{ours}", "record", "-N", "--source=bpf", *command)
     assert set(unspool("script", "-G", "-F", "comm").stdout.split()) <= {"sh", "subject"}
     assert weight_in("[unknown]", folded("perf.data", "--weight", "count")) < 10
 

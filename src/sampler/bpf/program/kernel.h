@@ -14,7 +14,6 @@
 enum {
     PF_IO_WORKER = 0x10,
     PF_KTHREAD = 0x200000,
-    BINPRM_FLAGS_ENFORCE_NONDUMP = 1,
     KERNEL_EBUSY = 16,
 };
 
@@ -48,32 +47,20 @@ struct thread_struct {
 #endif
 };
 
-typedef struct {
-    unsigned val;
-} kuid_t;
-
-typedef struct {
-    unsigned val;
-} kgid_t;
-
-struct cred {
-    kuid_t uid, euid;
-    kgid_t gid, egid;
-};
-
 struct task_struct {
     unsigned flags;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     int *clear_child_tid;
-    const struct cred *cred;
+    struct perf_event_context *perf_event_ctxp;
     unsigned long sas_ss_sp, sas_ss_size;
     struct thread_struct thread;
 };
 
-struct linux_binprm {
-    unsigned interp_flags;
+/* libbpf ignores the suffix. Until 6.2, software events had the second of two contexts. */
+struct task_struct___before_6_2 {
+    struct perf_event_context *perf_event_ctxp[2];
 };
 
 #pragma clang attribute pop
@@ -83,6 +70,13 @@ struct bpf_perf_event_data {
     __u64 regs[SAVED_REGISTERS];
     __u64 sample_period;
 };
+
+static inline bool has_perf_events(struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->perf_event_ctxp))
+        return BPF_CORE_READ(task, perf_event_ctxp) != NULL;
+    return BPF_CORE_READ((struct task_struct___before_6_2 *)task, perf_event_ctxp[1]) != NULL;
+}
 
 /* Gives 0 if the word is not in memory. */
 static inline __u64 read_user_word(__u64 address)

@@ -85,18 +85,13 @@ SEC("raw_tp/sched_process_exec")
 int on_exec(struct bpf_raw_tracepoint_args *context)
 {
     struct task_struct *task = (void *)context->args[0];
-    struct linux_binprm *program = (void *)context->args[2];
     struct bpf_control *control = value_of(&controls);
     if (!control)
         return 0;
     __u32 pid = pid_of(control, task);
     if (state_of(control, pid) == PID_IGNORED)
         return 0;
-    const struct cred *rights = BPF_CORE_READ(task, cred);
-    bool is_protected = BPF_CORE_READ(rights, uid.val) != BPF_CORE_READ(rights, euid.val) ||
-                        BPF_CORE_READ(rights, gid.val) != BPF_CORE_READ(rights, egid.val) ||
-                        (BPF_CORE_READ(program, interp_flags) & BINPRM_FLAGS_ENFORCE_NONDUMP);
-    set_state(control, pid, is_protected ? PID_IGNORED : PID_SAMPLED);
+    set_state(control, pid, has_perf_events(task) ? PID_SAMPLED : PID_IGNORED);
     return 0;
 }
 

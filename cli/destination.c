@@ -98,7 +98,10 @@ bool open_destination(struct destination *destination, const char *path)
         return false;
     if (destination->final_path)
         catch_ending_signals(abandon_destination);
-    return begin_destination(destination);
+    if (begin_destination(destination))
+        return true;
+    free(destination->final_path);
+    return false;
 }
 
 static void forget_temporary_file(struct destination *destination)

@@ -92,11 +92,16 @@ def print_runs(heading: list[str], runs: list[Run], alone: float) -> None:
 
 
 def compare_recorders() -> None:
+    runs_samply = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 1
+    if not runs_samply:
+        print("samply is left out: even as root, it needs kernel.perf_event_paranoid at 1 or less.")
     columns = ["Slowdown", "Its CPU", "Its MB", "File MB", "Whole", "Lost"]
     print_heading("Target", "Hz", "Recorder", *columns)
     for name, (target, rates) in TARGETS.items():
         for rate in rates:
             commands = {"none": [], **recorders(rate)}
+            if not runs_samply:
+                del commands["samply"]
             rounds = [
                 [run_under(each, target) for each in commands.values()] for _ in range(ROUNDS)
             ]

@@ -17,7 +17,7 @@ TARGETS: dict[str, tuple[Command, list[int]]] = {
         ["clang++", "-std=c++17", "-O2", "-DKINDS=2", "-c", TEMPLATES, "-o", os.devnull],
         [99, 999, 9999],
     ),
-    "perl": (["perl", "-e", "$sum += sqrt for 1 .. 4e7"], [999]),
+    "perl": (["perl", "-e", "$sum += sqrt for 1 .. 4e7"], [999, 9999]),
 }
 ROUNDS = 5
 OUTPUT = WORK / "recorder.data"

@@ -172,22 +172,14 @@ static bool fill_batch(struct profiler *profiler, struct batch *batch, unspool_e
     return profiler->source->fill(profiler->source, profiler, batch, error);
 }
 
-/* Reading runs ahead while the kernel's symbols load, but less far from a pipe, which gains less.
- */
-static size_t most_under_way(const struct pipeline *pipeline)
-{
-    if (pipeline->kernel_state != KERNEL_LOADING)
-        return 4 * pipeline->jobs;
-    return pipeline->profiler->source->total_size ? MOST_BATCHES : MOST_BATCHES / 2;
-}
-
 static bool try_read(struct worker *worker)
 {
     struct pipeline *pipeline = worker->pipeline;
     struct profiler *profiler = pipeline->profiler;
+    size_t most = pipeline->kernel_state == KERNEL_LOADING ? MOST_BATCHES : 4 * pipeline->jobs;
     if (pipeline->is_reading || pipeline->has_stopped_reading ||
         pipeline->read - pipeline->unwinding >= pipeline->jobs ||
-        pipeline->read - pipeline->committed >= most_under_way(pipeline) ||
+        pipeline->read - pipeline->committed >= most ||
         pipeline->waiting_frames > MOST_WAITING_FRAMES)
         return false;
     struct batch *batch = take_batch(pipeline);

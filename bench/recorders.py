@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
 
 TEMPLATES = ROOT / "bench/workloads/templates.cpp"
-# Each does a fixed amount of work. The first has stacks of up to 200 KB, and the second of 1 KB.
+# Each does a fixed amount of work. The first has deep stacks, and the second shallow ones.
 TARGETS: dict[str, tuple[Command, list[int]]] = {
     "clang++": (
         ["clang++", "-std=c++17", "-O2", "-DKINDS=2", "-c", TEMPLATES, "-o", os.devnull],

@@ -13,7 +13,7 @@ from live_targets import (
     record_to_its_end,
     waiting,
 )
-from recordings import names, need_sampling, samples_of, script, stacks_ending_in
+from recordings import names, need_sampling, need_source, samples_of, script, stacks_ending_in
 from support import IS_SANITIZED, unspool
 
 from threads import await_states
@@ -39,6 +39,20 @@ def test_a_chain_of_threads_is_never_missed_and_never_sampled_twice(program):
         # Five threads lived wholly in the recording, for two periods each.
         assert len(threads) >= 3 and statistics.median_low(threads.values()) <= 2, threads
         assert list(threads)[-1][0] == program.name
+
+
+@pytest.mark.slow
+def test_through_bpf_each_thread_of_a_chain_gets_its_time(program):
+    need_source("bpf")
+    options = ["--source=bpf", "-N", "-F", "3989", "--call-graph", "none"]
+    counts = []
+    with waiting(program, "chain") as chain:
+        for _ in range(20):
+            unspool("record", *options, "-p", chain.pid, program, "links")
+            counts.append(list(counts_by("tid").values())[1:-1])  # These lived wholly in it.
+    assert all(len(inner) >= 3 for inner in counts)
+    # Each thread works for 2 ms, and takes a little more to start the next and to exit.
+    assert 0.0018 < statistics.median(map(statistics.median, counts)) / 3989 < 0.003
 
 
 def test_processes_that_are_forked_meanwhile_have_their_mappings(program, source):

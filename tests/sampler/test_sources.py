@@ -72,6 +72,8 @@ def test_bpf_is_used_where_it_is_allowed_and_the_summary_says_what_it_would_add(
     ],
 )
 def test_the_summary_says_why_bpf_was_not_used(wrapper, options, reason):
+    if "--time" in wrapper and not Path("/proc/self/ns/time").exists():
+        pytest.skip("this kernel has no time namespaces, so none can shift its clocks")
     summary = run(*wrapper, UNSPOOL, "record", *options, "true").stderr
     assert f"sampled through perf events, not BPF: {reason}" in summary
     assert WHAT_BPF_ADDS not in summary or "% (" in summary

@@ -3,8 +3,9 @@
 import re
 
 import pytest
+from go_runtime import SWITCHES
 from large_stacks import GO_MAIN, MAIN, SIGNAL, THROUGH_C, shortened
-from recordings import parse_folded, whole_share
+from recordings import parse_folded
 
 # On 32-bit Arm, the new thread's part of clone lies outside any symbol.
 THREAD = r"(clone3?|thread_start|\[narrow_stacks\]);start_thread;in_thread;go_on"
@@ -159,7 +160,11 @@ def test_go_is_followed_from_the_system_stack(steady_guest, program):
     stacks = [stack.replace(".abi0", "") for stack in weights]
     truth = rf"{program};{GO_MAIN};(main.churn;)?main.allocate;.*;runtime.systemstack;.+"
     assert any(re.fullmatch(truth, stack) for stack in stacks), stacks
-    assert whole_share(summary) > 99, summary
+    # mcall leaves its goroutine for good, so any share of the stacks may end there. A switch that
+    # is itself interrupted ends a walk too.
+    cut = [stack.split(";")[2:] for stack in stacks if ";[cut: " in stack]
+    assert all(SWITCHES.fullmatch(frames[0]) for frames in cut), (cut, summary)
+    assert not [f for f in cut if f[0] == "runtime.systemstack" and ".func" in "".join(f[1:2])]
 
 
 def test_perf_events_when_asked_for(guest):

@@ -103,6 +103,15 @@ def test_cgo_is_crossed_in_both_directions(switches):
     assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []
 
 
+def test_a_call_into_c_on_the_same_stack_is_crossed(switches):
+    lines = stacks_from(["x_cgo_sigaction"], switches, "allocate")
+    stacks = stacks_through(
+        {line.replace(".abi0", "") for line in lines}, "runtime.callCgoSigaction"
+    )
+    truth = r"runtime.callCgoSigaction;runtime.sigaction;.*runtime.initsig;.*;root"
+    assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []
+
+
 def test_systemstack_is_crossed(switches):
     truth = rf"alloc.func1;runtime.systemstack;runtime.\(\*mheap\).alloc;.*;main.allocate;{MAIN}"
     function = "runtime.(*mheap).alloc.func1"

@@ -4,6 +4,10 @@
 #include "unwind/arch/arch.h"
 #include "unwind/tables/table.h"
 
+enum {
+    SMALLEST_AARCH64_FRAME = 16,
+};
+
 struct go_rules {
     struct go_table table;
     const struct arch *arch;
@@ -27,12 +31,23 @@ static void undo_injected_call(const struct arch *arch, struct row *row)
     row->return_column = arch->pc;
 }
 
+/* These move sp, to align it or to make room, and then call C on the same stack. */
+static bool calls_c_in_place(const struct go_function *function)
+{
+    return is_named(function, "runtime.callCgoSigaction") ||
+           is_named(function, "runtime.callCgoMmap") ||
+           is_named(function, "runtime.callCgoMunmap") ||
+           is_named(function, "runtime.asmcgocall_no_g");
+}
+
 static enum crossing crossing_of(const struct go_function *function, bool has_frame)
 {
     if (is_named(function, "runtime.asmcgocall"))
         return has_frame ? CROSSING_BY_DEPTH : CROSSING_FRAMELESS_BY_DEPTH;
     if (is_named(function, "runtime.systemstack") && !has_frame)
         return CROSSING_FRAMELESS_BY_SAVED_SP;
+    if (has_frame && calls_c_in_place(function))
+        return CROSSING_BY_FRAME_POINTER;
 
     /* These leave fp at their frame on the stack that they came from. */
     static const char *const keepers[] = {"runtime.systemstack", "runtime.cgocallback",
@@ -52,6 +67,9 @@ static bool make_row(const struct go_rules *rules, const struct go_function *fun
     if (!us_go_value_at(&rules->table, function, function->sp_values, link_address, &frame) ||
         frame.value < 0 || frame.value > INT32_MAX / 2)
         return false;
+    /* On aarch64 the table counts that room as part of the frame, whose lr does not move. */
+    if (arch_has_link_register(arch) && calls_c_in_place(function))
+        frame.value = MIN(frame.value, SMALLEST_AARCH64_FRAME);
     *row = (struct row){frame.start,
                         frame.end,
                         function->start,

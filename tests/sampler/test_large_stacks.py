@@ -72,10 +72,11 @@ def test_a_thread_near_the_first_stack_is_not_taken_for_it(tmp_path, monkeypatch
 
 def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch):
     monkeypatch.setenv("SECONDS_IN_LEAF", "0.5")
-    done = record_path(tmp_path, "recurse=30000", "-F", "100")  # 6 MB, with a budget of 5.
+    # 0.8 MB, with a budget of 0.5. A round rate would keep step with a busy machine's scheduler.
+    done = record_path(tmp_path, "recurse=3600", "-F", "997")
     assert "large stacks were sampled less often" in done.stderr
     periods = unspool("script", "-F", "period,ip,sym", "--max-stack", "1").stdout
-    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {"20000000"}
+    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {str(2 * (10**9 // 997))}
     assert sum(stacks_in("leaf").values()) == pytest.approx(float(done.stdout) * 1e9, rel=0.25)
 
 

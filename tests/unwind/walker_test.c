@@ -124,7 +124,9 @@ TEST(frames_say_how_they_were_found)
     unspool_frame caller = {
         PLAIN + 4, STACK + 8, frames[0].tag, UNSPOOL_ADDRESS_RETURN, UNSPOOL_METHOD_DEBUG_FRAME,
         {0}};
-    assert_memory_equal(&frames[1], &caller, sizeof caller);
+    /* On 32-bit Arm the struct ends in padding, which may hold anything. */
+    assert_memory_equal(&frames[1], &caller,
+                        offsetof(unspool_frame, reserved) + sizeof caller.reserved);
     assert_string_equal(frames[0].tag, "tag");
     assert_int_equal(frames[0].method, UNSPOOL_METHOD_REGISTERS);
 

@@ -8,7 +8,7 @@ import signal
 import pytest
 import sanitizers
 from live import is_live
-from recordings import DWARF, SOURCES, need_source, record
+from recordings import DWARF, SOURCES, need_sampling, need_source, record
 from support import IS_SANITIZED, ROOT, compile_program
 from waiting import HANG_SECONDS
 from wine import wine_session
@@ -78,6 +78,13 @@ def private_home(tmp_path_factory):
 def empty_cache(private_home):
     """Or a test would find the binaries that perf cached for whichever tests came before it."""
     shutil.rmtree(private_home / ".debug", ignore_errors=True)
+
+
+@pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    """For tests of `unspool record`, which writes to the current folder."""
+    need_sampling()
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(params=SOURCES)

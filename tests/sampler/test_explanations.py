@@ -26,10 +26,7 @@ from threads import await_states
 MISSED = re.compile(r"about (\d+) ms of (\d+) ms of processor time got no samples: (\d+) threads")
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    need_sampling()
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 @pytest.mark.parametrize("event", ["cpu-clock", "cpu-clock:u"])

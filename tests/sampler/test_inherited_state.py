@@ -5,7 +5,7 @@ import signal
 import subprocess
 
 import pytest
-from recordings import need_sampling, script
+from recordings import script
 from support import IS_SANITIZED, UNSPOOL, run, unspool
 from waiting import HANG_SECONDS, await_sampling
 
@@ -16,10 +16,7 @@ SIGNALS = [
 RECORD = ["record", "--source", "perf"]  # It starts sooner.
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    need_sampling()
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 @pytest.fixture

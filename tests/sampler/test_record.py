@@ -39,10 +39,7 @@ from threads import await_states
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    need_sampling()
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 def recorded(*arguments, **options):

@@ -5,14 +5,14 @@ import re
 import shutil
 import struct
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
+from live_targets import as_user, public_folder
 from recordings import folded, need_source
 from support import UNSPOOL, compile_program, run, unspool
 
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+AS_NOBODY = as_user(65534)
 WITH_CAPABILITIES = ["--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
 WHAT_BPF_ADDS = "with root, or CAP_BPF and CAP_PERFMON, BPF copies stacks of up to 8 MB"
 
@@ -21,8 +21,7 @@ WHAT_BPF_ADDS = "with root, or CAP_BPF and CAP_PERFMON, BPF copies stacks of up 
 def in_open_folder(monkeypatch):
     """Another user can work here too."""
     need_source("bpf")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
+    with public_folder() as folder:
         monkeypatch.chdir(folder)
         yield
 

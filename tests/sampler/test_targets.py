@@ -24,7 +24,6 @@ from recordings import (
     ROOT_FRAMES,
     names,
     need_kernel_samples,
-    need_sampling,
     parse,
     perf_script,
     samples_of,
@@ -37,10 +36,7 @@ from waiting import wait_until
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    need_sampling()
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 def times():

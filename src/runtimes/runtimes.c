@@ -1,0 +1,35 @@
+/* The table of runtimes, and what they share. */
+#include <stdlib.h>
+
+#include "runtimes/runtime.h"
+
+static const struct runtime *const runtimes[] = {
+    NULL,
+};
+
+const struct runtime *us_runtime_in(unspool_module *module, const char *path)
+{
+    for (const struct runtime *const *runtime = runtimes; module && *runtime; runtime++) {
+        if ((*runtime)->is_in(module, path))
+            return *runtime;
+    }
+    return NULL;
+}
+
+void us_set_native_role(struct runtime_stack *stack, size_t native_index, enum native_role role)
+{
+    while (stack->roles.count <= native_index) {
+        if (!vec_push(&stack->roles, NATIVE_SHOWN)) {
+            stack->is_out_of_memory = true;
+            return;
+        }
+    }
+    stack->roles.items[native_index] = (uint8_t)role;
+}
+
+void us_runtime_stack_free(struct runtime_stack *stack)
+{
+    free(stack->frames.items);
+    free(stack->roles.items);
+    *stack = (struct runtime_stack){0};
+}

@@ -10,7 +10,7 @@ if(NOT UNSPOOL_WITH_SAMPLER)
   list(FILTER sources EXCLUDE REGEX "/(record|record_options|child|draft)\\.c$")
 endif()
 if(NOT UNSPOOL_WITH_THREADS)
-  list(FILTER sources EXCLUDE REGEX "/stack\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/stack(_[a-z]+)?\\.c$")
 endif()
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 

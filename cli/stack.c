@@ -1,168 +1,160 @@
+/* unspool stack: reads processes or a dump, and prints their threads. */
+#include "stack.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <unspool/threads.h>
-
-#include "cli.h"
-
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
+    OPTION_GROUP,
+    OPTION_NO_FOLD,
     OPTION_NO_INLINE,
     OPTION_NO_LINES,
     OPTION_MAX_STACK,
     OPTION_JOBS,
+    MOST_PROCESSES = 4096,
 };
 
-/* One line of a stack: a physical frame, or a call that was inlined into it. */
-struct level {
-    const unspool_thread_frame *frame;
-    unspool_source_frame source;
-    bool is_inlined;
-    size_t number;
+struct request {
+    struct shared_options shared;
+    unspool_threads_options options;
+    struct text_style style;
+    bool is_json;
+    const char *dump;
+    int32_t pids[MOST_PROCESSES];
+    size_t pid_count;
 };
 
-static void print_levels(const unspool_thread *thread, void (*print)(const struct level *level))
+/* ---- The command line ---- */
+
+static void add_pid(struct request *request, const char *word)
 {
-    struct level level = {0};
-    for (size_t depth = 0;
-         (level.frame = unspool_thread_frame_at(thread, depth)) && !ferror_unlocked(stdout);
-         depth++) {
-        uint32_t count = level.frame->source_count;
-        for (uint32_t i = 0; i < count || i == 0; i++, level.number++) {
-            level.source = count ? level.frame->sources[i] : (unspool_source_frame){0};
-            level.is_inlined = i + 1 < count;
-            print(&level);
-        }
+    int32_t pid = (int32_t)number_argument(&stack_command, "-p", word, 1, INT32_MAX);
+    for (size_t i = 0; i < request->pid_count; i++) {
+        if (request->pids[i] == pid)
+            return;
     }
+    if (request->pid_count == MOST_PROCESSES)
+        exit(usage_error(&stack_command, "-p takes at most %d processes", MOST_PROCESSES));
+    request->pids[request->pid_count++] = pid;
 }
 
-/* ---- Text ---- */
-
-static void print_text_level(const struct level *level)
+/* Blanks separate too, as pidof and pgrep print them. */
+static void add_pids(struct request *request, char *list)
 {
-    const unspool_thread_frame *frame = level->frame;
-    printf("  #%-3zu 0x%012" PRIx64 " ", level->number, frame->address);
-    print_plain_text(level->source.function ? level->source.function : "??");
-    if (level->source.file) {
-        fputs_unlocked(" at ", stdout);
-        print_plain_text(level->source.file);
-        if (level->source.line)
-            printf(":%" PRIu32, level->source.line);
-    }
-    fputs_unlocked(" (", stdout);
-    if (frame->module_name) {
-        print_plain_text(frame->module_name);
-        printf("+0x%" PRIx64 ", ", frame->offset);
-    }
-    printf("%s)\n", level->is_inlined ? "inlined" : unspool_method_name(frame->method));
+    static const char separators[] = ", \t\r\n";
+    char *rest, *word = strtok_r(list, separators, &rest);
+    do
+        add_pid(request, word ? word : list);
+    while ((word = strtok_r(NULL, separators, &rest)));
 }
 
-static void print_text(const unspool_threads *threads)
+static void read_operands(struct request *request, char **words, int count)
 {
-    const unspool_thread *thread;
-    for (size_t i = 0; (thread = unspool_threads_at(threads, i)); i++) {
-        printf("%sThread %" PRIu64, i ? "\n" : "", thread->id);
-        if (thread->name) {
-            fputs(" \"", stdout);
-            print_plain_text(thread->name);
-            putchar('"');
-        }
-        if (thread->crash)
-            printf(" crashed: %s", thread->crash);
-        putchar('\n');
-        print_levels(thread, print_text_level);
-        printf("  end: %s\n", unspool_end_name(thread->end));
-    }
+    for (; request->pid_count && count && !(*words)[strspn(*words, "0123456789")]; count--)
+        add_pid(request, *words++);
+    if (request->pid_count ? count != 0 : count != 1 && count != 2)
+        exit(
+            usage_error(&stack_command, "name either processes, with -p, or one core or minidump"));
+    if (count == 2)
+        request->options.program = *words++;
+    if (count)
+        request->dump = strcmp(*words, "-") == 0 ? "/dev/stdin" : *words;
 }
 
-/* ---- JSON ---- */
-
-static void print_string_member(const char *key, const char *value)
-{
-    printf(", \"%s\": ", key);
-    print_json_string(value);
-}
-
-static void print_json_level(const struct level *level)
-{
-    const unspool_thread_frame *frame = level->frame;
-    char offset[24], line[16] = "null";
-    snprintf(offset, sizeof offset, "0x%" PRIx64, frame->offset);
-    if (level->source.line)
-        snprintf(line, sizeof line, "%" PRIu32, level->source.line);
-    printf("%s\n    {\"address\": \"0x%" PRIx64 "\"", level->number ? "," : "", frame->address);
-    print_string_member("module", frame->module_name);
-    print_string_member("offset", frame->module_name ? offset : NULL);
-    print_string_member("function", level->source.function);
-    print_string_member("file", level->source.file);
-    printf(", \"line\": %s, \"inlined\": %s, \"method\": \"%s\"}", line,
-           level->is_inlined ? "true" : "false", unspool_method_name(frame->method));
-}
-
-static void print_json(const unspool_threads *threads)
-{
-    const unspool_thread *thread;
-    fputs("{\"threads\": [", stdout);
-    for (size_t i = 0; (thread = unspool_threads_at(threads, i)); i++) {
-        printf("%s\n  {\"id\": %" PRIu64, i ? "," : "", thread->id);
-        print_string_member("name", thread->name);
-        printf(", \"crashed\": %s, \"end\": \"%s\", \"frames\": [",
-               thread->crash ? "true" : "false", unspool_end_name(thread->end));
-        print_levels(thread, print_json_level);
-        fputs("]}", stdout);
-    }
-    fputs("]}\n", stdout);
-}
-
-static int run(int argc, char **argv)
+static void read_request(struct request *request, int argc, char **argv)
 {
     static const struct option long_options[] = {
         SHARED_LONG_OPTIONS,
         {"pid", required_argument, NULL, 'p'},
         {"json", no_argument, NULL, OPTION_JSON},
+        {"group", no_argument, NULL, OPTION_GROUP},
+        {"no-fold", no_argument, NULL, OPTION_NO_FOLD},
         {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
         {"no-lines", no_argument, NULL, OPTION_NO_LINES},
         {"max-stack", required_argument, NULL, OPTION_MAX_STACK},
         {"jobs", required_argument, NULL, OPTION_JOBS},
         {0},
     };
-    struct shared_options shared = {0};
-    unspool_threads_options options = {.size = sizeof options,
-                                       .demangle = demangle_for_profile,
-                                       .warn = print_warning,
-                                       .warn_context = &shared};
-    unsigned long pid = 0;
-    bool is_json = false;
-    for (int option;
-         (option = next_option(&stack_command, argc, argv, ":hp:", long_options, &shared)) != -1;) {
-        is_json |= option == OPTION_JSON;
-        options.flags |= option == OPTION_NO_INLINE ? UNSPOOL_THREADS_NO_INLINE : 0U;
-        options.flags |= option == OPTION_NO_LINES ? UNSPOOL_THREADS_NO_LINES : 0U;
+    unspool_threads_options *options = &request->options;
+    for (int option; (option = next_option(&stack_command, argc, argv, ":hp:", long_options,
+                                           &request->shared)) != -1;) {
+        request->is_json |= option == OPTION_JSON;
+        request->style.groups |= option == OPTION_GROUP;
+        request->style.folds &= option != OPTION_NO_FOLD;
+        options->flags |= option == OPTION_NO_INLINE ? UNSPOOL_THREADS_NO_INLINE : 0U;
+        options->flags |= option == OPTION_NO_LINES ? UNSPOOL_THREADS_NO_LINES : 0U;
         if (option == 'p')
-            pid = number_argument(&stack_command, "-p", optarg, 1, INT32_MAX);
+            add_pids(request, optarg);
         else if (option == OPTION_MAX_STACK)
-            options.max_frames =
+            options->max_frames =
                 number_argument(&stack_command, "--max-stack", optarg, 1, INT32_MAX);
         else if (option == OPTION_JOBS)
-            options.jobs = number_argument(&stack_command, "--jobs", optarg, 1, INT32_MAX);
+            options->jobs = number_argument(&stack_command, "--jobs", optarg, 1, INT32_MAX);
     }
-    if (argc - optind != (pid ? 0 : 1))
-        return usage_error(&stack_command,
-                           "name either a process, with -p, or one core or minidump");
+    if (request->is_json && request->style.groups)
+        exit(usage_error(&stack_command, "--group is for text; --json always has every thread"));
+    read_operands(request, argv + optind, argc - optind);
+}
 
-    options.locator = make_locator(&shared);
-    if (!options.locator)
-        return EXIT_FAILED;
+/* ---- Reading and printing ---- */
+
+/* Gives no threads after printing why. */
+static struct subject read_subject(const struct request *request, size_t index)
+{
     unspool_error error;
-    const char *dump = !pid && strcmp(argv[optind], "-") == 0 ? "/dev/stdin" : argv[optind];
-    unspool_threads *threads = pid ? unspool_threads_from_process((int32_t)pid, &options, &error)
-                                   : unspool_threads_from_dump(dump, &options, &error);
-    if (threads)
-        (is_json ? print_json : print_text)(threads);
-    int status = threads ? finish_stdout() : fail("%s", error.message);
-    unspool_threads_free(threads);
-    unspool_locator_free(options.locator);
+    struct subject subject = {
+        request->dump
+            ? unspool_threads_from_dump(request->dump, &request->options, &error)
+            : unspool_threads_from_process(request->pids[index], &request->options, &error),
+        request->pid_count > 1 ? request->pids[index] : 0,
+    };
+    if (!subject.threads)
+        fail("%s", error.message);
+    return subject;
+}
+
+/* A process that cannot be read fails the command, but the others are still shown. */
+static int show(const struct request *request)
+{
+    static struct subject subjects[MOST_PROCESSES];
+    size_t wanted = request->dump ? 1 : request->pid_count, count = 0;
+    int status = EXIT_DONE;
+    for (size_t i = 0; i < wanted && !ferror(stdout); i++) {
+        struct subject subject = read_subject(request, i);
+        if (!subject.threads) {
+            status = EXIT_FAILED;
+        } else if (request->is_json) {
+            subjects[count++] = subject;
+        } else {
+            if (subject.pid)
+                printf("%sProcess %" PRId32 "\n\n", count++ ? "\n" : "", subject.pid);
+            if (!print_stacks_as_text(subject.threads, request->style))
+                status = fail("out of memory");
+            unspool_threads_free(subject.threads);
+        }
+    }
+    if (request->is_json && count)
+        print_stacks_as_json(subjects, count);
+    while (request->is_json && count)
+        unspool_threads_free(subjects[--count].threads);
+    return finish_stdout() ? EXIT_FAILED : status;
+}
+
+static int run(int argc, char **argv)
+{
+    struct request request = {
+        .options = {.size = sizeof request.options,
+                    .demangle = demangle_for_profile,
+                    .warn = print_warning,
+                    .warn_context = &request.shared},
+        .style.folds = true,
+    };
+    read_request(&request, argc, argv);
+    request.options.locator = make_locator(&request.shared);
+    int status = request.options.locator ? show(&request) : EXIT_FAILED;
+    unspool_locator_free(request.options.locator);
     return status;
 }
 
@@ -170,10 +162,13 @@ const struct command stack_command = {
     .name = "stack",
     .summary = "show every thread's stack, of a process, a core or a minidump",
     .help =
-        "Usage: unspool stack [OPTION...] (-p PID | CORE | MINIDUMP)\n"
+        "Usage: unspool stack [OPTION...] -p PID[,PID...]\n"
+        "       unspool stack [OPTION...] [PROGRAM] (CORE | MINIDUMP)\n"
         "Shows every thread's stack, with a crashed thread first. '-' is standard input.\n\n"
-        "  -p, --pid PID          stop this process for a moment, and read it\n"
-        "      --json             print JSON\n"
+        "  -p, --pid PID,...      stop each of these processes for a moment, and read it\n"
+        "      --group            show threads that have the same stack together\n"
+        "      --no-fold          print every frame of a recursion\n"
+        "      --json             print JSON, which has every thread and frame\n"
         "      --no-inline        leave out inlined calls\n"
         "      --no-lines         take names from symbol tables alone, which is faster\n"
         "      --max-stack N      show at most N frames of each thread\n"

@@ -23,6 +23,8 @@ typedef struct unspool_threads_options {
     size_t max_frames; /* For each thread. The default is 1,048,576. */
     size_t jobs; /* Threads for naming, at most 32. The default is one a processor, up to 8. */
     uint64_t flags;
+    /* A dump's executable, if it is no longer where it ran. Another build gives a warning. */
+    const char *program;
 } unspool_threads_options;
 
 /* Later releases may add to the end of these two. */

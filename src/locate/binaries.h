@@ -60,6 +60,7 @@ struct wanted_binary {
     int32_t pid;              /* A process that may still map it. */
     bool is_running;          /* That process does, so `evidence.inode` is of this machine. */
     const char *program_link; /* /proc/self/exe, which outlasts the deletion of this program. */
+    const char *named_path;   /* Where the user says that it is, which is tried first. */
     const char *dump_folder;  /* Beside the core or minidump. */
     const struct recording_origin *recording;
 

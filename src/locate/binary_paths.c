@@ -113,6 +113,8 @@ static void try_by_name(struct binary_search *binary)
     const struct wanted_binary *wanted = binary->wanted;
     const unspool_locator *locator = binary->search.locator;
     const char *name = name_of(wanted);
+    if (wanted->named_path)
+        us_search_try(&binary->search, "%s", wanted->named_path);
     if (!has_proof(wanted))
         us_search_try_kept(&binary->search, wanted->path);
     if (*locator->symfs) {

@@ -57,6 +57,7 @@ void us_seek_image(struct target *target, struct image *image)
         .base = image->base,
         .pid = target->pid,
         .is_running = target->pid != 0,
+        .named_path = image == target->program ? target->options.program : NULL,
         .dump_folder = target->dump_folder,
         .header = header,
         .read_memory = read_from_memory,

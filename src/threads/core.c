@@ -147,6 +147,8 @@ static void add_code(struct core *core)
             segment->path = bytes_of_string("[vdso]");
     }
     us_add_mappings(core->target, &core->segments);
+    const struct region *entry = us_space_region(core->target->space, core->auxiliary[AT_ENTRY]);
+    core->target->program = entry ? image_of_tag(core->target, entry->tag) : NULL;
     if (!core->file_note.size)
         us_add_linked_images(core);
 }

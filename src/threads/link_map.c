@@ -47,6 +47,7 @@ static struct image *add_program(const struct core *core, size_t *budget)
     uint64_t base = core->auxiliary[AT_PHDR] / SMALLEST_PAGE * SMALLEST_PAGE;
     struct image *program =
         base ? us_image_at(target, path.size ? path : cursor_word(&words), base) : NULL;
+    target->program = program;
     if (program) {
         program->evidence.entry_address = core->auxiliary[AT_ENTRY];
         claim_code(core, program, core->auxiliary[AT_ENTRY], budget);

@@ -58,6 +58,7 @@ static void add_module(struct minidump *dump, struct cursor entry)
         target->system == SYSTEM_LINUX && evidence.build_id.size == GUID_SIZE;
     struct image *image = us_image_at(target, bytes_of_string(path), base);
     if (image) {
+        target->program = target->program ? target->program : image; /* It is listed first. */
         image->evidence = evidence;
         us_add_code_range(target, image,
                           (struct file_mapping){base, base + evidence.image_size, 0});

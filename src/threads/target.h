@@ -67,6 +67,7 @@ struct target {
 
     unspool_space *space;
     struct dict images;
+    struct image *program; /* Of a dump. May be NULL. */
     uint64_t highest_address;
     bool lacks_memory_map; /* So generated code may lie anywhere. */
 

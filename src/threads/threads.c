@@ -123,6 +123,31 @@ static bool read_dump(struct target *target, struct bytes file, unspool_error *e
                                           : "neither an ELF core nor a minidump");
 }
 
+static bool is_program_usable(const struct target *target, unspool_error *error)
+{
+    const char *path = target->options.program;
+    struct object *program = path ? us_object_open(path, NULL, (struct warner){0}, error) : NULL;
+    us_object_close(program);
+    return program || !path;
+}
+
+/* The file that the user named must not be passed over in silence. */
+static void seek_named_program(struct target *target)
+{
+    const char *path = target->options.program;
+    struct image *image = target->program;
+    if (path && !image)
+        us_warn(&target->warner, "%s is not used: %s does not say which binary is its program",
+                path, target->name);
+    if (!path || !image)
+        return;
+    us_seek_image(target, image);
+    const unspool_module *found = image->module ? image->module : image->debug_only;
+    if (!found || strcmp(found->binary->path, path) != 0)
+        us_warn(&target->warner, "%s is not used: it is not the build of %s that ran", path,
+                image->path);
+}
+
 unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
                                            unspool_error *error)
 {
@@ -133,12 +158,14 @@ unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threa
     struct bytes file;
     struct file_watch watch = {0};
     bool is_read = open_dump(threads, path, &file, &watch, error) &&
-                   read_dump(target, file, error) &&
+                   read_dump(target, file, error) && is_program_usable(target, error) &&
                    (target->threads.count ||
                     us_fail(error, UNSPOOL_ERROR_FORMAT,
                             "%s: it is cut short or damaged: no thread is left", target->name));
-    if (is_read)
+    if (is_read) {
+        seek_named_program(target);
         us_walk_threads(target);
+    }
     is_read = us_file_is_intact(&watch, error) && is_read;
     us_file_watch_free(&watch);
     return finish(threads, is_read, error);

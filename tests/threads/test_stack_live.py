@@ -335,7 +335,7 @@ def test_another_users_process(process):
     assert signals_taken(process) == 0
 
 
-@pytest.mark.parametrize("arguments", ["", "-p 2147483647 core", "core core", "-p x", "-p 0"])
+@pytest.mark.parametrize("arguments", ["", "-p 2147483647 core", "a b core", "-p x", "-p 0"])
 def test_wrong_usage(arguments):
     done = unspool("stack", *arguments.split(), status=2)
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -22,6 +23,37 @@ enum {
 static _Atomic(unspool_sampler *) stopped_sampler;
 static atomic_int watched_pid, interruptions, last_interruption;
 
+static void add_variable(struct child *child, const char *name, const char *first,
+                         const char *separator, const char *rest)
+{
+    if (child->variable_count == MOST_CHILD_VARIABLES ||
+        asprintf(&child->variables[child->variable_count++], "%s=%s%s%s", name, first, separator,
+                 rest) < 0)
+        exit(fail("out of memory"));
+}
+
+void set_child_variable(struct child *child, const char *name, const char *value)
+{
+    add_variable(child, name, value, "", "");
+}
+
+void prepend_to_child_variable(struct child *child, const char *name, const char *item,
+                               const char *separator)
+{
+    const char *users = getenv(name);
+    add_variable(child, name, item, users && *users ? separator : "", users ? users : "");
+}
+
+/* Returns only on failure, with errno set. */
+static void execute(const struct child *child, char **words)
+{
+    for (size_t i = 0; i < child->variable_count; i++) {
+        if (putenv(child->variables[i]) != 0)
+            return;
+    }
+    execvp(words[0], words);
+}
+
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
 {
     int ends[2];
@@ -34,15 +66,18 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
     close(ends[child->pid != 0]);
     child->name = words[0];
     child->channel = ends[0];
-    if (child->pid)
+    if (child->pid) {
+        while (child->variable_count)
+            free(child->variables[--child->variable_count]);
         return true;
+    }
 
     char go;
     restore_inherited_signals();
     if (keeps_stdout_clear)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     if (read(ends[1], &go, 1) == 1) {
-        execvp(words[0], words);
+        execute(child, words);
         (void)!write(ends[1], &(int){errno}, sizeof(int));
     }
     _exit(EXIT_NOT_FOUND);

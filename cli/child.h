@@ -8,12 +8,25 @@
 
 #include "cli.h"
 
+enum {
+    MOST_CHILD_VARIABLES = 16,
+};
+
 /* It waits before its exec, so that sampling can be set up. */
 struct child {
     pid_t pid; /* 0 if there is no command. */
     const char *name;
     int channel;
+    char *variables[MOST_CHILD_VARIABLES]; /* NAME=VALUE, until it is forked. */
+    size_t variable_count;
 };
+
+/* These change its environment, not ours, and come before fork_child(). They exit on failure. */
+
+void set_child_variable(struct child *child, const char *name, const char *value);
+/* For a list such as LD_PRELOAD: puts `item` before whatever the user has there. */
+void prepend_to_child_variable(struct child *child, const char *name, const char *item,
+                               const char *separator);
 
 /* With `keeps_stdout_clear`, its output goes to stderr. Returns false after printing why. */
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear);

@@ -69,7 +69,7 @@ static int store_samples(struct session *session)
     return status;
 }
 
-static int sample(struct session *session)
+int start_sampler(struct plan *plan, unspool_sampler **sampler)
 {
     /* Each thread needs a descriptor for each processor. The child keeps the old limit. */
     struct rlimit files;
@@ -77,18 +77,26 @@ static int sample(struct session *session)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     unspool_error error;
-    session->sampler = unspool_sampler_start(&session->plan->sampling, &error);
-    if (!session->sampler)
+    *sampler = unspool_sampler_start(&plan->sampling, &error);
+    if (!*sampler)
         return error.status == UNSPOOL_ERROR_ARGUMENT
-                   ? usage_error(&record_command, "%s", error.message)
+                   ? usage_error(plan->reading.command, "%s", error.message)
                    : fail("%s", error.message);
-    struct reading *reading = &session->plan->reading;
-    const char *reason = unspool_sampler_why_not_bpf(session->sampler);
+    struct reading *reading = &plan->reading;
+    const char *reason = unspool_sampler_why_not_bpf(*sampler);
     reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
     snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
-    reading->wanted_copy_size = session->plan->sampling.stack_copy_size;
+    reading->wanted_copy_size = plan->sampling.stack_copy_size;
+    return EXIT_DONE;
+}
+
+static int sample(struct session *session)
+{
+    int status = start_sampler(session->plan, &session->sampler);
+    if (status)
+        return status;
     stop_on_signals(session->sampler, &session->child);
-    int status = release_child(&session->child);
+    status = release_child(&session->child);
     if (!status)
         status = store_samples(session);
     stop_on_signals(NULL, &session->child);

@@ -9,11 +9,6 @@
 #include <unistd.h>
 
 enum {
-    OPTION_CALL_GRAPH = FIRST_PROFILER_OPTION,
-    OPTION_SOURCE,
-    OPTION_CHILDREN,
-    OPTION_ALL_USER,
-    OPTION_IGNORED,
     MOST_ZSTD_LEVEL = 22,
 };
 
@@ -26,8 +21,9 @@ static char *copy_of(const char *value)
     return copy;
 }
 
-static void choose_call_graph(unspool_sampler_options *sampling, const char *value)
+static void choose_call_graph(struct plan *plan, const char *value)
 {
+    unspool_sampler_options *sampling = &plan->sampling;
     char *copy = copy_of(value), *text = copy;
     const char *method = strsep(&text, ",");
     uint64_t flag = strcasecmp(method, "fp") == 0     ? UNSPOOL_SAMPLER_FRAME_POINTERS
@@ -37,24 +33,26 @@ static void choose_call_graph(unspool_sampler_options *sampling, const char *val
     sampling->flags |= flag;
     if (flag ? text != NULL : strcasecmp(method, "dwarf") != 0)
         exit(
-            usage_error(&record_command,
+            usage_error(plan->reading.command,
                         "--call-graph '%s%s%s' is not supported; it takes dwarf[,SIZE], fp or none",
                         method, text ? "," : "", text ? text : ""));
-    sampling->stack_copy_size =
-        text ? number_argument(&record_command, "--call-graph dwarf", text, 1, LARGEST_BPF_COPY)
-             : 0;
+    sampling->stack_copy_size = text ? number_argument(plan->reading.command, "--call-graph dwarf",
+                                                       text, 1, LARGEST_BPF_COPY)
+                                     : 0;
     free(copy);
 }
 
-static void choose_source(unspool_sampler_options *sampling, const char *value)
+static void choose_source(struct plan *plan, const char *value)
 {
+    unspool_sampler_options *sampling = &plan->sampling;
     sampling->flags &= ~(uint64_t)(UNSPOOL_SAMPLER_BPF | UNSPOOL_SAMPLER_PERF_EVENTS);
     if (strcasecmp(value, "bpf") == 0)
         sampling->flags |= UNSPOOL_SAMPLER_BPF;
     else if (strcasecmp(value, "perf") == 0)
         sampling->flags |= UNSPOOL_SAMPLER_PERF_EVENTS;
     else if (strcasecmp(value, "auto") != 0)
-        exit(usage_error(&record_command, "--source takes bpf, perf or auto, not '%s'", value));
+        exit(usage_error(plan->reading.command, "--source takes bpf, perf or auto, not '%s'",
+                         value));
 }
 
 static void add_pids(struct plan *plan, const char *option, const char *value)
@@ -62,20 +60,20 @@ static void add_pids(struct plan *plan, const char *option, const char *value)
     char *copy = copy_of(value), *list = copy;
     for (const char *pid; (pid = strsep(&list, ","));) {
         if (plan->sampling.pid_count == MOST_PIDS)
-            exit(usage_error(&record_command, "%s takes at most %d ids", option, MOST_PIDS));
+            exit(usage_error(plan->reading.command, "%s takes at most %d ids", option, MOST_PIDS));
         plan->pids[plan->sampling.pid_count++] =
-            (int32_t)number_argument(&record_command, option, pid, 1, INT32_MAX);
+            (int32_t)number_argument(plan->reading.command, option, pid, 1, INT32_MAX);
     }
     free(copy);
 }
 
-static uint32_t uid_of(const char *user)
+static uint32_t uid_of(const struct plan *plan, const char *user)
 {
     const struct passwd *entry = getpwnam(user);
     if (!entry && !isdigit((unsigned char)*user))
-        exit(usage_error(&record_command, "there is no user '%s'", user));
+        exit(usage_error(plan->reading.command, "there is no user '%s'", user));
     return entry ? entry->pw_uid
-                 : (uint32_t)number_argument(&record_command, "-u", user, 0, UINT32_MAX - 1);
+                 : (uint32_t)number_argument(plan->reading.command, "-u", user, 0, UINT32_MAX - 1);
 }
 
 /* perf takes a cgroup for each event. Here they must all be the same. */
@@ -88,13 +86,13 @@ static void choose_cgroup(struct plan *plan, const char *list)
     do {
         size_t size = strcspn(list, ",");
         if (!size || size != strlen(plan->cgroup) || strncmp(list, plan->cgroup, size) != 0)
-            exit(usage_error(&record_command, "-G takes one cgroup, for all the events"));
+            exit(usage_error(plan->reading.command, "-G takes one cgroup, for all the events"));
         list += size;
     } while (*list++);
 }
 
 /* A number of pages, or of bytes if a unit follows. */
-static size_t buffer_size_of(const char *value)
+static size_t buffer_size_of(const struct plan *plan, const char *value)
 {
     static const char units[] = "BKMG";
     char *end;
@@ -102,7 +100,7 @@ static size_t buffer_size_of(const char *value)
     const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
     if (!isdigit((unsigned char)*value) || end[unit != NULL] || !number)
         exit(usage_error(
-            &record_command,
+            plan->reading.command,
             "-m takes a number of pages, or a size that ends in B, K, M or G, not '%s'", value));
     size_t scale = unit ? (size_t)1 << 10 * (unit - units) : (size_t)sysconf(_SC_PAGESIZE);
     return number > SIZE_MAX / scale ? SIZE_MAX : (size_t)number * scale;
@@ -114,7 +112,7 @@ static void take_target_option(struct plan *plan, int option, const char *value)
     if (option == 'p' || option == 't') {
         add_pids(plan, option == 'p' ? "-p" : "-t", value);
     } else if (option == 'u') {
-        plan->uid = uid_of(value);
+        plan->uid = uid_of(plan, value);
         sampling->uid = &plan->uid;
     } else if (option == 'G') {
         choose_cgroup(plan, value);
@@ -130,7 +128,7 @@ static void take_target_option(struct plan *plan, int option, const char *value)
 }
 
 /* As with perf, -C by itself means every process on those processors. */
-static bool has_target(const struct plan *plan)
+bool has_target(const struct plan *plan)
 {
     const unspool_sampler_options *sampling = &plan->sampling;
     return plan->is_system_wide || sampling->pid_count || sampling->uid || sampling->cgroup ||
@@ -152,41 +150,43 @@ static void check_target(const struct plan *plan, bool has_command)
     const char *first = NULL;
     for (size_t i = 0; i < sizeof given / sizeof *given; i++) {
         if (first && given[i])
-            exit(usage_error(&record_command, "give %s or %s, not both", first, given[i]));
+            exit(usage_error(plan->reading.command, "give %s or %s, not both", first, given[i]));
         first = first ? first : given[i];
     }
     if ((sampling->flags & UNSPOOL_SAMPLER_CHILDREN) && !plan->names_processes)
-        exit(usage_error(&record_command, "--children is only for -p"));
+        exit(usage_error(plan->reading.command, "--children is only for -p"));
     if (!has_command && !has_target(plan))
-        exit(usage_error(&record_command, "name a command, or give -p or -a"));
+        exit(usage_error(plan->reading.command, "name a command, or give -p or -a"));
 }
 
-static void take_option(struct plan *plan, int option)
+void take_sampling_option(struct plan *plan, int option)
 {
     unspool_sampler_options *sampling = &plan->sampling;
     const char *value = optarg ? optarg : "";
     if (option == 'F')
-        sampling->frequency = strcasecmp(value, "max") == 0
-                                  ? INT32_MAX
-                                  : number_argument(&record_command, "-F", value, 1, INT32_MAX);
+        sampling->frequency =
+            strcasecmp(value, "max") == 0
+                ? INT32_MAX
+                : number_argument(plan->reading.command, "-F", value, 1, INT32_MAX);
     else if (option == 'c')
-        sampling->period = number_argument(&record_command, "-c", value, 1, LONG_MAX);
+        sampling->period = number_argument(plan->reading.command, "-c", value, 1, LONG_MAX);
     else if (option == 'e')
         sampling->events = plan->events = extend_list(plan->events, value);
     else if (option == OPTION_CALL_GRAPH)
-        choose_call_graph(sampling, value);
+        choose_call_graph(plan, value);
     else if (option == OPTION_SOURCE)
-        choose_source(sampling, value);
+        choose_source(plan, value);
     else if (option == 'm')
-        sampling->buffer_size = buffer_size_of(value);
+        sampling->buffer_size = buffer_size_of(plan, value);
     else if (option == 'D')
-        sampling->delay_milliseconds = number_argument(&record_command, "-D", value, 0, INT32_MAX);
+        sampling->delay_milliseconds =
+            number_argument(plan->reading.command, "-D", value, 0, INT32_MAX);
     else if (option == 'k')
         sampling->clock = value;
     else if (option == OPTION_ALL_USER)
         sampling->flags |= UNSPOOL_SAMPLER_USER_ONLY;
     else if (option == 'z' && optarg) /* perf's level is checked, but ours is fixed. */
-        number_argument(&record_command, "-z", value + (*value == '='), 1, MOST_ZSTD_LEVEL);
+        number_argument(plan->reading.command, "-z", value + (*value == '='), 1, MOST_ZSTD_LEVEL);
     else
         take_target_option(plan, option, value);
     plan->is_packed |= option == 'z';
@@ -194,29 +194,24 @@ static void take_option(struct plan *plan, int option)
     plan->reading.shared.quiet |= option == 'q';
 }
 
+void settle_sampling(struct plan *plan, char **argv, bool has_command)
+{
+    if (plan->sampling.frequency && plan->sampling.period)
+        exit(usage_error(plan->reading.command, "give -F or -c, not both"));
+    check_target(plan, has_command);
+    plan->sampling.size = sizeof plan->sampling;
+    plan->sampling.pids = plan->pids;
+    plan->sampling.command_line = (const char *const *)argv - 1;
+    plan->sampling.warn = print_warning;
+    plan->sampling.warn_context = &plan->reading.shared;
+}
+
 void read_record_options(struct plan *plan, int argc, char **argv)
 {
     static const struct option long_options[] = {
         NAMING_LONG_OPTIONS,
         PROFILE_LONG_OPTIONS,
-        {"freq", required_argument, NULL, 'F'},
-        {"count", required_argument, NULL, 'c'},
-        {"event", required_argument, NULL, 'e'},
-        {"call-graph", required_argument, NULL, OPTION_CALL_GRAPH},
-        {"source", required_argument, NULL, OPTION_SOURCE},
-        {"pid", required_argument, NULL, 'p'},
-        {"children", no_argument, NULL, OPTION_CHILDREN},
-        {"tid", required_argument, NULL, 't'},
-        {"uid", required_argument, NULL, 'u'},
-        {"cgroup", required_argument, NULL, 'G'},
-        {"cpu", required_argument, NULL, 'C'},
-        {"mmap-pages", required_argument, NULL, 'm'},
-        {"delay", required_argument, NULL, 'D'},
-        {"clockid", required_argument, NULL, 'k'},
-        {"all-user", no_argument, NULL, OPTION_ALL_USER},
-        /* As a mere abbreviation of --all-cpus, this would be ambiguous. */
-        {"all", no_argument, NULL, 'a'},
-        {"all-cpus", no_argument, NULL, 'a'},
+        SAMPLING_LONG_OPTIONS,
         {"compression-level", optional_argument, NULL, 'z'},
         {"no-buildid-cache", no_argument, NULL, 'N'},
         {"no-buildid", no_argument, NULL, '?'}, /* Another option of perf's, not a short form. */
@@ -225,15 +220,13 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         {0},
     };
     for (int option;
-         (option = next_option(&record_command, argc, argv, "+:ho:F:c:e:gp:t:u:G:C:am:D:k:z::Nq",
+         (option = next_option(&record_command, argc, argv, SAMPLING_SHORT_OPTIONS "o:z::N",
                                long_options, &plan->reading.shared)) != -1;) {
         if (!take_reading_option(&plan->reading, option) &&
             !take_profile_option(&plan->choice, &record_command, option))
-            take_option(plan, option);
+            take_sampling_option(plan, option);
     }
-    if (plan->sampling.frequency && plan->sampling.period)
-        exit(usage_error(&record_command, "give -F or -c, not both"));
-    check_target(plan, optind < argc);
+    settle_sampling(plan, argv, optind < argc);
     choose_format(&plan->choice, &record_command, "data");
     plan->is_stored = strcmp(plan->choice.options.format, "data") == 0;
     if (plan->is_packed && !plan->is_stored)
@@ -242,11 +235,6 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         plan->choice.options.flags |= UNSPOOL_PROFILE_COMPRESSED;
     if (plan->is_stored && !plan->skips_cache)
         plan->choice.options.flags |= UNSPOOL_PROFILE_CACHE_BINARIES;
-    plan->sampling.size = sizeof plan->sampling;
-    plan->sampling.pids = plan->pids;
-    plan->sampling.command_line = (const char *const *)argv - 1;
-    plan->sampling.warn = print_warning;
-    plan->sampling.warn_context = &plan->reading.shared;
 }
 
 void aim_at_command(struct plan *plan, int32_t pid)
@@ -267,6 +255,7 @@ void free_plan(struct plan *plan)
 const struct command record_command = {
     .name = "record",
     .summary = "sample a program, and unwind its stacks as it runs",
+    /* clang-format off */
     .help =
         "Usage: unspool record [OPTION...] [--] COMMAND [ARGUMENT...]\n"
         "       unspool record [OPTION...] (-p PID | -t TID | -u USER | -G NAME | -a) [[--] "
@@ -275,23 +264,10 @@ const struct command record_command = {
         "With another target, it samples until the command ends, or until Ctrl-C.\n"
         "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
         "  -F, --freq N           take N samples a second (999), or the most allowed for max\n"
-        "  -c, --count N          take a sample every N events\n"
-        "  -e, --event LIST       the events to sample (cpu-clock)\n"
-        "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"
-        "      --source S         bpf, perf, or auto (the default) for BPF where it is allowed\n"
-        "  -p, --pid LIST         sample these running processes\n"
-        "      --children         and the descendants that they have already\n"
-        "  -t, --tid LIST         sample only these threads, and nothing that they start\n"
-        "  -u, --uid USER         sample the running processes of this user\n"
-        "  -G, --cgroup NAME      sample this cgroup, and those below it\n"
-        "  -a, --all-cpus         sample every process\n"
-        "  -C, --cpu LIST         only on these processors, as in 0-3,7; alone, it implies -a\n"
-        "      --all-user         take no samples in the kernel\n"
-        "  -D, --delay MS         begin to sample after MS milliseconds\n"
-        "  -k, --clockid CLOCK    the clock of the samples' times (monotonic)\n"
-        "  -m, --mmap-pages N     a processor's buffer, in pages or as in 512K or 16M\n"
+        SAMPLING_OPTIONS_HELP
         "  -N, --no-buildid-cache\n"
         "                         keep no binaries in ~/.debug for a .data file\n"
         "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
+    /* clang-format on */
     .run = run_record,
 };

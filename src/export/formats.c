@@ -34,13 +34,25 @@ static bool build_model(struct profiler *profiler, struct model *model, unspool_
     return is_built;
 }
 
+static void add_events(const struct export_request *request, struct model *model)
+{
+    const struct sample_source *source = request->profiler->source;
+    model->is_out_of_memory |= !vec_push(&model->events, request->event);
+    for (size_t i = 0; i < request->other_event_count; i++)
+        model->is_out_of_memory |= !vec_push(&model->events, request->other_events[i]);
+    for (size_t i = 0; i < source->heap_level_count; i++)
+        model->is_out_of_memory |= !vec_push(&model->heap_levels, source->heap_levels[i]);
+}
+
 bool us_write_model(const struct export_request *request, struct model_format format,
                     unspool_error *error)
 {
     struct model model = {request->event, request->weight, .has_lines = true,
                           .has_timeline = format.needs_timeline};
     struct text out = {0};
-    bool is_done = build_model(request->profiler, &model, error);
+    add_events(request, &model);
+    bool is_done = model.is_out_of_memory ? us_fail_memory(error)
+                                          : build_model(request->profiler, &model, error);
     if (is_done)
         format.write(&model, &out);
     out.failed |= model.is_out_of_memory;

@@ -12,6 +12,9 @@ struct export_request {
     size_t weight; /* The index of the weight to show. */
     bool is_compressed;
     struct output output;
+    /* Only for a format that shows several events: those that the source gives beside `event`. */
+    const unspool_event *other_events[MOST_MODEL_EVENTS - 1];
+    size_t other_event_count;
 };
 
 /* Uses up the profiler's source. */
@@ -21,6 +24,12 @@ profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_ht
 
 /* NULL if there is no format of this name. */
 profile_writer_fn *us_find_format(const char *name);
+
+/* Whether its reader can switch between events. */
+static inline bool shows_several_events(profile_writer_fn *write)
+{
+    return write == us_write_html;
+}
 
 /* A format that needs the whole profile before it can write any of it. */
 struct model_format {

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/sort.h"
+#include "perf/heap_events.h"
 #include "perf/labels.h"
 #include "perf/origin.h"
 #include "perf/retelling.h"
@@ -234,12 +235,18 @@ static enum recorded_kernel recorded_kernel_of(const struct perf_header *header)
                : RECORDED_KERNEL_OTHER;
 }
 
+static const char *unit_of(const struct event *event)
+{
+    if (event_counts_bytes(event))
+        return UNIT_BYTES;
+    return event_counts_time(event) ? UNIT_NANOSECONDS : UNIT_COUNT;
+}
+
 static void describe_event(const struct event *event, struct neutral_event *neutral)
 {
     *neutral = (struct neutral_event){
         .shown = {event->name, neutral->weight_types, MOST_WEIGHTS},
-        .weight_types = {[WEIGHT_OWN] = {event->name,
-                                         event_counts_time(event) ? UNIT_NANOSECONDS : UNIT_COUNT},
+        .weight_types = {[WEIGHT_OWN] = {event->name, unit_of(event)},
                          [WEIGHT_COUNT] = {"samples", UNIT_COUNT}},
         /* This is the event of `perf record --off-cpu`. */
         .state = strcmp(event->name, "offcpu-time") == 0 ? UNSPOOL_THREAD_BLOCKED

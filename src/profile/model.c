@@ -29,6 +29,8 @@ uint32_t us_model_string(struct model *model, struct bytes string)
 
 void us_model_clear(struct model *model)
 {
+    free(model->events.items);
+    free(model->heap_levels.items);
     free(model->strings.items);
     free(model->binaries.items);
     free(model->functions.items);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/vec.h"
+#include "profile/heap_level.h"
 #include "profile/sample.h"
 
 #define NO_ID UINT32_MAX
@@ -54,6 +55,7 @@ struct model_thread {
 
 enum {
     MOST_MODEL_THREADS = 1 << 24,
+    MOST_MODEL_EVENTS = 32,
 };
 
 struct model_sample {
@@ -64,14 +66,19 @@ struct model_sample {
     unsigned state : 3; /* An unspool_thread_state. */
     unsigned end : 4;   /* An unspool_end. */
     unsigned is_joined : 1;
+    uint8_t event; /* An index into `events`. */
 };
 
 struct model {
     const unspool_event *event;
     size_t weight; /* The index of the weight that outputs show. */
     bool has_lines;
-    /* Without a timeline, samples with the same thread, state and stack are added up into one. */
+    /* Without a timeline, samples with the same event, thread, state and stack are added up. */
     bool has_timeline;
+
+    /* The first is `event`. This may be empty if there are no others. */
+    VEC(const unspool_event *) events;
+    VEC(struct heap_level) heap_levels; /* In time order. Empty unless allocations were recorded. */
 
     VEC(const char *) strings; /* Printable UTF-8. The first is empty. */
     VEC(struct model_binary) binaries;

@@ -72,6 +72,17 @@ static void add_token(struct text *out, token value)
     text_add(out, &value, sizeof value);
 }
 
+/* A hybrid processor's events for its other kinds of core are not listed, and count as the first.
+ */
+static uint8_t index_of_event(const struct model *model, const unspool_event *event)
+{
+    for (size_t i = 1; i < model->events.count; i++) {
+        if (model->events.items[i] == event)
+            return (uint8_t)i;
+    }
+    return 0;
+}
+
 static void render(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out)
 {
@@ -83,6 +94,8 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             .thread = {sample->pid, sample->tid},
             .thread_name = sample->thread_name,
         };
+        heading.sample.event =
+            index_of_event(((const struct model_builder *)context)->model, sample->event);
         memcpy(heading.sample.weights, sample->weights, sizeof sample->weights);
         size_t start = out->size;
         text_add(out, &heading, sizeof heading);
@@ -309,8 +322,8 @@ static void add_sample(struct model_builder *builder, const struct model_sample 
     model->first_time = model->sample_count++ ? MIN(model->first_time, sample->time) : sample->time;
     model->last_time = MAX(model->last_time, sample->time);
     if (!model->has_timeline) {
-        uint64_t key =
-            (uint64_t)sample->thread << 40 | (uint64_t)sample->state << 32 | sample->node;
+        uint64_t key = (uint64_t)sample->thread << 40 | (uint64_t)sample->event << 35 |
+                       (uint64_t)sample->state << 32 | sample->node;
         uint32_t same = id_in(&builder->samples_by_stack, key);
         if (same != NO_ID) {
             for (size_t i = 0; i < MOST_WEIGHTS; i++)

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "locate/binaries.h"
 #include "profile/batch.h"
+#include "profile/heap_level.h"
 #include "profile/pieces.h"
 #include "profile/stored_names.h"
 
@@ -52,7 +53,9 @@ struct sample_source {
     enum recorded_kernel kernel;
     struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */
     struct stored_names *stored_names;      /* Never NULL. They win over this machine's files. */
-    bool has_monotonic_clock; /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
+    bool has_monotonic_clock;             /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
+    const struct heap_level *heap_levels; /* In time order, if allocations were recorded. */
+    size_t heap_level_count;
 
     /* `fill` keeps these up to date. */
     uint64_t lost_count; /* Samples that were taken but dropped. Nothing says whose they were. */

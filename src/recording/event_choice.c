@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "perf/heap_events.h"
 #include "recording/recording.h"
 
 /* A hybrid processor counts "cycles" once for each kind of core, as in "cpu_atom/cycles/". */
@@ -76,6 +77,23 @@ const unspool_event *us_choose_event(unspool_recording *recording, const char *n
                                           : bytes_equal(counter_of(event), counter_of(chosen));
     }
     return &source->events[chosen->index].shown;
+}
+
+size_t us_choose_other_events(unspool_recording *recording, const unspool_event **others,
+                              size_t most)
+{
+    struct perf_source *source = &recording->source;
+    const struct events *events = &perf_source_header(source)->events;
+    if (!find_event(events, heap_event_name(HEAP_ALLOC_BYTES), true))
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < events->list.count && count < most; i++) {
+        if (!source->events[i].is_wanted && !event_is_dummy(events->list.items[i])) {
+            source->events[i].is_wanted = true;
+            others[count++] = &source->events[i].shown;
+        }
+    }
+    return count;
 }
 
 void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen)

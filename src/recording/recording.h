@@ -30,6 +30,13 @@ bool us_recording_use(unspool_recording *recording, unspool_error *error);
 const unspool_event *us_choose_event(unspool_recording *recording, const char *name,
                                      unspool_error *error);
 
+/*
+ * After us_choose_event(), in a recording of allocations: makes up to `most` other events wanted
+ * too, and lists them. Returns how many.
+ */
+size_t us_choose_other_events(unspool_recording *recording, const unspool_event **others,
+                              size_t most);
+
 /* After the last sample, if the user did not name the event: says what was left out. */
 void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen);
 

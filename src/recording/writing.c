@@ -83,8 +83,11 @@ static bool write_format(unspool_recording *recording, const unspool_profile_opt
     profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);
     struct guests *guests = &recording->profiler.processes.jit_logs.guests;
     bool is_done = us_guests_init(guests, options->guests, options->guest_count, error) &&
-                   (request.event = us_choose_event(recording, options->event, error)) &&
-                   write(&request, error);
+                   (request.event = us_choose_event(recording, options->event, error));
+    if (is_done && shows_several_events(write))
+        request.other_event_count =
+            us_choose_other_events(recording, request.other_events, COUNT_OF(request.other_events));
+    is_done = is_done && write(&request, error);
     if (is_done && !options->event)
         us_warn_of_other_events(recording, request.event);
     us_guests_free(guests);

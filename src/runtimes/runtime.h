@@ -41,6 +41,8 @@ struct runtime_stack {
     const unspool_registers *registers;
     uint64_t thread_id; /* As the host knows it, which a container's own processes may not. */
     bool is_sample;     /* Otherwise all memory is exact. */
+    /* A sample's time, and the latest time that is known to have passed. Otherwise both are 0. */
+    uint64_t time, time_reached;
     /* Leaf first, without the kernel's. They are not set during `walk`. */
     const unspool_frame *native;
     size_t native_count;

@@ -162,6 +162,9 @@ static bool lacks_binary(const unspool_walker *walker, struct step step)
 
 unspool_end us_guess_step(unspool_walker *walker, struct step step)
 {
+    unspool_end end;
+    if (walker->runtime.step && walker->runtime.step(walker->runtime.context, walker, &end))
+        return end;
     struct row *row = &walker->guessed_row;
     bool is_pc = walker->at.kind == UNSPOOL_ADDRESS_PC;
     bool has_row = false;

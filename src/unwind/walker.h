@@ -24,6 +24,13 @@ struct live_code {
     void *context;
 };
 
+/* A runtime that knows the frames of its own code. It is asked only about code with no rule. */
+struct runtime_steps {
+    /* Returns false if `walker->at` is not its own. Otherwise it does as us_careful_step() does. */
+    bool (*step)(void *context, unspool_walker *walker, unspool_end *end);
+    void *context;
+};
+
 struct unspool_walker {
     struct rule_cache cache;
     uint64_t lookups, full_steps;
@@ -42,6 +49,8 @@ struct unspool_walker {
     const unspool_registers *checkpoint_registers;
     unspool_registers scratch[2], tracked;
     struct row guessed_row;
+
+    struct runtime_steps runtime; /* Usually zero. */
 };
 
 /* Whether `at.sp` is only a lower bound. */

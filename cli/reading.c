@@ -24,6 +24,8 @@ bool take_reading_option(struct reading *reading, int option)
         options->inlining = option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
     else if (option == OPTION_STITCH)
         options->flags |= UNSPOOL_RECORDING_STITCH;
+    else if (option == OPTION_RUNTIME_FRAMES)
+        options->flags |= UNSPOOL_RECORDING_RUNTIME_FRAMES;
     else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
         *lists[option - OPTION_PIDS] = optarg;
     else

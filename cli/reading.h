@@ -36,6 +36,7 @@ enum {
     OPTION_NO_INLINE,
     OPTION_JOBS,
     OPTION_STITCH,
+    OPTION_RUNTIME_FRAMES,
     OPTION_PIDS,
     OPTION_TIDS,
     OPTION_COMMS,
@@ -56,6 +57,7 @@ enum {
     {"max-stack", required_argument, NULL, OPTION_MAX_STACK}, \
     {"inline", no_argument, NULL, OPTION_INLINE},             \
     {"no-inline", no_argument, NULL, OPTION_NO_INLINE},       \
+    {"runtime-frames", no_argument, NULL, OPTION_RUNTIME_FRAMES}, \
     {"jobs", required_argument, NULL, OPTION_JOBS}
 
 #define READING_LONG_OPTIONS                          \
@@ -78,6 +80,7 @@ enum {
 #define NAMING_OPTIONS_HELP                                                        \
     "      --no-inline        leave out the functions that were inlined\n"         \
     "      --inline           show them in frame-pointer recordings too\n"         \
+    "      --runtime-frames   show an interpreter's own C frames too\n"            \
     "      --max-stack N      keep N kernel and N user frames of a stack (1048576)\n" \
     "      --kallsyms FILE    the recorded kernel's symbols\n"                     \
     "      --jobs N           use N threads (one a processor, up to 8)\n"          \

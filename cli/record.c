@@ -176,6 +176,8 @@ static void print_export_command(const struct plan *plan, const char *path)
     print_option("--symfs", shared->symfs);
     for (size_t i = 0; i < shared->debug_dir_count; i++)
         print_option("--debug-dir", shared->debug_dirs[i]);
+    if (reading->flags & UNSPOOL_RECORDING_RUNTIME_FRAMES)
+        fputs(" --runtime-frames", stderr);
     fprintf(stderr, "%s%s\n", reading->flags & UNSPOOL_RECORDING_STITCH ? " --stitch" : "",
             reading->inlining == UNSPOOL_INLINE_ALWAYS  ? " --inline"
             : reading->inlining == UNSPOOL_INLINE_NEVER ? " --no-inline"

@@ -11,6 +11,7 @@ enum {
     OPTION_NO_FOLD,
     OPTION_NO_INLINE,
     OPTION_NO_LINES,
+    OPTION_RUNTIME_FRAMES,
     OPTION_MAX_STACK,
     OPTION_JOBS,
     MOST_PROCESSES = 4096,
@@ -73,6 +74,7 @@ static void read_request(struct request *request, int argc, char **argv)
         {"no-fold", no_argument, NULL, OPTION_NO_FOLD},
         {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
         {"no-lines", no_argument, NULL, OPTION_NO_LINES},
+        {"runtime-frames", no_argument, NULL, OPTION_RUNTIME_FRAMES},
         {"max-stack", required_argument, NULL, OPTION_MAX_STACK},
         {"jobs", required_argument, NULL, OPTION_JOBS},
         {0},
@@ -85,6 +87,7 @@ static void read_request(struct request *request, int argc, char **argv)
         request->style.folds &= option != OPTION_NO_FOLD;
         options->flags |= option == OPTION_NO_INLINE ? UNSPOOL_THREADS_NO_INLINE : 0U;
         options->flags |= option == OPTION_NO_LINES ? UNSPOOL_THREADS_NO_LINES : 0U;
+        options->flags |= option == OPTION_RUNTIME_FRAMES ? UNSPOOL_THREADS_RUNTIME_FRAMES : 0U;
         if (option == 'p')
             add_pids(request, optarg);
         else if (option == OPTION_MAX_STACK)
@@ -171,6 +174,7 @@ const struct command stack_command = {
         "      --json             print JSON, which has every thread and frame\n"
         "      --no-inline        leave out inlined calls\n"
         "      --no-lines         take names from symbol tables alone, which is faster\n"
+        "      --runtime-frames   show an interpreter's own C frames too\n"
         "      --max-stack N      show at most N frames of each thread\n"
         "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
     .run = run,

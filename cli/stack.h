@@ -14,6 +14,13 @@ struct level {
     size_t number;
 };
 
+/* A language's frame lies in no file. */
+static inline bool has_offset(const unspool_thread_frame *frame)
+{
+    return frame->module_name && frame->method != UNSPOOL_METHOD_RUNTIME &&
+           frame->method != UNSPOOL_METHOD_RUNTIME_UNSURE;
+}
+
 /* A frame of which nothing is known still has a line. */
 static inline uint32_t count_levels(const unspool_thread_frame *frame)
 {

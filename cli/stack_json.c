@@ -18,7 +18,7 @@ static void print_level(struct level level)
         snprintf(line, sizeof line, "%" PRIu32, level.source.line);
     printf("%s\n    {\"address\": \"0x%" PRIx64 "\"", level.number ? "," : "", frame->address);
     print_string_member("module", frame->module_name);
-    print_string_member("offset", frame->module_name ? offset : NULL);
+    print_string_member("offset", has_offset(frame) ? offset : NULL);
     print_string_member("function", level.source.function);
     print_string_member("file", level.source.file);
     printf(", \"line\": %s, \"inlined\": %s, \"method\": \"%s\"}", line,
@@ -44,6 +44,8 @@ static void print_thread(const unspool_thread *thread, int32_t pid)
         printf(", \"pid\": %" PRId32, pid);
     print_string_member("name", thread->name);
     printf(", \"crashed\": %s", thread->crash ? "true" : "false");
+    if (thread->remark)
+        print_string_member("remark", thread->remark);
     print_frames(thread);
     putchar('}');
 }

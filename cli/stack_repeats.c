@@ -73,6 +73,7 @@ static int compare_stacks(const unspool_thread *left, const unspool_thread *righ
     int order = compare_numbers(left->frame_count, right->frame_count);
     order = order ? order : compare_numbers(left->end, right->end);
     order = order ? order : compare_texts(left->crash, right->crash);
+    order = order ? order : compare_texts(left->remark, right->remark);
     for (size_t depth = 0; !order && depth < left->frame_count; depth++)
         order = compare_frames(unspool_thread_frame_at(left, depth),
                                unspool_thread_frame_at(right, depth));

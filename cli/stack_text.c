@@ -21,7 +21,9 @@ static void print_level(struct level level)
     fputs_unlocked(" (", stdout);
     if (frame->module_name) {
         print_plain_text(frame->module_name);
-        printf("+0x%" PRIx64 ", ", frame->offset);
+        if (has_offset(frame))
+            printf("+0x%" PRIx64, frame->offset);
+        fputs_unlocked(", ", stdout);
     }
     printf("%s)\n", level.is_inlined ? "inlined" : unspool_method_name(frame->method));
 }
@@ -97,6 +99,10 @@ static void print_group(const struct group_member *group, bool folds)
     print_ids(group);
     if (thread->crash)
         printf(" crashed: %s", thread->crash);
+    if (thread->remark) {
+        putchar(' ');
+        print_plain_text(thread->remark);
+    }
     putchar('\n');
     print_frames(thread, folds);
 }

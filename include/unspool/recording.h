@@ -30,6 +30,8 @@ enum {
      * meanwhile. Names then come from JIT logs that are complete, and it can be stitched.
      */
     UNSPOOL_RECORDING_NAME_AT_END = 1 << 1,
+    /* Shows an interpreter's own C frames too, among those of its language. */
+    UNSPOOL_RECORDING_RUNTIME_FRAMES = 1 << 2,
 };
 
 typedef struct unspool_recording_options {
@@ -156,6 +158,8 @@ typedef struct unspool_recording_summary {
     uint64_t guessed;         /* Unwound stacks with a guessed frame in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
+    uint64_t with_language;   /* Stacks with frames of a language, such as Python. */
+    uint64_t stale;           /* Of those: some of these frames may be stale. */
 } unspool_recording_summary;
 
 /* Counts of the samples written, and of how their stacks ended. The caller sets `summary->size`. */

@@ -11,6 +11,7 @@ typedef struct unspool_threads unspool_threads;
 enum {
     UNSPOOL_THREADS_NO_INLINE = 1 << 0, /* Give only each physical function. */
     UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Give only names, from symbol tables where those exist. */
+    UNSPOOL_THREADS_RUNTIME_FRAMES = 1 << 2, /* Give an interpreter's own C frames too. */
 };
 
 typedef struct unspool_threads_options {
@@ -34,9 +35,14 @@ typedef struct unspool_thread {
     const char *name;  /* NULL if it is unknown. */
     const char *crash; /* Such as "SIGSEGV"; NULL unless this thread crashed. */
     size_t frame_count;
-    unspool_end end; /* UNSPOOL_END_UNAVAILABLE if its registers are unknown. */
+    unspool_end end;    /* UNSPOOL_END_UNAVAILABLE if its registers are unknown. */
+    const char *remark; /* From a language's runtime, such as "holds the GIL"; or NULL. */
 } unspool_thread;
 
+/*
+ * A language's frame has the language as its module, such as "[python]", no offset, and the address
+ * of the native frame that runs it.
+ */
 typedef struct unspool_thread_frame {
     uint64_t address;        /* Run-time. For callers, the return address itself. */
     uint64_t offset;         /* Of `address`, from the module's base. */

@@ -122,7 +122,9 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_PDATA,          /* PE's function table. */
     UNSPOOL_METHOD_FRAME_DATA,     /* A PDB's frame data or FPO records. */
     UNSPOOL_METHOD_AFTER_SKID, /* A guess, from registers taken later than their precise sample. */
-    UNSPOOL_METHOD_LINK_REGISTER, /* No binary: a guess that the function has not saved lr. */
+    UNSPOOL_METHOD_LINK_REGISTER,  /* No binary: a guess that the function has not saved lr. */
+    UNSPOOL_METHOD_RUNTIME,        /* A language's frame, from its runtime's own structures. */
+    UNSPOOL_METHOD_RUNTIME_UNSURE, /* The same, but those may have changed or been half made. */
 } unspool_method;
 
 /* Why a walk ended. */

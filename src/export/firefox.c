@@ -257,10 +257,9 @@ static void add_library(const struct model *model, const struct model_binary *bi
 static void write_profile(struct model *model, struct text *out)
 {
     static const char *const categories[][2] = {
-        [CATEGORY_USER] = {"User", "yellow"},
-        [CATEGORY_KERNEL] = {"Kernel", "orange"},
-        [CATEGORY_JIT] = {"JIT", "green"},
-        [CATEGORY_MARKER] = {"Other", "grey"},
+        [CATEGORY_USER] = {"User", "yellow"},       [CATEGORY_KERNEL] = {"Kernel", "orange"},
+        [CATEGORY_JIT] = {"JIT", "green"},          [CATEGORY_MARKER] = {"Other", "grey"},
+        [CATEGORY_LANGUAGE] = {"Language", "blue"},
     };
     bool has_period = model->samples.count && model_weighs_time(model, WEIGHT_OWN) &&
                       model->samples.items->weights[WEIGHT_OWN];

@@ -72,14 +72,14 @@ void us_add_continuation(struct text *out, unspool_end end, const unspool_frame 
     }
 }
 
-void us_add_continuation_notes(struct text *out, struct bytes continuation, uint64_t time)
+void us_add_notes_in_parts(struct text *out, uint16_t kind, struct bytes data, uint64_t time)
 {
     struct text part = {0};
-    for (size_t offset = 0; offset < continuation.size; offset += LARGEST_PART) {
+    for (size_t offset = 0; offset < data.size; offset += LARGEST_PART) {
         part.size = 0;
         us_text_add_uleb(&part, offset);
-        text_add(&part, continuation.data + offset, MIN(continuation.size - offset, LARGEST_PART));
-        add_note(out, (struct note){NOTE_CONTINUATION, time, text_bytes(&part)});
+        text_add(&part, data.data + offset, MIN(data.size - offset, LARGEST_PART));
+        add_note(out, (struct note){kind, time, text_bytes(&part)});
     }
     out->failed |= part.failed;
     us_text_free(&part);
@@ -87,7 +87,7 @@ void us_add_continuation_notes(struct text *out, struct bytes continuation, uint
 
 /* ---- Reading ---- */
 
-bool us_gather_continuation(struct text *gathered, struct bytes note_data)
+bool us_gather_part(struct text *gathered, struct bytes note_data)
 {
     struct cursor part = cursor_over(note_data);
     uint64_t offset = cursor_uleb(&part);

@@ -20,13 +20,13 @@ enum {
 void us_add_continuation(struct text *out, unspool_end end, const unspool_frame *frames,
                          size_t count);
 
-/* Adds the notes that carry a continuation which does not fit in its sample, taken at `time`. */
-void us_add_continuation_notes(struct text *out, struct bytes continuation, uint64_t time);
+/* Adds notes that carry data of any size, such as a continuation, for the sample at `time`. */
+void us_add_notes_in_parts(struct text *out, uint16_t kind, struct bytes data, uint64_t time);
 
 /* ---- Reading ---- */
 
-/* Adds a note's part of a continuation to the earlier parts. Returns false if memory ran out. */
-bool us_gather_continuation(struct text *gathered, struct bytes note_data);
+/* Adds a note's part to the earlier parts. Returns false if memory ran out. */
+bool us_gather_part(struct text *gathered, struct bytes note_data);
 
 /* Gives 0 if the continuation is damaged, or has more than `most` frames. */
 size_t us_count_continued_frames(struct bytes continuation, size_t most);

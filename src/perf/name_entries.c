@@ -8,6 +8,7 @@ enum entry_kind {
     ENTRY_LOG,
     ENTRY_CODE,
     ENTRY_MOVE,
+    ENTRY_LANGUAGE_FRAME,
 };
 
 enum {
@@ -57,6 +58,16 @@ void us_add_symbol_entry(struct text *out, struct code_place place, uint64_t off
 void us_add_kernel_entry(struct text *out)
 {
     end_entry(out, begin_entry(out, ENTRY_KERNEL));
+}
+
+void us_add_language_entry(struct text *out, uint64_t id, const char *language, struct bytes levels)
+{
+    size_t start = begin_entry(out, ENTRY_LANGUAGE_FRAME);
+    text_add_u64(out, id);
+    add_string(out, language);
+    us_text_add_uleb(out, levels.size);
+    text_add(out, levels.data, levels.size);
+    end_entry(out, start);
 }
 
 void us_add_log_entry(struct text *out, const struct stored_log *log)
@@ -121,6 +132,16 @@ static bool read_symbol(struct stored_names *names, struct cursor *body)
     uint64_t offset = cursor_uleb(body);
     const char *name = cursor_string(body);
     return body->failed || us_store_symbol(names, place, offset, name);
+}
+
+static bool read_language_frame(struct stored_names *names, struct cursor *body)
+{
+    uint64_t id = cursor_u64(body);
+    const char *language = cursor_string(body);
+    struct bytes levels = cursor_bytes(body, cursor_uleb(body));
+    if (!levels.size)
+        cursor_fail(body);
+    return body->failed || us_store_language_frame(names, id, language, levels);
 }
 
 static bool read_log(struct reading *reading, struct cursor *body)
@@ -207,6 +228,8 @@ static bool read_entry(struct reading *reading, uint8_t kind, struct cursor *bod
         return read_code(reading, body);
     case ENTRY_MOVE:
         return read_move(reading, body);
+    case ENTRY_LANGUAGE_FRAME:
+        return read_language_frame(reading->names, body);
     default:
         return true;
     }

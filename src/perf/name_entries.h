@@ -15,6 +15,9 @@ void us_add_symbol_entry(struct text *out, struct code_place place, uint64_t off
 /* Promises that the file has every name of its kernel frames, so a reader needs no kallsyms. */
 void us_add_kernel_entry(struct text *out);
 
+void us_add_language_entry(struct text *out, uint64_t id, const char *language,
+                           struct bytes levels);
+
 /* Begins a log: the entries of code and moves that the caller adds next belong to it. */
 void us_add_log_entry(struct text *out, const struct stored_log *log);
 

@@ -11,6 +11,7 @@ enum note_kind {
     NOTE_NONE,
     NOTE_CONTINUATION,
     NOTE_NAMES,
+    NOTE_LANGUAGE_STEPS,
 };
 
 enum {

@@ -165,8 +165,13 @@ static bool read_change(const struct perf_header *header, const struct record *r
 
 static void take_note(struct perf_reader *reader, struct note note)
 {
-    if (note.kind == NOTE_CONTINUATION && !us_gather_continuation(&reader->continuation, note.data))
+    if (note.kind == NOTE_CONTINUATION && !us_gather_part(&reader->continuation, note.data))
         us_fail_memory(&reader->input.failure);
+    if (note.kind == NOTE_LANGUAGE_STEPS) {
+        reader->language_steps_time = note.time;
+        if (!us_gather_part(&reader->language_steps, note.data))
+            us_fail_memory(&reader->input.failure);
+    }
     if (note.kind == NOTE_NAMES &&
         !us_read_name_entries(&reader->input.header.stored, note.data, false))
         us_fail_memory(&reader->input.failure);
@@ -266,7 +271,12 @@ void us_reader_warn(struct perf_reader *reader, const struct warner *warner)
                 "%s: the outer frames of %" PRIu64
                 " deep stacks are damaged or missing, so those are cut",
                 reader->input.name, reader->broken_continuation_count);
-    reader->broken_continuation_count = 0;
+    if (reader->broken_steps_count)
+        us_warn(warner,
+                "%s: the language's frames of %" PRIu64
+                " stacks are damaged or missing, so those have only their native ones",
+                reader->input.name, reader->broken_steps_count);
+    reader->broken_continuation_count = reader->broken_steps_count = 0;
     if (reader->new_lost_records)
         us_warn(warner,
                 "%s: the kernel dropped %" PRIu64 " records, and mappings may be among them; "
@@ -288,5 +298,6 @@ void us_reader_close(struct perf_reader *reader)
     free(reader->pieces.list.items);
     us_dict_free(&reader->last_counts);
     us_text_free(&reader->continuation);
+    us_text_free(&reader->language_steps);
     us_input_close(&reader->input);
 }

@@ -41,10 +41,12 @@ struct perf_reader {
     struct waiting_pieces pieces;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
-    struct text continuation; /* What notes have brought for the next sample that is continued. */
+    struct text continuation;   /* What notes have brought for the next sample that is continued. */
+    struct text language_steps; /* The same for the next sample, if it has this time. */
+    uint64_t language_steps_time;
     uint64_t lost_records, lost_samples;
     uint64_t new_lost_records, throttle_count, unreadable_count; /* Since the last warnings. */
-    uint64_t broken_continuation_count;                          /* The same. */
+    uint64_t broken_continuation_count, broken_steps_count;      /* The same. */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include "base/sort.h"
 #include "perf/heap_events.h"
 #include "perf/labels.h"
+#include "perf/language_notes.h"
 #include "perf/origin.h"
 #include "perf/retelling.h"
 #include "perf/side_band.h"
@@ -99,6 +100,16 @@ static bool take_continuation(struct perf_reader *reader, struct batch *batch,
 }
 
 /* Returns false if memory ran out. */
+static bool take_language_steps(struct perf_reader *reader, struct profiler *profiler,
+                                struct batch *batch)
+{
+    enum steps_status status =
+        us_read_language_steps(profiler, batch, text_bytes(&reader->language_steps));
+    reader->broken_steps_count += status == STEPS_DAMAGED;
+    return status != STEPS_LACK_MEMORY;
+}
+
+/* Returns false if memory ran out. */
 static bool add_sample(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                        struct raw_sample *raw)
 {
@@ -115,6 +126,10 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
         return true; /* The filter has left it out. */
 
     if (raw->labels.size && !take_continuation(&source->reader, batch, raw))
+        return false;
+    if (UNLIKELY(source->reader.language_steps.size) &&
+        source->reader.language_steps_time == raw->time &&
+        !take_language_steps(&source->reader, profiler, batch))
         return false;
     if (!source->reader.pieces.list.count || source->reader.pieces.time != raw->time)
         batch->captured_size +=
@@ -138,6 +153,7 @@ static bool add_item(struct perf_source *source, struct profiler *profiler, stru
         bool is_added = add_sample(source, profiler, batch, &item->sample);
         if (source->reader.pieces.list.count)
             us_pieces_drop(&source->reader.pieces);
+        source->reader.language_steps.size = 0;
         return is_added;
     }
     return us_take_side_band(source, profiler, batch, item);

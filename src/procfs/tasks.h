@@ -81,6 +81,7 @@ struct task_stat {
     bool is_kernel_thread;
     int32_t parent;
     uint64_t user_ticks, kernel_ticks; /* These include the children that were waited for. */
+    uint64_t start_ticks;              /* Since the machine was booted. */
     uint64_t resident_pages;
 };
 
@@ -94,6 +95,7 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
         KERNEL_TIME,
         CHILDREN_USER_TIME,
         CHILDREN_KERNEL_TIME,
+        START_TIME = 22,
         RESIDENT_PAGES = 24,
         KERNEL_THREAD_FLAG = 0x200000,
     };
@@ -118,6 +120,7 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
     task.is_kernel_thread = fields[FLAGS] & KERNEL_THREAD_FLAG;
     task.user_ticks = fields[USER_TIME] + fields[CHILDREN_USER_TIME];
     task.kernel_ticks = fields[KERNEL_TIME] + fields[CHILDREN_KERNEL_TIME];
+    task.start_ticks = fields[START_TIME];
     task.resident_pages = fields[RESIDENT_PAGES];
     return task;
 }

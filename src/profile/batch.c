@@ -18,6 +18,19 @@ static const unspool_space *snapshot_of(struct batch *batch, struct process *pro
     return process->snapshot;
 }
 
+/* Returns false if memory ran out. */
+static bool hold_runtimes(struct batch *batch, struct sample *sample, const struct process *process)
+{
+    struct process_runtime *runtimes = sample->runtimes = process->runtimes;
+    if (batch->runtimes.count && batch->runtimes.items[batch->runtimes.count - 1] == runtimes)
+        return true;
+    us_seek_runtime_memory(runtimes, process->pid, sample->time);
+    if (!vec_push(&batch->runtimes, runtimes))
+        return false;
+    runtimes->holders++;
+    return true;
+}
+
 bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct sample *sample)
 {
     struct processes *processes = &profiler->processes;
@@ -36,6 +49,8 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
     added->exec_stage = (uint8_t)thread->process->exec_stage;
     added->has_exited = thread->exit_number != 0;
     added->has_generated_code = thread->process->jit.code_address != 0;
+    if (UNLIKELY(thread->process->runtimes) && !hold_runtimes(batch, added, thread->process))
+        return false;
     added->thread_name = thread->name;
     added->space = snapshot_of(batch, thread->process);
     added->kernel_space = snapshot_of(batch, &processes->kernel);
@@ -55,6 +70,8 @@ void us_batch_end_walks(struct batch *batch, const struct profiler *profiler)
         profiler->source->release_captures(batch->source_data);
     while (batch->spaces.count)
         unspool_space_free(batch->spaces.items[--batch->spaces.count]);
+    while (batch->runtimes.count)
+        us_release_runtimes(batch->runtimes.items[--batch->runtimes.count]);
 }
 
 void us_batch_free(struct batch *batch, const struct profiler *profiler)
@@ -65,5 +82,7 @@ void us_batch_free(struct batch *batch, const struct profiler *profiler)
     free(batch->samples.items);
     free(batch->frames.items);
     free(batch->spaces.items);
+    free(batch->runtimes.items);
+    free(batch->language_steps.items);
     free(batch);
 }

@@ -17,8 +17,10 @@ struct batch {
     uint64_t number;     /* From 1. */
     size_t most_samples; /* What is left of a limit on feeding. */
     VEC(struct sample) samples;
-    VEC(unspool_frame) frames;   /* Leaf first. Each one's tag is its struct location. */
-    VEC(unspool_space *) spaces; /* Those that the samples point to. */
+    VEC(unspool_frame) frames;              /* Leaf first. Each one's tag is its struct location. */
+    VEC(unspool_space *) spaces;            /* Those that the samples point to. */
+    VEC(struct process_runtime *) runtimes; /* The same. */
+    VEC(struct language_step) language_steps;
     bool needs_kernel_names;
 
     /* The source sets these. */

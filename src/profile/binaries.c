@@ -217,6 +217,7 @@ void us_binaries_warn(struct binaries *binaries)
 
 void us_drop_locations(struct binaries *binaries, struct binary *binary)
 {
+    binary->drop_count++;
     us_map_free(&binary->locations);
     us_arena_free(&binary->location_memory);
     us_arena_free(&binary->rendering_memory);

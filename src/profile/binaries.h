@@ -19,9 +19,10 @@ struct binary_file {
     unspool_symbolizer *symbolizer;
     bool is_debug_only; /* The binary was not found, so this gives only names. */
     bool has_full_symbols;
-    uint64_t build_id_hash;    /* The id itself lies in the file, which may be overwritten. */
-    struct file_status status; /* When it was opened. All zeros if it has no path. */
-    size_t copied_size;        /* Its part of `binaries.privately_copied`. */
+    const struct runtime *runtime; /* The one that it holds, if its processes can be read. */
+    uint64_t build_id_hash;        /* The id itself lies in the file, which may be overwritten. */
+    struct file_status status;     /* When it was opened. All zeros if it has no path. */
+    size_t copied_size;            /* Its part of `binaries.privately_copied`. */
     size_t holders;
     size_t untrimmed_holders;   /* Used only during an eviction. */
     atomic_size_t counted_size; /* Its part of `binaries.size`. */
@@ -70,6 +71,7 @@ struct binary {
     /* Each lock guards what follows it. With two, a walk never waits for an output. */
     pthread_mutex_t location_lock;
     bool was_sampled;
+    uint64_t drop_count; /* How often the locations have been freed. */
     struct map locations;
     struct arena location_memory;
 

@@ -7,6 +7,7 @@
 #include "profile/file_sharing.h"
 #include "profile/private_copies.h"
 #include "profile/source.h"
+#include "runtimes/runtime.h"
 #include "symbols/symbolizer.h"
 
 enum {
@@ -96,6 +97,8 @@ static bool add_file(struct binaries *binaries, struct binary *binary,
     file->is_debug_only = !found->module;
     file->has_full_symbols = us_object_section(module->binary, ".symtab") ||
                              us_object_section(module->binary, ".gopclntab");
+    if (!binaries->source->total_size)
+        file->runtime = us_runtime_in(found->module, binary->file_path);
     file->holders = 1;
     file->build_id_hash = us_hash_bytes(module->binary->build_id);
     us_object_file_status(module->binary, &file->status);

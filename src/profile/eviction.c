@@ -21,11 +21,15 @@ static void mark(const void *tag, enum binary_use use, uint64_t last_used)
     }
 }
 
+static bool is_busy(const struct binaries *binaries, const struct process *process)
+{
+    return !process->has_exited && process->last_batch &&
+           process->last_batch + RECENT_BATCHES > binaries->batch_number;
+}
+
 static void mark_process(const struct binaries *binaries, const struct process *process)
 {
-    bool is_busy = !process->has_exited && process->last_batch &&
-                   process->last_batch + RECENT_BATCHES > binaries->batch_number;
-    enum binary_use use = is_busy ? USE_BUSY : USE_MAPPED;
+    enum binary_use use = is_busy(binaries, process) ? USE_BUSY : USE_MAPPED;
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         for (const struct region *region = us_space_region_from(process->space, layer, 0); region;
              region = us_space_region_from(process->space, layer, region->end))
@@ -45,7 +49,7 @@ static void mark_all(struct profiler *profiler)
     struct binaries *binaries = &profiler->binaries;
     for (size_t i = 0; i < binaries->list.count; i++) {
         struct binary *binary = binaries->list.items[i];
-        binary->use = USE_NONE;
+        binary->use = binary->kind == BINARY_LANGUAGE ? USE_MAPPED : USE_NONE;
         if (binary->file)
             binary->file->untrimmed_holders = binary->file->holders;
     }
@@ -109,6 +113,16 @@ static bool evict_oldest(struct profiler *profiler, struct candidate *candidates
     return has_memory;
 }
 
+static void trim_idle_runtimes(struct profiler *profiler, size_t goal)
+{
+    const struct map *processes = &profiler->processes.by_pid;
+    for (size_t i = 0; i < processes->capacity && profiler_size(profiler) > goal; i++) {
+        const struct process *process = processes->slots[i].value;
+        if (process && !is_busy(&profiler->binaries, process))
+            us_trim_runtimes(process->runtimes);
+    }
+}
+
 bool us_evict(struct profiler *profiler, size_t goal, bool may_forget)
 {
     struct binaries *binaries = &profiler->binaries;
@@ -117,6 +131,7 @@ bool us_evict(struct profiler *profiler, size_t goal, bool may_forget)
     bool has_memory = candidates && us_forget_unused_thread_names(&profiler->processes) &&
                       evict_oldest(profiler, candidates, goal, may_forget);
     free(candidates);
+    trim_idle_runtimes(profiler, goal);
 
     size_t kept = 0;
     for (size_t i = 0; i < binaries->list.count; i++) {

@@ -8,6 +8,7 @@
 enum binary_kind {
     BINARY_FILE,
     BINARY_ANONYMOUS, /* Memory with no file. It goes by the name of a perf map or a jitdump. */
+    BINARY_LANGUAGE,  /* Stands for all the frames of one language. Nothing maps it. */
     BINARY_KERNEL,
     BINARY_KERNEL_MODULE,
     BINARY_KERNEL_FUNCTION, /* Made at run time, as for BPF. Its path is the function's name. */

@@ -14,6 +14,7 @@ enum category {
     CATEGORY_KERNEL,
     CATEGORY_JIT,
     CATEGORY_MARKER, /* Not code: a frame that says that its stack is cut or joined. */
+    CATEGORY_LANGUAGE,
 };
 
 /* How sure it is that a frame called the next. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "profile/language_locations.h"
+
 /*
  * A sample is rendered as a heading, and then a token for each frame from the root on. A token is a
  * location's address with an enum trust in its low bits, or else a marker: a small number.
@@ -181,6 +183,8 @@ static enum category category_of(const struct location *location)
     const struct binary *binary = location->binary;
     if (!binary)
         return CATEGORY_USER;
+    if (binary->kind == BINARY_LANGUAGE)
+        return us_is_stale_marker(location) ? CATEGORY_MARKER : CATEGORY_LANGUAGE;
     if (binary->kind == BINARY_ANONYMOUS || binary->is_generated || location->code ||
         (location->is_in_module && binary->file->module->binary->is_generated))
         return CATEGORY_JIT;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "names/frames.h"
+#include "profile/language_locations.h"
 #include "profile/profiler.h"
 
 static bool wants_inlines(const struct profiler *profiler, const struct location *location)
@@ -86,6 +87,8 @@ void us_name_location(struct profiler *profiler, const struct location *location
     names->frames[0] = (unspool_source_frame){0};
     if (location->is_in_module || location->code) {
         name_user_code(profiler, location, wants_lines, names);
+    } else if (location_is_of_language(location)) {
+        us_name_language_location(location, wants_inlines(profiler, location), names);
     } else if (location->binary && is_kernel_kind(location->binary->kind)) {
         uint64_t start = 0;
         names->symbol =

@@ -44,3 +44,17 @@ void us_read_from_pieces(struct piece_reader *reader, unspool_snapshot *snapshot
     snapshot->read = read_piece;
     snapshot->read_context = reader;
 }
+
+bool us_copy_from_pieces(struct pieces pieces, uint64_t address, void *out, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const struct stack_piece *piece = piece_at(pieces, address + done, 1);
+        if (!piece)
+            return false;
+        struct bytes part =
+            bytes_surviving(piece->bytes, address + done - piece->address, size - done);
+        memcpy((uint8_t *)out + done, part.data, part.size);
+        done += part.size;
+    }
+    return true;
+}

@@ -23,4 +23,7 @@ struct piece_reader {
 /* Makes the snapshot read these pieces. The reader must outlast the walk. */
 void us_read_from_pieces(struct piece_reader *reader, unspool_snapshot *snapshot, uint64_t sp);
 
+/* The bytes may span adjacent pieces. Returns false unless all of them are there. */
+bool us_copy_from_pieces(struct pieces pieces, uint64_t address, void *out, size_t size);
+
 #endif

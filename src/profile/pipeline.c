@@ -161,6 +161,7 @@ static struct batch *take_batch(struct pipeline *pipeline)
         batch->number = pipeline->read + 1;
         batch->most_samples = (size_t)MIN(pipeline->limit.samples, SIZE_MAX);
         batch->samples.count = batch->frames.count = batch->other_count = batch->captured_size = 0;
+        batch->language_steps.count = 0;
         batch->needs_kernel_names = false;
     }
     return batch;
@@ -169,7 +170,8 @@ static struct batch *take_batch(struct pipeline *pipeline)
 static bool fill_batch(struct profiler *profiler, struct batch *batch, unspool_error *error)
 {
     profiler->binaries.batch_number = batch->number;
-    return profiler->source->fill(profiler->source, profiler, batch, error);
+    return profiler->source->fill(profiler->source, profiler, batch, error) &&
+           (!batch->runtimes.count || us_teach_runtimes(profiler, batch) || us_fail_memory(error));
 }
 
 static bool try_read(struct worker *worker)
@@ -215,8 +217,8 @@ static bool try_unwind(struct worker *worker)
     pthread_mutex_unlock(&pipeline->lock);
 
     const struct sink *sink = pipeline->sink;
-    bool is_done = us_unwind_batch(&worker->unwinder, slot->batch, !sink->skips_stacks) ||
-                   us_fail_memory(&worker->error);
+    bool is_done =
+        us_unwind_batch(&worker->unwinder, slot->batch, sink) || us_fail_memory(&worker->error);
     us_batch_end_walks(slot->batch, pipeline->profiler);
     slot->batch->needs_kernel_names &= !sink->skips_names || sink->stores_names;
 

@@ -18,8 +18,10 @@ static struct thread *find_thread(const struct processes *processes, int32_t tid
 
 static void free_process(struct process *process)
 {
-    if (process)
+    if (process) {
         unspool_space_free(process->space);
+        us_release_runtimes(process->runtimes);
+    }
     free(process);
 }
 
@@ -35,7 +37,8 @@ static struct process *new_process(struct processes *processes, int32_t pid,
     if (parent)
         process->jit = inherited_jit(&parent->jit);
     process->space = parent ? unspool_space_copy(parent->space, NULL) : unspool_space_new(NULL);
-    if (process->space && us_map_put(&processes->by_pid, (uint32_t)pid, process))
+    if (process->space && (!parent || us_inherit_runtimes(&process->runtimes, parent->runtimes)) &&
+        us_map_put(&processes->by_pid, (uint32_t)pid, process))
         return process;
     free_process(process);
     return NULL;
@@ -136,6 +139,8 @@ bool us_processes_rename(struct processes *processes, struct thread_id id, struc
     process->snapshot = NULL;
     process->program = NULL;
     process->jit = (struct process_jit){0};
+    us_release_runtimes(process->runtimes);
+    process->runtimes = NULL;
     return unspool_space_unmap(process->space, 0, UINT64_MAX, NULL) &&
            unspool_space_remove_code(process->space, 0, UINT64_MAX, NULL);
 }
@@ -201,6 +206,15 @@ static bool note_code(struct process *process, const struct mapping *change,
     return needs_log || unspool_space_remove_code(process->space, change->start, change->end, NULL);
 }
 
+static bool note_runtime(struct processes *processes, struct process *process,
+                         const struct region *region)
+{
+    const struct binary *binary = region->tag;
+    const struct runtime *runtime = region->module ? binary->file->runtime : NULL;
+    return LIKELY(!runtime) || !(runtime->walk || runtime->find_frames) ||
+           us_add_process_runtime(&processes->runtime_host, &process->runtimes, runtime, region);
+}
+
 static bool map_into(struct processes *processes, struct process *process,
                      const struct mapping *change)
 {
@@ -216,7 +230,7 @@ static bool map_into(struct processes *processes, struct process *process,
         const struct binary *binary = us_binary_of_mapping(processes->binaries, &code);
         struct region region = binary ? us_region_of_mapping(binary, change) : (struct region){0};
         is_done = binary && us_space_add(process->space, LAYER_MAPPINGS, &region, NULL) &&
-                  note_code(process, change, binary);
+                  note_code(process, change, binary) && note_runtime(processes, process, &region);
     } else {
         is_done = unspool_space_unmap(process->space, change->start, change->end, NULL);
     }
@@ -323,5 +337,6 @@ void us_processes_free(struct processes *processes)
     us_map_free(&processes->by_pid);
     us_dict_free(&processes->thread_names);
     unspool_space_free(processes->kernel.space);
+    us_dict_free(&processes->runtime_host.warnings);
     us_jit_logs_free(&processes->jit_logs);
 }

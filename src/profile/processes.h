@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_PROCESSES_H
 
 #include "profile/jit_logs.h"
+#include "profile/process_runtimes.h"
 #include "profile/sample.h"
 
 enum {
@@ -18,6 +19,7 @@ struct process {
     unspool_space *space; /* Each mapping's tag is its struct binary. */
     const struct binary *program;
     struct process_jit jit;
+    struct process_runtime *runtimes;
 
     uint64_t last_batch;           /* The number of the last batch with a sample of it, or 0. */
     const unspool_space *snapshot; /* That batch's copy of `space`; NULL once the two differ. */
@@ -30,10 +32,11 @@ struct thread {
     uint64_t exit_number; /* Its number among the threads that have exited, or 0. */
 };
 
-/* To start with no processes, zero this, and set `binaries` here and in `jit_logs`. */
+/* To start with no processes, zero this, and set `binaries` here and in the next two. */
 struct processes {
     struct binaries *binaries;
     struct jit_logs jit_logs;
+    struct runtime_host runtime_host;
     struct map threads_by_tid, by_pid;
     struct dict thread_names;
     struct process kernel;

@@ -24,6 +24,8 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     profiler->binaries.source = source;
     profiler->binaries.unmapped = (struct binary){.rendering_lock = PTHREAD_MUTEX_INITIALIZER};
     profiler->processes.binaries = profiler->processes.jit_logs.binaries = &profiler->binaries;
+    profiler->processes.runtime_host =
+        (struct runtime_host){&profiler->binaries, .lock = PTHREAD_MUTEX_INITIALIZER};
     us_names_init(&profiler->kernel.names, options->demangle, options->demangle_context,
                   profiler->warner);
     for (size_t kind = 0; kind < LOCATION_KINDS; kind++)

@@ -40,19 +40,22 @@ struct sample {
     /* The profiler adds these, as they were at the sample's time. */
     const struct dict_entry *thread_name;      /* NULL if unknown. */
     const unspool_space *space, *kernel_space; /* Freed after the walk. */
+    struct process_runtime *runtimes;          /* Mostly NULL. Freed after the walk. */
     uint8_t exec_stage;
     bool has_exited;
     bool has_generated_code; /* Its process has code that no binary describes. */
 
     /* The walk adds these. The frames are in the sample's batch. */
     size_t first_frame, frame_count, kernel_frame_count;
-    unspool_end end;    /* UNSPOOL_END_NONE if there was nothing to unwind. */
+    uint32_t first_step, step_count; /* See language_frames.h. A stored file gives its own. */
+    unspool_end end;                 /* UNSPOOL_END_NONE if there was nothing to unwind. */
     bool was_copy_full; /* The copy of the stack stopped for want of room, not at an absent page. */
 };
 
 /* A bit for each method that can skip a caller. */
-#define GUESSED_METHODS \
-    (UINT64_C(1) << UNSPOOL_METHOD_FRAME_POINTER | UINT64_C(1) << UNSPOOL_METHOD_AFTER_SKID)
+#define GUESSED_METHODS                                                                       \
+    (UINT64_C(1) << UNSPOOL_METHOD_FRAME_POINTER | UINT64_C(1) << UNSPOOL_METHOD_AFTER_SKID | \
+     UINT64_C(1) << UNSPOOL_METHOD_RUNTIME_UNSURE)
 
 static inline uint64_t bit_of_method(const unspool_frame *frame)
 {

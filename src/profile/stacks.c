@@ -55,6 +55,7 @@ void us_unwinder_clear_caches(struct unwinder *unwinder)
     unspool_walker_free(unwinder->walker);
     free(unwinder->recent);
     free(unwinder->skid_cache);
+    us_language_finder_free(&unwinder->languages);
     unwinder->skid_cache = NULL;
     unwinder->walker = NULL;
     unwinder->recent = NULL;
@@ -134,9 +135,14 @@ static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct samp
             .stack_address = capture->registers.value[arch->sp],
         };
         unwinder->piece_reader = (struct piece_reader){capture->pieces, unwinder->walker};
-        if (capture->pieces.count)
+        if (capture->pieces.count && !capture->stack.size)
             us_read_from_pieces(&unwinder->piece_reader, &snapshot, snapshot.stack_address);
-        if (UNLIKELY(capture->has_skid)) {
+        count = most_walked;
+        if (UNLIKELY(sample->runtimes) &&
+            us_walk_in_runtime(&unwinder->languages, sample, capture, unwinder->walker, &snapshot,
+                               frames, &count)) {
+            locate_frames(unwinder, sample, false, LOCATION_UNWOUND_PC, frames, count);
+        } else if (UNLIKELY(capture->has_skid)) {
             if (!unwinder->skid_cache && !(unwinder->skid_cache = us_skid_cache_new()))
                 return false;
             /* The kernel starts its own chain from the registers of the interrupt. */
@@ -240,13 +246,36 @@ static void check_user_stack(struct batch *batch, struct sample *sample,
         sample->end = UNSPOOL_END_NO_USER_STACK;
 }
 
+/* ---- Languages ---- */
+
+/* Returns false if memory ran out. */
+static bool add_language_frames(struct unwinder *unwinder, struct batch *batch,
+                                struct sample *sample, const struct sink *sink)
+{
+    unspool_recording_summary *counts = &unwinder->counts;
+    const struct language_step *steps = steps_of_sample(batch, sample);
+    bool may_be_stale = false;
+    for (size_t i = 0; i < sample->step_count; i++)
+        may_be_stale |= steps[i].may_be_stale;
+    counts->with_language++;
+    counts->stale += may_be_stale;
+    if (sink->keeps_steps)
+        return true;
+    counts->ends[sample->end]--; /* The added frames may take it past the limit. */
+    bool is_merged =
+        us_merge_language_frames(&unwinder->languages, unwinder->profiler, batch, sample);
+    counts->ends[sample->end]++;
+    return is_merged;
+}
+
 /* ---- Whole batches ---- */
 
 /* Returns false if memory ran out. */
 static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t index,
-                      size_t max_frames)
+                      const struct sink *sink)
 {
     const struct profiler *profiler = unwinder->profiler;
+    size_t max_frames = sink->skips_stacks ? 0 : profiler->options.max_frames;
     struct sample *sample = &batch->samples.items[index];
     struct capture capture;
     sample->first_frame = batch->frames.count;
@@ -272,14 +301,19 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
         return false;
     if (capture.is_in_kernel)
         check_user_stack(batch, sample, &capture, first_user_frame);
+    if (UNLIKELY(sample->runtimes) && capture.has_copy &&
+        !us_find_language_steps(&unwinder->languages, batch, sample, &capture))
+        return false;
     if (UNLIKELY(sample->end == UNSPOOL_END_NO_USER_STACK)) {
         unwinder->counts.ends[sample->end]++;
     } else if (capture.has_copy || capture.is_unwound) {
         if (profiler->caller_links && sample->end == UNSPOOL_END_STACK_COPY &&
-            !add_joined(unwinder, batch, sample, first_user_frame))
+            !sample->step_count && !add_joined(unwinder, batch, sample, first_user_frame))
             return false;
         count_walk(&unwinder->counts, sample, batch->frames.items + first_user_frame,
                    batch->frames.count - first_user_frame);
+        if (UNLIKELY(sample->step_count) && !add_language_frames(unwinder, batch, sample, sink))
+            return false;
     }
     if (batch->frames.count == sample->first_frame &&
         !add_lone_frame(unwinder, batch, sample, &capture))
@@ -300,15 +334,17 @@ static void prefetch_walk(const struct unwinder *unwinder, const struct sample *
         __builtin_prefetch(data + i);
 }
 
-bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, bool wants_stacks)
+bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, const struct sink *sink)
 {
     if (!unwinder->walker && !make_caches(unwinder))
         return false;
-    size_t max_frames = wants_stacks ? unwinder->profiler->options.max_frames : 0;
+    if (batch->samples.count)
+        unwinder->languages.stack.time_reached =
+            batch->samples.items[batch->samples.count - 1].time;
     for (size_t i = 0; i < batch->samples.count; i++) {
-        if (i + 1 < batch->samples.count && wants_stacks)
+        if (i + 1 < batch->samples.count && !sink->skips_stacks)
             prefetch_walk(unwinder, &batch->samples.items[i + 1]);
-        if (!add_stack(unwinder, batch, i, max_frames))
+        if (!add_stack(unwinder, batch, i, sink))
             return false;
     }
     if (unwinder->profiler->processes.jit_logs.guests.count)
@@ -328,5 +364,7 @@ void us_unwinder_report(struct unwinder *unwinder, unspool_recording_summary *su
     summary->missing_files += counts->missing_files;
     summary->guessed += counts->guessed;
     summary->joined += counts->joined;
+    summary->with_language += counts->with_language;
+    summary->stale += counts->stale;
     unwinder->counts = (unspool_recording_summary){0};
 }

@@ -153,7 +153,7 @@ static void measure_way_to_root(struct caller_link *first)
 struct caller_links *us_learn_caller_links(struct profiler *profiler, unspool_error *error)
 {
     struct caller_links *links = calloc(1, sizeof *links);
-    struct sink sink = {links, render, commit, .skips_names = true};
+    struct sink sink = {links, render, commit, .skips_names = true, .keeps_steps = true};
     if (!(links ? profiler_feed_all(profiler, &sink, error) : us_fail_memory(error))) {
         us_caller_links_free(links);
         return NULL;

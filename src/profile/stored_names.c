@@ -34,6 +34,20 @@ const struct stored_symbol *us_stored_symbol(struct stored_names *names, struct 
     return symbol;
 }
 
+bool us_store_language_frame(struct stored_names *names, uint64_t id, const char *language,
+                             struct bytes levels)
+{
+    if (us_map_get(&names->language_frames, id))
+        return true;
+    struct arena *arena = &names->language_memory;
+    struct stored_language_frame frame = {
+        us_arena_string(arena, language, strlen(language)),
+        .levels = {us_arena_copy(arena, levels.data, levels.size), levels.size}};
+    void *kept =
+        frame.language && frame.levels.data ? us_arena_copy(arena, &frame, sizeof frame) : NULL;
+    return kept && us_map_put(&names->language_frames, id, kept);
+}
+
 struct stored_log *us_find_stored_log(const struct stored_names *names, int32_t pid,
                                       const char *path)
 {
@@ -66,6 +80,8 @@ void us_stored_names_free(struct stored_names *names)
         }
     }
     us_map_free(&names->logs_by_pid);
+    us_map_free(&names->language_frames);
+    us_arena_free(&names->language_memory);
     us_map_free(&names->symbols);
     us_arena_free(&names->symbol_memory);
 }

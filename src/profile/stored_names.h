@@ -34,6 +34,16 @@ struct stored_log {
     struct jit_changes changes;
 };
 
+/* What a language's frame is called. See language_locations.h. */
+struct stored_language_frame {
+    const char *language;
+    struct bytes levels;
+
+    struct binary *binary; /* NULL until a sample has the frame. */
+    struct language_location *location;
+    uint64_t drop_count; /* The binary's, when it gave that location. */
+};
+
 struct stored_names {
     pthread_mutex_t lock; /* Guards the symbols, which are looked up while the source is read. */
     struct map symbols;   /* By the hash of the place. */
@@ -42,6 +52,8 @@ struct stored_names {
     bool is_unfinished;     /* The recorder died, so the last samples' names may be missing. */
 
     /* Only the thread that is reading the source uses these. */
+    struct map language_frames; /* By id. */
+    struct arena language_memory;
     struct map logs_by_pid;
     bool has_final_logs; /* The logs are those stored at the end, so notes add no code. */
 };
@@ -53,6 +65,10 @@ bool us_store_symbol(struct stored_names *names, struct code_place place, uint64
                      const char *name);
 /* NULL if there is none. */
 const struct stored_symbol *us_stored_symbol(struct stored_names *names, struct code_place place);
+
+/* The first frame with an id stays. Returns false if memory ran out. */
+bool us_store_language_frame(struct stored_names *names, uint64_t id, const char *language,
+                             struct bytes levels);
 
 static inline struct stored_log *stored_logs_of(const struct stored_names *names, int32_t pid)
 {

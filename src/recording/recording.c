@@ -15,7 +15,7 @@ static bool set_up_profiler(unspool_recording *recording, const unspool_recordin
         return false;
     if (options.inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
-    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_NAME_AT_END, error))
+    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_RUNTIME_FRAMES, error))
         return false;
     if (options.kallsyms &&
         !(options.kallsyms = recording->kallsyms_path = strdup(options.kallsyms)))

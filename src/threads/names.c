@@ -5,7 +5,7 @@
 #include "base/sort.h"
 #include "names/frames.h"
 #include "symbols/symbolizer.h"
-#include "threads/target.h"
+#include "threads/languages.h"
 
 enum {
     MOST_FILES_WARNED_OF = 100,
@@ -179,9 +179,11 @@ void us_name_frames(struct target *target)
         namings.want = UNSPOOL_WANT_SYMBOL;
     for (size_t i = 0; i < target->threads.count; i++) {
         struct thread *thread = &target->threads.items[i];
-        for (size_t depth = 0; depth < thread->frames.count; depth++)
-            sort_frame(&namings, &thread->frames.items[depth],
-                       address_to_name(target, thread, depth));
+        for (size_t depth = 0; depth < thread->frames.count; depth++) {
+            if (us_needs_name(thread, depth))
+                sort_frame(&namings, &thread->frames.items[depth],
+                           address_to_name(target, thread, depth));
+        }
     }
     if (namings.warning_count > MOST_FILES_WARNED_OF)
         us_warn(&target->warner, "and %zu more binaries like these",
@@ -190,6 +192,8 @@ void us_name_frames(struct target *target)
                 &namings);
     for (size_t i = 0; i < namings.list.count; i++)
         finish(target, namings.list.items[i]);
+    for (size_t i = 0; i < target->threads.count; i++)
+        us_drop_hidden_frames(target, &target->threads.items[i]);
     free(namings.list.items);
     us_map_free(&namings.by_module);
 }

@@ -149,6 +149,7 @@ void us_free_target(struct target *target)
     }
     unspool_space_free(target->space);
     us_dict_free(&target->images);
+    us_dict_free(&target->language_names);
     us_arena_free(&target->arena);
     free(target->symbolizers.items);
     free(target->source_arenas.items);

@@ -62,6 +62,7 @@ struct target {
     VEC(struct memory_range) memory;
     unspool_read_fn *read_live; /* For all other memory. May be NULL. */
     void *live_context;
+    bool is_running; /* So live memory may have changed since the registers were read. */
     bool has_walked_live_memory;
     uint64_t copy_budget; /* What is left of the bytes that may be copied to make binaries of. */
 
@@ -75,6 +76,7 @@ struct target {
     VEC(const char *) jitdump_paths;
     bool has_sought_generated_code;
 
+    struct dict language_names;
     VEC(unspool_symbolizer *) symbolizers;
     VEC(struct arena) source_arenas;
 };

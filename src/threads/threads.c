@@ -26,7 +26,7 @@ static unspool_threads *begin(const unspool_threads_options *given, unspool_erro
 {
     unspool_threads_options options;
     if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_THREADS_NO_LINES, error))
+        !us_check_flags(options.flags, UNSPOOL_THREADS_RUNTIME_FRAMES, error))
         return NULL;
     unspool_threads *threads = calloc(1, sizeof *threads);
     if (threads) {

@@ -1,11 +1,14 @@
 /* Walking each thread. A binary is opened when a walk first meets it, and the walk starts anew. */
-#include "threads/target.h"
+#include <stdlib.h>
+
+#include "threads/languages.h"
 #include "unwind/evaluate.h"
 
 enum {
     CACHE_ENTRIES = 1 << 12,
     MOST_FRAMES = 1 << 21, /* Of all threads together, beyond the first of each. */
     MOST_STEPS = 1 << 24,
+    FIRST_ROOM = 256, /* In frames, for a runtime's walk. */
     LOWEST_CODE = 1 << 16,
 };
 
@@ -19,6 +22,8 @@ struct walks {
     unspool_walker *walker;
     uint64_t address_mask;
     size_t frame_count, step_count;
+    struct target_runtimes *runtimes; /* NULL until they are open. */
+    VEC(unspool_frame) native;        /* For them: the frames of the thread in hand. */
 };
 
 static bool read_for_walk(void *context, uint64_t address, void *out, size_t size)
@@ -73,17 +78,22 @@ static void add_frame(struct target *target, struct thread *thread, const unspoo
     allocated(target, vec_push(&thread->frames, shown));
 }
 
-/* Returns UNSPOOL_END_NONE if it must start again. */
+static size_t depth_limit(const struct walks *walks)
+{
+    return MIN(walks->target->options.max_frames,
+               MOST_FRAMES - MIN(walks->frame_count, MOST_FRAMES - 1));
+}
+
+/* These two return UNSPOOL_END_NONE if the walk must start again. */
+
 static unspool_end try_walk(struct walks *walks, struct thread *thread,
                             const unspool_snapshot *snapshot)
 {
     struct target *target = walks->target;
-    size_t limit =
-        MIN(target->options.max_frames, MOST_FRAMES - MIN(walks->frame_count, MOST_FRAMES - 1));
-    size_t sure_count = 0;
+    size_t limit = depth_limit(walks), sure_count = 0;
     unspool_frame frame;
     unspool_end end;
-    thread->frames.count = 0;
+    thread->frames.count = walks->native.count = 0;
     unspool_walk_begin(walks->walker, snapshot);
     while (!(end = unspool_walk_next(walks->walker, &frame))) {
         if (thread->frames.count &&
@@ -97,6 +107,8 @@ static unspool_end try_walk(struct walks *walks, struct thread *thread,
         if (frame.method == UNSPOOL_METHOD_LINK_REGISTER && frame.tag == target)
             continue;
         add_frame(target, thread, &frame);
+        if (walks->runtimes)
+            allocated(target, vec_push(&walks->native, frame));
         bool is_guess = frame.method == UNSPOOL_METHOD_FRAME_POINTER ||
                         frame.method == UNSPOOL_METHOD_INSTRUCTIONS;
         if (!is_guess || frame.tag != target)
@@ -107,6 +119,34 @@ static unspool_end try_walk(struct walks *walks, struct thread *thread,
         end = UNSPOOL_END_NO_RULE;
     thread->frames.count = sure_count;
     return end;
+}
+
+static unspool_end try_runtime_walk(struct walks *walks, struct thread *thread,
+                                    const unspool_snapshot *snapshot)
+{
+    struct target *target = walks->target;
+    const struct target_runtime *walker = walks->runtimes->walker;
+    thread->frames.count = walks->native.count = 0;
+    if (!allocated(target, vec_reserve(&walks->native, FIRST_ROOM)))
+        return UNSPOOL_END_UNAVAILABLE;
+    size_t limit = walks->step_count > MOST_STEPS ? 1 : depth_limit(walks);
+    size_t room = MIN(limit, walks->native.capacity);
+    unspool_frame *frames = walks->native.items;
+    unspool_end end = UNSPOOL_END_NO_RULE;
+    size_t count = walker->runtime->walk(walker->state, &walks->runtimes->stack, walks->walker,
+                                         snapshot, frames, room, &end);
+    walks->step_count += count;
+    if (count == room && room < limit && allocated(target, vec_reserve(&walks->native, 2 * room)))
+        return UNSPOOL_END_NONE;
+    for (size_t i = 0; i < count && !target->is_out_of_memory; i++) {
+        const struct region *region = us_space_region(
+            target->space, frames[i].address - (frames[i].kind == UNSPOOL_ADDRESS_RETURN));
+        frames[i].tag = region ? region->tag : NULL;
+        if (seek_code(target, &frames[i]))
+            return UNSPOOL_END_NONE;
+        add_frame(target, thread, &frames[i]);
+    }
+    return end ? end : UNSPOOL_END_NO_RULE;
 }
 
 static void walk_thread(struct walks *walks, struct thread *thread)
@@ -128,9 +168,16 @@ static void walk_thread(struct walks *walks, struct thread *thread)
     };
     bool has_registers = register_is_known(&thread->registers, walks->arch->sp) && sp;
     unspool_end end = has_registers ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
-    while (!end)
-        end = try_walk(walks, thread, &snapshot);
+    struct target_runtimes *runtimes = walks->runtimes;
+    while (!end) {
+        if (runtimes)
+            us_begin_language_frames(target, runtimes, thread);
+        end =
+            (runtimes && runtimes->walker ? try_runtime_walk : try_walk)(walks, thread, &snapshot);
+    }
     thread->shown.end = end;
+    if (runtimes && has_registers && !target->is_out_of_memory)
+        us_add_language_frames(target, runtimes, thread, walks->native.items);
     thread->shown.frame_count = thread->frames.count;
     walks->frame_count += thread->frames.count;
     vec_shrink(&thread->frames);
@@ -142,6 +189,25 @@ static uint64_t find_address_mask(const struct target *target, const struct arch
     for (size_t i = 0; i < target->threads.count; i++)
         used |= target->threads.items[i].registers.value[arch->sp] & UNTAGGED;
     return (UINT64_MAX >> __builtin_clzll(used)) & arch_word_mask(arch);
+}
+
+/* The first walks have opened the binaries that hold runtimes, and these add their frames. */
+static void walk_with_runtimes(struct walks *walks)
+{
+    struct target *target = walks->target;
+    struct target_runtimes runtimes = {0};
+    if (us_find_runtimes(target, &runtimes)) {
+        target->has_walked_live_memory = true;
+        if (!target->is_running && us_open_runtimes(target, &runtimes)) {
+            walks->runtimes = &runtimes;
+            walks->frame_count = walks->step_count = 0;
+            for (size_t i = 0; i < target->threads.count; i++)
+                walk_thread(walks, &target->threads.items[i]);
+            walks->runtimes = NULL;
+        }
+    }
+    us_close_runtimes(&runtimes);
+    free(walks->native.items);
 }
 
 void us_walk_threads(struct target *target)
@@ -156,5 +222,6 @@ void us_walk_threads(struct target *target)
         presume_code_in_gaps(target, walks.address_mask);
     for (size_t i = 0; i < target->threads.count; i++)
         walk_thread(&walks, &target->threads.items[i]);
+    walk_with_runtimes(&walks);
     unspool_walker_free(walks.walker);
 }

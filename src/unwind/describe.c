@@ -25,6 +25,8 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_FRAME_DATA] = "frame data",
         [UNSPOOL_METHOD_AFTER_SKID] = "after skid",
         [UNSPOOL_METHOD_LINK_REGISTER] = "link register",
+        [UNSPOOL_METHOD_RUNTIME] = "runtime",
+        [UNSPOOL_METHOD_RUNTIME_UNSURE] = "runtime, may be stale",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }

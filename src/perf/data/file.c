@@ -255,8 +255,13 @@ static bool write_file(struct writer *writer, unspool_error *error)
     keep_all_records(request->source);
     if (!(writer->names = us_name_writer_new(request->profiler)))
         return us_fail_memory(error);
-    struct sink sink = {
-        writer, render, commit, .skips_names = true, .stores_names = true, .lists_binaries = true};
+    struct sink sink = {writer,
+                        render,
+                        commit,
+                        .skips_names = true,
+                        .stores_names = true,
+                        .keeps_steps = true,
+                        .lists_binaries = true};
     bool is_done = begin_file(writer, error) &&
                    profiler_feed_all(request->profiler, &sink, error) && finish_file(writer, error);
     us_previewer_free(writer->previewer);

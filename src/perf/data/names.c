@@ -6,6 +6,7 @@
 #include "perf/name_entries.h"
 #include "perf/notes.h"
 #include "perf/source.h"
+#include "profile/language_frames.h"
 
 enum {
     RECENT_FRAMES = 1 << 10
@@ -25,7 +26,7 @@ struct listed_frame {
     enum {
         LISTED_KERNEL_IS_LOADED,
         LISTED_KERNEL_ADDRESS, /* As in a payload. It has a binary but no location. */
-        LISTED_LOCATION,       /* In the kernel or the vdso. */
+        LISTED_LOCATION,       /* In the kernel or the vdso, or a language's. */
         LISTED_JIT_FRAME,      /* In a process with generated code. The location may be NULL. */
     } kind;
     int32_t pid;
@@ -82,7 +83,8 @@ static void list_payload(struct listing *listing, struct bytes payload)
 static void list_new_location(struct listing *listing, const struct location *location)
 {
     const struct binary *binary = location->binary;
-    if (binary && (is_kernel_kind(binary->kind) || binary_is_vdso(binary)))
+    if (binary &&
+        (is_kernel_kind(binary->kind) || binary_is_vdso(binary) || binary->kind == BINARY_LANGUAGE))
         list(listing, (struct listed_frame){LISTED_LOCATION, .location = location});
     else
         mark_as_done(location);
@@ -110,6 +112,14 @@ static void list_sample(struct listing *listing, const struct sample *sample,
                                             frames[i].address, .location = frames[i].tag});
 }
 
+static void list_steps(struct listing *listing, const struct language_step *steps, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (steps[i].location && !location_rendering(&steps[i].location->location))
+            list_new_location(listing, &steps[i].location->location);
+    }
+}
+
 void us_list_frames_to_name(const struct name_writer *writer, const struct batch *batch,
                             struct text *out)
 {
@@ -122,6 +132,8 @@ void us_list_frames_to_name(const struct name_writer *writer, const struct batch
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
         list_sample(&listing, sample, frames_of_sample(batch, sample));
+        if (UNLIKELY(sample->step_count))
+            list_steps(&listing, steps_of_sample(batch, sample), sample->step_count);
         if (batch->needs_kernel_names)
             list_payload(&listing, records->samples.items[i].payload);
     }
@@ -183,6 +195,11 @@ static void write_location(struct name_writer *writer, const struct location *lo
     if (is_kernel_kind(location->binary->kind)) {
         write_kernel_symbol(writer, location->binary, location->file_offset,
                             location_is_return(location));
+    } else if (location_is_of_language(location)) {
+        const struct language_location *frame = (const struct language_location *)location;
+        if (is_yet_to_be_written(writer, frame->id))
+            us_add_language_entry(&writer->entry, frame->id, location->binary->path,
+                                  levels_of_location(frame));
     } else {
         us_name_location(writer->profiler, location, false, &writer->names);
         write_symbol(writer, place_of_location(location), writer->names.symbol_offset,

@@ -91,8 +91,9 @@ static void *run(void *context)
         return NULL;
     keep_all_records(source);
     us_input_allow_interruption(&source->reader.input, &preview->profiler.is_cancelled);
-    profiler_feed_all(&preview->profiler,
-                      &(struct sink){preview, render, commit, .skips_names = true}, NULL);
+    profiler_feed_all(
+        &preview->profiler,
+        &(struct sink){preview, render, commit, .skips_names = true, .keeps_steps = true}, NULL);
     return NULL;
 }
 

@@ -2,6 +2,8 @@
 #include "perf/continuation.h"
 #include "perf/data/data.h"
 #include "perf/labels.h"
+#include "perf/language_notes.h"
+#include "perf/notes.h"
 
 enum {
     MOST_FIXED_BYTES = 128,           /* Of a sample, with the heading of its continuation. */
@@ -108,12 +110,14 @@ static void add_sample(const struct batch *batch, const struct sample *sample,
     uint64_t fields = stored_fields(raw->event);
     struct bytes payload = raw->payload;
     payload.size = MIN(payload.size, LARGEST_RECORD - 2 * MOST_FIXED_BYTES);
+    if (UNLIKELY(sample->step_count))
+        us_add_language_notes(batch, sample, raw->time, scratch, out);
     struct stack_layout layout = {0};
     if (fields & SAMPLE_CALLCHAIN)
         layout = lay_out_stack(sample, frames, LARGEST_RECORD - MOST_FIXED_BYTES - payload.size,
                                scratch);
     if (UNLIKELY(layout.labels.is_continuation_in_notes))
-        us_add_continuation_notes(out, layout.continuation, raw->time);
+        us_add_notes_in_parts(out, NOTE_CONTINUATION, layout.continuation, raw->time);
     out->failed |= scratch->failed;
 
     size_t start = begin_record(out, RECORD_SAMPLE, raw->mode);

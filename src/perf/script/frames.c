@@ -63,7 +63,8 @@ static void add_source_line(const struct location *location, const unspool_sourc
         us_text_add_printable(text, us_path_base_name(source->file));
         text_add_char(text, ':');
         us_text_add_decimal(text, source->line, 0, ' ');
-    } else if (location->binary && location->binary->kind != BINARY_ANONYMOUS) {
+    } else if (location->binary && location->binary->kind != BINARY_ANONYMOUS &&
+               location->binary->kind != BINARY_LANGUAGE) {
         text_add_string(text, "\n  ");
         text_add_string(text, us_path_base_name(location->binary->name));
         text_add_char(text, '[');

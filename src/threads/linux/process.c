@@ -216,7 +216,9 @@ static bool walk_process(struct process *process, int32_t pid, unspool_error *er
     us_add_perf_map_path(&path, read_task_file(process->tid, "status", &process->scratch));
     target->perf_map_path = us_keep_text(target, &path);
     target->pid = process->tid;
+    target->is_running = true;
     walk(process);
+    target->is_running = false;
     if (target->has_walked_live_memory) {
         forget_state(process);
         if (!us_while_stopped(pid, copy_and_walk, process, error))

@@ -11,6 +11,7 @@ static int run(int argc, char **argv)
     static const struct option long_options[] = {
         READING_LONG_OPTIONS,
         PROFILE_LONG_OPTIONS,
+        SHAPING_LONG_OPTIONS,
         {"event", required_argument, NULL, OPTION_EVENT},
         {0},
     };
@@ -24,6 +25,7 @@ static int run(int argc, char **argv)
     if (!choice.output)
         return usage_error(&export_command, "name the output with -o");
     choose_format(&choice, &export_command, strcmp(choice.output, "-") == 0 ? "folded" : NULL);
+    check_shaping(&reading, choice.options.format);
     keep_recordings_private(&choice);
     return convert_recording(&reading, write_profile, &choice.options, choice.output);
 }
@@ -34,6 +36,6 @@ const struct command export_command = {
     .help = "Usage: unspool export [OPTION...] -o OUT\n"
             "Turns a perf recording into a profile.\n\n" PROFILE_OPTIONS_HELP
             "      --event NAME       the event to use (the first; for .data, "
-            "all)\n" READING_OPTIONS_HELP,
+            "all)\n" SHAPING_OPTIONS_HELP READING_OPTIONS_HELP,
     .run = run,
 };

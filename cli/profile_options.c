@@ -54,8 +54,8 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     static const struct {
         const char *ending, *format;
     } formats[] = {
-        {".folded", "folded"}, {".html", "html"},       {".pb.gz", "pprof"},
-        {".json", "firefox"},  {".json.gz", "firefox"}, {".data", "data"},
+        {".folded", "folded"},   {".html", "html"}, {".pb.gz", "pprof"}, {".json", "firefox"},
+        {".json.gz", "firefox"}, {".data", "data"}, {".svg", "svg"},
     };
     const char *given = choice->options.format, *format = NULL;
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
@@ -66,10 +66,11 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     if (given && !format)
         exit(usage_error(command, "the format '%s' is not supported", given));
     if (!format && !otherwise)
-        exit(usage_error(command,
-                         "'%s' does not end in .folded, .html, .pb.gz, .json, .json.gz or .data, "
-                         "so give --format",
-                         choice->output));
+        exit(usage_error(
+            command,
+            "'%s' does not end in .folded, .html, .svg, .pb.gz, .json, .json.gz or .data, "
+            "so give --format",
+            choice->output));
     choice->options.size = sizeof choice->options;
     choice->options.format = format ? format : otherwise;
     if (choice->options.guest_count && strcmp(choice->options.format, "data") == 0)

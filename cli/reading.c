@@ -29,7 +29,7 @@ bool take_reading_option(struct reading *reading, int option)
     else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
         *lists[option - OPTION_PIDS] = optarg;
     else
-        return false;
+        return take_shaping_option(reading, option);
     return true;
 }
 
@@ -64,7 +64,7 @@ static const char *input_path(const struct reading *reading)
     return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode) ? "-" : "perf.data";
 }
 
-static int report_failure(const struct reading *reading, const unspool_error *error)
+int report_failure(const struct reading *reading, const unspool_error *error)
 {
     return error->status == UNSPOOL_ERROR_ARGUMENT
                ? usage_error(reading->command, "%s", error->message)

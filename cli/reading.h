@@ -13,11 +13,23 @@ enum {
     LARGEST_BPF_COPY = 8 << 20,
 };
 
+enum {
+    MOST_PATTERNS = 64,
+};
+
+/* What the user asked for, from which `options.shape` is made. */
+struct shaping {
+    const char *focus[MOST_PATTERNS], *hide[MOST_PATTERNS];
+    size_t focus_count, hide_count;
+    uint64_t flags;
+};
+
 struct reading {
     const struct command *command;
     struct shared_options shared;
     const char *input; /* NULL for the default. */
     unspool_recording_options options;
+    struct shaping shaping;
     bool is_live; /* The terminal is the recorded program's, so there is no progress bar. */
     /* For the summary of `record`. */
     enum {
@@ -42,6 +54,11 @@ enum {
     OPTION_COMMS,
     OPTION_CPUS,
     OPTION_TIMES,
+    OPTION_FOCUS,
+    OPTION_HIDE,
+    OPTION_FOLD_RECURSION,
+    OPTION_SHORT_NAMES,
+    OPTION_BY_PROGRAM,
     OPTION_FORMAT,
     OPTION_WEIGHT,
     OPTION_GUEST,
@@ -70,6 +87,15 @@ enum {
     {"cpu", required_argument, NULL, OPTION_CPUS},    \
     {"time", required_argument, NULL, OPTION_TIMES}
 
+/* The last keeps --h short for --help. */
+#define SHAPING_LONG_OPTIONS                                      \
+    {"focus", required_argument, NULL, OPTION_FOCUS},             \
+    {"hide", required_argument, NULL, OPTION_HIDE},               \
+    {"fold-recursion", no_argument, NULL, OPTION_FOLD_RECURSION}, \
+    {"short-names", no_argument, NULL, OPTION_SHORT_NAMES},       \
+    {"by-program", no_argument, NULL, OPTION_BY_PROGRAM},         \
+    {"h", no_argument, NULL, 'h'}
+
 #define PROFILE_LONG_OPTIONS                            \
     {"output", required_argument, NULL, 'o'},           \
     {"format", required_argument, NULL, OPTION_FORMAT}, \
@@ -96,9 +122,17 @@ enum {
     "  -f, --force            accepted, as by perf; a file's owner is never checked\n"        \
     NAMING_OPTIONS_HELP
 
+#define SHAPING_OPTIONS_HELP                                                                     \
+    "      --focus RE         keep only the stacks with a frame that matches; may be repeated\n" \
+    "      --hide RE          drop the frames that match, whose weight goes to their callers\n"  \
+    "      --fold-recursion   show a function, or a cycle of them, that repeats just once\n"     \
+    "      --short-names      leave template arguments and parameters out of names\n"            \
+    "      --by-program       group the stacks under their programs\n"
+
 #define PROFILE_OPTIONS_HELP                                                                   \
     "  -o, --output OUT       the file to write, or '-'. Its ending picks the format:\n"       \
     "                           .html             html: a flame graph, in one page\n"          \
+    "                           .svg              svg: a flame graph, as a picture\n"          \
     "                           .folded           folded: folded stacks\n"                     \
     "                           .pb.gz            pprof\n"                                     \
     "                           .json, .json.gz   firefox: for the Firefox Profiler\n"         \
@@ -109,7 +143,7 @@ enum {
     "      --stitch           continue cut stacks from other samples, where they all agree\n"
 /* clang-format on */
 
-/* Returns false if it is none of the options of reading or naming, nor --stitch. */
+/* Returns false if it is none of the options of reading, naming or shaping, nor --stitch. */
 bool take_reading_option(struct reading *reading, int option);
 
 /* next_option(), which also takes those options and refuses other arguments. */
@@ -120,7 +154,10 @@ int next_reading_option(struct reading *reading, int argc, char **argv, const ch
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
-/* These three return the exit status. */
+/* These return the exit status. */
+
+/* Prints an error of the library, which may be one of usage. */
+int report_failure(const struct reading *reading, const unspool_error *error);
 
 /* Writes the input to a path, or with "-" to stdout, by means of the other two. */
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
@@ -131,6 +168,18 @@ int open_recording(struct reading *reading, const char *name, int descriptor,
 /* Also prints the summary. */
 int write_recording(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
                     const void *options, struct destination *destination);
+
+/* ---- shaping.c ---- */
+
+/* Returns false if it is not one of these options. Exits if a pattern is bad. */
+bool take_shaping_option(struct reading *reading, int option);
+
+/* Exits with a usage error if the reading is shaped and the format cannot be. */
+void check_shaping(const struct reading *reading, const char *format);
+
+/* Passes each shaping option that was given to `visit`. A flag's value is NULL. */
+void list_shaping_options(const struct shaping *shaping,
+                          void (*visit)(const char *option, const char *value));
 
 /* ---- profile_options.c ---- */
 

@@ -45,6 +45,7 @@ static int store_samples(struct session *session)
     const struct plan *plan = session->plan;
     struct reading reading = plan->reading;
     reading.is_live = true;
+    reading.options.shape = NULL;
     reading.options.flags &= ~(uint64_t)UNSPOOL_RECORDING_STITCH;
     unspool_recording *recording;
     int status =
@@ -160,6 +161,14 @@ static void print_option(const char *option, const char *value)
     }
 }
 
+static void print_shaping_option(const char *option, const char *value)
+{
+    if (value)
+        print_option(option, value);
+    else
+        fprintf(stderr, " %s", option);
+}
+
 static void print_export_command(const struct plan *plan, const char *path)
 {
     const unspool_recording_options *reading = &plan->reading.options;
@@ -172,6 +181,7 @@ static void print_export_command(const struct plan *plan, const char *path)
     print_option("--weight", choice->options.flags & UNSPOOL_PROFILE_BY_COUNT ? "count" : NULL);
     for (size_t i = 0; i < choice->options.guest_count; i++)
         print_option("--guest", choice->guest_paths[i]);
+    list_shaping_options(&plan->reading.shaping, print_shaping_option);
     print_option("--kallsyms", reading->kallsyms);
     print_option("--symfs", shared->symfs);
     for (size_t i = 0; i < shared->debug_dir_count; i++)

@@ -211,6 +211,10 @@ void read_record_options(struct plan *plan, int argc, char **argv)
     static const struct option long_options[] = {
         NAMING_LONG_OPTIONS,
         PROFILE_LONG_OPTIONS,
+        SHAPING_LONG_OPTIONS,
+        /* Abbreviations that the options of shaping would make ambiguous. */
+        {"fo", required_argument, NULL, OPTION_FORMAT},
+        {"b", no_argument, NULL, OPTION_IGNORED},
         SAMPLING_LONG_OPTIONS,
         {"compression-level", optional_argument, NULL, 'z'},
         {"no-buildid-cache", no_argument, NULL, 'N'},
@@ -228,6 +232,7 @@ void read_record_options(struct plan *plan, int argc, char **argv)
     }
     settle_sampling(plan, argv, optind < argc);
     choose_format(&plan->choice, &record_command, "data");
+    check_shaping(&plan->reading, plan->choice.options.format);
     plan->is_stored = strcmp(plan->choice.options.format, "data") == 0;
     if (plan->is_packed && !plan->is_stored)
         exit(usage_error(&record_command, "-z is only for the format 'data'"));
@@ -267,7 +272,7 @@ const struct command record_command = {
         SAMPLING_OPTIONS_HELP
         "  -N, --no-buildid-cache\n"
         "                         keep no binaries in ~/.debug for a .data file\n"
-        "  -z                     compress a .data file\n" NAMING_OPTIONS_HELP,
+        "  -z                     compress a .data file\n" SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
     /* clang-format on */
     .run = run_record,
 };

@@ -3,6 +3,7 @@
 #define UNSPOOL_RECORDING_H
 
 #include <unspool/locate.h>
+#include <unspool/shape.h>
 #include <unspool/symbolize.h>
 #include <unspool/unwind.h>
 
@@ -56,6 +57,12 @@ typedef struct unspool_recording_options {
     const char *times; /* Seconds, such as "5.25,6 8,". */
 
     uint64_t flags;
+
+    /*
+     * Shapes the profiles that are written or copied. It must outlive the recording, which then
+     * cannot be stored, iterated or written as perf's text.
+     */
+    const unspool_shape *shape;
 } unspool_recording_options;
 
 /* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */

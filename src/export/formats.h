@@ -15,12 +15,19 @@ struct export_request {
     /* Only for a format that shows several events: those that the source gives beside `event`. */
     const unspool_event *other_events[MOST_MODEL_EVENTS - 1];
     size_t other_event_count;
+    /* If set, it is written in place of the source's samples, and the profiler may be NULL. */
+    struct model *model;
 };
+
+static inline const unspool_shape *shape_of_request(const struct export_request *request)
+{
+    return request->profiler ? request->profiler->options.shape : NULL;
+}
 
 /* Uses up the profiler's source. */
 typedef bool profile_writer_fn(const struct export_request *request, unspool_error *error);
 
-profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_html;
+profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_html, us_write_svg;
 
 /* NULL if there is no format of this name. */
 profile_writer_fn *us_find_format(const char *name);
@@ -34,10 +41,19 @@ static inline bool shows_several_events(profile_writer_fn *write)
 /* A format that needs the whole profile before it can write any of it. */
 struct model_format {
     void (*write)(struct model *model, struct text *out);
-    bool needs_timeline, is_gzipped;
+    bool needs_timeline, is_gzipped, needs_only_names;
+    /* In place of `write`, for an output that may be far larger than the model. */
+    bool (*stream)(const struct model *model, const struct output *output, unspool_error *error);
 };
+
+/* Adds the source's samples, unshaped, to a model that has only its first four fields set. */
+bool us_build_model(const struct export_request *request, struct model *model,
+                    unspool_error *error);
 
 bool us_write_model(const struct export_request *request, struct model_format format,
                     unspool_error *error);
+
+/* us_write_folded() for a request that is shaped or has a model. It is slower. */
+profile_writer_fn us_write_folded_model;
 
 #endif

@@ -52,6 +52,7 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
     if (UNLIKELY(thread->process->runtimes) && !hold_runtimes(batch, added, thread->process))
         return false;
     added->thread_name = thread->name;
+    added->program = thread->process->program;
     added->space = snapshot_of(batch, thread->process);
     added->kernel_space = snapshot_of(batch, &processes->kernel);
     return added->space && added->kernel_space;

@@ -27,6 +27,15 @@ uint32_t us_model_string(struct model *model, struct bytes string)
     return is_kept ? id : 0;
 }
 
+uint32_t us_model_function(struct model *model, struct dict *ids, struct model_function function)
+{
+    uint32_t id = us_model_intern(model, ids, (struct bytes){(uint8_t *)&function, sizeof function},
+                                  model->functions.count);
+    if (id == model->functions.count)
+        model->is_out_of_memory |= !vec_push(&model->functions, function);
+    return id;
+}
+
 void us_model_clear(struct model *model)
 {
     free(model->events.items);

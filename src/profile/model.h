@@ -52,6 +52,7 @@ struct model_node {
 struct model_thread {
     int32_t pid, tid;
     uint32_t name;
+    uint32_t program; /* The base name of its executable, or else the same string as `name`. */
 };
 
 enum {
@@ -76,6 +77,8 @@ struct model {
     bool has_lines;
     /* Without a timeline, samples with the same event, thread, state and stack are added up. */
     bool has_timeline;
+    bool is_by_program; /* Each stack's root is its thread's program. */
+    bool is_difference; /* Its two events are the new profile and the old. */
 
     /* The first is `event`. This may be empty if there are no others. */
     VEC(const unspool_event *) events;
@@ -103,8 +106,36 @@ uint32_t us_model_intern(struct model *model, struct dict *ids, struct bytes key
 /* The id of a string, which is added if need be. */
 uint32_t us_model_string(struct model *model, struct bytes string);
 
+/* The id of a function, which is added if `ids` lacks it. */
+uint32_t us_model_function(struct model *model, struct dict *ids, struct model_function function);
+
 /* Frees the tables, and keeps only the first four fields. */
 void us_model_clear(struct model *model);
+
+/* For a map whose values are ids. The first gives NO_ID for a key that it lacks. */
+static inline uint32_t id_in_map(const struct map *map, uint64_t key)
+{
+    return (uint32_t)(uintptr_t)us_map_get(map, key) - 1;
+}
+
+/* Returns false if memory ran out, or if there are too many ids. */
+static inline bool put_id_in_map(struct map *map, uint64_t key, size_t id)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return id < NO_ID && us_map_put(map, key, (void *)(uintptr_t)(id + 1));
+}
+
+static inline const struct model_function *function_of_frame(const struct model *model,
+                                                             uint32_t frame)
+{
+    return &model->functions.items[model->frames.items[frame].function];
+}
+
+static inline const struct model_function *function_of_node(const struct model *model,
+                                                            uint32_t node)
+{
+    return function_of_frame(model, model->nodes.items[node].frame);
+}
 
 static inline const char *model_unit(const struct model *model, size_t weight)
 {

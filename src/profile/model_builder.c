@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "profile/language_locations.h"
 
 /*
@@ -12,6 +13,7 @@ struct heading {
     struct model_sample sample;
     struct thread_id thread;
     const struct dict_entry *thread_name;
+    const struct binary *program;
     size_t token_count;
 };
 
@@ -95,6 +97,7 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             .sample = {sample->time, .state = sample->state & 7U, .end = sample->end & 15U},
             .thread = {sample->pid, sample->tid},
             .thread_name = sample->thread_name,
+            .program = sample->program,
         };
         heading.sample.event =
             index_of_event(((const struct model_builder *)context)->model, sample->event);
@@ -119,17 +122,6 @@ static void render(void *context, const struct batch *batch, struct workspace *w
 }
 
 /* ---- Committing, in order, so that ids do not depend on the number of threads ---- */
-
-static uint32_t id_in(const struct map *map, uint64_t key)
-{
-    return (uint32_t)(uintptr_t)us_map_get(map, key) - 1;
-}
-
-static void put_id(struct model *model, struct map *map, uint64_t key, size_t id)
-{
-    model->is_out_of_memory |=
-        id >= NO_ID || !us_map_put(map, key, (void *)number_as_pointer(id + 1));
-}
 
 static uint32_t string_of(struct model *model, const char *string)
 {
@@ -169,11 +161,7 @@ static void add_frame(struct model_builder *builder, struct model_function funct
                       struct model_frame frame)
 {
     struct model *model = builder->model;
-    frame.function = us_model_intern(model, &builder->function_ids,
-                                     (struct bytes){(uint8_t *)&function, sizeof function},
-                                     model->functions.count);
-    if (frame.function == model->functions.count)
-        model->is_out_of_memory |= !vec_push(&model->functions, function);
+    frame.function = us_model_function(model, &builder->function_ids, function);
     model->is_out_of_memory |=
         model->frames.count >= NO_ID >> TRUST_BITS || !vec_push(&model->frames, frame);
 }
@@ -254,7 +242,7 @@ static uint32_t child_of(struct model_builder *builder, uint32_t parent, token n
             ? frame_of_marker(builder, next >> TRUST_BITS)
             : first_frame_of_location(builder, (struct location *)number_as_pointer(next - trust));
     uint64_t edge = (uint64_t)parent << 32 | first << TRUST_BITS | trust;
-    uint32_t node = id_in(&builder->nodes_by_edge, edge);
+    uint32_t node = id_in_map(&builder->nodes_by_edge, edge);
     if (node != NO_ID || model->is_out_of_memory)
         return node;
     for (uint32_t level = 0; level < model->frames.items[first].level_count; level++) {
@@ -262,7 +250,7 @@ static uint32_t child_of(struct model_builder *builder, uint32_t parent, token n
             !vec_push(&model->nodes, (struct model_node){parent, first + level, trust});
         parent = (uint32_t)model->nodes.count - 1;
     }
-    put_id(model, &builder->nodes_by_edge, edge, parent);
+    model->is_out_of_memory |= !put_id_in_map(&builder->nodes_by_edge, edge, parent);
     return parent;
 }
 
@@ -313,9 +301,16 @@ static uint32_t thread_of(struct model_builder *builder, const struct heading *h
     if (id == model->threads.count) {
         struct text name = {0};
         us_add_name_of_thread(heading->thread_name, heading->thread.tid, &name);
-        struct model_thread thread = {heading->thread.pid, heading->thread.tid,
-                                      string_of_text(model, &name)};
-        model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread);
+        uint32_t string = string_of_text(model, &name);
+        struct model_thread thread = {heading->thread.pid, heading->thread.tid, string, string};
+        model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread) ||
+                                   !vec_push(&builder->knows_program, false);
+    }
+    /* An exec renames its thread before it maps the program. */
+    if (!model->is_out_of_memory && heading->program && !builder->knows_program.items[id]) {
+        builder->knows_program.items[id] = true;
+        model->threads.items[id].program =
+            string_of(model, us_path_base_name(heading->program->file_path));
     }
     return id;
 }
@@ -328,13 +323,14 @@ static void add_sample(struct model_builder *builder, const struct model_sample 
     if (!model->has_timeline) {
         uint64_t key = (uint64_t)sample->thread << 40 | (uint64_t)sample->event << 35 |
                        (uint64_t)sample->state << 32 | sample->node;
-        uint32_t same = id_in(&builder->samples_by_stack, key);
+        uint32_t same = id_in_map(&builder->samples_by_stack, key);
         if (same != NO_ID) {
             for (size_t i = 0; i < MOST_WEIGHTS; i++)
                 model->samples.items[same].weights[i] += sample->weights[i];
             return;
         }
-        put_id(model, &builder->samples_by_stack, key, model->samples.count);
+        model->is_out_of_memory |=
+            !put_id_in_map(&builder->samples_by_stack, key, model->samples.count);
     }
     model->is_out_of_memory |= !vec_push(&model->samples, *sample);
 }
@@ -354,7 +350,8 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
                                                  : leaf_of(builder, &samples, heading.token_count);
         bool is_same_thread = last.token_count && last.thread.pid == heading.thread.pid &&
                               last.thread.tid == heading.thread.tid &&
-                              last.thread_name == heading.thread_name;
+                              last.thread_name == heading.thread_name &&
+                              last.program == heading.program;
         heading.sample.thread =
             (is_same_thread ? last.sample.thread : thread_of(builder, &heading)) &
             (MOST_MODEL_THREADS - 1U);
@@ -376,5 +373,6 @@ void us_model_builder_clear(struct model_builder *builder)
     us_map_free(&builder->nodes_by_edge);
     us_map_free(&builder->samples_by_stack);
     free(builder->path.items);
+    free(builder->knows_program.items);
     *builder = (struct model_builder){builder->model, .profiler = builder->profiler};
 }

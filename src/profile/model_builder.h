@@ -13,6 +13,7 @@ struct model_builder {
     struct dict binary_ids, function_ids, thread_ids;
     struct map nodes_by_edge, samples_by_stack; /* Each value is an id plus one. */
     uint32_t marker_frames[LAST_END + 1];       /* The same. */
+    VEC(bool) knows_program;                    /* By thread. */
     /* The last sample's stack, from the root on. Most of the next sample's is the same. */
     VEC(struct path_entry) path;
     struct location_names names;

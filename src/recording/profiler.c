@@ -4,6 +4,7 @@
 
 #include "profile/call_graph.h"
 #include "profile/model_builder.h"
+#include "profile/shaping/shape.h"
 #include "recording/recording.h"
 
 struct unspool_profiler {
@@ -77,7 +78,17 @@ void unspool_profiler_cancel(unspool_profiler *profiler)
 unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
                                                unspool_error *error)
 {
-    return us_profile_of_model(&profiler->model, error);
+    const struct profiler *core = &profiler->recording->profiler;
+    if (!core->options.shape)
+        return us_profile_of_model(&profiler->model, error);
+    /* Until the end, a pattern may yet match. */
+    struct model shaped;
+    bool is_shaped =
+        us_shape_model(core->options.shape, &profiler->model, &shaped,
+                       core->has_finished ? &core->warner : NULL, core->source->name, error);
+    unspool_profile *profile = is_shaped ? us_profile_of_model(&shaped, error) : NULL;
+    us_model_clear(&shaped);
+    return profile;
 }
 
 void unspool_profiler_reset(unspool_profiler *profiler)

@@ -154,6 +154,13 @@ bool us_recording_use(unspool_recording *recording, unspool_error *error)
     return true;
 }
 
+bool us_recording_gives_samples(const unspool_recording *recording, const char *use,
+                                unspool_error *error)
+{
+    return !recording->profiler.options.shape ||
+           us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s cannot be shaped; only a profile can", use);
+}
+
 const unspool_event *unspool_recording_event_at(const unspool_recording *recording, size_t index)
 {
     return index < recording->sampled_events.count ? recording->sampled_events.items[index] : NULL;

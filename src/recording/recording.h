@@ -21,6 +21,10 @@ struct unspool_recording {
 /* Fails if the recording has been used before, as it can be read only once. */
 bool us_recording_use(unspool_recording *recording, unspool_error *error);
 
+/* Fails unless the recording can give whole, unshaped samples. `use` is as in "perf.data". */
+bool us_recording_gives_samples(const unspool_recording *recording, const char *use,
+                                unspool_error *error);
+
 /* ---- event_choice.c ---- */
 
 /*

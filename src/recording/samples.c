@@ -106,7 +106,8 @@ const unspool_sample *unspool_recording_next_sample(unspool_recording *recording
                                                     unspool_error *error)
 {
     if (!recording->iterator) {
-        if (!us_recording_use(recording, error))
+        if (!us_recording_gives_samples(recording, "single samples", error) ||
+            !us_recording_use(recording, error))
             return NULL;
         if (!(recording->iterator = calloc(1, sizeof *recording->iterator))) {
             us_fail_memory(error);

@@ -12,7 +12,8 @@ bool unspool_recording_write_script(unspool_recording *recording,
 {
     unspool_script_options options;
     if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error))
+        !us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error) ||
+        !us_recording_gives_samples(recording, "perf's text", error))
         return false;
     struct script *script = us_script_new(&recording->source, &recording->profiler, &options,
                                           (struct output){write, context}, error);
@@ -32,6 +33,8 @@ static bool prepare_to_store(unspool_recording *recording, const unspool_profile
         .caches_binaries = options->flags & UNSPOOL_PROFILE_CACHE_BINARIES,
         .keeps_binaries = options->flags & UNSPOOL_PROFILE_KEEP_BINARIES,
     };
+    if (!us_recording_gives_samples(recording, "perf.data", error))
+        return false;
     if (options->guest_count)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "perf.data cannot be narrowed to guests");
     recording->profiler.binaries.reports_unnamed = true;

@@ -16,7 +16,7 @@ typedef struct unspool_profile {
     uint64_t sample_count;
     uint64_t lost_count; /* Samples of any event that were taken meanwhile, but dropped. */
     const char *event;
-    const char *unit; /* Of every weight: "nanoseconds" or "count". */
+    const char *unit; /* Of every weight: "nanoseconds", "bytes" or "count". */
 } unspool_profile;
 
 /*
@@ -28,7 +28,12 @@ typedef struct unspool_function {
     uint64_t self;  /* The weight of the samples whose leaf it is. */
     uint64_t total; /* The weight of the samples whose stack holds it, however many times. */
     const char *name;
-    const char *module; /* The binary's path as recorded; NULL if it has none. */
+    const char *module;  /* The binary's path as recorded; NULL if it has none. */
+    uint64_t self_count; /* How many samples `self` is the weight of. */
+    /* These are NULL or 0 unless the profile is grouped by them. A file or line may be unknown. */
+    const char *file, *program, *thread_name;
+    int32_t pid, tid;
+    uint32_t line;
 } unspool_function;
 
 typedef struct unspool_call {
@@ -59,6 +64,14 @@ UNSPOOL_API void unspool_profile_free(unspool_profile *profile);
  */
 typedef struct unspool_profiler unspool_profiler;
 
+enum {
+    UNSPOOL_PROFILER_LINES = 1 << 0, /* Looks up files and lines, to group by. */
+    /* Keeps lines and each sample's time, for unspool_profiler_write(). */
+    UNSPOOL_PROFILER_WRITABLE = 1 << 1,
+    /* For a profile that is wanted only at the end: feeding waits for a JIT's log to catch up. */
+    UNSPOOL_PROFILER_AWAIT_LOGS = 1 << 2,
+};
+
 typedef struct unspool_profiler_options {
     size_t size;
     const char *event; /* The default is the first that was recorded. */
@@ -68,6 +81,9 @@ typedef struct unspool_profiler_options {
      */
     uint64_t memory_budget;
     uint64_t weight; /* An index into the event's weight types: 1 counts samples. See samples.h. */
+    uint64_t flags;
+    const unspool_module *const *guests; /* As in unspool_profile_options. They must outlive it. */
+    size_t guest_count;
 } unspool_profiler_options;
 
 /* Consumes the recording. Free the profiler before closing the recording. NULL on failure. */
@@ -99,10 +115,45 @@ UNSPOOL_API void unspool_profiler_cancel(unspool_profiler *profiler);
 UNSPOOL_API unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
                                                            unspool_error *error);
 
+/* What a profile's rows can be told apart by. */
+enum {
+    UNSPOOL_BY_MODULE = 1 << 0,
+    UNSPOOL_BY_FUNCTION = 1 << 1, /* And by module. */
+    UNSPOOL_BY_FILE = 1 << 2,
+    UNSPOOL_BY_LINE = 1 << 3,    /* And by file. */
+    UNSPOOL_BY_PROGRAM = 1 << 4, /* The base name of the process's executable. */
+    UNSPOOL_BY_THREAD_NAME = 1 << 5,
+    UNSPOOL_BY_THREAD = 1 << 6, /* By pid and tid, and by name. */
+};
+
 /*
- * Gives the warnings about the samples so far, and empties the profile. What is known of living
- * processes and of binaries is kept.
+ * Like unspool_profiler_copy_profile(), but it has no calls, and each of its functions is a group
+ * of frames that agree in all of `keys`. A group's name is that of its function, or else of its
+ * file, module, thread or program. A root such as "[cut: no rule]" keeps its own name.
+ */
+UNSPOOL_API unspool_profile *unspool_profiler_copy_groups(const unspool_profiler *profiler,
+                                                          uint64_t keys, unspool_error *error);
+
+/*
+ * Writes the profile in any format but "data". Of the options, only the format and
+ * UNSPOOL_PROFILE_COMPRESSED count, as the profiler's own have settled the rest.
+ */
+UNSPOOL_API bool unspool_profiler_write(const unspool_profiler *profiler,
+                                        const unspool_profile_options *options,
+                                        unspool_write_fn *write, void *context,
+                                        unspool_error *error);
+
+/*
+ * Gives the warnings about the samples so far, and drops those that have not been set aside. What
+ * is known of living processes and of binaries is kept.
  */
 UNSPOOL_API void unspool_profiler_reset(unspool_profiler *profiler);
+
+/*
+ * For a sliding window: like a reset, but the samples stay in the profile as one interval. Only
+ * the last `most_intervals` are kept. Returns false if memory ran out.
+ */
+UNSPOOL_API bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t most_intervals,
+                                            unspool_error *error);
 
 #endif

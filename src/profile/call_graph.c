@@ -28,21 +28,54 @@ struct profile {
     struct arena arena;
 };
 
-/* A node of the model's call tree, with links to walk down it. */
+enum {
+    KEYS_OF_FRAMES = UNSPOOL_BY_MODULE | UNSPOOL_BY_FUNCTION | UNSPOOL_BY_FILE | UNSPOOL_BY_LINE,
+};
+
+/* What tells the profile's functions apart. Fields that it is not grouped by are 0. */
+struct key {
+    uint32_t name, module, file, program, thread_name; /* Strings. */
+    uint32_t line;
+    int32_t pid, tid;
+};
+
+/* The samples of the threads that the keys do not tell apart. Each group is weighed on its own. */
+struct group {
+    struct key key;
+    uint32_t number;      /* From 1. */
+    uint32_t last_sample; /* Plus one. `earlier_samples` leads on from it. */
+};
+
+/* A node of the model's call tree, with links to walk down the part that one group has. */
 struct node {
     uint64_t weight; /* Of its samples, and then of its descendants' too. */
     struct function *function;
     struct call *call; /* From its parent; NULL for a root. */
     uint32_t first_child, next_sibling;
+    uint32_t group; /* The number of the group that the rest is about. */
+};
+
+struct known_function {
+    struct function *function;
+    uint32_t group;
 };
 
 struct analysis {
     const struct model *model;
+    uint64_t keys;
+    bool has_calls;
     struct profile *profile;
+
+    struct dict groups, functions; /* By struct key. */
+    struct dict calls;             /* By their two functions. */
+    const struct group *group;     /* The one that is being weighed. */
+    uint32_t first_root;           /* Of that group. The others are its siblings. */
+
+    /* These are indexed by the model's ids. */
     struct node *nodes;
-    const char **module_paths;    /* By the model's binaries. */
-    struct map functions_by_name; /* And by module. */
-    struct dict calls;            /* By their two functions. */
+    struct known_function *known; /* By frame if lines count, and else by function. */
+    uint32_t *earlier_samples;
+    const char **strings; /* The profile's copies. */
 };
 
 static const char *keep(struct profile *profile, const char *string)
@@ -50,37 +83,78 @@ static const char *keep(struct profile *profile, const char *string)
     return us_arena_string(&profile->arena, string, strlen(string));
 }
 
-/* ---- Functions and calls. Each of these gives NULL if memory ran out. ---- */
-
-static struct function *new_function(struct analysis *analysis, const struct model_function *source)
+static struct dict_entry *intern_key(struct dict *dict, const struct key *key)
 {
-    const struct model *model = analysis->model;
-    struct profile *profile = analysis->profile;
-    struct function made = {.shown.name = keep(profile, model->strings.items[source->name])};
-    if (source->binary != NO_ID) {
-        const char **path = &analysis->module_paths[source->binary];
-        if (!*path)
-            *path = keep(profile, model->strings.items[model->binaries.items[source->binary].path]);
-        if (!(made.shown.module = *path))
-            return NULL;
-    }
-    struct function *function = us_arena_copy(&profile->arena, &made, sizeof made);
-    return function && made.shown.name && vec_push(&profile->functions, function) ? function : NULL;
+    return us_dict_intern(dict, (struct bytes){(const uint8_t *)key, sizeof *key});
 }
 
-/* The model has a function for each name and source file. Those of one name are merged here. */
-static struct function *function_of(struct analysis *analysis, const struct model_node *node)
+/* ---- Functions and calls. Each of these gives NULL or false if memory ran out. ---- */
+
+/* The empty string becomes NULL. */
+static bool copy_string(struct analysis *analysis, uint32_t id, const char **copy)
+{
+    if (id && !analysis->strings[id])
+        analysis->strings[id] = keep(analysis->profile, analysis->model->strings.items[id]);
+    *copy = analysis->strings[id];
+    return *copy || !id;
+}
+
+static const char *name_of_group(const unspool_function *group, uint64_t keys)
+{
+    const char *name = keys & UNSPOOL_BY_FUNCTION      ? ""
+                       : keys & UNSPOOL_BY_FILE        ? group->file
+                       : keys & UNSPOOL_BY_MODULE      ? group->module
+                       : keys & UNSPOOL_BY_THREAD_NAME ? group->thread_name
+                                                       : group->program;
+    return name ? name : "[unknown]";
+}
+
+static struct function *new_function(struct analysis *analysis, const struct key *key)
+{
+    struct profile *profile = analysis->profile;
+    unspool_function shown = {.pid = key->pid, .tid = key->tid, .line = key->line};
+    if (!copy_string(analysis, key->name, &shown.name) ||
+        !copy_string(analysis, key->module, &shown.module) ||
+        !copy_string(analysis, key->file, &shown.file) ||
+        !copy_string(analysis, key->program, &shown.program) ||
+        !copy_string(analysis, key->thread_name, &shown.thread_name))
+        return NULL;
+    if (!shown.name)
+        shown.name = name_of_group(&shown, analysis->keys);
+    struct function *function =
+        us_arena_copy(&profile->arena, &(struct function){.shown = shown}, sizeof *function);
+    return function && vec_push(&profile->functions, function) ? function : NULL;
+}
+
+static struct key key_of_frame(const struct analysis *analysis, const struct model_frame *frame)
 {
     const struct model *model = analysis->model;
-    const struct model_function *source =
-        &model->functions.items[model->frames.items[node->frame].function];
-    uint32_t path = source->binary == NO_ID ? NO_ID : model->binaries.items[source->binary].path;
-    uint64_t key = (uint64_t)path << 32 | source->name;
-    struct function *function = us_map_get(&analysis->functions_by_name, key);
-    if (function)
-        return function;
-    function = new_function(analysis, source);
-    return function && us_map_put(&analysis->functions_by_name, key, function) ? function : NULL;
+    const struct model_function *function = &model->functions.items[frame->function];
+    uint64_t keys = analysis->keys;
+    struct key key = analysis->group->key;
+    if (keys & (function->category == CATEGORY_MARKER ? KEYS_OF_FRAMES : UNSPOOL_BY_FUNCTION))
+        key.name = function->name;
+    if ((keys & UNSPOOL_BY_MODULE) && function->binary != NO_ID)
+        key.module = model->binaries.items[function->binary].path;
+    key.file = keys & UNSPOOL_BY_FILE ? function->file : 0;
+    key.line = keys & UNSPOOL_BY_LINE ? frame->line : 0;
+    return key;
+}
+
+/* The model has a function for each name and source file. Those of one key are merged here. */
+static struct function *function_of(struct analysis *analysis, uint32_t frame_id)
+{
+    const struct model_frame *frame = &analysis->model->frames.items[frame_id];
+    struct known_function *known =
+        &analysis->known[analysis->keys & UNSPOOL_BY_LINE ? frame_id : frame->function];
+    if (known->group == analysis->group->number)
+        return known->function;
+    struct key key = key_of_frame(analysis, frame);
+    struct dict_entry *entry = intern_key(&analysis->functions, &key);
+    if (entry && !entry->value.pointer)
+        entry->value.pointer = new_function(analysis, &key);
+    *known = (struct known_function){entry ? entry->value.pointer : NULL, analysis->group->number};
+    return known->function;
 }
 
 static struct call *call_of(struct analysis *analysis, const struct function *caller,
@@ -95,75 +169,132 @@ static struct call *call_of(struct analysis *analysis, const struct function *ca
     return entry ? entry->value.pointer : NULL;
 }
 
-/* ---- Weights ---- */
+/* ---- Groups of threads ---- */
+
+/* Returns NULL if memory ran out. */
+static struct group *group_of(struct analysis *analysis, const struct model_thread *thread)
+{
+    struct key key = {
+        .program = analysis->keys & UNSPOOL_BY_PROGRAM ? thread->program : 0,
+        .thread_name = analysis->keys & UNSPOOL_BY_THREAD_NAME ? thread->name : 0,
+        .pid = analysis->keys & UNSPOOL_BY_THREAD ? thread->pid : 0,
+        .tid = analysis->keys & UNSPOOL_BY_THREAD ? thread->tid : 0,
+    };
+    struct dict *groups = &analysis->groups;
+    struct dict_entry *entry = intern_key(groups, &key);
+    if (entry && !entry->value.pointer)
+        entry->value.pointer =
+            us_arena_copy(&groups->arena, &(struct group){key, (uint32_t)groups->by_hash.count, 0},
+                          sizeof(struct group));
+    return entry ? entry->value.pointer : NULL;
+}
 
 /* Returns false if memory ran out. */
-static bool link_nodes(struct analysis *analysis)
+static bool group_samples(struct analysis *analysis)
 {
     const struct model *model = analysis->model;
-    for (uint32_t id = 0; id < model->nodes.count; id++) {
-        struct node *node = &analysis->nodes[id];
-        *node = (struct node){.function = function_of(analysis, &model->nodes.items[id]),
-                              .first_child = NO_ID,
-                              .next_sibling = NO_ID};
-        if (!node->function)
+    struct group *group = NULL;
+    for (uint32_t i = 0; i < model->samples.count; i++) {
+        const struct model_sample *sample = &model->samples.items[i];
+        if ((!group || sample->thread != sample[-1].thread) &&
+            !(group = group_of(analysis, &model->threads.items[sample->thread])))
             return false;
-        if (model->nodes.items[id].parent == NO_ID)
-            continue;
-        struct node *parent = &analysis->nodes[model->nodes.items[id].parent];
-        node->next_sibling = parent->first_child;
-        parent->first_child = id;
-        if (!(node->call = call_of(analysis, parent->function, node->function)))
-            return false;
+        analysis->earlier_samples[i] = group->last_sample;
+        group->last_sample = i + 1;
     }
     return true;
 }
 
-static void weigh_nodes(struct analysis *analysis)
+/* ---- Weights ---- */
+
+/* Adds a stack's nodes to the group's tree, from the leaf up. Returns false if memory ran out. */
+static bool link_stack(struct analysis *analysis, uint32_t leaf)
 {
-    const struct model *model = analysis->model;
-    for (size_t i = 0; i < model->samples.count; i++) {
-        const struct model_sample *sample = &model->samples.items[i];
-        uint64_t weight = sample->weights[model->weight];
-        analysis->nodes[sample->node].weight += weight;
-        analysis->nodes[sample->node].function->shown.self += weight;
-        analysis->profile->shown.total += weight;
+    const struct model_node *tree = analysis->model->nodes.items;
+    uint32_t group = analysis->group->number, child = NO_ID;
+    for (uint32_t id = leaf; id != NO_ID; child = id, id = tree[id].parent) {
+        struct node *node = &analysis->nodes[id];
+        bool is_linked = node->group == group;
+        if (!is_linked)
+            *node =
+                (struct node){0, function_of(analysis, tree[id].frame), NULL, NO_ID, NO_ID, group};
+        if (!node->function)
+            return false;
+        if (child != NO_ID) {
+            struct node *below = &analysis->nodes[child];
+            below->next_sibling = node->first_child;
+            node->first_child = child;
+            if (analysis->has_calls &&
+                !(below->call = call_of(analysis, node->function, below->function)))
+                return false;
+        }
+        if (is_linked)
+            return true;
     }
-    for (size_t id = model->nodes.count; id--;) {
-        if (model->nodes.items[id].parent != NO_ID)
-            analysis->nodes[model->nodes.items[id].parent].weight += analysis->nodes[id].weight;
-    }
+    analysis->nodes[child].next_sibling = analysis->first_root;
+    analysis->first_root = child;
+    return true;
+}
+
+/* Returns false if memory ran out. */
+static bool add_sample(struct analysis *analysis, const struct model_sample *sample)
+{
+    if (!link_stack(analysis, sample->node))
+        return false;
+    uint64_t weight = sample->weights[analysis->model->weight];
+    struct node *leaf = &analysis->nodes[sample->node];
+    leaf->weight += weight;
+    leaf->function->shown.self += weight;
+    leaf->function->shown.self_count += sample->weights[WEIGHT_COUNT];
+    analysis->profile->shown.total += weight;
+    return true;
+}
+
+static void enter(const struct node *node)
+{
+    node->function->depth++;
+    if (node->call)
+        node->call->depth++;
 }
 
 /* In a recursion only the outermost node counts, as its weight includes the inner ones'. */
-static void enter(const struct node *node)
+static void leave(const struct node *node)
 {
-    if (!node->function->depth++)
+    if (!--node->function->depth)
         node->function->shown.total += node->weight;
-    if (node->call && !node->call->depth++)
+    if (node->call && !--node->call->depth)
         node->call->shown.weight += node->weight;
 }
 
-static void leave(const struct node *node)
-{
-    node->function->depth--;
-    if (node->call)
-        node->call->depth--;
-}
-
 /* Depth first, and with no recursion, as a stack may have millions of frames. */
-static void add_totals_under(const struct analysis *analysis, uint32_t root)
+static void add_totals(const struct analysis *analysis)
 {
-    const struct node *nodes = analysis->nodes;
-    for (uint32_t id = root; id != NO_ID;) {
+    struct node *nodes = analysis->nodes;
+    for (uint32_t id = analysis->first_root; id != NO_ID;) {
         enter(&nodes[id]);
         uint32_t next = nodes[id].first_child;
-        for (; next == NO_ID && id != NO_ID; id = analysis->model->nodes.items[id].parent) {
-            leave(&nodes[id]);
-            next = nodes[id].next_sibling;
+        while (next == NO_ID && id != NO_ID) {
+            const struct node *left = &nodes[id];
+            leave(left);
+            next = left->next_sibling;
+            if ((id = analysis->model->nodes.items[id].parent) != NO_ID)
+                nodes[id].weight += left->weight;
         }
         id = next;
     }
+}
+
+/* Returns false if memory ran out. */
+static bool weigh_group(struct analysis *analysis, const struct group *group)
+{
+    analysis->group = group;
+    analysis->first_root = NO_ID;
+    for (uint32_t next = group->last_sample; next; next = analysis->earlier_samples[next - 1]) {
+        if (!add_sample(analysis, &analysis->model->samples.items[next - 1]))
+            return false;
+    }
+    add_totals(analysis);
+    return true;
 }
 
 /* ---- Order. Ties go by name, so that it does not depend on the order of the samples. ---- */
@@ -173,11 +304,21 @@ static int compare_falling(uint64_t first, uint64_t second)
     return (first < second) - (first > second);
 }
 
+static int compare_strings(const char *first, const char *second)
+{
+    return first == second ? 0 : strcmp(first ? first : "", second ? second : "");
+}
+
 static int compare_names(const unspool_function *first, const unspool_function *second)
 {
-    int order = strcmp(first->name, second->name);
-    return order ? order
-                 : strcmp(first->module ? first->module : "", second->module ? second->module : "");
+    int order = compare_strings(first->name, second->name);
+    order = order ? order : compare_strings(first->module, second->module);
+    order = order ? order : compare_strings(first->file, second->file);
+    order = order ? order : compare_falling(second->line, first->line);
+    order = order ? order : compare_strings(first->program, second->program);
+    order = order ? order : compare_strings(first->thread_name, second->thread_name);
+    order = order ? order : compare_falling((uint32_t)second->pid, (uint32_t)first->pid);
+    return order ? order : compare_falling((uint32_t)second->tid, (uint32_t)first->tid);
 }
 
 static int compare_functions(const void *a, const void *b)
@@ -240,12 +381,11 @@ static bool analyse(struct analysis *analysis)
                                        .lost_count = model->lost_count,
                                        .event = keep(profile, model->event->name),
                                        .unit = keep(profile, model_unit(model, model->weight))};
-    if (!profile->shown.event || !profile->shown.unit || !link_nodes(analysis))
+    if (!profile->shown.event || !profile->shown.unit || !group_samples(analysis))
         return false;
-    weigh_nodes(analysis);
-    for (uint32_t id = 0; id < model->nodes.count; id++) {
-        if (model->nodes.items[id].parent == NO_ID)
-            add_totals_under(analysis, id);
+    for (const struct dict_entry *entry = analysis->groups.newest; entry; entry = entry->older) {
+        if (!weigh_group(analysis, entry->value.pointer))
+            return false;
     }
     if (profile->functions.count)
         qsort(profile->functions.items, profile->functions.count, sizeof(struct function *),
@@ -253,26 +393,48 @@ static bool analyse(struct analysis *analysis)
     return list_calls(profile, &analysis->calls);
 }
 
-unspool_profile *us_profile_of_model(const struct model *model, unspool_error *error)
+static unspool_profile *make_profile(const struct model *model, uint64_t keys, bool has_calls,
+                                     unspool_error *error)
 {
+    size_t known_count = keys & UNSPOOL_BY_LINE ? model->frames.count : model->functions.count;
     struct analysis analysis = {
         .model = model,
+        .keys = keys,
+        .has_calls = has_calls,
         .profile = calloc(1, sizeof(struct profile)),
         .nodes = calloc(model->nodes.count + 1, sizeof(struct node)),
-        .module_paths = calloc(model->binaries.count + 1, sizeof(const char *)),
+        .known = calloc(known_count + 1, sizeof(struct known_function)),
+        .earlier_samples = calloc(model->samples.count + 1, sizeof(uint32_t)),
+        .strings = calloc(model->strings.count + 1, sizeof(const char *)),
     };
     unspool_profile *profile = (unspool_profile *)analysis.profile;
-    if (model->is_out_of_memory || !profile || !analysis.nodes || !analysis.module_paths ||
-        !analyse(&analysis)) {
+    if (model->is_out_of_memory || model->samples.count >= NO_ID || !profile || !analysis.nodes ||
+        !analysis.known || !analysis.earlier_samples || !analysis.strings || !analyse(&analysis)) {
         us_fail_memory(error);
         unspool_profile_free(profile);
         profile = NULL;
     }
     free(analysis.nodes);
-    free(analysis.module_paths);
-    us_map_free(&analysis.functions_by_name);
+    free(analysis.known);
+    free(analysis.earlier_samples);
+    free(analysis.strings);
+    us_dict_free(&analysis.groups);
+    us_dict_free(&analysis.functions);
     us_dict_free(&analysis.calls);
     return profile;
+}
+
+unspool_profile *us_profile_of_model(const struct model *model, unspool_error *error)
+{
+    return make_profile(model, UNSPOOL_BY_FUNCTION | UNSPOOL_BY_MODULE, true, error);
+}
+
+unspool_profile *us_groups_of_model(const struct model *model, uint64_t keys, unspool_error *error)
+{
+    keys |= (keys & UNSPOOL_BY_FUNCTION ? UNSPOOL_BY_MODULE : 0) |
+            (keys & UNSPOOL_BY_LINE ? UNSPOOL_BY_FILE : 0) |
+            (keys & UNSPOOL_BY_THREAD ? UNSPOOL_BY_THREAD_NAME : 0);
+    return make_profile(model, keys, false, error);
 }
 
 /* ---- The public interface ---- */

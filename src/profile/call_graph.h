@@ -6,7 +6,9 @@
 
 #include "profile/model.h"
 
-/* The result does not point into the model. Returns NULL on failure. */
+/* The results do not point into the model. These return NULL on failure. */
 unspool_profile *us_profile_of_model(const struct model *model, unspool_error *error);
+/* `keys` are UNSPOOL_BY_FUNCTION and the like. */
+unspool_profile *us_groups_of_model(const struct model *model, uint64_t keys, unspool_error *error);
 
 #endif

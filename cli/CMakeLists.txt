@@ -7,7 +7,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c demangle/*.c)
 if(NOT UNSPOOL_WITH_SAMPLER)
-  list(FILTER sources EXCLUDE REGEX "/(record|record_options|child|draft)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(record|record_[a-z]+|child|draft|top|top_[a-z]+)\\.c$")
 endif()
 if(NOT UNSPOOL_WITH_THREADS)
   list(FILTER sources EXCLUDE REGEX "/stack(_[a-z]+)?\\.c$")
@@ -24,6 +24,21 @@ target_include_directories(unspool_commands SYSTEM PRIVATE ${UNSPOOL_IBERTY_INCL
 target_link_libraries(unspool_commands PUBLIC unspool_static ${UNSPOOL_IBERTY_LIBRARY})
 
 include(${PROJECT_SOURCE_DIR}/cmake/llvm_demangler.cmake)
+
+# The program loads ncurses when top needs it, so building takes only its header.
+option(UNSPOOL_WITH_NCURSES "Give top a screen, and not only snapshots" ON)
+set(has_ncurses OFF)
+if(UNSPOOL_WITH_NCURSES AND UNSPOOL_WITH_SAMPLER)
+  include(CheckSymbolExists)
+  check_symbol_exists(NCURSES_VERSION curses.h UNSPOOL_HAS_NCURSES_HEADER)
+  set(has_ncurses ${UNSPOOL_HAS_NCURSES_HEADER})
+  if(NOT has_ncurses AND NOT CMAKE_CROSSCOMPILING)
+    message(WARNING "top will have no screen. Install libncurses-dev, or configure with "
+                    "-DUNSPOOL_WITH_NCURSES=OFF")
+  endif()
+endif()
+set_source_files_properties(top_terminal.c PROPERTIES COMPILE_DEFINITIONS
+                            UNSPOOL_WITH_NCURSES=$<BOOL:${has_ncurses}>)
 
 add_executable(unspool main.c)
 target_link_libraries(unspool PRIVATE unspool_commands)

@@ -6,6 +6,7 @@
 #include <unspool/wasm.h>
 
 #include "cli.h"
+#include "sources.h"
 
 /* Part of a line. It has no final NUL. */
 struct slice {
@@ -78,20 +79,6 @@ enum fit {
 
 void start_fitting(struct fitter *fitter, const unspool_module *module, bool counts_from_code);
 enum fit fit_line(struct fitter *fitter, const struct line *line, uint64_t *link_address);
-
-/* ---- annotate_sources.c ---- */
-
-struct sources {
-    const char *symfs;
-    void *tree; /* For tsearch(). */
-    size_t total_size, missing_count;
-    const char *first_missing;
-    int first_cause; /* An errno. */
-};
-
-/* A line without its indentation, or NULL. Both `path` and the result last until the free. */
-const char *source_line(struct sources *sources, const char *path, uint32_t number);
-void free_sources(struct sources *sources);
 
 /* ---- annotate_listing.c ---- */
 

@@ -76,6 +76,8 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
     restore_inherited_signals();
     if (keeps_stdout_clear)
         dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (child->prepare)
+        child->prepare(child->context);
     if (read(ends[1], &go, 1) == 1) {
         execute(child, words);
         (void)!write(ends[1], &(int){errno}, sizeof(int));

@@ -17,6 +17,8 @@ struct child {
     pid_t pid; /* 0 if there is no command. */
     const char *name;
     int channel;
+    void (*prepare)(void *context); /* If set, the child calls this first. */
+    void *context;
     char *variables[MOST_CHILD_VARIABLES]; /* NAME=VALUE, until it is forked. */
     size_t variable_count;
 };

@@ -22,8 +22,8 @@ struct command {
     int (*run)(int argc, char **argv); /* argv[0] is the command's name. */
 };
 
-extern const struct command script_command, export_command, record_command, addr2line_command,
-    stack_command, annotate_command, rules_command;
+extern const struct command report_command, top_command, script_command, export_command,
+    record_command, addr2line_command, stack_command, annotate_command, rules_command;
 
 /* ---- demangle/ ---- */
 
@@ -59,6 +59,9 @@ void print_warning(void *context, const char *message);
 /* The same, from a format. */
 __attribute__((format(printf, 2, 3))) void warn_user(const struct shared_options *shared,
                                                      const char *format, ...);
+
+/* From now on, warnings go to `warn` and are not printed. Call it before any thread starts. */
+void divert_warnings(unspool_warn_fn *warn, void *context);
 
 /* Flushes stdout, and turns a failed write into a message and an exit status. */
 int finish_stdout(void);

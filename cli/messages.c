@@ -4,11 +4,18 @@
 
 #include "cli.h"
 
+enum {
+    LONGEST_MESSAGE = 4096,
+};
+
+static unspool_warn_fn *diversion;
+static void *diversion_context;
+
 /* Messages quote the user's words and paths, which must not drive a terminal. */
 __attribute__((format(printf, 1, 0))) static void print_message(const char *format,
                                                                 va_list arguments)
 {
-    char message[4096];
+    char message[LONGEST_MESSAGE];
     vsnprintf(message, sizeof message, format, arguments);
     write_utf8_text(stderr, message);
 }
@@ -40,18 +47,30 @@ void print_warning(void *context, const char *message)
     warn_user(context, "%s", message);
 }
 
+void divert_warnings(unspool_warn_fn *warn, void *context)
+{
+    diversion = warn;
+    diversion_context = context;
+}
+
 void warn_user(const struct shared_options *shared, const char *format, ...)
 {
     if (shared->quiet)
         return;
+    char message[LONGEST_MESSAGE];
     va_list arguments;
     va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (diversion) {
+        diversion(diversion_context, message);
+        return;
+    }
     flockfile(stderr);
     fputs("unspool: warning: ", stderr);
-    print_message(format, arguments);
+    write_utf8_text(stderr, message);
     fputc('\n', stderr);
     funlockfile(stderr);
-    va_end(arguments);
 }
 
 int finish_stdout(void)

@@ -96,8 +96,8 @@ int open_recording(struct reading *reading, const char *name, int descriptor,
     opening->demangle = demangle_for_profile;
     opening->warn = warn_above_progress;
     opening->warn_context = &reading->shared;
-    if (!reading->shared.quiet && !reading->is_live && !isatty(destination->descriptor) &&
-        isatty(STDERR_FILENO))
+    if (!reading->shared.quiet && !reading->is_live &&
+        (reading->prints_at_end || !isatty(destination->descriptor)) && isatty(STDERR_FILENO))
         opening->progress = show_progress;
 
     unspool_error error;

@@ -7,6 +7,7 @@
 
 #include "child.h"
 #include "draft.h"
+#include "record_hottest.h"
 #include "record_options.h"
 
 static const char recording_name[] = "the recording";
@@ -20,6 +21,7 @@ struct session {
     struct draft draft;
     unspool_sampler *sampler;
     bool is_recorded_whole;
+    unspool_profile *hottest;
 };
 
 /* Names and stitching need the whole recording, so such outputs are exported from the draft. */
@@ -226,6 +228,8 @@ static int record(struct session *session)
 
     int status = sample(session);
     status = finish_destination(output, status ? status : write_output(session));
+    if (!status)
+        session->hottest = find_hottest(plan, session->draft.descriptor);
     close_draft(&session->draft, status && keep_recording(session));
     return status;
 }
@@ -246,6 +250,7 @@ int run_record(int argc, char **argv)
     if (!status && !plan.reading.shared.quiet)
         fprintf(stderr, "unspool: wrote %s%s\n", session.output.name,
                 plan.choice.is_by_default ? ", in the format of perf.data" : "");
+    print_hottest(session.hottest);
     unspool_locator_free(plan.reading.options.locator);
     free_plan(&plan);
     return finish_child(&session.child, status);

@@ -8,12 +8,9 @@
 
 enum {
     GAP = 2,
-    /* Before spare figures are given up, the names are cut to these widths. */
-    ROOMY_NAME = 16,
-    ROOMY_MAIN_NAME = 32,
-    NARROWEST_NAME = 6,
     /* In a whole table, a longer cell pushes the rest of its row aside. */
     WIDEST_PADDING = 48,
+    LONGEST_LINE = 16 << 10,
 };
 
 /* ---- Filling ---- */
@@ -30,6 +27,13 @@ static bool overwrite(void *context, const void *data, size_t size)
     memmove(*end, data, size);
     *end += size;
     return true;
+}
+
+static void make_printable(char *text)
+{
+    char *end = text;
+    unspool_write_escaped(text, UNSPOOL_ESCAPE_UTF8, overwrite, &end);
+    *end = '\0';
 }
 
 static bool make_room(struct table *table)
@@ -55,9 +59,7 @@ void add_cell(struct table *table, const char *format, ...)
     va_end(arguments);
     if (table->is_out_of_memory)
         return;
-    char *end = text;
-    unspool_write_escaped(text, UNSPOOL_ESCAPE_UTF8, overwrite, &end);
-    *end = '\0';
+    make_printable(text);
     struct column *column = &table->columns[table->cell_count % table->column_count];
     size_t width = width_of_text(text);
     column->whole_width = width > column->whole_width ? width : column->whole_width;
@@ -99,18 +101,32 @@ static void narrow_names(struct table *table, size_t width, size_t least, size_t
     }
 }
 
+/* Gives up ever more until it fits: the spare figures, then side texts, then all but two columns.
+ */
 static void fit_to_terminal(struct table *table, size_t width)
 {
-    narrow_names(table, width, ROOMY_NAME, ROOMY_MAIN_NAME);
-    if (width_of_table(table) <= width)
-        return;
-    for (size_t i = 0; i < table->column_count; i++) {
-        struct column *column = &table->columns[i];
-        column->width = column->kind == COLUMN_SPARE_FIGURE ? 0 : column->whole_width;
+    static const struct {
+        bool keeps_spare_figures, keeps_side_texts;
+        size_t side_width, main_width;
+    } steps[] = {{true, true, 16, 32},
+                 {false, true, 16, 32},
+                 {false, true, 10, 24},
+                 {false, false, 16, 16},
+                 {false, false, 6, 12}};
+    size_t main = table->column_count - 1;
+    for (size_t step = 0; step < sizeof steps / sizeof *steps; step++) {
+        for (size_t i = 0; i <= main; i++) {
+            struct column *column = &table->columns[i];
+            bool is_kept = column->kind == COLUMN_SPARE_FIGURE ? steps[step].keeps_spare_figures
+                           : column->kind == COLUMN_TEXT       ? steps[step].keeps_side_texts
+                                                               : true;
+            column->width = is_kept || i == main ? column->whole_width : 0;
+        }
+        narrow_names(table, width, steps[step].side_width, steps[step].main_width);
+        if (width_of_table(table) <= width)
+            return;
     }
-    narrow_names(table, width, ROOMY_NAME, ROOMY_MAIN_NAME);
-    narrow_names(table, width, NARROWEST_NAME, ROOMY_NAME);
-    for (size_t i = table->column_count - 1; i-- > 1 && width_of_table(table) > width;)
+    for (size_t i = main; i-- > 1 && width_of_table(table) > width;)
         table->columns[i].width = 0;
     narrow_names(table, width, 1, 1);
 }
@@ -148,6 +164,15 @@ static void write_cell(const struct table *table, const struct column *column, c
     *blanks += GAP + (is_figure(column) ? 0 : padding);
 }
 
+/* As in perf's tables, a separator within a cell becomes a dot. */
+static void write_field(const char *text, const char *separator, FILE *stream)
+{
+    for (const char *at; *separator && (at = strstr(text, separator));
+         text = at + strlen(separator))
+        fprintf(stream, "%.*s.", (int)(at - text), text);
+    fputs(text, stream);
+}
+
 /* With no cells, it writes the titles. */
 static void write_line(const struct table *table, char *const *cells, FILE *stream)
 {
@@ -155,10 +180,12 @@ static void write_line(const struct table *table, char *const *cells, FILE *stre
         fputs(cells ? "  " : "# ", stream);
     for (size_t i = 0, blanks = 0; i < table->column_count; i++) {
         const char *text = cells ? cells[i] : table->columns[i].title;
-        if (table->separator)
-            fprintf(stream, "%s%s", i ? table->separator : "", text);
-        else if (table->columns[i].width)
+        if (table->separator) {
+            fputs(i ? table->separator : "", stream);
+            write_field(text, table->separator, stream);
+        } else if (table->columns[i].width) {
             write_cell(table, &table->columns[i], text, &blanks, stream);
+        }
     }
 }
 
@@ -188,4 +215,16 @@ bool print_table(struct table *table, FILE *stream, size_t width)
     }
     free_table(table);
     return is_whole;
+}
+
+void print_line(FILE *stream, size_t width, const char *format, ...)
+{
+    char text[LONGEST_LINE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    make_printable(text);
+    write_fitted_text(stream, text, width ? width : SIZE_MAX);
+    fputc('\n', stream);
 }

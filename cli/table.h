@@ -56,4 +56,8 @@ bool print_table(struct table *table, FILE *stream, size_t width);
 
 void free_table(struct table *table);
 
+/* One line of text for above or below a table. With a `width` of 0, it is not cut. */
+__attribute__((format(printf, 3, 4))) void print_line(FILE *stream, size_t width,
+                                                      const char *format, ...);
+
 #endif

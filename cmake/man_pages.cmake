@@ -23,7 +23,7 @@ function(write_page name summary help terms see_also)
   string(REPLACE "\n\\&\n" "\n" body "${body}")
   string(TOUPPER ${name} title)
   set(status "0 if it is done, perhaps with warnings")
-  if(name STREQUAL "unspool-record")
+  if(name MATCHES "^unspool-(record|top)$")
     set(status "The command's own, or 126 or 127 if that could not be run")
   endif()
   file(WRITE ${FOLDER}/${name}.1

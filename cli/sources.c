@@ -1,13 +1,14 @@
-/* The text of source lines. Each file is read once. */
+#include "sources.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "annotate.h"
 #include "lines.h"
 
 enum {
@@ -61,9 +62,13 @@ static size_t read_text(struct sources *sources, struct source_file *file)
     return size > 0 ? (size_t)size : 0;
 }
 
-/* Ends the line with a NUL, and returns where its words begin. */
-static const char *trim_line(char *start, char *end)
+/* Ends the line with a NUL, and returns where it is shown from. */
+static const char *trim_line(const struct sources *sources, char *start, char *end)
 {
+    if (sources->keeps_indentation) {
+        end[end > start && end[-1] == '\r' ? -1 : 0] = '\0';
+        return start;
+    }
     for (char *at = start; at < end; at++) {
         if (*at == '\t' || *at == '\r')
             *at = ' ';
@@ -98,7 +103,7 @@ static void read_lines(struct sources *sources, struct source_file *file)
         char *start = file->text + done;
         size_t line_size = size_of_line(&finder, start);
         char *end = line_size ? start + line_size - 1 : file->text + size;
-        file->lines[file->line_count++] = trim_line(start, end);
+        file->lines[file->line_count++] = trim_line(sources, start, end);
         done += (size_t)(end - start) + 1;
     }
     if (!file->lines)

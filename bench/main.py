@@ -7,6 +7,7 @@ import in_process
 import lines
 import recorders
 import release
+import reports
 import scaling
 import stacks
 import stitching
@@ -24,6 +25,8 @@ BENCHMARKS = {
     "backtrace": in_process.compare_backtraces,
     "stack": threads.compare_with_elfutils,
     "record": recorders.compare_recorders,
+    "report": reports.compare_with_export,
+    "top": reports.measure_top,
     "stitch": stitching.measure_stitching,
     "scaling": scaling.measure_scaling,
     "viewer": viewer.measure_viewer,

@@ -1,7 +1,12 @@
 # Makes the viewer's files into one page, and that into C, in two parts for the profile to go between.
 set(viewer ${PROJECT_SOURCE_DIR}/viewer)
 set(viewer_source ${PROJECT_BINARY_DIR}/viewer.c)
-set(viewer_scripts profile format selection tree flame timeline table details main)
+# Each comes after those that it imports.
+set(viewer_scripts
+    packed call_tree profile state store selection relatives boxes search matches view
+    format names dom colors describe tooltip rows cells
+    flame_layout flame_paint flame histogram timeline table details quality pickers heading toolbar
+    search_box main)
 
 file(GLOB viewer_files ${viewer}/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${viewer_files})

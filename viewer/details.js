@@ -1,59 +1,186 @@
-// The panels of a function's source lines, and of how many stacks are whole.
-import { counted, element, percent, shareCell, textElement } from "./format.js";
-import { baseName, END_JOINED, END_NO_USER_STACK, END_ROOT, END_UNKNOWN } from "./profile.js";
-import { Sums } from "./selection.js";
+// The chosen function: its whole name, its source lines, its callers and its callees.
+import { NONE } from "./call_tree.js";
+import { cell, functionCells, weightCell } from "./cells.js";
+import { element, hasModifier, keepingEnd, setText } from "./dom.js";
+import { amount, grouped, percent } from "./format.js";
+import { baseName } from "./profile.js";
+import { findRelatives, Tally } from "./relatives.js";
+import { Rows } from "./rows.js";
+import { Store } from "./store.js";
+import { heatOf, isPresent, Memo } from "./view.js";
 
-const MOST_LINES = 100;
+/** @typedef {import("./view.js").View} View */
 
-/** @param {Sums} sums @param {number} func */
-export function showLines(sums, func) {
-  const { tables, functions } = sums.profile;
-  const rows = sums
-    .linesOf(func)
-    .slice(0, MOST_LINES)
-    .map(({ frame, self, total }) => {
-      const file = tables.strings[tables.functionFile[tables.frameFunction[frame]]];
-      const place = textElement(
-        "td",
-        file ? `${baseName(file)}:${tables.frameLine[frame]}` : "unknown",
-        "place",
-      );
-      place.title = file;
-      const source = file ? tables.strings[tables.frameText[frame]].trim() : "no debug info";
-      const row = document.createElement("tr");
-      row.append(
-        shareCell(self, sums.weight, tables.unit),
-        shareCell(total, sums.weight, tables.unit),
-        place,
-        textElement("td", source, "source"),
-      );
-      return row;
-    });
-  element("function").textContent = functions[func]?.name ?? "";
-  /** @type {HTMLTableElement} */ (element("lines")).tBodies[0].replaceChildren(...rows);
+const TABS = /** @type {const} */ (["source", "callers", "callees"]);
+const COPIED_FOR_MS = 1500;
+
+/** Those that the selection has, hottest first. @param {View} view @param {Tally[]} tallies */
+function hottestTallies(view, tallies) {
+  return tallies
+    .filter((tally) => isPresent(view, (weights) => tally.total(weights)))
+    .map((tally) => ({ tally, heat: heatOf(view, (weights) => tally.total(weights)) }))
+    .sort((a, b) => b.heat - a.heat || a.tally.key - b.tally.key)
+    .map(({ tally }) => tally);
 }
 
-/** @param {Sums} sums */
-export function showQuality({ profile, ends, count }) {
-  const unwound = count - ends[END_UNKNOWN + 1] - ends[END_NO_USER_STACK + 1];
-  const whole = ends[END_ROOT + 1] + ends[END_JOINED + 1];
-  element("whole").textContent = unwound
-    ? `${percent(whole, unwound)} of stacks are whole`
-    : "No stack was unwound";
-  element("meter").style.setProperty("--share", `${unwound && (100 * whole) / unwound}%`);
-  const names = [
-    "Joined from other samples",
-    "Not unwound",
-    "Whole",
-    ...profile.tables.endNames.slice(END_ROOT + 1).map((name) => `Cut: ${name}`),
+/** @param {View} view @param {Tally} tally */
+function sourceLineOf({ profile: { tables }, selection }, tally) {
+  const frame = selection.tree.frame[tally.nodes[0]];
+  return {
+    file: tables.strings[tables.functionFile[tables.frameFunction[frame]]],
+    line: tables.frameLine[frame],
+    text: tables.strings[tables.frameText[frame]].trim(),
+  };
+}
+
+/** @param {View} view @param {Tally} tally */
+function lineCells(view, tally) {
+  const { file, line, text } = sourceLineOf(view, tally);
+  const place = file ? keepingEnd(`${baseName(file)}:${line}`, `:${line}`.length) : "unknown";
+  return [
+    weightCell(view, (weights) => tally.self(weights)),
+    weightCell(view, (weights) => tally.total(weights)),
+    cell("place", place, file && `${file}:${line}`),
+    cell("source", file ? text : "no debug info", text),
   ];
-  names[END_NO_USER_STACK + 1] = "No user stack";
-  const entries = names.flatMap((name, i) =>
-    ends[i] ? [[name, ends[i].toLocaleString("en")]] : [],
+}
+
+/** @param {View} view */
+function functionFacts({ profile, selection, difference, func }) {
+  if (func === NONE) return "";
+  const { functionSelf, functionTotal, sum } = selection.weights;
+  const [before, after] = [difference?.old, difference?.new].map(
+    (side) => side?.functionTotal[func],
   );
-  if (profile.tables.lost)
-    entries.push(["Lost in recording", counted(profile.tables.lost, "sample")]);
-  element("ends").replaceChildren(
-    ...entries.flatMap(([name, value]) => [textElement("dt", name), textElement("dd", value)]),
-  );
+  const { unit } = selection;
+  let facts = `${amount(functionTotal[func], unit)}, ${percent(functionTotal[func], sum)} · self ${amount(functionSelf[func], unit)}`;
+  if (before && after) facts = `${amount(before, unit)} to ${amount(after, unit)}`;
+  else if (before) facts = `${amount(before, unit)}, only in the old profile`;
+  else if (after) facts = `${amount(after, unit)}, only in the new profile`;
+  else if (!functionTotal[func]) facts = "Not in this selection";
+  return [facts, profile.functions[func].module].filter(Boolean).join(" · ");
+}
+
+export class Details {
+  /** @param {Store} store @param {View} view */
+  constructor(store, view) {
+    this.store = store;
+    this.view = view;
+    this.memo = new Memo();
+    /** @type {Record<typeof TABS[number], Tally[]>} */
+    this.tallies = { source: [], callers: [], callees: [] };
+    this.rows = {
+      source: new Rows(element("lines"), {}),
+      callers: new Rows(element("callers"), { onPick: (i) => this.pick(this.tallies.callers[i]) }),
+      callees: new Rows(element("callees"), { onPick: (i) => this.pick(this.tallies.callees[i]) }),
+    };
+    TABS.forEach((tab, index) => {
+      element(`${tab}-tab`).addEventListener("click", () => store.update({ tab }, "tab"));
+      element(`${tab}-tab`).addEventListener("keydown", (event) => this.onTabKey(event, index));
+    });
+    element("copy").addEventListener("click", () => this.copy());
+    element("focus").addEventListener("click", () => this.toggleFocus());
+    element("hide").addEventListener("click", () => this.toggleHidden());
+  }
+
+  /** @param {KeyboardEvent} event @param {number} index */
+  onTabKey(event, index) {
+    const direction = event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
+    if (!direction || hasModifier(event)) return;
+    const tab = TABS[(index + direction + TABS.length) % TABS.length];
+    this.store.update({ tab }, "tab");
+    element(`${tab}-tab`).focus();
+  }
+
+  /** Stays on its tab, so that one can walk up the callers. @param {Tally} [tally] */
+  pick(tally) {
+    if (tally && this.view.profile.isCode(tally.key))
+      this.store.update({ func: tally.key, tab: this.tab });
+  }
+
+  async copy() {
+    try {
+      await navigator.clipboard.writeText(element("function").textContent ?? "");
+      setText("copy", "Copied");
+      setTimeout(() => setText("copy", "Copy"), COPIED_FOR_MS);
+    } catch {
+      // A page from a plain http server has no clipboard, but its selection can be copied.
+      element("function").focus();
+      getSelection()?.selectAllChildren(element("function"));
+      document.execCommand("copy");
+    }
+  }
+
+  toggleFocus() {
+    const { func, state } = this.view;
+    if (func === NONE) return;
+    const focus = state.focus === func ? NONE : func;
+    const hide = state.hide.filter((other) => other !== func);
+    this.store.update({ focus, hide, func, zoom: [], slice: [], cursor: [] });
+  }
+
+  toggleHidden() {
+    const { func, state } = this.view;
+    if (func === NONE) return;
+    /** @param {number[]} funcs */
+    const others = (funcs) => funcs.filter((other) => other !== func);
+    this.store.update({
+      hide: state.hide.includes(func) ? others(state.hide) : [...state.hide, func],
+      focus: state.focus === func ? NONE : state.focus,
+      zoom: others(state.zoom),
+      slice: [],
+      cursor: others(state.cursor),
+    });
+  }
+
+  /** Until one is chosen, it is the source if there is any. */
+  get tab() {
+    const { view } = this;
+    if (view.state.tab !== "auto") return view.state.tab;
+    return this.tallies.source.some((tally) => sourceLineOf(view, tally).file)
+      ? "source"
+      : "callers";
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const { profile, selection, difference, state, func } = (this.view = view);
+    const name = profile.functions[func]?.name ?? "";
+    this.memo.get("name", [name], () => element("function").replaceChildren(keepingEnd(name)));
+    setText("function-facts", functionFacts(view));
+    element("details").classList.toggle("vacant", func === NONE);
+    element("focus").ariaPressed = String(func !== NONE && state.focus === func);
+    element("hide").ariaPressed = String(state.hide.includes(func));
+    this.memo.get("rows", [selection, difference, func], () => this.fill(view));
+    const chosen = this.tab;
+    for (const tab of TABS) {
+      const isChosen = tab === chosen;
+      Object.assign(element(`${tab}-tab`), {
+        ariaSelected: String(isChosen),
+        tabIndex: isChosen ? 0 : -1,
+      });
+      element(`${tab}-panel`).hidden = !isChosen;
+    }
+  }
+
+  /** @param {View} view */
+  fill(view) {
+    const { profile, selection, func } = view;
+    const relatives = this.memo.get("relatives", [selection.tree, func], () => {
+      for (const tab of TABS) element(`${tab}-panel`).scrollTop = 0;
+      return findRelatives(profile, selection.tree, func);
+    });
+    for (const tab of TABS) {
+      const tallies = (this.tallies[tab] = hottestTallies(view, relatives[tab]));
+      if (tab === "source") {
+        this.rows[tab].show(tallies.length, (i) => lineCells(view, tallies[i]));
+        continue;
+      }
+      setText(`${tab}-count`, grouped(tallies.length));
+      this.rows[tab].show(tallies.length, (i) => [
+        weightCell(view, (weights) => tallies[i].total(weights)),
+        ...functionCells(view, tallies[i].key),
+      ]);
+    }
+  }
 }

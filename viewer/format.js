@@ -1,4 +1,12 @@
-// Numbers as text, and text as elements. Names reach the page only as text nodes or canvas text.
+// Numbers as text.
+
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+/** @type {[number, string][]} */
+export const TIME_UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+];
 
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
@@ -8,54 +16,47 @@ export function percent(part, whole) {
   return `${(part < whole ? Math.min(share, 99.9) : share).toFixed(1)}%`;
 }
 
+/** @param {number} value */
+const threeDigits = (value) => value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0);
+
 /** @param {number} nanoseconds */
 export function duration(nanoseconds) {
-  const [scale, unit] =
-    nanoseconds >= 1e9 ? [1e9, "s"] : nanoseconds >= 1e6 ? [1e6, "ms"] : [1e3, "µs"];
-  const value = nanoseconds / scale;
-  return `${value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)} ${unit}`;
+  const unit = TIME_UNITS.find(([scale]) => nanoseconds >= scale);
+  if (!unit) return nanoseconds ? `${Math.round(nanoseconds)} ns` : "0";
+  return `${threeDigits(nanoseconds / unit[0])} ${unit[1]}`;
 }
 
+/** A time, with the digits that tell it from one a step away. @param {number} nanoseconds @param {number} step @param {number} latest sets the unit */
+export function instant(nanoseconds, step, latest) {
+  const [scale, unit] = TIME_UNITS.find(([scale]) => latest >= scale) ?? TIME_UNITS[2];
+  const digits = Math.max(Math.ceil(Math.log10(scale / Math.max(step, 1)) - 1e-9), 0);
+  return nanoseconds ? `${(nanoseconds / scale).toFixed(digits)} ${unit}` : "0";
+}
+
+/** @param {number} bytes */
+export function byteSize(bytes) {
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), BYTE_UNITS.length - 1);
+  return `${power > 0 ? threeDigits(bytes / 1024 ** power) : bytes} ${BYTE_UNITS[power]}`;
+}
+
+/** In groups of three digits. Loading a locale to do this would delay the page. @param {number} count */
+export const grouped = (count) => count.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
+
 /** @param {number} count @param {string} noun */
-export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** With no noun, for a narrow column. @param {number} weight @param {string} unit */
+export function figure(weight, unit) {
+  if (unit === "nanoseconds") return duration(weight);
+  return unit === "bytes" ? byteSize(weight) : grouped(weight);
+}
 
 /** @param {number} weight @param {string} unit */
 export function amount(weight, unit) {
-  return unit === "nanoseconds"
-    ? duration(weight)
-    : counted(weight, unit === "samples" ? "sample" : "event");
+  if (unit === "nanoseconds" || unit === "bytes") return figure(weight, unit);
+  return counted(weight, unit === "samples" ? "sample" : "event");
 }
 
-/** @param {string} id */
-export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
-
-/** @param {string} tag @param {string} text */
-export function textElement(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, title: text, className });
-}
-
-/** A cell with a bar behind its share. @param {number} part @param {number} whole @param {string} unit */
-export function shareCell(part, whole, unit) {
-  const cell = textElement("td", part ? percent(part, whole) : "", "number");
-  cell.title = amount(part, unit);
-  cell.style.setProperty("--share", `${(100 * part) / whole}%`);
-  return cell;
-}
-
-/** Sizes a canvas for the screen's pixels, and clears it. @param {HTMLCanvasElement} canvas */
-export function freshContext(canvas) {
-  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
-    Math.round(size * devicePixelRatio),
-  );
-  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  context.clearRect(0, 0, width, height);
-  context.globalAlpha = 1;
-  return context;
-}
-
-/** @param {string} name */
-export const themeColor = (name) =>
-  getComputedStyle(document.documentElement).getPropertyValue(name);
+/** @param {number} change @param {(size: number) => string} write */
+export const signed = (change, write) =>
+  change ? `${change < 0 ? "−" : "+"}${write(Math.abs(change))}` : "no change";

@@ -1,152 +1,104 @@
-// Ties the parts together.
-import { showLines, showQuality } from "./details.js";
-import { fillOf, Flame } from "./flame.js";
-import { amount, counted, element, percent } from "./format.js";
-import { JIT, KERNEL, NONE, Profile } from "./profile.js";
-import { Sums } from "./selection.js";
+// Ties the parts together: a control changes the state, and every panel is drawn from that.
+import { showLegend } from "./colors.js";
+import { Details } from "./details.js";
+import { element, hasModifier } from "./dom.js";
+import { Flame } from "./flame.js";
+import { showHeading } from "./heading.js";
+import { Pickers } from "./pickers.js";
+import { Profile } from "./profile.js";
+import { showQuality } from "./quality.js";
+import { Searcher } from "./search.js";
+import { SearchBox } from "./search_box.js";
+import { StateCodec } from "./state.js";
+import { Store } from "./store.js";
 import { FunctionTable } from "./table.js";
 import { Timeline } from "./timeline.js";
-import { Box } from "./tree.js";
+import { Toolbar } from "./toolbar.js";
+import { Deriver, Memo } from "./view.js";
 
-const MOST_THREADS = 1000;
+const FILTERS = /** @type {const} */ (["program", "thread", "states", "range", "focus"]);
 
 const profile = new Profile(JSON.parse(element("profile").textContent ?? ""));
-const searchBox = /** @type {HTMLInputElement} */ (element("search"));
-const threadPicker = /** @type {HTMLSelectElement} */ (element("threads"));
-const timeline = new Timeline(profile, select);
-const table = new FunctionTable(search, choose);
-let sums = new Sums(profile, NONE, timeline.range);
-let chosen = NONE;
-const flame = new Flame(new Box(sums, false), choose);
+const store = new Store(new StateCodec(profile), render);
+const searcher = new Searcher(profile, render);
+const deriver = new Deriver(profile);
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+const drawn = new Memo();
+let view = derive();
 
-/** @param {number} func */
-function choose(func) {
-  chosen = func;
-  table.mark(func);
-  showLines(sums, func);
+const toolbar = new Toolbar(store, profile);
+const pickers = new Pickers(store);
+const timeline = new Timeline(store, view);
+const flame = new Flame(store, view);
+const searchBox = new SearchBox(store, flame);
+const table = new FunctionTable(store);
+const details = new Details(store, view);
+const help = /** @type {HTMLDialogElement} */ (element("help"));
+
+function derive() {
+  return deriver.derive(store.state, searcher.find(store.state.search), darkness.matches);
 }
 
-/**
- * What is typed matches as it stands or, if no name holds it, as a regular expression.
- * @param {string} query
- */
-function findFunctions(query) {
-  /** @param {(name: string) => boolean} test */
-  const matching = (test) => Uint8Array.from(profile.functions, ({ name }) => Number(test(name)));
-  const lower = query.toLowerCase();
-  const asText = matching((name) => name.toLowerCase().includes(lower));
-  // "[unknown]" is a name, and not a set of letters.
-  if (asText.includes(1) || /^\[[^\]]*\]$/.test(query)) return asText;
-  try {
-    const pattern = new RegExp(query, "i");
-    return matching((name) => pattern.test(name));
-  } catch {
-    return asText; // "operator(" is only text.
-  }
-}
-
-function search() {
-  const matches = (flame.matches = searchBox.value ? findFunctions(searchBox.value) : null);
-  element("matched").textContent = matches
-    ? `${percent(sums.weightOf(matches), sums.weight)} matched`
-    : "";
-  table.show(sums, matches);
-  choose(sums.functionTotal[chosen] ? chosen : (table.listed[0] ?? NONE));
-  flame.draw();
-}
-
-function show() {
-  const { event, unit } = profile.tables;
-  const weight = unit === "samples" ? event : `${amount(sums.weight, unit)} of ${event}`;
-  element("summary").textContent = `${counted(sums.count, "sample")} · ${weight}`;
-  showQuality(sums);
-  if (flame.root.sums !== sums) flame.setRoot(new Box(sums, flame.root.isInverted));
-  else flame.moveTo(flame.current);
-  search();
-}
-
-function select() {
-  sums = new Sums(profile, Number(threadPicker.value), timeline.range);
-  show();
-}
-
-function invert() {
-  element("invert").ariaPressed = String(!flame.root.isInverted);
-  flame.setRoot(new Box(sums, !flame.root.isInverted));
+function render() {
+  view = derive();
+  document.documentElement.classList.toggle("dark", view.isDark);
+  drawn.get("selection", [view.selection], () => {
+    const isNarrowed = FILTERS.some(
+      (key) => `${view.state[key]}` !== `${store.codec.initial[key]}`,
+    );
+    showHeading(view, isNarrowed);
+    showQuality(view.selection, store);
+    pickers.show(view);
+  });
+  showLegend(view);
+  // The canvases come last, as they take the room that the rest leave.
+  for (const panel of [toolbar, searchBox, table, details, timeline, flame]) panel.show(view);
 }
 
 function reset() {
-  flame.zoomed = flame.root;
-  searchBox.value = "";
-  timeline.reset();
-  select();
+  store.reset("zoom", "slice", "cursor", "range", "search");
 }
 
-/** @param {boolean} [isDark] The other one, by default. */
-function setTheme(isDark) {
-  document.documentElement.classList.toggle("dark", isDark);
-  for (const item of /** @type {NodeListOf<HTMLElement>} */ (
-    document.querySelectorAll(".legend li")
-  )) {
-    const category = item.className === "kernel" ? KERNEL : item.className === "jit" ? JIT : 0;
-    item.style.setProperty("--swatch", fillOf(category, 0.5, item.className === "inlined"));
-  }
-  timeline.draw();
-  flame.draw();
+function showAll() {
+  store.reset(...FILTERS);
+  flame.canvas.focus();
 }
 
-/** The busiest first. That one also names the page. */
-function listThreads() {
-  const { strings, threadName, threadId } = profile.tables;
-  const weights = new Float64Array(threadId.length);
-  for (let i = 0; i < profile.weights.length; i++)
-    weights[profile.sampleThread[i]] += profile.weights[i];
-  const threads = [...weights.keys()].sort((a, b) => weights[b] - weights[a]);
-  threadPicker.add(new Option(`All threads (${threads.length})`, String(NONE)));
-  for (const thread of threads.slice(0, MOST_THREADS)) {
-    const label = `${strings[threadName[thread]]} ${threadId[thread]} (${percent(weights[thread], sums.weight)})`;
-    threadPicker.add(new Option(label, String(thread)));
-  }
-  document.title = element("title").textContent = threads.length
-    ? strings[threadName[threads[0]]]
-    : "No samples";
+function switchTheme() {
+  store.update({ theme: view.isDark ? "light" : "dark" });
 }
+
+/** @type {Record<string, () => void>} */
+const SHORTCUTS = {
+  "/": () => searchBox.input.select(),
+  n: () => searchBox.step(1),
+  N: () => searchBox.step(-1),
+  i: () => toolbar.invert(),
+  f: () => details.toggleFocus(),
+  h: () => details.toggleHidden(),
+  c: () => details.copy(),
+  t: switchTheme,
+  "?": () => help.showModal(),
+  Escape: reset,
+};
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  /** @type {Record<string, () => void>} */
-  const actions = { "/": () => searchBox.focus(), i: invert, t: () => setTheme(), Escape: reset };
-  const isTyping = event.target === searchBox || event.target === threadPicker;
-  if (event.target === searchBox && ["Enter", "Escape"].includes(event.key)) flame.canvas.focus();
-  if (
-    event.ctrlKey ||
-    event.metaKey ||
-    event.altKey ||
-    !actions[event.key] ||
-    (isTyping && event.key !== "Escape")
-  )
-    return;
+  const isTyping =
+    event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+  if (isTyping || help.open || hasModifier(event) || !Object.hasOwn(SHORTCUTS, event.key)) return;
   event.preventDefault();
-  actions[event.key]();
+  if (event.key === "/") searchBox.input.focus();
+  SHORTCUTS[event.key]();
 }
 
-searchBox.addEventListener("input", search);
-threadPicker.addEventListener("change", () => {
-  timeline.count(Number(threadPicker.value));
-  select();
-});
-element("invert").addEventListener("click", invert);
 element("reset").addEventListener("click", reset);
-element("theme").addEventListener("click", () => setTheme());
+element("show-all").addEventListener("click", showAll);
+element("theme").addEventListener("click", switchTheme);
+element("keys").addEventListener("click", () => help.showModal());
+element("close-help").addEventListener("click", () => help.close());
 addEventListener("keydown", onKey);
-addEventListener("resize", () => {
-  timeline.count(Number(threadPicker.value));
-  flame.draw();
-});
-
-const darkness = matchMedia("(prefers-color-scheme: dark)");
-darkness.addEventListener("change", () => setTheme(darkness.matches));
-listThreads();
-timeline.count(NONE);
-setTheme(darkness.matches);
-show();
+addEventListener("resize", render);
+darkness.addEventListener("change", render);
+document.body.classList.toggle("difference", profile.isDifference);
+render();

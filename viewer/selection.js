@@ -1,78 +1,116 @@
-// The samples of the chosen thread and time, added up.
-import { NONE, Profile } from "./profile.js";
+// The samples that the state selects, added up.
+import { CallTree, NONE } from "./call_tree.js";
+import { END_NO_USER_STACK, END_ROOT, MICROSECOND, Profile, THREAD_STATES } from "./profile.js";
 
-/** @typedef {{frame: number, self: number, total: number}} LineTotal */
+/** @typedef {Pick<import("./state.js").State, "event" | "program" | "thread" | "states" | "range" | "focus">} Filter */
 
-export class Sums {
-  /** @param {Profile} profile @param {number} thread or NONE @param {[number, number]} range */
-  constructor(profile, thread, [start, end]) {
-    const { tables, times, weights, parent, functionOf, sameAbove } = profile;
-    this.profile = profile;
-    this.self = new Float64Array(parent.length);
-    this.count = 0;
-    this.weight = 0;
-    /** By the end of the walk, plus one. */
-    this.ends = new Float64Array(tables.endNames.length + 1);
-    for (let i = 0; i < times.length; i++) {
-      if (
-        times[i] < start ||
-        times[i] > end ||
-        (thread !== NONE && profile.sampleThread[i] !== thread)
-      )
-        continue;
-      this.self[profile.sampleNode[i]] += weights[i];
-      this.weight += weights[i];
-      this.count++;
-      this.ends[profile.sampleEnd[i] + 1]++;
-    }
-
-    this.total = this.self.slice();
-    this.functionSelf = new Float64Array(profile.functions.length);
-    this.functionTotal = new Float64Array(profile.functions.length);
+/** Weights by node and by function. */
+export class Weights {
+  /** @param {CallTree} tree @param {Float64Array} self */
+  constructor({ parent, functionOf, sameAbove, functionCount }, self) {
+    const total = self.slice();
+    const functionSelf = new Float64Array(functionCount);
+    const functionTotal = new Float64Array(functionCount);
+    let sum = 0;
     for (let node = parent.length; node--; ) {
-      if (parent[node] !== NONE) this.total[parent[node]] += this.total[node];
-      this.functionSelf[functionOf[node]] += this.self[node];
-      if (sameAbove[node] === NONE) this.functionTotal[functionOf[node]] += this.total[node];
+      if (parent[node] === NONE) sum += total[node];
+      else total[parent[node]] += total[node];
+      functionSelf[functionOf[node]] += self[node];
+      if (sameAbove[node] === NONE) functionTotal[functionOf[node]] += total[node];
     }
+    this.self = self;
+    this.total = total;
+    this.functionSelf = functionSelf;
+    this.functionTotal = functionTotal;
+    this.sum = sum;
   }
 
-  /** The weight of the stacks that hold any of these functions. @param {Uint8Array} matches */
-  weightOf(matches) {
-    const { parent, functionOf } = this.profile;
-    const isCovered = new Uint8Array(parent.length);
-    let weight = 0;
-    for (let node = 0; node < parent.length; node++) {
-      isCovered[node] =
-        matches[functionOf[node]] | (parent[node] === NONE ? 0 : isCovered[parent[node]]);
-      weight += isCovered[node] * this.self[node];
-    }
-    return weight;
-  }
-
-  /** A function's source lines, hottest first. @param {number} func */
-  linesOf(func) {
-    const { profile } = this;
-    const { tables, functionOf, preorder, subtreeEnd } = profile;
-    /** @param {number} node */
-    const placeOf = (node) => {
-      const frame = profile.nodeFrame[node];
-      return tables.functionFile[tables.frameFunction[frame]] * 2 ** 24 + tables.frameLine[frame];
-    };
-    /** @type {Map<number, LineTotal>} */
-    const lines = new Map();
-    /** @type {Map<number, number>} By place: where the calls under its outermost node end. */
-    const countedUntil = new Map();
-    preorder.forEach((node, position) => {
-      if (functionOf[node] !== func || !this.total[node]) return;
-      const place = placeOf(node);
-      const line = lines.get(place) ?? { frame: profile.nodeFrame[node], self: 0, total: 0 };
-      lines.set(place, line);
-      line.frame = Math.min(line.frame, profile.nodeFrame[node]);
-      line.self += this.self[node];
-      if (position < (countedUntil.get(place) ?? 0)) return;
-      countedUntil.set(place, subtreeEnd[node]);
-      line.total += this.total[node];
-    });
-    return [...lines.values()].sort((a, b) => b.total - a.total || a.frame - b.frame);
+  /** @param {Uint8Array} flags by node */
+  selfOf(flags) {
+    const { self } = this;
+    let sum = 0;
+    for (let node = 0; node < self.length; node++) sum += flags[node] * self[node];
+    return sum;
   }
 }
+
+/** Decides which samples a filter takes, whatever their time. */
+export class Sieve {
+  /** @param {Profile} profile @param {CallTree} tree @param {Filter} filter */
+  constructor(profile, tree, { event, program, thread, states, focus }) {
+    this.profile = profile;
+    this.sampleNode = tree.sampleNode;
+    this.event = event;
+    this.stateBits = states.reduce((bits, state) => bits | (1 << state), 0);
+    this.isInFocus = focus === NONE ? null : tree.atOrUnder(profile.only(focus));
+    this.isThreadTaken = Uint8Array.from(profile.threadProgram, (its, id) =>
+      Number((program === NONE || program === its) && (thread === NONE || thread === id)),
+    );
+  }
+
+  /** Whether it would be taken if its thread were. @param {number} sample */
+  takesKindOf(sample) {
+    return (
+      this.profile.sampleEvent[sample] === this.event &&
+      (this.stateBits >> this.profile.sampleState[sample]) & 1 &&
+      (!this.isInFocus || this.isInFocus[this.sampleNode[sample]])
+    );
+  }
+
+  /** @param {number} sample */
+  takesThreadOf(sample) {
+    return this.isThreadTaken[this.profile.sampleThread[sample]];
+  }
+}
+
+export class Selection {
+  /** @param {Profile} profile @param {CallTree} tree @param {Filter} filter */
+  constructor(profile, tree, filter) {
+    this.profile = profile;
+    this.tree = tree;
+    this.unit = profile.events[filter.event].unit;
+    /** Of every thread, as the pickers show those that are not chosen too. */
+    this.threadWeights = new Float64Array(profile.threads.length);
+    /** Samples, by their thread. */
+    this.threadCounts = new Float64Array(profile.threads.length);
+    this.threadCuts = new Float64Array(profile.threads.length);
+    /** Samples, by the end of their walk plus one. */
+    this.ends = new Float64Array(profile.tables.endNames.length + 1);
+
+    const self = new Float64Array(tree.size);
+    const stateSelves = profile.hasStates ? THREAD_STATES.map(() => self.slice()) : [];
+    this.addSamples(filter, self, stateSelves);
+    this.count = this.ends.reduce((sum, count) => sum + count);
+    this.weights = new Weights(tree, self);
+    this.stateWeights = stateSelves.map((part) => new Weights(tree, part));
+  }
+
+  /** @param {Filter} filter @param {Float64Array} self @param {Float64Array[]} stateSelves */
+  addSamples(filter, self, stateSelves) {
+    const { times, weights, sampleThread, sampleState, sampleEnd, events } = this.profile;
+    const { threadWeights, threadCounts, threadCuts, ends } = this;
+    const { sampleNode } = this.tree;
+    const sieve = new Sieve(this.profile, this.tree, filter);
+    const [start = -Infinity, end = Infinity] = filter.range;
+    const clipsSpans = events[filter.event].hasSpans && filter.range.length > 0;
+    for (let i = 0; i < times.length; i++) {
+      let weight = weights[i];
+      if (clipsSpans) {
+        const after = Math.max(times[i] - end, 0) * MICROSECOND;
+        weight = Math.min(weight, (times[i] - start) * MICROSECOND) - after;
+        if (weight <= 0) continue;
+      } else if (times[i] < start || times[i] > end) continue;
+      if (!sieve.takesKindOf(i)) continue;
+      threadWeights[sampleThread[i]] += weight;
+      if (!sieve.takesThreadOf(i)) continue;
+      self[sampleNode[i]] += weight;
+      if (stateSelves.length) stateSelves[sampleState[i]][sampleNode[i]] += weight;
+      ends[sampleEnd[i] + 1]++;
+      threadCounts[sampleThread[i]]++;
+      if (isCut(sampleEnd[i])) threadCuts[sampleThread[i]]++;
+    }
+  }
+}
+
+/** @param {number} end */
+export const isCut = (end) => end > END_ROOT && end !== END_NO_USER_STACK;

@@ -1,92 +1,94 @@
 // The table of functions, with their self and total weights.
-import { element, shareCell, textElement } from "./format.js";
-import { MARKER } from "./profile.js";
-import { Sums } from "./selection.js";
+import { cell, functionCells, weightCell } from "./cells.js";
+import { element } from "./dom.js";
+import { figure, percent } from "./format.js";
+import { Rows } from "./rows.js";
+import { Store } from "./store.js";
+import { heatOf, Memo } from "./view.js";
 
-const MOST_ROWS = 100;
+/** @typedef {import("./view.js").View} View */
+
+const TEXT_COLUMNS = ["name", "module"];
+
+/** Ties stay hottest first. @param {View} view @param {string} column @param {boolean} isReversed */
+function sortedFunctions(view, column, isReversed) {
+  const { listed, profile, difference } = view;
+  const sign = isReversed ? -1 : 1;
+  if (column === "self") return isReversed ? [...listed].reverse() : listed;
+  if (column === "name" || column === "module") {
+    const { compare } = new Intl.Collator("en");
+    const { functions } = profile;
+    return [...listed].sort((a, b) => sign * compare(functions[a][column], functions[b][column]));
+  }
+  const side = column === "old" ? difference?.old : column === "new" ? difference?.new : null;
+  const keys = new Float64Array(profile.functions.length);
+  for (const func of listed)
+    keys[func] =
+      side?.functionTotal[func] ?? heatOf(view, ({ functionTotal }) => functionTotal[func]);
+  return [...listed].sort((a, b) => sign * (keys[b] - keys[a]));
+}
+
+/** A function's total in each profile of a difference. @param {View} view @param {number} func */
+function sideCells({ difference, selection }, func) {
+  return (difference ? [difference.old, difference.new] : []).map(({ functionTotal, sum }) => {
+    const [weight, share] = [
+      figure(functionTotal[func], selection.unit),
+      percent(functionTotal[func], sum),
+    ];
+    const [text, title] = difference?.isByShare ? [share, weight] : [weight, share];
+    return cell("number side", functionTotal[func] ? text : "none", title);
+  });
+}
 
 export class FunctionTable {
-  /** @param {() => void} onSort @param {(func: number) => void} onChoose */
-  constructor(onSort, onChoose) {
-    const table = /** @type {HTMLTableElement} */ (element("functions"));
-    this.body = table.tBodies[0];
-    this.buttons = [...table.querySelectorAll("button")];
-    this.column = "self";
-    this.isReversed = false;
+  /** @param {Store} store */
+  constructor(store) {
+    const table = element("functions");
+    this.memo = new Memo();
     /** @type {number[]} */
-    this.listed = [];
-
+    this.sorted = [];
+    this.buttons = [...table.querySelectorAll("button")];
+    this.rows = new Rows(table, {
+      onMove: (index) => store.update({ func: this.sorted[index] }, "table"),
+    });
     for (const button of this.buttons) {
-      button.addEventListener("click", () => {
-        this.isReversed = this.column === button.dataset.column && !this.isReversed;
-        this.column = button.dataset.column ?? "";
-        onSort();
-      });
-    }
-    this.body.addEventListener("focusin", ({ target }) => {
-      if (target instanceof HTMLTableRowElement) onChoose(this.listed[target.sectionRowIndex]);
-    });
-    this.body.addEventListener("keydown", (event) => {
-      const row = /** @type {HTMLElement} */ (event.target);
-      const next =
-        event.key === "ArrowDown"
-          ? row.nextSibling
-          : event.key === "ArrowUp"
-            ? row.previousSibling
-            : null;
-      if (!(next instanceof HTMLElement)) return;
-      event.preventDefault();
-      next.focus();
-    });
-  }
-
-  /** @param {Sums} sums @returns {(a: number, b: number) => number} */
-  comparison({ profile, functionSelf, functionTotal }) {
-    const { column } = this;
-    if (column === "self")
-      return (a, b) => functionSelf[b] - functionSelf[a] || functionTotal[b] - functionTotal[a];
-    if (column === "total") return (a, b) => functionTotal[b] - functionTotal[a];
-    const key = column === "name" ? "name" : "module";
-    const { compare } = new Intl.Collator("en");
-    return (a, b) => compare(profile.functions[a][key], profile.functions[b][key]);
-  }
-
-  /** @param {Sums} sums @param {Uint8Array | null} matches */
-  show(sums, matches) {
-    const { functions, tables } = sums.profile;
-    const compare = this.comparison(sums);
-    this.listed = [...functions.keys()]
-      .filter(
-        (func) =>
-          sums.functionTotal[func] &&
-          functions[func].category !== MARKER &&
-          (!matches || matches[func]),
-      )
-      .sort(this.isReversed ? (a, b) => compare(b, a) : compare)
-      .slice(0, MOST_ROWS);
-    const rows = this.listed.map((func, index) => {
-      const row = Object.assign(document.createElement("tr"), { tabIndex: index ? -1 : 0 });
-      row.append(
-        shareCell(sums.functionSelf[func], sums.weight, tables.unit),
-        shareCell(sums.functionTotal[func], sums.weight, tables.unit),
-        textElement("td", functions[func].name),
-        textElement("td", functions[func].module, "module"),
+      const column = button.dataset.column;
+      button.addEventListener("click", () =>
+        store.update({ sort: store.state.sort === column ? `-${column}` : column }),
       );
-      return row;
-    });
-    this.body.replaceChildren(...rows);
-    const isDescending = ["self", "total"].includes(this.column) !== this.isReversed;
+    }
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const { memo, rows } = this;
+    const { sort, search } = view.state;
+    memo.get("rows", [view.selection, view.difference, view.found, sort], () => this.fill(view));
+    memo.get("top", [sort, search], () => rows.reveal(0));
+    const index = this.sorted.indexOf(view.func);
+    rows.mark(index);
+    memo.get(
+      "chosen",
+      [view.state.func],
+      () => view.func === view.state.func && index >= 0 && rows.reveal(index),
+    );
+  }
+
+  /** @param {View} view */
+  fill(view) {
+    const isReversed = view.state.sort.startsWith("-");
+    const column = view.state.sort.replace("-", "");
+    const sorted = (this.sorted = sortedFunctions(view, column, isReversed));
+    this.rows.show(sorted.length, (index) => [
+      weightCell(view, ({ functionSelf }) => functionSelf[sorted[index]]),
+      weightCell(view, ({ functionTotal }) => functionTotal[sorted[index]]),
+      ...sideCells(view, sorted[index]),
+      ...functionCells(view, sorted[index]),
+    ]);
+    const order = TEXT_COLUMNS.includes(column) === isReversed ? "descending" : "ascending";
     for (const button of this.buttons) {
       const heading = /** @type {HTMLElement} */ (button.parentElement);
-      heading.ariaSort =
-        button.dataset.column !== this.column ? null : isDescending ? "descending" : "ascending";
+      heading.ariaSort = button.dataset.column === column ? order : null;
     }
-  }
-
-  /** @param {number} func */
-  mark(func) {
-    this.listed.forEach(
-      (listed, index) => (this.body.rows[index].ariaCurrent = String(listed === func)),
-    );
   }
 }

@@ -127,24 +127,52 @@ static void pack(struct packer *packer, int64_t value)
         text_add_char(out, '"');                   \
     } while (0)
 
-/* Times are given as differences, and parents as distances, which are mostly short. */
+/* Times are given as differences, which are mostly short. */
 static void add_samples(const struct model *model, struct text *out)
 {
     size_t count = model->samples.count;
     const struct model_sample *samples = model->samples.items;
-    json_member(out, "packed", "{");
     PACKED_COLUMN(out, "sampleTimeStep", count,
                   samples[row].time / NANOSECONDS -
                       (row ? samples[row - 1].time : model->first_time) / NANOSECONDS);
     PACKED_COLUMN(out, "sampleWeight", count, samples[row].weights[model->weight]);
     PACKED_COLUMN(out, "sampleThread", count, samples[row].thread);
+    PACKED_COLUMN(out, "sampleEvent", count, samples[row].event);
+    PACKED_COLUMN(out, "sampleState", count, samples[row].state);
     PACKED_COLUMN(out, "sampleNode", count, samples[row].node);
     PACKED_COLUMN(out, "sampleEnd", count, samples[row].is_joined ? -1 : (int)samples[row].end);
+}
+
+static void add_nodes(const struct model *model, struct text *out)
+{
     const struct model_node *nodes = model->nodes.items;
     PACKED_COLUMN(out, "nodeParentDistance", model->nodes.count,
                   nodes[row].parent == NO_ID ? row + 1 : row - nodes[row].parent);
     PACKED_COLUMN(out, "nodeFrame", model->nodes.count, nodes[row].frame);
     PACKED_COLUMN(out, "nodeTrust", model->nodes.count, nodes[row].trust);
+}
+
+static void add_heap_levels(const struct model *model, struct text *out)
+{
+    size_t count = model->heap_levels.count;
+    const struct heap_level *levels = model->heap_levels.items;
+    PACKED_COLUMN(out, "heapTimeStep", count,
+                  levels[row].time / NANOSECONDS -
+                      (row ? levels[row - 1].time : model->first_time) / NANOSECONDS);
+    PACKED_COLUMN(out, "heapBytes", count, levels[row].bytes);
+}
+
+static void add_event(struct model *model, const unspool_event *event, struct text *out)
+{
+    const char *unit =
+        model->weight == WEIGHT_COUNT ? "samples" : event->weight_types[model->weight].unit;
+    /* Such a sample stands for as much time as it weighs, up to its own time. */
+    bool has_spans = strcmp(event->name, "wall") == 0 && strcmp(unit, UNIT_NANOSECONDS) == 0;
+    uint32_t name = us_model_string(model, bytes_of_string(event->name));
+    text_add_char(out, '{');
+    json_string_member(out, "name", model->strings.items[name]);
+    json_string_member(out, "unit", unit);
+    json_member(out, "hasSpans", has_spans ? "true" : "false");
     text_add_char(out, '}');
 }
 
@@ -153,7 +181,11 @@ static void write_page(struct model *model, struct text *out)
     text_add_string(out, (const char *)us_viewer_start);
     text_add_char(out, '{');
     add_frames(model, out);
+    json_member(out, "packed", "{");
     add_samples(model, out);
+    add_nodes(model, out);
+    add_heap_levels(model, out);
+    text_add_char(out, '}');
     const struct model_function *functions = model->functions.items;
     JSON_NUMBERS(out, "functionName", model->functions.count, functions[row].name);
     JSON_NUMBERS(out, "functionFile", model->functions.count, functions[row].file);
@@ -163,12 +195,13 @@ static void write_page(struct model *model, struct text *out)
         functions[row].binary == NO_ID ? 0 : model->binaries.items[functions[row].binary].path);
     JSON_NUMBERS(out, "threadName", model->threads.count, model->threads.items[row].name);
     JSON_NUMBERS(out, "threadId", model->threads.count, model->threads.items[row].tid);
+    JSON_NUMBERS(out, "threadProgram", model->threads.count, model->threads.items[row].program);
     JSON_COLUMN(out, "endNames", LAST_END + 1,
                 us_text_add_json(out, unspool_end_name((unspool_end)row)));
-    uint32_t event = us_model_string(model, bytes_of_string(model->event->name));
-    json_string_member(out, "event", model->strings.items[event]);
-    json_string_member(
-        out, "unit", model->weight == WEIGHT_COUNT ? "samples" : model_unit(model, model->weight));
+    JSON_COLUMN(out, "events", MAX(model->events.count, 1),
+                add_event(model, row ? model->events.items[row] : model->event, out));
+    json_member(out, "isDifference", model->is_difference ? "true" : "false");
+    json_member(out, "isByProgram", model->is_by_program ? "true" : "false");
     json_key(out, "lost");
     us_text_add_decimal(out, model->lost_count, 0, ' ');
     JSON_COLUMN(out, "strings", model->strings.count,

@@ -75,10 +75,10 @@ class Recording:
         body = struct.pack("<ii", pid, pid) + words(start, size, offset) + padded(str(path))
         self.add(MMAP, body, misc, time=time)
 
-    def sample(self, *chain, pid=7, event=1, period=1, time=None, more=b""):
+    def sample(self, *chain, pid=7, event=1, period=1, time=None, more=b"", tid=None):
         in_kernel = chain[0] == KERNEL_CONTEXT
         chain = chain if in_kernel else (USER_CONTEXT, *chain)
-        body = words(event, chain[1]) + struct.pack("<ii", pid, pid)
+        body = words(event, chain[1]) + struct.pack("<ii", pid, tid or pid)
         body += words(self.tick(time), period, len(chain), *chain)
         self.records.append(pack(SAMPLE, body + more, IN_KERNEL if in_kernel else IN_USER))
 

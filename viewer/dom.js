@@ -1,0 +1,46 @@
+// Text as elements. Names reach the page only as text nodes, attributes or canvas text.
+
+const LONGEST_TAIL = 22;
+
+/** @param {string} id */
+export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string} tag @param {string} className @param {(Node | string)[]} children */
+export function make(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @param {Node | string} label @param {string} title @param {() => void} onClick */
+export const makeButton = (label, title, onClick) =>
+  Object.assign(make("button", "", label), { title, onclick: onClick });
+
+/** Text that loses its middle, and not its end, if there is no room for it. @param {string} text */
+export function keepingEnd(text, tailLength = Math.min(text.length >> 1, LONGEST_TAIL)) {
+  const split = text.length - tailLength;
+  const tail = make("span", "tail", make("bdi", "", text.slice(split)));
+  return make("span", "keeps-end", make("span", "head", text.slice(0, split)), tail);
+}
+
+/** Leaves the same text alone, so that it stays selected and is not read out again. @param {string} id @param {string} text */
+export function setText(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
+}
+
+/** Sizes a canvas for the screen's pixels, and clears it. @param {HTMLCanvasElement} canvas */
+export function freshContext(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+    Math.round(size * devicePixelRatio),
+  );
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
+  context.globalAlpha = 1;
+  return context;
+}
+
+/** @param {KeyboardEvent} event */
+export const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;

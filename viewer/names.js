@@ -1,0 +1,67 @@
+// Making long names fit. What tells one C++ or Rust function from another is mostly at its end.
+
+const CLOSERS = new Map([
+  ["<", ">"],
+  ["(", ")"],
+]);
+const LONGEST_KEPT_BRACKETS = 12;
+const LONGEST_PLAIN_NAME = 48;
+/** A shorter label keeps only its start, as two stubs of a name cannot be read. */
+const SHORTEST_WITH_END = 14;
+const OPERATOR_OR_BRACKET = /operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?|\(\))|->|[<>()]/g;
+
+/** Empties the long lists of template arguments and parameters. @param {string} name */
+export function abbreviated(name) {
+  let [result, copied, opened] = ["", 0, 0];
+  /** @type {string[]} */
+  const expected = [];
+  for (const { 0: token, index } of name.matchAll(OPERATOR_OR_BRACKET)) {
+    const closer = CLOSERS.get(token);
+    if (closer) {
+      if (expected.push(closer) === 1) opened = index;
+    } else if (token === expected.at(-1)) {
+      expected.pop();
+      if (expected.length || index - opened <= LONGEST_KEPT_BRACKETS) continue;
+      result += `${name.slice(copied, opened + 1)}…`;
+      copied = index;
+    }
+  }
+  return result + name.slice(copied);
+}
+
+/** Loses its middle. @param {string} text @param {number} length @param {number} headShare */
+export function elided(text, length, headShare = 0.3) {
+  if (text.length <= length) return text;
+  const head = Math.floor((length - 1) * headShare);
+  return `${text.slice(0, head)}…${text.slice(text.length - Math.max(length - 1 - head, 0))}`;
+}
+
+/** @param {string} name @param {number} width @param {(text: string) => number} measure */
+export function fitted(name, width, measure) {
+  // No letter is narrower than two pixels, so a huge name need not be measured.
+  if (2 * name.length < width && measure(name) <= width) return name;
+  const short = elided(abbreviated(name), Math.ceil(width / 2));
+  const full = measure(short);
+  if (full <= width) return short;
+  const room = Math.max(Math.floor((short.length * width) / full), 2);
+  // Outer scopes go first.
+  const scopes = [...short.matchAll(/::/g)].map(({ index }) => index);
+  const kept = scopes.find((index) => short.length - index < room);
+  if (kept) return `…${short.slice(kept)}`;
+  const own = short.slice((scopes.at(-1) ?? -2) + 2);
+  return elided(own, room, room < SHORTEST_WITH_END ? 1 : 0.5);
+}
+
+/** Each name abbreviated, unless it would then look like another. @param {{name: string}[]} functions */
+export function distinctShortNames(functions) {
+  const shorts = functions.map(({ name }) =>
+    name.length > LONGEST_PLAIN_NAME ? abbreviated(name) : name,
+  );
+  /** @type {Map<string, string | null>} The one name that has each abbreviation, if only one has. */
+  const owners = new Map();
+  functions.forEach(({ name }, i) => {
+    if (shorts[i] === name) return;
+    owners.set(shorts[i], owners.has(shorts[i]) && owners.get(shorts[i]) !== name ? null : name);
+  });
+  return functions.map(({ name }, i) => (owners.get(shorts[i]) ? shorts[i] : name));
+}

@@ -9,8 +9,8 @@
 bool take_reading_option(struct reading *reading, int option)
 {
     unspool_recording_options *options = &reading->options;
-    const char **lists[] = {&options->pids, &options->tids, &options->comms, &options->cpus,
-                            &options->times};
+    const char **lists[] = {&options->pids, &options->tids,  &options->comms,
+                            &options->cpus, &options->times, &options->states};
     if (option == OPTION_KALLSYMS && access(optarg, R_OK) != 0)
         exit(fail("%s: %s", optarg, strerror(errno)));
     if (option == OPTION_KALLSYMS)
@@ -24,9 +24,11 @@ bool take_reading_option(struct reading *reading, int option)
         options->inlining = option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
     else if (option == OPTION_STITCH)
         options->flags |= UNSPOOL_RECORDING_STITCH;
+    else if (option == OPTION_WAKERS)
+        options->flags |= UNSPOOL_RECORDING_WAKERS;
     else if (option == OPTION_RUNTIME_FRAMES)
         options->flags |= UNSPOOL_RECORDING_RUNTIME_FRAMES;
-    else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
+    else if (option >= OPTION_PIDS && option <= OPTION_STATES)
         *lists[option - OPTION_PIDS] = optarg;
     else
         return take_shaping_option(reading, option);

@@ -39,6 +39,7 @@ struct reading {
         SOURCE_PERF_EVENTS
     } source;
     char why_not_bpf[256];
+    bool has_waits;
     size_t wanted_copy_size; /* 0 for the most. */
 };
 
@@ -55,6 +56,8 @@ enum {
     OPTION_COMMS,
     OPTION_CPUS,
     OPTION_TIMES,
+    OPTION_STATES,
+    OPTION_WAKERS,
     OPTION_FOCUS,
     OPTION_HIDE,
     OPTION_FOLD_RECURSION,
@@ -76,6 +79,7 @@ enum {
     {"inline", no_argument, NULL, OPTION_INLINE},             \
     {"no-inline", no_argument, NULL, OPTION_NO_INLINE},       \
     {"runtime-frames", no_argument, NULL, OPTION_RUNTIME_FRAMES}, \
+    {"state", required_argument, NULL, OPTION_STATES}, \
     {"jobs", required_argument, NULL, OPTION_JOBS}
 
 #define READING_LONG_OPTIONS                          \
@@ -95,6 +99,7 @@ enum {
     {"fold-recursion", no_argument, NULL, OPTION_FOLD_RECURSION}, \
     {"short-names", no_argument, NULL, OPTION_SHORT_NAMES},       \
     {"by-program", no_argument, NULL, OPTION_BY_PROGRAM},         \
+    {"wakers", no_argument, NULL, OPTION_WAKERS}, \
     {"h", no_argument, NULL, 'h'}
 
 #define PROFILE_LONG_OPTIONS                            \
@@ -104,7 +109,8 @@ enum {
     {"guest", required_argument, NULL, OPTION_GUEST},   \
     {"stitch", no_argument, NULL, OPTION_STITCH}
 
-#define NAMING_OPTIONS_HELP                                                        \
+#define NAMING_OPTIONS_HELP \
+    "      --state LIST       keep only time that is running, runnable or blocked\n"                                                        \
     "      --no-inline        leave out the functions that were inlined\n"         \
     "      --inline           show them in frame-pointer recordings too\n"         \
     "      --runtime-frames   show an interpreter's own C frames too\n"            \
@@ -128,7 +134,8 @@ enum {
     "      --hide RE          drop the frames that match, whose weight goes to their callers\n"  \
     "      --fold-recursion   show a function, or a cycle of them, that repeats just once\n"     \
     "      --short-names      leave template arguments and parameters out of names\n"            \
-    "      --by-program       group the stacks under their programs\n"
+    "      --by-program       group the stacks under their programs\n" \
+    "      --wakers           follow each blocked stack with that of its waker\n"
 
 #define PROFILE_OPTIONS_HELP                                                                   \
     "  -o, --output OUT       the file to write, or '-'. Its ending picks the format:\n"       \

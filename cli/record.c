@@ -48,6 +48,7 @@ static int store_samples(struct session *session)
     struct reading reading = plan->reading;
     reading.is_live = true;
     reading.options.shape = NULL;
+    reading.options.states = needs_export(plan) ? NULL : reading.options.states;
     reading.options.flags &= ~(uint64_t)UNSPOOL_RECORDING_STITCH;
     unspool_recording *recording;
     int status =
@@ -89,6 +90,7 @@ int start_sampler(struct plan *plan, unspool_sampler **sampler)
     const char *reason = unspool_sampler_why_not_bpf(*sampler);
     reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
     snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
+    reading->has_waits = plan->sampling.flags & (UNSPOOL_SAMPLER_WALL | UNSPOOL_SAMPLER_OFF_CPU);
     reading->wanted_copy_size = plan->sampling.stack_copy_size;
     return EXIT_DONE;
 }
@@ -188,6 +190,9 @@ static void print_export_command(const struct plan *plan, const char *path)
     print_option("--symfs", shared->symfs);
     for (size_t i = 0; i < shared->debug_dir_count; i++)
         print_option("--debug-dir", shared->debug_dirs[i]);
+    print_option("--state", reading->states);
+    if (reading->flags & UNSPOOL_RECORDING_WAKERS)
+        fputs(" --wakers", stderr);
     if (reading->flags & UNSPOOL_RECORDING_RUNTIME_FRAMES)
         fputs(" --runtime-frames", stderr);
     fprintf(stderr, "%s%s\n", reading->flags & UNSPOOL_RECORDING_STITCH ? " --stitch" : "",

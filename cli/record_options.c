@@ -183,6 +183,8 @@ void take_sampling_option(struct plan *plan, int option)
             number_argument(plan->reading.command, "-D", value, 0, INT32_MAX);
     else if (option == 'k')
         sampling->clock = value;
+    else if (option == OPTION_WALL || option == OPTION_OFF_CPU)
+        sampling->flags |= option == OPTION_WALL ? UNSPOOL_SAMPLER_WALL : UNSPOOL_SAMPLER_OFF_CPU;
     else if (option == OPTION_ALL_USER)
         sampling->flags |= UNSPOOL_SAMPLER_USER_ONLY;
     else if (option == 'z' && optarg) /* perf's level is checked, but ours is fixed. */

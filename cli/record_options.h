@@ -25,6 +25,8 @@ enum {
     OPTION_SOURCE,
     OPTION_CHILDREN,
     OPTION_ALL_USER,
+    OPTION_WALL,
+    OPTION_OFF_CPU,
     OPTION_IGNORED,
     FIRST_SAMPLING_COMMAND_OPTION,
 };
@@ -33,6 +35,8 @@ enum {
 
 /* clang-format off */
 #define SAMPLING_LONG_OPTIONS                                            \
+    {"wall", no_argument, NULL, OPTION_WALL}, \
+    {"off-cpu", no_argument, NULL, OPTION_OFF_CPU}, \
     {"freq", required_argument, NULL, 'F'},                              \
     {"count", required_argument, NULL, 'c'},                             \
     {"event", required_argument, NULL, 'e'},                             \
@@ -54,6 +58,8 @@ enum {
 
 /* All but -F, whose default differs from command to command. */
 #define SAMPLING_OPTIONS_HELP                                                                 \
+    "      --wall             every thread's elapsed time, running or waiting\n" \
+    "      --off-cpu          only the time that it waits\n" \
     "  -c, --count N          take a sample every N events\n"                                 \
     "  -e, --event LIST       the events to sample (cpu-clock)\n"                             \
     "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"             \

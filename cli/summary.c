@@ -1,8 +1,9 @@
 /* How good the stacks are, and what would make them better. */
 #include <inttypes.h>
 
-#include <unspool/unwind.h>
+#include <unspool/samples.h>
 
+#include "figures.h"
 #include "reading.h"
 
 /* Only all is 100%, and only none is 0%. */
@@ -77,6 +78,23 @@ static void print_shares(const struct reading *reading, const unspool_recording_
                     : "a frame pointer was followed, which can skip a caller");
 }
 
+static void print_times(const unspool_recording_summary *summary)
+{
+    const uint64_t *times = summary->state_times;
+    uint64_t total = times[UNSPOOL_THREAD_RUNNING] + times[UNSPOOL_THREAD_RUNNABLE] +
+                     times[UNSPOOL_THREAD_BLOCKED];
+    if (!total)
+        return;
+    fprintf(stderr, "unspool: over all threads, %s running, %s runnable and %s blocked\n",
+            format_weight(times[UNSPOOL_THREAD_RUNNING], "nanoseconds").text,
+            format_weight(times[UNSPOOL_THREAD_RUNNABLE], "nanoseconds").text,
+            format_weight(times[UNSPOOL_THREAD_BLOCKED], "nanoseconds").text);
+    if (summary->time_without_stack)
+        fprintf(stderr,
+                "  %5.1f%% of that time has no stack: it fell between two looks at its thread\n",
+                percent(summary->time_without_stack, total));
+}
+
 static void print_source(const struct reading *reading, const unspool_recording_summary *summary)
 {
     if (reading->source == SOURCE_BPF)
@@ -84,6 +102,12 @@ static void print_source(const struct reading *reading, const unspool_recording_
     if (reading->source != SOURCE_PERF_EVENTS)
         return;
     fprintf(stderr, "unspool: sampled through perf events, not BPF: %s\n", reading->why_not_bpf);
+    if (reading->has_waits)
+        fputs("  so waits have a lower precision: their stacks are looked at about every "
+              "millisecond,\n"
+              "  with no kernel frames or wakers; the delay after a waking counts as blocked, and\n"
+              "  time lost to preemption goes to the thread's next running stack\n",
+              stderr);
     if (summary->ends[UNSPOOL_END_STACK_COPY] || summary->ends[UNSPOOL_END_OTHER_STACK])
         fputs(
             "  with root, or CAP_BPF and CAP_PERFMON, BPF copies stacks of up to 8 MB, and follows "
@@ -105,5 +129,6 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);
     fputc('\n', stderr);
     print_shares(reading, &summary);
+    print_times(&summary);
     print_source(reading, &summary);
 }

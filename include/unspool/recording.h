@@ -33,6 +33,8 @@ enum {
     UNSPOOL_RECORDING_NAME_AT_END = 1 << 1,
     /* Shows an interpreter's own C frames too, among those of its language. */
     UNSPOOL_RECORDING_RUNTIME_FRAMES = 1 << 2,
+    /* Continues each blocked stack with that of the thread which woke it, if that was recorded. */
+    UNSPOOL_RECORDING_WAKERS = 1 << 3,
 };
 
 typedef struct unspool_recording_options {
@@ -63,6 +65,7 @@ typedef struct unspool_recording_options {
      * cannot be stored, iterated or written as perf's text.
      */
     const unspool_shape *shape;
+    const char *states; /* Keeps only samples in these, such as "running,runnable". */
 } unspool_recording_options;
 
 /* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */
@@ -167,6 +170,10 @@ typedef struct unspool_recording_summary {
     uint64_t joined;          /* Whole stacks that were stitched. */
     uint64_t with_language;   /* Stacks with frames of a language, such as Python. */
     uint64_t stale;           /* Of those: some of these frames may be stale. */
+    /* Nanoseconds of threads' elapsed time, by unspool_thread_state. All 0 if waits are not
+     * recorded. */
+    uint64_t state_times[3];
+    uint64_t time_without_stack; /* Of those. */
 } unspool_recording_summary;
 
 /* Counts of the samples written, and of how their stacks ended. The caller sets `summary->size`. */

@@ -19,6 +19,9 @@ enum {
     UNSPOOL_SAMPLER_CHILDREN = 1 << 5,  /* Also the descendants that the processes have already. */
     UNSPOOL_SAMPLER_THREADS = 1 << 6,   /* `pids` names threads, and only those are sampled. */
     UNSPOOL_SAMPLER_USER_ONLY = 1 << 7, /* No samples in the kernel, as with :u on each event. */
+    /* Adds the event "wall": each thread's elapsed time, or with the second only its waiting. */
+    UNSPOOL_SAMPLER_WALL = 1 << 8,
+    UNSPOOL_SAMPLER_OFF_CPU = 1 << 9,
 };
 
 typedef struct unspool_sampler_options {

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/sort.h"
+#include "export/firefox_waits.h"
 #include "export/formats.h"
 #include "export/json.h"
 
@@ -101,7 +102,7 @@ static void end_table(struct text *out, size_t length, const char *names, const 
 }
 
 static void add_samples(const struct model *model, const struct thread_sample *samples,
-                        size_t count, struct subset *nodes, struct text *out)
+                        size_t count, bool has_waits, struct subset *nodes, struct text *out)
 {
     bool weighs_time = model_weighs_time(model, model->weight);
     begin_table(out, "samples", count);
@@ -114,6 +115,11 @@ static void add_samples(const struct model *model, const struct thread_sample *s
                     add_milliseconds(out, samples[row].sample->weights[model->weight]));
     else
         JSON_NUMBERS(out, "weight", count, samples[row].sample->weights[model->weight]);
+    if (has_waits)
+        JSON_NUMBERS(out, "threadCPUDelta", count,
+                     samples[row].sample->state == UNSPOOL_THREAD_RUNNING
+                         ? samples[row].sample->weights[WEIGHT_OWN] / 1000
+                         : 0);
     end_table(out, count, "", "");
 }
 
@@ -174,7 +180,7 @@ static void add_tables(const struct model *model, struct subset *subsets, struct
 
 /* A thread appears once for each name that it has had, and each time needs another tid. */
 static void add_thread(const struct model *model, const struct thread_sample *samples, size_t count,
-                       bool is_repeat, struct subset *subsets, struct text *out)
+                       bool is_repeat, bool has_waits, struct subset *subsets, struct text *out)
 {
     const struct model_thread *thread = &model->threads.items[samples->thread];
     json_separate(out);
@@ -188,7 +194,7 @@ static void add_thread(const struct model *model, const struct thread_sample *sa
         out, ",\"processType\":\"default\",\"processStartupTime\":0,\"processShutdownTime\":null,"
              "\"registerTime\":0,\"unregisterTime\":null,\"pausedRanges\":[]");
     choose_nodes(model, samples, count, &subsets[NODES]);
-    add_samples(model, samples, count, &subsets[NODES], out);
+    add_samples(model, samples, count, has_waits, &subsets[NODES], out);
     add_tables(model, subsets, out);
     text_add_char(out, '}');
     for (struct subset *subset = subsets; subset < subsets + TABLE_COUNT; subset++) {
@@ -197,7 +203,7 @@ static void add_thread(const struct model *model, const struct thread_sample *sa
     }
 }
 
-static void add_threads(struct model *model, struct text *out)
+static void add_threads(struct model *model, bool has_waits, struct text *out)
 {
     const size_t sizes[] = {model->nodes.count, model->frames.count, model->functions.count,
                             model->binaries.count, model->strings.count};
@@ -219,7 +225,8 @@ static void add_threads(struct model *model, struct text *out)
         while (end < count && samples[end].thread == samples[first].thread)
             end++;
         uint32_t tid = (uint32_t)model->threads.items[samples[first].thread].tid;
-        add_thread(model, samples + first, end - first, us_map_get(&seen, tid), subsets, out);
+        add_thread(model, samples + first, end - first, us_map_get(&seen, tid), has_waits, subsets,
+                   out);
         has_memory = us_map_put(&seen, tid, model);
     }
     text_add_char(out, ']');
@@ -259,9 +266,13 @@ static void write_profile(struct model *model, struct text *out)
     static const char *const categories[][2] = {
         [CATEGORY_USER] = {"User", "yellow"},       [CATEGORY_KERNEL] = {"Kernel", "orange"},
         [CATEGORY_JIT] = {"JIT", "green"},          [CATEGORY_MARKER] = {"Other", "grey"},
-        [CATEGORY_LANGUAGE] = {"Language", "blue"},
+        [CATEGORY_LANGUAGE] = {"Language", "blue"}, [CATEGORY_RUNNABLE] = {"Runnable", "red"},
+        [CATEGORY_IDLE] = {"Idle", "transparent"},
     };
-    bool has_period = model->samples.count && model_weighs_time(model, WEIGHT_OWN) &&
+    bool has_waits = model_has_waits(model);
+    if (has_waits && !us_mark_waits_for_firefox(model))
+        return;
+    bool has_period = !has_waits && model->samples.count && model_weighs_time(model, WEIGHT_OWN) &&
                       model->samples.items->weights[WEIGHT_OWN];
     text_add_string(
         out,
@@ -274,14 +285,17 @@ static void write_profile(struct model *model, struct text *out)
                                             : "unspool");
     json_key(out, "interval");
     add_milliseconds(out, has_period ? model->samples.items->weights[WEIGHT_OWN] : NANOSECONDS);
-    JSON_COLUMN(out, "categories", COUNT_OF(categories),
+    if (has_waits)
+        json_member(out, "sampleUnits",
+                    "{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"\\u00b5s\"}");
+    JSON_COLUMN(out, "categories", has_waits ? COUNT_OF(categories) : CATEGORY_RUNNABLE,
                 us_text_format(out,
                                "{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
                                categories[row][0], categories[row][1]));
     text_add_char(out, '}');
     JSON_COLUMN(out, "libs", model->binaries.count,
                 add_library(model, &model->binaries.items[row], out));
-    add_threads(model, out);
+    add_threads(model, has_waits, out);
     text_add_string(out, "}\n");
 }
 

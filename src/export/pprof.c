@@ -22,6 +22,7 @@ enum {
 struct writer {
     struct model *model;
     struct text *out;
+    bool has_states;
     struct text message, part; /* A message's length comes first, so each depth has a buffer. */
 };
 
@@ -69,6 +70,8 @@ static void add_sample(struct writer *writer, const struct model_sample *sample,
             us_text_add_uleb(&writer->part, frame + 1);
     }
     add_message(&writer->message, SAMPLE_LOCATIONS, &writer->part);
+    for (unsigned state = 0; writer->has_states && state < STATE_COUNT; state++)
+        us_text_add_uleb(&writer->part, state == sample->state ? sample->weights[WEIGHT_OWN] : 0);
     for (size_t weight = model->event->weight_count; weight--;)
         us_text_add_uleb(&writer->part, sample->weights[weight]);
     add_message(&writer->message, SAMPLE_VALUES, &writer->part);
@@ -76,8 +79,9 @@ static void add_sample(struct writer *writer, const struct model_sample *sample,
     const struct model_thread *thread = &model->threads.items[sample->thread];
     const uint64_t labels[][3] = {{keys[0], thread->name, 0},
                                   {keys[1], 0, (uint64_t)thread->pid},
-                                  {keys[2], 0, (uint64_t)thread->tid}};
-    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+                                  {keys[2], 0, (uint64_t)thread->tid},
+                                  {keys[3], keys[4 + sample->state], 0}};
+    for (size_t i = 0; i < COUNT_OF(labels) - !writer->has_states; i++) {
         add_numbers(&writer->part, labels[i], COUNT_OF(labels[i]));
         add_message(&writer->message, SAMPLE_LABEL, &writer->part);
     }
@@ -88,10 +92,14 @@ static void add_sample(struct writer *writer, const struct model_sample *sample,
 static uint64_t add_samples(struct writer *writer)
 {
     const struct model *model = writer->model;
-    uint32_t keys[3];
+    uint32_t keys[4 + STATE_COUNT] = {0}; /* The last are the values of the label "state". */
     keys[0] = string_of(writer, "thread");
     keys[1] = string_of(writer, "pid");
     keys[2] = string_of(writer, "tid");
+    for (unsigned state = 0; writer->has_states && state < STATE_COUNT; state++) {
+        keys[3] = string_of(writer, "state");
+        keys[4 + state] = string_of(writer, name_of_state(state));
+    }
     uint64_t total = 0;
     for (size_t i = 0; i < model->samples.count; i++) {
         add_sample(writer, &model->samples.items[i], keys);
@@ -150,8 +158,11 @@ static void add_value_type(struct writer *writer, uint64_t field, const unspool_
 
 static void write_profile(struct model *model, struct text *out)
 {
-    struct writer writer = {.model = model, .out = out};
+    struct writer writer = {.model = model, .out = out, .has_states = model_has_waits(model)};
     const unspool_weight_type *types = model->event->weight_types;
+    for (unsigned state = 0; writer.has_states && state < STATE_COUNT; state++)
+        add_value_type(&writer, PROFILE_SAMPLE_TYPE,
+                       &(unspool_weight_type){name_of_state(state), types[WEIGHT_OWN].unit});
     /* Readers that ignore the default type show the last, so the event's own weight goes there. */
     for (size_t weight = model->event->weight_count; weight--;)
         add_value_type(&writer, PROFILE_SAMPLE_TYPE, &types[weight]);

@@ -86,6 +86,7 @@ bool us_events_rename(struct events *events, struct event *event, struct bytes n
         return false;
     us_make_printable(copy, size);
     event->name = copy;
+    event->is_off_cpu = strcmp(copy, "offcpu-time") == 0;
     return true;
 }
 

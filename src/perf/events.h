@@ -23,6 +23,7 @@ struct event {
     uint32_t stack_copy_size;
     uint32_t clock;         /* With ATTR_USE_CLOCK. */
     bool chain_has_calls;   /* A caller's address lies in its call, not after it. */
+    bool is_off_cpu;        /* It is the event of `perf record --off-cpu`. */
     uint16_t longest_chain; /* The kernel cuts a chain at this many frames. */
 };
 
@@ -62,6 +63,12 @@ static inline bool event_counts_time(const struct event *event)
     return event->type == EVENT_TYPE_SOFTWARE && event->config <= SOFTWARE_EVENT_TASK_CLOCK;
 }
 
+/* From perf 6.16 on, such a sample has its thread, period and chain in its payload. */
+static inline bool event_embeds_samples(const struct event *event)
+{
+    return event->is_off_cpu && (event->sample_type & SAMPLE_RAW);
+}
+
 static inline bool event_has_call_branches(const struct event *event)
 {
     return (event->sample_type & SAMPLE_BRANCH_STACK) &&
@@ -77,7 +84,7 @@ static inline bool event_copies_stack(const struct event *event)
 static inline bool event_has_stacks(const struct event *event)
 {
     return (event->sample_type & SAMPLE_CALLCHAIN) || event_copies_stack(event) ||
-           event_has_call_branches(event);
+           event_has_call_branches(event) || event_embeds_samples(event);
 }
 
 /* The recorder adds such an event to follow processes. It has no samples. */

@@ -96,6 +96,7 @@ enum {
     ATTR_SAMPLE_ID_ALL = 1 << 18,
     ATTR_EXCLUDE_USER_CHAIN = 1 << 22,
     ATTR_USE_CLOCK = 1 << 25,
+    ATTR_CONTEXT_SWITCH = 1 << 26,
 };
 
 enum {

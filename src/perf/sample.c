@@ -75,6 +75,21 @@ static uint64_t true_period(const struct event *event, uint64_t reported)
     return reported == asked ? SHORTEST_TIMER_PERIOD : reported;
 }
 
+/* Returns false if the payload is too short. */
+static bool take_embedded_sample(struct raw_sample *sample)
+{
+    struct cursor payload = cursor_over(sample->payload);
+    sample->pid = (int32_t)cursor_u32(&payload);
+    sample->tid = (int32_t)cursor_u32(&payload);
+    sample->period = cursor_u64(&payload);
+    sample->chain = cursor_array(&payload, cursor_u64(&payload), sizeof(uint64_t));
+    struct cursor frames = cursor_over(us_user_chain(sample));
+    sample->ip = cursor_u64(&frames);
+    sample->mode = MISC_MODE_USER;
+    sample->payload = (struct bytes){0};
+    return !payload.failed;
+}
+
 bool us_parse_sample(const struct event *event, const struct record *record,
                      struct raw_sample *sample)
 {
@@ -103,6 +118,8 @@ bool us_parse_sample(const struct event *event, const struct record *record,
     if (fields & SAMPLE_BRANCH_STACK)
         sample->branches = take_branches(event, &cursor);
     read_user_state(event, &cursor, sample);
+    if (UNLIKELY(event_embeds_samples(event)) && !sample->labels.size)
+        return take_embedded_sample(sample) && !cursor.failed;
     return !cursor.failed;
 }
 

@@ -4,17 +4,20 @@
 #include <sys/utsname.h>
 
 #include "base/sort.h"
-#include "perf/heap_events.h"
 #include "perf/labels.h"
 #include "perf/language_notes.h"
 #include "perf/origin.h"
 #include "perf/retelling.h"
 #include "perf/side_band.h"
 #include "perf/unpack.h"
+#include "perf/wall_events.h"
 
 enum {
     LINUX_CLOCK_MONOTONIC = 1,
 };
+
+/* `perf record --off-cpu` adds its totals at the end, with times from here on. */
+#define LAST_REAL_TIME (UINT64_MAX << 32)
 
 /* ---- Samples ---- */
 
@@ -56,13 +59,21 @@ static struct sample neutral_sample(const struct perf_source *source, const stru
     struct sample sample = {
         .time = raw->time,
         .weights = {[WEIGHT_OWN] = raw->period, [WEIGHT_COUNT] = 1},
-        .event = &event->shown,
+        .event = &event->leader->shown,
         .pid = raw->pid,
         .tid = raw->tid,
         .cpu = raw->leader->sample_type & SAMPLE_CPU ? (int32_t)raw->cpu : -1,
         .state = event->state,
         .pc = raw->ip,
     };
+    if (UNLIKELY(event->role != ROLE_PLAIN) &&
+        !(event->role == ROLE_SWITCH && source->has_perf_sink)) {
+        sample.is_span = event->role != ROLE_WAKER;
+        sample.is_waker = event->role == ROLE_WAKER && !source->has_perf_sink;
+        sample.follows_waker = source->is_after_waker && event->has_lag;
+        sample.time = raw->time < LAST_REAL_TIME ? raw->time : source->last_time;
+        sample.time -= event->has_lag ? MIN(sample.time, lag_in_payload(raw->payload)) : 0;
+    }
     /* In a record, the stack's copy follows the registers. */
     if (raw->registers.size && raw->stack.size)
         sample.walk_input = (struct bytes){
@@ -111,16 +122,11 @@ static bool take_language_steps(struct perf_reader *reader, struct profiler *pro
 
 /* Returns false if memory ran out. */
 static bool add_sample(struct perf_source *source, struct profiler *profiler, struct batch *batch,
-                       struct raw_sample *raw)
+                       struct raw_sample *raw, const struct sample *sample)
 {
-    source->sample_count++;
-    if (!source->events[raw->event->index].is_wanted) {
-        source->unwanted_count++;
-        return true;
-    }
     struct perf_batch *records = batch->source_data;
-    struct sample sample = neutral_sample(source, raw);
-    if (!us_batch_add(batch, profiler, &sample))
+    source->is_after_waker = sample->is_waker && !source->is_after_waker;
+    if (!us_batch_add(batch, profiler, sample))
         return false;
     if (batch->samples.count == records->samples.count)
         return true; /* The filter has left it out. */
@@ -146,16 +152,67 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
     return hold_block(records, raw->block, batch->number) && vec_push(&records->samples, *raw);
 }
 
+/* Returns false if memory ran out. */
+static bool take_sample(struct perf_source *source, struct profiler *profiler, struct batch *batch,
+                        struct raw_sample *raw)
+{
+    const struct neutral_event *event = &source->events[raw->event->index];
+    source->sample_count++;
+    if (raw->time < LAST_REAL_TIME)
+        source->last_time = MAX(source->last_time, raw->time);
+    if (!event->is_wanted) {
+        source->unwanted_count += event->role != ROLE_WAKER;
+        source->is_after_waker = false;
+        return true;
+    }
+    if (UNLIKELY(event->role == ROLE_WAKER) && !source->has_perf_sink && !profiler->wakers)
+        return true;
+    if (UNLIKELY(event->role == ROLE_SWITCH) && !source->has_perf_sink) {
+        /* The idle task waits for nothing, and a thread's last switch has no return. */
+        const struct thread *thread = us_processes_thread(&profiler->processes, raw->pid, raw->tid);
+        if (thread && raw->tid > 0 && !thread->exit_number)
+            us_begin_switch_wait(&source->switch_waits, raw);
+        return thread && !source->switch_waits.is_out_of_memory;
+    }
+    struct sample sample = neutral_sample(source, raw);
+    return add_sample(source, profiler, batch, raw, &sample);
+}
+
+static bool add_wait(struct perf_source *source, struct profiler *profiler, struct batch *batch,
+                     struct ended_wait *wait)
+{
+    struct sample sample = neutral_sample(source, &wait->sample);
+    sample.state = wait->state;
+    return add_sample(source, profiler, batch, &wait->sample, &sample);
+}
+
+static bool take_switch(struct perf_source *source, struct profiler *profiler, struct batch *batch,
+                        const struct perf_item *item)
+{
+    int32_t tid = us_record_origin(&perf_source_header(source)->events, &item->record).tid;
+    struct ended_wait wait;
+    return us_take_switch(&source->switch_waits, &source->reader.input.pool, tid, item->record.misc,
+                          item->time, &wait)
+               ? add_wait(source, profiler, batch, &wait)
+               : !source->switch_waits.is_out_of_memory;
+}
+
 static bool add_item(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                      struct perf_item *item)
 {
     if (LIKELY(item->kind == ITEM_SAMPLE)) {
-        bool is_added = add_sample(source, profiler, batch, &item->sample);
+        bool is_added = take_sample(source, profiler, batch, &item->sample);
         if (source->reader.pieces.list.count)
             us_pieces_drop(&source->reader.pieces);
         source->reader.language_steps.size = 0;
         return is_added;
     }
+    source->is_after_waker = false;
+    if (item->kind != ITEM_BUILD_ID)
+        source->last_time = MAX(source->last_time, item->time);
+    if (source->switch_waits.by_tid.count && item->kind == ITEM_OTHER &&
+        (item->record.type == RECORD_SWITCH || item->record.type == RECORD_SWITCH_CPU_WIDE))
+        return take_switch(source, profiler, batch, item);
     return us_take_side_band(source, profiler, batch, item);
 }
 
@@ -176,17 +233,28 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
         return us_fail_memory(error);
 
     us_input_forget_samples(&source->reader.input);
-    while (!us_batch_is_full(batch, profiler)) {
+    while (source->is_after_waker || !us_batch_is_full(batch, profiler)) {
         /* The recorded program may go idle, and what is in hand must not wait for it. */
-        source->reader.input.must_not_wait = !batch_is_empty(batch);
+        source->reader.input.must_not_wait = !batch_is_empty(batch) && !source->is_after_waker;
         struct perf_item item;
-        if (!us_reader_next(&source->reader, &item)) {
+        struct ended_wait wait;
+        bool has_memory;
+        if (us_reader_next(&source->reader, &item)) {
+            has_memory = add_item(source, profiler, batch, &item);
+        } else if (input->has_ended &&
+                   us_end_open_wait(&source->switch_waits, &source->reader.input.pool,
+                                    source->last_time, &wait)) {
+            has_memory = add_wait(source, profiler, batch, &wait);
+        } else {
             base->has_ended = input->has_ended;
             break;
         }
-        if (!add_item(source, profiler, batch, &item))
+        if (!has_memory)
             return us_fail_memory(error);
     }
+    source->is_after_waker = false;
+    if (source->switch_waits.is_out_of_memory)
+        return us_fail_memory(error);
     struct bytes kernel_id = us_header_build_id(&input->header, KERNEL_PATH);
     if (kernel_id.size)
         set_kernel_build_id(&source->kernel, kernel_id);
@@ -251,26 +319,6 @@ static enum recorded_kernel recorded_kernel_of(const struct perf_header *header)
                : RECORDED_KERNEL_OTHER;
 }
 
-static const char *unit_of(const struct event *event)
-{
-    if (event_counts_bytes(event))
-        return UNIT_BYTES;
-    return event_counts_time(event) ? UNIT_NANOSECONDS : UNIT_COUNT;
-}
-
-static void describe_event(const struct event *event, struct neutral_event *neutral)
-{
-    *neutral = (struct neutral_event){
-        .shown = {event->name, neutral->weight_types, MOST_WEIGHTS},
-        .weight_types = {[WEIGHT_OWN] = {event->name, unit_of(event)},
-                         [WEIGHT_COUNT] = {"samples", UNIT_COUNT}},
-        /* This is the event of `perf record --off-cpu`. */
-        .state = strcmp(event->name, "offcpu-time") == 0 ? UNSPOOL_THREAD_BLOCKED
-                                                         : UNSPOOL_THREAD_RUNNING,
-        .is_wanted = true,
-    };
-}
-
 bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor,
                          unspool_error *error)
 {
@@ -278,10 +326,8 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
     if (!us_input_open(&source->reader.input, name, descriptor, error))
         return false;
     const struct events *events = &input->header.events;
-    if (!(source->events = calloc(events->list.count, sizeof *source->events)))
+    if (!(source->events = us_neutral_events(events)))
         return us_fail_memory(error);
-    for (size_t i = 0; i < events->list.count; i++)
-        describe_event(events->list.items[i], &source->events[i]);
 
     const struct event *first = events->list.items[0];
     source->machine = us_header_arch(&input->header);
@@ -309,6 +355,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
 
 void us_perf_source_close(struct perf_source *source)
 {
+    us_switch_waits_free(&source->switch_waits);
     us_reader_close(&source->reader);
     free(source->events);
 }

@@ -2,16 +2,10 @@
 #ifndef UNSPOOL_PERF_SOURCE_H
 #define UNSPOOL_PERF_SOURCE_H
 
+#include "perf/neutral_events.h"
 #include "perf/reader.h"
+#include "perf/switch_waits.h"
 #include "profile/profiler.h"
-
-/* One of the recording's events, as the profiler and the public interface know it. */
-struct neutral_event {
-    unspool_event shown;
-    unspool_weight_type weight_types[MOST_WEIGHTS];
-    unspool_thread_state state;
-    bool is_wanted; /* Samples of the others are only counted. */
-};
 
 struct perf_source {
     struct sample_source base;
@@ -20,6 +14,9 @@ struct perf_source {
     struct neutral_event *events; /* By each event's index. All are wanted at first. */
     struct kernel_identity kernel;
     uint64_t sample_count, unwanted_count;
+    struct switch_waits switch_waits;
+    uint64_t last_time;  /* Of any record so far. */
+    bool is_after_waker; /* The last sample was a waker's, and the next is to be joined to it. */
 
     /* A sink that writes perf's own records sets these, before the first sample is read. */
     bool has_perf_sink, keeps_payloads;

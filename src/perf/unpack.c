@@ -141,6 +141,9 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
 
     capture->has_copy = event_copies_stack(raw->leader) && raw->register_abi;
     capture->lacks_registers = event_copies_stack(raw->leader) && !raw->register_abi;
+    /* The sampler knew how long a thread waited or ran, but not where. */
+    if (UNLIKELY(capture->lacks_registers) && !raw->ip && !raw->chain.size)
+        capture->end = UNSPOOL_END_UNAVAILABLE;
     bool has_branches = raw->branches.size && event_has_call_branches(raw->leader);
     add_chain(raw, !capture->has_copy && !has_branches && !raw->labels.size, max_frames, batch,
               capture);

@@ -11,6 +11,7 @@ struct maps_line {
     uint64_t start, end, file_offset, inode;
     bool is_executable;
     struct bytes path;
+    bool is_readable;
 };
 
 /* The next line. One that cannot be read is all zeros. */
@@ -20,7 +21,9 @@ static inline struct maps_line cursor_maps_line(struct cursor *lines)
     struct cursor start = cursor_over(cursor_until(&line, '-'));
     struct maps_line mapping = {.start = cursor_hex(&start)};
     mapping.end = cursor_hex(&line);
-    struct cursor rights = cursor_at(cursor_word(&line), 2);
+    struct cursor rights = cursor_over(cursor_word(&line));
+    mapping.is_readable = cursor_u8(&rights) == 'r';
+    cursor_skip(&rights, 1);
     mapping.is_executable = cursor_u8(&rights) == 'x';
     mapping.file_offset = cursor_hex(&line);
     cursor_word(&line);

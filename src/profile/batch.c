@@ -37,12 +37,16 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
     const struct thread *thread = us_processes_thread(processes, sample->pid, sample->tid);
     if (!thread)
         return false;
-    if (profiler->filter.is_set && !us_filter_passes(&profiler->filter, sample, thread->name))
+    /* A waker is shown if the wait that it ended is. */
+    bool is_filtered = profiler->filter.is_set && !sample->is_waker;
+    if (is_filtered && !us_filter_passes(&profiler->filter, sample, thread->name))
         return true;
     if (!us_process_catch_up(processes, thread->process, sample->time, sample->pc) ||
         !vec_push(&batch->samples, *sample))
         return false;
     struct sample *added = &batch->samples.items[batch->samples.count - 1];
+    if (is_filtered && sample->is_span)
+        added->weights[WEIGHT_OWN] = us_filter_part_of_span(&profiler->filter, sample);
     if (UNLIKELY(thread->process->exec_stage) &&
         us_space_region(thread->process->space, sample->pc))
         thread->process->exec_stage = EXEC_DONE;
@@ -61,7 +65,7 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
 bool us_batch_is_full(const struct batch *batch, const struct profiler *profiler)
 {
     return batch->samples.count + batch->other_count >= MOST_RECORDS_IN_BATCH ||
-           batch->samples.count == batch->most_samples ||
+           batch->samples.count >= batch->most_samples ||
            batch->captured_size >= MOST_CAPTURED_BYTES || profiler_must_pause(profiler);
 }
 

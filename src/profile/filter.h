@@ -1,4 +1,4 @@
-/* Choosing samples by process, thread, name, processor and time. */
+/* Choosing samples by process, thread, name, processor, time and state. */
 #ifndef UNSPOOL_PROFILE_FILTER_H
 #define UNSPOOL_PROFILE_FILTER_H
 
@@ -18,7 +18,7 @@ struct number_set {
 
 struct filter {
     bool is_set;
-    struct number_set pids, tids, cpus, times;
+    struct number_set pids, tids, cpus, times, states;
     struct dict comms;
 };
 
@@ -27,6 +27,10 @@ bool us_filter_init(struct filter *filter, const unspool_recording_options *opti
                     unspool_error *error);
 bool us_filter_passes(const struct filter *filter, const struct sample *sample,
                       const struct dict_entry *thread_name);
+
+/* How much of a span's weight lies within the chosen times. */
+uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample *sample);
+
 void us_filter_free(struct filter *filter);
 
 #endif

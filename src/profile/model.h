@@ -142,6 +142,15 @@ static inline const char *model_unit(const struct model *model, size_t weight)
     return model->event->weight_types[weight].unit;
 }
 
+static inline bool model_has_waits(const struct model *model)
+{
+    for (size_t i = 0; i < model->samples.count; i++) {
+        if (model->samples.items[i].state != UNSPOOL_THREAD_RUNNING)
+            return true;
+    }
+    return false;
+}
+
 static inline bool model_weighs_time(const struct model *model, size_t weight)
 {
     return strcmp(model_unit(model, weight), UNIT_NANOSECONDS) == 0;

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "profile/language_locations.h"
+#include "profile/wakers.h"
 
 /*
  * A sample is rendered as a heading, and then a token for each frame from the root on. A token is a
@@ -172,7 +173,9 @@ static enum category category_of(const struct location *location)
     if (!binary)
         return CATEGORY_USER;
     if (binary->kind == BINARY_LANGUAGE)
-        return us_is_stale_marker(location) ? CATEGORY_MARKER : CATEGORY_LANGUAGE;
+        return us_is_stale_marker(location) || strcmp(binary->path, WAKERS_BINARY) == 0
+                   ? CATEGORY_MARKER
+                   : CATEGORY_LANGUAGE;
     if (binary->kind == BINARY_ANONYMOUS || binary->is_generated || location->code ||
         (location->is_in_module && binary->file->module->binary->is_generated))
         return CATEGORY_JIT;

@@ -194,7 +194,7 @@ static bool try_read(struct worker *worker)
     end_task(worker, is_done);
     pipeline->is_reading = false;
     if (is_done && !batch_is_empty(batch)) {
-        pipeline->limit.samples -= batch->samples.count;
+        pipeline->limit.samples -= MIN(batch->samples.count, pipeline->limit.samples);
         /* One very deep stack can make a batch as large as several. */
         pipeline->limit.batches -=
             MIN(pipeline->limit.batches, MAX(batch->captured_size / MOST_CAPTURED_BYTES, 1));

@@ -185,7 +185,7 @@ void us_processes_exit(struct processes *processes, int32_t tid)
     thread->process->has_exited |= thread->process->pid == tid;
     int32_t *slot = &processes->exited_tids[processes->exit_count % EXITED_THREADS_KEPT];
     const struct thread *oldest = find_thread(processes, *slot);
-    if (oldest && oldest->exit_number &&
+    if (oldest && oldest->exit_number && !processes->keeps_exited &&
         oldest->exit_number + EXITED_THREADS_KEPT == processes->exit_count)
         free_thread(processes, us_map_remove(&processes->threads_by_tid, (uint32_t)*slot));
     *slot = tid;

@@ -43,6 +43,7 @@ struct processes {
 
     /* The kernel goes on sampling a thread for a moment after it reports the thread's exit. */
     int32_t exited_tids[EXITED_THREADS_KEPT];
+    bool keeps_exited; /* All of them, until their tids are used again. */
     uint64_t exit_count;
 };
 

@@ -2,8 +2,10 @@
 
 #include "base/jobs.h"
 #include "profile/eviction.h"
+#include "profile/language_locations.h"
 #include "profile/pipeline.h"
 #include "profile/unnamed.h"
+#include "profile/wakers.h"
 
 enum {
     DEFAULT_MAX_FRAMES = 1 << 20,
@@ -35,6 +37,9 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     profiler->whole_kernel.tag = us_binary_of_mapping(&profiler->binaries, &kernel);
     profiler->processes.kernel.space = unspool_space_new(NULL);
     if (!profiler->whole_kernel.tag || !profiler->processes.kernel.space)
+        return us_fail_memory(error);
+    if ((options->flags & UNSPOOL_RECORDING_WAKERS) &&
+        !(profiler->wakers = us_binary_of_language(&profiler->binaries, WAKERS_BINARY)))
         return us_fail_memory(error);
     return us_filter_init(&profiler->filter, options, error);
 }

@@ -54,6 +54,7 @@ struct profiler {
     struct binaries binaries;
     struct processes processes;
 
+    struct binary *wakers; /* NULL unless they are shown. See wakers.h. */
     struct kernel kernel;
     struct region whole_kernel;               /* For kernel addresses that no mapping covers. */
     struct location unmapped[LOCATION_KINDS]; /* For user addresses that none covers. */

@@ -18,7 +18,14 @@ enum {
 
 enum {
     LAST_END = UNSPOOL_END_SKID,
+    STATE_COUNT = UNSPOOL_THREAD_BLOCKED + 1,
 };
+
+static inline const char *name_of_state(unsigned state)
+{
+    static const char *const names[STATE_COUNT] = {"running", "runnable", "blocked"};
+    return names[state];
+}
 
 /* How far a process is through an exec. Its registers are the old program's until the very end. */
 enum exec_stage {
@@ -34,6 +41,8 @@ struct sample {
     const unspool_event *event;
     int32_t pid, tid, cpu; /* -1 if unknown. */
     unspool_thread_state state;
+    bool is_span; /* Its own weight is a stretch of its thread's time, which ends at `time`. */
+    bool is_waker, follows_waker; /* See wakers.h. */
     uint64_t pc;
     struct bytes walk_input; /* The registers and stack bytes, to prefetch. Freed after the walk. */
 

@@ -5,6 +5,7 @@
 #include "profile/skid.h"
 #include "profile/splice.h"
 #include "profile/stitch.h"
+#include "profile/wakers.h"
 
 enum {
     CACHED_RULES = 1 << 16,
@@ -200,6 +201,13 @@ static void count_walk(unspool_recording_summary *counts, const struct sample *s
     }
 }
 
+static void count_span(unspool_recording_summary *counts, const struct sample *sample)
+{
+    counts->state_times[sample->state] += sample->weights[WEIGHT_OWN];
+    if (sample->end == UNSPOOL_END_UNAVAILABLE)
+        counts->time_without_stack += sample->weights[WEIGHT_OWN];
+}
+
 /* ---- Samples in the kernel, of threads whose memory is gone ---- */
 
 static bool is_mapped(const unspool_frame *frame)
@@ -304,7 +312,8 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
     if (UNLIKELY(sample->runtimes) && capture.has_copy &&
         !us_find_language_steps(&unwinder->languages, batch, sample, &capture))
         return false;
-    if (UNLIKELY(sample->end == UNSPOOL_END_NO_USER_STACK)) {
+    if (UNLIKELY(sample->end == UNSPOOL_END_NO_USER_STACK ||
+                 sample->end == UNSPOOL_END_UNAVAILABLE)) {
         unwinder->counts.ends[sample->end]++;
     } else if (capture.has_copy || capture.is_unwound) {
         if (profiler->caller_links && sample->end == UNSPOOL_END_STACK_COPY &&
@@ -320,6 +329,8 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
         return false;
     sample->frame_count = batch->frames.count - sample->first_frame;
     batch->needs_kernel_names |= sample->kernel_frame_count > 0;
+    if (UNLIKELY(sample->is_span))
+        count_span(&unwinder->counts, sample);
     return true;
 }
 
@@ -347,6 +358,10 @@ bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, const struc
         if (!add_stack(unwinder, batch, i, sink))
             return false;
     }
+    size_t count_with_wakers = batch->samples.count;
+    if (unwinder->profiler->wakers && !us_join_wakers(unwinder->profiler, batch))
+        return false;
+    unwinder->counts.samples += count_with_wakers - batch->samples.count;
     if (unwinder->profiler->processes.jit_logs.guests.count)
         us_narrow_to_guests(batch);
     unwinder->counts.samples += batch->samples.count;
@@ -364,6 +379,9 @@ void us_unwinder_report(struct unwinder *unwinder, unspool_recording_summary *su
     summary->missing_files += counts->missing_files;
     summary->guessed += counts->guessed;
     summary->joined += counts->joined;
+    for (size_t i = 0; i < STATE_COUNT; i++)
+        summary->state_times[i] += counts->state_times[i];
+    summary->time_without_stack += counts->time_without_stack;
     summary->with_language += counts->with_language;
     summary->stale += counts->stale;
     unwinder->counts = (unspool_recording_summary){0};

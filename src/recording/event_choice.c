@@ -41,8 +41,9 @@ static void add_unwanted_names(const struct perf_source *source, struct text *na
 {
     const struct events *events = &perf_source_header(source)->events;
     for (size_t i = 0; i < events->list.count; i++) {
-        if (!source->events[i].is_wanted && !event_is_dummy(events->list.items[i]))
-            us_text_format(names, "%s%s", names->size ? ", " : "", events->list.items[i]->name);
+        const struct neutral_event *event = &source->events[i];
+        if (!event->is_wanted && !event_is_dummy(events->list.items[i]) && event->leader == event)
+            us_text_format(names, "%s%s", names->size ? ", " : "", event->shown.name);
     }
 }
 
@@ -70,13 +71,15 @@ const unspool_event *us_choose_event(unspool_recording *recording, const char *n
     }
     if (!us_recording_use(recording, error))
         return NULL;
+    const struct neutral_event *leader = source->events[chosen->index].leader;
     for (size_t i = 0; i < events->list.count; i++) {
         const struct event *event = events->list.items[i];
         source->events[i].is_wanted = name && exact
                                           ? strcmp(event->name, chosen->name) == 0
-                                          : bytes_equal(counter_of(event), counter_of(chosen));
+                                          : source->events[i].leader == leader ||
+                                                bytes_equal(counter_of(event), counter_of(chosen));
     }
-    return &source->events[chosen->index].shown;
+    return &leader->shown;
 }
 
 size_t us_choose_other_events(unspool_recording *recording, const unspool_event **others,
@@ -90,7 +93,8 @@ size_t us_choose_other_events(unspool_recording *recording, const unspool_event 
     for (size_t i = 0; i < events->list.count && count < most; i++) {
         if (!source->events[i].is_wanted && !event_is_dummy(events->list.items[i])) {
             source->events[i].is_wanted = true;
-            others[count++] = &source->events[i].shown;
+            if (source->events[i].leader == &source->events[i])
+                others[count++] = &source->events[i].shown;
         }
     }
     return count;

@@ -15,7 +15,7 @@ static bool set_up_profiler(unspool_recording *recording, const unspool_recordin
         return false;
     if (options.inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
-    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_RUNTIME_FRAMES, error))
+    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_WAKERS, error))
         return false;
     if (options.kallsyms &&
         !(options.kallsyms = recording->kallsyms_path = strdup(options.kallsyms)))
@@ -36,14 +36,18 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
         us_profiler_set_budget(&recording->profiler, DEFAULT_MEMORY_BUDGET);
     const struct events *events = &perf_source_header(&recording->source)->events;
     for (size_t i = 0; i < events->list.count; i++) {
-        if (event_is_dummy(events->list.items[i]))
+        const struct neutral_event *neutral = &recording->source.events[i];
+        /* perf writes the totals of --off-cpu after all else, when their processes are long gone.
+         */
+        recording->profiler.processes.keeps_exited |= events->list.items[i]->is_off_cpu;
+        if (event_is_dummy(events->list.items[i]) || neutral->leader != neutral)
             continue;
         if (recording->profiler.options.cpus && !(events->list.items[i]->sample_type & SAMPLE_CPU))
             return us_fail(
                 error, UNSPOOL_ERROR_UNSUPPORTED,
                 "%s: it does not say which processor took each sample; record with --sample-cpu",
                 name);
-        if (!vec_push(&recording->sampled_events, &recording->source.events[i].shown))
+        if (!vec_push(&recording->sampled_events, &neutral->shown))
             return us_fail_memory(error);
     }
     return true;

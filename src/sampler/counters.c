@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "sampler/sampler.h"
+#include "sampler/wall/events.h"
 
 enum {
     LARGEST_STACK_COPY = 65528,
@@ -158,8 +159,10 @@ enum opening us_open_for_task(struct counters *counters, const struct task *task
     size_t count = task && !task->is_chosen     ? 0
                    : counters->is_tracking_only ? 1
                                                 : counters->events.count;
-    for (uint32_t event = 0; result == OPENING_DONE && event < count; event++)
-        result = open_event(counters, event, task, error);
+    for (uint32_t event = 0; result == OPENING_DONE && event < count; event++) {
+        if (!counters->events.items[event].is_made_up)
+            result = open_event(counters, event, task, error);
+    }
     /* A thread that has just exited still stands for its process. */
     if (task && counters->on_attach && (result == OPENING_DONE || result == OPENING_TOO_LATE))
         counters->on_attach(counters->on_attach_context, task);
@@ -176,9 +179,11 @@ static void limit_frequency(struct counters *counters, const unspool_sampler_opt
         if (!attribute->freq || attribute->sample_freq <= most)
             continue;
         attribute->sample_freq = most;
-        us_warn(&(struct warner){options->warn, options->warn_context},
-                "sampling at %" PRIu64 " Hz, as kernel.perf_event_max_sample_rate allows no more",
-                most);
+        if (!counters->events.items[i].is_made_up)
+            us_warn(&(struct warner){options->warn, options->warn_context},
+                    "sampling at %" PRIu64
+                    " Hz, as kernel.perf_event_max_sample_rate allows no more",
+                    most);
     }
 }
 
@@ -201,7 +206,8 @@ static void fit_to_kernel(struct counters *counters)
         if (event->may_drop_kernel && !allows_kernel) {
             exclude_kernel(&event->attribute);
             const char *suffix = strchr(event->name, ':') ? "u" : ":u";
-            memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
+            if (!counters->measures_waits || i >= WALL_EVENTS) /* Readers know those by name. */
+                memcpy(event->name + strlen(event->name), suffix, strlen(suffix) + 1);
         }
     }
     counters->events.items->attribute.build_id = us_would_open(build_ids, -1);

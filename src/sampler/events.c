@@ -6,10 +6,11 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "perf/events.h"
-#include "sampler/sampler.h"
+#include "sampler/wall/wall.h"
 
 enum {
-    DEFAULT_FREQUENCY = 999, /* So as not to keep step with timers. */
+    DEFAULT_FREQUENCY = 999,      /* So as not to keep step with timers. */
+    DEFAULT_WALL_FREQUENCY = 499, /* Half, to leave room for the cost of the waits. */
     LARGEST_TRACING_FILE = 16 << 20,
 };
 
@@ -189,11 +190,37 @@ static bool is_listed(const struct counters *counters, struct bytes name)
     return false;
 }
 
+bool us_add_event(struct counters *counters, struct live_event event, unspool_error *error)
+{
+    struct perf_event_attr *attribute = &event.attribute;
+    attribute->mmap = attribute->mmap2 = attribute->build_id = !counters->events.count;
+    attribute->comm = attribute->comm_exec = attribute->task = !counters->events.count;
+    /* The kernel's ids count up from 1. */
+    if ((!event.is_made_up || vec_push(&event.ids, INT64_MAX - counters->events.count)) &&
+        vec_push(&counters->events, event))
+        return true;
+    free(event.ids.items);
+    return us_fail_memory(error);
+}
+
+static bool add_wall_events(struct counters *counters, unspool_sampler_options options,
+                            unspool_error *error)
+{
+    struct perf_event_attr clock = {PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+    options.frequency = options.frequency ? options.frequency : DEFAULT_WALL_FREQUENCY;
+    choose_fields(counters, &options, &clock);
+    return us_prepare_for_waits(counters, &options, error) &&
+           us_add_wall_events(counters, clock, error);
+}
+
 bool us_parse_events(struct counters *counters, const unspool_sampler_options *options,
                      unspool_error *error)
 {
-    struct cursor list =
-        cursor_over(bytes_of_string(options->events ? options->events : "cpu-clock"));
+    bool wants_waits = options->flags & (UNSPOOL_SAMPLER_WALL | UNSPOOL_SAMPLER_OFF_CPU);
+    if (wants_waits && !add_wall_events(counters, *options, error))
+        return false;
+    const char *usual = wants_waits ? "" : "cpu-clock";
+    struct cursor list = cursor_over(bytes_of_string(options->events ? options->events : usual));
     while (cursor_left(&list)) {
         struct cursor item = cursor_over(cursor_until(&list, ','));
         struct bytes name = cursor_word(&item);
@@ -204,12 +231,8 @@ bool us_parse_events(struct counters *counters, const unspool_sampler_options *o
             ((options->flags & UNSPOOL_SAMPLER_USER_ONLY) && !keep_to_user_code(&event, error)))
             return false;
         choose_fields(counters, options, &event.attribute);
-        /* Only the first event asks for the side-band records, which serve all. */
-        struct perf_event_attr *attribute = &event.attribute;
-        attribute->mmap = attribute->mmap2 = attribute->build_id = !counters->events.count;
-        attribute->comm = attribute->comm_exec = attribute->task = !counters->events.count;
-        if (!vec_push(&counters->events, event))
-            return us_fail_memory(error);
+        if (!us_add_event(counters, event, error))
+            return false;
     }
     return counters->events.count ||
            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "the list of events is empty");

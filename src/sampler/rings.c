@@ -106,7 +106,7 @@ static void add_part(struct ring_view ring, uint64_t position, size_t size, stru
     text_add(out, ring.data, size - first);
 }
 
-static const struct counter *counter_of(const struct counters *counters, uint64_t id)
+const struct counter *us_counter_of(const struct counters *counters, uint64_t id)
 {
     const struct counter *opened = counters->opened.items;
     return &opened[MAX(count_keys_up_to(opened, counters->opened.count, sizeof *opened, id), 1) -
@@ -154,13 +154,13 @@ static const struct perf_event_attr *admit_sample(struct counters *counters, str
                                                   uint64_t position, struct text *out)
 {
     uint64_t body = position + RECORD_HEADER_SIZE; /* The id, the pc, and then the pid and tid. */
-    const struct counter *counter = counter_of(counters, word_at(ring, body));
+    const struct counter *counter = us_counter_of(counters, word_at(ring, body));
     counters->tally.first_seen += counter->event == 0;
     if (counters->may_have_duplicates &&
         us_is_duplicate(counters, counter,
                         (int32_t)(word_at(ring, body + 2 * sizeof(uint64_t)) >> 32), out))
         return NULL;
-    counters->tally.samples++;
+    counters->tally.samples += !counters->measures_waits || counter->event != 0;
     counters->tally.first_kept += counter->event == 0;
     return &counters->events.items[counter->event].attribute;
 }
@@ -186,19 +186,22 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
 {
     uint64_t header = word_at(ring, position), end = position + size;
     uint32_t type = (uint32_t)header;
-    if (type != RECORD_MMAP2 && type != RECORD_COMM && type != RECORD_FORK && type != RECORD_EXIT)
+    if (type != RECORD_MMAP2 && type != RECORD_COMM && type != RECORD_FORK && type != RECORD_EXIT &&
+        type != RECORD_SWITCH)
         return true;
     /* All processes outside our pid namespace have pid 0, so their mappings would be mixed up. */
     if (!(uint32_t)word_at(ring, position + RECORD_HEADER_SIZE))
         return false;
     if (counters->may_have_duplicates) {
         int32_t tid = (int32_t)(word_at(ring, end - TRAILER_SIZE) >> 32);
-        if (us_is_duplicate(counters, counter_of(counters, word_at(ring, end - sizeof(uint64_t))),
-                            tid, out))
+        if (us_is_duplicate(
+                counters, us_counter_of(counters, word_at(ring, end - sizeof(uint64_t))), tid, out))
             return false;
         if (type == RECORD_EXIT)
             us_note_exit(counters, tid, out);
     }
+    if (type == RECORD_SWITCH)
+        return true;
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
     tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
                 word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));

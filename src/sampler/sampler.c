@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -17,6 +16,7 @@
 #include "sampler/bpf/source.h"
 #include "sampler/outbox.h"
 #include "sampler/sampler.h"
+#include "sampler/wall/poller.h"
 
 enum {
     PIPE_CAPACITY = 1 << 20,
@@ -40,6 +40,7 @@ struct unspool_sampler {
     struct counters counters;
     struct bpf_source *bpf; /* NULL if the counters take the samples themselves. */
     unspool_error why_not_bpf;
+    struct poller *poller; /* NULL unless waits are measured without BPF. */
     int pipe_ends[2], stop_event;
     pthread_t thread;
     bool is_running;
@@ -50,24 +51,44 @@ struct unspool_sampler {
     struct outbox outbox;
     bool is_out_of_memory, has_finished;
     VEC(struct pollfd) watched;
+    uint64_t dropped_count; /* By the poller, in this round. */
 };
+
+static size_t backlog_limit(const unspool_sampler *sampler)
+{
+    return MAX(MIN(BACKLOG_PER_CPU * sampler->counters.cpus.count, LARGEST_BACKLOG),
+               SMALLEST_BACKLOG);
+}
+
+/* The size at which samples no longer go into the outbox's newest chunk. */
+static size_t room_for_samples(const unspool_sampler *sampler)
+{
+    return backlog_limit(sampler) - MIN(backlog_limit(sampler), sampler->outbox.older_size);
+}
+
+/* Whether there is no room for side-band records either. */
+static bool is_backlog_full(const unspool_sampler *sampler)
+{
+    return sampler->outbox.older_size + sampler->outbox.newest.size >=
+           backlog_limit(sampler) + SIDE_BAND_BACKLOG;
+}
 
 /* Returns how many samples were lost. */
 static uint64_t drain(unspool_sampler *sampler, bool is_last)
 {
     struct counters *counters = &sampler->counters;
     struct text *out = &sampler->outbox.newest;
-    size_t older_size = sampler->outbox.older_size;
-    size_t limit =
-        MAX(MIN(BACKLOG_PER_CPU * counters->cpus.count, LARGEST_BACKLOG), SMALLEST_BACKLOG);
-    uint64_t lost = 0;
+    size_t room = room_for_samples(sampler);
+    uint64_t lost = sampler->dropped_count;
+    sampler->dropped_count = 0;
     if (uses_bpf(sampler))
-        lost = us_bpf_drain(sampler->bpf, limit - MIN(limit, older_size), out);
-    for (size_t i = 0; i < counters->rings.count; i++) {
+        lost = us_bpf_drain(sampler->bpf, room, is_last, out);
+    if (sampler->poller && is_last)
+        lost += us_poller_tick(sampler->poller, room, out);
+    for (size_t i = 0; !sampler->poller && i < counters->rings.count; i++) {
         /* A ring that is left alone fills up, and then the kernel counts what it drops. */
-        if (is_last || older_size + out->size < limit + SIDE_BAND_BACKLOG)
-            lost += us_drain_ring(counters, &counters->rings.items[i],
-                                  older_size + out->size >= limit, out);
+        if (is_last || !is_backlog_full(sampler))
+            lost += us_drain_ring(counters, &counters->rings.items[i], out->size >= room, out);
     }
     return lost + (is_last ? us_unreported_losses(counters) : 0);
 }
@@ -91,12 +112,33 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     }
 }
 
+/* Waits for a round's time, or until a descriptor is ready. The poller ticks meanwhile. */
+static void wait_for_round(unspool_sampler *sampler)
+{
+    struct pollfd *watched = sampler->watched.items;
+    if (!sampler->poller || is_backlog_full(sampler)) {
+        poll(watched, sampler->watched.count, ROUND_MILLISECONDS);
+        return;
+    }
+    uint64_t end = monotonic_time() + (uint64_t)ROUND_MILLISECONDS * MILLISECOND;
+    bool is_ready = false;
+    while (!is_ready && monotonic_time() < end) {
+        uint64_t delay = MIN(us_poller_delay(sampler->poller), SECOND - 1);
+        /* A look at thousands of counters is too slow for every tick. */
+        is_ready = ppoll(watched, FIRST_WATCHED_COUNTER, &(struct timespec){0, (long)delay}, NULL);
+        if (!is_ready)
+            sampler->dropped_count +=
+                us_poller_tick(sampler->poller, room_for_samples(sampler), &sampler->outbox.newest);
+    }
+    poll(watched, sampler->watched.count, 0);
+}
+
 /* Returns false once nothing is left to sample. A counter hangs up when its threads are gone. */
 static bool wait_for_samples(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;
     watched[WATCH_PIPE].events = outbox_is_empty(&sampler->outbox) ? 0 : POLLOUT;
-    poll(watched, sampler->watched.count, ROUND_MILLISECONDS);
+    wait_for_round(sampler);
     for (size_t i = sampler->watched.count; i-- > FIRST_WATCHED_COUNTER;) {
         if (watched[i].revents & POLLHUP)
             watched[i] = watched[--sampler->watched.count];
@@ -116,6 +158,8 @@ static void *run(void *context)
     }
     if (uses_bpf(sampler))
         us_bpf_switch(sampler->bpf, false);
+    if (sampler->poller)
+        sampler->dropped_count += us_poller_finish(sampler->poller, &sampler->outbox.newest);
     us_switch_counters(&sampler->counters, false);
     take_round(sampler, true);
     while (!outbox_is_empty(&sampler->outbox) && !sampler->is_abandoned) {
@@ -184,12 +228,26 @@ static bool choose_source(unspool_sampler *sampler, const unspool_sampler_option
            us_fail(error, reason->status, "BPF cannot be used: %s", reason->message);
 }
 
+static bool add_poller(unspool_sampler *sampler, const unspool_sampler_options *options,
+                       unspool_error *error)
+{
+    unspool_error reason;
+    if (sampler->bpf || !sampler->counters.measures_waits ||
+        (sampler->poller = us_poller_new(&sampler->counters, options, &reason)))
+        return true;
+    if (reason.status == UNSPOOL_ERROR_NO_MEMORY)
+        return us_fail_memory(error);
+    return us_fail(error, reason.status, "%s, which is not used: %s", reason.message,
+                   sampler->why_not_bpf.message);
+}
+
 static bool open_source(unspool_sampler *sampler, const unspool_sampler_options *options,
                         unspool_error *error)
 {
     struct counters *counters = &sampler->counters;
     if (!us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
-        !choose_source(sampler, options, error) || !us_open_counters(counters, options, error))
+        !choose_source(sampler, options, error) || !add_poller(sampler, options, error) ||
+        !us_open_counters(counters, options, error))
         return false;
     unspool_error reason;
     if (!uses_bpf(sampler) || us_bpf_start(sampler->bpf, &reason))
@@ -212,7 +270,7 @@ static bool open_source(unspool_sampler *sampler, const unspool_sampler_options 
 static bool start(unspool_sampler *sampler, const unspool_sampler_options *options,
                   unspool_error *error)
 {
-    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_USER_ONLY, error) ||
+    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_OFF_CPU, error) ||
         !open_source(sampler, options, error) || !open_pipe(sampler, error))
         return false;
     add_preface(sampler, options);
@@ -274,11 +332,11 @@ void unspool_sampler_free(unspool_sampler *sampler)
         us_warn(&sampler->warner, "sampling stopped early: out of memory");
     else if (sampler->has_finished)
         us_warn_of_shortfall(&sampler->counters, &sampler->warner);
-    if (uses_bpf(sampler) && us_bpf_scaled_count(sampler->bpf))
-        us_warn(&sampler->warner,
-                "large stacks were sampled less often, to spare the program; those %" PRIu64
-                " samples weigh more, so weights are right, but counts of samples are not",
-                us_bpf_scaled_count(sampler->bpf));
+    if (uses_bpf(sampler))
+        us_bpf_warn(sampler->bpf, &sampler->warner);
+    if (sampler->poller)
+        us_poller_warn(sampler->poller, &sampler->warner);
+    us_poller_free(sampler->poller);
     if (uses_bpf(sampler))
         us_bpf_free(sampler->bpf);
     const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};

@@ -24,6 +24,7 @@ struct live_event {
     char name[LONGEST_EVENT_NAME + 3]; /* ":u" may be added. */
     struct perf_event_attr attribute;
     bool may_drop_kernel; /* The user did not ask for the kernel's samples. */
+    bool is_made_up;      /* It has no counters. The sampler writes its samples itself. */
     VEC(uint64_t) ids;    /* The first event's include the trackers'. */
 };
 
@@ -97,6 +98,9 @@ struct counters {
      * first event, and the others are not opened and get no ids.
      */
     bool is_tracking_only;
+    /* The events begin with those of wall/events.h. */
+    bool measures_waits, skips_running;
+    uint64_t clock_shift; /* How far our time namespace's clock is ahead of the records'. */
     void (*on_attach)(void *context, const struct task *task); /* If not NULL, told of each task. */
     void *on_attach_context;
 
@@ -150,6 +154,9 @@ bool us_choose_scope(struct counters *counters, const unspool_sampler_options *o
 
 bool us_parse_events(struct counters *counters, const unspool_sampler_options *options,
                      unspool_error *error);
+
+/* The first event that is added asks for the side-band records, which serve all. */
+bool us_add_event(struct counters *counters, struct live_event event, unspool_error *error);
 
 /* Appends a file of the kernel's tracing folder. */
 bool us_read_tracing_file(struct bytes folder, const char *name, struct text *contents);
@@ -232,6 +239,9 @@ void us_close_rings(struct counters *counters);
 /* Sends each counter's records to its ring. Until then they are discarded. */
 bool us_connect_rings(const struct counters *counters, unspool_error *error);
 
+/* The counter that a record of the kernel's has the id of. */
+const struct counter *us_counter_of(const struct counters *counters, uint64_t id);
+
 /* Moves the new records of a ring to `out`. Returns how many samples it was told to drop. */
 size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out);
@@ -256,5 +266,9 @@ void us_add_tasks(const struct counters *counters, struct text *out);
 
 /* Ends a record that we make up, with the fields that the kernel's have. */
 void us_end_made_up_record(const struct counters *counters, size_t start, struct text *out);
+
+/* With a time of 0, the record goes before all others. */
+void us_add_thread_name(const struct counters *counters, int32_t pid, int32_t tid,
+                        struct bytes name, uint64_t time, struct text *out);
 
 #endif

@@ -85,7 +85,8 @@ static bool warn_of_brief_threads(const struct counters *counters, struct totals
     const struct live_event *event = counters->events.items;
     const struct tally *tally = &counters->tally;
     double period = period_of(&event->attribute);
-    if (counters->scope != SCOPE_PROCESSES || counters->is_tracking_only || period <= 1)
+    if (counters->scope != SCOPE_PROCESSES || counters->is_tracking_only ||
+        counters->measures_waits || period <= 1)
         return false;
     /* Duplicate counters multiply the kernel's count as they do the samples. */
     double copies = tally->first_kept ? (double)tally->first_seen / (double)tally->first_kept : 1;
@@ -178,6 +179,8 @@ static void explain_no_samples(const struct counters *counters, struct totals to
     const struct live_event *event = counters->events.items;
     if (counters->is_delayed)
         us_warn(warner, "no samples: the recording ended before the delay did");
+    else if (counters->skips_running)
+        us_warn(warner, "no samples: the target never waited");
     else if (!totals.running_time && totals.tracked_time && counters->scope == SCOPE_PROCESSES &&
              counters->cpus.count < counters->rings.count)
         us_warn(warner, "no samples: the target ran only on other processors than those of -C");

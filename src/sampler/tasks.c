@@ -52,13 +52,15 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     unspool_module_close(module);
 }
 
-static void add_name(const struct counters *counters, int32_t pid, int32_t tid, struct bytes name,
-                     struct text *out)
+void us_add_thread_name(const struct counters *counters, int32_t pid, int32_t tid,
+                        struct bytes name, uint64_t time, struct text *out)
 {
     size_t start = begin_record(out, RECORD_COMM, 0);
     add_pair(out, pid, tid);
     add_padded_string(out, name);
+    size_t time_offset = out->size + sizeof(uint64_t);
     us_end_made_up_record(counters, start, out);
+    text_patch(out, time_offset, &time, sizeof time);
 }
 
 struct snapshot {
@@ -73,9 +75,10 @@ static void add_task(struct snapshot *snapshot, const struct task *task)
     struct bytes line = read_task_file(task->tid, "comm", &snapshot->contents);
     /* A thread that has exited since it was listed may have passed its name on. */
     if (line.size || *task->name)
-        add_name(snapshot->counters, task->pid, task->tid,
-                 line.size ? bytes_slice(line, 0, line.size - 1) : bytes_of_string(task->name),
-                 snapshot->out);
+        us_add_thread_name(snapshot->counters, task->pid, task->tid,
+                           line.size ? bytes_slice(line, 0, line.size - 1)
+                                     : bytes_of_string(task->name),
+                           0, snapshot->out);
     if (us_map_get(&snapshot->mapped_pids, (uint32_t)task->pid))
         return;
     /* A first thread that has exited shows no mappings, though the others do. */
@@ -112,7 +115,7 @@ void us_add_tasks(const struct counters *counters, struct text *out)
     if (!follows_tasks(counters)) {
         /* The kernel gives pid 0 to every task outside our pid namespace, as to the idle task. */
         if (!is_in_first_namespace("pid", FIRST_PID_NAMESPACE))
-            add_name(counters, 0, 0, bytes_of_string("[outside]"), out);
+            us_add_thread_name(counters, 0, 0, bytes_of_string("[outside]"), 0, out);
         add_process(&snapshot, -1);
     }
     out->failed |= snapshot.contents.failed;

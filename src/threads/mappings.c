@@ -48,8 +48,13 @@ static struct maps_line see_through_overlay(const struct mapping_list *list, siz
     bool fills_hole = line[-1].end == line->start && line[1].start == line->end &&
                       bytes_equal(line[-1].path, line[1].path) &&
                       line[1].start - line[1].file_offset == bias;
-    return fills_hole ? (struct maps_line){line->start,    line->end, line->start - bias,
-                                           line[-1].inode, true,      line[-1].path}
+    return fills_hole ? (struct maps_line){line->start,
+                                           line->end,
+                                           line->start - bias,
+                                           line[-1].inode,
+                                           true,
+                                           line[-1].path,
+                                           true}
                       : *line;
 }
 

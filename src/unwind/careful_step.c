@@ -139,6 +139,10 @@ static unspool_end full_step(unspool_walker *walker)
     case EVALUATION_NEEDS_OTHER_STACK:
         return UNSPOOL_END_OTHER_STACK;
     case EVALUATION_NEEDS_REGISTER:
+        return walker->at.fp == UNKNOWN_FP && walker->checkpoint.depth == walker->at.depth &&
+                       us_step_without_fp(walker)
+                   ? UNSPOOL_END_NONE
+                   : UNSPOOL_END_NO_RULE;
     case EVALUATION_NEEDS_RED_ZONE:
         return UNSPOOL_END_NO_RULE;
     default:

@@ -73,6 +73,9 @@ bool us_replay_to(unspool_walker *walker, size_t depth);
 /* Moves to the caller that a row from the instructions gives, if that caller passes the checks. */
 bool us_try_row(unspool_walker *walker, const struct row *row);
 
+/* For a frame whose table needs the frame pointer, which is unknown. See unknown_fp.c. */
+bool us_step_without_fp(unspool_walker *walker);
+
 unspool_end us_guess_step(unspool_walker *walker, struct step step);
 
 /* After a guess that left sp unknown: whether this step can be taken all the same. */

@@ -17,6 +17,9 @@
     F(bpf_map__set_max_entries)         \
     F(bpf_map__fd)                      \
     F(bpf_program__fd)                  \
+    F(bpf_program__set_autoload)        \
+    F(bpf_map_lookup_elem)              \
+    F(bpf_iter_create)                  \
     F(bpf_prog_test_run_opts)           \
     F(bpf_raw_tracepoint_open)          \
     F(bpf_link_create)                  \

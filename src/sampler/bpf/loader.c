@@ -6,6 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum {
+    BELL_SIZE = 256 << 10,
+    LISTING_STEP = 32 << 10,
+};
+
 /* The build makes these from program/sampler.bpf.c. */
 extern const unsigned char us_bpf_program[];
 extern const unsigned long us_bpf_program_size;
@@ -35,10 +40,43 @@ static struct bpf_map *map_named(const struct loaded_program *program, const cha
     return program->libbpf.bpf_object__find_map_by_name(program->object, name);
 }
 
+static struct bpf_program *function_named(const struct loaded_program *program, const char *name)
+{
+    return program->libbpf.bpf_object__find_program_by_name(program->object, name);
+}
+
 static int descriptor_of(const struct loaded_program *program, const char *function)
 {
-    return program->libbpf.bpf_program__fd(
-        program->libbpf.bpf_object__find_program_by_name(program->object, function));
+    return program->libbpf.bpf_program__fd(function_named(program, function));
+}
+
+static int descriptor_of_map(const struct loaded_program *program, const char *name)
+{
+    return program->libbpf.bpf_map__fd(map_named(program, name));
+}
+
+/* What only waits need takes time to verify, and memory. */
+static bool choose_parts(const struct loaded_program *program, uint32_t buffer_size)
+{
+    static const char *const for_waits[] = {"on_switch", "on_resume", "on_waking", "list_threads"};
+    bool has_waits = program->measures_waits, is_done = true;
+    const struct {
+        const char *name;
+        uint32_t size;
+    } maps[] = {
+        {"messages", buffer_size},
+        {"workspaces", has_waits ? HOOKS : 1},
+        {"pieces", has_waits ? HOOK_LISTING : 1},
+        {"timers", has_waits ? MOST_TIMED_THREADS : 1},
+        {"bell", has_waits ? BELL_SIZE : (uint32_t)sysconf(_SC_PAGESIZE)},
+    };
+    for (size_t i = 0; i < COUNT_OF(maps); i++)
+        is_done &= !program->libbpf.bpf_map__set_max_entries(map_named(program, maps[i].name),
+                                                             maps[i].size);
+    for (size_t i = 0; i < COUNT_OF(for_waits); i++)
+        is_done &= !program->libbpf.bpf_program__set_autoload(function_named(program, for_waits[i]),
+                                                              has_waits);
+    return is_done;
 }
 
 static bool load_object(struct loaded_program *program, uint32_t buffer_size, unspool_error *error)
@@ -47,11 +85,9 @@ static bool load_object(struct loaded_program *program, uint32_t buffer_size, un
     /* libbpf would print its failures, and we never print. */
     libbpf_print_fn_t printer = libbpf->libbpf_set_print(NULL);
     program->object = libbpf->bpf_object__open_mem(us_bpf_program, us_bpf_program_size, NULL);
-    bool is_loaded =
-        (program->object &&
-         libbpf->bpf_map__set_max_entries(map_named(program, "messages"), buffer_size) == 0 &&
-         libbpf->bpf_object__load(program->object) == 0) ||
-        explain_refusal("its program", error);
+    bool is_loaded = (program->object && choose_parts(program, buffer_size) &&
+                      libbpf->bpf_object__load(program->object) == 0) ||
+                     explain_refusal("its program", error);
     libbpf->libbpf_set_print(printer);
     return is_loaded;
 }
@@ -63,12 +99,12 @@ bool us_load_program(struct loaded_program *program, uint32_t buffer_size,
     if (!us_load_libbpf(&program->libbpf, error) || !load_object(program, buffer_size, error))
         return false;
     void *control = mmap(NULL, sizeof *program->control, PROT_READ | PROT_WRITE, MAP_SHARED,
-                         libbpf->bpf_map__fd(map_named(program, "controls")), 0);
+                         descriptor_of_map(program, "controls"), 0);
     if (control == MAP_FAILED)
         return explain_refusal("its memory", error);
     program->control = control;
-    program->messages = libbpf->ring_buffer__new(
-        libbpf->bpf_map__fd(map_named(program, "messages")), take, context, NULL);
+    program->messages =
+        libbpf->ring_buffer__new(descriptor_of_map(program, "messages"), take, context, NULL);
     struct bpf_test_run_opts run = {.sz = sizeof run};
     return (program->messages &&
             libbpf->bpf_prog_test_run_opts(descriptor_of(program, "learn_namespace"), &run) == 0) ||
@@ -98,6 +134,72 @@ bool us_follow_processes(struct loaded_program *program, unspool_error *error)
     return true;
 }
 
+/*
+ * From Linux 6.16 on, a tracepoint follows each switch. Before, on_switch() rings the bell, whose
+ * interrupt comes as soon as the new task has enabled interrupts.
+ */
+static bool attach_to_resumption(struct loaded_program *program, unspool_error *error)
+{
+#ifdef __x86_64__
+    static const char interrupt[] = "irq_work_entry";
+#else
+    static const char interrupt[] = "ipi_entry";
+#endif
+    const struct libbpf *libbpf = &program->libbpf;
+    int link =
+        libbpf->bpf_raw_tracepoint_open("sched_exit_tp", descriptor_of(program, "on_resume"));
+    if (link < 0 && errno == ENOENT) {
+        program->control->needs_interrupt = true;
+        program->bell =
+            libbpf->ring_buffer__new(descriptor_of_map(program, "bell"), NULL, NULL, NULL);
+        if (program->bell)
+            link = libbpf->bpf_raw_tracepoint_open(interrupt, descriptor_of(program, "on_resume"));
+    }
+    return keep_link(program, link, error);
+}
+
+bool us_watch_scheduler(struct loaded_program *program, unspool_error *error)
+{
+    const struct libbpf *libbpf = &program->libbpf;
+    program->iterator =
+        libbpf->bpf_link_create(descriptor_of(program, "list_threads"), 0, BPF_TRACE_ITER, NULL);
+    return keep_link(program, program->iterator, error) && attach_to_resumption(program, error) &&
+           keep_link(program,
+                     libbpf->bpf_raw_tracepoint_open(NULL, descriptor_of(program, "on_waking")),
+                     error) &&
+           keep_link(program,
+                     libbpf->bpf_raw_tracepoint_open(NULL, descriptor_of(program, "on_switch")),
+                     error);
+}
+
+void us_list_threads(const struct loaded_program *program, struct text *listing)
+{
+    listing->size = 0;
+    int file = program->libbpf.bpf_iter_create(program->iterator);
+    listing->failed |= file < 0;
+    if (file < 0)
+        return;
+    for (ssize_t count = 1; count && !listing->failed && text_reserve(listing, LISTING_STEP);) {
+        count = read(file, listing->data + listing->size, LISTING_STEP);
+        listing->size += (size_t)MAX(count, 0);
+        listing->failed |= count < 0 && errno != EAGAIN; /* It has passed a million other tasks. */
+    }
+    close(file);
+}
+
+bool us_read_timer(const struct loaded_program *program, uint64_t task, struct thread_timer *timer)
+{
+    return program->libbpf.bpf_map_lookup_elem(descriptor_of_map(program, "timers"), &task,
+                                               timer) == 0;
+}
+
+void us_take_messages(const struct loaded_program *program)
+{
+    program->libbpf.ring_buffer__consume(program->messages);
+    if (program->bell)
+        program->libbpf.ring_buffer__consume(program->bell);
+}
+
 bool us_attach_program(struct loaded_program *program, int event_descriptor, uint64_t cookie,
                        unspool_error *error)
 {
@@ -117,6 +219,8 @@ void us_unload_program(struct loaded_program *program)
     free(program->links.items);
     if (program->messages)
         program->libbpf.ring_buffer__free(program->messages);
+    if (program->bell)
+        program->libbpf.ring_buffer__free(program->bell);
     if (program->control)
         munmap(program->control, sizeof *program->control);
     if (program->object)

@@ -2,45 +2,35 @@
 
 #include <stdlib.h>
 
-#include "sampler/bpf/protocol.h"
+#include "perf/wall_events.h"
+#include "sampler/held_pieces.h"
 
 /* The pieces so far of a message's sample. A lost sample's are dropped. NULL if memory ran out. */
 static struct text *pieces_of(struct translator *translator, struct bpf_message message)
 {
-    while (translator->by_cpu.count <= message.cpu) {
-        if (!vec_push(&translator->by_cpu, (struct held_pieces){0}))
+    size_t sender = (size_t)message.cpu * HOOKS + message.hook;
+    while (translator->by_sender.count <= sender) {
+        if (!vec_push(&translator->by_sender, (struct held_pieces){0}))
             return NULL;
     }
-    struct held_pieces *held = &translator->by_cpu.items[message.cpu];
+    struct held_pieces *held = &translator->by_sender.items[sender];
     if (held->sample_number != message.sample_number)
         held->records.size = 0;
     held->sample_number = message.sample_number;
     return &held->records;
 }
 
-/* perf/pieces.h has the layout. The time is filled in when the sample comes. */
 static void hold_piece(struct cursor *body, struct text *held)
 {
     struct bytes rest = cursor_rest(body);
-    size_t start = begin_record(held, RECORD_STACK_PIECE, 0);
-    text_add_u64(held, 0);
+    size_t start = begin_held_piece(held);
     text_add(held, rest.data, rest.size);
     end_record(held, start);
 }
 
-static void add_pieces(struct text *held, uint64_t time, struct text *out)
+static void add_chain(const struct bpf_sample *sample, struct bytes chain, struct text *out)
 {
-    struct bytes records = text_bytes(held);
-    for (struct cursor rest = cursor_over(records); !held->failed && cursor_left(&rest);) {
-        text_patch(held, cursor_offset(&rest, records) + RECORD_HEADER_SIZE, &time, sizeof time);
-        cursor_record(&rest);
-    }
-    text_add(out, records.data, records.size);
-    out->failed |= held->failed;
-}
-
-static void add_chain(const struct bpf_sample *sample, struct cursor *addresses, struct text *out)
-{
+    struct cursor addresses = cursor_over(chain);
     const struct {
         uint64_t context, count;
     } parts[] = {{CONTEXT_KERNEL, sample->kernel_frame_count},
@@ -48,7 +38,7 @@ static void add_chain(const struct bpf_sample *sample, struct cursor *addresses,
     text_add_u64(out,
                  parts[0].count + (parts[0].count > 0) + parts[1].count + (parts[1].count > 0));
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        struct bytes part = cursor_array(addresses, parts[i].count, sizeof(uint64_t));
+        struct bytes part = cursor_array(&addresses, parts[i].count, sizeof(uint64_t));
         if (parts[i].count)
             text_add_u64(out, parts[i].context);
         text_add(out, part.data, part.size);
@@ -78,21 +68,30 @@ static void add_registers(const struct bpf_sample *sample, struct text *out)
 #endif
 }
 
-static void add_sample(const struct live_event *event, const struct bpf_sample *sample,
-                       struct cursor *chain, struct text *out)
+void us_add_bpf_sample(struct translator *translator, const struct whole_sample *whole)
 {
+    const struct bpf_sample *sample = &whole->head;
+    const struct live_event *event = &translator->counters->events.items[sample->event_index];
+    struct text *out = translator->out;
+    uint64_t time = sample->time + translator->clock_offset;
+    translator->sample_count++;
+    translator->without_user_count += !sample->word_size;
+    add_held_pieces(whole->pieces, time, out);
+
     uint64_t fields = event->attribute.sample_type;
     size_t start =
         begin_record(out, RECORD_SAMPLE, sample->is_in_kernel ? MISC_MODE_KERNEL : MISC_MODE_USER);
     text_add_u64(out, event->ids.items[0]);
     text_add_u64(out, sample->ip);
     add_pair(out, (int32_t)sample->pid, (int32_t)sample->tid);
-    text_add_u64(out, sample->time);
+    text_add_u64(out, time);
     text_add_u64(out, sample->message.cpu);
     if (fields & SAMPLE_PERIOD)
         text_add_u64(out, sample->period);
     if (fields & SAMPLE_CALLCHAIN)
-        add_chain(sample, chain, out);
+        add_chain(sample, whole->chain, out);
+    if (fields & SAMPLE_RAW)
+        add_lag_payload(out, sample->time - MIN(sample->time, sample->wait.woken_at));
     if (fields & SAMPLE_STACK_USER) {
         add_registers(sample, out);
         text_add_u64(out, 0); /* The stack has gone ahead, in pieces. */
@@ -100,33 +99,39 @@ static void add_sample(const struct live_event *event, const struct bpf_sample *
     end_record(out, start);
 }
 
-void us_translate_message(struct translator *translator, struct bytes bytes)
+struct whole_sample us_read_bpf_sample(struct cursor *cursor, struct text *pieces)
 {
-    struct text *out = translator->out;
+    struct whole_sample sample = {.pieces = pieces};
+    cursor_copy(cursor, &sample.head, sizeof sample.head);
+    sample.chain = cursor_array(
+        cursor, (uint64_t)sample.head.kernel_frame_count + sample.head.user_frame_count,
+        sizeof(uint64_t));
+    return sample;
+}
+
+bool us_gather_message(struct translator *translator, struct bytes bytes,
+                       struct whole_sample *sample)
+{
     struct cursor body = cursor_over(bytes), whole = body;
     struct bpf_message message;
     cursor_copy(&body, &message, sizeof message);
     struct text *held = pieces_of(translator, message);
     if (!held) {
-        out->failed = true;
+        translator->out->failed = true;
     } else if (message.type == MESSAGE_PIECE) {
         hold_piece(&body, held);
-    } else if (out->size >= translator->most_size) {
+    } else if (translator->out->size >= translator->most_size) {
         translator->dropped_count++;
     } else {
-        struct bpf_sample sample;
-        cursor_copy(&whole, &sample, sizeof sample);
-        translator->sample_count++;
-        translator->without_user_count += !sample.word_size;
-        sample.time += translator->clock_offset;
-        add_pieces(held, sample.time, out);
-        add_sample(&translator->counters->events.items[sample.event_index], &sample, &whole, out);
+        *sample = us_read_bpf_sample(&whole, held);
+        return true;
     }
+    return false;
 }
 
 void us_translator_free(struct translator *translator)
 {
-    for (size_t i = 0; i < translator->by_cpu.count; i++)
-        us_text_free(&translator->by_cpu.items[i].records);
-    free(translator->by_cpu.items);
+    for (size_t i = 0; i < translator->by_sender.count; i++)
+        us_text_free(&translator->by_sender.items[i].records);
+    free(translator->by_sender.items);
 }

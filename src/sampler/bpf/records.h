@@ -2,9 +2,10 @@
 #ifndef UNSPOOL_SAMPLER_BPF_RECORDS_H
 #define UNSPOOL_SAMPLER_BPF_RECORDS_H
 
+#include "sampler/bpf/protocol.h"
 #include "sampler/sampler.h"
 
-/* Processors send at once, so each one's pieces of stack wait here until their sample comes. */
+/* Processors send at once, so each hook's pieces of stack wait here until their sample comes. */
 struct held_pieces {
     struct text records;
     uint32_t sample_number;
@@ -12,7 +13,7 @@ struct held_pieces {
 
 struct translator {
     const struct counters *counters;
-    VEC(struct held_pieces) by_cpu;
+    VEC(struct held_pieces) by_sender;
     uint64_t clock_offset; /* From CLOCK_MONOTONIC to the recording's clock. */
 
     struct text *out;
@@ -20,7 +21,21 @@ struct translator {
     uint64_t sample_count, dropped_count, without_user_count;
 };
 
-void us_translate_message(struct translator *translator, struct bytes message);
+struct whole_sample {
+    struct bpf_sample head;
+    struct bytes chain;
+    struct text *pieces; /* See held_pieces.h. */
+};
+
+/* Returns true if the message completes a sample, which lasts until the next call. */
+bool us_gather_message(struct translator *translator, struct bytes message,
+                       struct whole_sample *sample);
+
+struct whole_sample us_read_bpf_sample(struct cursor *cursor, struct text *pieces);
+
+/* Adds its records to `out`. */
+void us_add_bpf_sample(struct translator *translator, const struct whole_sample *sample);
+
 void us_translator_free(struct translator *translator);
 
 #endif

@@ -1,14 +1,14 @@
 #include "sampler/bpf/source.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "sampler/bpf/kernels.h"
-#include "sampler/bpf/loader.h"
-#include "sampler/bpf/records.h"
+#include "sampler/bpf/waits.h"
 
 enum {
     BUFFER_PER_CPU = 4 << 20,
@@ -23,6 +23,7 @@ struct bpf_source {
     struct counters *counters;
     struct loaded_program program;
     struct translator translator;
+    struct bpf_waits waits;
     VEC(int) descriptors; /* Of the counters that run the program. */
     bool is_on;
     uint32_t buffer_size, copy_limit;
@@ -90,7 +91,16 @@ static void choose_sizes(struct bpf_source *source, const unspool_sampler_option
 static int take_message(void *context, void *data, size_t size)
 {
     struct bpf_source *source = context;
-    us_translate_message(&source->translator, (struct bytes){data, size});
+    struct whole_sample sample;
+    if (us_gather_message(&source->translator, (struct bytes){data, size}, &sample)) {
+        bool is_of_wall =
+            source->counters->measures_waits &&
+            (sample.head.message.type != MESSAGE_SAMPLE || sample.head.event_index == WALL_RUNNING);
+        if (is_of_wall)
+            us_take_wall_sample(&source->waits, &sample);
+        else
+            us_add_bpf_sample(&source->translator, &sample);
+    }
     source->unread_size -= MIN(size, source->unread_size);
     return source->unread_size ? 0 : -EAGAIN;
 }
@@ -121,15 +131,21 @@ struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_
         return NULL;
     }
     source->translator.counters = source->counters = counters;
+    source->waits = (struct bpf_waits){&source->program, .translator = &source->translator};
+    source->program.measures_waits = counters->measures_waits;
     choose_sizes(source, options);
     if (!us_load_program(&source->program, source->buffer_size, take_message, source, error) ||
-        (follows_tasks(counters) && !us_follow_processes(&source->program, error))) {
+        (follows_tasks(counters) && !us_follow_processes(&source->program, error)) ||
+        (counters->measures_waits && !us_watch_scheduler(&source->program, error))) {
         us_bpf_free(source);
         return NULL;
     }
     source->program.control->scope = counters->scope == SCOPE_PROCESSES ? SAMPLES_PROCESSES
                                      : counters->scope == SCOPE_THREADS ? SAMPLES_THREADS
                                                                         : SAMPLES_ANY_TASK;
+    struct stat cgroup;
+    if (counters->scope == SCOPE_CGROUP && fstat(counters->cgroup, &cgroup) == 0)
+        source->program.control->cgroup_id = cgroup.st_ino;
     counters->is_tracking_only = true;
     counters->on_attach = follow_task;
     counters->on_attach_context = source;
@@ -223,7 +239,9 @@ bool us_bpf_start(struct bpf_source *source, unspool_error *error)
 {
     const struct counters *counters = source->counters;
     for (size_t i = 0; i < counters->events.count; i++) {
-        if (!open_event(source, i, error))
+        bool has_counters = !counters->events.items[i].is_made_up &&
+                            !(counters->skips_running && i == WALL_RUNNING);
+        if (has_counters && !open_event(source, i, error))
             return false;
         describe_samples(source, &counters->events.items[i].attribute);
     }
@@ -233,6 +251,8 @@ bool us_bpf_start(struct bpf_source *source, unspool_error *error)
 
 void us_bpf_switch(struct bpf_source *source, bool is_on)
 {
+    if (is_on && !source->is_on && source->counters->measures_waits)
+        us_begin_waits(&source->waits);
     for (size_t i = 0; is_on != source->is_on && i < source->descriptors.count; i++)
         ioctl(source->descriptors.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
               0);
@@ -261,14 +281,19 @@ static uint64_t offset_of_clock(clockid_t clock)
     return offset;
 }
 
-uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, struct text *out)
+uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last, struct text *out)
 {
     struct translator *translator = &source->translator;
     translator->clock_offset = offset_of_clock(source->counters->clock);
     translator->out = out;
     translator->most_size = most_size;
     source->unread_size = source->buffer_size;
-    source->program.libbpf.ring_buffer__consume(source->program.messages);
+    bool has_listed = us_list_open_waits(&source->waits, is_last);
+    us_take_messages(&source->program);
+    if (has_listed)
+        us_report_open_waits(&source->waits);
+    if (source->counters->measures_waits)
+        us_pace_waits(&source->waits);
 
     uint64_t earlier = source->reported_losses;
     source->reported_losses =
@@ -276,13 +301,21 @@ uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, struct text *
         __atomic_load_n(&source->program.control->lost_count, __ATOMIC_RELAXED);
     source->counters->tally.samples = translator->sample_count + source->reported_losses;
     source->counters->tally.without_user = translator->without_user_count;
-    source->counters->tally.has_scaled = us_bpf_scaled_count(source) != 0;
+    source->counters->tally.has_scaled = source->program.control->scaled_count != 0;
     return source->reported_losses - earlier;
 }
 
-uint64_t us_bpf_scaled_count(const struct bpf_source *source)
+void us_bpf_warn(const struct bpf_source *source, const struct warner *warner)
 {
-    return __atomic_load_n(&source->program.control->scaled_count, __ATOMIC_RELAXED);
+    const struct bpf_control *control = source->program.control;
+    if (control->scaled_count)
+        us_warn(warner,
+                "large stacks were sampled less often, to spare the program; those %" PRIu64
+                " samples weigh more, so weights are right, but counts of samples are not",
+                (uint64_t)control->scaled_count);
+    if (control->untimed_count)
+        us_warn(warner, "the waits of some threads are missing, as at most %d are timed at once",
+                MOST_TIMED_THREADS);
 }
 
 void us_bpf_free(struct bpf_source *source)
@@ -293,6 +326,7 @@ void us_bpf_free(struct bpf_source *source)
     for (size_t i = 0; i < source->descriptors.count; i++)
         close(source->descriptors.items[i]);
     free(source->descriptors.items);
+    us_waits_free(&source->waits);
     us_translator_free(&source->translator);
     free(source);
 }

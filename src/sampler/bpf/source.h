@@ -26,10 +26,10 @@ void us_bpf_switch(struct bpf_source *source, bool is_on);
 int us_bpf_descriptor(const struct bpf_source *source);
 
 /* Moves the new samples to `out` while that is under `most_size`. Returns how many were lost. */
-uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, struct text *out);
+uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last, struct text *out);
 
-/* How many samples stand for several, as their stacks were too large to copy each time. */
-uint64_t us_bpf_scaled_count(const struct bpf_source *source);
+/* Call it after the last draining. */
+void us_bpf_warn(const struct bpf_source *source, const struct warner *warner);
 
 void us_bpf_free(struct bpf_source *source);
 

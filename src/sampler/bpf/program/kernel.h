@@ -15,6 +15,14 @@ enum {
     PF_IO_WORKER = 0x10,
     PF_KTHREAD = 0x200000,
     KERNEL_EBUSY = 16,
+    TASK_DEAD = 0x80,
+    TASK_WAKING = 0x200,
+    INTERRUPT_MASK =
+        0xff0100, /* Of the preemption count: in an NMI, or a hard or soft interrupt. */
+};
+
+enum cgroup_subsys_id {
+    perf_event_cgrp_id,
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -47,8 +55,34 @@ struct thread_struct {
 #endif
 };
 
+struct kernfs_node {
+    __u64 id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+};
+
 struct task_struct {
-    unsigned flags;
+#ifndef __TARGET_ARCH_x86
+    struct thread_info {
+        __u64 preempt_count;
+    } thread_info;
+#endif
+    unsigned __state, flags; /* NOLINT(bugprone-reserved-identifier,cert-*) */
+    __u8 on_cpu;             /* Its size differs from kernel to kernel. */
+    void *stack;
+    __u64 start_time, self_exec_id;
+    struct css_set *cgroups;
     struct mm_struct *mm;
     struct task_struct *group_leader;
     struct pid *thread_pid;
@@ -61,6 +95,15 @@ struct task_struct {
 /* libbpf ignores the suffix. Until 6.2, software events had the second of two contexts. */
 struct task_struct___before_6_2 {
     struct perf_event_context *perf_event_ctxp[2];
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
 };
 
 #pragma clang attribute pop
@@ -76,6 +119,13 @@ static inline bool has_perf_events(struct task_struct *task)
     if (bpf_core_field_exists(task->perf_event_ctxp))
         return BPF_CORE_READ(task, perf_event_ctxp) != NULL;
     return BPF_CORE_READ((struct task_struct___before_6_2 *)task, perf_event_ctxp[1]) != NULL;
+}
+
+/* A kernel for one processor has no such field. */
+static inline bool is_on_processor(struct task_struct *task)
+{
+    return bpf_core_field_exists(task->on_cpu) ? BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) != 0
+                                               : (__u64)task == bpf_get_current_task();
 }
 
 /* Gives 0 if the word is not in memory. */

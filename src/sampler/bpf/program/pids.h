@@ -6,6 +6,10 @@
 
 #define NO_PID ((__u32)-1)
 
+enum {
+    DEEPEST_CGROUP = 32,
+};
+
 static inline struct upid *upid_at(struct pid *pid, __u32 level)
 {
     return (void *)((char *)pid + bpf_core_field_offset(pid->numbers) +
@@ -40,6 +44,36 @@ static inline void set_state(struct bpf_control *control, __u32 pid, enum pid_st
     __u32 shift = shift_of_pid(pid);
     __sync_fetch_and_and(word_of_pid(control, pid), ~((__u32)PID_STATE_MASK << shift));
     __sync_fetch_and_or(word_of_pid(control, pid), (__u32)state << shift);
+}
+
+/* Whether the task is in the chosen cgroup or below it, by the controller that perf events use. */
+static inline bool is_in_cgroup(const struct bpf_control *control, struct task_struct *task)
+{
+    __u64 controller = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
+    struct css_set *set = BPF_CORE_READ(task, cgroups);
+    struct cgroup_subsys_state *state;
+    bpf_probe_read_kernel(&state, sizeof(void *),
+                          (char *)set + bpf_core_field_offset(set->subsys) +
+                              controller * sizeof(void *));
+    for (int depth = 0; state && depth < DEEPEST_CGROUP; depth++) {
+        if (BPF_CORE_READ(state, cgroup, kn, id) == control->cgroup_id)
+            return true;
+        state = BPF_CORE_READ(state, parent);
+    }
+    return false;
+}
+
+/* Returns false if the task is not sampled. A counter keeps to a cgroup by itself. */
+static __always_inline bool identify(struct bpf_control *control, struct task_struct *task,
+                                     __u32 *pid, __u32 *tid)
+{
+    *pid = pid_of(control, task);
+    if (control->scope == SAMPLES_PROCESSES && state_of(control, *pid) != PID_SAMPLED)
+        return false;
+    *tid = tid_of(control, task);
+    if (control->scope == SAMPLES_THREADS && state_of(control, *tid) != PID_SAMPLED)
+        return false;
+    return *pid != NO_PID && *tid != NO_PID;
 }
 
 #endif

@@ -1,0 +1,89 @@
+/* Copying a waiting thread's stack from outside its process. */
+#include <sys/uio.h>
+
+#include "procfs/maps.h"
+#include "procfs/tasks.h"
+#include "sampler/held_pieces.h"
+#include "sampler/wall/wall.h"
+
+enum {
+    RED_ZONE = 128,
+    LARGEST_OUTSIDE_PIECE = 60 << 10,
+    UNBOUNDED_COPY = 256 << 10, /* For a stack in the heap, whose top nothing tells. */
+    LARGEST_GUARD = 1 << 20,
+};
+
+static bool holds(const struct stack_mapping *mapping, uint64_t sp)
+{
+    return sp >= mapping->start && sp < mapping->end;
+}
+
+/* A thread's own stack has a small guard just below it. */
+static struct stack_mapping find_mapping(struct bytes maps, uint64_t sp)
+{
+    struct maps_line below = {0};
+    for (struct cursor lines = cursor_over(maps); cursor_left(&lines);) {
+        struct maps_line line = cursor_maps_line(&lines);
+        if (sp >= line.start && sp < line.end)
+            return (struct stack_mapping){line.start, line.end,
+                                          bytes_equal(line.path, bytes_of_string("[stack]")) ||
+                                              (below.end == line.start &&
+                                               below.end - below.start <= LARGEST_GUARD &&
+                                               !below.is_readable)};
+        below = line;
+    }
+    return (struct stack_mapping){0};
+}
+
+/* Stale mappings can only make a copy too short or too long, never wrong. */
+static bool update_mapping(struct outside_copier *copier, struct waiting_thread thread)
+{
+    if (!holds(thread.mapping, thread.sp) && copier->pid_of_maps == thread.pid)
+        *thread.mapping = find_mapping(text_bytes(&copier->maps), thread.sp);
+    if (!holds(thread.mapping, thread.sp)) {
+        copier->pid_of_maps = thread.pid;
+        *thread.mapping =
+            find_mapping(read_task_file(thread.tid, "maps", &copier->maps), thread.sp);
+    }
+    return holds(thread.mapping, thread.sp);
+}
+
+/* Returns how many bytes it could read. */
+static size_t hold_piece(int32_t tid, uint64_t address, size_t size, bool is_cut, struct text *held)
+{
+    size_t start = begin_held_piece(held);
+    text_add_u64(held, is_cut);
+    text_add_u64(held, address);
+    if (!text_reserve(held, size))
+        return 0;
+    struct iovec ours = {held->data + held->size, size};
+    struct iovec theirs = {(void *)(uintptr_t)address,
+                           size}; /* NOLINT(performance-no-int-to-ptr) */
+    ssize_t count = address <= UINTPTR_MAX ? process_vm_readv(tid, &ours, 1, &theirs, 1, 0) : 0;
+    if (count <= 0) {
+        held->size = start;
+        return 0;
+    }
+    held->size += (size_t)count;
+    end_record(held, start);
+    return (size_t)count;
+}
+
+bool us_copy_stack_from_outside(struct outside_copier *copier, struct waiting_thread thread,
+                                size_t limit, struct text *held)
+{
+    held->size = 0;
+    bool is_mapped = update_mapping(copier, thread);
+    held->failed |= copier->maps.failed;
+    if (!is_mapped)
+        return false;
+    const struct stack_mapping *mapping = thread.mapping;
+    limit = mapping->is_only_stack ? limit : MIN(limit, UNBOUNDED_COPY);
+    bool is_cut = mapping->end - thread.sp > limit;
+    uint64_t address = (thread.sp - MIN(RED_ZONE, thread.sp - mapping->start)) & ~UINT64_C(7);
+    uint64_t end = is_cut ? (thread.sp + limit) & ~UINT64_C(7) : mapping->end;
+    for (size_t count = 1; count && address < end; address += count)
+        count = hold_piece(thread.tid, address, (size_t)MIN(end - address, LARGEST_OUTSIDE_PIECE),
+                           is_cut, held);
+    return held->size > 0;
+}

@@ -7,6 +7,7 @@
 
 #include "child.h"
 #include "draft.h"
+#include "jit_names.h"
 #include "record_hottest.h"
 #include "record_options.h"
 
@@ -101,9 +102,11 @@ static int sample(struct session *session)
     if (status)
         return status;
     stop_on_signals(session->sampler, &session->child);
+    watch_jit_files();
     status = release_child(&session->child);
     if (!status)
         status = store_samples(session);
+    clear_jit_files(!session->is_recorded_whole);
     stop_on_signals(NULL, &session->child);
     unspool_sampler_free(session->sampler);
     return status;
@@ -244,6 +247,8 @@ int run_record(int argc, char **argv)
     static struct plan plan = {.reading.command = &record_command, .choice.output = "perf.data"};
     read_record_options(&plan, argc, argv);
     struct session session = {.plan = &plan};
+    if (optind < argc && wants_jit_names(&plan))
+        ask_for_jit_names(&session.child, argv + optind, &plan.reading.shared);
     if (optind < argc &&
         !fork_child(&session.child, argv + optind, strcmp(plan.choice.output, "-") == 0))
         return EXIT_FAILED;

@@ -135,6 +135,12 @@ bool has_target(const struct plan *plan)
            sampling->cpus;
 }
 
+/* With -p or -t, the command only times the recording. */
+bool wants_jit_names(const struct plan *plan)
+{
+    return !plan->skips_jit_names && !plan->sampling.pid_count;
+}
+
 static void check_target(const struct plan *plan, bool has_command)
 {
     const unspool_sampler_options *sampling = &plan->sampling;
@@ -193,6 +199,7 @@ void take_sampling_option(struct plan *plan, int option)
         take_target_option(plan, option, value);
     plan->is_packed |= option == 'z';
     plan->skips_cache |= option == 'N';
+    plan->skips_jit_names |= option == OPTION_NO_JIT_NAMES;
     plan->reading.shared.quiet |= option == 'q';
 }
 

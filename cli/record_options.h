@@ -17,7 +17,7 @@ struct plan {
     char *events, *cpus, *cgroup;
     uint32_t uid;
     int32_t pids[MOST_PIDS];
-    bool names_processes, is_system_wide, is_stored, is_packed, skips_cache;
+    bool names_processes, is_system_wide, is_stored, is_packed, skips_cache, skips_jit_names;
 };
 
 enum {
@@ -27,6 +27,7 @@ enum {
     OPTION_ALL_USER,
     OPTION_WALL,
     OPTION_OFF_CPU,
+    OPTION_NO_JIT_NAMES,
     OPTION_IGNORED,
     FIRST_SAMPLING_COMMAND_OPTION,
 };
@@ -52,6 +53,7 @@ enum {
     {"delay", required_argument, NULL, 'D'},                             \
     {"clockid", required_argument, NULL, 'k'},                           \
     {"all-user", no_argument, NULL, OPTION_ALL_USER},                    \
+    {"no-jit-names", no_argument, NULL, OPTION_NO_JIT_NAMES},            \
     /* As a mere abbreviation of --all-cpus, this would be ambiguous. */ \
     {"all", no_argument, NULL, 'a'},                                     \
     {"all-cpus", no_argument, NULL, 'a'}
@@ -74,7 +76,8 @@ enum {
     "      --all-user         take no samples in the kernel\n"                                \
     "  -D, --delay MS         begin to sample after MS milliseconds\n"                        \
     "  -k, --clockid CLOCK    the clock of the samples' times (monotonic)\n"                  \
-    "  -m, --mmap-pages N     a processor's buffer, in pages or as in 512K or 16M\n"
+    "  -m, --mmap-pages N     a processor's buffer, in pages or as in 512K or 16M\n"      \
+    "      --no-jit-names     do not set the environment that makes node and .NET name code\n"
 /* clang-format on */
 
 /* These two exit on a mistake. The second is for after the last option. */
@@ -83,6 +86,9 @@ void settle_sampling(struct plan *plan, char **argv, bool has_command);
 
 /* Whether an option has said what to sample. */
 bool has_target(const struct plan *plan);
+
+/* Whether the command is to be asked for the names of generated code. */
+bool wants_jit_names(const struct plan *plan);
 
 /* Exits on a mistake. Leaves optind at the command to run. */
 void read_record_options(struct plan *plan, int argc, char **argv);

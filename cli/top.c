@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "jit_names.h"
 #include "record_options.h"
 
 enum {
@@ -362,6 +363,7 @@ static int sample(struct top *top)
         return status;
     reading->is_live = true;
     unspool_recording *recording = NULL;
+    watch_jit_files();
     status = release_child(&top->child);
     if (!status)
         status = open_recording(reading, "the recording", unspool_sampler_descriptor(top->sampler),
@@ -371,6 +373,7 @@ static int sample(struct top *top)
     if (status)
         quit(top);
     unspool_recording_close(recording);
+    clear_jit_files(false);
     unspool_sampler_free(top->sampler);
     return status;
 }
@@ -386,6 +389,8 @@ static int run(int argc, char **argv)
     };
     read_options(&top, argc, argv);
     top.had_screen = top.has_screen = can_have_screen(&top);
+    if (optind < argc && wants_jit_names(&top.plan))
+        ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
     if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output))
         return EXIT_FAILED;
     aim_at_command(&top.plan, top.child.pid);

@@ -14,10 +14,21 @@ static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_c
     return us_read_perf_map(&log->dump.file, log->is_final, afresh);
 }
 
+/* A jitdump that no sample needed is stored empty, so that a later reading does not miss it. */
+static bool keep_unneeded_log(struct jit_logs *logs, const struct jit_log *log)
+{
+    struct stored_log kept = {
+        .pid = log->pid, .path = log->binary->path, .is_dump = true, .is_closed = true};
+    return !log->is_dump || !logs_are_live(logs) || stored_copy_of(logs, log) ||
+           logs->keeper.keep(logs->keeper.context, &kept);
+}
+
 bool us_keep_jit_log(struct jit_logs *logs, struct jit_log *log)
 {
-    if (!logs->keeper.keep || log->is_replaced || !log->last_read)
+    if (!logs->keeper.keep || log->is_replaced)
         return true;
+    if (!log->last_read)
+        return keep_unneeded_log(logs, log);
     if (log->stored)
         return logs->keeper.keep(logs->keeper.context, log->stored);
     struct jit_changes afresh = {0};

@@ -203,10 +203,9 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
             is_whole = replay(logs, jit, log, time, pc, space);
     }
     jit->perf_map->has_other_logs = jit->dumps || jit->inherits_names;
-    jit->perf_map->binary->trouble =
-        jit->dumps || jit->stored || jit->perf_map->changes.list.count
-            ? NULL
-            : "there is no such perf map and no jitdump, so generated code has no names";
+    jit->perf_map->binary->trouble = jit->dumps || jit->stored || jit->perf_map->changes.list.count
+                                         ? NULL
+                                         : us_why_no_jit_names(jit->runtime);
     return is_whole;
 }
 

@@ -78,13 +78,14 @@ struct process_jit {
     uint64_t code_address; /* In some mapping of code that no binary describes. */
     struct jit_log *perf_map, *dumps, *stored;
     size_t stored_count;
+    enum jit_runtime runtime;
     bool inherits_names; /* Its parent's logs had named code before the fork. */
 };
 
 /* What a child of fork() starts with. */
 static inline struct process_jit inherited_jit(const struct process_jit *parent)
 {
-    return (struct process_jit){parent->code_address,
+    return (struct process_jit){parent->code_address, .runtime = parent->runtime,
                                 .inherits_names = parent->inherits_names || parent->dumps ||
                                                   parent->stored ||
                                                   (parent->perf_map && parent->perf_map->exists)};

@@ -199,6 +199,8 @@ static bool note_code(struct process *process, const struct mapping *change,
 {
     if (!process->program && binary->kind == BINARY_FILE)
         process->program = binary;
+    if (!process->jit.runtime && binary->kind == BINARY_FILE)
+        process->jit.runtime = us_jit_runtime_in(binary->path);
     bool needs_log = !binary->file || us_is_managed_image(binary_module(binary));
     if (needs_log && !is_kernel_kind(change->kind) && !process->jit.code_address &&
         (binary->kind == BINARY_ANONYMOUS || binary->path[0] == '/'))

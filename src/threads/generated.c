@@ -63,10 +63,16 @@ void us_seek_generated_code(struct target *target)
         allocated(target, us_add_perf_map(target->space, map, target->warner));
     if (target->system != SYSTEM_LINUX)
         return;
+    enum jit_runtime runtime = JIT_UNKNOWN;
     for (struct dict_entry *entry = target->images.newest; entry; entry = entry->older) {
-        if (entry->value.pointer)
-            us_seek_image(target, entry->value.pointer);
+        struct image *image = entry->value.pointer;
+        if (image) {
+            us_seek_image(target, image);
+            runtime = runtime ? runtime : us_jit_runtime_in(image->path);
+        }
     }
+    if (runtime && target->perf_map_path && !map && !target->jitdump_paths.count)
+        us_warn(&target->warner, "%s: %s", target->perf_map_path, us_why_no_jit_names(runtime));
     for (size_t i = 0; i < MIN(target->jitdump_paths.count, MOST_JITDUMPS); i++)
         add_jitdump(target, target->jitdump_paths.items[i]);
     struct gdb_reader reader = {us_read_target, target, target->warner, target->copy_budget, false};

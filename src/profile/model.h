@@ -73,8 +73,8 @@ struct model_sample {
 
 struct model {
     const unspool_event *event;
-    size_t weight; /* The index of the weight that outputs show. */
-    bool has_lines;
+    size_t weight;  /* The index of the weight that outputs show. */
+    bool has_lines; /* If not, a frame stands for every address that has its functions. */
     /* Without a timeline, samples with the same event, thread, state and stack are added up. */
     bool has_timeline;
     bool is_by_program; /* Each stack's root is its thread's program. */

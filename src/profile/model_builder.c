@@ -207,12 +207,33 @@ static void add_frames_of_location(struct model_builder *builder, const struct l
     }
 }
 
+/*
+ * With no lines, the frames from `first` on give way to earlier ones of the same functions, which
+ * keeps the tree small. Returns the first of those that stay.
+ */
+static uint32_t share_frames(struct model_builder *builder, uint32_t first)
+{
+    struct model *model = builder->model;
+    uint32_t functions[COUNT_OF(builder->names.frames)];
+    size_t count = model->frames.count - first;
+    for (size_t i = 0; i < count; i++)
+        functions[i] = model->frames.items[first + i].function;
+    struct bytes key = {(const uint8_t *)functions, count * sizeof *functions};
+    uint32_t shared = us_model_intern(model, &builder->frames_by_functions, key, first);
+    if (shared == first || model->is_out_of_memory)
+        return first;
+    model->frames.count = first;
+    return shared;
+}
+
 static uint32_t first_frame_of_location(struct model_builder *builder, struct location *location)
 {
     uintptr_t rendering = (uintptr_t)location_rendering(location);
     if (UNLIKELY(rendering < RENDERING_FIRST_FRAME)) {
-        rendering = RENDERING_FIRST_FRAME + builder->model->frames.count;
+        uint32_t first = (uint32_t)builder->model->frames.count;
         add_frames_of_location(builder, location);
+        rendering = RENDERING_FIRST_FRAME +
+                    (builder->model->has_lines ? first : share_frames(builder, first));
         location->rendering = number_as_pointer(rendering);
     }
     return (uint32_t)(rendering - RENDERING_FIRST_FRAME);
@@ -244,16 +265,28 @@ static uint32_t child_of(struct model_builder *builder, uint32_t parent, token n
         next >> TRUST_BITS <= LAST_MARKER
             ? frame_of_marker(builder, next >> TRUST_BITS)
             : first_frame_of_location(builder, (struct location *)number_as_pointer(next - trust));
+    if (model->is_out_of_memory)
+        return NO_ID;
+    /* Most nodes have one child, which follows them. Only other children are in the map. */
+    uint32_t level_count = model->frames.items[first].level_count, following = parent + 1;
+    bool has_others = following < model->nodes.count;
     uint64_t edge = (uint64_t)parent << 32 | first << TRUST_BITS | trust;
-    uint32_t node = id_in_map(&builder->nodes_by_edge, edge);
-    if (node != NO_ID || model->is_out_of_memory)
-        return node;
-    for (uint32_t level = 0; level < model->frames.items[first].level_count; level++) {
+    if (has_others) {
+        const struct model_node *child = &model->nodes.items[following];
+        uint32_t node = child->parent == parent && child->frame == first && child->trust == trust
+                            ? parent + level_count
+                            : id_in_map(&builder->nodes_by_edge, edge);
+        if (node != NO_ID)
+            return node;
+    }
+    for (uint32_t level = 0; level < level_count; level++) {
         model->is_out_of_memory |=
+            model->nodes.count >= NO_ID ||
             !vec_push(&model->nodes, (struct model_node){parent, first + level, trust});
         parent = (uint32_t)model->nodes.count - 1;
     }
-    model->is_out_of_memory |= !put_id_in_map(&builder->nodes_by_edge, edge, parent);
+    if (has_others)
+        model->is_out_of_memory |= !put_id_in_map(&builder->nodes_by_edge, edge, parent);
     return parent;
 }
 
@@ -373,6 +406,7 @@ void us_model_builder_clear(struct model_builder *builder)
     us_dict_free(&builder->binary_ids);
     us_dict_free(&builder->function_ids);
     us_dict_free(&builder->thread_ids);
+    us_dict_free(&builder->frames_by_functions);
     us_map_free(&builder->nodes_by_edge);
     us_map_free(&builder->samples_by_stack);
     free(builder->path.items);

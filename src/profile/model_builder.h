@@ -10,7 +10,7 @@ struct model_builder {
     struct model *model;
     struct profiler *profiler;
 
-    struct dict binary_ids, function_ids, thread_ids;
+    struct dict binary_ids, function_ids, thread_ids, frames_by_functions;
     struct map nodes_by_edge, samples_by_stack; /* Each value is an id plus one. */
     uint32_t marker_frames[LAST_END + 1];       /* The same. */
     VEC(bool) knows_program;                    /* By thread. */

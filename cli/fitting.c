@@ -61,7 +61,10 @@ static size_t width_between(const char *start, const char *end)
 
 size_t width_of_text(const char *text)
 {
-    return width_between(text, text + strlen(text));
+    size_t ascii = 0;
+    while (text[ascii] && (unsigned char)text[ascii] < 0x80)
+        ascii++;
+    return ascii + width_between(text + ascii, strchr(text + ascii, '\0'));
 }
 
 /* ---- Cutting ---- */

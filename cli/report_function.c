@@ -91,9 +91,9 @@ static void list_candidates(const struct candidates *found, const unspool_profil
     add_column(&table, "Function", COLUMN_NAME);
     for (size_t i = 0; i < least(found->count, MOST_LISTED); i++) {
         const unspool_function *function = found->heaviest[i];
-        add_cell(&table, "%s", format_share(function->total, profile->total).text);
-        add_cell(&table, "%s", function->module ? function->module : "-");
-        add_cell(&table, "%s", function->name);
+        add_text_cell(&table, format_share(function->total, profile->total).text);
+        add_text_cell(&table, function->module ? function->module : "-");
+        add_text_cell(&table, function->name);
     }
     print_table(&table, stderr, size_of_terminal(STDERR_FILENO).width);
     if (found->count > MOST_LISTED)

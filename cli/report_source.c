@@ -79,7 +79,7 @@ static void add_line(struct listing *listing, const unspool_function *weighed, u
         add_weight_cells(table, weighed->total, listing->profile, false);
     }
     for (size_t i = 0; !weighed && i < WEIGHT_CELLS; i++)
-        add_cell(table, "%s", "");
+        add_text_cell(table, "");
     add_cell(table, "%.0" PRIu64, number); /* A precision of 0 prints nothing for 0. */
     add_text(table, text ? text : "");
 }

@@ -133,8 +133,8 @@ bool choose_calls(struct rows *rows, const unspool_profile *profile,
 void add_weight_cells(struct table *table, uint64_t weight, const unspool_profile *profile,
                       bool is_exact)
 {
-    add_cell(table, "%s", format_share(weight, profile->total).text);
-    add_cell(table, "%s", format_weight(weight, is_exact ? "count" : profile->unit).text);
+    add_text_cell(table, format_share(weight, profile->total).text);
+    add_text_cell(table, format_weight(weight, is_exact ? "count" : profile->unit).text);
 }
 
 static const char *shown_path(const char *path, const struct view *view)
@@ -185,23 +185,23 @@ static void add_name_cells(struct table *table, const unspool_function *function
         add_cell(table, "%" PRId32, function->tid);
     }
     if (keys & UNSPOOL_BY_PROGRAM)
-        add_cell(table, "%s", function->program ? function->program : "-");
+        add_text_cell(table, function->program ? function->program : "-");
     if (keys & UNSPOOL_BY_THREAD_NAME)
-        add_cell(table, "%s", function->thread_name ? function->thread_name : "-");
+        add_text_cell(table, function->thread_name ? function->thread_name : "-");
     /* The last column stands for the row, so it has the row's name if it has nothing else. */
     if ((keys & UNSPOOL_BY_MODULE) && !function->module &&
         !(keys & (UNSPOOL_BY_FILE | UNSPOOL_BY_FUNCTION)))
-        add_cell(table, "%s", function->name);
+        add_text_cell(table, function->name);
     else if (keys & UNSPOOL_BY_MODULE)
-        add_cell(table, "%s", shown_path(function->module, view));
+        add_text_cell(table, shown_path(function->module, view));
     if (function->file && function->line)
         add_cell(table, "%s:%" PRIu32, shown_path(function->file, view), function->line);
     else if ((keys & UNSPOOL_BY_FILE) && !function->file && !(keys & UNSPOOL_BY_FUNCTION))
-        add_cell(table, "%s", function->name);
+        add_text_cell(table, function->name);
     else if (keys & UNSPOOL_BY_FILE)
-        add_cell(table, "%s", shown_path(function->file, view));
+        add_text_cell(table, shown_path(function->file, view));
     if (keys & UNSPOOL_BY_FUNCTION)
-        add_cell(table, "%s", function->name);
+        add_text_cell(table, function->name);
 }
 
 static void add_function(struct table *table, const unspool_function *function,
@@ -234,9 +234,9 @@ static void add_call(struct table *table, const struct row *row, const unspool_p
                                         [ROLE_SELF] = "self",
                                         [ROLE_CALLEE] = "callee"};
     add_weight_cells(table, row->weight, profile, view->shows_exact_weights);
-    add_cell(table, "%s", roles[row->role]);
-    add_cell(table, "%s", shown_path(row->function->module, view));
-    add_cell(table, "%s", row->function->name);
+    add_text_cell(table, roles[row->role]);
+    add_text_cell(table, shown_path(row->function->module, view));
+    add_text_cell(table, row->function->name);
 }
 
 void tabulate_rows(struct table *table, const struct rows *rows, const struct view *view,

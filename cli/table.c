@@ -49,21 +49,33 @@ static bool make_room(struct table *table)
     return cells != NULL;
 }
 
-void add_cell(struct table *table, const char *format, ...)
+/* Takes over the text, which is NULL if memory ran out. */
+static void add_own_cell(struct table *table, char *text)
 {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    table->is_out_of_memory =
-        table->is_out_of_memory || !make_room(table) || vasprintf(&text, format, arguments) < 0;
-    va_end(arguments);
-    if (table->is_out_of_memory)
+    table->is_out_of_memory = table->is_out_of_memory || !text || !make_room(table);
+    if (table->is_out_of_memory) {
+        free(text);
         return;
+    }
     make_printable(text);
     struct column *column = &table->columns[table->cell_count % table->column_count];
     size_t width = width_of_text(text);
     column->whole_width = width > column->whole_width ? width : column->whole_width;
     table->cells[table->cell_count++] = text;
+}
+
+void add_cell(struct table *table, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    add_own_cell(table, vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    va_end(arguments);
+}
+
+void add_text_cell(struct table *table, const char *text)
+{
+    add_own_cell(table, strdup(text));
 }
 
 void free_table(struct table *table)
@@ -151,10 +163,8 @@ static void write_cell(const struct table *table, const struct column *column, c
         width = WIDEST_PADDING;
     size_t padding = used < width ? width - used : 0;
     *blanks += is_figure(column) ? padding : 0;
-    if (*text) {
-        fprintf(stream, "%*s", (int)*blanks, "");
-        *blanks = 0;
-    }
+    for (; *text && *blanks; --*blanks)
+        fputc(' ', stream);
     if (!table->is_cut || used <= width)
         fputs(text, stream);
     else if (column->kind == COLUMN_NAME)

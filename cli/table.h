@@ -39,6 +39,8 @@ struct table {
 /* The title must outlive the table. */
 void add_column(struct table *table, const char *title, enum column_kind kind);
 __attribute__((format(printf, 2, 3))) void add_cell(struct table *table, const char *format, ...);
+/* The same for a text that needs no formatting, and faster. */
+void add_text_cell(struct table *table, const char *text);
 
 static inline size_t count_rows(const struct table *table)
 {

@@ -61,8 +61,9 @@ static void on_request_to_quit(int number)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     unsigned time = (unsigned)now.tv_sec * 1000 + (unsigned)now.tv_nsec / 1000000;
-    bool is_echo = time - atomic_exchange(&time_of_request, time) < ECHO_MILLISECONDS;
-    if (atomic_exchange(&request_to_quit, number) && !is_echo)
+    bool is_soon = time - atomic_exchange(&time_of_request, time) < ECHO_MILLISECONDS;
+    int earlier = atomic_exchange(&request_to_quit, number);
+    if (earlier && !(earlier == number && is_soon))
         die(number);
     post_event(EVENT_QUIT);
 }

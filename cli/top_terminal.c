@@ -122,7 +122,8 @@ void rescue_terminal(void)
 
 void paint_terminal(const char *lines, struct terminal_size size, size_t titles, size_t chosen)
 {
-    is_taken = true;
+    if (!atomic_exchange(&is_taken, true))
+        curses.keypad(window, true); /* Or the first arrow after Ctrl-Z would not be known. */
     if (size.width != window_size.width || size.height != window_size.height) {
         curses.resize_term((int)size.height, (int)size.width);
         curses.wresize(window, (int)size.height, (int)size.width);

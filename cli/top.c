@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "jit_names.h"
+#include "jit_names.h"
 #include "record_options.h"
 
 enum {
@@ -364,6 +365,7 @@ static int sample(struct top *top)
     reading->is_live = true;
     unspool_recording *recording = NULL;
     watch_jit_files();
+    watch_jit_files();
     status = release_child(&top->child);
     if (!status)
         status = open_recording(reading, "the recording", unspool_sampler_descriptor(top->sampler),
@@ -391,6 +393,8 @@ static int run(int argc, char **argv)
     top.had_screen = top.has_screen = can_have_screen(&top);
     if (optind < argc && wants_jit_names(&top.plan))
         ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
+    if (optind < argc && wants_jit_names(&top.plan))
+        ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
     if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output))
         return EXIT_FAILED;
     aim_at_command(&top.plan, top.child.pid);
@@ -398,6 +402,7 @@ static int run(int argc, char **argv)
     struct reading *reading = &top.plan.reading;
     int status =
         (reading->options.locator = make_locator(&reading->shared)) ? sample(&top) : EXIT_FAILED;
+    clear_jit_files(false);
     top.has_screen = false;
     show_warnings(&top);
     unspool_locator_free(reading->options.locator);

@@ -19,6 +19,11 @@ add_library(unspool_commands OBJECT ${sources})
 target_compile_definitions(unspool_commands PUBLIC
                            UNSPOOL_WITH_SAMPLER=$<BOOL:${UNSPOOL_WITH_SAMPLER}>
                            UNSPOOL_WITH_THREADS=$<BOOL:${UNSPOOL_WITH_THREADS}>)
+# It counts from the program, so that any prefix will do.
+file(RELATIVE_PATH to_preload ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/unspool)
+set_source_files_properties(record_alloc.c PROPERTIES
+                            COMPILE_DEFINITIONS UNSPOOL_TO_PRELOAD_FOLDER="${to_preload}")
+target_compile_options(unspool_commands PRIVATE -Wno-overlength-strings) # A command's help is long.
 target_include_directories(unspool_commands PUBLIC .)
 target_include_directories(unspool_commands SYSTEM PRIVATE ${UNSPOOL_IBERTY_INCLUDE_DIR})
 target_link_libraries(unspool_commands PUBLIC unspool_static ${UNSPOOL_IBERTY_LIBRARY})

@@ -54,6 +54,20 @@ static void execute(const struct child *child, char **words)
     execvp(words[0], words);
 }
 
+/* Takes variables, each with its NUL, up to an empty one. Returns false if the recorder gave up. */
+static bool await_release(int channel)
+{
+    FILE *stream = fdopen(channel, "r");
+    for (;;) {
+        char *variable = NULL;
+        ssize_t size = stream ? getdelim(&variable, &(size_t){0}, '\0', stream) : -1;
+        if (size <= 1 || putenv(variable) != 0) {
+            free(variable);
+            return size == 1;
+        }
+    }
+}
+
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
 {
     int ends[2];
@@ -72,21 +86,22 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
         return true;
     }
 
-    char go;
     restore_inherited_signals();
     if (keeps_stdout_clear)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     if (child->prepare)
         child->prepare(child->context);
-    if (read(ends[1], &go, 1) == 1) {
+    if (await_release(ends[1])) {
         execute(child, words);
         (void)!write(ends[1], &(int){errno}, sizeof(int));
     }
     _exit(EXIT_NOT_FOUND);
 }
 
-int release_child(struct child *child)
+int release_child(struct child *child, const char *const *variables)
 {
+    for (; child->pid && *variables; variables++)
+        dprintf(child->channel, "%s%c", *variables, '\0');
     int cause;
     if (!child->pid || write(child->channel, "", 1) != 1 ||
         read(child->channel, &cause, sizeof cause) != sizeof cause)

@@ -33,8 +33,11 @@ void prepend_to_child_variable(struct child *child, const char *name, const char
 /* With `keeps_stdout_clear`, its output goes to stderr. Returns false after printing why. */
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear);
 
-/* Returns 0, or the exit status after printing why the command could not be run. */
-int release_child(struct child *child);
+/*
+ * Gives it some more variables, up to a NULL. Returns 0, or the exit status after printing why the
+ * command could not be run.
+ */
+int release_child(struct child *child, const char *const *variables);
 
 /*
  * Waits for it, unless it outlives the recording. Returns `our_status` if that is a failure, or

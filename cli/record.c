@@ -21,14 +21,15 @@ struct session {
     struct destination output;
     struct draft draft;
     unspool_sampler *sampler;
-    bool is_recorded_whole;
+    bool is_recorded_whole, is_empty;
     unspool_profile *hottest;
 };
 
-/* Names and stitching need the whole recording, so such outputs are exported from the draft. */
+/* Names, stitching and live bytes need the whole recording, so they come from the draft. */
 static bool needs_export(const struct plan *plan)
 {
-    return !plan->is_stored || (plan->reading.options.flags & UNSPOOL_RECORDING_STITCH);
+    return !plan->is_stored || plan->records_allocations ||
+           (plan->reading.options.flags & UNSPOOL_RECORDING_STITCH);
 }
 
 /* The reader may be waiting for an idle program, and must not wait on after a failed write. */
@@ -89,10 +90,22 @@ int start_sampler(struct plan *plan, unspool_sampler **sampler)
                    : fail("%s", error.message);
     struct reading *reading = &plan->reading;
     const char *reason = unspool_sampler_why_not_bpf(*sampler);
-    reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
+    if (!plan->records_only_allocations)
+        reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
     snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
     reading->has_waits = plan->sampling.flags & (UNSPOOL_SAMPLER_WALL | UNSPOOL_SAMPLER_OFF_CPU);
     reading->wanted_copy_size = plan->sampling.stack_copy_size;
+    return EXIT_DONE;
+}
+
+static int check_allocations(struct session *session)
+{
+    const char *reason = unspool_sampler_why_no_allocations(session->sampler);
+    session->is_empty = reason && session->plan->records_only_allocations;
+    if (session->is_empty)
+        return fail("%s", reason);
+    if (reason)
+        print_warning(&session->plan->reading.shared, reason);
     return EXIT_DONE;
 }
 
@@ -103,10 +116,12 @@ static int sample(struct session *session)
         return status;
     stop_on_signals(session->sampler, &session->child);
     watch_jit_files();
-    status = release_child(&session->child);
+    status = release_child(&session->child, unspool_sampler_environment(session->sampler));
     if (!status)
         status = store_samples(session);
     clear_jit_files(!session->is_recorded_whole);
+    if (!status)
+        status = check_allocations(session);
     stop_on_signals(NULL, &session->child);
     unspool_sampler_free(session->sampler);
     return status;
@@ -185,6 +200,7 @@ static void print_export_command(const struct plan *plan, const char *path)
     print_option("-i", path);
     print_option("-o", choice->output);
     print_option("--format", choice->options.format);
+    print_option("--event", choice->options.event);
     print_option("--weight", choice->options.flags & UNSPOOL_PROFILE_BY_COUNT ? "count" : NULL);
     for (size_t i = 0; i < choice->options.guest_count; i++)
         print_option("--guest", choice->guest_paths[i]);
@@ -238,7 +254,7 @@ static int record(struct session *session)
     status = finish_destination(output, status ? status : write_output(session));
     if (!status)
         session->hottest = find_hottest(plan, session->draft.descriptor);
-    close_draft(&session->draft, status && keep_recording(session));
+    close_draft(&session->draft, status && !session->is_empty && keep_recording(session));
     return status;
 }
 

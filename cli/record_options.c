@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 enum {
+    OPTION_ALLOC = FIRST_SAMPLING_COMMAND_OPTION,
+    OPTION_ALLOC_INTERVAL,
     MOST_ZSTD_LEVEL = 22,
 };
 
@@ -225,6 +227,8 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         {"fo", required_argument, NULL, OPTION_FORMAT},
         {"b", no_argument, NULL, OPTION_IGNORED},
         SAMPLING_LONG_OPTIONS,
+        {"alloc", no_argument, NULL, OPTION_ALLOC},
+        {"alloc-interval", required_argument, NULL, OPTION_ALLOC_INTERVAL},
         {"compression-level", optional_argument, NULL, 'z'},
         {"no-buildid-cache", no_argument, NULL, 'N'},
         {"no-buildid", no_argument, NULL, '?'}, /* Another option of perf's, not a short form. */
@@ -235,14 +239,20 @@ void read_record_options(struct plan *plan, int argc, char **argv)
     for (int option;
          (option = next_option(&record_command, argc, argv, SAMPLING_SHORT_OPTIONS "o:z::N",
                                long_options, &plan->reading.shared)) != -1;) {
-        if (!take_reading_option(&plan->reading, option) &&
-            !take_profile_option(&plan->choice, &record_command, option))
+        if (option == OPTION_ALLOC)
+            plan->records_allocations = true;
+        else if (option == OPTION_ALLOC_INTERVAL)
+            plan->sampling.alloc_interval =
+                number_argument(&record_command, "--alloc-interval", optarg, 1, 1 << 30);
+        else if (!take_reading_option(&plan->reading, option) &&
+                 !take_profile_option(&plan->choice, &record_command, option))
             take_sampling_option(plan, option);
     }
     settle_sampling(plan, argv, optind < argc);
     choose_format(&plan->choice, &record_command, "data");
     check_shaping(&plan->reading, plan->choice.options.format);
     plan->is_stored = strcmp(plan->choice.options.format, "data") == 0;
+    settle_allocations(plan, argv + optind);
     if (plan->is_packed && !plan->is_stored)
         exit(usage_error(&record_command, "-z is only for the format 'data'"));
     if (plan->is_packed)
@@ -279,6 +289,10 @@ const struct command record_command = {
         "The output is perf.data unless -o names another.\n\n" PROFILE_OPTIONS_HELP
         "  -F, --freq N           take N samples a second (999), or the most allowed for max\n"
         SAMPLING_OPTIONS_HELP
+        "      --alloc            sample the command's allocations. -e then picks alloc-bytes (the\n"
+        "                         default), alloc-count, live-bytes or peak-bytes, or adds others\n"
+        "      --alloc-interval N\n"
+        "                         one sample in N bytes on average (98304); 1 takes them all\n"
         "  -N, --no-buildid-cache\n"
         "                         keep no binaries in ~/.debug for a .data file\n"
         "  -z                     compress a .data file\n" SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,

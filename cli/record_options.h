@@ -18,6 +18,7 @@ struct plan {
     uint32_t uid;
     int32_t pids[MOST_PIDS];
     bool names_processes, is_system_wide, is_stored, is_packed, skips_cache, skips_jit_names;
+    bool records_allocations, records_only_allocations;
 };
 
 enum {
@@ -97,6 +98,9 @@ void read_record_options(struct plan *plan, int argc, char **argv);
 void aim_at_command(struct plan *plan, int32_t pid);
 
 void free_plan(struct plan *plan);
+
+/* In record_alloc.c, for after the last option and the choice of format. Exits on a mistake. */
+void settle_allocations(struct plan *plan, char **command);
 
 /* In record.c. These return the exit status. */
 int start_sampler(struct plan *plan, unspool_sampler **sampler);

@@ -115,6 +115,16 @@ static void print_source(const struct reading *reading, const unspool_recording_
             stderr);
 }
 
+static void print_heap(const unspool_recording_summary *summary)
+{
+    if (summary->alloc_count)
+        fprintf(stderr,
+                "unspool: alloc-bytes %s, alloc-count %" PRIu64 ", live-bytes %s, peak-bytes %s\n",
+                format_weight(summary->alloc_bytes, "bytes").text, summary->alloc_count,
+                format_weight(summary->live_bytes, "bytes").text,
+                format_weight(summary->peak_bytes, "bytes").text);
+}
+
 void print_summary(const struct reading *reading, const unspool_recording *recording)
 {
     unspool_recording_summary summary = {.size = sizeof summary};
@@ -130,5 +140,6 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
     fputc('\n', stderr);
     print_shares(reading, &summary);
     print_times(&summary);
+    print_heap(&summary);
     print_source(reading, &summary);
 }

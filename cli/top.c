@@ -366,7 +366,7 @@ static int sample(struct top *top)
     unspool_recording *recording = NULL;
     watch_jit_files();
     watch_jit_files();
-    status = release_child(&top->child);
+    status = release_child(&top->child, (const char *const[]){NULL});
     if (!status)
         status = open_recording(reading, "the recording", unspool_sampler_descriptor(top->sampler),
                                 NULL, &recording);

@@ -3,6 +3,9 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS unspool_shared unspool_static EXPORT unspool
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET unspool_alloc)
+  install(TARGETS unspool_alloc LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/unspool)
+endif()
 install(DIRECTORY include/unspool TYPE INCLUDE)
 install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN demo EXCLUDE PATTERN CMakeLists.txt EXCLUDE)

@@ -174,6 +174,8 @@ typedef struct unspool_recording_summary {
      * recorded. */
     uint64_t state_times[3];
     uint64_t time_without_stack; /* Of those. */
+    /* The totals of a whole recording of allocations, whatever is filtered or chosen; or else 0. */
+    uint64_t alloc_bytes, alloc_count, live_bytes, peak_bytes;
 } unspool_recording_summary;
 
 /* Counts of the samples written, and of how their stacks ended. The caller sets `summary->size`. */

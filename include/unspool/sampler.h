@@ -43,6 +43,15 @@ typedef struct unspool_sampler_options {
     const char *clock;   /* Of the samples' times; see docs/record.md. Default "monotonic". */
     size_t buffer_size;  /* Bytes of the kernel's buffer for each processor. It is rounded up. */
     uint64_t delay_milliseconds; /* From the start to the first sample. */
+
+    /*
+     * The path of libunspool-alloc.so, to sample the allocations of one process from its exec on,
+     * and of its children. The exec needs unspool_sampler_environment(). Nothing else is sampled
+     * then unless other options ask for it.
+     */
+    const char *alloc_library;
+    const char *alloc_program; /* As execvp() will get it, to refuse one that cannot be hooked. */
+    uint64_t alloc_interval;   /* The mean bytes between samples; 1 takes all. Default 96 KiB. */
 } unspool_sampler_options;
 
 /*
@@ -54,6 +63,13 @@ UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options
 
 /* Why BPF is not used, as in "it needs Linux 5.17", or NULL if it is. The sampler owns the text. */
 UNSPOOL_API const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler);
+
+/* The variables that the process's exec needs, as "NAME=VALUE", up to a NULL. The sampler's own. */
+UNSPOOL_API const char *const *unspool_sampler_environment(const unspool_sampler *sampler);
+
+/* Once the pipe has ended: why no allocation could be sampled, or NULL. The sampler owns the text.
+ */
+UNSPOOL_API const char *unspool_sampler_why_no_allocations(const unspool_sampler *sampler);
 
 /* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */
 UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);

@@ -138,6 +138,7 @@ enum feature {
     FEATURE_SIMPLEPERF_FILES = 128,
     FEATURE_SIMPLEPERF_META_INFO = 129,
     FEATURE_SIMPLEPERF_FILES_2 = 132,
+    FEATURE_HEAP_HISTORY = 254, /* Our own. See heap.h. */
     FEATURE_STORED_NAMES = 255, /* Our own. See name_entries.h. */
 };
 

@@ -159,6 +159,9 @@ static void read_feature(struct file *file, unsigned feature, struct cursor *tab
         struct bytes entries = read_part(file, offset, size);
         header->stored.has_damage |= is_cut || entries.size != size;
         file->is_out_of_memory |= !us_read_name_entries(&header->stored, entries, true);
+    } else if (feature == FEATURE_HEAP_HISTORY) {
+        header->lacks_features |= is_cut;
+        header->heap_history = read_part(file, offset, is_cut ? 0 : size);
     } else if (feature < FEATURE_LIMIT) {
         header->lacks_features |= is_cut;
         bool is_used = feature == FEATURE_SAMPLE_TIME ||

@@ -13,6 +13,7 @@ struct perf_header {
     struct dict build_ids;                /* From a path to a struct build_id. */
     struct simpleperf_extras simpleperf;
     struct name_reader stored; /* Notes add to it, as the records are read. */
+    struct bytes heap_history;
     struct arena arena;
 
     bool is_pipe_form;

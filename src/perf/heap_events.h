@@ -14,6 +14,23 @@ enum heap_event {
     NOT_A_HEAP_EVENT = HEAP_EVENT_COUNT,
 };
 
+/* What a sample of HEAP_CHANGES says, after a 64-bit address. Stored files hold these numbers. */
+enum heap_change {
+    HEAP_FREED,
+    HEAP_BEGAN, /* A new program or process has this pid, so the blocks that it had are freed. */
+    HEAP_ENDED, /* The process has exited, without freeing the blocks that it had. */
+};
+
+/* The payload of an allocation's sample, in a log. */
+struct logged_allocation {
+    uint64_t address, count;
+};
+
+/* A recording's own, or NULL for those that it lacks. */
+struct heap_events {
+    const struct event *of[HEAP_EVENT_COUNT];
+};
+
 static inline const char *heap_event_name(enum heap_event event)
 {
     static const char *const names[] = {"alloc-bytes", "alloc-count", "live-bytes", "peak-bytes",
@@ -33,6 +50,32 @@ static inline bool event_counts_bytes(const struct event *event)
 {
     enum heap_event kind = heap_event_of(event);
     return kind == HEAP_ALLOC_BYTES || kind == HEAP_LIVE_BYTES || kind == HEAP_PEAK_BYTES;
+}
+
+static inline struct heap_events find_heap_events(const struct events *events)
+{
+    struct heap_events found = {0};
+    for (size_t i = events->list.count; i--;) {
+        enum heap_event kind = heap_event_of(events->list.items[i]);
+        if (kind != NOT_A_HEAP_EVENT)
+            found.of[kind] = events->list.items[i];
+    }
+    return found;
+}
+
+static inline bool is_logged_allocation(const struct heap_events *events, const struct event *event,
+                                        struct bytes payload)
+{
+    return event == events->of[HEAP_ALLOC_BYTES] &&
+           payload.size >= sizeof(struct logged_allocation);
+}
+
+static inline struct logged_allocation read_logged_allocation(struct bytes payload)
+{
+    struct cursor cursor = cursor_over(payload);
+    struct logged_allocation logged;
+    cursor_copy(&cursor, &logged, sizeof logged);
+    return logged;
 }
 
 #endif

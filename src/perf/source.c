@@ -145,7 +145,9 @@ static bool add_sample(struct perf_source *source, struct profiler *profiler, st
     if (!source->keeps_payloads) {
         raw->payload = (struct bytes){0};
     } else if (raw->payload.size) {
-        batch->needs_kernel_names = true; /* A payload may name the kernel's functions. */
+        /* A payload may name the kernel's functions, unless it is an allocation's. */
+        batch->needs_kernel_names |=
+            !source->heap.keeps_log || raw->event->type == EVENT_TYPE_TRACEPOINT;
         if (!keep_payload(records, &raw->payload))
             return false;
     }
@@ -204,7 +206,8 @@ static bool add_item(struct perf_source *source, struct profiler *profiler, stru
         bool is_added = take_sample(source, profiler, batch, &item->sample);
         if (source->reader.pieces.list.count)
             us_pieces_drop(&source->reader.pieces);
-        source->reader.language_steps.size = 0;
+        if (!source->heap.due_events) /* The same stack may serve more events. */
+            source->reader.language_steps.size = 0;
         return is_added;
     }
     source->is_after_waker = false;
@@ -217,6 +220,12 @@ static bool add_item(struct perf_source *source, struct profiler *profiler, stru
 }
 
 /* ---- Batches ---- */
+
+static bool next_item(struct perf_source *source, struct perf_item *item)
+{
+    return UNLIKELY(is_heap_log(&source->heap)) ? us_heap_next(&source->heap, &source->reader, item)
+                                                : us_reader_next(&source->reader, item);
+}
 
 static bool fill(struct sample_source *base, struct profiler *profiler, struct batch *batch,
                  unspool_error *error)
@@ -239,7 +248,7 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
         struct perf_item item;
         struct ended_wait wait;
         bool has_memory;
-        if (us_reader_next(&source->reader, &item)) {
+        if (next_item(source, &item)) {
             has_memory = add_item(source, profiler, batch, &item);
         } else if (input->has_ended &&
                    us_end_open_wait(&source->switch_waits, &source->reader.input.pool,
@@ -323,7 +332,8 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
                          unspool_error *error)
 {
     const struct perf_input *input = &source->reader.input;
-    if (!us_input_open(&source->reader.input, name, descriptor, error))
+    if (!us_input_open(&source->reader.input, name, descriptor, error) ||
+        !us_heap_open(&source->heap, input, descriptor, error))
         return false;
     const struct events *events = &input->header.events;
     if (!(source->events = us_neutral_events(events)))
@@ -341,6 +351,8 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .has_monotonic_clock = (first->flags & ATTR_USE_CLOCK) &&
                                first->clock == LINUX_CLOCK_MONOTONIC &&
                                (first->sample_type & SAMPLE_TIME),
+        .heap_levels = source->heap.history.levels.items,
+        .heap_level_count = source->heap.history.levels.count,
         .fill = fill,
         .read_ahead = read_ahead,
         .unpack = unpack,
@@ -357,5 +369,6 @@ void us_perf_source_close(struct perf_source *source)
 {
     us_switch_waits_free(&source->switch_waits);
     us_reader_close(&source->reader);
+    us_heap_close(&source->heap);
     free(source->events);
 }

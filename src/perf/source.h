@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_PERF_SOURCE_H
 #define UNSPOOL_PERF_SOURCE_H
 
+#include "perf/heap.h"
 #include "perf/neutral_events.h"
 #include "perf/reader.h"
 #include "perf/switch_waits.h"
@@ -17,6 +18,7 @@ struct perf_source {
     struct switch_waits switch_waits;
     uint64_t last_time;  /* Of any record so far. */
     bool is_after_waker; /* The last sample was a waker's, and the next is to be joined to it. */
+    struct heap_reading heap;
 
     /* A sink that writes perf's own records sets these, before the first sample is read. */
     bool has_perf_sink, keeps_payloads;

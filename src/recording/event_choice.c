@@ -69,6 +69,12 @@ const unspool_event *us_choose_event(unspool_recording *recording, const char *n
         fail_for_name(recording, name, error);
         return NULL;
     }
+    if (lacks_heap_event(&source->heap, chosen)) {
+        us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                "%s: %s takes two readings of this recording, so save it to a file first",
+                source->base.name, chosen->name);
+        return NULL;
+    }
     if (!us_recording_use(recording, error))
         return NULL;
     const struct neutral_event *leader = source->events[chosen->index].leader;
@@ -87,11 +93,13 @@ size_t us_choose_other_events(unspool_recording *recording, const unspool_event 
 {
     struct perf_source *source = &recording->source;
     const struct events *events = &perf_source_header(source)->events;
-    if (!find_event(events, heap_event_name(HEAP_ALLOC_BYTES), true))
+    if (!source->heap.events.of[HEAP_ALLOC_BYTES])
         return 0;
     size_t count = 0;
     for (size_t i = 0; i < events->list.count && count < most; i++) {
-        if (!source->events[i].is_wanted && !event_is_dummy(events->list.items[i])) {
+        const struct event *event = events->list.items[i];
+        if (!source->events[i].is_wanted && !event_is_dummy(event) &&
+            !lacks_heap_event(&source->heap, event)) {
             source->events[i].is_wanted = true;
             if (source->events[i].leader == &source->events[i])
                 others[count++] = &source->events[i].shown;
@@ -100,10 +108,21 @@ size_t us_choose_other_events(unspool_recording *recording, const unspool_event 
     return count;
 }
 
+/* The heap's events are views of the same allocations, so choosing among them hides nothing. */
+static bool has_only_heap_events(const struct events *events)
+{
+    for (size_t i = 0; i < events->list.count; i++) {
+        const struct event *event = events->list.items[i];
+        if (heap_event_of(event) == NOT_A_HEAP_EVENT && !event_is_dummy(event))
+            return false;
+    }
+    return true;
+}
+
 void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen)
 {
     const struct perf_source *source = &recording->source;
-    if (!source->unwanted_count)
+    if (!source->unwanted_count || has_only_heap_events(&perf_source_header(source)->events))
         return;
     struct text others = {0};
     add_unwanted_names(source, &others);

@@ -178,6 +178,11 @@ void unspool_recording_get_summary(const unspool_recording *recording,
     ours.lost = recording->source.base.lost_count;
     for (size_t i = 0; i < events->list.count; i++)
         ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);
+    const uint64_t *totals = recording->source.heap.history.totals;
+    ours.alloc_bytes = totals[HEAP_ALLOC_BYTES];
+    ours.alloc_count = totals[HEAP_ALLOC_COUNT];
+    ours.live_bytes = totals[HEAP_LIVE_BYTES];
+    ours.peak_bytes = totals[HEAP_PEAK_BYTES];
     us_write_sized(summary, &ours, sizeof ours);
 }
 

@@ -24,7 +24,7 @@ void us_end_made_up_record(const struct counters *counters, size_t start, struct
     end_record(out, start);
 }
 
-static void add_event(const struct live_event *event, size_t index, struct text *out)
+void us_describe_event(const struct live_event *event, size_t index, struct text *out)
 {
     size_t start = begin_record(out, RECORD_ATTR, 0);
     text_add(out, &event->attribute, event->attribute.size);
@@ -142,7 +142,7 @@ void us_add_pipe_header(const struct counters *counters, const char *const *comm
     text_add_u64(out, PIPE_HEADER_SIZE);
     uint32_t tracepoint_count = 0;
     for (size_t i = 0; i < counters->events.count; i++) {
-        add_event(&counters->events.items[i], i, out);
+        us_describe_event(&counters->events.items[i], i, out);
         tracepoint_count += counters->events.items[i].attribute.type == PERF_TYPE_TRACEPOINT;
     }
     add_machine(counters, command_line, out);

@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "sampler/alloc/source.h"
 #include "sampler/bpf/source.h"
 #include "sampler/outbox.h"
 #include "sampler/sampler.h"
@@ -30,6 +31,7 @@ enum {
     WATCH_STOP = 0,
     WATCH_PIPE,
     WATCH_BPF,
+    WATCH_ALLOC,
     FIRST_WATCHED_COUNTER,
 };
 
@@ -40,16 +42,17 @@ struct unspool_sampler {
     struct counters counters;
     struct bpf_source *bpf; /* NULL if the counters take the samples themselves. */
     unspool_error why_not_bpf;
-    struct poller *poller; /* NULL unless waits are measured without BPF. */
+    struct poller *poller;      /* NULL unless waits are measured without BPF. */
+    struct alloc_source *alloc; /* NULL unless allocations are sampled. */
     int pipe_ends[2], stop_event;
     pthread_t thread;
     bool is_running;
     struct warner warner;
-    atomic_bool is_abandoned;
+    atomic_bool is_abandoned, has_finished;
 
     /* Only the sampler's thread touches these. */
     struct outbox outbox;
-    bool is_out_of_memory, has_finished;
+    bool is_out_of_memory;
     VEC(struct pollfd) watched;
     uint64_t dropped_count; /* By the poller, in this round. */
 };
@@ -98,14 +101,15 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     struct counters *counters = &sampler->counters;
     struct text *out = &sampler->outbox.newest;
     size_t whole_size = out->size;
-    uint64_t dropped = drain(sampler, is_last);
+    uint64_t dropped = counters->events.count ? drain(sampler, is_last) : 0;
     if (dropped) {
         size_t start = begin_record(out, RECORD_LOST, 0);
         text_add_u64(out, counters->events.items->ids.items[0]);
         text_add_u64(out, dropped);
         us_end_made_up_record(counters, start, out);
     }
-    end_record(out, begin_record(out, RECORD_FINISHED_ROUND, 0));
+    if (!sampler->alloc || us_alloc_drain(sampler->alloc, room_for_samples(sampler), is_last, out))
+        end_record(out, begin_record(out, RECORD_FINISHED_ROUND, 0));
     if (out->failed) { /* The earlier rounds can still be sent. */
         sampler->is_out_of_memory = true;
         out->size = whole_size;
@@ -143,7 +147,9 @@ static bool wait_for_samples(unspool_sampler *sampler)
         if (watched[i].revents & POLLHUP)
             watched[i] = watched[--sampler->watched.count];
     }
-    return !watched[WATCH_STOP].revents && sampler->watched.count > FIRST_WATCHED_COUNTER;
+    return !watched[WATCH_STOP].revents &&
+           (sampler->watched.count > FIRST_WATCHED_COUNTER ||
+            (sampler->alloc && !us_alloc_has_ended(sampler->alloc)));
 }
 
 static void *run(void *context)
@@ -179,6 +185,8 @@ static void add_preface(unspool_sampler *sampler, const unspool_sampler_options 
 {
     const struct counters *counters = &sampler->counters;
     us_add_pipe_header(counters, options->command_line, &sampler->outbox.newest);
+    if (sampler->alloc)
+        us_add_heap_events(&sampler->alloc->translator, &sampler->outbox.newest);
     bool has_kernel = false;
     for (size_t i = 0; i < counters->events.count; i++)
         has_kernel |= !counters->events.items[i].attribute.exclude_kernel;
@@ -203,6 +211,7 @@ static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
     watched[WATCH_PIPE] = (struct pollfd){sampler->pipe_ends[1], 0, 0};
     watched[WATCH_BPF] =
         (struct pollfd){uses_bpf(sampler) ? us_bpf_descriptor(sampler->bpf) : -1, POLLIN, 0};
+    watched[WATCH_ALLOC] = (struct pollfd){sampler->alloc ? sampler->alloc->socket : -1, POLLIN, 0};
     sampler->watched.count = FIRST_WATCHED_COUNTER;
     for (size_t i = 0; i < counters->descriptors.count; i++)
         watched[sampler->watched.count++] =
@@ -267,11 +276,25 @@ static bool open_source(unspool_sampler *sampler, const unspool_sampler_options 
     return is_open;
 }
 
+/* Allocations alone need no perf events, which a container or the kernel may refuse. */
+static bool open_sources(unspool_sampler *sampler, const unspool_sampler_options *options,
+                         unspool_error *error)
+{
+    if (!options->alloc_library)
+        return open_source(sampler, options, error);
+    bool has_counters = options->events || options->frequency || options->period ||
+                        (options->flags & (UNSPOOL_SAMPLER_WALL | UNSPOOL_SAMPLER_OFF_CPU));
+    us_fail(&sampler->why_not_bpf, UNSPOOL_ERROR_ARGUMENT, "only allocations are sampled");
+    return (has_counters ? open_source(sampler, options, error)
+                         : us_choose_scope(&sampler->counters, options, error)) &&
+           (sampler->alloc = us_alloc_open(options, sampler->counters.clock, has_counters, error));
+}
+
 static bool start(unspool_sampler *sampler, const unspool_sampler_options *options,
                   unspool_error *error)
 {
     if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_OFF_CPU, error) ||
-        !open_source(sampler, options, error) || !open_pipe(sampler, error))
+        !open_sources(sampler, options, error) || !open_pipe(sampler, error))
         return false;
     add_preface(sampler, options);
 
@@ -307,6 +330,17 @@ const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler)
     return sampler->bpf ? NULL : sampler->why_not_bpf.message;
 }
 
+const char *const *unspool_sampler_environment(const unspool_sampler *sampler)
+{
+    static const char *const none[] = {NULL};
+    return sampler->alloc ? sampler->alloc->environment : none;
+}
+
+const char *unspool_sampler_why_no_allocations(const unspool_sampler *sampler)
+{
+    return sampler->alloc && sampler->has_finished ? us_alloc_failure(sampler->alloc) : NULL;
+}
+
 int unspool_sampler_descriptor(const unspool_sampler *sampler)
 {
     return sampler->pipe_ends[0];
@@ -330,13 +364,16 @@ void unspool_sampler_free(unspool_sampler *sampler)
     }
     if (sampler->is_out_of_memory)
         us_warn(&sampler->warner, "sampling stopped early: out of memory");
-    else if (sampler->has_finished)
+    else if (sampler->has_finished && sampler->counters.events.count)
         us_warn_of_shortfall(&sampler->counters, &sampler->warner);
     if (uses_bpf(sampler))
         us_bpf_warn(sampler->bpf, &sampler->warner);
     if (sampler->poller)
         us_poller_warn(sampler->poller, &sampler->warner);
     us_poller_free(sampler->poller);
+    if (sampler->alloc && sampler->has_finished)
+        us_alloc_warn(sampler->alloc, &sampler->warner);
+    us_alloc_free(sampler->alloc);
     if (uses_bpf(sampler))
         us_bpf_free(sampler->bpf);
     const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};

@@ -258,6 +258,7 @@ void us_forget_exited_threads(struct counters *counters);
 
 void us_add_pipe_header(const struct counters *counters, const char *const *command_line,
                         struct text *out);
+void us_describe_event(const struct live_event *event, size_t index, struct text *out);
 void us_add_kernel_mappings(const struct counters *counters, struct text *out);
 void us_add_kernel_programs(const struct counters *counters, struct text *out);
 

@@ -86,6 +86,7 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
         identity[1] = us_hash_bytes(bytes_of_string(path));
     }
     struct bytes key = {(uint8_t *)identity, sizeof identity};
+    self->free_symbolizer = unspool_symbolizer_free;
     size_t known_count = self->symbolizers.by_hash.count;
     struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
     *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
@@ -141,12 +142,4 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
         info->symbol_address += info->symbol ? load_bias : 0;
         us_self_end_naming();
     }
-}
-
-void us_free_symbolizers(struct self *self)
-{
-    for (struct dict_entry *entry = self->symbolizers.newest; entry; entry = entry->older)
-        unspool_symbolizer_free(entry->value.pointer);
-    us_dict_free(&self->symbolizers);
-    us_dict_free(&self->names);
 }

@@ -38,7 +38,10 @@ unspool_module *us_self_locate_file(struct self *self, struct wanted_binary want
 
 static void free_self(struct self *self)
 {
-    us_free_symbolizers(self);
+    for (struct dict_entry *entry = self->symbolizers.newest; entry; entry = entry->older)
+        self->free_symbolizer(entry->value.pointer);
+    us_dict_free(&self->symbolizers);
+    us_dict_free(&self->names);
     us_free_maps(self);
     unspool_locator_free(self->own_locator);
     free(self);

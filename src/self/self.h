@@ -51,6 +51,8 @@ struct self {
     unspool_locator *own_locator;
     VEC(struct code_map *) retired;
     struct dict symbolizers, names;
+    /* A pointer, so that a program that names no frame links no reader of debug info. */
+    void (*free_symbolizer)(unspool_symbolizer *symbolizer);
 
     struct host host;
     /* Most pages of these are never touched. */
@@ -97,10 +99,6 @@ bool us_publish_found(struct self *self, const unspool_space *found, unspool_err
 
 void us_free_maps(struct self *self);
 void us_release_other_threads(struct self *self);
-
-/* ---- names.c ---- */
-
-void us_free_symbolizers(struct self *self);
 
 /* ---- Each system has the rest ---- */
 

@@ -55,6 +55,11 @@ static inline void keep_all_records(struct perf_source *source)
 {
     source->has_perf_sink = source->keeps_payloads = true;
     source->side_band_types = UINT32_MAX;
+    /* A log of the heap is stored as it is only while its events cannot be worked out. */
+    if (is_heap_log(&source->heap)) {
+        bool *is_wanted = &source->events[source->heap.events.of[HEAP_CHANGES]->index].is_wanted;
+        source->heap.keeps_log = *is_wanted = *is_wanted && !source->heap.has_history;
+    }
 }
 
 /* A sink's `render`. It adds the times of the batch's first and last samples, then its records. */

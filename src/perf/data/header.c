@@ -77,6 +77,8 @@ static void add_feature(const struct data_request *request, const struct data_to
         us_simpleperf_write_files(&header->simpleperf.files, out);
     } else if (feature == FEATURE_SIMPLEPERF_META_INFO) {
         text_add(out, header->simpleperf.meta_info.data, header->simpleperf.meta_info.size);
+    } else if (feature == FEATURE_HEAP_HISTORY) {
+        us_add_heap_history(&request->source->heap, out);
     } else if (feature == FEATURE_STORED_NAMES) {
         text_add(out, totals->jit_logs.data, totals->jit_logs.size);
     } else if (feature < FEATURE_EVENT_NAMES) {

@@ -63,6 +63,9 @@ static unspool_module *new_view(const char *path, const struct dl_phdr_info *inf
         struct bytes headers = {(const uint8_t *)info->dlpi_phdr,
                                 info->dlpi_phnum * sizeof *info->dlpi_phdr};
         us_elf_view_loaded(object, headers, info->dlpi_addr);
+        /* Libraries' constructors run under the loader's entry point, which no table covers. */
+        if (info->dlpi_addr && info->dlpi_addr == getauxval(AT_BASE))
+            object->entry_point = ((const ElfW(Ehdr) *)pointer_to(info->dlpi_addr))->e_entry;
         object->build_id.data =
             us_arena_copy(&object->arena, object->build_id.data, object->build_id.size);
         us_finish_view(module);

@@ -83,9 +83,12 @@ static void watch_forks(void)
     pthread_atfork(begin_fork, end_fork, start_child);
 }
 
-/* A refresh reads the libraries' files. Set-up avoids that where it can, to stay fast. */
-static bool find_code(struct self *self, const struct library_list *libraries, bool is_refresh,
-                      unspool_error *error)
+/*
+ * A refresh reads the libraries' files. Set-up avoids that where it can, to stay fast. This is
+ * inlined so that a program that never refreshes links none of what only a refresh needs.
+ */
+static ALWAYS_INLINE bool find_code(struct self *self, const struct library_list *libraries,
+                                    bool is_refresh, unspool_error *error)
 {
     unspool_space *space = unspool_space_new(error);
     if (!space)

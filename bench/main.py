@@ -11,6 +11,7 @@ import reports
 import scaling
 import stacks
 import stitching
+import wall
 from measure import WORK
 
 import threads
@@ -25,6 +26,7 @@ BENCHMARKS = {
     "backtrace": in_process.compare_backtraces,
     "stack": threads.compare_with_elfutils,
     "record": recorders.compare_recorders,
+    "wall": wall.measure_wall,
     "report": reports.compare_with_export,
     "top": reports.measure_top,
     "stitch": stitching.measure_stitching,

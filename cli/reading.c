@@ -3,14 +3,37 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* "running,blocked" */
+static uint64_t states_of(const struct command *command, const char *list)
+{
+    static const char *const names[] = {"running", "runnable", "blocked"};
+    const size_t count = sizeof names / sizeof *names;
+    uint64_t states = 0;
+    const char *word = list;
+    do {
+        word += strspn(word, " ");
+        size_t size = strcspn(word, ", "), state = 0;
+        while (state < count &&
+               (strlen(names[state]) != size || strncasecmp(word, names[state], size) != 0))
+            state++;
+        if (state == count)
+            exit(usage_error(
+                command, "'%s' is not a list of the states running, runnable and blocked", list));
+        states |= UINT64_C(1) << state;
+        word += size + strspn(word + size, ", ");
+    } while (*word);
+    return states;
+}
 
 bool take_reading_option(struct reading *reading, int option)
 {
     unspool_recording_options *options = &reading->options;
-    const char **lists[] = {&options->pids, &options->tids,  &options->comms,
-                            &options->cpus, &options->times, &options->states};
+    const char **lists[] = {&options->pids, &options->tids, &options->comms, &options->cpus,
+                            &options->times};
     if (option == OPTION_KALLSYMS && access(optarg, R_OK) != 0)
         exit(fail("%s: %s", optarg, strerror(errno)));
     if (option == OPTION_KALLSYMS)
@@ -24,11 +47,13 @@ bool take_reading_option(struct reading *reading, int option)
         options->inlining = option == OPTION_INLINE ? UNSPOOL_INLINE_ALWAYS : UNSPOOL_INLINE_NEVER;
     else if (option == OPTION_STITCH)
         options->flags |= UNSPOOL_RECORDING_STITCH;
+    else if (option == OPTION_STATES)
+        options->states = states_of(reading->command, reading->states = optarg);
     else if (option == OPTION_WAKERS)
         options->flags |= UNSPOOL_RECORDING_WAKERS;
     else if (option == OPTION_RUNTIME_FRAMES)
         options->flags |= UNSPOOL_RECORDING_RUNTIME_FRAMES;
-    else if (option >= OPTION_PIDS && option <= OPTION_STATES)
+    else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
         *lists[option - OPTION_PIDS] = optarg;
     else
         return take_shaping_option(reading, option);

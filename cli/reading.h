@@ -30,6 +30,7 @@ struct reading {
     const char *input; /* NULL for the default. */
     unspool_recording_options options;
     struct shaping shaping;
+    const char *states; /* As --state gave them. */
     bool is_live;       /* The terminal is the recorded program's, so there is no progress bar. */
     bool prints_at_end; /* So a progress bar cannot get in the way of an output on the terminal. */
     /* For the summary of `record`. */

@@ -50,7 +50,7 @@ static int store_samples(struct session *session)
     struct reading reading = plan->reading;
     reading.is_live = true;
     reading.options.shape = NULL;
-    reading.options.states = needs_export(plan) ? NULL : reading.options.states;
+    reading.options.states = needs_export(plan) ? 0 : reading.options.states;
     reading.options.flags &= ~(uint64_t)UNSPOOL_RECORDING_STITCH;
     unspool_recording *recording;
     int status =
@@ -209,7 +209,7 @@ static void print_export_command(const struct plan *plan, const char *path)
     print_option("--symfs", shared->symfs);
     for (size_t i = 0; i < shared->debug_dir_count; i++)
         print_option("--debug-dir", shared->debug_dirs[i]);
-    print_option("--state", reading->states);
+    print_option("--state", plan->reading.states);
     if (reading->flags & UNSPOOL_RECORDING_WAKERS)
         fputs(" --wakers", stderr);
     if (reading->flags & UNSPOOL_RECORDING_RUNTIME_FRAMES)

@@ -106,7 +106,7 @@ static void print_source(const struct reading *reading, const unspool_recording_
         fputs("  so waits have a lower precision: their stacks are looked at about every "
               "millisecond,\n"
               "  with no kernel frames or wakers; the delay after a waking counts as blocked, and\n"
-              "  time lost to preemption goes to the thread's next running stack\n",
+              "  time spent preempted goes to the thread's next running stack\n",
               stderr);
     if (summary->ends[UNSPOOL_END_STACK_COPY] || summary->ends[UNSPOOL_END_OTHER_STACK])
         fputs(

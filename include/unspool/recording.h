@@ -65,7 +65,7 @@ typedef struct unspool_recording_options {
      * cannot be stored, iterated or written as perf's text.
      */
     const unspool_shape *shape;
-    const char *states; /* Keeps only samples in these, such as "running,runnable". */
+    uint64_t states; /* Keeps only samples whose unspool_thread_state has its bit here. 0 keeps all. */
 } unspool_recording_options;
 
 /* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */

@@ -1,7 +1,6 @@
 #include "profile/filter.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/error.h"
 #include "base/words.h"
@@ -74,36 +73,12 @@ static bool read_times(struct number_set *set, const char *list, unspool_error *
     return true;
 }
 
-static bool is_word(struct bytes word, const char *known)
-{
-    return strlen(known) == word.size &&
-           strncasecmp(known, (const char *)word.data, word.size) == 0;
-}
-
-/* "running,blocked" */
-static bool read_states(struct number_set *set, const char *list, unspool_error *error)
-{
-    for (struct cursor rest = cursor_over(bytes_of_string(list ? list : ""));
-         list && (cursor_left(&rest) || !set->ranges.count);) {
-        struct cursor item = cursor_over(cursor_until(&rest, ','));
-        struct bytes word = cursor_word(&item);
-        unsigned state = 0;
-        while (state < STATE_COUNT && !is_word(word, name_of_state(state)))
-            state++;
-        if (state == STATE_COUNT || cursor_word(&item).size)
-            return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
-                           "'%s' is not a list of the states running, runnable and blocked", list);
-        if (!add_range(set, (struct number_range){state, state}, error))
-            return false;
-    }
-    return true;
-}
-
 bool us_filter_init(struct filter *filter, const unspool_recording_options *options,
                     unspool_error *error)
 {
     filter->is_set = options->pids || options->tids || options->cpus || options->times ||
                      options->comms || options->states;
+    filter->states = options->states ? options->states : UINT64_MAX;
     for (struct cursor names = cursor_over(bytes_of_string(options->comms ? options->comms : ""));
          cursor_left(&names);) {
         if (!us_dict_intern(&filter->comms, cursor_until(&names, ',')))
@@ -112,8 +87,7 @@ bool us_filter_init(struct filter *filter, const unspool_recording_options *opti
     return read_list(&filter->pids, "pids", options->pids, error) &&
            read_list(&filter->tids, "tids", options->tids, error) &&
            read_list(&filter->cpus, "processors", options->cpus, error) &&
-           read_times(&filter->times, options->times, error) &&
-           read_states(&filter->states, options->states, error);
+           read_times(&filter->times, options->times, error);
 }
 
 static bool holds(const struct number_set *set, uint64_t number)
@@ -142,7 +116,7 @@ bool us_filter_passes(const struct filter *filter, const struct sample *sample,
 {
     return holds(&filter->pids, (uint32_t)sample->pid) &&
            holds(&filter->tids, (uint32_t)sample->tid) &&
-           holds(&filter->cpus, (uint32_t)sample->cpu) && holds(&filter->states, sample->state) &&
+           holds(&filter->cpus, (uint32_t)sample->cpu) && (filter->states >> sample->state & 1) &&
            (holds(&filter->times, sample->time) ||
             (sample->is_span && us_filter_part_of_span(filter, sample))) &&
            (!filter->comms.newest ||
@@ -155,6 +129,5 @@ void us_filter_free(struct filter *filter)
     free(filter->tids.ranges.items);
     free(filter->cpus.ranges.items);
     free(filter->times.ranges.items);
-    free(filter->states.ranges.items);
     us_dict_free(&filter->comms);
 }

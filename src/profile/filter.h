@@ -18,7 +18,8 @@ struct number_set {
 
 struct filter {
     bool is_set;
-    struct number_set pids, tids, cpus, times, states;
+    struct number_set pids, tids, cpus, times;
+    uint64_t states;
     struct dict comms;
 };
 

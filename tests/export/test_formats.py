@@ -9,6 +9,7 @@ import struct
 from collections import Counter
 
 import pytest
+from format_readers import functions_in_firefox_profiler, pprof, stacks_of_firefox
 from perf_data import BRANCHES, KERNEL_CONTEXT, RAW, USER_CONTEXT, Recording, words
 from recordings import (
     DWARF,
@@ -22,7 +23,6 @@ from recordings import (
     script,
 )
 from support import compile_program, run, unspool
-from waiting import wait_until
 
 ODD_NAMES = ["</script><b>", 'a;b "c" \\', "new\nline", "caf\xe9 \udcff"]
 SHOWN_NAMES = ["</script><b>", 'a;b "c" \\', "new?line", "caf\xe9 ?"]
@@ -31,10 +31,6 @@ SHOWN_NAMES = ["</script><b>", 'a;b "c" \\', "new?line", "caf\xe9 ?"]
 def export(path, output, *options):
     unspool("export", "-i", path, "-o", output, *options)
     return output
-
-
-def pprof(path, *options):
-    return run("/usr/lib/go-1.19/bin/go", "tool", "pprof", *options, path).stdout
 
 
 @pytest.fixture(scope="module")
@@ -55,22 +51,6 @@ def odd_recording(tmp_path, subject):
         line = "10000 10 " + name.replace("\n", "\v")  # A control that ends no line.
         (tmp_path / f"perf-{10 + i}.map").write_text(line, errors="surrogateescape")
     return made.save(tmp_path)
-
-
-def stacks_of_firefox(profile):
-    weights = Counter()
-    for thread in profile["threads"]:
-        stacks, functions = thread["stackTable"], thread["funcTable"]
-        for stack, weight in zip(
-            thread["samples"]["stack"], thread["samples"]["weight"], strict=True
-        ):
-            chain = []
-            while stack is not None:
-                function = thread["frameTable"]["func"][stacks["frame"][stack]]
-                chain.append(thread["stringArray"][functions["name"][function]])
-                stack = stacks["prefix"][stack]
-            weights[";".join([thread["name"], *reversed(chain)])] += weight
-    return weights
 
 
 def test_pprof_reads_the_same_stacks(tmp_path, recording, subject):
@@ -107,22 +87,7 @@ def test_the_firefox_format_holds_the_same_stacks(tmp_path, recording):
 @pytest.mark.slow
 def test_the_firefox_profiler_itself_finds_the_same_totals(tmp_path, recording):
     path = export(recording, tmp_path / "out.json", "--weight", "count", "--comms", "one")
-    options = {"env": {**os.environ, "PROFILER_CLI_SESSION_DIR": "."}, "cwd": tmp_path}
-
-    def ask(*words):
-        return run("profiler-cli", *words, "--session", "ours", status=None, **options)
-
-    def functions_once_loaded():
-        answer = ask("thread", "functions", "--json")
-        return answer.returncode == 0 and json.loads(answer.stdout)
-
-    # It gives its daemon half a second to start. One that takes longer still loads the profile.
-    loading = ask("load", path)
-    try:
-        assert not loading.returncode or "did not become ready" in loading.stderr, loading.stderr
-        found = wait_until(functions_once_loaded)
-    finally:
-        ask("stop")
+    found = functions_in_firefox_profiler(path)
     weights = folded(recording, "--weight", "count", "--comms", "one")
     totals = {function["name"]: function["totalSamples"] for function in found["functions"]}
     assert totals["outer"] == sum(n for stack, n in weights.items() if ";outer" in stack) > 30

@@ -37,6 +37,7 @@ def make_programs(folder, architecture):
     compile_program(folder, "large_stacks.c", f"{native} -O2 -static")
     compile_program(folder, "large_stacks.c", f"{native} -O2", "dynamic_stacks")
     compile_program(folder, "large_stacks.c", f"{narrow} -O2 -static", "narrow_stacks")
+    compile_program(folder, "waits.c", f"{native} -O2 -static -pthread")
     for_go = {"GOROOT": "", "GOARCH": architecture, "CGO_ENABLED": "1", "CC": native.split()[0]}
     for name in ["switches", "allocate"]:
         run("go", "build", "-o", folder / name, PROGRAMS / f"go/{name}.go", env=os.environ | for_go)

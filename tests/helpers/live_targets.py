@@ -1,6 +1,7 @@
 """Processes that wait to be attached to, and recordings of them."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,9 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE
 
-from recordings import script
+from recordings import need_kernel_samples, script
 from support import UNSPOOL, compile_program, unavailable
-from waiting import HANG_SECONDS, await_sampling
+from waiting import HANG_SECONDS, await_sampling, wait_until
 
 PERF_EVENTS = "--source=perf"
 IN_USER_CODE = ["-e", "cpu-clock:u"]  # This spares the time to read the kernel's symbols.
@@ -43,6 +44,28 @@ def public_folder():
         os.chmod(folder, 0o777)
         shutil.copy(UNSPOOL, folder)
         yield Path(folder)
+
+
+@contextmanager
+def own_cgroup():
+    """A new cgroup below ours, as its name and its folder."""
+    need_root()
+    need_kernel_samples()
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    old = [mount[1] for mount in mounts if mount[2] == "cgroup" and "perf_event" in mount[3]]
+    roots = old or [mount[1] for mount in mounts if mount[2] == "cgroup2"]
+    controller = r"[^:]*perf_event[^:]*" if old else ""
+    ours = re.search(f"(?m)^\\d+:{controller}:/(.*)", Path("/proc/self/cgroup").read_text())
+    if not roots or not ours or not os.access(Path(roots[0], ours[1]), os.W_OK):
+        unavailable("no cgroup can be made here")
+    name = Path(ours[1], f"unspool-test-{os.getpid()}")
+    folder = roots[0] / name
+    folder.mkdir()
+    try:
+        yield name, folder
+    finally:
+        wait_until(lambda: not (folder / "cgroup.procs").read_text())
+        folder.rmdir()
 
 
 @contextmanager

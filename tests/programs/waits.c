@@ -21,6 +21,7 @@
 enum {
     MILLISECOND = 1000000,
     CROWD = 4,
+    CONTENDED = 2, /* A state of glibc's mutex. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -111,6 +112,8 @@ KEPT static void *holder(void *unused)
     pthread_setname_np(pthread_self(), "holder");
     pthread_mutex_lock(&lock);
     require(write(there[1], "", 1) == 1);
+    while (__atomic_load_n(&lock.__data.__lock, __ATOMIC_RELAXED) != CONTENDED)
+        sched_yield();
     nap(300L * MILLISECOND);
     release_lock();
     return unused;
@@ -231,7 +234,7 @@ KEPT static void sleep_in_room(size_t size)
     for (size_t i = 0; i < size; i++)
         room[i] = __builtin_return_address(0);
     __asm__ volatile("" : : "r"(room) : "memory");
-    nap(200L * MILLISECOND);
+    nanosleep(&(struct timespec){0, 200L * MILLISECOND}, NULL);
     NO_TAIL_CALL();
 }
 

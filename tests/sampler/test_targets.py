@@ -3,8 +3,6 @@
 import os
 import re
 import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 from live_targets import (
@@ -14,6 +12,7 @@ from live_targets import (
     comes_and_goes,
     counts_by,
     need_root,
+    own_cgroup,
     public_folder,
     record_to_its_end,
     two_cpus,
@@ -30,8 +29,7 @@ from recordings import (
     script,
     stacks_ending_in,
 )
-from support import UNSPOOL, compile_program, run, unavailable, unspool
-from waiting import wait_until
+from support import UNSPOOL, compile_program, run, unspool
 
 PLAIN = [*BUSY_FRAMES, "plain", *ROOT_FRAMES]
 
@@ -64,28 +62,6 @@ def test_the_processes_of_a_user(source):
     workers = {pid for pid, count in counts_by("pid").items() if count > 25}
     assert len(workers) == 2 and set(counts_by("pid")) <= {master.pid, *workers}
     assert [stack[:2] for stack in stacks_ending_in(samples, "work")] == [["work", "main"]]
-
-
-@contextmanager
-def own_cgroup():
-    """A new cgroup below ours, as its name and its folder."""
-    need_root()
-    need_kernel_samples()
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    old = [mount[1] for mount in mounts if mount[2] == "cgroup" and "perf_event" in mount[3]]
-    roots = old or [mount[1] for mount in mounts if mount[2] == "cgroup2"]
-    controller = r"[^:]*perf_event[^:]*" if old else ""
-    ours = re.search(f"(?m)^\\d+:{controller}:/(.*)", Path("/proc/self/cgroup").read_text())
-    if not roots or not ours or not os.access(Path(roots[0], ours[1]), os.W_OK):
-        unavailable("no cgroup can be made here")
-    name = Path(ours[1], f"unspool-test-{os.getpid()}")
-    folder = roots[0] / name
-    folder.mkdir()
-    try:
-        yield name, folder
-    finally:
-        wait_until(lambda: not (folder / "cgroup.procs").read_text())
-        folder.rmdir()
 
 
 def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, subject, source):

@@ -94,6 +94,11 @@ void write_utf8_text(FILE *stream, const char *text);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 void print_json_string(const char *text);
 
+/* ---- abbreviations.c ---- */
+
+/* getopt_long(), but an abbreviation that fits several options means the one that 1.0.0 had. */
+int get_option(int argc, char **argv, const char *short_options, const struct option *long_options);
+
 /* ---- options.c ---- */
 
 enum {

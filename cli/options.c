@@ -19,7 +19,7 @@ int next_option(const struct command *command, int argc, char **argv, const char
                 const struct option *long_options, struct shared_options *shared)
 {
     for (;;) {
-        int option = getopt_long(argc, argv, short_options, long_options, NULL);
+        int option = get_option(argc, argv, short_options, long_options);
         switch (option) {
         case OPTION_SYMFS:
             shared->symfs = optarg;

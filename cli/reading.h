@@ -93,15 +93,13 @@ enum {
     {"cpu", required_argument, NULL, OPTION_CPUS},    \
     {"time", required_argument, NULL, OPTION_TIMES}
 
-/* The last keeps --h short for --help. */
 #define SHAPING_LONG_OPTIONS                                      \
     {"focus", required_argument, NULL, OPTION_FOCUS},             \
     {"hide", required_argument, NULL, OPTION_HIDE},               \
     {"fold-recursion", no_argument, NULL, OPTION_FOLD_RECURSION}, \
     {"short-names", no_argument, NULL, OPTION_SHORT_NAMES},       \
     {"by-program", no_argument, NULL, OPTION_BY_PROGRAM},         \
-    {"wakers", no_argument, NULL, OPTION_WAKERS}, \
-    {"h", no_argument, NULL, 'h'}
+    {"wakers", no_argument, NULL, OPTION_WAKERS}
 
 #define PROFILE_LONG_OPTIONS                            \
     {"output", required_argument, NULL, 'o'},           \

@@ -223,9 +223,6 @@ void read_record_options(struct plan *plan, int argc, char **argv)
         NAMING_LONG_OPTIONS,
         PROFILE_LONG_OPTIONS,
         SHAPING_LONG_OPTIONS,
-        /* Abbreviations that the options of shaping would make ambiguous. */
-        {"fo", required_argument, NULL, OPTION_FORMAT},
-        {"b", no_argument, NULL, OPTION_IGNORED},
         SAMPLING_LONG_OPTIONS,
         {"alloc", no_argument, NULL, OPTION_ALLOC},
         {"alloc-interval", required_argument, NULL, OPTION_ALLOC_INTERVAL},

@@ -55,8 +55,6 @@ enum {
     {"clockid", required_argument, NULL, 'k'},                           \
     {"all-user", no_argument, NULL, OPTION_ALL_USER},                    \
     {"no-jit-names", no_argument, NULL, OPTION_NO_JIT_NAMES},            \
-    /* As a mere abbreviation of --all-cpus, this would be ambiguous. */ \
-    {"all", no_argument, NULL, 'a'},                                     \
     {"all-cpus", no_argument, NULL, 'a'}
 
 /* All but -F, whose default differs from command to command. */

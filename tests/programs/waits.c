@@ -2,7 +2,7 @@
  * Waits of each kind, in functions that time themselves. Each argument names one. It prints each
  * function's name with its elapsed and its processor time, in nanoseconds.
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noinline, noipa))
+#define FRAME __attribute__((noinline))
 #define NO_TAIL_CALL() __asm__ volatile("")
 
 enum {
@@ -42,7 +42,7 @@ static void require(int is_true)
     }
 }
 
-KEPT static void timed(const char *name, void (*work)(void))
+FRAME static void timed(const char *name, void (*work)(void))
 {
     long long start = now(CLOCK_MONOTONIC), used = now(CLOCK_THREAD_CPUTIME_ID);
     work();
@@ -52,12 +52,12 @@ KEPT static void timed(const char *name, void (*work)(void))
 
 #define TIMED(work) timed(#work, work)
 
-KEPT static void nap(long nanoseconds)
+FRAME static void nap(long nanoseconds)
 {
     require(nanosleep(&(struct timespec){0, nanoseconds}, NULL) == 0);
 }
 
-KEPT static void spin(long long nanoseconds)
+FRAME static void spin(long long nanoseconds)
 {
     for (long long end = now(CLOCK_THREAD_CPUTIME_ID) + nanoseconds;
          now(CLOCK_THREAD_CPUTIME_ID) < end;) {
@@ -73,20 +73,20 @@ static pthread_t start(void *(*routine)(void *))
     return thread;
 }
 
-KEPT static void long_sleep(void)
+FRAME static void long_sleep(void)
 {
     nap(300L * MILLISECOND);
     NO_TAIL_CALL();
 }
 
-KEPT static void short_sleeps(void)
+FRAME static void short_sleeps(void)
 {
     for (long long end = now(CLOCK_MONOTONIC) + 400LL * MILLISECOND; now(CLOCK_MONOTONIC) < end;)
         nap(MILLISECOND / 5);
 }
 
 /* These calls are never restarted, so any signal would make them fail. */
-KEPT static void polls(void)
+FRAME static void polls(void)
 {
     int set = epoll_create1(0);
     for (int i = 0; i < 5; i++)
@@ -95,19 +95,19 @@ KEPT static void polls(void)
 
 /* ---- A mutex ---- */
 
-KEPT static void release_lock(void)
+FRAME static void release_lock(void)
 {
     pthread_mutex_unlock(&lock);
     NO_TAIL_CALL();
 }
 
-KEPT static void take_lock(void)
+FRAME static void take_lock(void)
 {
     pthread_mutex_lock(&lock);
     NO_TAIL_CALL();
 }
 
-KEPT static void *holder(void *unused)
+FRAME static void *holder(void *unused)
 {
     pthread_setname_np(pthread_self(), "holder");
     pthread_mutex_lock(&lock);
@@ -119,7 +119,7 @@ KEPT static void *holder(void *unused)
     return unused;
 }
 
-KEPT static void mutex(void)
+FRAME static void mutex(void)
 {
     pthread_t thread = start(holder);
     require(read(there[0], &(char){0}, 1) == 1);
@@ -129,7 +129,7 @@ KEPT static void mutex(void)
 
 /* ---- Pipes ---- */
 
-KEPT static void *slow_writer(void *unused)
+FRAME static void *slow_writer(void *unused)
 {
     for (int i = 0; i < 10; i++) {
         nap(30L * MILLISECOND);
@@ -138,27 +138,27 @@ KEPT static void *slow_writer(void *unused)
     return unused;
 }
 
-KEPT static void read_pipe(void)
+FRAME static void read_pipe(void)
 {
     for (int i = 0; i < 10; i++)
         require(read(there[0], &(char){0}, 1) == 1);
 }
 
-KEPT static void slow_pipe(void)
+FRAME static void slow_pipe(void)
 {
     pthread_t thread = start(slow_writer);
     TIMED(read_pipe);
     pthread_join(thread, NULL);
 }
 
-KEPT static void *echo(void *unused)
+FRAME static void *echo(void *unused)
 {
     for (char byte = 1; byte;)
         require(read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1);
     return unused;
 }
 
-KEPT static void exchange(void)
+FRAME static void exchange(void)
 {
     long long end = now(CLOCK_MONOTONIC) + 1000LL * MILLISECOND;
     for (char byte = 1; byte;) {
@@ -168,7 +168,7 @@ KEPT static void exchange(void)
 }
 
 /* As many switches as the machine can make. */
-KEPT static void ping_pong(void)
+FRAME static void ping_pong(void)
 {
     pthread_t thread = start(echo);
     TIMED(exchange);
@@ -177,7 +177,7 @@ KEPT static void ping_pong(void)
 
 /* ---- The disk ---- */
 
-KEPT static void syncs(void)
+FRAME static void syncs(void)
 {
     int file = open("synced", O_WRONLY | O_CREAT, 0600);
     for (long long end = now(CLOCK_MONOTONIC) + 400LL * MILLISECOND; now(CLOCK_MONOTONIC) < end;)
@@ -186,19 +186,19 @@ KEPT static void syncs(void)
 
 /* ---- More threads than processors ---- */
 
-KEPT static void compete(void)
+FRAME static void compete(void)
 {
     spin(150LL * MILLISECOND);
     NO_TAIL_CALL();
 }
 
-KEPT static void *competitor(void *unused)
+FRAME static void *competitor(void *unused)
 {
     TIMED(compete);
     return unused;
 }
 
-KEPT static void crowd(void)
+FRAME static void crowd(void)
 {
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
@@ -212,14 +212,14 @@ KEPT static void crowd(void)
 
 /* ---- Waits that outlast a recording ---- */
 
-KEPT static void *read_for_ever(void *unused)
+FRAME static void *read_for_ever(void *unused)
 {
     require(read(back[0], &(char){0}, 1) == 1);
     return unused;
 }
 
 /* Says that it is ready, and goes on when its input is closed. */
-KEPT static void stuck(void)
+FRAME static void stuck(void)
 {
     start(read_for_ever);
     puts("ready");
@@ -228,7 +228,7 @@ KEPT static void stuck(void)
 }
 
 /* Its frame has no fixed size, and its room is full of return addresses that look right. */
-KEPT static void sleep_in_room(size_t size)
+FRAME static void sleep_in_room(size_t size)
 {
     void **room = size ? __builtin_alloca(size * sizeof *room) : NULL;
     for (size_t i = 0; i < size; i++)
@@ -238,7 +238,7 @@ KEPT static void sleep_in_room(size_t size)
     NO_TAIL_CALL();
 }
 
-KEPT static void roomy_sleep(void)
+FRAME static void roomy_sleep(void)
 {
     sleep_in_room(64);
     NO_TAIL_CALL();

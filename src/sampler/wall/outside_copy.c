@@ -57,8 +57,8 @@ static size_t hold_piece(int32_t tid, uint64_t address, size_t size, bool is_cut
     if (!text_reserve(held, size))
         return 0;
     struct iovec ours = {held->data + held->size, size};
-    struct iovec theirs = {(void *)(uintptr_t)address,
-                           size}; /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    struct iovec theirs = {(void *)(uintptr_t)address, size};
     ssize_t count = address <= UINTPTR_MAX ? process_vm_readv(tid, &ours, 1, &theirs, 1, 0) : 0;
     if (count <= 0) {
         held->size = start;

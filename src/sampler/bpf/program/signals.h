@@ -38,56 +38,55 @@ static long try_64_bit_context(__u32 index, struct context_search *search)
 }
 
 #ifdef __TARGET_ARCH_x86
+enum {
+    CONTEXT_SP,
+    CS_WORD = 8,
+    SP_AGAIN = 10,
+    SS_WORD,
+    CONTEXT_WORDS,
+    USER_CS = 0x23,
+    USER_SS = 0x2b,
+};
+
 /* x86's older kind of frame has no uc_stack, but both kinds have the segments, and sp twice. */
-static long try_32_bit_context(__u32 index, struct context_search *search)
+static inline bool is_32_bit_context(const __u32 *words,
+                                     __attribute__((unused)) const struct context_search *search)
 {
-    enum {
-        ESP,
-        USER_CS = 0x23,
-        USER_SS = 0x2b,
-        CS_WORD = 8,
-        ESP_AGAIN = 10,
-        SS_WORD,
-        WORDS
-    };
-    __u32 words[WORDS];
-    __u64 top = search->stack_start + search->stack_size;
-    __u64 address = (top & -sizeof *words) - sizeof words - (__u64)index * sizeof *words;
-    if (address < search->lowest)
-        return 1;
-    bpf_probe_read_user(words, sizeof words, (const void *)address);
-    if ((__u16)words[CS_WORD] != USER_CS || (__u16)words[SS_WORD] != USER_SS ||
-        words[ESP] != words[ESP_AGAIN] || words[ESP] - search->stack_start <= search->stack_size)
-        return 0;
-    *search->interrupted_sp = words[ESP];
-    return 1;
+    return (__u16)words[CS_WORD] == USER_CS && (__u16)words[SS_WORD] == USER_SS &&
+           words[CONTEXT_SP] == words[SP_AGAIN];
 }
 #else
+enum {
+    UC_FLAGS,
+    SS_SP = 2,
+    SS_SIZE = 4,
+    CONTEXT_SP = 21,
+    CONTEXT_WORDS,
+    OLD_FRAME_MARK = 0x5ac3c35a,
+};
+
 /* Arm's older kind of frame has no uc_stack, but a mark in uc_flags. */
+static inline bool is_32_bit_context(const __u32 *words, const struct context_search *search)
+{
+    return words[UC_FLAGS] == OLD_FRAME_MARK ||
+           (words[SS_SP] == search->stack_start && words[SS_SIZE] == search->stack_size);
+}
+#endif
+
 static long try_32_bit_context(__u32 index, struct context_search *search)
 {
-    enum {
-        UC_FLAGS,
-        OLD_FRAME_MARK = 0x5ac3c35a,
-        SS_SP = 2,
-        SS_SIZE = 4,
-        CONTEXT_SP = 21,
-        WORDS
-    };
-    __u32 words[WORDS];
+    __u32 words[CONTEXT_WORDS];
     __u64 top = search->stack_start + search->stack_size;
     __u64 address = (top & -sizeof *words) - sizeof words - (__u64)index * sizeof *words;
     if (address < search->lowest)
         return 1;
     bpf_probe_read_user(words, sizeof words, (const void *)address);
-    bool is_context = words[UC_FLAGS] == OLD_FRAME_MARK ||
-                      (words[SS_SP] == search->stack_start && words[SS_SIZE] == search->stack_size);
-    if (!is_context || words[CONTEXT_SP] - search->stack_start <= search->stack_size)
+    if (!is_32_bit_context(words, search) ||
+        words[CONTEXT_SP] - search->stack_start <= search->stack_size)
         return 0;
     *search->interrupted_sp = words[CONTEXT_SP];
     return 1;
 }
-#endif
 
 /*
  * Moves `*sp` from the signal stack to where the signal came. There may be no signal: a program can

@@ -109,8 +109,12 @@ static void finish(struct profiler *profiler)
     us_pipeline_free(profiler->pipeline);
     profiler->pipeline = NULL;
     us_warn_of_late_jit_logs(&profiler->processes.jit_logs, &profiler->warner);
-    for (size_t i = 0; i < profiler->binaries.list.count; i++)
-        us_drop_locations(&profiler->binaries, profiler->binaries.list.items[i]);
+    for (size_t i = 0; i < profiler->binaries.list.count; i++) {
+        struct binary *binary = profiler->binaries.list.items[i];
+        /* A language's locations hold their names, which the last samples still point to. */
+        if (binary->kind != BINARY_LANGUAGE)
+            us_drop_locations(&profiler->binaries, binary);
+    }
 
     warn_of_new_troubles(profiler);
     us_warn_of_absent_guests(&profiler->processes.jit_logs.guests, &profiler->warner);

@@ -22,7 +22,7 @@ static const struct {
     {"kallsyms", fuzz_kallsyms}, {"pdb", fuzz_image},
     {"core", fuzz_dump},         {"minidump", fuzz_dump},
     {"listing", fuzz_listing},   {"msvc_name", fuzz_microsoft_name},
-    {"name", fuzz_name},
+    {"name", fuzz_name},         {"hotspot", fuzz_hotspot},
 };
 
 static fuzz_fn *chosen;

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
+import hotspot_seeds
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
@@ -135,6 +136,7 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
 
 
 def main(test_files: Path, corpus: Path) -> None:
+    hotspot_seeds.write(corpus / "hotspot")
     for path in test_files.rglob("*"):
         if path.is_file() and not path.is_symlink() and "drive_c" not in path.parts:
             for target, seed in seeds_of(path):

@@ -191,7 +191,8 @@ const struct binary *us_mistaken_binary(const struct binaries *binaries, const c
 static void warn_of(struct binaries *binaries, struct binary *binary)
 {
     bool is_anonymous = binary->kind == BINARY_ANONYMOUS;
-    bool has_names_anyway = binary->symbols.count || binary->has_stored_name;
+    bool has_names_anyway =
+        binary->symbols.count || binary->has_stored_name || binary->is_named_by_runtime;
     /* Frames that are only named need no more than a debug file. */
     bool matters = binary->file && binary->file->is_debug_only
                        ? binary->was_walked

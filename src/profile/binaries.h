@@ -54,10 +54,11 @@ struct binary {
     bool is_generated;
     bool has_recorded_id; /* The source gave a build id, so any file is the right one. */
     bool was_warned_of;
-    atomic_bool was_missed;         /* A walk or a name needed more than the recorded symbols. */
-    atomic_bool has_stored_name;    /* A frame in it got its name from the stored names. */
-    atomic_bool was_walked;         /* A stack was unwound through it, and not only named. */
-    _Atomic uint64_t unnamed_count; /* Of the samples that were taken in it. */
+    atomic_bool was_missed;          /* A walk or a name needed more than the recorded symbols. */
+    atomic_bool has_stored_name;     /* A frame in it got its name from the stored names. */
+    atomic_bool is_named_by_runtime; /* Anonymous code that needs no perf map. */
+    atomic_bool was_walked;          /* A stack was unwound through it, and not only named. */
+    _Atomic uint64_t unnamed_count;  /* Of the samples that were taken in it. */
 
     uint64_t last_used; /* The number of the last batch that may have needed it. */
     enum binary_use {

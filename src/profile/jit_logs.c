@@ -158,7 +158,7 @@ static bool replay(struct jit_logs *logs, struct process_jit *jit, struct jit_lo
     bool is_stale = log->read_at && time > log->read_at && time <= monotonic_time();
     if (!us_refresh_log(logs, log, is_stale))
         return false;
-    if (logs_are_live(logs) && !log->stored) {
+    if (logs_are_live(logs) && !log->stored && !jit->needs_no_logs) {
         if (!await(logs, log, time, needs_perf_map(logs, jit, pc, space)))
             return false;
         jit->perf_map->was_late |=
@@ -227,7 +227,8 @@ void us_warn_of_late_jit_logs(struct jit_logs *logs, const struct warner *warner
             continue;
         if (log->is_dump && log->exists && !log->dump.file.size && !logs_are_live(logs))
             us_warn_of_jit_file(&log->dump.file, "it is empty; its runtime may write it at exit");
-        if (log->is_dump || !logs_are_live(logs) || !has_unnamed_frames(log->binary))
+        if (log->is_dump || !logs_are_live(logs) || !has_unnamed_frames(log->binary) ||
+            log->binary->is_named_by_runtime)
             continue;
         bool has_appeared =
             !log->exists && logs->awaited != AWAIT_JITDUMPS && us_reach_log_file(logs, log);

@@ -80,6 +80,7 @@ struct process_jit {
     size_t stored_count;
     enum jit_runtime runtime;
     bool inherits_names; /* Its parent's logs had named code before the fork. */
+    bool needs_no_logs;  /* Its runtime is read directly, so they are not awaited. */
 };
 
 /* What a child of fork() starts with. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/posix/clock.h"
 #include "base/sort.h"
 #include "profile/profiler.h"
 
@@ -115,6 +116,7 @@ static bool enter(struct language_finder *finder, const struct sample *sample,
     stack->thread_id = (uint32_t)sample->tid;
     stack->is_sample = true;
     stack->time = sample->time;
+    stack->time_now = monotonic_time();
     stack->is_out_of_memory |= !us_enter_runtime(runtime);
     return runtime->state != NULL;
 }

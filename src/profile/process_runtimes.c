@@ -195,3 +195,21 @@ void us_seek_runtime_memory(struct process_runtime *list, int32_t pid, uint64_t 
             open_memory(list, pid, time);
     }
 }
+
+static bool read_for_runtime(void *runtime, uint64_t address, void *out, size_t size)
+{
+    return us_read_runtime_memory(runtime, address, out, size);
+}
+
+bool us_runtimes_name_code(struct process_runtime *list)
+{
+    bool names_code = false;
+    for (; list && !names_code; list = list->next) {
+        if (!list->runtime->names_code || list->memory < 0 || !us_enter_runtime(list))
+            continue;
+        struct runtime_memory memory = {NULL, read_for_runtime, list};
+        names_code = list->runtime->names_code(list->state, &memory);
+        us_leave_runtime(list);
+    }
+    return names_code;
+}

@@ -31,7 +31,7 @@ struct process_runtime {
     char path[];
 };
 
-/* Only the thread that is reading the source calls these four. They give false without memory. */
+/* Only the thread that is reading the source calls these. Two give false without memory. */
 
 /* Adds the runtime in a region of code to a process's list, unless the list has it. */
 bool us_add_process_runtime(struct runtime_host *host, struct process_runtime **list,
@@ -40,6 +40,8 @@ bool us_add_process_runtime(struct runtime_host *host, struct process_runtime **
 bool us_inherit_runtimes(struct process_runtime **child, const struct process_runtime *parent);
 /* Opens the process's memory, if it is still the one that was sampled at `time`. */
 void us_seek_runtime_memory(struct process_runtime *list, int32_t pid, uint64_t time);
+/* Whether one of them names the process's generated code. Their memory has been sought. */
+bool us_runtimes_name_code(struct process_runtime *list);
 /* Frees what the runtimes have learnt. They start afresh at the next sample. */
 void us_trim_runtimes(struct process_runtime *list);
 

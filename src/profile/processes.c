@@ -150,6 +150,10 @@ bool us_process_catch_up(struct processes *processes, struct process *process, u
 {
     if (LIKELY(!process->jit.code_address))
         return true;
+    if (process->runtimes && !process->jit.needs_no_logs) {
+        us_seek_runtime_memory(process->runtimes, process->pid, time);
+        process->jit.needs_no_logs = us_runtimes_name_code(process->runtimes);
+    }
     uint64_t stamp = process->space->stamp;
     bool is_done = us_replay_jit_logs(&processes->jit_logs, &process->jit, process->pid, time, pc,
                                       process->space);

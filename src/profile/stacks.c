@@ -256,6 +256,21 @@ static void check_user_stack(struct batch *batch, struct sample *sample,
 
 /* ---- Languages ---- */
 
+static void note_named_code(const struct batch *batch, const struct sample *sample)
+{
+    const struct language_step *step = steps_of_sample(batch, sample),
+                               *end = step + sample->step_count;
+    size_t index = sample->first_frame + sample->kernel_frame_count;
+    for (; step < end && index < batch->frames.count; index += step++->native_count) {
+        if (!step->native_count || step->role != NATIVE_REPLACED)
+            continue;
+        struct binary *binary = ((const struct location *)batch->frames.items[index].tag)->binary;
+        if (binary && binary->kind == BINARY_ANONYMOUS && !binary->is_named_by_runtime)
+            binary->is_named_by_runtime = true;
+        return;
+    }
+}
+
 /* Returns false if memory ran out. */
 static bool add_language_frames(struct unwinder *unwinder, struct batch *batch,
                                 struct sample *sample, const struct sink *sink)
@@ -265,6 +280,7 @@ static bool add_language_frames(struct unwinder *unwinder, struct batch *batch,
     bool may_be_stale = false;
     for (size_t i = 0; i < sample->step_count; i++)
         may_be_stale |= steps[i].may_be_stale;
+    note_named_code(batch, sample);
     counts->with_language++;
     counts->stale += may_be_stale;
     if (sink->keeps_steps)
@@ -349,9 +365,6 @@ bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, const struc
 {
     if (!unwinder->walker && !make_caches(unwinder))
         return false;
-    if (batch->samples.count)
-        unwinder->languages.stack.time_reached =
-            batch->samples.items[batch->samples.count - 1].time;
     for (size_t i = 0; i < batch->samples.count; i++) {
         if (i + 1 < batch->samples.count && !sink->skips_stacks)
             prefetch_walk(unwinder, &batch->samples.items[i + 1]);

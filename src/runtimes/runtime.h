@@ -41,8 +41,8 @@ struct runtime_stack {
     const unspool_registers *registers;
     uint64_t thread_id; /* As the host knows it, which a container's own processes may not. */
     bool is_sample;     /* Otherwise all memory is exact. */
-    /* A sample's time, and the latest time that is known to have passed. Otherwise both are 0. */
-    uint64_t time, time_reached;
+    /* A sample's time, and the present one, by one clock if `read_later` is set. Otherwise 0. */
+    uint64_t time, time_now;
     /* Leaf first, without the kernel's. They are not set during `walk`. */
     const unspool_frame *native;
     size_t native_count;
@@ -102,6 +102,12 @@ struct runtime {
     size_t (*walk)(void *state, struct runtime_stack *stack, unspool_walker *walker,
                    const unspool_snapshot *snapshot, unspool_frame *frames, size_t capacity,
                    unspool_end *end);
+
+    /*
+     * Whether `walk` can name this process's generated code. Then samples are not held back for a
+     * perf map, as the code would be gone by the time that it came.
+     */
+    bool (*names_code)(void *state, const struct runtime_memory *memory);
 
     /* Adds the language's frames to a stack that has been walked. */
     void (*find_frames)(void *state, struct runtime_stack *stack);

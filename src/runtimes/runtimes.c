@@ -1,9 +1,11 @@
 /* The table of runtimes, and what they share. */
 #include <stdlib.h>
 
+#include "runtimes/hotspot/hotspot.h"
 #include "runtimes/runtime.h"
 
 static const struct runtime *const runtimes[] = {
+    &us_hotspot_runtime,
     NULL,
 };
 

@@ -1,0 +1,73 @@
+#include "runtimes/hotspot/lifetimes.h"
+
+enum {
+    SHORTEST_WATCH = 1000000, /* These are in nanoseconds. */
+    /* It takes two collections of code for something to come and go, which needs about so long. */
+    SHORTEST_LIFE = 1000000000,
+};
+
+static bool were_unloaded_between(const struct unloadings *unloadings, uint64_t start, uint64_t end)
+{
+    for (size_t i = 0; i < REMEMBERED_UNLOADINGS && unloadings->periods[i].end > start; i++) {
+        if (unloadings->periods[i].start < end)
+            return true;
+    }
+    return false;
+}
+
+static void add_period(struct unloadings *unloadings, struct period period)
+{
+    struct period *periods = unloadings->periods, *last = &periods[REMEMBERED_UNLOADINGS - 1];
+    struct period oldest = *last;
+    memmove(periods + 1, periods, sizeof unloadings->periods - sizeof *periods);
+    *periods = period;
+    if (oldest.end)
+        last->start = MIN(last->start, oldest.start);
+}
+
+static void read_count(struct unloadings *unloadings, const struct runtime_stack *stack)
+{
+    uint64_t count = unloadings->counter ? runtime_word(&stack->memory, unloadings->counter) : 0;
+    if (count > unloadings->count) {
+        unloadings->count = count;
+        add_period(unloadings, (struct period){unloadings->counted_at, stack->time_now});
+    }
+    unloadings->counted_at = stack->time_now;
+}
+
+void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack)
+{
+    if (stack->time_now - unloadings->counted_at > SHORTEST_WATCH)
+        read_count(unloadings, stack);
+}
+
+void us_jvm_note_replacement(struct unloadings *unloadings, struct period period)
+{
+    if (!were_unloaded_between(unloadings, period.start, period.end))
+        add_period(unloadings, period);
+}
+
+struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
+                                      const struct runtime_stack *stack)
+{
+    read_count(unloadings, stack);
+    return (struct lifetime){.seen = {stack->time_now, stack->time_now}};
+}
+
+bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                      struct period period)
+{
+    const struct period *seen = &lifetime->seen;
+    if (period.end < seen->start) {
+        /* Compiled code is also freed while its class stays. */
+        bool has_rival = lifetime->rival_seen &&
+                         lifetime->rival_seen + SHORTEST_LIFE > period.end &&
+                         !were_unloaded_between(unloadings, lifetime->rival_seen, period.end);
+        return !has_rival && !were_unloaded_between(unloadings, period.end, seen->start);
+    }
+    if (period.start <= seen->end)
+        return true;
+    bool may_have_gone = lifetime->is_freed || !unloadings->counter;
+    return !(may_have_gone && period.start - seen->end > SHORTEST_LIFE) &&
+           !were_unloaded_between(unloadings, seen->end, period.start);
+}

@@ -1,0 +1,47 @@
+/*
+ * Whether what was read at one time held at another. A method's memory is reused only after its
+ * class has been unloaded, and then often by one of the very same shape, which no check of a frame
+ * can tell from it. So the JVM's count of unloaded classes is watched.
+ */
+#ifndef UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
+#define UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
+
+#include "runtimes/runtime.h"
+
+enum {
+    REMEMBERED_UNLOADINGS = 16,
+};
+
+/* By the samples' clock. In a stopped process or a core, all times are 0. */
+struct period {
+    uint64_t start, end;
+};
+
+struct lifetime {
+    struct period seen;
+    uint64_t rival_seen; /* When something else was last seen in its place, before; or 0. */
+    bool is_freed;       /* Since it was last seen. */
+};
+
+struct unloadings {
+    uint64_t counter; /* The count's address. 0 with -XX:-UsePerfData. */
+    uint64_t count, counted_at;
+    /* Classes were unloaded at some time within each. The latest is first. */
+    struct period periods[REMEMBERED_UNLOADINGS];
+};
+
+/* Reads the count, unless that has just been done. */
+void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack);
+
+/* For when a method is seen to have been replaced, at some time within `period`. */
+void us_jvm_note_replacement(struct unloadings *unloadings, struct period period);
+
+/* For something that has just been read. */
+struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
+                                      const struct runtime_stack *stack);
+
+/* Whether it was surely there at some time within `period`. */
+bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                      struct period period);
+
+#endif

@@ -1,0 +1,103 @@
+#include "unit.h"
+
+#if UNSPOOL_WITH_ELF
+#include "runtimes/hotspot/lifetimes.h"
+
+#define MILLISECONDS(count) (UINT64_C(1000000) * (count))
+
+/* A JVM, as far as its count of unloaded classes goes. */
+struct watched {
+    uint64_t count;
+    struct unloadings unloadings;
+};
+
+static bool read_count(void *context, uint64_t address, void *out, size_t size)
+{
+    (void)address;
+    memcpy(out, &((struct watched *)context)->count, size);
+    return true;
+}
+
+static struct lifetime read_at(struct watched *jvm, uint64_t time)
+{
+    struct runtime_stack stack = {{NULL, read_count, jvm}, .time_now = MILLISECONDS(time)};
+    return us_jvm_begin_lifetime(&jvm->unloadings, &stack);
+}
+
+static bool was_there(const struct watched *jvm, struct lifetime lifetime, uint64_t time)
+{
+    struct period instant = {MILLISECONDS(time), MILLISECONDS(time)};
+    return us_jvm_was_there(&jvm->unloadings, &lifetime, instant);
+}
+
+TEST(only_an_unloading_between_sample_and_reading_is_doubted)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime first = read_at(&jvm, 100);
+    read_at(&jvm, 200);
+    jvm.count++;
+    read_at(&jvm, 210);
+    struct lifetime second = read_at(&jvm, 300);
+    assert_true(was_there(&jvm, first, 50) && was_there(&jvm, first, 200));
+    assert_false(was_there(&jvm, first, 205) || was_there(&jvm, first, 250));
+    assert_false(was_there(&jvm, second, 150) || was_there(&jvm, second, 205));
+    assert_true(was_there(&jvm, second, 210) && was_there(&jvm, second, 9000));
+}
+
+TEST(unloadings_before_the_first_reading_may_have_been_at_any_time)
+{
+    struct watched jvm = {5, {.counter = 1}};
+    struct lifetime lifetime = read_at(&jvm, 100);
+    assert_false(was_there(&jvm, lifetime, 99));
+    assert_true(was_there(&jvm, lifetime, 100));
+}
+
+TEST(no_unloading_is_forgotten)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 100);
+    for (uint64_t i = 0; i < 3 * (uint64_t)REMEMBERED_UNLOADINGS; i++) {
+        jvm.count++;
+        read_at(&jvm, 110 + i);
+    }
+    assert_false(was_there(&jvm, lifetime, 105));
+}
+
+TEST(code_that_took_anothers_place_is_doubted_until_it_was_read)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 5000);
+    lifetime.rival_seen = MILLISECONDS(4900);
+    assert_false(was_there(&jvm, lifetime, 4990));
+    assert_true(was_there(&jvm, lifetime, 5010));
+    lifetime.rival_seen = MILLISECONDS(100);
+    assert_true(was_there(&jvm, lifetime, 4990));
+}
+
+TEST(with_no_count_a_replacement_shows_an_unloading)
+{
+    struct watched jvm = {0};
+    struct lifetime lifetime = read_at(&jvm, 200);
+    assert_true(was_there(&jvm, lifetime, 190));
+    assert_false(was_there(&jvm, lifetime, 9000));
+    us_jvm_note_replacement(&jvm.unloadings, (struct period){MILLISECONDS(180), MILLISECONDS(200)});
+    assert_false(was_there(&jvm, lifetime, 190));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_an_unloading_between_sample_and_reading_is_doubted),
+        cmocka_unit_test(unloadings_before_the_first_reading_may_have_been_at_any_time),
+        cmocka_unit_test(no_unloading_is_forgotten),
+        cmocka_unit_test(code_that_took_anothers_place_is_doubted_until_it_was_read),
+        cmocka_unit_test(with_no_count_a_replacement_shows_an_unloading),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+#else
+int main(void)
+{
+    return 0;
+}
+#endif

@@ -1,0 +1,130 @@
+"""Sampling a JVM that has been given no flags for it, against call chains that are known."""
+
+import shutil
+import subprocess
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+from java import VERSIONS, build_programs, java_command, jdk, judge, sources_of
+from live_targets import IN_USER_CODE, as_user, public_folder
+from profiles import events_and_samples
+from store import built_once
+from support import UNSPOOL, symbol_address, unspool
+from waiting import HANG_SECONDS
+
+from threads import functions, running, threads_in
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_own_folder")]
+PARTS = ["calls", "intrinsics", "jni", "exceptions", "handles", "garbage"]
+MIXED = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Chains::interpreted"]
+EXACT = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
+# Ends when its command has printed a line. The JVM stays until its input is closed, so that on a
+# busy machine too, every sample is walked while there is memory to read.
+UNTIL_DONE = ["sh", "-c", 'exec 3<&0; "$@" <&3 2>/dev/null | { read -r _; kill $$; } & wait', "sh"]
+
+
+def record_java(command, *options, output="perf.data", recorder=(UNSPOOL,)):
+    """Gives the recorder's messages."""
+    words = [*recorder, "record", "-o", output, *options, "--", *UNTIL_DONE, *command]
+    with (
+        open("messages", "w+") as messages,
+        subprocess.Popen(words, stdin=PIPE, stderr=messages) as process,
+    ):
+        process.wait(HANG_SECONDS)
+        messages.seek(0)
+        return messages.read()
+
+
+def samples_in(path="perf.data"):
+    return events_and_samples(path)[1]
+
+
+def check_exact(samples):
+    verdicts = judge(samples)
+    assert verdicts.total() > 300
+    assert verdicts["exact"] >= 0.99 * verdicts.total(), verdicts
+
+
+def names_in(samples):
+    return {source.function for sample in samples for source in sources_of(sample)}
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stacks_are_whole_and_exact(version):
+    command = java_command(version, "Chains", 250, *PARTS, flags=MIXED)
+    messages = record_java(command, "-F", "1999", *IN_USER_CODE)
+    samples = samples_in()
+    check_exact(samples)
+    wanted = {f"Chains.{name}" for name in [*PARTS, "fibonacci", "interpreted", "fromC"]}
+    assert wanted | {"Java_Chains_throughC", "call_stub", "vtable chunks"} <= names_in(samples)
+    assert "perf map" not in messages + unspool("export", "-o", "out.folded").stderr
+    assert "estimated from the nearest safepoints" in messages
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_class_is_not_taken_for_one_that_replaces_it(version):
+    """Each guest lives for a few samples, and the next has its shape and its addresses."""
+    record_java(java_command(version, "Chains", 600, "unloading"), "-F", "1999", *IN_USER_CODE)
+    samples = samples_in()
+    verdicts = judge(samples)
+    wrong = verdicts.total() - verdicts["exact"] - verdicts["doubted"] - verdicts["short"]
+    assert wrong <= 0.005 * verdicts.total(), verdicts
+    assert any(name.startswith("Chains$Guest") for name in names_in(samples))
+
+
+def test_full_debug_info_needs_no_estimates():
+    command = java_command(21, "Chains", 400, "calls", flags=EXACT)
+    assert "estimated" not in record_java(command, "-F", "1999", *IN_USER_CODE)
+    check_exact(samples_in())
+
+
+def test_a_profile_does_not_wait_for_a_perf_map(source):
+    """If it did, its samples would be walked only after the JVM had gone."""
+    command = java_command(25, "Chains", 300, "jni", flags=["-XX:-UsePerfData"])
+    unspool("record", source, *IN_USER_CODE, "-o", "out.folded", *command, input="")
+    chain = "Chains.main;Chains.run;Chains.jni;Chains.throughC;Java_Chains_throughC"
+    assert chain in Path("out.folded").read_text()
+
+
+def test_an_ordinary_user_samples_their_own_jvm():
+    with public_folder() as folder:
+        programs = shutil.copytree(built_once(build_programs), folder / "programs")
+        command = java_command(17, "Chains", 400, "calls", flags=MIXED, folder=programs)
+        recorder = [*as_user(65534), "env", f"HOME={folder}", folder / "unspool"]
+        record_java(
+            command, "-F", "1999", *IN_USER_CODE, output=folder / "perf.data", recorder=recorder
+        )
+        check_exact(samples_in(folder / "perf.data"))
+
+
+@pytest.fixture
+def parked():
+    with running(*java_command(21, "Parked", flags=["-Xbatch"])) as process:
+        yield process
+        process.communicate(timeout=HANG_SECONDS)
+
+
+def test_a_running_jvm_shows_where_its_threads_wait(parked, source):
+    unspool("record", "--wall", source, "-p", parked.pid, "-o", "out.folded", "sleep", "0.3")
+    text = Path("out.folded").read_text()
+    for chain in [
+        "Parked.byC2;Parked.middle;Parked.inner;Parked.pause;",
+        "Parked.throughC;Java_Parked_throughC;call_back;",
+        "java.lang.Thread.sleep;",
+    ]:
+        assert chain in text
+
+
+def test_an_unknown_version_is_named_and_keeps_its_native_frames(parked):
+    library = jdk(21).resolve() / "lib/server/libjvm.so"
+    maps = Path(f"/proc/{parked.pid}/maps").read_text().splitlines()
+    base = next(int(line.split("-")[0], 16) for line in maps if line.endswith(str(library)))
+    with open(f"/proc/{parked.pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(base + symbol_address(library, "_ZN19Abstract_VM_Version17_vm_major_versionE"))
+        memory.write(bytes([99]))
+    done = unspool("stack", "--json", "-p", parked.pid)
+    assert f"{library}: Java frames are not shown for HotSpot 99" in done.stderr
+    threads = threads_in(done)
+    assert "Unsafe_Park" in {name for thread in threads for name in functions(thread)}
+    assert "[java]" not in {frame["module"] for thread in threads for frame in thread["frames"]}

@@ -3,7 +3,7 @@ set(viewer ${PROJECT_SOURCE_DIR}/viewer)
 set(viewer_source ${PROJECT_BINARY_DIR}/viewer.c)
 # Each comes after those that it imports.
 set(viewer_scripts
-    packed call_tree profile state store selection relatives boxes search matches view
+    packed call_tree reshape profile state store selection relatives boxes search matches view
     format names dom colors describe tooltip rows cells
     flame_layout flame_paint flame histogram timeline table details quality pickers heading toolbar
     search_box main)

@@ -22,17 +22,17 @@ export class Graph {
 
   /** The nodes of the first row of functions. @param {(node: number) => void} visit */
   visitStarts(visit) {
-    const { size, functionOf, sameAbove, firstRoot, nextSibling } = this.tree;
+    const { size, functionOf, order } = this.tree;
     const { self } = this.selection.weights;
     if (this.focus !== NONE) {
       for (let node = 0; node < size; node++)
-        if (functionOf[node] === this.focus && sameAbove[node] === NONE) visit(node);
+        if (functionOf[node] === this.focus && order.sameAbove[node] === NONE) visit(node);
     } else if (this.isInverted) {
       // In a difference, a box also needs the nodes that only the other profile has.
       for (let node = 0; node < size; node++)
         if (self[node] || this.profile.isDifference) visit(node);
     } else {
-      for (let node = firstRoot; node !== NONE; node = nextSibling[node]) visit(node);
+      order.visitChildren(NONE, visit);
     }
   }
 
@@ -114,13 +114,11 @@ export class Box {
   /** Its callees, or if inverted its callers. @param {Visitor} visit */
   visitNext(visit) {
     const { members, isHeading } = this;
-    const { parent, firstChild, nextSibling } = this.graph.tree;
+    const { parent, order } = this.graph.tree;
     for (let i = 0; i < members.length; i += 2) {
       const node = members[i];
       if (isHeading) visit(node, members[i + 1]);
-      else if (!this.graph.isInverted)
-        for (let next = firstChild[node]; next !== NONE; next = nextSibling[next])
-          visit(next, next);
+      else if (!this.graph.isInverted) order.visitChildren(node, (child) => visit(child, child));
       else if (parent[node] !== NONE) visit(parent[node], members[i + 1]);
     }
   }

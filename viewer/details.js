@@ -94,7 +94,7 @@ export class Details {
 
   /** Stays on its tab, so that one can walk up the callers. @param {Tally} [tally] */
   pick(tally) {
-    if (tally && this.view.profile.isCode(tally.key))
+    if (tally && this.view.profile.isRecorded(tally.key))
       this.store.update({ func: tally.key, tab: this.tab });
   }
 

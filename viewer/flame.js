@@ -58,7 +58,7 @@ export class Flame {
 
   /** @param {Box} box @param {Partial<View["state"]>} zoom @param {string} [gesture] */
   moveTo(box, zoom, gesture) {
-    const func = this.view.profile.isCode(box.func) ? box.func : this.view.state.func;
+    const func = this.view.profile.isRecorded(box.func) ? box.func : this.view.state.func;
     this.store.update({ ...zoom, cursor: box.path, func }, gesture);
   }
 

@@ -1,18 +1,20 @@
 // Weights and the heap's size in equal steps of time.
 import { MICROSECOND, Profile, THREAD_STATES } from "./profile.js";
-import { Sieve } from "./selection.js";
+import { takenSamples, takenThreads } from "./selection.js";
 
-/** For each thread state, the weight in each step. A span is spread over its time. @param {Sieve} sieve @param {number} count */
-export function weightsOverTime(sieve, count) {
-  const { times, weights, sampleState, events, duration } = sieve.profile;
-  const { hasSpans } = events[sieve.event];
+/** For each thread state, the weight in each step. A span is spread over its time. @param {Profile} profile @param {import("./selection.js").Filter} filter @param {number} count */
+export function weightsOverTime(profile, filter, count) {
+  const { times, weights, sampleThread, sampleState, events, duration } = profile;
+  const isTaken = takenSamples(profile, profile.tree, filter);
+  const isThreadTaken = takenThreads(profile, filter);
+  const { hasSpans } = events[filter.event];
   const bars = THREAD_STATES.map(() => new Float64Array(count));
   /** How many more spans cover all of a step than of the one before, so a long span costs no more. */
   const covers = THREAD_STATES.map(() => new Float64Array(count + 1));
   const step = duration / count;
   const stepWeight = step * MICROSECOND;
   for (let i = 0; i < times.length; i++) {
-    if (!sieve.takesKindOf(i) || !sieve.takesThreadOf(i)) continue;
+    if ((isTaken && !isTaken[i]) || !isThreadTaken[sampleThread[i]]) continue;
     const bar = bars[sampleState[i]];
     const end = times[i] / step;
     const start = hasSpans ? Math.max(end - weights[i] / stepWeight, 0) : end;

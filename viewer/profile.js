@@ -5,7 +5,7 @@ import { unpack } from "./packed.js";
 /**
  * @typedef {"frameFunction" | "frameLine" | "frameDepth" | "frameText" | "functionName"
  *   | "functionFile" | "functionCategory" | "functionBinary" | "threadName" | "threadId"
- *   | "threadProgram"} Column
+ *   | "threadProcess" | "threadProgram"} Column
  * @typedef {"nodeParentDistance" | "nodeFrame" | "nodeTrust" | "sampleTimeStep" | "sampleWeight"
  *   | "sampleThread" | "sampleNode" | "sampleEnd" | "sampleState" | "sampleEvent" | "heapTimeStep"
  *   | "heapBytes"} PackedColumn
@@ -138,9 +138,9 @@ export class Profile {
     return frame !== NONE && this.tables.frameDepth[frame] > 0;
   }
 
-  /** Whether it is code, and so has a row in the table. @param {number} func or NONE */
-  isCode(func) {
-    return func !== NONE && ![MARKER, GROUP].includes(this.functions[func].category);
+  /** Whether it is in the stacks, and so can be chosen. @param {number} func or NONE */
+  isRecorded(func) {
+    return func !== NONE && func < this.recordedFunctionCount;
   }
 
   /** A flag for each function. @param {number} func the only one that is set */

@@ -27,32 +27,46 @@ export class Tally {
   }
 }
 
+/** A function's nodes and their children, in preorder. @param {CallTree} tree @param {number} func */
+function nodesAround({ functionOf, order }, func) {
+  /** @type {number[]} */
+  const positions = [];
+  for (let node = functionOf.indexOf(func); node >= 0; node = functionOf.indexOf(func, node + 1)) {
+    positions.push(order.position[node]);
+    order.visitChildren(node, (child) => {
+      if (functionOf[child] !== func) positions.push(order.position[child]);
+    });
+  }
+  return Int32Array.from(positions)
+    .sort()
+    .map((at) => order.preorder[at]);
+}
+
 /**
  * The key of a caller or a callee is its function.
  * @param {Profile} profile @param {CallTree} tree @param {number} func
  */
 export function findRelatives({ tables }, tree, func) {
-  const { preorder, subtreeEnd, parent, functionOf, frame } = tree;
+  const { parent, functionOf, frame } = tree;
+  const { position, subtreeEnd } = tree.order;
   /** @type {Map<number, Tally>[]} */
   const [lines, callers, callees] = [new Map(), new Map(), new Map()];
-  /** @param {Map<number, Tally>} tallies @param {number} key @param {number} position */
-  function add(tallies, key, position) {
+  /** @param {Map<number, Tally>} tallies @param {number} key @param {number} node */
+  function add(tallies, key, node) {
     const tally = tallies.get(key) ?? new Tally(key);
-    const node = preorder[position];
     tallies.set(key, tally);
     tally.nodes.push(node);
-    if (position < tally.countedUntil) return;
+    if (position[node] < tally.countedUntil) return;
     tally.outermost.push(node);
     tally.countedUntil = subtreeEnd[node];
   }
-  for (let position = 0; position < preorder.length && func !== NONE; position++) {
-    const node = preorder[position];
+  for (const node of nodesAround(tree, func)) {
     const caller = parent[node] === NONE ? NONE : functionOf[parent[node]];
-    if (caller === func) add(callees, functionOf[node], position);
+    if (caller === func) add(callees, functionOf[node], node);
     if (functionOf[node] !== func) continue;
-    if (caller !== NONE) add(callers, caller, position);
+    if (caller !== NONE) add(callers, caller, node);
     const file = tables.functionFile[tables.frameFunction[frame[node]]];
-    add(lines, file * 2 ** 32 + tables.frameLine[frame[node]], position);
+    add(lines, file * 2 ** 32 + tables.frameLine[frame[node]], node);
   }
   return {
     source: [...lines.values()],

@@ -3,7 +3,7 @@ import { hasModifier } from "./dom.js";
 
 /** As in style.css. */
 const TABLE_ROW = 23;
-const SPARE_ROWS = 20;
+const SPARE_ROWS = 10;
 
 export class Rows {
   /**
@@ -40,11 +40,12 @@ export class Rows {
   /** @param {number} count @param {(index: number) => HTMLElement[]} cellsOf */
   show(count, cellsOf) {
     const focused = this.indexOf(document.activeElement);
+    const { scrollTop } = this.scroller; // Without its rows, the table could not stay this far down.
     Object.assign(this, { count, cellsOf });
     this.table.ariaRowCount = String(count + 1);
     this.made.clear();
     this.body.replaceChildren();
-    this.draw();
+    this.draw(scrollTop);
     if (focused < 0) return;
     this.isRestoringFocus = true;
     (this.made.get(focused) ?? this.made.get(0) ?? this.scroller).focus({ preventScroll: true });
@@ -53,8 +54,9 @@ export class Rows {
 
   /** @param {number} index or -1 for none */
   mark(index) {
+    this.made.get(this.marked)?.removeAttribute("aria-current");
+    this.made.get(index)?.setAttribute("aria-current", "true");
     this.marked = index;
-    this.draw();
   }
 
   /** Scrolls no further than it must. @param {number} index */
@@ -95,10 +97,10 @@ export class Rows {
     return row;
   }
 
-  draw() {
+  draw(scrollTop = this.scroller.scrollTop) {
     const { body, made, count, scroller } = this;
     const span = Math.ceil(innerHeight / 2 / TABLE_ROW) + 2 * SPARE_ROWS;
-    const top = Math.floor(scroller.scrollTop / TABLE_ROW);
+    const top = Math.floor(scrollTop / TABLE_ROW);
     const first = Math.max(Math.min(top - SPARE_ROWS, count - span), 0);
     const end = Math.min(first + span, count);
     for (const [index, row] of made) {

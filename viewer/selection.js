@@ -4,10 +4,13 @@ import { END_NO_USER_STACK, END_ROOT, MICROSECOND, Profile, THREAD_STATES } from
 
 /** @typedef {Pick<import("./state.js").State, "event" | "program" | "thread" | "states" | "range" | "focus">} Filter */
 
+/** As a weight. A sample that weighs nothing still counts as a sample. */
+const OUTSIDE = -1;
+
 /** Weights by node and by function. */
 export class Weights {
   /** @param {CallTree} tree @param {Float64Array} self */
-  constructor({ parent, functionOf, sameAbove, functionCount }, self) {
+  constructor({ parent, functionOf, functionCount, order: { sameAbove } }, self) {
     const total = self.slice();
     const functionSelf = new Float64Array(functionCount);
     const functionTotal = new Float64Array(functionCount);
@@ -34,33 +37,47 @@ export class Weights {
   }
 }
 
-/** Decides which samples a filter takes, whatever their time. */
-export class Sieve {
-  /** @param {Profile} profile @param {CallTree} tree @param {Filter} filter */
-  constructor(profile, tree, { event, program, thread, states, focus }) {
-    this.profile = profile;
-    this.sampleNode = tree.sampleNode;
-    this.event = event;
-    this.stateBits = states.reduce((bits, state) => bits | (1 << state), 0);
-    this.isInFocus = focus === NONE ? null : tree.atOrUnder(profile.only(focus));
-    this.isThreadTaken = Uint8Array.from(profile.threadProgram, (its, id) =>
-      Number((program === NONE || program === its) && (thread === NONE || thread === id)),
-    );
-  }
+/** For each thread, whether the filter takes it. @param {Profile} profile @param {Filter} filter */
+export const takenThreads = ({ threadProgram }, { program, thread }) =>
+  Uint8Array.from(threadProgram, (its, id) =>
+    Number((program === NONE || program === its) && (thread === NONE || thread === id)),
+  );
 
-  /** Whether it would be taken if its thread were. @param {number} sample */
-  takesKindOf(sample) {
-    return (
-      this.profile.sampleEvent[sample] === this.event &&
-      (this.stateBits >> this.profile.sampleState[sample]) & 1 &&
-      (!this.isInFocus || this.isInFocus[this.sampleNode[sample]])
-    );
-  }
+/**
+ * For each sample, whether the filter takes it if its thread and time are right. Null means all.
+ * @param {Profile} profile @param {CallTree} tree @param {Filter} filter
+ */
+export function takenSamples(profile, tree, { event, states, focus }) {
+  const { sampleEvent, sampleState, events } = profile;
+  if (
+    events.length === 1 &&
+    THREAD_STATES.every((_, state) => states.includes(state)) &&
+    focus === NONE
+  )
+    return null;
+  const stateBits = states.reduce((bits, state) => bits | (1 << state), 0);
+  const isInFocus = focus === NONE ? null : tree.atOrUnder(profile.only(focus));
+  const taken = new Uint8Array(sampleEvent.length);
+  for (let i = 0; i < taken.length; i++)
+    if (sampleEvent[i] === event && (stateBits >> sampleState[i]) & 1)
+      taken[i] = isInFocus ? isInFocus[tree.sampleNode[i]] : 1;
+  return taken;
+}
 
-  /** @param {number} sample */
-  takesThreadOf(sample) {
-    return this.isThreadTaken[this.profile.sampleThread[sample]];
+/** The part of each sample's weight that lies in the range. @param {Profile} profile @param {Filter} filter */
+function weightsInRange({ times, weights, events }, { event, range }) {
+  if (!range.length) return weights;
+  const [start, end] = range;
+  const { hasSpans } = events[event];
+  const parts = new Float64Array(weights.length);
+  for (let i = 0; i < parts.length; i++) {
+    if (hasSpans) {
+      const after = Math.max(times[i] - end, 0) * MICROSECOND;
+      const part = Math.min(weights[i], (times[i] - start) * MICROSECOND) - after;
+      parts[i] = part > 0 ? part : OUTSIDE;
+    } else parts[i] = times[i] < start || times[i] > end ? OUTSIDE : weights[i];
   }
+  return parts;
 }
 
 export class Selection {
@@ -87,30 +104,23 @@ export class Selection {
 
   /** @param {Filter} filter @param {Float64Array} self @param {Float64Array[]} stateSelves */
   addSamples(filter, self, stateSelves) {
-    const { times, weights, sampleThread, sampleState, sampleEnd, events } = this.profile;
-    const { threadWeights, threadCounts, threadCuts, ends } = this;
-    const { sampleNode } = this.tree;
-    const sieve = new Sieve(this.profile, this.tree, filter);
-    const [start = -Infinity, end = Infinity] = filter.range;
-    const clipsSpans = events[filter.event].hasSpans && filter.range.length > 0;
-    for (let i = 0; i < times.length; i++) {
-      let weight = weights[i];
-      if (clipsSpans) {
-        const after = Math.max(times[i] - end, 0) * MICROSECOND;
-        weight = Math.min(weight, (times[i] - start) * MICROSECOND) - after;
-        if (weight <= 0) continue;
-      } else if (times[i] < start || times[i] > end) continue;
-      if (!sieve.takesKindOf(i)) continue;
-      threadWeights[sampleThread[i]] += weight;
-      if (!sieve.takesThreadOf(i)) continue;
+    const { profile, tree, threadWeights, threadCounts, threadCuts, ends } = this;
+    const { sampleThread, sampleState, sampleEnd, hasStates } = profile;
+    const { sampleNode } = tree;
+    const weights = weightsInRange(profile, filter);
+    const isTaken = takenSamples(profile, tree, filter);
+    const isThreadTaken = takenThreads(profile, filter);
+    for (let i = 0; i < weights.length; i++) {
+      const weight = weights[i];
+      const thread = sampleThread[i];
+      if (weight === OUTSIDE || (isTaken && !isTaken[i])) continue;
+      threadWeights[thread] += weight;
+      if (!isThreadTaken[thread]) continue;
       self[sampleNode[i]] += weight;
-      if (stateSelves.length) stateSelves[sampleState[i]][sampleNode[i]] += weight;
+      if (hasStates) stateSelves[sampleState[i]][sampleNode[i]] += weight;
       ends[sampleEnd[i] + 1]++;
-      threadCounts[sampleThread[i]]++;
-      if (isCut(sampleEnd[i])) threadCuts[sampleThread[i]]++;
+      threadCounts[thread]++;
+      if (sampleEnd[i] > END_ROOT && sampleEnd[i] !== END_NO_USER_STACK) threadCuts[thread]++;
     }
   }
 }
-
-/** @param {number} end */
-export const isCut = (end) => end > END_ROOT && end !== END_NO_USER_STACK;

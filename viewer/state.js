@@ -98,13 +98,19 @@ export function colorModes({ isDifference, hasStates }) {
   return isDifference ? ["weight", "share"] : hasStates ? ["state", "code"] : ["code"];
 }
 
+/** @param {Profile} profile */
+function initialGrouping({ programs, isDifference, tables }) {
+  // A thread whose program is unknown stands for one itself, so processes are counted too.
+  const count = Math.min(programs.length, new Set(tables.threadProcess).size);
+  const isGrouped = count >= FEWEST_PROGRAMS_TO_GROUP && !isDifference && !tables.isByProgram;
+  return isGrouped ? "program" : "none";
+}
+
 /** @param {Profile} profile @returns {{[Key in keyof State]: Field<State[Key]>}} */
 function stateFields(profile) {
   const { functions, events, threads, programs, isDifference } = profile;
   const func = idField(NONE, () => functionKeys(profile));
   const isProgram = new Set(programs);
-  const isGrouped =
-    programs.length >= FEWEST_PROGRAMS_TO_GROUP && !isDifference && !profile.tables.isByProgram;
   const threadState = idField(NONE, () => THREAD_STATES);
   return {
     event: idField(0, () => (isDifference ? ["new", "old"] : events.map(({ name }) => name))),
@@ -114,7 +120,7 @@ function stateFields(profile) {
     range: INTERVAL_FIELD,
     focus: func,
     hide: listField(func),
-    group: wordField([isGrouped ? "program" : "none", "none", "program", "thread"]),
+    group: wordField([initialGrouping(profile), "none", "program", "thread"]),
     invert: { initial: false, write: (isOn) => (isOn ? "1" : "0"), read: (text) => text === "1" },
     color: wordField(colorModes(profile)),
     zoom: listField(func),

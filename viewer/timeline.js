@@ -4,7 +4,6 @@ import { element, freshContext, hasModifier, make, setText } from "./dom.js";
 import { amount, byteSize, instant } from "./format.js";
 import { heapOverTime, weightsOverTime } from "./histogram.js";
 import { MICROSECOND, THREAD_STATES } from "./profile.js";
-import { Sieve } from "./selection.js";
 import { Store } from "./store.js";
 import { Tooltip } from "./tooltip.js";
 import { Memo } from "./view.js";
@@ -110,7 +109,7 @@ export class Timeline {
       : profile.times.length / profile.events.length / FEWEST_SAMPLES_IN_BAR;
     const count = Math.max(Math.ceil(Math.min(this.canvas.clientWidth / BAR, most)), 1);
     return this.memo.get("bars", [count, event, program, thread, states, focus], () =>
-      weightsOverTime(new Sieve(profile, profile.tree, state), count),
+      weightsOverTime(profile, state, count),
     );
   }
 

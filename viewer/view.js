@@ -2,7 +2,8 @@
 import { Box, Graph } from "./boxes.js";
 import { CallTree, NONE } from "./call_tree.js";
 import { Matches } from "./matches.js";
-import { NEW, OLD, Profile } from "./profile.js";
+import { MARKER, NEW, OLD, Profile } from "./profile.js";
+import { groupedBy, withoutFunctions } from "./reshape.js";
 import { Selection, Weights } from "./selection.js";
 
 /**
@@ -61,9 +62,12 @@ function listFunctions(selection, difference, flags) {
   const { profile } = selection;
   const view = { selection, difference };
   const listed = [];
-  const [self, total] = [0, 0].map(() => new Float64Array(profile.functions.length));
+  const [self, total] = [0, 0].map(() => new Float64Array(profile.recordedFunctionCount));
   for (let func = 0; func < self.length; func++) {
-    if (flags?.[func] === 0 || !profile.isCode(func)) continue;
+    if (flags?.[func] === 0) continue;
+    // A marker is no function, but one that has weight of its own is needed for the sum.
+    const isMarker = profile.functions[func].category === MARKER;
+    if (isMarker && !isPresent(view, ({ functionSelf }) => functionSelf[func])) continue;
     if (!isPresent(view, ({ functionTotal }) => functionTotal[func])) continue;
     self[func] = heatOf(view, ({ functionSelf }) => functionSelf[func]);
     total[func] = heatOf(view, ({ functionTotal }) => functionTotal[func]);
@@ -83,12 +87,14 @@ export class Deriver {
   tree({ hide, group }) {
     const { profile, memo } = this;
     const shown = memo.get("shown", [hide], () =>
-      hide.length ? profile.tree.without(hide, profile.allHidden) : profile.tree,
+      hide.length ? withoutFunctions(profile.tree, hide, profile.allHidden) : profile.tree,
     );
     return memo.get("grouped", [shown, group], () => {
       if (group === "none") return shown;
       const groupOf = group === "program" ? profile.threadProgram : profile.threads;
-      return shown.groupedBy(profile.sampleThread.map((thread) => groupOf[thread]));
+      const sampleGroup = profile.sampleThread.slice();
+      for (let i = 0; i < sampleGroup.length; i++) sampleGroup[i] = groupOf[sampleGroup[i]];
+      return groupedBy(shown, sampleGroup);
     });
   }
 
@@ -139,7 +145,7 @@ export class Deriver {
       found,
       matches,
       listed,
-      func: profile.isCode(state.func) ? state.func : (listed[0] ?? NONE),
+      func: profile.isRecorded(state.func) ? state.func : (listed[0] ?? NONE),
       isDark: state.theme === "auto" ? prefersDark : state.theme === "dark",
     };
   }

@@ -195,6 +195,7 @@ static void write_page(struct model *model, struct text *out)
         functions[row].binary == NO_ID ? 0 : model->binaries.items[functions[row].binary].path);
     JSON_NUMBERS(out, "threadName", model->threads.count, model->threads.items[row].name);
     JSON_NUMBERS(out, "threadId", model->threads.count, model->threads.items[row].tid);
+    JSON_NUMBERS(out, "threadProcess", model->threads.count, model->threads.items[row].pid);
     JSON_NUMBERS(out, "threadProgram", model->threads.count, model->threads.items[row].program);
     JSON_COLUMN(out, "endNames", LAST_END + 1,
                 us_text_add_json(out, unspool_end_name((unspool_end)row)));

@@ -114,9 +114,7 @@ class Viewer:
 
     def tooltip(self, share, depth):
         self.tab.move(*self.frame(share, depth))
-        return self.tab.evaluate(
-            f"{DRAWN}.then(() => (tooltip.hidden ? null : tooltip.textContent))"
-        )
+        return self.tab.evaluate(f"{DRAWN}.then(() => !tooltip.hidden && tooltip.textContent)")
 
     def select_time(self, start, end):
         self.tab.drag(self.spot("#timeline", start), self.spot("#timeline", end))
@@ -147,7 +145,8 @@ class Viewer:
 
     def pixels(self, canvas, share):
         """The column at this share of the width, from the top, as red, green, blue and alpha."""
-        read = f"{canvas}.getContext('2d').getImageData({share} * {canvas}.width, 0, 1, {canvas}.height)"
+        column = f"{share} * {canvas}.width, 0, 1, {canvas}.height"
+        read = f"{canvas}.getContext('2d').getImageData({column})"
         values = self.tab.evaluate(f"{DRAWN}.then(() => [...{read}.data])")
         return [tuple(values[at : at + 4]) for at in range(0, len(values), 4)]
 

@@ -110,9 +110,8 @@ def test_every_step_can_be_undone_redone_reloaded_and_shared(viewer, server):
         step()
         views.append(whole_view(viewer))
         assert views[-1] != views[-2]
-    fragment = wait_until(
-        lambda: "=move" in (text := viewer.tab.evaluate("location.hash")) and text
-    )
+    wait_until(lambda: "search=move" in viewer.tab.evaluate("location.hash"))
+    fragment = viewer.tab.evaluate("location.hash")
     for view in views[-2::-1]:
         viewer.travel(-1)
         assert whole_view(viewer) == view

@@ -1,6 +1,7 @@
 // Text as elements. Names reach the page only as text nodes, attributes or canvas text.
+import { scopeEnds } from "./names.js";
 
-const LONGEST_TAIL = 22;
+const LONGEST_TAIL = 12;
 
 /** @param {string} id */
 export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -17,11 +18,16 @@ export function make(tag, className, ...children) {
 export const makeButton = (label, title, onClick) =>
   Object.assign(make("button", "", label), { title, onclick: onClick });
 
-/** Text that loses its middle, and not its end, if there is no room for it. @param {string} text */
-export function keepingEnd(text, tailLength = Math.min(text.length >> 1, LONGEST_TAIL)) {
-  const split = text.length - tailLength;
-  const tail = make("span", "tail", make("bdi", "", text.slice(split)));
-  return make("span", "keeps-end", make("span", "head", text.slice(0, split)), tail);
+/**
+ * A name that, if there is no room for it, loses its scopes and then its middle, but not its end.
+ * @param {string} name
+ */
+export function keepingEnd(name, tailLength = Math.min(name.length >> 1, LONGEST_TAIL)) {
+  const own = scopeEnds(name).at(-1) ?? 0;
+  const end = Math.max(name.length - tailLength, own);
+  const parts = { scope: name.slice(0, own), head: name.slice(own, end), tail: name.slice(end) };
+  const spans = Object.entries(parts).map(([kind, text]) => (text ? make("span", kind, text) : ""));
+  return make("span", "keeps-end", ...spans);
 }
 
 /** Leaves the same text alone, so that it stays selected and is not read out again. @param {string} id @param {string} text */

@@ -10,23 +10,43 @@ const LONGEST_PLAIN_NAME = 48;
 const SHORTEST_WITH_END = 14;
 const OPERATOR_OR_BRACKET = /operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?|\(\))|->|[<>()]/g;
 
-/** Empties the long lists of template arguments and parameters. @param {string} name */
-export function abbreviated(name) {
-  let [result, copied, opened] = ["", 0, 0];
+/** Where each outermost list of template arguments or parameters opens and closes. @param {string} name */
+function outerBrackets(name) {
+  const pairs = [];
   /** @type {string[]} */
   const expected = [];
+  let opened = 0;
   for (const { 0: token, index } of name.matchAll(OPERATOR_OR_BRACKET)) {
     const closer = CLOSERS.get(token);
-    if (closer) {
-      if (expected.push(closer) === 1) opened = index;
-    } else if (token === expected.at(-1)) {
-      expected.pop();
-      if (expected.length || index - opened <= LONGEST_KEPT_BRACKETS) continue;
-      result += `${name.slice(copied, opened + 1)}…`;
-      copied = index;
-    }
+    if (closer && expected.push(closer) === 1) opened = index;
+    if (closer || token !== expected.at(-1)) continue;
+    expected.pop();
+    if (!expected.length) pairs.push([opened, index]);
+  }
+  return pairs;
+}
+
+/** Empties the long lists of template arguments and parameters. @param {string} name */
+export function abbreviated(name) {
+  let [result, copied] = ["", 0];
+  for (const [opened, closed] of outerBrackets(name)) {
+    if (closed - opened <= LONGEST_KEPT_BRACKETS) continue;
+    result += `${name.slice(copied, opened + 1)}…`;
+    copied = closed;
   }
   return result + name.slice(copied);
+}
+
+/** The index of each "::" that is in no brackets. @param {string} name */
+export function scopeEnds(name) {
+  const pairs = outerBrackets(name);
+  let next = 0;
+  return [...name.matchAll(/::/g)]
+    .map(({ index }) => index)
+    .filter((index) => {
+      while (pairs[next]?.[1] < index) next++;
+      return !(pairs[next]?.[0] < index);
+    });
 }
 
 /** Loses its middle. @param {string} text @param {number} length @param {number} headShare */
@@ -45,7 +65,7 @@ export function fitted(name, width, measure) {
   if (full <= width) return short;
   const room = Math.max(Math.floor((short.length * width) / full), 2);
   // Outer scopes go first.
-  const scopes = [...short.matchAll(/::/g)].map(({ index }) => index);
+  const scopes = scopeEnds(short);
   const kept = scopes.find((index) => short.length - index < room);
   if (kept) return `…${short.slice(kept)}`;
   const own = short.slice((scopes.at(-1) ?? -2) + 2);

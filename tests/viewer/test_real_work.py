@@ -208,7 +208,7 @@ def test_a_long_name_keeps_its_end_and_its_share(viewer, server):
     assert {"std::table<…>::insert", "std::table<…>::erase"} <= set(viewer.tab.evaluate("labels"))
     assert viewer.text("#status").startswith(f"{INSERT} — 25 samples, 25.0%")
     assert all(map(viewer.is_in_sight, ["#status .tail", "#status .facts", "#function .tail"]))
-    assert viewer.text("#status .tail").endswith(">::insert")
+    assert viewer.text("#status .tail").endswith("::insert")
     viewer.search("visit")
     assert [row[2] for row in viewer.rows()] in (TWINS, TWINS[::-1])
     assert viewer.is_in_sight("#functions .tail")

@@ -65,13 +65,7 @@ export class FunctionTable {
     const { sort, search } = view.state;
     memo.get("rows", [view.selection, view.difference, view.found, sort], () => this.fill(view));
     memo.get("top", [sort, search], () => rows.reveal(0));
-    const index = this.sorted.indexOf(view.func);
-    rows.mark(index);
-    memo.get(
-      "chosen",
-      [view.state.func],
-      () => view.func === view.state.func && index >= 0 && rows.reveal(index),
-    );
+    rows.mark(this.sorted.indexOf(view.func));
   }
 
   /** @param {View} view */

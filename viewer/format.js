@@ -1,8 +1,12 @@
 // Numbers as text.
 
+const NOUNS = new Map([
+  ["samples", "sample"],
+  ["allocations", "allocation"],
+]);
 const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 /** @type {[number, string][]} */
-export const TIME_UNITS = [
+const TIME_UNITS = [
   [1e9, "s"],
   [1e6, "ms"],
   [1e3, "µs"],
@@ -54,7 +58,7 @@ export function figure(weight, unit) {
 /** @param {number} weight @param {string} unit */
 export function amount(weight, unit) {
   if (unit === "nanoseconds" || unit === "bytes") return figure(weight, unit);
-  return counted(weight, unit === "samples" ? "sample" : "event");
+  return counted(weight, NOUNS.get(unit) ?? "event");
 }
 
 /** @param {number} change @param {(size: number) => string} write */

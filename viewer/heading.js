@@ -31,8 +31,9 @@ function summaryOf({ profile, selection, difference, state }) {
     return `From ${amount(before, unit)} to ${amount(after, unit)}${change}`;
   }
   const { name } = profile.events[state.event];
-  const weight = unit === "samples" ? name : `${amount(weights.sum, unit)} of ${name}`;
-  return `${counted(count, "sample")} · ${weight}`;
+  const samples = counted(count, "sample");
+  if (unit === "samples") return `${samples} · ${name}`;
+  return `${samples} · ${amount(weights.sum, unit)}${unit === "allocations" ? "" : ` of ${name}`}`;
 }
 
 /** @param {View} view @param {boolean} isNarrowed by any filter */

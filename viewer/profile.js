@@ -38,7 +38,11 @@ export class Profile {
   /** @param {Tables} tables */
   constructor(tables) {
     const { packed } = (this.tables = tables);
-    this.events = tables.events;
+    this.events = tables.events.map((event) =>
+      event.name === "alloc-count" && event.unit === "count"
+        ? { ...event, unit: "allocations" }
+        : event,
+    );
     this.isDifference = tables.isDifference;
     this.weights = unpack(packed.sampleWeight, Float64Array);
     this.sampleThread = unpack(packed.sampleThread, Int32Array);

@@ -99,6 +99,7 @@ export class Details {
   }
 
   async copy() {
+    if (this.view.func === NONE) return;
     try {
       await navigator.clipboard.writeText(element("function").textContent ?? "");
       setText("copy", "Copied");

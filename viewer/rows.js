@@ -103,9 +103,11 @@ export class Rows {
     const top = Math.floor(scrollTop / TABLE_ROW);
     const first = Math.max(Math.min(top - SPARE_ROWS, count - span), 0);
     const end = Math.min(first + span, count);
-    for (const [index, row] of made) {
-      if (index >= first && index < end) continue;
-      if (row === document.activeElement) scroller.focus({ preventScroll: true });
+    const leaving = [...made].filter(([index]) => index < first || index >= end);
+    // Moving the focus lays the table out, which with rows missing would scroll it back.
+    if (leaving.some(([, row]) => row === document.activeElement))
+      scroller.focus({ preventScroll: true });
+    for (const [index, row] of leaving) {
       row.remove();
       made.delete(index);
     }

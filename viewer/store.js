@@ -15,7 +15,6 @@ export class Store {
     this.gesture = "";
     this.urlTimer = 0;
     addEventListener("popstate", () => this.readUrl());
-    addEventListener("hashchange", () => this.readUrl());
   }
 
   /**

@@ -1,7 +1,7 @@
 """The page under the jobs that real profiles bring, in Chromium and in Firefox."""
 
 import pytest
-from viewer_page import CUT, NamedRecording
+from viewer_page import CUT, DRAWN, NamedRecording
 from waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -234,6 +234,7 @@ def test_the_table_has_every_function_in_any_order(viewer, crowded):
     viewer.click("[data-column=name]")
     assert names(viewer)[:3] == ["deep", "leaf0000", "leaf0001"]
     viewer.press("End", on="#functions tbody tr")
+    viewer.tab.evaluate(DRAWN)
     assert viewer.text("#function") == "zenith" and viewer.is_in_sight("#functions :focus")
     viewer.one("#functions", "e.parentElement.scrollTop = 23 * 1001")
     wait_until(lambda: "leaf1000" in names(viewer))
@@ -337,6 +338,12 @@ def test_an_empty_selection_has_a_way_out(viewer, server):
     assert viewer.text("#empty-reason") == "There is nothing of cycles in this selection."
     viewer.click("#show-all")
     assert viewer.text("#summary").startswith("100 samples") and viewer.one("#empty", "e.hidden")
+
+
+def test_a_profile_of_no_samples_says_so(viewer, tmp_path):
+    viewer.open(NamedRecording().export(tmp_path))
+    viewer.press("i n f h c ArrowDown Enter", on="#flame")
+    assert viewer.texts("h1, #empty-reason") == ["No samples", "There is nothing of cycles."]
 
 
 def test_the_quality_panel_gives_a_remedy_and_the_cut_threads(viewer, server):

@@ -9,6 +9,7 @@ enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
     OPTION_GROUP,
     OPTION_NO_FOLD,
+    OPTION_NO_GOROUTINES,
     OPTION_NO_INLINE,
     OPTION_NO_LINES,
     OPTION_RUNTIME_FRAMES,
@@ -72,6 +73,7 @@ static void read_request(struct request *request, int argc, char **argv)
         {"json", no_argument, NULL, OPTION_JSON},
         {"group", no_argument, NULL, OPTION_GROUP},
         {"no-fold", no_argument, NULL, OPTION_NO_FOLD},
+        {"no-goroutines", no_argument, NULL, OPTION_NO_GOROUTINES},
         {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
         {"no-lines", no_argument, NULL, OPTION_NO_LINES},
         {"runtime-frames", no_argument, NULL, OPTION_RUNTIME_FRAMES},
@@ -88,7 +90,9 @@ static void read_request(struct request *request, int argc, char **argv)
         options->flags |= option == OPTION_NO_INLINE ? UNSPOOL_THREADS_NO_INLINE : 0U;
         options->flags |= option == OPTION_NO_LINES ? UNSPOOL_THREADS_NO_LINES : 0U;
         options->flags |= option == OPTION_RUNTIME_FRAMES ? UNSPOOL_THREADS_RUNTIME_FRAMES : 0U;
-        if (option == 'p')
+        if (option == OPTION_NO_GOROUTINES)
+            options->flags &= ~(uint64_t)UNSPOOL_THREADS_GOROUTINES;
+        else if (option == 'p')
             add_pids(request, optarg);
         else if (option == OPTION_MAX_STACK)
             options->max_frames =
@@ -151,7 +155,8 @@ static int run(int argc, char **argv)
         .options = {.size = sizeof request.options,
                     .demangle = demangle_for_profile,
                     .warn = print_warning,
-                    .warn_context = &request.shared},
+                    .warn_context = &request.shared,
+                    .flags = UNSPOOL_THREADS_GOROUTINES},
         .style.folds = true,
     };
     read_request(&request, argc, argv);
@@ -171,10 +176,12 @@ const struct command stack_command = {
         "  -p, --pid PID,...      stop each of these processes for a moment, and read it\n"
         "      --group            show threads that have the same stack together\n"
         "      --no-fold          print every frame of a recursion\n"
+        "      --no-goroutines    show only the threads of a Go program\n"
         "      --json             print JSON, which has every thread and frame\n"
         "      --no-inline        leave out inlined calls\n"
         "      --no-lines         take names from symbol tables alone, which is faster\n"
-        "      --runtime-frames   show an interpreter's own C frames too\n"
+        "      --runtime-frames   show an interpreter's own C frames too, and those of Go's "
+        "runtime\n"
         "      --max-stack N      show at most N frames of each thread\n"
         "      --jobs N           use N threads (one a processor, up to 8)\n" SHARED_OPTIONS_HELP,
     .run = run,

@@ -35,6 +35,9 @@ static inline struct level level_of(const unspool_thread_frame *frame, uint32_t 
                           index + 1 < frame->source_count, number};
 }
 
+/* unspool_threads_at() or unspool_threads_goroutine_at(). */
+typedef const unspool_thread *list_fn(const unspool_threads *threads, size_t index);
+
 /* ---- stack_repeats.c ---- */
 
 /* `period` frames that are followed by `repeats` more copies of themselves. */

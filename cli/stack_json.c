@@ -9,6 +9,15 @@ static void print_string_member(const char *key, const char *value)
     print_json_string(value);
 }
 
+/* 0 becomes null. */
+static void print_number_member(const char *key, uint64_t value)
+{
+    if (value)
+        printf(", \"%s\": %" PRIu64, key, value);
+    else
+        printf(", \"%s\": null", key);
+}
+
 static void print_level(struct level level)
 {
     const unspool_thread_frame *frame = level.frame;
@@ -37,12 +46,34 @@ static void print_frames(const unspool_thread *thread)
     putchar(']');
 }
 
+static void print_goroutine_members(const unspool_thread *goroutine)
+{
+    print_string_member("state", goroutine->state);
+    print_string_member("wait_reason", goroutine->wait_reason);
+    printf(", \"waited_seconds\": %" PRIu64, goroutine->waited_seconds);
+    print_number_member("thread", goroutine->thread_id);
+    fputs(", \"creator\": ", stdout);
+    if (!goroutine->creator.function) {
+        fputs("null", stdout);
+        return;
+    }
+    fputs("{\"function\": ", stdout);
+    print_json_string(goroutine->creator.function);
+    print_string_member("file", goroutine->creator.file);
+    print_number_member("line", goroutine->creator.line);
+    print_number_member("goroutine", goroutine->parent_id);
+    putchar('}');
+}
+
 static void print_thread(const unspool_thread *thread, int32_t pid)
 {
     printf("\n  {\"id\": %" PRIu64, thread->id);
     if (pid)
         printf(", \"pid\": %" PRId32, pid);
-    print_string_member("name", thread->name);
+    if (thread->state)
+        print_goroutine_members(thread);
+    else
+        print_string_member("name", thread->name);
     printf(", \"crashed\": %s", thread->crash ? "true" : "false");
     if (thread->remark)
         print_string_member("remark", thread->remark);
@@ -50,17 +81,29 @@ static void print_thread(const unspool_thread *thread, int32_t pid)
     putchar('}');
 }
 
-void print_stacks_as_json(const struct subject *subjects, size_t count)
+static void print_list(const struct subject *subjects, size_t count, list_fn *at)
 {
     const char *separator = "";
-    fputs("{\"threads\": [", stdout);
     for (const struct subject *subject = subjects; subject < subjects + count; subject++) {
         const unspool_thread *thread;
-        for (size_t i = 0; (thread = unspool_threads_at(subject->threads, i)); i++) {
+        for (size_t i = 0; (thread = at(subject->threads, i)); i++) {
             fputs(separator, stdout);
             print_thread(thread, subject->pid);
             separator = ",";
         }
+    }
+}
+
+void print_stacks_as_json(const struct subject *subjects, size_t count)
+{
+    fputs("{\"threads\": [", stdout);
+    print_list(subjects, count, unspool_threads_at);
+    bool has_goroutines = false;
+    for (size_t i = 0; i < count; i++)
+        has_goroutines |= unspool_threads_goroutine_at(subjects[i].threads, 0) != NULL;
+    if (has_goroutines) {
+        fputs("],\n\"goroutines\": [", stdout);
+        print_list(subjects, count, unspool_threads_goroutine_at);
     }
     fputs("]}\n", stdout);
 }

@@ -20,18 +20,21 @@ static int compare_texts(const char *left, const char *right)
     return left == right ? 0 : left && right ? strcmp(left, right) : left ? 1 : -1;
 }
 
+static int compare_sources(const unspool_source_frame *left, const unspool_source_frame *right)
+{
+    int order = compare_numbers(left->line, right->line);
+    order = order ? order : compare_texts(left->function, right->function);
+    return order ? order : compare_texts(left->file, right->file);
+}
+
 /* An address does not tell a language's frames apart, so their sources count too. */
 static int compare_frames(const unspool_thread_frame *left, const unspool_thread_frame *right)
 {
     int order = compare_numbers(left->address, right->address);
     order = order ? order : compare_numbers(left->method, right->method);
     order = order ? order : compare_numbers(left->source_count, right->source_count);
-    for (uint32_t i = 0; !order && left->sources != right->sources && i < left->source_count; i++) {
-        order = compare_numbers(left->sources[i].line, right->sources[i].line);
-        order =
-            order ? order : compare_texts(left->sources[i].function, right->sources[i].function);
-        order = order ? order : compare_texts(left->sources[i].file, right->sources[i].file);
-    }
+    for (uint32_t i = 0; !order && left->sources != right->sources && i < left->source_count; i++)
+        order = compare_sources(&left->sources[i], &right->sources[i]);
     return order;
 }
 
@@ -74,6 +77,9 @@ static int compare_stacks(const unspool_thread *left, const unspool_thread *righ
     order = order ? order : compare_numbers(left->end, right->end);
     order = order ? order : compare_texts(left->crash, right->crash);
     order = order ? order : compare_texts(left->remark, right->remark);
+    order = order ? order : compare_texts(left->state, right->state);
+    order = order ? order : compare_texts(left->wait_reason, right->wait_reason);
+    order = order ? order : compare_sources(&left->creator, &right->creator);
     for (size_t depth = 0; !order && depth < left->frame_count; depth++)
         order = compare_frames(unspool_thread_frame_at(left, depth),
                                unspool_thread_frame_at(right, depth));

@@ -7,17 +7,22 @@
 
 /* ---- Frames ---- */
 
+static void print_source(const unspool_source_frame *source)
+{
+    print_plain_text(source->function ? source->function : "??");
+    if (source->file) {
+        fputs_unlocked(" at ", stdout);
+        print_plain_text(source->file);
+        if (source->line)
+            printf(":%" PRIu32, source->line);
+    }
+}
+
 static void print_level(struct level level)
 {
     const unspool_thread_frame *frame = level.frame;
     printf("  #%-3zu 0x%012" PRIx64 " ", level.number, frame->address);
-    print_plain_text(level.source.function ? level.source.function : "??");
-    if (level.source.file) {
-        fputs_unlocked(" at ", stdout);
-        print_plain_text(level.source.file);
-        if (level.source.line)
-            printf(":%" PRIu32, level.source.line);
-    }
+    print_source(&level.source);
     fputs_unlocked(" (", stdout);
     if (frame->module_name) {
         print_plain_text(frame->module_name);
@@ -89,40 +94,83 @@ static void print_ids(const struct group_member *member)
     }
 }
 
+/* As Go writes it, as in: [chan receive, 12 minutes] */
+static void print_state(const struct group_member *group)
+{
+    const unspool_thread *first = group->thread;
+    uint64_t seconds = first->waited_seconds;
+    for (const struct group_member *member = group; member; member = member->next)
+        seconds =
+            member->thread->waited_seconds < seconds ? member->thread->waited_seconds : seconds;
+    fputs(" [", stdout);
+    print_plain_text(first->wait_reason ? first->wait_reason : first->state);
+    if (first->wait_reason && strcmp(first->state, "waiting") != 0) {
+        fputs(", ", stdout);
+        print_plain_text(first->state);
+    }
+    if (seconds >= 60)
+        printf(", %" PRIu64 " minutes", seconds / 60);
+    putchar(']');
+    if (first->thread_id && !group->next)
+        printf(" on thread %" PRIu64, first->thread_id);
+}
+
+static void print_creator(const struct group_member *group)
+{
+    const unspool_thread *first = group->thread;
+    while (group && group->thread->parent_id == first->parent_id)
+        group = group->next;
+    fputs("  created by ", stdout);
+    print_source(&first->creator);
+    if (first->parent_id && !group)
+        printf(" in goroutine %" PRIu64, first->parent_id);
+    putchar('\n');
+}
+
 static void print_group(const struct group_member *group, bool folds)
 {
     const unspool_thread *thread = group->thread;
     if (group->next)
-        printf("%zu threads: ", group->group_size);
+        printf("%zu %s: ", group->group_size, thread->state ? "goroutines" : "threads");
     else
-        fputs("Thread ", stdout);
+        fputs(thread->state ? "Goroutine " : "Thread ", stdout);
     print_ids(group);
+    if (thread->state)
+        print_state(group);
     if (thread->crash)
         printf(" crashed: %s", thread->crash);
     if (thread->remark) {
-        putchar(' ');
+        fputs(thread->state ? ", " : " ", stdout);
         print_plain_text(thread->remark);
     }
     putchar('\n');
     print_frames(thread, folds);
+    if (thread->creator.function)
+        print_creator(group);
 }
 
-bool print_stacks_as_text(const unspool_threads *threads, struct text_style style)
+static bool print_list(const unspool_threads *threads, list_fn *at, struct text_style style)
 {
     size_t count = 0;
-    while (unspool_threads_at(threads, count))
+    while (at(threads, count))
         count++;
     struct group_member *members = calloc(count + 1, sizeof *members);
     for (size_t i = 0; members && i < count; i++)
-        members[i].thread = unspool_threads_at(threads, i);
+        members[i].thread = at(threads, i);
     bool is_ready = members && (!style.groups || group_threads(members, count));
-    for (size_t i = 0; is_ready && i < count; i++) {
+    for (size_t i = 0; is_ready && i < count && !ferror(stdout); i++) {
         if (style.groups && !members[i].group_size)
             continue;
-        if (i)
+        if (members[i].thread != unspool_threads_at(threads, 0))
             putchar('\n');
         print_group(&members[i], style.folds);
     }
     free(members);
     return is_ready;
+}
+
+bool print_stacks_as_text(const unspool_threads *threads, struct text_style style)
+{
+    return print_list(threads, unspool_threads_at, style) &&
+           print_list(threads, unspool_threads_goroutine_at, style);
 }

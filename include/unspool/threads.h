@@ -12,6 +12,7 @@ enum {
     UNSPOOL_THREADS_NO_INLINE = 1 << 0, /* Give only each physical function. */
     UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Give only names, from symbol tables where those exist. */
     UNSPOOL_THREADS_RUNTIME_FRAMES = 1 << 2, /* Give an interpreter's own C frames too. */
+    UNSPOOL_THREADS_GOROUTINES = 1 << 3,     /* Read those of a Go program too. */
 };
 
 typedef struct unspool_threads_options {
@@ -37,6 +38,14 @@ typedef struct unspool_thread {
     size_t frame_count;
     unspool_end end;    /* UNSPOOL_END_UNAVAILABLE if its registers are unknown. */
     const char *remark; /* From a language's runtime, such as "holds the GIL"; or NULL. */
+
+    /* Only a goroutine has the rest. What is unknown or absent is zero. */
+    const char *state;       /* In Go's words, such as "running", "syscall" or "waiting". */
+    const char *wait_reason; /* Such as "chan receive". */
+    uint64_t waited_seconds; /* Only to within the time between two of Go's collections. */
+    uint64_t thread_id;      /* Of the thread that it is on. */
+    uint64_t parent_id;
+    unspool_source_frame creator; /* Its go statement. */
 } unspool_thread;
 
 /*
@@ -72,6 +81,10 @@ UNSPOOL_API void unspool_threads_free(unspool_threads *threads);
 
 /* A crashed thread is first. NULL past the last. Thread-safe and signal-safe. */
 UNSPOOL_API const unspool_thread *unspool_threads_at(const unspool_threads *threads, size_t index);
+
+/* The same for goroutines, with UNSPOOL_THREADS_GOROUTINES. */
+UNSPOOL_API const unspool_thread *unspool_threads_goroutine_at(const unspool_threads *threads,
+                                                               size_t index);
 
 /* The leaf is first. NULL past the last. Thread-safe and signal-safe. */
 UNSPOOL_API const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread,

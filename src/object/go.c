@@ -15,6 +15,10 @@ enum {
     MODULE_TABLE = 0,
     MODULE_NAMES = 1,
     MODULE_TEXT = 22,
+    MODULE_FIRST_VARIABLE = 24,
+    MODULE_DATA = 26,
+    MODULE_BSS = 28,
+    MODULE_TYPES = 37,
     MODULE_FUNCTION_DATA = 40,
     MODULE_WORDS_SINCE_1_20 = 2,
     /* The table's header. */
@@ -143,6 +147,21 @@ bool us_go_table_open(const struct object *object, struct go_table *table)
     return !header.failed && table->text && table->function_count < table->functions.size / 8;
 }
 
+bool us_go_sections(const struct object *object, struct go_sections *sections)
+{
+    struct module_data module = find_module_data(object);
+    const uint64_t *words = module.words;
+    struct cursor header = cursor_over(us_object_bytes_at(object, words[MODULE_TABLE]));
+    size_t types =
+        MODULE_TYPES - (cursor_u32(&header) == MAGIC_OF_1_18 ? MODULE_WORDS_SINCE_1_20 : 0);
+    *sections = (struct go_sections){{words[MODULE_DATA], words[MODULE_DATA + 1]},
+                                     {words[MODULE_BSS], words[MODULE_BSS + 1]},
+                                     {words[types], words[types + 1]},
+                                     words[MODULE_FIRST_VARIABLE]};
+    return sections->data.start < sections->data.end && sections->bss.start < sections->bss.end &&
+           sections->types.start < sections->types.end;
+}
+
 static uint64_t start_of(const struct go_table *table, uint64_t index)
 {
     return table->text + item_at(table->functions, 2 * index, 4);
@@ -161,7 +180,8 @@ bool us_go_function(const struct go_table *table, uint64_t index, struct go_func
     function->line_values = cursor_u32(&cursor);
     uint32_t table_count = cursor_u32(&cursor);
     function->first_unit_file = cursor_u32(&cursor);
-    cursor_skip(&cursor, table->is_before_1_20 ? 1 : 5);
+    cursor_skip(&cursor, table->is_before_1_20 ? 0 : 4);
+    function->id = cursor_u8(&cursor);
     uint8_t flags = (uint8_t)cursor_u16(&cursor), data_count = cursor_u8(&cursor);
     function->is_outermost = flags & FLAG_TOP_FRAME;
     function->switches_stacks = flags & FLAG_WRITES_SP;
@@ -199,6 +219,46 @@ bool us_go_value_at(const struct go_table *table, const struct go_function *func
         found->end += (uint32_t)cursor_uleb(&cursor) * (uint64_t)table->instruction_size;
     }
     return values && !cursor.failed;
+}
+
+static void find_line(const struct go_table *table, const struct go_function *function,
+                      uint64_t link_address, struct go_call *call)
+{
+    struct go_value file, line;
+    if (!us_go_value_at(table, function, function->file_values, link_address, &file) ||
+        !us_go_value_at(table, function, function->line_values, link_address, &line) ||
+        file.value < 0)
+        return;
+    struct cursor offset = cursor_at(
+        table->unit_files, 4 * ((uint64_t)function->first_unit_file + (uint32_t)file.value));
+    const char *path = bytes_string_at(table->files, cursor_u32(&offset));
+    call->file = offset.failed ? NULL : path;
+    call->line = (uint32_t)line.value;
+}
+
+bool us_go_call_at(const struct object *object, const struct go_table *table,
+                   const struct go_function *function, uint64_t *link_address, struct go_call *call)
+{
+    *call = (struct go_call){.name = function->name, .id = function->id};
+    find_line(table, function, *link_address, call);
+    struct go_value index;
+    if (!function->inline_tree ||
+        !us_go_value_at(table, function, function->inline_values, *link_address, &index) ||
+        index.value < 0)
+        return false;
+    bool is_old = table->is_before_1_20;
+    struct cursor entry = cursor_at(us_object_bytes_at(object, function->inline_tree),
+                                    (is_old ? 20 : 16) * (uint64_t)index.value + (is_old ? 2 : 0));
+    uint8_t id = cursor_u8(&entry);
+    cursor_skip(&entry, is_old ? 9 : 3);
+    const char *name = bytes_string_at(table->names, cursor_u32(&entry));
+    uint64_t call_site = function->start + cursor_u32(&entry);
+    if (entry.failed || !name)
+        return false;
+    call->name = name;
+    call->id = id;
+    *link_address = call_site;
+    return true;
 }
 
 bool us_go_list_symbols(const struct object *object, struct symbol_list *list)

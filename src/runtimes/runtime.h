@@ -70,6 +70,8 @@ struct runtime_image {
     struct warner warner; /* A profiler passes on each distinct warning only once. */
 };
 
+struct goroutine_listing;
+
 struct runtime {
     const char *name; /* Stands for the binary of its frames, such as "[python]". */
 
@@ -111,6 +113,10 @@ struct runtime {
 
     /* Adds the language's frames to a stack that has been walked. */
     void (*find_frames)(void *state, struct runtime_stack *stack);
+
+    /* For a stopped process or a dump. The host walks each goroutine, and then has it named. */
+    void (*list_goroutines)(void *state, struct goroutine_listing *listing);
+    void (*name_goroutine_frames)(void *state, struct runtime_stack *stack, bool hides_internals);
 };
 
 /* The runtime that a binary holds, or NULL. */

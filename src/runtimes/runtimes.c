@@ -1,11 +1,13 @@
 /* The table of runtimes, and what they share. */
 #include <stdlib.h>
 
+#include "runtimes/go/go.h"
 #include "runtimes/hotspot/hotspot.h"
 #include "runtimes/runtime.h"
 
 static const struct runtime *const runtimes[] = {
     &us_hotspot_runtime,
+    &us_go_runtime, /* Last, as a Go program may have another runtime linked into it. */
     NULL,
 };
 

@@ -89,7 +89,7 @@ static bool read_segment(void *context, const struct program_header *header)
 {
     struct core *core = context;
     const struct segment *segment = &header->segment;
-    core->is_cut_short |= segment->contents.size < header->file_size;
+    core->missing_size += header->file_size - MIN(segment->contents.size, header->file_size);
     if (header->type == PT_NOTE) {
         struct bytes notes = bytes_surviving(segment->contents, 0, core->note_budget);
         core->note_budget -= notes.size;
@@ -190,8 +190,9 @@ bool us_read_core(struct target *target, struct bytes file, unspool_error *error
                        target->name);
 
     us_elf_visit_program_headers(file, read_segment, &core);
-    if (core.is_cut_short && target->threads.count)
-        us_warn(&target->warner, "%s: it is cut short, so stacks may be too", target->name);
+    if (core.missing_size && target->threads.count)
+        us_warn(&target->warner, "%s: it is cut short by %" PRIu64 " bytes, so stacks may be too",
+                target->name, core.missing_size);
     us_index_memory(target);
     add_code(&core);
     describe_process(&core);

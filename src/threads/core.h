@@ -21,7 +21,7 @@ struct core {
     uint32_t pid;
     struct bytes process_name;
     size_t note_budget; /* Segments could name the same notes again and again. */
-    bool is_cut_short;
+    uint64_t missing_size;
 };
 
 /* For a core that names no files, as qemu's do not: adds those that the dynamic loader lists. */

@@ -24,7 +24,8 @@ bool us_find_runtimes(struct target *target, struct target_runtimes *runtimes)
                 ? us_space_region(target->space, image->ranges.items->start)
                 : NULL;
         const struct runtime *runtime = region ? us_runtime_in(region->module, image->path) : NULL;
-        if (!runtime)
+        if (!runtime ||
+            (runtime->list_goroutines && !(target->options.flags & UNSPOOL_THREADS_GOROUTINES)))
             continue;
         struct target_runtime found = {
             runtime, .image = {region->module, region->load_bias, image->path, target->warner}};
@@ -94,8 +95,7 @@ void us_begin_language_frames(struct target *target, struct target_runtimes *run
     stack->native_count = runtimes->added.count = 0;
 }
 
-/* A recursion repeats its names, so each is kept once. */
-static const char *keep_name(struct target *target, const char *name)
+const char *us_keep_name(struct target *target, const char *name)
 {
     if (!name)
         return NULL;
@@ -114,8 +114,8 @@ static unspool_thread_frame shown_frame(struct target *target, const char *langu
     for (size_t i = first; allocated(target, sources) && i < count; i++) {
         bool has_line = !(target->options.flags & UNSPOOL_THREADS_NO_LINES);
         sources[frame.source_count++] = (unspool_source_frame){
-            .function = keep_name(target, levels[i].function),
-            .file = has_line ? keep_name(target, levels[i].file) : NULL,
+            .function = us_keep_name(target, levels[i].function),
+            .file = has_line ? us_keep_name(target, levels[i].file) : NULL,
             .line = has_line ? levels[i].line : 0,
         };
         if (levels[i].may_be_stale)
@@ -188,12 +188,27 @@ void us_add_language_frames(struct target *target, struct target_runtimes *runti
             found->runtime->find_frames(found->state, stack);
         take_frames(target, runtimes, found->runtime);
     }
-    thread->shown.remark = keep_name(target, stack->remark);
+    thread->shown.remark = us_keep_name(target, stack->remark);
     allocated(target, !stack->is_out_of_memory);
     if (runtimes->added.count &&
         allocated(target, us_sort_by_key(runtimes->added.items, runtimes->added.count,
                                          sizeof *runtimes->added.items)))
         insert_frames(target, runtimes, thread);
+}
+
+void us_add_goroutine_frames(struct target *target, struct target_runtimes *runtimes,
+                             const struct target_runtime *found, struct thread *goroutine,
+                             const unspool_frame *native)
+{
+    struct runtime_stack *stack = &runtimes->stack;
+    us_begin_language_frames(target, runtimes, goroutine);
+    stack->native = native;
+    stack->native_count = goroutine->frames.count;
+    found->runtime->name_goroutine_frames(
+        found->state, stack, !(target->options.flags & UNSPOOL_THREADS_RUNTIME_FRAMES));
+    take_frames(target, runtimes, found->runtime);
+    if (allocated(target, !stack->is_out_of_memory))
+        insert_frames(target, runtimes, goroutine);
 }
 
 /* ---- Naming ---- */

@@ -38,6 +38,24 @@ void us_add_language_frames(struct target *target, struct target_runtimes *runti
 
 void us_close_runtimes(struct target_runtimes *runtimes);
 
+/* A recursion repeats its names, so each is kept once. NULL stays NULL. */
+const char *us_keep_name(struct target *target, const char *name);
+
+/* ---- For goroutines ---- */
+
+struct walks;
+
+/* In goroutines.c. This may also change which thread is said to have crashed. */
+void us_add_goroutines(struct target *target, struct target_runtimes *runtimes,
+                       struct walks *walks);
+
+/* In walks.c. A walk with no runtime's help. The walker's own frames last until the next. */
+unspool_frame *us_walk_plainly(struct walks *walks, struct thread *thread, struct bytes stack);
+
+void us_add_goroutine_frames(struct target *target, struct target_runtimes *runtimes,
+                             const struct target_runtime *found, struct thread *goroutine,
+                             const unspool_frame *native);
+
 /* ---- For naming ---- */
 
 /* A language's frame has its names already, and a hidden one is kept only for its neighbours. */

@@ -177,8 +177,8 @@ void us_name_frames(struct target *target)
                               .want = UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS};
     if (target->options.flags & UNSPOOL_THREADS_NO_LINES)
         namings.want = UNSPOOL_WANT_SYMBOL;
-    for (size_t i = 0; i < target->threads.count; i++) {
-        struct thread *thread = &target->threads.items[i];
+    for (size_t i = 0; stack_at(target, i); i++) {
+        struct thread *thread = stack_at(target, i);
         for (size_t depth = 0; depth < thread->frames.count; depth++) {
             if (us_needs_name(thread, depth))
                 sort_frame(&namings, &thread->frames.items[depth],
@@ -192,8 +192,8 @@ void us_name_frames(struct target *target)
                 &namings);
     for (size_t i = 0; i < namings.list.count; i++)
         finish(target, namings.list.items[i]);
-    for (size_t i = 0; i < target->threads.count; i++)
-        us_drop_hidden_frames(target, &target->threads.items[i]);
+    for (size_t i = 0; stack_at(target, i); i++)
+        us_drop_hidden_frames(target, stack_at(target, i));
     free(namings.list.items);
     us_map_free(&namings.by_module);
 }

@@ -137,8 +137,8 @@ void us_free_target(struct target *target)
         unspool_symbolizer_free(target->symbolizers.items[i]);
     for (size_t i = 0; i < target->source_arenas.count; i++)
         us_arena_free(&target->source_arenas.items[i]);
-    for (size_t i = 0; i < target->threads.count; i++)
-        free(target->threads.items[i].frames.items);
+    for (size_t i = 0; stack_at(target, i); i++)
+        free(stack_at(target, i)->frames.items);
     for (struct dict_entry *entry = target->images.newest; entry; entry = entry->older) {
         struct image *image = entry->value.pointer;
         if (!image)
@@ -154,6 +154,7 @@ void us_free_target(struct target *target)
     free(target->symbolizers.items);
     free(target->source_arenas.items);
     free(target->threads.items);
+    free(target->goroutines.items);
     free(target->memory.items);
     free(target->jitdump_paths.items);
 }

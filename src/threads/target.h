@@ -57,7 +57,7 @@ struct target {
     unspool_arch arch;
     enum system system;
     bool is_out_of_memory; /* Stays set, so that it is checked once. */
-    VEC(struct thread) threads;
+    VEC(struct thread) threads, goroutines;
 
     VEC(struct memory_range) memory;
     unspool_read_fn *read_live; /* For all other memory. May be NULL. */
@@ -86,6 +86,15 @@ static inline bool allocated(struct target *target, bool is_done)
 {
     target->is_out_of_memory |= !is_done;
     return is_done;
+}
+
+/* The threads, and then the goroutines. NULL past the last. */
+static inline struct thread *stack_at(const struct target *target, size_t index)
+{
+    if (index < target->threads.count)
+        return &target->threads.items[index];
+    index -= target->threads.count;
+    return index < target->goroutines.count ? &target->goroutines.items[index] : NULL;
 }
 
 /* Memory that is only presumed to be code has the target itself as its tag, and no image. */

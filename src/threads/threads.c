@@ -26,7 +26,7 @@ static unspool_threads *begin(const unspool_threads_options *given, unspool_erro
 {
     unspool_threads_options options;
     if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_THREADS_RUNTIME_FRAMES, error))
+        !us_check_flags(options.flags, UNSPOOL_THREADS_GOROUTINES, error))
         return NULL;
     unspool_threads *threads = calloc(1, sizeof *threads);
     if (threads) {
@@ -186,6 +186,12 @@ const unspool_thread *unspool_threads_at(const unspool_threads *threads, size_t 
 {
     const struct target *target = &threads->target;
     return index < target->threads.count ? &target->threads.items[index].shown : NULL;
+}
+
+const unspool_thread *unspool_threads_goroutine_at(const unspool_threads *threads, size_t index)
+{
+    const struct target *target = &threads->target;
+    return index < target->goroutines.count ? &target->goroutines.items[index].shown : NULL;
 }
 
 const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread, size_t index)

@@ -87,10 +87,10 @@ static size_t depth_limit(const struct walks *walks)
 /* These two return UNSPOOL_END_NONE if the walk must start again. */
 
 static unspool_end try_walk(struct walks *walks, struct thread *thread,
-                            const unspool_snapshot *snapshot)
+                            const unspool_snapshot *snapshot, size_t limit)
 {
     struct target *target = walks->target;
-    size_t limit = depth_limit(walks), sure_count = 0;
+    size_t sure_count = 0;
     unspool_frame frame;
     unspool_end end;
     thread->frames.count = walks->native.count = 0;
@@ -149,31 +149,47 @@ static unspool_end try_runtime_walk(struct walks *walks, struct thread *thread,
     return end ? end : UNSPOOL_END_NO_RULE;
 }
 
-static void walk_thread(struct walks *walks, struct thread *thread)
+static unspool_snapshot snapshot_of(const struct walks *walks, const struct thread *thread,
+                                    struct bytes stack)
 {
     struct target *target = walks->target;
-    uint64_t sp = thread->registers.value[walks->arch->sp];
-    struct bytes stack = us_saved_memory_at(target, sp);
-    unspool_snapshot snapshot = {
-        .size = sizeof snapshot,
+    return (unspool_snapshot){
+        .size = sizeof(unspool_snapshot),
         .arch = target->arch,
         .space = target->space,
         .registers = &thread->registers,
         .stack = stack.data,
         .stack_size = stack.size,
-        .stack_address = sp,
+        .stack_address = thread->registers.value[walks->arch->sp],
         .read = read_for_walk,
         .read_context = target,
         .address_mask = walks->arch->signs_addresses ? walks->address_mask : 0,
     };
+}
+
+unspool_frame *us_walk_plainly(struct walks *walks, struct thread *thread, struct bytes stack)
+{
+    unspool_snapshot snapshot = snapshot_of(walks, thread, stack);
+    thread->frames.count = 0;
+    thread->shown.end = snapshot.stack_address ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
+    while (!thread->shown.end)
+        thread->shown.end = try_walk(walks, thread, &snapshot, MOST_FRAMES);
+    return walks->native.items;
+}
+
+static void walk_thread(struct walks *walks, struct thread *thread)
+{
+    struct target *target = walks->target;
+    uint64_t sp = thread->registers.value[walks->arch->sp];
+    unspool_snapshot snapshot = snapshot_of(walks, thread, us_saved_memory_at(target, sp));
     bool has_registers = register_is_known(&thread->registers, walks->arch->sp) && sp;
     unspool_end end = has_registers ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
     struct target_runtimes *runtimes = walks->runtimes;
     while (!end) {
         if (runtimes)
             us_begin_language_frames(target, runtimes, thread);
-        end =
-            (runtimes && runtimes->walker ? try_runtime_walk : try_walk)(walks, thread, &snapshot);
+        end = runtimes && runtimes->walker ? try_runtime_walk(walks, thread, &snapshot)
+                                           : try_walk(walks, thread, &snapshot, depth_limit(walks));
     }
     thread->shown.end = end;
     if (runtimes && has_registers && !target->is_out_of_memory)
@@ -203,6 +219,8 @@ static void walk_with_runtimes(struct walks *walks)
             walks->frame_count = walks->step_count = 0;
             for (size_t i = 0; i < target->threads.count; i++)
                 walk_thread(walks, &target->threads.items[i]);
+            if (target->options.flags & UNSPOOL_THREADS_GOROUTINES)
+                us_add_goroutines(target, &runtimes, walks);
             walks->runtimes = NULL;
         }
     }

@@ -282,6 +282,17 @@ def test_times_are_scaled(tmp_path):
     assert rows[0][0] == "0.01%"
 
 
+def test_bytes_are_scaled(tmp_path):
+    sizes = [1, 999, 1001, 1536, 10 << 20, 1023 << 20, 5 << 40]
+    made = Recording(events=["alloc-bytes"])
+    for number, size in enumerate(sizes):
+        made.sample(0x1000, pid=10 + number, period=size)
+    path = made.save(tmp_path)
+    assert as_json("-i", path)["unit"] == "bytes"
+    rows = rows_of(report("-i", path, "-s", "thread").stdout)[::-1]
+    assert " ".join(row[1] for row in rows) == "1B 999B 0.98KiB 1.50KiB 10.0MiB 1.00GiB 5.00TiB"
+
+
 # ---- Real recordings ----
 
 

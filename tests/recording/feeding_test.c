@@ -146,6 +146,55 @@ TEST(a_cancellation_before_a_feeding_stops_only_that_one)
     close_live(&live);
 }
 
+static bool append(void *text, const void *data, size_t size)
+{
+    text_add(text, data, size);
+    return true;
+}
+
+TEST(a_window_keeps_the_last_intervals_and_can_be_written)
+{
+    struct live live;
+    open_live(&live, 15);
+    unspool_profiler_options options = {sizeof options, .flags = UNSPOOL_PROFILER_WRITABLE};
+    unspool_profiler *profiler = unspool_profiler_new(live.recording, &options, NULL);
+    for (uint64_t count = 1; count <= 4; count *= 2) {
+        unspool_profiler_feed(profiler, count, NULL);
+        assert_true(unspool_profiler_set_aside(profiler, 2, NULL));
+    }
+    unspool_profiler_feed(profiler, 8, NULL);
+    assert_sample_count(profiler, 2 + 4 + 8);
+    unspool_profiler_reset(profiler);
+    assert_sample_count(profiler, 2 + 4);
+
+    struct text folded = {0};
+    assert_true(unspool_profiler_write(profiler, NULL, append, &folded, NULL));
+    assert_string_equal(us_text_string(&folded), ":-1;[unknown] 6000000\n");
+    us_text_free(&folded);
+    assert_true(unspool_profiler_set_aside(profiler, 0, NULL));
+    assert_sample_count(profiler, 0);
+    close(live.pipe_ends[1]);
+    unspool_profiler_free(profiler);
+    close_live(&live);
+}
+
+TEST(what_a_profiler_has_not_kept_is_refused)
+{
+    struct live live;
+    open_live(&live, 1);
+    unspool_profiler *profiler = unspool_profiler_new(live.recording, NULL, NULL);
+    unspool_error error;
+    assert_null(unspool_profiler_copy_groups(profiler, UNSPOOL_BY_LINE, &error));
+    assert_int_equal(error.status, UNSPOOL_ERROR_ARGUMENT);
+    assert_null(unspool_profiler_copy_groups(profiler, UINT64_C(1) << 40, &error));
+    assert_int_equal(error.status, UNSPOOL_ERROR_UNSUPPORTED);
+    assert_false(unspool_profiler_write(profiler, NULL, append, NULL, &error));
+    assert_int_equal(error.status, UNSPOOL_ERROR_ARGUMENT);
+    close(live.pipe_ends[1]);
+    unspool_profiler_free(profiler);
+    close_live(&live);
+}
+
 TEST(samples_come_before_the_recording_ends_and_it_is_used_only_once)
 {
     struct live live;
@@ -168,6 +217,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(another_thread_ends_a_wait_and_feeding_goes_on_within_a_record),
         cmocka_unit_test(a_cancellation_before_a_feeding_stops_only_that_one),
+        cmocka_unit_test(a_window_keeps_the_last_intervals_and_can_be_written),
+        cmocka_unit_test(what_a_profiler_has_not_kept_is_refused),
         cmocka_unit_test(samples_come_before_the_recording_ends_and_it_is_used_only_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -164,7 +164,7 @@ static void write_cell(const struct table *table, const struct column *column, c
     size_t padding = used < width ? width - used : 0;
     *blanks += is_figure(column) ? padding : 0;
     for (; *text && *blanks; --*blanks)
-        fputc(' ', stream);
+        putc_unlocked(' ', stream);
     if (!table->is_cut || used <= width)
         fputs(text, stream);
     else if (column->kind == COLUMN_NAME)

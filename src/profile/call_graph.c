@@ -48,22 +48,19 @@ struct group {
 
 /* A node of the model's call tree, with links to walk down the part that one group has. */
 struct node {
-    uint64_t weight; /* Of its samples, and then of its descendants' too. */
-    struct function *function;
-    struct call *call; /* From its parent; NULL for a root. */
+    uint64_t weight;   /* Of its samples, and then of its descendants' too. */
+    uint32_t function; /* An index into the profile's, which are not yet sorted. */
     uint32_t first_child, next_sibling;
     uint32_t group; /* The number of the group that the rest is about. */
 };
 
 struct known_function {
-    struct function *function;
-    uint32_t group;
+    uint32_t function, group;
 };
 
 struct analysis {
     const struct model *model;
     uint64_t keys;
-    bool has_calls;
     struct profile *profile;
 
     struct dict groups, functions; /* By struct key. */
@@ -73,6 +70,7 @@ struct analysis {
 
     /* These are indexed by the model's ids. */
     struct node *nodes;
+    struct call **calls_to;       /* From the parent. NULL if the profile is to have no calls. */
     struct known_function *known; /* By frame if lines count, and else by function. */
     uint32_t *earlier_samples;
     const char **strings; /* The profile's copies. */
@@ -88,7 +86,7 @@ static struct dict_entry *intern_key(struct dict *dict, const struct key *key)
     return us_dict_intern(dict, (struct bytes){(const uint8_t *)key, sizeof *key});
 }
 
-/* ---- Functions and calls. Each of these gives NULL or false if memory ran out. ---- */
+/* ---- Functions and calls. Each of these gives NULL, NO_ID or false if memory ran out. ---- */
 
 /* The empty string becomes NULL. */
 static bool copy_string(struct analysis *analysis, uint32_t id, const char **copy)
@@ -109,7 +107,7 @@ static const char *name_of_group(const unspool_function *group, uint64_t keys)
     return name ? name : "[unknown]";
 }
 
-static struct function *new_function(struct analysis *analysis, const struct key *key)
+static bool add_function(struct analysis *analysis, const struct key *key)
 {
     struct profile *profile = analysis->profile;
     unspool_function shown = {.pid = key->pid, .tid = key->tid, .line = key->line};
@@ -118,12 +116,12 @@ static struct function *new_function(struct analysis *analysis, const struct key
         !copy_string(analysis, key->file, &shown.file) ||
         !copy_string(analysis, key->program, &shown.program) ||
         !copy_string(analysis, key->thread_name, &shown.thread_name))
-        return NULL;
+        return false;
     if (!shown.name)
         shown.name = name_of_group(&shown, analysis->keys);
     struct function *function =
         us_arena_copy(&profile->arena, &(struct function){.shown = shown}, sizeof *function);
-    return function && vec_push(&profile->functions, function) ? function : NULL;
+    return function && vec_push(&profile->functions, function);
 }
 
 static struct key key_of_frame(const struct analysis *analysis, const struct model_frame *frame)
@@ -142,7 +140,7 @@ static struct key key_of_frame(const struct analysis *analysis, const struct mod
 }
 
 /* The model has a function for each name and source file. Those of one key are merged here. */
-static struct function *function_of(struct analysis *analysis, uint32_t frame_id)
+static uint32_t function_of(struct analysis *analysis, uint32_t frame_id)
 {
     const struct model_frame *frame = &analysis->model->frames.items[frame_id];
     struct known_function *known =
@@ -151,10 +149,16 @@ static struct function *function_of(struct analysis *analysis, uint32_t frame_id
         return known->function;
     struct key key = key_of_frame(analysis, frame);
     struct dict_entry *entry = intern_key(&analysis->functions, &key);
-    if (entry && !entry->value.pointer)
-        entry->value.pointer = new_function(analysis, &key);
-    *known = (struct known_function){entry ? entry->value.pointer : NULL, analysis->group->number};
+    if (entry && !entry->value.number && add_function(analysis, &key))
+        entry->value.number = analysis->profile->functions.count;
+    *known = (struct known_function){entry ? (uint32_t)entry->value.number - 1 : NO_ID,
+                                     analysis->group->number};
     return known->function;
+}
+
+static struct function *function_at(const struct analysis *analysis, uint32_t node)
+{
+    return analysis->profile->functions.items[analysis->nodes[node].function];
 }
 
 static struct call *call_of(struct analysis *analysis, const struct function *caller,
@@ -216,16 +220,15 @@ static bool link_stack(struct analysis *analysis, uint32_t leaf)
         struct node *node = &analysis->nodes[id];
         bool is_linked = node->group == group;
         if (!is_linked)
-            *node =
-                (struct node){0, function_of(analysis, tree[id].frame), NULL, NO_ID, NO_ID, group};
-        if (!node->function)
+            *node = (struct node){0, function_of(analysis, tree[id].frame), NO_ID, NO_ID, group};
+        if (node->function == NO_ID)
             return false;
         if (child != NO_ID) {
-            struct node *below = &analysis->nodes[child];
-            below->next_sibling = node->first_child;
+            analysis->nodes[child].next_sibling = node->first_child;
             node->first_child = child;
-            if (analysis->has_calls &&
-                !(below->call = call_of(analysis, node->function, below->function)))
+            if (analysis->calls_to &&
+                !(analysis->calls_to[child] =
+                      call_of(analysis, function_at(analysis, id), function_at(analysis, child))))
                 return false;
         }
         if (is_linked)
@@ -242,28 +245,30 @@ static bool add_sample(struct analysis *analysis, const struct model_sample *sam
     if (!link_stack(analysis, sample->node))
         return false;
     uint64_t weight = sample->weights[analysis->model->weight];
-    struct node *leaf = &analysis->nodes[sample->node];
-    leaf->weight += weight;
-    leaf->function->shown.self += weight;
-    leaf->function->shown.self_count += sample->weights[WEIGHT_COUNT];
+    unspool_function *leaf = &function_at(analysis, sample->node)->shown;
+    analysis->nodes[sample->node].weight += weight;
+    leaf->self += weight;
+    leaf->self_count += sample->weights[WEIGHT_COUNT];
     analysis->profile->shown.total += weight;
     return true;
 }
 
-static void enter(const struct node *node)
+static void enter(const struct analysis *analysis, uint32_t node)
 {
-    node->function->depth++;
-    if (node->call)
-        node->call->depth++;
+    function_at(analysis, node)->depth++;
+    if (analysis->calls_to && analysis->calls_to[node])
+        analysis->calls_to[node]->depth++;
 }
 
 /* In a recursion only the outermost node counts, as its weight includes the inner ones'. */
-static void leave(const struct node *node)
+static void leave(const struct analysis *analysis, uint32_t node)
 {
-    if (!--node->function->depth)
-        node->function->shown.total += node->weight;
-    if (node->call && !--node->call->depth)
-        node->call->shown.weight += node->weight;
+    struct function *function = function_at(analysis, node);
+    struct call *call = analysis->calls_to ? analysis->calls_to[node] : NULL;
+    if (!--function->depth)
+        function->shown.total += analysis->nodes[node].weight;
+    if (call && !--call->depth)
+        call->shown.weight += analysis->nodes[node].weight;
 }
 
 /* Depth first, and with no recursion, as a stack may have millions of frames. */
@@ -271,11 +276,11 @@ static void add_totals(const struct analysis *analysis)
 {
     struct node *nodes = analysis->nodes;
     for (uint32_t id = analysis->first_root; id != NO_ID;) {
-        enter(&nodes[id]);
+        enter(analysis, id);
         uint32_t next = nodes[id].first_child;
         while (next == NO_ID && id != NO_ID) {
             const struct node *left = &nodes[id];
-            leave(left);
+            leave(analysis, id);
             next = left->next_sibling;
             if ((id = analysis->model->nodes.items[id].parent) != NO_ID)
                 nodes[id].weight += left->weight;
@@ -400,21 +405,23 @@ static unspool_profile *make_profile(const struct model *model, uint64_t keys, b
     struct analysis analysis = {
         .model = model,
         .keys = keys,
-        .has_calls = has_calls,
         .profile = calloc(1, sizeof(struct profile)),
         .nodes = calloc(model->nodes.count + 1, sizeof(struct node)),
+        .calls_to = has_calls ? calloc(model->nodes.count + 1, sizeof(struct call *)) : NULL,
         .known = calloc(known_count + 1, sizeof(struct known_function)),
         .earlier_samples = calloc(model->samples.count + 1, sizeof(uint32_t)),
         .strings = calloc(model->strings.count + 1, sizeof(const char *)),
     };
     unspool_profile *profile = (unspool_profile *)analysis.profile;
     if (model->is_out_of_memory || model->samples.count >= NO_ID || !profile || !analysis.nodes ||
-        !analysis.known || !analysis.earlier_samples || !analysis.strings || !analyse(&analysis)) {
+        (has_calls && !analysis.calls_to) || !analysis.known || !analysis.earlier_samples ||
+        !analysis.strings || !analyse(&analysis)) {
         us_fail_memory(error);
         unspool_profile_free(profile);
         profile = NULL;
     }
     free(analysis.nodes);
+    free(analysis.calls_to);
     free(analysis.known);
     free(analysis.earlier_samples);
     free(analysis.strings);

@@ -25,7 +25,8 @@ enum naming {
 };
 
 struct location {
-    struct tag_start tag;            /* Must be first: a location is the tag of its frames. */
+    /* Must be first: a location is the tag of its frames. The model keeps flags in its low bits. */
+    _Alignas(8) struct tag_start tag;
     _Atomic(const void *) rendering; /* The output's own; NULL until it has made one. */
     struct binary *binary;           /* NULL outside all mappings. */
     const struct generated_code *code;

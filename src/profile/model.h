@@ -75,7 +75,8 @@ struct model {
     const unspool_event *event;
     size_t weight;  /* The index of the weight that outputs show. */
     bool has_lines; /* If not, a frame stands for every address that has its functions. */
-    /* Without a timeline, samples with the same event, thread, state and stack are added up. */
+    /* Without a timeline, samples with the same event, thread, state and stack are added up.
+     * With no lines either, that may leave two of them. */
     bool has_timeline;
     bool is_by_program; /* Each stack's root is its thread's program. */
     bool is_difference; /* Its two events are the new profile and the old. */

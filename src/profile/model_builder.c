@@ -8,7 +8,9 @@
 
 /*
  * A sample is rendered as a heading, and then a token for each frame from the root on. A token is a
- * location's address with an enum trust in its low bits, or else a marker: a small number.
+ * location's address with an enum trust in its low bits, or else a marker: a small number. Once a
+ * location has its frames, the id of the first takes its place, so that committing need not read
+ * it.
  */
 struct heading {
     struct model_sample sample;
@@ -18,11 +20,25 @@ struct heading {
     size_t token_count;
 };
 
+/*
+ * A batch is rendered as the size of its samples, the samples, and then a description of each
+ * location that it was the first to meet: this, and for each frame from the outermost on its line,
+ * its function and its file.
+ */
+struct description {
+    const struct location *location;
+    size_t frame_count, size_of_frames;
+};
+
 typedef uintptr_t token;
+
+_Static_assert(_Alignof(struct location) >= 8, "a token has three flags");
 
 enum {
     TRUST_BITS = 2,
     TRUST_MASK = (1 << TRUST_BITS) - 1,
+    TOKEN_IS_FRAME = 1 << TRUST_BITS,
+    FRAME_SHIFT = TRUST_BITS + 1,
     /* A cut stack's marker is its unspool_end. A stack that reaches its root is not cut. */
     MARKER_JOINED = UNSPOOL_END_ROOT,
     LAST_MARKER = LAST_END,
@@ -39,7 +55,7 @@ enum {
 
 /* A location's rendering is not a pointer here, but one of these numbers. */
 enum {
-    RENDERING_PREPARED = 1, /* A thread has named it, so its debug info is decoded. */
+    RENDERING_PREPARED = 1, /* Some batch describes it. */
     RENDERING_FIRST_FRAME,  /* Plus the id of its outermost frame. */
 };
 
@@ -62,14 +78,36 @@ static enum trust trust_of(const unspool_frame *frame)
     return is_guessed(frame) && location_is_unwound(frame->tag) ? TRUST_GUESSED : TRUST_EXACT;
 }
 
-/* Decoding debug info is slow, so it is done here and not by the one thread that commits. */
+static void describe(const struct model_builder *builder, const struct location *location,
+                     struct location_names *names, struct text *out)
+{
+    us_name_location(builder->profiler, location, builder->model->has_lines, names);
+    struct description description = {location, names->frame_count, 0};
+    size_t start = out->size;
+    text_add(out, &description, sizeof description);
+    for (size_t depth = 0; depth < names->frame_count; depth++) {
+        const unspool_source_frame *source = &names->frames[names->frame_count - 1 - depth];
+        text_add_u32(out, builder->model->has_lines ? source->line : 0);
+        if (source->function)
+            text_add_string(out, source->function);
+        else
+            us_add_name_of_binary(location->binary, out);
+        text_add_char(out, '\0');
+        text_add_string(out, source->file ? source->file : "");
+        text_add_char(out, '\0');
+    }
+    description.size_of_frames = out->size - start - sizeof description;
+    text_patch(out, start, &description, sizeof description);
+}
+
+/* Naming is slow, so it is done here and not by the one thread that commits. */
 static void prepare(const struct model_builder *builder, struct location *location,
                     struct workspace *workspace)
 {
     const void *none = NULL;
     if (atomic_compare_exchange_strong(&location->rendering, &none,
                                        number_as_pointer(RENDERING_PREPARED)))
-        us_name_location(builder->profiler, location, builder->model->has_lines, &workspace->names);
+        describe(builder, location, &workspace->names, &workspace->scratch);
 }
 
 static void add_token(struct text *out, token value)
@@ -91,6 +129,9 @@ static uint8_t index_of_event(const struct model *model, const unspool_event *ev
 static void render(void *context, const struct batch *batch, struct workspace *workspace,
                    struct text *out)
 {
+    struct text *descriptions = &workspace->scratch;
+    descriptions->size = 0;
+    text_add_u64(out, 0);
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
         const unspool_frame *frames = frames_of_sample(batch, sample);
@@ -106,20 +147,28 @@ static void render(void *context, const struct batch *batch, struct workspace *w
         size_t start = out->size;
         text_add(out, &heading, sizeof heading);
         if (sample->end > UNSPOOL_END_ROOT)
-            add_token(out, (token)sample->end << TRUST_BITS);
+            add_token(out, (token)sample->end << FRAME_SHIFT);
         for (size_t depth = sample->frame_count; depth--;) {
             struct location *location = (struct location *)frames[depth].tag;
-            if (UNLIKELY(!location_rendering(location)))
+            uintptr_t rendering = (uintptr_t)location_rendering(location);
+            if (UNLIKELY(!rendering))
                 prepare(context, location, workspace);
-            add_token(out, (token)location | trust_of(&frames[depth]));
+            token place = rendering < RENDERING_FIRST_FRAME
+                              ? (token)location
+                              : (rendering - RENDERING_FIRST_FRAME) << FRAME_SHIFT | TOKEN_IS_FRAME;
+            add_token(out, place | trust_of(&frames[depth]));
             if (UNLIKELY(is_last_joined(frames, depth))) {
-                add_token(out, MARKER_JOINED << TRUST_BITS);
+                add_token(out, MARKER_JOINED << FRAME_SHIFT);
                 heading.sample.is_joined = true;
             }
         }
         heading.token_count = (out->size - start - sizeof heading) / sizeof(token);
         text_patch(out, start, &heading, sizeof heading);
     }
+    text_patch(out, 0, &(uint64_t){out->size - sizeof(uint64_t)}, sizeof(uint64_t));
+    if (descriptions->size)
+        text_add(out, descriptions->data, descriptions->size);
+    out->failed |= descriptions->failed;
 }
 
 /* ---- Committing, in order, so that ids do not depend on the number of threads ---- */
@@ -144,6 +193,8 @@ static uint32_t binary_of(struct model_builder *builder, const struct binary *bi
     struct model *model = builder->model;
     if (!binary)
         return NO_ID;
+    if (binary == builder->last_binary)
+        return builder->last_binary_id;
     uint64_t key[] = {us_hash_bytes(binary->identity), us_hash_bytes(binary->build_id)};
     uint32_t id =
         us_model_intern(model, &builder->binary_ids, (struct bytes){(uint8_t *)key, sizeof key},
@@ -155,6 +206,8 @@ static uint32_t binary_of(struct model_builder *builder, const struct binary *bi
         entry.build_id = string_of_text(model, &build_id);
         model->is_out_of_memory |= !vec_push(&model->binaries, entry);
     }
+    builder->last_binary = binary;
+    builder->last_binary_id = id;
     return id;
 }
 
@@ -164,7 +217,7 @@ static void add_frame(struct model_builder *builder, struct model_function funct
     struct model *model = builder->model;
     frame.function = us_model_function(model, &builder->function_ids, function);
     model->is_out_of_memory |=
-        model->frames.count >= NO_ID >> TRUST_BITS || !vec_push(&model->frames, frame);
+        model->frames.count >= NO_ID >> FRAME_SHIFT || !vec_push(&model->frames, frame);
 }
 
 static enum category category_of(const struct location *location)
@@ -182,58 +235,75 @@ static enum category category_of(const struct location *location)
     return is_kernel_kind(binary->kind) ? CATEGORY_KERNEL : CATEGORY_USER;
 }
 
-static void add_frames_of_location(struct model_builder *builder, const struct location *location)
+/* Gives its frames. A later batch may have met the location first, so then it is described anew. */
+static struct cursor find_description(struct model_builder *builder,
+                                      const struct location *location,
+                                      struct description *description)
+{
+    for (struct cursor *left = &builder->descriptions; cursor_left(left);) {
+        struct cursor rest = *left;
+        cursor_copy(&rest, description, sizeof *description);
+        struct bytes frames = cursor_bytes(&rest, description->size_of_frames);
+        if (description->location == location)
+            return cursor_over(frames);
+        if ((uintptr_t)location_rendering(description->location) == RENDERING_PREPARED)
+            break; /* Its turn is still to come. */
+        *left = rest;
+    }
+    builder->own_description.size = 0;
+    describe(builder, location, &builder->names, &builder->own_description);
+    builder->model->is_out_of_memory |= builder->own_description.failed;
+    struct cursor own = cursor_over(text_bytes(&builder->own_description));
+    cursor_copy(&own, description, sizeof *description);
+    return own;
+}
+
+/* With no lines, locations that have the same names share their frames, so the tree stays small. */
+static uint32_t find_like_frames(struct model_builder *builder, const struct location *location,
+                                 struct cursor frames)
 {
     struct model *model = builder->model;
-    struct location_names *names = &builder->names;
-    us_name_location(builder->profiler, location, model->has_lines, names);
+    struct text *key = &builder->key;
+    key->size = 0;
+    text_add_u32(key, binary_of(builder, location->binary));
+    text_add_u32(key, category_of(location));
+    text_add(key, frames.at, cursor_left(&frames));
+    model->is_out_of_memory |= key->failed;
+    return us_model_intern(model, &builder->frames_by_names, text_bytes(key), model->frames.count);
+}
+
+/* Gives the id of the first. */
+static uint32_t add_frames_of_location(struct model_builder *builder,
+                                       const struct location *location)
+{
+    struct model *model = builder->model;
+    struct description description;
+    struct cursor frames = find_description(builder, location, &description);
     uint64_t address =
         location->is_in_module || location->code ? location->link_address : location->file_offset;
     struct model_function function = {.category = category_of(location)};
-    for (size_t depth = 0; depth < names->frame_count; depth++) {
-        const unspool_source_frame *source = &names->frames[names->frame_count - 1 - depth];
-        struct text name = {0};
-        if (!source->function)
-            us_add_name_of_binary(location->binary, &name);
-        function.name =
-            source->function ? string_of(model, source->function) : string_of_text(model, &name);
-        function.file = string_of(model, source->file);
+    uint32_t first = (uint32_t)model->frames.count;
+    uint32_t like = model->has_lines ? first : find_like_frames(builder, location, frames);
+    if (like < first)
+        return like;
+    for (size_t depth = 0; depth < description.frame_count && !model->is_out_of_memory; depth++) {
+        uint32_t line = cursor_u32(&frames);
+        function.name = us_model_string(model, cursor_until(&frames, '\0'));
+        function.file = us_model_string(model, cursor_until(&frames, '\0'));
         if (!depth)
             function.binary = binary_of(builder, location->binary);
         add_frame(builder, function,
-                  (struct model_frame){address - (address && location_is_return(location)), 0,
-                                       source->line, (uint16_t)depth,
-                                       (uint16_t)names->frame_count});
+                  (struct model_frame){address - (address && location_is_return(location)), 0, line,
+                                       (uint16_t)depth, (uint16_t)description.frame_count});
     }
-}
-
-/*
- * With no lines, the frames from `first` on give way to earlier ones of the same functions, which
- * keeps the tree small. Returns the first of those that stay.
- */
-static uint32_t share_frames(struct model_builder *builder, uint32_t first)
-{
-    struct model *model = builder->model;
-    uint32_t functions[COUNT_OF(builder->names.frames)];
-    size_t count = model->frames.count - first;
-    for (size_t i = 0; i < count; i++)
-        functions[i] = model->frames.items[first + i].function;
-    struct bytes key = {(const uint8_t *)functions, count * sizeof *functions};
-    uint32_t shared = us_model_intern(model, &builder->frames_by_functions, key, first);
-    if (shared == first || model->is_out_of_memory)
-        return first;
-    model->frames.count = first;
-    return shared;
+    return first;
 }
 
 static uint32_t first_frame_of_location(struct model_builder *builder, struct location *location)
 {
     uintptr_t rendering = (uintptr_t)location_rendering(location);
     if (UNLIKELY(rendering < RENDERING_FIRST_FRAME)) {
-        uint32_t first = (uint32_t)builder->model->frames.count;
-        add_frames_of_location(builder, location);
-        rendering = RENDERING_FIRST_FRAME +
-                    (builder->model->has_lines ? first : share_frames(builder, first));
+        rendering = RENDERING_FIRST_FRAME + add_frames_of_location(builder, location);
         location->rendering = number_as_pointer(rendering);
     }
     return (uint32_t)(rendering - RENDERING_FIRST_FRAME);
@@ -262,8 +332,9 @@ static uint32_t child_of(struct model_builder *builder, uint32_t parent, token n
     struct model *model = builder->model;
     uint8_t trust = next & TRUST_MASK;
     uint32_t first =
-        next >> TRUST_BITS <= LAST_MARKER
-            ? frame_of_marker(builder, next >> TRUST_BITS)
+        next & TOKEN_IS_FRAME ? (uint32_t)(next >> FRAME_SHIFT)
+        : next >> FRAME_SHIFT <= LAST_MARKER
+            ? frame_of_marker(builder, next >> FRAME_SHIFT)
             : first_frame_of_location(builder, (struct location *)number_as_pointer(next - trust));
     if (model->is_out_of_memory)
         return NO_ID;
@@ -321,7 +392,7 @@ static uint32_t leaf_of_cut_stack(struct model_builder *builder, struct cursor *
     heading->sample.end = UNSPOOL_END_DEPTH_LIMIT;
     heading->sample.is_joined = false;
     cursor_array(tokens, heading->token_count - DEEPEST_STACK_IN_FULL_TREE, sizeof(token));
-    uint32_t node = child_of(builder, NO_ID, (token)UNSPOOL_END_DEPTH_LIMIT << TRUST_BITS);
+    uint32_t node = child_of(builder, NO_ID, (token)UNSPOOL_END_DEPTH_LIMIT << FRAME_SHIFT);
     for (size_t i = 0; i < DEEPEST_STACK_IN_FULL_TREE && !builder->model->is_out_of_memory; i++)
         node = child_of(builder, node, (token)cursor_fixed(tokens, sizeof(token)));
     return node;
@@ -351,12 +422,14 @@ static uint32_t thread_of(struct model_builder *builder, const struct heading *h
     return id;
 }
 
-static void add_sample(struct model_builder *builder, const struct model_sample *sample)
+static void add_sample(struct model_builder *builder, const struct model_sample *sample,
+                       bool is_new_stack)
 {
     struct model *model = builder->model;
     model->first_time = model->sample_count++ ? MIN(model->first_time, sample->time) : sample->time;
     model->last_time = MAX(model->last_time, sample->time);
-    if (!model->has_timeline) {
+    /* Most new stacks never come again. Outputs with no lines add like samples up anyway. */
+    if (!model->has_timeline && (model->has_lines || !is_new_stack)) {
         uint64_t key = (uint64_t)sample->thread << 40 | (uint64_t)sample->event << 35 |
                        (uint64_t)sample->state << 32 | sample->node;
         uint32_t same = id_in_map(&builder->samples_by_stack, key);
@@ -376,12 +449,17 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     struct model_builder *builder = context;
     struct model *model = builder->model;
     struct heading heading, last = {0};
-    builder->path.count = 0; /* Its locations may have been evicted since the last batch. */
-    for (struct cursor samples = cursor_over(rendered);
+    /* What these point to may have been evicted since the last batch. */
+    builder->path.count = 0;
+    builder->last_binary = NULL;
+    builder->descriptions = cursor_over(rendered);
+    uint64_t size_of_samples = cursor_u64(&builder->descriptions);
+    for (struct cursor samples = cursor_over(cursor_bytes(&builder->descriptions, size_of_samples));
          cursor_left(&samples) && !model->is_out_of_memory; last = heading) {
         cursor_copy(&samples, &heading, sizeof heading);
+        size_t node_count = model->nodes.count;
         bool must_cut = heading.token_count > DEEPEST_STACK_IN_FULL_TREE &&
-                        model->nodes.count > MOST_NODES_FOR_DEEP_STACKS;
+                        node_count > MOST_NODES_FOR_DEEP_STACKS;
         heading.sample.node = UNLIKELY(must_cut) ? leaf_of_cut_stack(builder, &samples, &heading)
                                                  : leaf_of(builder, &samples, heading.token_count);
         bool is_same_thread = last.token_count && last.thread.pid == heading.thread.pid &&
@@ -391,7 +469,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
         heading.sample.thread =
             (is_same_thread ? last.sample.thread : thread_of(builder, &heading)) &
             (MOST_MODEL_THREADS - 1U);
-        add_sample(builder, &heading.sample);
+        add_sample(builder, &heading.sample, model->nodes.count > node_count);
     }
     return !model->is_out_of_memory || us_fail_memory(error);
 }
@@ -406,10 +484,12 @@ void us_model_builder_clear(struct model_builder *builder)
     us_dict_free(&builder->binary_ids);
     us_dict_free(&builder->function_ids);
     us_dict_free(&builder->thread_ids);
-    us_dict_free(&builder->frames_by_functions);
+    us_dict_free(&builder->frames_by_names);
     us_map_free(&builder->nodes_by_edge);
     us_map_free(&builder->samples_by_stack);
     free(builder->path.items);
+    us_text_free(&builder->own_description);
+    us_text_free(&builder->key);
     free(builder->knows_program.items);
     *builder = (struct model_builder){builder->model, .profiler = builder->profiler};
 }

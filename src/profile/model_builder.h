@@ -10,12 +10,16 @@ struct model_builder {
     struct model *model;
     struct profiler *profiler;
 
-    struct dict binary_ids, function_ids, thread_ids, frames_by_functions;
+    struct dict binary_ids, function_ids, thread_ids, frames_by_names;
     struct map nodes_by_edge, samples_by_stack; /* Each value is an id plus one. */
     uint32_t marker_frames[LAST_END + 1];       /* The same. */
     VEC(bool) knows_program;                    /* By thread. */
     /* The last sample's stack, from the root on. Most of the next sample's is the same. */
     VEC(struct path_entry) path;
+    const struct binary *last_binary;
+    uint32_t last_binary_id;
+    struct cursor descriptions; /* What is left of those of the batch that is being committed. */
+    struct text own_description, key;
     struct location_names names;
     bool has_cut_stacks;
 };

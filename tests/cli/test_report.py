@@ -366,7 +366,9 @@ def test_the_same_as_folded_stacks(stored):
         frames = stack.split(";")[1:]
         own[frames[-1]] += weight
         total.update(dict.fromkeys(frames, weight))
-    assert weights_by_name(stored) == {name: (own[name], total[name]) for name in total}
+    assert {name for name, *_ in weights("-i", stored)} == total.keys()
+    ours = weights_by_name(stored)
+    assert ours == {name: (own[name], total[name]) for name in ours}
 
 
 def weights_by_name(path, *options):

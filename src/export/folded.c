@@ -82,7 +82,7 @@ render_location(struct folded *folded, const struct location *location, struct w
         if (names->frames[i].function)
             us_text_add_printable(text, names->frames[i].function);
         else
-            us_add_name_of_binary(location->binary, text);
+            us_add_stand_in_name(location, i + 1 < names->frame_count, text);
         replace_with_id(folded, text, start);
     }
     return us_keep_rendering(&profiler->binaries, location, text);

@@ -91,7 +91,7 @@ static void describe(const struct model_builder *builder, const struct location 
         if (source->function)
             text_add_string(out, source->function);
         else
-            us_add_name_of_binary(location->binary, out);
+            us_add_stand_in_name(location, depth > 0, out);
         text_add_char(out, '\0');
         text_add_string(out, source->file ? source->file : "");
         text_add_char(out, '\0');

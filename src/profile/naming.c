@@ -13,6 +13,13 @@ static bool wants_inlines(const struct profiler *profiler, const struct location
                : inlining == UNSPOOL_INLINE_ALWAYS && location->kind != LOCATION_LONE_PC;
 }
 
+static uint64_t address_to_name(const struct location *location, unspool_module *module)
+{
+    return us_address_to_name(module, location->link_address,
+                              location_is_return(location) ? ADDRESS_OF_RETURN
+                                                           : ADDRESS_OF_INSTRUCTION);
+}
+
 static void name_user_code(struct profiler *profiler, const struct location *location,
                            bool wants_lines, struct location_names *names)
 {
@@ -21,9 +28,7 @@ static void name_user_code(struct profiler *profiler, const struct location *loc
     /* Generated code has its lines at hand. */
     unsigned want = UNSPOOL_WANT_SYMBOL | (wants_lines || !file ? UNSPOOL_WANT_LINES : 0U) |
                     (wants_inlines(profiler, location) ? UNSPOOL_WANT_FUNCTIONS : 0U);
-    uint64_t address = us_address_to_name(file ? file->module : NULL, location->link_address,
-                                          location_is_return(location) ? ADDRESS_OF_RETURN
-                                                                       : ADDRESS_OF_INSTRUCTION);
+    uint64_t address = address_to_name(location, file ? file->module : NULL);
     unspool_source_info info;
     us_name_address(source, address, want, names->frames, &info);
     if (file)
@@ -104,13 +109,29 @@ void us_name_location(struct profiler *profiler, const struct location *location
         names->frames[names->frame_count - 1].function = names->symbol;
 }
 
-void us_add_name_of_binary(const struct binary *binary, struct text *text)
+static bool find_start_of_function(const struct location *location, uint64_t *start)
 {
-    const char *name = binary ? us_path_base_name(binary->name) : "unknown";
-    if (*name == '[')
+    const struct binary *binary = location->binary;
+    /* A file that was taken on trust, against the source's own symbols, may be another build. */
+    if (!location->is_in_module || (binary->symbols.count && !binary->has_recorded_id))
+        return false;
+    unspool_module *module = binary->file->module;
+    return us_find_unnamed_function(module, address_to_name(location, module), start);
+}
+
+void us_add_stand_in_name(const struct location *location, bool is_inlined, struct text *text)
+{
+    const char *name = location->binary ? us_path_base_name(location->binary->name) : "unknown";
+    uint64_t start;
+    if (*name == '[') {
         text_add_string(text, name);
-    else
+    } else if (!is_inlined && find_start_of_function(location, &start)) {
+        text_add_string(text, name);
+        text_add_string(text, "+0x");
+        us_text_add_hex(text, start, 0, '0');
+    } else {
         us_text_format(text, "[%s]", name);
+    }
 }
 
 void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text)

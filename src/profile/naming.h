@@ -26,8 +26,11 @@ static inline struct code_place place_of_location(const struct location *locatio
 void us_name_location(struct profiler *profiler, const struct location *location, bool wants_lines,
                       struct location_names *names);
 
-/* Adds what stands for a function with no name: its binary's, as in "[libc.so.6]". */
-void us_add_name_of_binary(const struct binary *binary, struct text *text);
+/*
+ * Adds what stands for a function with no name: where it begins, as in "postgres+0x4a2f10", or else
+ * just its binary, as in "[postgres]". Thread-safe.
+ */
+void us_add_stand_in_name(const struct location *location, bool is_inlined, struct text *text);
 
 /* Adds a thread's name or, if that is NULL, what stands for it. */
 void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text);

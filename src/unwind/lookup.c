@@ -99,6 +99,16 @@ enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, str
     return find_in_tables(module, link_address, false, row);
 }
 
+bool us_find_table_function(unspool_module *module, uint64_t link_address, uint64_t *start)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        const void *table = formats[i]->find_function ? table_of(module, i) : NULL;
+        if (table && formats[i]->find_function(table, link_address, start))
+            return true;
+    }
+    return false;
+}
+
 bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
                             unspool_address_kind kind, struct row *row)
 {

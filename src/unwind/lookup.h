@@ -29,6 +29,9 @@ enum lookup us_find_row(unspool_module *module, uint64_t link_address, unspool_a
 /* The same, from tables alone, for the address of an instruction. */
 enum lookup us_find_table_row(unspool_module *module, uint64_t link_address, struct row *row);
 
+/* Where the function at an instruction's address begins, if a table knows. Thread-safe. */
+bool us_find_table_function(unspool_module *module, uint64_t link_address, uint64_t *start);
+
 /* Whether a return from a signal handler lies at `offset` in this code. `row` changes anyway. */
 bool us_find_trampoline_row(const struct arch *arch, struct bytes code, size_t offset,
                             unspool_address_kind kind, struct row *row);

@@ -98,9 +98,8 @@ static size_t search(const struct cfi_table *table, uint64_t link_address)
     return first;
 }
 
-static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+static enum lookup find_fde(const struct cfi_table *table, uint64_t link_address, struct fde *fde)
 {
-    const struct cfi_table *table = opened;
     size_t first = search(table, link_address);
 
     /* Of the entries that start at one address, all but one are empty. */
@@ -110,16 +109,33 @@ static enum lookup find(const void *opened, uint64_t link_address, struct row *r
     uint64_t start = fde_at(table, first).start;
     for (size_t i = 0; start <= link_address && i <= MIN(first, MOST_TWINS); i++) {
         struct indexed_fde entry = fde_at(table, first - i);
-        struct fde fde;
         if (entry.start != start)
             break;
-        if (!read_fde(table, entry.offset, &fde))
+        if (!read_fde(table, entry.offset, fde))
             return LOOKUP_DAMAGED;
-        if (fde.start <= link_address && link_address < fde.end)
-            return us_cfi_row_at(&table->section, &fde, link_address, row) ? LOOKUP_FOUND
-                                                                           : LOOKUP_DAMAGED;
+        if (fde->start <= link_address && link_address < fde->end)
+            return LOOKUP_FOUND;
     }
     return LOOKUP_NOT_COVERED;
+}
+
+static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+{
+    const struct cfi_table *table = opened;
+    struct fde fde;
+    enum lookup result = find_fde(table, link_address, &fde);
+    if (result != LOOKUP_FOUND)
+        return result;
+    return us_cfi_row_at(&table->section, &fde, link_address, row) ? LOOKUP_FOUND : LOOKUP_DAMAGED;
+}
+
+static bool find_function(const void *table, uint64_t link_address, uint64_t *start)
+{
+    struct fde fde;
+    if (find_fde(table, link_address, &fde) != LOOKUP_FOUND)
+        return false;
+    *start = fde.start;
+    return true;
 }
 
 static bool each_row(const void *opened, row_fn *visit, void *context)
@@ -254,11 +270,23 @@ static bool open_separate_debug_frame(unspool_module *module, void *room)
            open_debug_frame_in(module, us_module_mini_debug(module), room);
 }
 
-const struct table_format us_eh_frame_format = {
-    .open = open_eh_frame, .find = find, .each_row = each_row, .close = close_table};
-const struct table_format us_apple_eh_frame_format = {
-    .open = open_apple_eh_frame, .find = find, .each_row = each_row, .close = close_table};
-const struct table_format us_debug_frame_format = {
-    .open = open_debug_frame, .find = find, .each_row = each_row, .close = close_table};
-const struct table_format us_separate_debug_frame_format = {
-    .open = open_separate_debug_frame, .find = find, .each_row = each_row, .close = close_table};
+const struct table_format us_eh_frame_format = {.open = open_eh_frame,
+                                                .find = find,
+                                                .each_row = each_row,
+                                                .close = close_table,
+                                                .find_function = find_function};
+const struct table_format us_apple_eh_frame_format = {.open = open_apple_eh_frame,
+                                                      .find = find,
+                                                      .each_row = each_row,
+                                                      .close = close_table,
+                                                      .find_function = find_function};
+const struct table_format us_debug_frame_format = {.open = open_debug_frame,
+                                                   .find = find,
+                                                   .each_row = each_row,
+                                                   .close = close_table,
+                                                   .find_function = find_function};
+const struct table_format us_separate_debug_frame_format = {.open = open_separate_debug_frame,
+                                                            .find = find,
+                                                            .each_row = each_row,
+                                                            .close = close_table,
+                                                            .find_function = find_function};

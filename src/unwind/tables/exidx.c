@@ -121,15 +121,34 @@ static enum lookup read_row(const struct exidx *table, size_t index, struct row 
     return count && !rest.failed ? LOOKUP_FOUND : LOOKUP_DAMAGED;
 }
 
-static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+static bool find_entry(const struct exidx *table, uint64_t link_address, size_t *index)
 {
-    const struct exidx *table = opened;
     size_t first = 0;
     for (size_t count = table->entries.size / ENTRY_SIZE; count > 1; count -= count / 2)
         first += start_of(table, first + count / 2) <= link_address ? count / 2 : 0;
-    bool is_covered =
-        start_of(table, first) <= link_address && us_object_is_code(table->binary, link_address);
-    return is_covered ? read_row(table, first, row) : LOOKUP_NOT_COVERED;
+    *index = first;
+    return start_of(table, first) <= link_address && us_object_is_code(table->binary, link_address);
+}
+
+static enum lookup find(const void *table, uint64_t link_address, struct row *row)
+{
+    size_t index;
+    return find_entry(table, link_address, &index) ? read_row(table, index, row)
+                                                   : LOOKUP_NOT_COVERED;
+}
+
+/* Linkers merge neighbours whose entries are equal. Only those that point to .ARM.extab never are.
+ */
+static bool find_function(const void *opened, uint64_t link_address, uint64_t *start)
+{
+    const struct exidx *table = opened;
+    size_t index;
+    if (!find_entry(table, link_address, &index))
+        return false;
+    struct cursor entry = cursor_at(table->entries, index * ENTRY_SIZE + 4);
+    uint32_t word = cursor_u32(&entry);
+    *start = start_of(table, index);
+    return !entry.failed && word != CANNOT_UNWIND && !(word >> 31);
 }
 
 static bool each_row(const void *opened, row_fn *visit, void *context)
@@ -158,4 +177,4 @@ static bool open_table(unspool_module *module, void *table)
 }
 
 const struct table_format us_exidx_format = {
-    .open = open_table, .find = find, .each_row = each_row};
+    .open = open_table, .find = find, .each_row = each_row, .find_function = find_function};

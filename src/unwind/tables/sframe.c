@@ -134,13 +134,27 @@ static bool next_row(const struct sframe *table, struct function *function, uint
     return is_sound;
 }
 
-static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+/* The last function that starts at or before the address, or else the first. */
+static struct function function_near(const struct sframe *table, uint64_t link_address)
 {
-    const struct sframe *table = opened;
     uint32_t first = 0;
     for (uint32_t count = table->function_count; count > 1; count -= count / 2)
         first += function_at(table, first + count / 2).start <= link_address ? count / 2 : 0;
-    struct function function = function_at(table, first);
+    return function_at(table, first);
+}
+
+/* An entry with blocks is a run of stubs. */
+static bool find_function(const void *table, uint64_t link_address, uint64_t *start)
+{
+    struct function function = function_near(table, link_address);
+    *start = function.start;
+    return function.start <= link_address && link_address < function.end && !function.block_size;
+}
+
+static enum lookup find(const void *opened, uint64_t link_address, struct row *row)
+{
+    const struct sframe *table = opened;
+    struct function function = function_near(table, link_address);
     if (link_address < function.start || link_address >= function.end)
         return LOOKUP_NOT_COVERED;
 
@@ -208,4 +222,4 @@ static bool open_table(unspool_module *module, void *table)
 }
 
 const struct table_format us_sframe_format = {
-    .open = open_table, .find = find, .each_row = each_row};
+    .open = open_table, .find = find, .each_row = each_row, .find_function = find_function};

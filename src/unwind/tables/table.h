@@ -25,6 +25,8 @@ struct table_format {
     void (*close)(void *table); /* Optional. */
     /* Optional. In place of `find`, where the address is known to begin an instruction. */
     enum lookup (*find_at_pc)(const void *table, uint64_t link_address, struct row *row);
+    /* Optional. Where the function at this address begins, if the table is sure of that. */
+    bool (*find_function)(const void *table, uint64_t link_address, uint64_t *start);
 };
 
 extern const struct table_format us_eh_frame_format;

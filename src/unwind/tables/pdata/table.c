@@ -56,6 +56,23 @@ static enum lookup find(const void *table, uint64_t link_address, struct row *ro
     return find_as(table, link_address + 1, UNSPOOL_ADDRESS_RETURN, row);
 }
 
+/* A fragment of x86-64 code belongs to the function that its chain of entries ends at. */
+static bool find_function(const void *table, uint64_t link_address, uint64_t *start)
+{
+    const struct pe_image *image = &((const struct pdata_table *)table)->image;
+    uint64_t rva = link_address - image->base;
+    struct pe_function function;
+    struct unwind_info info;
+    if (rva > UINT32_MAX || !us_pe_function_at(image, (uint32_t)rva, &function))
+        return false;
+    for (int depth = 0; image->arch == UNSPOOL_ARCH_X86_64 && depth <= LONGEST_UNWIND_CHAIN &&
+                        us_pe_read_unwind_info(image, function, &info) && info.is_chained;
+         depth++)
+        function = info.parent;
+    *start = image->base + function.start;
+    return true;
+}
+
 static enum lookup find_at_pc(const void *table, uint64_t link_address, struct row *row)
 {
     const struct pe_image *image = &((const struct pdata_table *)table)->image;
@@ -148,5 +165,8 @@ static bool open_table(unspool_module *module, void *room)
     return image->table.size && us_arch(image->arch);
 }
 
-const struct table_format us_pdata_format = {
-    .open = open_table, .find = find, .each_row = each_row, .find_at_pc = find_at_pc};
+const struct table_format us_pdata_format = {.open = open_table,
+                                             .find = find,
+                                             .each_row = each_row,
+                                             .find_at_pc = find_at_pc,
+                                             .find_function = find_function};

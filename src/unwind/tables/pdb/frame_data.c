@@ -134,6 +134,14 @@ static enum lookup find(const void *opened, uint64_t link_address, struct row *r
     return result == LOOKUP_FOUND ? result : find_in(table, &table->fpo, link_address, row);
 }
 
+static bool find_function(const void *table, uint64_t link_address, uint64_t *start)
+{
+    struct row row = {0};
+    find(table, link_address, &row); /* Even a row that cannot be used has its function. */
+    *start = row.function_start;
+    return row.function_start != 0;
+}
+
 /* Rows begin where records begin, and where inner ones end. */
 static bool each_row_in(const struct frame_table *table, const struct records *records,
                         row_fn *visit, void *context)
@@ -179,4 +187,4 @@ static bool open_table(unspool_module *module, void *room)
 }
 
 const struct table_format us_frame_data_format = {
-    .open = open_table, .find = find, .each_row = each_row};
+    .open = open_table, .find = find, .each_row = each_row, .find_function = find_function};

@@ -6,6 +6,7 @@ import annotate
 import in_process
 import lines
 import recorders
+import regressions
 import release
 import reports
 import scaling
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "top": reports.measure_top,
     "stitch": stitching.measure_stitching,
     "scaling": scaling.measure_scaling,
+    "diff": regressions.measure_gate,
     "viewer": viewer.measure_viewer,
 }
 

@@ -13,6 +13,7 @@ enum {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
+    EXIT_REGRESSED = 3,
 };
 
 struct command {
@@ -23,7 +24,7 @@ struct command {
 };
 
 extern const struct command report_command, top_command, script_command, export_command,
-    record_command, addr2line_command, stack_command, annotate_command, rules_command;
+    record_command, addr2line_command, stack_command, annotate_command, diff_command, rules_command;
 
 /* ---- demangle/ ---- */
 

@@ -9,19 +9,13 @@ enum {
 
 static const struct command *const commands[] = {
 #if UNSPOOL_WITH_SAMPLER
-    &record_command,
-    &top_command,
+    &record_command,    &top_command,
 #endif
 #if UNSPOOL_WITH_THREADS
     &stack_command,
 #endif
-    &report_command,
-    &script_command,
-    &export_command,
-    &addr2line_command,
-    &annotate_command,
-    &rules_command,
-    NULL,
+    &report_command,    &diff_command,     &script_command, &export_command,
+    &addr2line_command, &annotate_command, &rules_command,  NULL,
 };
 
 static void print_help(FILE *stream)

@@ -42,7 +42,7 @@ bool take_profile_option(struct profile_choice *choice, const struct command *co
     return true;
 }
 
-static bool ends_with(const char *path, const char *ending)
+bool ends_with(const char *path, const char *ending)
 {
     size_t size = strlen(path), ending_size = strlen(ending);
     return size >= ending_size && strcasecmp(path + size - ending_size, ending) == 0;

@@ -129,6 +129,8 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
 {
     unspool_recording_summary summary = {.size = sizeof summary};
     unspool_recording_get_summary(recording, &summary);
+    if (summary.samples > unspool_recording_samples_read(recording))
+        return; /* Folded stacks, of which nothing more is known. */
     fprintf(stderr, "unspool: %" PRIu64 " sample%s", summary.samples,
             summary.samples == 1 ? "" : "s");
     if (summary.lost)

@@ -23,6 +23,7 @@ static const struct {
     {"core", fuzz_dump},         {"minidump", fuzz_dump},
     {"listing", fuzz_listing},   {"msvc_name", fuzz_microsoft_name},
     {"name", fuzz_name},         {"hotspot", fuzz_hotspot},
+    {"folded", fuzz_folded},     {"pattern", fuzz_pattern},
 };
 
 static fuzz_fn *chosen;

@@ -126,6 +126,10 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL):
         mangled = re.findall(rb"(?<=\0)(?:_[ZRD]|caml|L\w+[/;]|[a-z]+__)[!-~]+", contents)
         yield from (("name", name) for name in mangled[:50])
+    if path.suffix == ".folded":
+        yield from (("folded", contents), ("folded", contents + b"<part>" + contents))
+        names = re.findall(rb"[^;\n]+(?= \d+\n)", contents)[:20]
+        yield from (("pattern", rb"^(\w+::){1,3}[^x-z]*|a$<part>" + name) for name in names)
     if path.suffix == ".wasm" and len(contents) < LARGEST // 4:
         yield from (("listing", contents + b"<part>" + text) for text in listings_of(path))
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL) and path.stat().st_size < 4 << 20:

@@ -81,6 +81,11 @@ def empty_cache(private_home):
 
 
 @pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def in_own_folder(tmp_path, monkeypatch):
     """For tests of `unspool record`, which writes to the current folder."""
     need_sampling()

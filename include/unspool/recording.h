@@ -68,7 +68,10 @@ typedef struct unspool_recording_options {
     uint64_t states; /* Keeps only samples whose unspool_thread_state has its bit here. 0 keeps all. */
 } unspool_recording_options;
 
-/* Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. */
+/*
+ * Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. A file of
+ * folded stacks is read at once. It can be profiled, compared or written as a profile.
+ */
 UNSPOOL_API unspool_recording *unspool_recording_open(const char *path,
                                                       const unspool_recording_options *options,
                                                       unspool_error *error);

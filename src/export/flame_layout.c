@@ -17,7 +17,7 @@ struct place {
 
 static void add_to(struct flame_box *sum, const struct flame_box *box)
 {
-    for (size_t state = 0; state < THREAD_STATES; state++)
+    for (size_t state = 0; state < STATE_COUNT; state++)
         sum->weights[state] += box->weights[state];
     sum->old_weight += box->old_weight;
     sum->width += box->width;
@@ -32,7 +32,7 @@ static void weigh(const struct model *model, const uint32_t *name_nodes,
         const struct model_sample *sample = &model->samples.items[i];
         struct flame_box *box = &boxes[name_nodes[sample->node]];
         if (!sample->event)
-            box->weights[MIN(sample->state, THREAD_STATES - 1U)] += sample->weights[model->weight];
+            box->weights[MIN(sample->state, STATE_COUNT - 1U)] += sample->weights[model->weight];
         else if (model->is_difference)
             box->old_weight += sample->weights[model->weight];
     }

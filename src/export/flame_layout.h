@@ -5,7 +5,6 @@
 #include "profile/model.h"
 
 enum {
-    THREAD_STATES = UNSPOOL_THREAD_BLOCKED + 1,
     MOST_FLAME_ROWS = 200,
 };
 
@@ -14,7 +13,7 @@ struct flame_box {
     enum category category;
     uint32_t row; /* 0 for a root. */
     uint64_t start, width;
-    uint64_t weights[THREAD_STATES]; /* By state. In a difference, of the new profile. */
+    uint64_t weights[STATE_COUNT]; /* By state. In a difference, of the new profile. */
     uint64_t old_weight;
 };
 

@@ -28,13 +28,10 @@ enum {
 #define SHRANK_COLOUR 0x5b9bf0U
 #define UNCHANGED_COLOUR 0xe8e8e8U
 
-static const struct {
-    const char *name;
-    uint32_t colour;
-} states[THREAD_STATES] = {
-    [UNSPOOL_THREAD_RUNNING] = {"running", 0xf7b060},
-    [UNSPOOL_THREAD_RUNNABLE] = {"runnable", 0xc9a6e8},
-    [UNSPOOL_THREAD_BLOCKED] = {"blocked", 0x8fbcec},
+static const uint32_t state_colours[STATE_COUNT] = {
+    [UNSPOOL_THREAD_RUNNING] = 0xf7b060,
+    [UNSPOOL_THREAD_RUNNABLE] = 0xc9a6e8,
+    [UNSPOOL_THREAD_BLOCKED] = 0x8fbcec,
 };
 
 struct painter {
@@ -144,9 +141,9 @@ static void add_figures(const struct painter *painter, const struct flame_box *b
     add_weight(painter, box->width);
     if (box != all)
         us_text_format(painter->out, ", %.2f%%", percent((double)box->width, all->width));
-    for (size_t state = 0; painter->has_waits && state < THREAD_STATES; state++) {
+    for (unsigned state = 0; painter->has_waits && state < STATE_COUNT; state++) {
         if (box->weights[state]) {
-            us_text_format(painter->out, "; %s ", states[state].name);
+            us_text_format(painter->out, "; %s ", name_of_state(state));
             add_weight(painter, box->weights[state]);
         }
     }
@@ -230,11 +227,11 @@ static void fill_box(const struct painter *painter, const struct flame_box *box,
         return;
     }
     uint64_t done = 0;
-    for (unsigned state = 0, start = 0; state < THREAD_STATES; state++) {
+    for (unsigned state = 0, start = 0; state < STATE_COUNT; state++) {
         done += box->weights[state];
         unsigned end = (unsigned)(MIN(percent((double)done, box->width) / 100, 1) * width + 0.5);
         if (end > start)
-            add_rectangle(painter->out, left + start, end - start, top, states[state].colour);
+            add_rectangle(painter->out, left + start, end - start, top, state_colours[state]);
         start = end;
     }
 }
@@ -282,8 +279,8 @@ static void add_legend(const struct painter *painter)
                 "unchanged. A stack is as wide as the larger of its two weights");
         return;
     }
-    for (size_t state = 0; painter->has_waits && state < THREAD_STATES; state++)
-        left = add_key(painter->out, left, states[state].colour, states[state].name);
+    for (unsigned state = 0; painter->has_waits && state < STATE_COUNT; state++)
+        left = add_key(painter->out, left, state_colours[state], name_of_state(state));
     static const struct flame_box kinds[] = {{"program", .category = CATEGORY_USER},
                                              {"kernel", .category = CATEGORY_KERNEL},
                                              {"JIT or script", .category = CATEGORY_JIT}};

@@ -97,17 +97,6 @@ void us_name_address(struct name_source source, uint64_t link_address, unsigned 
     frames[info->frame_count - 1].function = name;
 }
 
-bool us_find_unnamed_function(unspool_module *module, uint64_t link_address, uint64_t *start)
-{
-    if (us_find_table_function(module, link_address, start))
-        return true;
-    /* Mach-O's compact table merges neighbours, but its list of function starts does not. */
-    const struct symbol *symbol =
-        is_elf(module->binary) ? NULL : us_symbol_at(us_module_symbols(module), link_address);
-    *start = symbol ? symbol->link_address : 0;
-    return symbol && !*symbol->name;
-}
-
 bool us_is_stripped_at(unspool_module *module, uint64_t link_address)
 {
     if (!is_elf(module->binary) || !us_object_is_code(module->binary, link_address))

@@ -45,9 +45,6 @@ void us_describe_address(struct name_source source, uint64_t link_address, unsig
 void us_name_address(struct name_source source, uint64_t link_address, unsigned want,
                      unspool_source_frame *frames, unspool_source_info *info);
 
-/* Where the function at an address that has no name begins, if that is known. Thread-safe. */
-bool us_find_unnamed_function(unspool_module *module, uint64_t link_address, uint64_t *start);
-
 /* Whether neither a symbol nor debug info can name this address of an ELF module. Thread-safe. */
 bool us_is_stripped_at(unspool_module *module, uint64_t link_address);
 

@@ -104,8 +104,11 @@ static bool read_header(struct perf_input *input, uint64_t file_size, unspool_er
     struct bytes start = {magic, 0};
     if (!us_stream_read(stream, 0, magic, sizeof magic, &start.size))
         return us_fail(error, stream->trouble.status, "%s", stream->trouble.message);
-    if (!us_header_begin(&input->header, stream->name, start, error))
+    if (!us_header_begin(&input->header, stream->name, start, error)) {
+        memcpy(input->foreign_start, magic, start.size);
+        input->foreign_start_size = start.size;
         return false;
+    }
     stream->offset = start.size;
     if (input->header.is_pipe_form)
         return true;

@@ -15,6 +15,9 @@ struct perf_input {
     bool is_rereadable;
     uint64_t total_size; /* Of all the records, as stored; 0 for a pipe. */
     uint64_t done_size;
+    /* If opening failed as the file is of another kind: the bytes that were taken from it. */
+    uint8_t foreign_start[PIPE_HEADER_SIZE];
+    size_t foreign_start_size;
 
     struct block_pool pool;
     VEC(struct lane) lanes; /* The main file, and one for each thread of `--threads`. */

@@ -4,6 +4,7 @@
 #include "names/frames.h"
 #include "profile/language_locations.h"
 #include "profile/profiler.h"
+#include "unwind/lookup.h"
 
 static bool wants_inlines(const struct profiler *profiler, const struct location *location)
 {
@@ -116,7 +117,7 @@ static bool find_start_of_function(const struct location *location, uint64_t *st
     if (!location->is_in_module || (binary->symbols.count && !binary->has_recorded_id))
         return false;
     unspool_module *module = binary->file->module;
-    return us_find_unnamed_function(module, address_to_name(location, module), start);
+    return us_find_table_function(module, address_to_name(location, module), start);
 }
 
 void us_add_stand_in_name(const struct location *location, bool is_inlined, struct text *text)
@@ -132,6 +133,18 @@ void us_add_stand_in_name(const struct location *location, bool is_inlined, stru
     } else {
         us_text_format(text, "[%s]", name);
     }
+}
+
+struct bytes us_binary_of_stand_in(const char *name)
+{
+    struct bytes whole = bytes_of_string(name);
+    if (*name == '[' && name[whole.size - 1] == ']')
+        return bytes_slice(whole, 1, whole.size - 2);
+    const char *plus = strrchr(name, '+');
+    const char *digits =
+        plus && strncmp(plus, "+0x", strlen("+0x")) == 0 ? plus + strlen("+0x") : "";
+    bool has_address = *digits && !digits[strspn(digits, "0123456789abcdef")];
+    return bytes_slice(whole, 0, has_address ? (size_t)(plus - name) : 0);
 }
 
 void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text)

@@ -32,6 +32,9 @@ void us_name_location(struct profiler *profiler, const struct location *location
  */
 void us_add_stand_in_name(const struct location *location, bool is_inlined, struct text *text);
 
+/* The binary's part of a name of either form, or else no bytes. */
+struct bytes us_binary_of_stand_in(const char *name);
+
 /* Adds a thread's name or, if that is NULL, what stands for it. */
 void us_add_name_of_thread(const struct dict_entry *name, int32_t tid, struct text *text);
 

@@ -61,6 +61,8 @@ static void fail_for_name(const unspool_recording *recording, const char *name,
 const unspool_event *us_choose_event(unspool_recording *recording, const char *name,
                                      unspool_error *error)
 {
+    if (recording->folded)
+        return us_choose_folded_event(recording, name, error);
     struct perf_source *source = &recording->source;
     const struct events *events = &perf_source_header(source)->events;
     const struct event *exact = find_event(events, name, true);

@@ -89,6 +89,10 @@ void unspool_profiler_free(unspool_profiler *profiler)
 unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
                                       unspool_error *error)
 {
+    if (profiler->recording->folded)
+        return us_take_folded_model(profiler->recording, &profiler->model, error)
+                   ? UNSPOOL_FEEDING_ENDED
+                   : UNSPOOL_FEEDING_FAILED;
     unspool_feeding result = us_profiler_feed(&profiler->recording->profiler, &profiler->sink,
                                               most_samples ? most_samples : UINT64_MAX, error);
     profiler->model.lost_count =

@@ -29,8 +29,13 @@ static bool set_up_profiler(unspool_recording *recording, const unspool_recordin
 static bool open_source(unspool_recording *recording, const char *name, int descriptor,
                         unspool_error *error)
 {
-    if (!us_perf_source_open(&recording->source, name, descriptor, error))
-        return false;
+    unspool_error failure;
+    if (!us_perf_source_open(&recording->source, name, descriptor, &failure)) {
+        bool may_be_folded = failure.status == UNSPOOL_ERROR_FORMAT &&
+                             recording->source.reader.input.foreign_start_size;
+        return may_be_folded ? us_open_folded(recording, error)
+                             : us_fail(error, failure.status, "%s", failure.message);
+    }
     /* Only a pipe gets a memory budget, as it may go on for ever. */
     if (!recording->source.base.total_size)
         us_profiler_set_budget(&recording->profiler, DEFAULT_MEMORY_BUDGET);
@@ -94,7 +99,9 @@ static int store_unwound(const unspool_recording *recording, const char *name, i
     profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
     first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
     struct data_request request = {&first->source, &first->profiler, .keeps_binaries = true};
-    int file = us_store_in_temporary_file(&request, error);
+    int file = us_recording_gives_samples(first, "perf.data", error)
+                   ? us_store_in_temporary_file(&request, error)
+                   : -1;
     unspool_recording_close(first);
     return file;
 }
@@ -161,6 +168,10 @@ bool us_recording_use(unspool_recording *recording, unspool_error *error)
 bool us_recording_gives_samples(const unspool_recording *recording, const char *use,
                                 unspool_error *error)
 {
+    if (recording->folded)
+        return us_fail(error, UNSPOOL_ERROR_FORMAT,
+                       "%s: not a perf recording but folded stacks, from which %s cannot be made",
+                       recording->folded->name, use);
     return !recording->profiler.options.shape ||
            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s cannot be shaped; only a profile can", use);
 }
@@ -196,6 +207,9 @@ void unspool_recording_close(unspool_recording *recording)
     if (!recording)
         return;
     us_sample_iterator_free(recording->iterator);
+    if (recording->folded)
+        us_folded_file_free(recording->folded);
+    free(recording->folded);
     us_profiler_free(&recording->profiler);
     us_perf_source_close(&recording->source);
     us_caller_links_free(recording->caller_links);

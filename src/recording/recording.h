@@ -3,12 +3,15 @@
 #define UNSPOOL_RECORDING_RECORDING_H
 
 #include "perf/source.h"
+#include "profile/folded_file.h"
 
 struct unspool_recording {
     struct perf_source source;
     struct profiler profiler;
     VEC(const unspool_event *) sampled_events;
     bool is_used;
+    struct folded_file
+        *folded; /* If not NULL, this is all that there is, and `source` is not open. */
     struct sample_iterator *iterator; /* NULL unless its samples are taken one at a time. */
 
     /* What the profiler points to. */
@@ -43,6 +46,18 @@ size_t us_choose_other_events(unspool_recording *recording, const unspool_event 
 
 /* After the last sample, if the user did not name the event: says what was left out. */
 void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen);
+
+/* ---- folded_input.c ---- */
+
+/* Reads all of an input that has turned out not to be perf's. */
+bool us_open_folded(unspool_recording *recording, unspool_error *error);
+
+/* us_choose_event() for such a recording. */
+const unspool_event *us_choose_folded_event(unspool_recording *recording, const char *name,
+                                            unspool_error *error);
+
+/* Moves its model into an empty one, whose `weight` is kept. A second call leaves that as it is. */
+bool us_take_folded_model(unspool_recording *recording, struct model *model, unspool_error *error);
 
 /* ---- samples.c ---- */
 

@@ -90,7 +90,11 @@ static bool write_format(unspool_recording *recording, const unspool_profile_opt
     if (is_done && shows_several_events(write))
         request.other_event_count =
             us_choose_other_events(recording, request.other_events, COUNT_OF(request.other_events));
+    struct model folded = {.weight = request.weight};
+    if (is_done && recording->folded)
+        is_done = us_take_folded_model(recording, request.model = &folded, error);
     is_done = is_done && write(&request, error);
+    us_model_clear(&folded);
     if (is_done && !options->event)
         us_warn_of_other_events(recording, request.event);
     us_guests_free(guests);

@@ -99,9 +99,8 @@ def test_stubs_are_named_after_their_targets(tmp_path):
         program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin")
         stacks = folded(record(tmp_path, program, options=f"{DWARF} -F 4000"), "--no-inline")
         in_stubs = [stack.split(";") for stack in stacks if stack.endswith("@plt")]
-        assert ["__libc_start_call_main", "[stubs]", "labs@plt"] in [
-            stack[-3:] for stack in in_stubs
-        ]
+        ends = [";".join(stack[-3:]) for stack in in_stubs]
+        assert any(re.fullmatch(r"__libc_start_call_main;stubs\+0x\w+;labs@plt", e) for e in ends)
 
 
 def test_a_frame_pointer_stack_that_is_limited_is_marked(tmp_path):

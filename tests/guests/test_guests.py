@@ -132,7 +132,7 @@ def test_the_vdso_is_crossed(steady_guest, program):
     """Only the kernel has it. Each read of the thread's clock passes through it."""
     weights, summary = record(steady_guest, f"-F 4999 {program} threads 300")
     stacks = [stack for stack in weights if "sys_clock_gettime" in stack]
-    truth = rf"{program};[^;]+;start_thread;work;[\w.;\[\]]+"
+    truth = rf"{program};[^;]+;start_thread;work;[\w.;+\[\]]+"
     assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []
     assert "vdso" not in summary
 

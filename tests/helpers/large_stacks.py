@@ -25,6 +25,7 @@ def shortened(weights, function):
         names = re.sub(
             r"@@[^;]*|\.(constprop|isra|abi0)(\.\d+)?|_impl\b|(?<=;)__(?=clone)", "", stack
         )
+        names = re.sub(r"([^;]+)\+0x\w+", r"[\1]", names)  # Addresses differ between C libraries.
         runs = [(name, len(list(same))) for name, same in groupby(names.split(";")[1:])]
         if runs[-1][0] == function:
             short = ";".join(name if count == 1 else f"{name}*{count}" for name, count in runs)

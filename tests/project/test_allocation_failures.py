@@ -28,6 +28,10 @@ COMMANDS = {
     "firefox": "export -i perf.data --symfs . --jobs=1 -o - --format firefox",
     "html": "export -i perf.data --symfs . --jobs=1 -o - --format html",
     "data": "export -i perf.data --symfs . --jobs=1 -o - --format data",
+    "svg": "export -i old.folded -o - --format svg --focus ma.n --hide ^_ --short-names",
+    "shaped": "export -i perf.data --symfs . --jobs=1 -o - --fold-recursion --by-program",
+    "diff": "diff old.folded perf.data --symfs . --jobs=1 --hide ^_",
+    "diff-graph": "diff old.folded new.folded -o - --format html",
     "report": "report -i perf.data --symfs . --jobs=1 -s thread,line --limit 3",
     "callers": "report -i perf.data --symfs . --jobs=1 --function main",
     "go": "script -i go-allocate.data --symfs symfs --jobs=1",
@@ -88,6 +92,8 @@ def make_recordings(folder):
     recording.save(folder)
     (folder / "perf-7.map").write_text("10000 40 older\n10020 10 newer\n")
     (folder / "kallsyms").write_text(f"{kernel:x} T _text\n{kernel + 0x100:x} t first\n")
+    (folder / "old.folded").write_text("app;_start;main;f<int>;app+0x10 50\napp;_start;main 7\n")
+    (folder / "new.folded").write_text("other;main;f<int>;app+0x20 500\nother;main 7\n")
     toy = [BUILD / "tests/tools/in_process/tiny_jit", "log", "reuse"]
     (folder / "jit").mkdir()
     record(folder / "jit", *toy, options=f"-z -k mono {DWARF}", cwd=folder / "jit")

@@ -2,6 +2,7 @@
 
 import sys
 
+import allocations
 import annotate
 import in_process
 import lines
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "wall": wall.measure_wall,
     "report": reports.compare_with_export,
     "top": reports.measure_top,
+    "alloc": allocations.compare_heap_profilers,
     "stitch": stitching.measure_stitching,
     "scaling": scaling.measure_scaling,
     "diff": regressions.measure_gate,

@@ -39,7 +39,7 @@ target_compile_options(unspool_alloc PRIVATE -O2 -fno-sanitize=all -fasynchronou
                        -fno-plt -ffunction-sections -fdata-sections)
 set(preload_exports ${PROJECT_SOURCE_DIR}/cmake/libunspool-alloc.map)
 target_link_options(unspool_alloc PRIVATE -fno-sanitize=all -static-libgcc
-                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
+                    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=strerror
                     LINKER:--gc-sections,-z,now,-z,defs,--version-script=${preload_exports})
 find_package(Threads REQUIRED)
 target_link_libraries(unspool_alloc PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

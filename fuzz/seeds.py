@@ -139,7 +139,20 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
             return  # Some tests damage their files.
 
 
+def ring_of_allocations() -> bytes:
+    """One message of each kind. The tests leave no such file, as a ring is only in memory."""
+    messages = [
+        (2, struct.pack("<i16s", 8, b"worker")),
+        (3, struct.pack("<4QI20s", 0x1000, 0x2000, 0, 5, 8, b"build id") + b"/program"),
+        (0, struct.pack("<2Qi2H2Q2B", 0x5000, 100, 8, 2, 1, 0x1010, 0x1020, 0x81, 0x81)),
+        (1, struct.pack("<Q", 0x5000)),
+    ]
+    return b"".join(struct.pack("<2IQ", kind, len(body), 9) + body for kind, body in messages)
+
+
 def main(test_files: Path, corpus: Path) -> None:
+    (corpus / "ring").mkdir(parents=True, exist_ok=True)
+    (corpus / "ring/messages").write_bytes(ring_of_allocations())
     hotspot_seeds.write(corpus / "hotspot")
     for path in test_files.rglob("*"):
         if path.is_file() and not path.is_symlink() and "drive_c" not in path.parts:

@@ -81,9 +81,9 @@ static void take_from_event(struct ledger *ledger, size_t index, enum heap_event
 /* `entry` is a value of a heap's map, or NULL. What an exit leaves behind still counts as live. */
 static void release(struct ledger *ledger, const void *entry, bool is_freed)
 {
-    if (!entry)
-        return;
     size_t index = (uintptr_t)entry - 1;
+    if (index >= ledger->weights.count)
+        return;
     ledger->level -= ledger->weights.items[index];
     if (is_freed) {
         ledger->totals[HEAP_LIVE_BYTES] -= ledger->weights.items[index];

@@ -48,13 +48,14 @@ COMMANDS = {
     "minidump": "stack crash.dmp --jobs=1",
     "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
     "names": "export -i notes.data --jobs=1 -o - --format data",
+    "heap": "export -i log.data --symfs . --jobs=1 -o - --format data",
     "kernel": "export -i made.data --kallsyms kallsyms --jobs=1 -o - --format data",
     "simpleperf": "script -i simpleperf.data --jobs=1",
     "jitdump": "script -i jit/perf.data --symfs jit --jobs=1 -F +srcline",
 }
 STORED = [
     "examples/demo/recording",
-    *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad", "notes")),
+    *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad", "heap", "notes")),
 ]
 
 

@@ -110,6 +110,19 @@ def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypa
     assert "libzstd1" in run("dpkg", "--field", package, "Depends").stdout
     assert need("unspool") == str(prefix / "bin/unspool")
     check_main_job("unspool", plain_recording)
+    assert (
+        "peak-bytes"
+        in run(
+            "unspool",
+            "record",
+            "--alloc",
+            "--alloc-interval=1",
+            "-o-",
+            "--format=folded",
+            "ls",
+            cwd=tmp_path,
+        ).stderr
+    )
     check_exports(prefix)
     check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_pkg_config(prefix, tmp_path)

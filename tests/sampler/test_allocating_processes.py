@@ -114,6 +114,19 @@ def test_constructors_that_run_before_ours_are_seen_whole(tmp_path, lives):
     assert under(stacks("live-bytes"), "_dl_init") > 0  # The emergency pool for exceptions.
 
 
+def test_a_first_allocation_under_the_locales_lock(tmp_path, lives):
+    """With no table of its own, the library makes the set-up look for files, some in vain."""
+    build = "gcc -O2 -shared -fPIC -Wl,--no-eh-frame-hdr"
+    run("patchelf", "--add-needed", heap_program(tmp_path, "early_locale.c", build), lives)
+    record_all(lives, "child")
+    assert under(stacks("live-bytes"), "in_child") == 2 * LARGE
+
+
+def test_a_limit_on_files_does_not_kill_the_program(lives):
+    done = record_all("sh", "-c", f"ulimit -f 100; {lives} child")
+    assert "lives are not seen: it could not make 4 MB of shared memory" in done.stderr
+
+
 def test_a_stack_that_is_too_deep_says_so(lives):
     record_all(lives, "deep", 4000)
     assert list(stacks("live-bytes")) == [f"lives;{START};main;{'recurse;' * 4001}in_parent"]
@@ -215,7 +228,9 @@ def test_a_program_that_cannot_be_hooked(tmp_path, lives, kind):
     program = heap_program(tmp_path, source, compiler)
     check_refusal(program, reason)
     done = record_all("sh", "-c", f"{program}; {lives} child")
-    assert re.search(rf"warning: allocations of \S*{program.name} are not seen: {reason}", done.stderr)
+    assert re.search(
+        rf"warning: allocations of \S*{program.name} are not seen: {reason}", done.stderr
+    )
     assert "ld.so" not in done.stderr and "Error" not in done.stderr
     assert under(stacks("live-bytes"), "in_child") == 2 * LARGE
 
@@ -232,7 +247,10 @@ def test_go_and_a_script_that_it_would_run(tmp_path):
 
 def test_a_setuid_program(lives):
     need_root()
-    if os.statvfs(".").f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+    if (
+        os.statvfs(".").f_flag & os.ST_NOSUID
+        or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text()
+    ):
         pytest.skip("setuid has no effect here")
     os.chown(lives, 65534, 65534)
     lives.chmod(0o4755)

@@ -9,6 +9,7 @@ import pytest
 from heaps import (
     EVENTS,
     EXACTLY,
+    OF_FAMILY,
     PRELOADED,
     START,
     allocator,
@@ -21,26 +22,6 @@ from heaps import (
 from recordings import need_sampling, parse_folded
 from support import compile_program, run, unspool
 
-FAMILY = {
-    "by_malloc": 1001,
-    "by_calloc": 1002,
-    "by_realloc": 1003,
-    "by_reallocarray": 1004,
-    "by_memalign": 1005,
-    "by_posix_memalign": 1006,
-    "by_aligned_alloc": 1008,
-    "by_valloc": 1009,
-    "by_strdup": 11,
-    "of_no_bytes": 0,
-}
-OF_FAMILY = {name: (3 * size, 3, size, size) for name, size in FAMILY.items()} | {
-    "to_be_grown": (100, 1, 0, 0),
-    "grown": (400000, 1, 400000, 400000),
-    "to_be_kept": (200, 1, 200, 200),
-    "refused": (0, 0, 0, 0),
-    "at_the_peak": (5000000, 1, 0, 5000000),
-    "after_the_peak": (300, 1, 300, 0),
-}
 OPERATORS = {
     "by_new": 2001,
     "by_new_array": 2002,
@@ -72,7 +53,9 @@ def test_the_malloc_family(tmp_path):
     assert by_event(OF_FAMILY) == OF_FAMILY
     assert stacks("alloc-bytes")[f"family;{START};main;by_calloc"] == 3006
     assert "100.0% of" in done.stderr and "warning" not in done.stderr
-    assert "alloc-bytes 5.17MiB, alloc-count 35, live-bytes 399KiB, peak-bytes 5.16MiB" in done.stderr
+    assert (
+        "alloc-bytes 5.17MiB, alloc-count 35, live-bytes 399KiB, peak-bytes 5.16MiB" in done.stderr
+    )
 
 
 @pytest.mark.slow
@@ -131,7 +114,7 @@ def test_an_absent_allocators_functions_work_for_a_program_that_finds_them(tmp_p
 
 @pytest.mark.slow
 def test_samples_of_mixed_sizes_are_scaled_each_by_its_own_chance(tmp_path):
-    """At this interval, 10% is eight standard errors of the bytes, and of brief's count."""
+    """At this interval, 10% is eight standard errors or more."""
     options = ["--alloc", "--alloc-interval=12000", "-N"]
     done = unspool("record", *options, "--", heap_program(tmp_path, "mixed.c"))
     truth = {name: list(map(int, row)) for name, *row in map(str.split, done.stdout.splitlines())}
@@ -200,7 +183,8 @@ def test_it_needs_no_perf_events(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("options", "event"), [("-e cpu-clock:u", "cpu-clock"), ("-F 999 --all-user", "cpu-clock"), ("--wall", "wall")]
+    ("options", "event"),
+    [("-e cpu-clock:u", "cpu-clock"), ("-F 999 --all-user", "cpu-clock"), ("--wall", "wall")],
 )
 def test_together_with_the_processor(tmp_path, source, options, event):
     need_sampling()
@@ -215,7 +199,9 @@ def test_together_with_the_processor(tmp_path, source, options, event):
 def test_the_library_needs_only_libc_and_exports_only_hooks():
     needed = re.findall(r"NEEDED +(\S+)", run("objdump", "-p", PRELOADED).stdout)
     assert [name for name in needed if not name.startswith("ld-")] == ["libc.so.6"]
-    hooks = r"_Z(nw|na|dl|da)\w+|(mi|tc)_\w+|\w*alloc\w*|\w*memalign|free\w*|f?exec\w+|posix_spawnp?"
+    hooks = (
+        r"_Z(nw|na|dl|da)\w+|(mi|tc)_\w+|\w*alloc\w*|\w*memalign|free\w*|f?exec\w+|posix_spawnp?"
+    )
     others = {"system", "popen", "_exit", "__asan_default_options"}
     symbols = run("nm", "-D", "--defined-only", "-j", PRELOADED).stdout.split()
     assert {name for name in symbols if not re.fullmatch(hooks, name)} == others

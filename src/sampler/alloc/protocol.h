@@ -44,6 +44,7 @@ static inline socklen_t address_of_recorder(uint64_t number, struct sockaddr_un 
 
 enum notice_kind {
     NOTICE_RING,        /* With the descriptor of a new ring. */
+    NOTICE_NO_RING,     /* The process could not make one. */
     NOTICE_FULL,        /* A ring needs draining. */
     NOTICE_PROGRAM,     /* With the descriptor of a program that is being started. */
     NOTICE_UNPRELOADED, /* The same, but the process may not read the library. */
@@ -66,12 +67,14 @@ enum ring_trouble {
     TROUBLE_GAVE_UP = 1 << 3,     /* The ring was full, and the recorder seemed to have gone. */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache line. */
 struct shared_ring {
     /* The process writes these. Positions count bytes, and wrap around. */
     _Atomic uint32_t head, troubles;
     _Atomic uint64_t exit_time; /* 0 until it begins to exit. */
     /* The recorder writes these. */
-    _Alignas(64) _Atomic uint32_t tail, is_closed;
+    _Alignas(64) _Atomic uint32_t tail;
+    _Atomic uint32_t is_closed;
     _Alignas(64) uint8_t data[RING_CAPACITY];
 };
 

@@ -29,7 +29,7 @@ struct hooked_process {
     struct shared_ring *ring;
     uint32_t tail; /* The ring's own copy can be overwritten. */
     bool is_damaged;
-    char name[THREAD_NAME_SIZE + 1];
+    char name[THREAD_NAME_SIZE];
 };
 
 /* ---- Warnings ---- */
@@ -69,7 +69,9 @@ static void note_troubles(struct alloc_source *source, const struct hooked_proce
                       "it has an allocator linked in, whose malloc cannot be hooked", out);
     if (troubles & TROUBLE_UNREACHABLE)
         note_obstacle(source, "a child",
-                      "it could not reach the recorder, as from another network namespace", out);
+                      "it could not reach the recorder, being in another network namespace or out "
+                      "of descriptors",
+                      out);
     if (troubles & (TROUBLE_NO_MEMORY | TROUBLE_GAVE_UP))
         complain(source, process->name, "it ran out of room for some of its samples", out);
     if (process->is_damaged)
@@ -148,7 +150,9 @@ static void drain_ring(struct alloc_source *source, struct hooked_process *proce
 {
     struct shared_ring *ring = process->ring;
     size_t size = (uint32_t)(ring->head - process->tail), offset = process->tail % RING_CAPACITY;
-    ring->is_closed |= process->is_damaged |= size > RING_CAPACITY;
+    process->is_damaged |= size > RING_CAPACITY;
+    if (process->is_damaged)
+        ring->is_closed = true;
     if (!size || process->is_damaged)
         return;
     struct text *messages = &source->messages;
@@ -266,9 +270,13 @@ static bool take_notice(struct alloc_source *source, struct text *out)
             descriptor = (int)cursor_u32(&data);
         }
     }
+    notice.name[sizeof notice.name - 1] = '\0';
     bool is_ours = size == sizeof notice && notice.secret == source->secret && sender.pid > 0;
     if (is_ours && notice.kind == NOTICE_RING)
         add_process(source, &notice, sender.pid, descriptor, out);
+    else if (is_ours && notice.kind == NOTICE_NO_RING)
+        note_obstacle(source, notice.name,
+                      "it could not make 4 MB of shared memory; see 'ulimit -f'", out);
     else if (is_ours && (notice.kind == NOTICE_PROGRAM || notice.kind == NOTICE_UNPRELOADED))
         inspect_program(source, descriptor, notice.kind == NOTICE_PROGRAM, out);
     close_if_open(descriptor);

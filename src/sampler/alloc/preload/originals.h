@@ -21,7 +21,7 @@ enum entry_point {
 
 extern _Atomic(any_fn *) us_originals[ENTRY_POINT_COUNT];
 
-/* As the program sees them. The plain names lead to private_heap.c. */
+/* As the program sees them. The plain names lead to private_libc.c. */
 EXPORTED void *us_programs_realloc(void *block, size_t size) __asm__("__real_realloc");
 EXPORTED void *us_programs_malloc(size_t size) __asm__("__real_malloc");
 EXPORTED void us_programs_free(void *block) __asm__("__real_free");

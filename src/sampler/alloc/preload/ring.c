@@ -77,7 +77,8 @@ bool us_lock_ring(void)
     pthread_mutex_lock(&process->lock);
     if (UNLIKELY(!process->ring) && !process->has_stopped) {
         process->pid = getpid();
-        process->ring = make_ring();
+        if (!(process->ring = make_ring()))
+            us_notify(NOTICE_NO_RING, -1);
     }
     if (LIKELY(process->ring && !process->has_stopped))
         return true;

@@ -1,6 +1,7 @@
 /*
- * The linker sends this library's own calls of malloc() here. They come only from setting up the
- * backtrace, when the program's allocator may not be ready, and leave the program's heap as it was.
+ * The linker sends this library's own calls of these functions here. They come from setting up the
+ * backtrace, which happens inside the process's first malloc(). The program's allocator may not be
+ * ready then, and the C library may hold any of its locks.
  */
 #include <stdalign.h>
 #include <sys/mman.h>
@@ -19,6 +20,13 @@ void *us_private_malloc(size_t size) __asm__("__wrap_malloc");
 void *us_private_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
 void *us_private_realloc(void *old, size_t size) __asm__("__wrap_realloc");
 void us_private_free(void *block) __asm__("__wrap_free");
+const char *us_private_strerror(int code) __asm__("__wrap_strerror");
+
+/* The real one takes the locale's lock, under which setlocale() allocates. Nobody reads this. */
+const char *us_private_strerror(__attribute__((unused)) int code)
+{
+    return "";
+}
 
 void *us_private_malloc(size_t size)
 {

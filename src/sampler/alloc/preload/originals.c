@@ -107,8 +107,10 @@ static void take_family(void *library, enum family family)
     for (size_t i = 0; i < ENTRY_POINT_COUNT; i++) {
         if (entry_points[i].family != family)
             continue;
-        if (!(us_originals[i] = function_in(library, entry_points[i].name)) && is_first)
+        any_fn *original = function_in(library, entry_points[i].name);
+        if (!original && is_first)
             return;
+        us_originals[i] = original;
         is_first = false;
     }
 }

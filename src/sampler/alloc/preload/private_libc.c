@@ -35,7 +35,7 @@ void *us_private_malloc(size_t size)
     if (size > SIZE_MAX / 2)
         return NULL;
     size_t needed = 2 + size / sizeof *next;
-    if (needed > left) {
+    if (!next || needed > left) {
         size_t count = MAX(needed, CHUNK_SIZE / sizeof *next);
         void *chunk = mmap(NULL, count * sizeof *next, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

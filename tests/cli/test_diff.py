@@ -113,6 +113,15 @@ def test_a_dominant_function_sets_no_pace(tmp_path):
     assert verdicts(outcome) == {"hot": "FAILED", "m": "grew", "cold": "noise"}
 
 
+@pytest.mark.parametrize("share", [60, 75, 85, 89, 95])
+def test_drift_in_a_function_with_little_beside_it(tmp_path, share):
+    """Here the few samples beside it did not grow, by chance."""
+    inner = {"m;work;a": 11 * share, "m;work;b": 6 * share, "m;work;c": 3 * share}
+    old = inner | {"m;rest": 20 * (100 - share)}
+    assert diff_of(tmp_path, old, old | scaled(inner, 1.08)).status == 0
+    assert diff_of(tmp_path, old, old | {"m;work;b": 6 * share + 200}).blamed == "b"
+
+
 def test_speeding_up_the_rest_blames_nobody(tmp_path):
     old = scaled(JOBS, 1000)
     assert diff_of(tmp_path, old, scaled(old, 0.5) | {"main;reply": 10000}).status == 0
@@ -205,6 +214,11 @@ def test_what_differs_between_builds_is_no_change(tmp_path, old, new):
     assert outcome.rows and {row.change for row in outcome.rows.values()} == {"0"}
 
 
+def test_a_folded_file_that_never_told_unnamed_functions_apart(tmp_path):
+    old = {f"main;app+{0x1000 + 16 * i:#x}": 25 for i in range(200)}
+    assert diff_of(tmp_path, old, {"main;[app]": 5000}).rows["[app]"].change == "0"
+
+
 def stripped_recording(folder, name, flags, counts):
     folder.mkdir()
     program = compile_program(folder, "four_jobs.c", f"gcc {flags}", name)
@@ -225,7 +239,7 @@ def test_unnamed_functions_are_told_apart_only_within_one_build(tmp_path):
     rebuilt, _ = stripped_recording(tmp_path / "rebuilt", "app", "-O1", counts)
     assert diff(old, renamed).blamed == f"copy+{starts['plan']:#x}"
     outcome = diff(old, rebuilt)
-    assert verdicts(outcome) == {"[app]": "noise"} and "not one build" in outcome.stderr
+    assert verdicts(outcome) == {"[app]": "noise"} and "count as one" in outcome.stderr
 
 
 # ---- The command line ----

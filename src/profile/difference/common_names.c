@@ -52,7 +52,7 @@ static void add_lasting_name(struct text *out, const char *name)
 
 /* The unnamed code of the binaries with one base name. */
 struct unnamed_code {
-    bool is_in[SIDES];
+    bool is_in[SIDES], has_addresses[SIDES];
     const char *build_ids[SIDES]; /* NULL if one is unknown, or if there are several. */
     bool has_notable_address;     /* A function's weight is worth telling apart... */
     bool has_unmatched_address;   /* ...and the other side has no function at its address. */
@@ -133,6 +133,7 @@ static void list_unnamed_code(struct namer *namer, enum side side)
         bool is_only_id = *id && (!code->is_in[side] || code->build_ids[side] == id);
         code->build_ids[side] = is_only_id ? id : NULL;
         code->is_in[side] = true;
+        code->has_addresses[side] |= *namer->name.data != '[';
         struct dict_entry *address = us_dict_intern(&namer->addresses, text_bytes(&namer->name));
         namer->is_out_of_memory |= !address;
         if (address)
@@ -182,7 +183,8 @@ static bool is_same_build(const struct unnamed_code *code)
 {
     return code->build_ids[SIDE_NEW] && code->build_ids[SIDE_OLD]
                ? strcmp(code->build_ids[SIDE_NEW], code->build_ids[SIDE_OLD]) == 0
-               : !code->has_unmatched_address;
+               : !code->has_unmatched_address &&
+                     code->has_addresses[SIDE_NEW] == code->has_addresses[SIDE_OLD];
 }
 
 /* Leaves it in `namer->name`. */
@@ -202,8 +204,8 @@ static void make_common_name(struct namer *namer, enum side side,
     us_text_format(&namer->name, "[%s]", code->is_in[!side] ? entry->key : "unnamed code");
     if (code->has_notable_address && !code->was_warned_of)
         us_warn(warner,
-                "%s is not one build in both profiles, so its functions with no name count as one, "
-                "%s",
+                "the addresses in %s differ between the profiles, so its functions with no name "
+                "count as one, %s",
                 entry->key, us_text_string(&namer->name));
     code->was_warned_of = true;
 }

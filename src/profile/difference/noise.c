@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #define FALSE_ALARM_CHANCE 0.05 /* That any of a difference's totals is wrongly significant. */
-#define USUAL_DRIFT 0.07  /* The deviation of a busy machine's pace from one run to the next. */
-#define MOST_DRIFT 1.2    /* How much slower one run of a machine may be than another. */
-#define SMALLEST_REST 0.1 /* Of the old total: what the pace can be told by. */
+#define USUAL_DRIFT 0.07 /* The deviation of a busy machine's pace from one run to the next. */
+#define MOST_DRIFT 1.2   /* How much slower one run of a machine may be than another. */
+#define NEARLY_ALL 0.9
+#define MOSTLY_ALL 0.75
+#define LEAST_PART_OF_VARIANCE (1.0 / 3)
 #define FEWEST_POOLED_SAMPLES 200
 
 /* ---- Sampling ---- */
@@ -47,12 +49,16 @@ static bool is_significant(const struct noise *noise, const struct amounts *tota
     return us_squared_score(noise, total, change) > score * score * part_of_variance;
 }
 
-/* A timer leaves only the split of a run's samples to chance, so the variance is binomial. */
+/*
+ * A timer leaves only the split of a run's samples to chance, so the variance is binomial. That
+ * would be near zero for the largest functions, in which a machine's jitter adds up.
+ */
 static bool is_beyond_sampling(const struct noise *noise, const struct amounts *total)
 {
     double share = sum_of_sides(total) / sum_of_sides(&noise->whole);
     bool is_binomial = noise->allows_drift && !us_is_nearly_all(noise, total);
-    return is_significant(noise, total, change_in(total), is_binomial ? 1 - share : 1);
+    return is_significant(noise, total, change_in(total),
+                          is_binomial ? MAX(1 - share, LEAST_PART_OF_VARIANCE) : 1);
 }
 
 /* ---- The machine's pace ---- */
@@ -98,36 +104,51 @@ bool us_measure_noise(struct noise *noise, const struct amounts *stacks, size_t 
         return false;
     size_t count = 0;
     struct amounts pool = {0};
-    bool has_one_stack = false; /* It says nothing, as it may be the very one that changed. */
     for (size_t i = 0; i < stack_count; i++) {
-        has_one_stack |= us_is_nearly_all(noise, &stacks[i]);
+        noise->heaviest_stack = MAX(noise->heaviest_stack, stacks[i].weights[SIDE_OLD]);
         if (sum_of_sides(&stacks[i]) >= FEWEST_POOLED_SAMPLES * period)
             parts[count++] = part_of(&stacks[i]);
         else
             add_amounts(&pool, &stacks[i]);
     }
     parts[count++] = part_of(&pool);
-    noise->usual_pace =
-        has_one_stack ? 1 : median_pace(parts, count, (double)noise->whole.weights[SIDE_OLD]);
+    noise->usual_pace = median_pace(parts, count, (double)noise->whole.weights[SIDE_OLD]);
     free(parts);
     return true;
 }
 
 bool us_is_nearly_all(const struct noise *noise, const struct amounts *total)
 {
-    return (double)total->weights[SIDE_OLD] >=
-           (double)noise->whole.weights[SIDE_OLD] * (1 - SMALLEST_REST);
+    return (double)total->weights[SIDE_OLD] >= (double)noise->whole.weights[SIDE_OLD] * NEARLY_ALL;
 }
 
-/* The fewer samples the rest has, the less its own change is believed. */
-static double pace_of_rest(const struct noise *noise, const struct amounts *total)
+/*
+ * The pace that a function's own stacks suggest. That counts only as far as it is most of the
+ * profile, and not if it is just one stack, which may be the very one that changed.
+ */
+static double expected_pace(const struct noise *noise, const struct amounts *total)
+{
+    double own = (double)total->weights[SIDE_OLD];
+    if ((double)noise->heaviest_stack >= own * NEARLY_ALL)
+        return 1;
+    double share = own / (double)noise->whole.weights[SIDE_OLD];
+    double trust = MIN(MAX((share - 0.5) / (MOSTLY_ALL - 0.5), 0), 1);
+    return 1 + (noise->usual_pace - 1) * trust;
+}
+
+/* The more samples lie outside the function, the more their change is believed instead. */
+static double pace_beside(const struct noise *noise, const struct amounts *total)
 {
     const struct amounts *whole = &noise->whole;
-    double before = (double)(whole->weights[SIDE_OLD] - total->weights[SIDE_OLD]);
-    double variance = whole->variances[SIDE_OLD] - total->variances[SIDE_OLD] +
-                      whole->variances[SIDE_NEW] - total->variances[SIDE_NEW];
-    double expected = USUAL_DRIFT * before * USUAL_DRIFT * before;
-    return 1 + (change_in(whole) - change_in(total)) / before * expected / (expected + variance);
+    double expected = expected_pace(noise, total);
+    double rest = (double)(whole->weights[SIDE_OLD] - total->weights[SIDE_OLD]);
+    if (!rest)
+        return expected;
+    double observed = 1 + (change_in(whole) - change_in(total)) / rest;
+    double sampling_variance = whole->variances[SIDE_OLD] - total->variances[SIDE_OLD] +
+                               whole->variances[SIDE_NEW] - total->variances[SIDE_NEW];
+    double drift_variance = USUAL_DRIFT * rest * USUAL_DRIFT * rest;
+    return expected + (observed - expected) * drift_variance / (drift_variance + sampling_variance);
 }
 
 double us_change_beyond_drift(const struct noise *noise, const struct amounts *total)
@@ -135,7 +156,7 @@ double us_change_beyond_drift(const struct noise *noise, const struct amounts *t
     double change = change_in(total);
     if (!noise->allows_drift)
         return change;
-    double pace = us_is_nearly_all(noise, total) ? noise->usual_pace : pace_of_rest(noise, total);
+    double pace = pace_beside(noise, total);
     double drift =
         (MIN(MAX(pace, 1 / MOST_DRIFT), MOST_DRIFT) - 1) * (double)total->weights[SIDE_OLD];
     /* Drift can explain a change away, but never makes one. */

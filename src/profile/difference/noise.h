@@ -9,7 +9,8 @@ struct noise {
     bool allows_drift;
     double sum_of_totals; /* Of all functions, on both sides. */
     struct amounts whole;
-    double usual_pace; /* New over old weight, for the median stack. */
+    uint64_t heaviest_stack; /* Of the old profile. */
+    double usual_pace;       /* New over old weight, for the median stack. */
 };
 
 /* Returns false if memory ran out. */
@@ -28,7 +29,7 @@ static inline double sum_of_sides(const struct amounts *amounts)
 /* The square of a change in these amounts, over its variance if nothing has really changed. */
 double us_squared_score(const struct noise *noise, const struct amounts *amounts, double change);
 
-/* Whether too little is left beside a function's total to tell the machine's pace by. */
+/* Whether a function is on nearly every stack, as `main` is. */
 bool us_is_nearly_all(const struct noise *noise, const struct amounts *total);
 
 /* What is left of a total's change once the machine's own change of pace is taken out. */

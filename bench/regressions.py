@@ -6,7 +6,7 @@ from pathlib import Path
 from measure import ROOT, UNSPOOL, WORK, print_heading, print_row
 
 PAIRS = 20
-ROUNDS = 800  # About a second and a half.
+ROUNDS = 1200  # About two seconds.
 JOBS = ["parse", "plan", "execute", "reply"]
 REGRESSED = 3
 

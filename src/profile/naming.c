@@ -114,7 +114,7 @@ static bool find_start_of_function(const struct location *location, uint64_t *st
 {
     const struct binary *binary = location->binary;
     /* A file that was taken on trust, against the source's own symbols, may be another build. */
-    if (!location->is_in_module || (binary->symbols.count && !binary->has_recorded_id))
+    if (!binary || !location->is_in_module || (binary->symbols.count && !binary->has_recorded_id))
         return false;
     unspool_module *module = binary->file->module;
     return us_find_table_function(module, address_to_name(location, module), start);

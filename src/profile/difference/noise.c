@@ -142,7 +142,7 @@ static double pace_beside(const struct noise *noise, const struct amounts *total
     const struct amounts *whole = &noise->whole;
     double expected = expected_pace(noise, total);
     double rest = (double)(whole->weights[SIDE_OLD] - total->weights[SIDE_OLD]);
-    if (!rest)
+    if (rest == 0)
         return expected;
     double observed = 1 + (change_in(whole) - change_in(total)) / rest;
     double sampling_variance = whole->variances[SIDE_OLD] - total->variances[SIDE_OLD] +

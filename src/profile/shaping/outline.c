@@ -58,6 +58,7 @@ static uint32_t parent_after_folding(const struct outliner *outliner, uint32_t p
          node = nodes[node].parent, distance++) {
         if (outliner->function_keys[nodes[node].frame] == outliner->function_keys[frame])
             return nodes[node].parent;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is as long as `nodes`. */
         if (!outliner->is_recursive.items[node])
             break;
     }

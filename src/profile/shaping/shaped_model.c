@@ -125,7 +125,7 @@ static uint32_t copy_run(struct copier *copier)
 static uint32_t copy_stack(struct copier *copier, uint32_t root, uint32_t leaf)
 {
     struct model *shaped = copier->shaped;
-    uint64_t root_key = (uint64_t)root << 32;
+    uint64_t root_key = (uint64_t)(root + 1) << 32;
     uint32_t node = NO_ID;
     copier->unmade.count = 0;
     for (uint32_t end = leaf;

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "jit_names.h"
-#include "jit_names.h"
 #include "record_options.h"
 
 enum {
@@ -365,7 +364,6 @@ static int sample(struct top *top)
     reading->is_live = true;
     unspool_recording *recording = NULL;
     watch_jit_files();
-    watch_jit_files();
     status = release_child(&top->child, (const char *const[]){NULL});
     if (!status)
         status = open_recording(reading, "the recording", unspool_sampler_descriptor(top->sampler),
@@ -375,7 +373,6 @@ static int sample(struct top *top)
     if (status)
         quit(top);
     unspool_recording_close(recording);
-    clear_jit_files(false);
     unspool_sampler_free(top->sampler);
     return status;
 }
@@ -391,8 +388,6 @@ static int run(int argc, char **argv)
     };
     read_options(&top, argc, argv);
     top.had_screen = top.has_screen = can_have_screen(&top);
-    if (optind < argc && wants_jit_names(&top.plan))
-        ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
     if (optind < argc && wants_jit_names(&top.plan))
         ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
     if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output))

@@ -18,14 +18,17 @@ enum {
     ESCAPE_MILLISECONDS = 100, /* How long the rest of a key's sequence may take. */
 };
 
-/* <term.h> has this, but also hundreds of macros with names such as `lines`. */
+/* <term.h> has these, but also hundreds of macros with names such as `lines`. */
 int setupterm(const char *name, int descriptor, int *outcome);
+struct term *set_curterm(struct term *description);
+int del_curterm(struct term *description);
 
 /* clang-format off */
 #define NCURSES_FUNCTIONS(F)                                                                    \
     F(setupterm) F(tigetstr) F(newterm) F(newwin) F(wresize) F(endwin) F(cbreak) F(noecho)       \
     F(curs_set) F(keypad) F(nodelay) F(set_escdelay) F(typeahead) F(resize_term) F(clearok)     \
-    F(werase) F(wmove) F(waddnstr) F(wchgat) F(wrefresh) F(wgetch) F(use_legacy_coding)
+    F(werase) F(wmove) F(waddnstr) F(wchgat) F(wrefresh) F(wgetch) F(use_legacy_coding) \
+    F(set_curterm) F(del_curterm)
 /* clang-format on */
 
 static struct {
@@ -51,20 +54,6 @@ static bool bind_function(void *library, const char *name, void *pointer)
     return function != NULL;
 }
 
-const char *check_terminal(void)
-{
-    void *library = dlopen("libncursesw.so.6", RTLD_NOW);
-    bool is_bound = library != NULL;
-#define BIND(name) is_bound = is_bound && bind_function(library, #name, &curses.name);
-    NCURSES_FUNCTIONS(BIND)
-#undef BIND
-    if (!is_bound)
-        return dlerror();
-    if (curses.setupterm(NULL, STDOUT_FILENO, &(int){0}) != OK || !curses.tigetstr("cup"))
-        return "$TERM names no terminal that can be drawn on";
-    return NULL;
-}
-
 static void compose_farewell(void)
 {
     static const char *const capabilities[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
@@ -77,6 +66,23 @@ static void compose_farewell(void)
     }
 }
 
+const char *check_terminal(void)
+{
+    void *library = dlopen("libncursesw.so.6", RTLD_NOW);
+    bool is_bound = library != NULL;
+#define BIND(name) is_bound = is_bound && bind_function(library, #name, &curses.name);
+    NCURSES_FUNCTIONS(BIND)
+#undef BIND
+    if (!is_bound)
+        return dlerror();
+    bool can_draw =
+        curses.setupterm(NULL, STDOUT_FILENO, &(int){0}) == OK && curses.tigetstr("cup");
+    if (can_draw)
+        compose_farewell();
+    curses.del_curterm(curses.set_curterm(NULL)); /* newterm() reads its own. */
+    return can_draw ? NULL : "$TERM names no terminal that can be drawn on";
+}
+
 bool open_terminal(void)
 {
     use_utf8_locale();
@@ -84,7 +90,6 @@ bool open_terminal(void)
     static FILE *output;
     if (tcgetattr(STDOUT_FILENO, &original_modes) != 0 || !(output = fdopen(STDOUT_FILENO, "w")))
         return false;
-    compose_farewell();
     atexit(rescue_terminal);
     is_taken = true;
     if (!curses.newterm(NULL, output, stdin)) {

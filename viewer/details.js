@@ -74,7 +74,8 @@ export class Details {
       callers: new Rows(element("callers"), { onPick: (i) => this.pick(this.tallies.callers[i]) }),
       callees: new Rows(element("callees"), { onPick: (i) => this.pick(this.tallies.callees[i]) }),
     };
-    TABS.forEach((tab, index) => {
+    this.tabs = TABS.filter((tab) => tab !== "source" || !view.profile.isDifference);
+    this.tabs.forEach((tab, index) => {
       element(`${tab}-tab`).addEventListener("click", () => store.update({ tab }, "tab"));
       element(`${tab}-tab`).addEventListener("keydown", (event) => this.onTabKey(event, index));
     });
@@ -87,7 +88,7 @@ export class Details {
   onTabKey(event, index) {
     const direction = event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
     if (!direction || hasModifier(event)) return;
-    const tab = TABS[(index + direction + TABS.length) % TABS.length];
+    const tab = this.tabs[(index + direction + this.tabs.length) % this.tabs.length];
     this.store.update({ tab }, "tab");
     element(`${tab}-tab`).focus();
   }

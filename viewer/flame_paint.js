@@ -47,7 +47,6 @@ export class FlamePainter {
     this.stripes = hatching(this.context);
     this.context.textBaseline = "middle";
     this.context.strokeStyle = this.ink;
-    this.context.lineWidth = 1.5;
   }
 
   /** @param {Shape} shape @param {number} top */
@@ -109,7 +108,8 @@ export class FlamePainter {
     context.fillStyle = this.stripes;
     if (2 * (guessed + joined) > box.weight) context.fill();
     context.globalAlpha = isFaded ? 0.6 : 1;
-    if (box === view.cursor && box.parent) context.stroke();
+    context.lineWidth = box === view.cursor ? 2 : 0.75;
+    if (box.parent && (box === view.cursor || box.func === view.state.func)) context.stroke();
     const style = category === GROUP ? "600" : isInlined ? "italic" : "";
     if (width >= NARROWEST_LABELLED) this.label(name, style, left, top, width);
   }

@@ -10,6 +10,7 @@ const MOST_NAMED_PROGRAMS = 2;
 
 /** The programs of the selection, heaviest first. @param {View} view */
 function titleOf({ profile, selection, state }) {
+  if (profile.isDifference) return "What changed";
   if (!profile.programs.length) return "No samples";
   const chosen = state.thread === NONE ? state.program : profile.threadProgram[state.thread];
   if (chosen !== NONE) return profile.functions[chosen].name;
@@ -38,7 +39,7 @@ function summaryOf({ profile, selection, difference, state }) {
 
 /** @param {View} view @param {boolean} isNarrowed by any filter */
 export function showHeading(view, isNarrowed) {
-  setText("title", (document.title = titleOf(view) || "unspool"));
+  setText("title", (document.title = titleOf(view)));
   setText("summary", summaryOf(view));
   element("empty").hidden = view.selection.weights.sum > 0;
   const { profile, state } = view;

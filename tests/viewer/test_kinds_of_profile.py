@@ -133,3 +133,31 @@ def test_the_events_of_allocations_and_the_heap(viewer, tmp_path):
     assert viewer.text("#heap") == "Heap, peak 8.00 MiB"
     top = "e.getContext('2d').getImageData(0, 3, e.width, 1).data.join()"
     assert "37,99,201,255" in viewer.one("#timeline", top)
+
+
+def test_a_difference_has_the_functions_of_both_profiles(viewer, tmp_path):
+    old, new, page = tmp_path / "old.folded", tmp_path / "new.folded", tmp_path / "diff.html"
+    old.write_text("main;steady 400\nmain;grows 100\nmain;shrinks 300\nmain;gone 200\n")
+    new.write_text("main;steady 400\nmain;grows 1000\nmain;shrinks 200\nmain;fresh 400\n")
+    unspool("diff", "-o", page, old, new)
+    viewer.open(page)
+    assert viewer.text("#summary").endswith("(+100.0%)")
+    assert [row[:5] for row in viewer.rows()] == [
+        ["+900", "+900", "100", "1,000", "grows"],
+        ["+400", "+400", "none", "400", "fresh"],
+        ["\u2212200", "\u2212200", "200", "none", "gone"],
+        ["\u2212100", "\u2212100", "300", "200", "shrinks"],
+        ["", "+1,000", "1,000", "2,000", "main"],
+        ["", "", "400", "400", "steady"],
+    ]
+    steady = 0.6 if viewer.tooltip(0.6, 2).startswith("steady\nno change") else 0.8
+    assert [hue(viewer.color(share, 2)) for share in (0.25, 0.95)] == ["red", "blue"]
+    assert len(set(viewer.color(steady, 2)[:3])) == 1
+    viewer.pick("#color", "Change in share")
+    assert hue(viewer.color(steady, 2)) == "blue"
+    assert viewer.tooltip(steady, 2).startswith("steady\n\u221220.0%")
+    assert viewer.search("gone")[1] == "1 name matches as text, only in the old profile"
+    viewer.click("#next")
+    assert viewer.one("#events", "e.selectedOptions[0].text") == "Widths of old"
+    assert viewer.text("#status").startswith("gone — \u221220.0%")
+    assert [row[:2] for row in viewer.rows("#callers")] == [["\u221220.0%", "main"]]

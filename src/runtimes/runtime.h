@@ -90,6 +90,9 @@ struct runtime {
 
     /* The rest are optional. A profiler opens only runtimes that have `walk` or `find_frames`. */
 
+    /* Whether a binary is worth opening, to ask is_in(), when a stopped thread's walk was cut. */
+    bool (*is_named_like)(const char *path);
+
     /*
      * Sees each sample's memory in time order, before any stack that follows it is looked at.
      * Returns false if memory ran out.
@@ -121,6 +124,8 @@ struct runtime {
 
 /* The runtime that a binary holds, or NULL. */
 const struct runtime *us_runtime_in(unspool_module *module, const char *path);
+
+bool us_is_named_like_runtime(const char *path);
 
 /* Empties what runtimes have added, for the next stack. */
 static inline void clear_runtime_stack(struct runtime_stack *stack)

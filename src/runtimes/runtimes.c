@@ -3,10 +3,11 @@
 
 #include "runtimes/go/go.h"
 #include "runtimes/hotspot/hotspot.h"
-#include "runtimes/runtime.h"
+#include "runtimes/python/python.h"
 
 static const struct runtime *const runtimes[] = {
     &us_hotspot_runtime,
+    &us_python_runtime,
     &us_go_runtime, /* Last, as a Go program may have another runtime linked into it. */
     NULL,
 };
@@ -18,6 +19,15 @@ const struct runtime *us_runtime_in(unspool_module *module, const char *path)
             return *runtime;
     }
     return NULL;
+}
+
+bool us_is_named_like_runtime(const char *path)
+{
+    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
+        if ((*runtime)->is_named_like && (*runtime)->is_named_like(path))
+            return true;
+    }
+    return false;
 }
 
 void us_set_native_role(struct runtime_stack *stack, size_t native_index, enum native_role role)

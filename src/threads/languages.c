@@ -17,8 +17,13 @@ struct added_frame {
 
 bool us_find_runtimes(struct target *target, struct target_runtimes *runtimes)
 {
+    bool is_any_cut = false;
+    for (size_t i = 0; i < target->threads.count; i++)
+        is_any_cut |= target->threads.items[i].shown.end != UNSPOOL_END_ROOT;
     for (const struct dict_entry *entry = target->images.newest; entry; entry = entry->older) {
-        const struct image *image = entry->value.pointer;
+        struct image *image = entry->value.pointer;
+        if (image && is_any_cut && us_is_named_like_runtime(image->path))
+            us_seek_image(target, image);
         const struct region *region =
             image && image->module && image->ranges.count
                 ? us_space_region(target->space, image->ranges.items->start)

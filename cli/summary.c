@@ -115,6 +115,25 @@ static void print_source(const struct reading *reading, const unspool_recording_
             stderr);
 }
 
+/* Only Python's frames depend on the source. */
+static void print_languages(const struct reading *reading, const unspool_recording_summary *summary)
+{
+    if (!summary->with_language)
+        return;
+    fprintf(stderr, "unspool: %.1f%% of the stacks have frames of a language%s\n",
+            percent(summary->with_language, summary->samples),
+            !summary->with_python           ? ""
+            : reading->source == SOURCE_BPF ? "; Python's were copied at the instant of each sample"
+            : reading->source == SOURCE_PERF_EVENTS
+                ? "; Python's were read just after each sample,\n"
+                  "  from the preempted thread, and checked against the copy of its stack"
+                : "");
+    print_share(summary->stale, summary->with_language, "of those are under [may be stale]",
+                reading->source == SOURCE_PERF_EVENTS
+                    ? "the thread may have run on first, as it does on a busy machine"
+                    : "the runtime was changing them, or had moved on");
+}
+
 static void print_heap(const unspool_recording_summary *summary)
 {
     if (summary->alloc_count)
@@ -144,4 +163,5 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
     print_times(&summary);
     print_heap(&summary);
     print_source(reading, &summary);
+    print_languages(reading, &summary);
 }

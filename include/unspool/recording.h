@@ -172,6 +172,7 @@ typedef struct unspool_recording_summary {
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
     uint64_t with_language;   /* Stacks with frames of a language, such as Python. */
+    uint64_t with_python;     /* Of those: the language is that one. */
     uint64_t stale;           /* Of those: some of these frames may be stale. */
     /* Nanoseconds of threads' elapsed time, by unspool_thread_state. All 0 if waits are not
      * recorded. */

@@ -6,6 +6,7 @@
 #include "profile/splice.h"
 #include "profile/stitch.h"
 #include "profile/wakers.h"
+#include "runtimes/python/python.h"
 
 enum {
     CACHED_RULES = 1 << 16,
@@ -277,9 +278,14 @@ static bool add_language_frames(struct unwinder *unwinder, struct batch *batch,
 {
     unspool_recording_summary *counts = &unwinder->counts;
     const struct language_step *steps = steps_of_sample(batch, sample);
+    const struct language_location *outermost = NULL;
     bool may_be_stale = false;
-    for (size_t i = 0; i < sample->step_count; i++)
+    for (size_t i = 0; i < sample->step_count; i++) {
         may_be_stale |= steps[i].may_be_stale;
+        outermost = steps[i].location ? steps[i].location : outermost;
+    }
+    counts->with_python +=
+        outermost && strcmp(outermost->location.binary->path, us_python_runtime.name) == 0;
     note_named_code(batch, sample);
     counts->with_language++;
     counts->stale += may_be_stale;
@@ -396,6 +402,7 @@ void us_unwinder_report(struct unwinder *unwinder, unspool_recording_summary *su
         summary->state_times[i] += counts->state_times[i];
     summary->time_without_stack += counts->time_without_stack;
     summary->with_language += counts->with_language;
+    summary->with_python += counts->with_python;
     summary->stale += counts->stale;
     unwinder->counts = (unspool_recording_summary){0};
 }

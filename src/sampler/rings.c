@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "base/sort.h"
-#include "sampler/sampler.h"
+#include "sampler/python/watch.h"
 
 enum {
     LARGEST_RING = 8 << 20,
@@ -14,6 +14,16 @@ enum {
     MOST_RING_BYTES = 512 << 20,
     /* A side-band record ends with the pid and tid, the time, the processor and the id. */
     TRAILER_SIZE = 4 * sizeof(uint64_t),
+    /* A sample starts with the id and the pc. */
+    THREAD_IN_SAMPLE = RECORD_HEADER_SIZE + 2 * sizeof(uint64_t),
+    TIME_IN_SAMPLE = THREAD_IN_SAMPLE + sizeof(uint64_t),
+#if defined(__aarch64__)
+    SP_REGISTER = 31,
+#elif defined(__arm__)
+    SP_REGISTER = 13,
+#else
+    SP_REGISTER = 7,
+#endif
 };
 
 /* ---- Making them ---- */
@@ -202,19 +212,67 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
     }
     if (type == RECORD_SWITCH)
         return true;
+    add_part(ring, position, size, us_python_inbox(counters->python));
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
     tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
                 word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));
     return true;
 }
 
+static struct ring_view view_of(const struct counters *counters, const struct ring *ring)
+{
+    return (struct ring_view){(const uint8_t *)ring->control + counters->page_size,
+                              counters->ring_size};
+}
+
+/* Returns false if it has no copy of a stack. */
+static bool peek(const struct perf_event_attr *attribute, struct ring_view ring, uint64_t position,
+                 struct ring_sample *sample)
+{
+    size_t at = find_copy(attribute, ring, position);
+    uint64_t copy = position + at, room = at ? word_at(ring, copy) : 0;
+    uint64_t used = room ? word_at(ring, copy + sizeof room + room) : 0;
+    if (!used)
+        return false;
+    uint64_t thread = word_at(ring, position + THREAD_IN_SAMPLE);
+    sample->pid = (int32_t)thread;
+    sample->tid = (int32_t)(thread >> 32);
+    sample->time = word_at(ring, position + TIME_IN_SAMPLE);
+    size_t from_sp_on = (size_t)__builtin_popcountll(attribute->sample_regs_user >> SP_REGISTER);
+    sample->sp = word_at(ring, copy - from_sp_on * sizeof sample->sp);
+    sample->is_copy_full = used == room;
+    sample->stack_size = (size_t)MIN(used, sizeof sample->stack);
+    size_t offset = (size_t)((copy + sizeof room) % ring.size);
+    size_t first = MIN(sample->stack_size, ring.size - offset);
+    memcpy(sample->stack, ring.data + offset, first);
+    memcpy(sample->stack + first, ring.data, sample->stack_size - first);
+    return true;
+}
+
+bool us_peek_at_sample(const struct counters *counters, const struct ring *ring, uint64_t *position,
+                       uint64_t head, struct ring_sample *sample)
+{
+    struct ring_view view = view_of(counters, ring);
+    while (*position < head) {
+        uint64_t start = *position, header = word_at(view, start);
+        *position += MAX((size_t)(header >> 48), RECORD_HEADER_SIZE);
+        if ((uint32_t)header != RECORD_SAMPLE)
+            continue;
+        uint32_t event = us_counter_of(counters, word_at(view, start + RECORD_HEADER_SIZE))->event;
+        if (peek(&counters->events.items[event].attribute, view, start, sample))
+            return true;
+    }
+    return false;
+}
+
 size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out)
 {
     struct perf_event_mmap_page *control = ring->control;
-    struct ring_view view = {(const uint8_t *)control + counters->page_size, counters->ring_size};
+    struct ring_view view = view_of(counters, ring);
     uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE),
              position = control->data_tail;
+    us_trace_python_samples(counters->python, (uint32_t)(ring - counters->rings.items), head);
     size_t dropped = 0;
     for (size_t size; position < head; position += size) {
         uint64_t header = word_at(view, position);
@@ -227,10 +285,15 @@ size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_sa
             continue;
         }
         const struct perf_event_attr *attribute = admit_sample(counters, view, position, out);
-        if (attribute && drops_samples)
-            dropped++;
-        else if (attribute)
-            add_sample(attribute, view, position, size, out);
+        dropped += attribute && drops_samples;
+        if (!attribute || drops_samples)
+            continue;
+        /* The poller of waits copies the samples of its clock, and adds their pieces then. */
+        if (!attribute->context_switch)
+            us_add_python_pieces(counters->python,
+                                 (int32_t)(word_at(view, position + THREAD_IN_SAMPLE) >> 32),
+                                 word_at(view, position + TIME_IN_SAMPLE), out);
+        add_sample(attribute, view, position, size, out);
     }
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
     return dropped;

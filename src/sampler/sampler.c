@@ -16,7 +16,7 @@
 #include "sampler/alloc/source.h"
 #include "sampler/bpf/source.h"
 #include "sampler/outbox.h"
-#include "sampler/sampler.h"
+#include "sampler/python/watch.h"
 #include "sampler/wall/poller.h"
 
 enum {
@@ -28,6 +28,7 @@ enum {
     SIDE_BAND_BACKLOG = 16 << 20, /* Mappings and forks have this much more room. */
     /* A binary must be opened before its process is gone, and records are released a round late. */
     ROUND_MILLISECONDS = 10,
+    BRIEF_ROUND_MILLISECONDS = 2,
     WATCH_STOP = 0,
     WATCH_PIPE,
     WATCH_BPF,
@@ -102,6 +103,7 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     struct text *out = &sampler->outbox.newest;
     size_t whole_size = out->size;
     uint64_t dropped = counters->events.count ? drain(sampler, is_last) : 0;
+    out->failed |= !us_update_python_watch(counters->python);
     if (dropped) {
         size_t start = begin_record(out, RECORD_LOST, 0);
         text_add_u64(out, counters->events.items->ids.items[0]);
@@ -120,11 +122,13 @@ static void take_round(unspool_sampler *sampler, bool is_last)
 static void wait_for_round(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;
+    int milliseconds =
+        us_expects_python(sampler->counters.python) ? BRIEF_ROUND_MILLISECONDS : ROUND_MILLISECONDS;
     if (!sampler->poller || is_backlog_full(sampler)) {
-        poll(watched, sampler->watched.count, ROUND_MILLISECONDS);
+        poll(watched, sampler->watched.count, milliseconds);
         return;
     }
-    uint64_t end = monotonic_time() + (uint64_t)ROUND_MILLISECONDS * MILLISECOND;
+    uint64_t end = monotonic_time() + (uint64_t)milliseconds * MILLISECOND;
     bool is_ready = false;
     while (!is_ready && monotonic_time() < end) {
         uint64_t delay = MIN(us_poller_delay(sampler->poller), SECOND - 1);
@@ -192,8 +196,12 @@ static void add_preface(unspool_sampler *sampler, const unspool_sampler_options 
         has_kernel |= !counters->events.items[i].attribute.exclude_kernel;
     if (has_kernel)
         us_add_kernel_mappings(counters, &sampler->outbox.newest);
-    if (!counters->is_from_exec)
-        us_add_tasks(counters, &sampler->outbox.newest);
+    if (counters->is_from_exec)
+        return;
+    struct text *tasks = us_python_inbox(counters->python);
+    us_add_tasks(counters, tasks);
+    text_add(&sampler->outbox.newest, tasks->data, tasks->size);
+    sampler->outbox.newest.failed |= !us_update_python_watch(counters->python);
 }
 
 static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
@@ -296,11 +304,15 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
     if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_OFF_CPU, error) ||
         !open_sources(sampler, options, error) || !open_pipe(sampler, error))
         return false;
-    add_preface(sampler, options);
+    sampler->counters.python = us_python_watch_new(
+        &sampler->counters, uses_bpf(sampler) ? us_bpf_note_interpreter : NULL, sampler->bpf);
+    if (!sampler->counters.python)
+        return us_fail_memory(error);
 
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
+    add_preface(sampler, options); /* This may start threads too. */
     sampler->is_running =
         !sampler->outbox.newest.failed && pthread_create(&sampler->thread, NULL, run, sampler) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
@@ -370,6 +382,7 @@ void unspool_sampler_free(unspool_sampler *sampler)
         us_bpf_warn(sampler->bpf, &sampler->warner);
     if (sampler->poller)
         us_poller_warn(sampler->poller, &sampler->warner);
+    us_python_watch_free(sampler->counters.python);
     us_poller_free(sampler->poller);
     if (sampler->alloc && sampler->has_finished)
         us_alloc_warn(sampler->alloc, &sampler->warner);

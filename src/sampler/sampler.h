@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <unspool/module.h>
 #include <unspool/sampler.h>
 
 #include "base/error.h"
@@ -12,6 +13,7 @@
 #include "base/posix/clock.h"
 #include "base/vec.h"
 #include "perf/writing.h"
+#include "procfs/maps.h"
 
 enum {
     LONGEST_EVENT_NAME = 127,
@@ -103,6 +105,8 @@ struct counters {
     uint64_t clock_shift; /* How far our time namespace's clock is ahead of the records'. */
     void (*on_attach)(void *context, const struct task *task); /* If not NULL, told of each task. */
     void *on_attach_context;
+
+    struct python_watch *python; /* Set once they are open. */
 
     VEC(struct live_event) events;
     VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */
@@ -246,6 +250,25 @@ const struct counter *us_counter_of(const struct counters *counters, uint64_t id
 size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out);
 
+enum {
+    PEEKED_STACK_SIZE = 2048,
+};
+
+struct ring_sample {
+    int32_t pid, tid;
+    uint64_t time, sp;
+    bool is_copy_full;
+    size_t stack_size;
+    uint8_t stack[PEEKED_STACK_SIZE]; /* The start of its copy. */
+};
+
+/*
+ * Moves `*position` past the next sample before `head` that has a copy of a stack, or returns
+ * false. Any thread may call it, for records that are yet to be drained.
+ */
+bool us_peek_at_sample(const struct counters *counters, const struct ring *ring, uint64_t *position,
+                       uint64_t head, struct ring_sample *sample);
+
 /* ---- duplicates.c. Memory that runs out marks `out` as failed. ---- */
 
 /* Whether another counter already gives this thread's records for this event and processor. */
@@ -261,6 +284,9 @@ void us_add_pipe_header(const struct counters *counters, const char *const *comm
 void us_describe_event(const struct live_event *event, size_t index, struct text *out);
 void us_add_kernel_mappings(const struct counters *counters, struct text *out);
 void us_add_kernel_programs(const struct counters *counters, struct text *out);
+
+/* The file that a process maps there, or NULL. It may be another by now. */
+unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line);
 
 /* The names and mappings of `tasks`, or of every process if the scope has no tasks. */
 void us_add_tasks(const struct counters *counters, struct text *out);

@@ -12,7 +12,7 @@ enum {
     LONGEST_PATH = 4096,
 };
 
-static unspool_module *open_mapped_file(int32_t pid, struct maps_line line)
+unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line)
 {
     struct text view = {0};
     unspool_module *module = NULL;
@@ -32,7 +32,7 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     if (!line.is_executable || line.path.size > LONGEST_PATH)
         return;
     struct bytes path = line.path.size ? line.path : bytes_of_string("//anon");
-    unspool_module *module = *path.data == '/' ? open_mapped_file(pid, line) : NULL;
+    unspool_module *module = *path.data == '/' ? us_open_mapped_file(pid, line) : NULL;
     struct bytes id = module ? module->binary->build_id : (struct bytes){0};
     id.size = MIN(id.size, BUILD_ID_FIELD_SIZE);
 

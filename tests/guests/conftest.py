@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 from guests import MACHINES, STEADY_CLOCK, TWO_PROCESSORS, booted
-from support import PROGRAMS, ROOT, compile_program, run
+from pythons import DEBIAN, python
+from support import PROGRAMS, ROOT, compile_program, library, run
 
 # For 64-bit programs, and for 32-bit ones. On Arm, those have unwind tables only if asked.
 COMPILERS = {
@@ -29,6 +30,13 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(fixture, guests, indirect=True)
 
 
+def copy_python(folder):
+    """Just enough of ours to run a line with -S."""
+    shutil.copy(python(), folder / "python3")
+    shutil.copy(library("libexpat.so.1"), folder / "libexpat.so.1")
+    shutil.copytree(f"/usr/lib/python{DEBIAN}/encodings", folder / f"lib/python{DEBIAN}/encodings")
+
+
 def make_programs(folder, architecture):
     """Most are static, so that the C library's inner functions have names."""
     native, narrow = COMPILERS[architecture]
@@ -41,6 +49,8 @@ def make_programs(folder, architecture):
     for_go = {"GOROOT": "", "GOARCH": architecture, "CGO_ENABLED": "1", "CC": native.split()[0]}
     for name in ["switches", "allocate"]:
         run("go", "build", "-o", folder / name, PROGRAMS / f"go/{name}.go", env=os.environ | for_go)
+    if architecture == "amd64":
+        copy_python(folder)
     build = ROOT / f"build/guest-{architecture}"
     shutil.copy(build / "unspool-clang-14", folder / "unspool")
     shutil.copy(build / "unspool-clang-19", folder)

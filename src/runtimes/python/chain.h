@@ -16,8 +16,14 @@ struct runtime_memory;
 #define CHAIN_FUNCTION static __always_inline
 #define read_python(memory, address, out, size) \
     ((void)(memory), bpf_probe_read_user(out, size, (const void *)(address)) == 0)
+/* The compiler would drop a mask that it finds needless, and that the verifier needs. */
+#define forget_range(value) barrier_var(value)
+/* BPF has unaligned stores, but the compiler would use one for each byte. */
+#define clear_bytes(start, size) __builtin_memset(__builtin_assume_aligned(start, 8), 0, size)
 #else
 #include "runtimes/memory.h"
+#define forget_range(value) (void)(value)
+#define clear_bytes(start, size) memset(start, 0, size)
 #define CHAIN_FUNCTION static inline
 #define read_python(memory, address, out, size) \
     (runtime_read(memory, address, out, size) != MEMORY_ABSENT)
@@ -32,6 +38,7 @@ enum {
     MOST_TRACE_ENTRIES = 1900,     /* With the rest, they fit in a per-processor value of BPF's. */
     MOST_PYTHON_THREADS = 1 << 14, /* That are searched for the sampled one. */
     LARGEST_CODE_PART = 7 << 12,   /* Of a name or a table of lines, in a sample. */
+    HASHED_SIZE = 112,             /* Of such a part. */
     PYTHON_ANCHOR = -(1 << 30),
 };
 
@@ -51,7 +58,8 @@ enum python_end {
 
 /* Its entries follow it, leaf first. */
 struct python_trace {
-    uint64_t runtime; /* The layout's. */
+    uint64_t runtime;     /* The layout's. */
+    uint64_t last_cframe; /* The walk's `cframe` at its end. */
     uint32_t count;
     uint8_t end;       /* An enum python_end. */
     bool is_late;      /* The thread may have run on between the sample and the trace. */
@@ -63,7 +71,7 @@ struct python_trace {
 
 /* Any field at an offset of one byte lies within it. */
 struct python_block {
-    _Alignas(8) uint8_t bytes[256 + 8];
+    _Alignas(8) uint8_t bytes[256 + HASHED_SIZE];
 };
 
 CHAIN_FUNCTION uint64_t word_in(const struct python_block *block, uint8_t offset)
@@ -86,8 +94,11 @@ struct python_walk {
     uint64_t interpreter, thread; /* During the search for a thread. */
     uint64_t frame, base_frame;
     uint64_t cframe, outer_cframe, outer_frame;
-    uint64_t last_code; /* The one in `code`. */
+    uint64_t instruction; /* Of the frame in hand. */
+    uint32_t copy_index;
+    /* Of the last code object that was read. */
     uint32_t last_key;
+    uint64_t last_code, code_length, code_copies;
     uint8_t end; /* An enum python_end. */
 
     /* What the last step found. Either may be absent, with an address of 0. */
@@ -147,28 +158,28 @@ CHAIN_FUNCTION uint64_t size_of_part(const struct python_layout *layout,
     return contents.start + contents.length * contents.unit_size;
 }
 
-/* Hashes the length of a part and its first bytes. */
+/* Hashes the length of a part and its first bytes, with no branch that a verifier must follow. */
 CHAIN_FUNCTION uint64_t hash_of_part(const struct python_layout *layout,
                                      const struct runtime_memory *memory, struct python_walk *walk,
                                      enum code_part part)
 {
-    enum {
-        HASHED_SIZE = 176,
-        PAGE = 4096
-    };
+    const uint64_t page = 4096;
     uint64_t address = address_of_part(layout, &walk->code, part);
-    uint64_t size = PAGE - address % PAGE; /* The next page may be absent. */
-    size = size < HASHED_SIZE ? size : HASHED_SIZE;
-    if (size < layout->compact_data || !read_python(memory, address, &walk->block, size))
+    uint64_t size = page - address % page; /* The next page may be absent. */
+    uint8_t wanted = (uint8_t)(layout->compact_data + HASHED_SIZE);
+    size = size < wanted ? size : wanted;
+    forget_range(size);
+    if (size < layout->compact_data || !read_python(memory, address, &walk->block, (uint8_t)size))
         return 0;
     struct python_contents contents = contents_of(layout, &walk->block, part);
     uint64_t end = contents.start + contents.length * contents.unit_size, hash = contents.length;
     end = end < size ? end : size;
+    forget_range(end);
     /* What lies past the end belongs to another object, and may change. */
-    __builtin_memset(walk->block.bytes + (uint8_t)end, 0, 8);
-    for (uint64_t next = contents.start, count = 0; next < end && count < HASHED_SIZE / 8;
-         next += 8, count++)
-        hash = mix_word(hash, word_in(&walk->block, (uint8_t)next));
+    clear_bytes(walk->block.bytes + (uint8_t)end, HASHED_SIZE);
+    const uint64_t *words = (const uint64_t *)(const void *)walk->block.bytes + contents.start / 8;
+    for (unsigned i = 0; i < HASHED_SIZE / 8; i++)
+        hash = hash * 0x1e35a7bd + words[i];
     return hash;
 }
 
@@ -196,6 +207,8 @@ CHAIN_FUNCTION bool read_code_object(const struct python_layout *layout,
     }
     walk->last_code = address;
     walk->last_key = (uint32_t)key;
+    walk->code_length = word_in(code, layout->object_length);
+    walk->code_copies = word_in(code, layout->code_copies);
     return true;
 }
 
@@ -257,8 +270,9 @@ CHAIN_FUNCTION bool try_python_thread(const struct python_layout *layout,
 
 CHAIN_FUNCTION uint64_t python_word(const struct runtime_memory *memory, uint64_t address)
 {
-    uint64_t word;
-    return read_python(memory, address, &word, sizeof word) ? word : 0;
+    uint64_t word; /* A read that fails gives zeros. */
+    (void)read_python(memory, address, &word, sizeof word);
+    return word;
 }
 
 CHAIN_FUNCTION void begin_python_search(const struct python_layout *layout,
@@ -284,34 +298,29 @@ CHAIN_FUNCTION bool enter_interpreter(const struct python_layout *layout,
 
 CHAIN_FUNCTION uint64_t bytecode_of(const struct python_layout *layout,
                                     const struct runtime_memory *memory,
-                                    const struct python_walk *walk, uint32_t copy_index)
+                                    const struct python_walk *walk)
 {
     /* The array of copies starts with its size. */
-    return copy_index ? python_word(memory, word_in(&walk->code, layout->code_copies) + 8 +
-                                                (uint64_t)copy_index * 8)
-                      : walk->last_code + layout->code_bytecode;
+    return walk->copy_index
+               ? python_word(memory, walk->code_copies + 8 + (uint64_t)walk->copy_index * 8)
+               : walk->last_code + layout->code_bytecode;
 }
 
-/* Describes the frame that is in `walk->block`. Returns false if it makes no sense. */
+/* Returns false if the frame's instruction is not one of its code's. */
 CHAIN_FUNCTION bool describe_frame(const struct python_layout *layout,
                                    const struct runtime_memory *memory, struct python_walk *walk)
 {
-    const struct python_block *frame = &walk->block;
-    uint64_t code = word_in(frame, layout->frame_code) & ~3ULL; /* From 3.14 it has tags. */
-    uint64_t instruction = word_in(frame, layout->frame_instruction);
-    uint32_t copy_index =
-        layout->frame_copy_index ? (uint32_t)int_in(frame, layout->frame_copy_index) : 0;
-    if (!code || (code != walk->last_code && !read_code_object(layout, memory, walk, code)))
-        return false;
-    uint64_t offset = instruction * 2; /* 3.10 has a 32-bit index. */
+    uint64_t offset = walk->instruction * 2; /* 3.10 has a 32-bit index. */
     if (layout->code_bytecode) {
-        offset = instruction - bytecode_of(layout, memory, walk, copy_index);
+        offset = walk->instruction - bytecode_of(layout, memory, walk);
         /* A frame that has not begun points just before its code. */
-        if (offset + 2 > 2 * word_in(&walk->code, layout->object_length) + 2)
+        if (offset + 2 > 2 * walk->code_length + 2)
             return false;
     }
-    walk->found = (struct python_entry){code, walk->last_key, (int32_t)offset};
-    return walk->found.offset >= -2;
+    if ((int32_t)offset < -2)
+        return false;
+    walk->found = (struct python_entry){walk->last_code, walk->last_key, (int32_t)offset};
+    return true;
 }
 
 /* Gives the anchor if the C call ends with the frame that was just left, or else 0. */
@@ -331,29 +340,52 @@ CHAIN_FUNCTION uint64_t leave_cframe(const struct python_layout *layout,
     return left;
 }
 
-/* Call it while `walk->end` is PYTHON_GOES_ON. */
-CHAIN_FUNCTION void step_python_walk(const struct python_layout *layout,
-                                     const struct runtime_memory *memory, struct python_walk *walk)
+/* The first half of a step. Gives the address of the frame's code object, or 0 if it has none. */
+CHAIN_FUNCTION uint64_t read_python_frame(const struct python_layout *layout,
+                                          const struct runtime_memory *memory,
+                                          struct python_walk *walk)
 {
     const unsigned first_owner_in_c = 3; /* FRAME_OWNED_BY_CSTACK or FRAME_OWNED_BY_INTERPRETER */
     if (layout->linkage == CFRAME_FOR_EACH_RUN && !walk->last_code)
         read_outer_cframe(layout, memory, walk);
     walk->found.address = walk->anchor = 0;
-    walk->end = PYTHON_TORN;
     uint64_t frame = walk->frame;
     if (!read_python(memory, frame, &walk->block, layout->frame_size))
-        return;
+        return 0;
     walk->frame = word_in(&walk->block, layout->frame_previous);
-    if (layout->frame_owner && walk->block.bytes[layout->frame_owner] >= first_owner_in_c)
-        walk->anchor = frame;
-    else if (describe_frame(layout, memory, walk))
+    walk->instruction = word_in(&walk->block, layout->frame_instruction);
+    walk->copy_index =
+        layout->frame_copy_index ? (uint32_t)int_in(&walk->block, layout->frame_copy_index) : 0;
+    if (!layout->frame_owner || walk->block.bytes[layout->frame_owner] < first_owner_in_c)
+        return word_in(&walk->block, layout->frame_code) & ~3ULL; /* From 3.14 it has tags. */
+    walk->anchor = frame;
+    return 0;
+}
+
+/* The second half. `has_code` says that the frame's code object is the last that was read. */
+CHAIN_FUNCTION void finish_python_step(const struct python_layout *layout,
+                                       const struct runtime_memory *memory,
+                                       struct python_walk *walk, bool has_code)
+{
+    walk->end = PYTHON_TORN;
+    if (has_code && describe_frame(layout, memory, walk))
         walk->anchor = leave_cframe(layout, memory, walk);
-    else
+    else if (!walk->anchor)
         return;
     if (walk->frame && walk->frame != walk->base_frame)
         walk->end = PYTHON_GOES_ON;
     else if (walk->anchor) /* Every chain ends with a C call. */
         walk->end = PYTHON_WHOLE;
+}
+
+/* Call it while `walk->end` is PYTHON_GOES_ON. */
+CHAIN_FUNCTION void step_python_walk(const struct python_layout *layout,
+                                     const struct runtime_memory *memory, struct python_walk *walk)
+{
+    uint64_t code = read_python_frame(layout, memory, walk);
+    finish_python_step(
+        layout, memory, walk,
+        code && (code == walk->last_code || read_code_object(layout, memory, walk, code)));
 }
 
 #endif

@@ -108,7 +108,7 @@ static void trace_stopped_thread(struct python *python, const struct runtime_mem
         if (walk.frame == marked)
             walk.end = PYTHON_TORN;
     }
-    python->trace = (struct python_trace){.end = walk.end};
+    python->trace = (struct python_trace){.last_cframe = walk.cframe, .end = walk.end};
 }
 
 /* ---- Placing ---- */
@@ -168,6 +168,11 @@ static bool add_entries(struct python *python, struct runtime_stack *stack)
         native_index = fits ? found : native_index;
         place_frames(stack, &unplaced, native_index);
     }
+    /* 3.10 pairs frames and calls by counting, which is wrong if a call has yet to get its frame.
+     */
+    if (python->layout.linkage == CFRAME_FOR_EACH_FRAME && python->trace.end == PYTHON_WHOLE)
+        fits &=
+            frame_of_anchor(python, stack, 0, python->trace.last_cframe) == BEYOND_NATIVE_FRAMES;
     if (python->trace.end != PYTHON_WHOLE)
         add_language_frame(stack, (struct language_frame){.function = "[cut: Python frames]"});
     /* Frames with no anchor stand at the next call of the interpreter. */

@@ -19,6 +19,8 @@
     F(bpf_program__fd)                  \
     F(bpf_program__set_autoload)        \
     F(bpf_map_lookup_elem)              \
+    F(bpf_map_update_elem)              \
+    F(bpf_map_delete_elem)              \
     F(bpf_iter_create)                  \
     F(bpf_prog_test_run_opts)           \
     F(bpf_raw_tracepoint_open)          \

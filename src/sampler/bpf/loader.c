@@ -67,6 +67,7 @@ static bool choose_parts(const struct loaded_program *program, uint32_t buffer_s
         {"messages", buffer_size},
         {"workspaces", has_waits ? HOOKS : 1},
         {"pieces", has_waits ? HOOK_LISTING : 1},
+        {"python_work", has_waits ? HOOK_LISTING : 1},
         {"timers", has_waits ? MOST_TIMED_THREADS : 1},
         {"bell", has_waits ? BELL_SIZE : (uint32_t)sysconf(_SC_PAGESIZE)},
     };
@@ -191,6 +192,13 @@ bool us_read_timer(const struct loaded_program *program, uint64_t task, struct t
 {
     return program->libbpf.bpf_map_lookup_elem(descriptor_of_map(program, "timers"), &task,
                                                timer) == 0;
+}
+
+bool us_set_interpreter(const struct loaded_program *program, uint32_t pid, const void *layout)
+{
+    int map = descriptor_of_map(program, "interpreters");
+    return (layout ? program->libbpf.bpf_map_update_elem(map, &pid, layout, BPF_ANY)
+                   : program->libbpf.bpf_map_delete_elem(map, &pid)) == 0;
 }
 
 void us_take_messages(const struct loaded_program *program)

@@ -42,6 +42,9 @@ void us_take_messages(const struct loaded_program *program);
 bool us_attach_program(struct loaded_program *program, int event_descriptor, uint64_t cookie,
                        unspool_error *error);
 
+/* Puts a struct python_layout in the table of interpreters, or with NULL removes one. */
+bool us_set_interpreter(const struct loaded_program *program, uint32_t pid, const void *layout);
+
 void us_unload_program(struct loaded_program *program);
 
 #endif

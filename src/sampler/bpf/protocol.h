@@ -12,6 +12,7 @@ enum {
     COPIED_PAGE = 4096, /* Memory is present or absent in steps of at least this size. */
     LARGEST_PIECE = 7 * COPIED_PAGE, /* A per-processor map's value holds under 32 KB. */
     MOST_TIMED_THREADS = 1 << 16,
+    MOST_INTERPRETERS = 2048,
     MOST_LINUX_PIDS = 1 << 22,
 };
 
@@ -81,6 +82,7 @@ struct bpf_control {
     __u32 scope;         /* An enum bpf_scope. */
     __u32 copy_limit;    /* Of one stack, in bytes. 0 for no copy. */
     __u32 longest_chain; /* 0 for no chain. */
+    __u32 has_python;    /* Some process has run it. */
 
     /* And these, to have waits measured. */
     __u32 shortest_kept_wait; /* Shorter waits are sampled, and each sample weighs this much. */

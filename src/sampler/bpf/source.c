@@ -25,7 +25,7 @@ struct bpf_source {
     struct translator translator;
     struct bpf_waits waits;
     VEC(int) descriptors; /* Of the counters that run the program. */
-    bool is_on;
+    bool is_on, has_lost_python;
     uint32_t buffer_size, copy_limit;
     /* How many more bytes this round may read. On a busy machine it would otherwise never end. */
     size_t unread_size;
@@ -305,6 +305,14 @@ uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last,
     return source->reported_losses - earlier;
 }
 
+void us_bpf_note_interpreter(void *context, int32_t pid, const struct python_layout *layout)
+{
+    struct bpf_source *source = context;
+    source->program.control->has_python = true;
+    source->has_lost_python |=
+        !us_set_interpreter(&source->program, (uint32_t)pid, layout) && layout;
+}
+
 void us_bpf_warn(const struct bpf_source *source, const struct warner *warner)
 {
     const struct bpf_control *control = source->program.control;
@@ -313,6 +321,10 @@ void us_bpf_warn(const struct bpf_source *source, const struct warner *warner)
                 "large stacks were sampled less often, to spare the program; those %" PRIu64
                 " samples weigh more, so weights are right, but counts of samples are not",
                 (uint64_t)control->scaled_count);
+    if (source->has_lost_python)
+        us_warn(warner,
+                "some Python processes have only native frames, as at most %d are read at once",
+                MOST_INTERPRETERS);
     if (control->untimed_count)
         us_warn(warner, "the waits of some threads are missing, as at most %d are timed at once",
                 MOST_TIMED_THREADS);

@@ -6,6 +6,7 @@
 #ifndef UNSPOOL_SAMPLER_BPF_SOURCE_H
 #define UNSPOOL_SAMPLER_BPF_SOURCE_H
 
+#include "runtimes/python/layout.h"
 #include "sampler/sampler.h"
 
 struct bpf_source;
@@ -27,6 +28,9 @@ int us_bpf_descriptor(const struct bpf_source *source);
 
 /* Moves the new samples to `out` while that is under `most_size`. Returns how many were lost. */
 uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last, struct text *out);
+
+/* An interpreter_change_fn, whose context is the source. */
+void us_bpf_note_interpreter(void *source, int32_t pid, const struct python_layout *layout);
 
 /* Call it after the last draining. */
 void us_bpf_warn(const struct bpf_source *source, const struct warner *warner);

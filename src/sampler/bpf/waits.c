@@ -242,8 +242,8 @@ static void report_open_wait(struct bpf_waits *waits, struct whole_sample *sampl
                                     &account->mapping};
     sample->pieces->size = 0;
     if (head->word_size)
-        us_copy_stack_from_outside(&waits->copier, thread, waits->program->control->copy_limit,
-                                   sample->pieces);
+        us_copy_stack_from_outside(waits->translator->counters, &waits->copier, thread,
+                                   waits->program->control->copy_limit, sample->pieces);
     struct thread_timer timer;
     if (!us_read_timer(waits->program, wait->task, &timer) || !timer.is_waiting ||
         timer.since != wait->start)

@@ -4,6 +4,7 @@
 #include "procfs/maps.h"
 #include "procfs/tasks.h"
 #include "sampler/held_pieces.h"
+#include "sampler/python/watch.h"
 #include "sampler/wall/wall.h"
 
 enum {
@@ -69,8 +70,8 @@ static size_t hold_piece(int32_t tid, uint64_t address, size_t size, bool is_cut
     return (size_t)count;
 }
 
-bool us_copy_stack_from_outside(struct outside_copier *copier, struct waiting_thread thread,
-                                size_t limit, struct text *held)
+bool us_copy_stack_from_outside(const struct counters *counters, struct outside_copier *copier,
+                                struct waiting_thread thread, size_t limit, struct text *held)
 {
     held->size = 0;
     bool is_mapped = update_mapping(copier, thread);
@@ -85,5 +86,7 @@ bool us_copy_stack_from_outside(struct outside_copier *copier, struct waiting_th
     for (size_t count = 1; count && address < end; address += count)
         count = hold_piece(thread.tid, address, (size_t)MIN(end - address, LARGEST_OUTSIDE_PIECE),
                            is_cut, held);
+    if (held->size)
+        us_hold_waiting_python_pieces(counters->python, thread.pid, thread.tid, is_cut, held);
     return held->size > 0;
 }

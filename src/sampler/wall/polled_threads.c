@@ -6,6 +6,7 @@
 
 #include "perf/wall_events.h"
 #include "sampler/held_pieces.h"
+#include "sampler/python/watch.h"
 
 enum {
     LONG_WAIT_TICKS = 4,
@@ -13,6 +14,7 @@ enum {
     MOST_OWED_PERIODS = 4,
     SHARE_OF_ARREARS = 4, /* A short wait's sample takes so small a part of what else is owed. */
     ID_OFFSET = RECORD_HEADER_SIZE,
+    TIME_OFFSET = ID_OFFSET + 3 * sizeof(uint64_t),
     PERIOD_OFFSET = ID_OFFSET + 5 * sizeof(uint64_t),
 };
 
@@ -109,6 +111,8 @@ static void add_copy_of_sample(struct span_writer *writer, struct polled_thread 
     thread->owed[state] -= weight;
     if (!admits_sample(writer, state, weight))
         return;
+    struct cursor time = cursor_at(record, TIME_OFFSET);
+    us_add_python_pieces(writer->counters->python, thread->tid, cursor_u64(&time), writer->out);
     size_t start = writer->out->size;
     text_add(writer->out, record.data, record.size);
     text_patch(writer->out, start + ID_OFFSET, writer->counters->events.items[state].ids.items,

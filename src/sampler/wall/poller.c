@@ -293,7 +293,7 @@ static void look_at(struct poller *poller, struct polled_thread *thread)
     struct look *look = &thread->look;
     uint64_t began = record_time(counters);
     bool is_seen = read_position(poller, thread->tid, look) &&
-                   us_copy_stack_from_outside(&poller->copier,
+                   us_copy_stack_from_outside(counters, &poller->copier,
                                               (struct waiting_thread){thread->pid, thread->tid,
                                                                       look->sp, &thread->mapping},
                                               poller->copy_limit, &look->pieces);

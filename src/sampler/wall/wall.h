@@ -79,7 +79,7 @@ struct waiting_thread {
 };
 
 /* Replaces `held` with held pieces. Returns false if the memory cannot be read. */
-bool us_copy_stack_from_outside(struct outside_copier *copier, struct waiting_thread thread,
-                                size_t limit, struct text *held);
+bool us_copy_stack_from_outside(const struct counters *counters, struct outside_copier *copier,
+                                struct waiting_thread thread, size_t limit, struct text *held);
 
 #endif

@@ -84,7 +84,7 @@ struct task_struct {
     __u64 start_time, self_exec_id;
     struct css_set *cgroups;
     struct mm_struct *mm;
-    struct task_struct *group_leader;
+    struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
     int *clear_child_tid;
     struct perf_event_context *perf_event_ctxp;

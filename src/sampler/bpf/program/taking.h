@@ -4,6 +4,7 @@
 
 #include "sampler/bpf/program/pids.h"
 #include "sampler/bpf/program/plan.h"
+#include "sampler/bpf/program/python.h"
 
 /* What a processor needs while it takes a sample. Each enum bpf_hook has its own, as they nest. */
 struct workspace {
@@ -16,30 +17,11 @@ struct workspace {
     __u64 chain[2 * LONGEST_BPF_CHAIN]; /* The verifier wants room for two whole ones. */
 };
 
-/* The loader sets the size of each map that has none here. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __uint(max_entries, 1);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct bpf_control));
-} controls SEC(".maps");
-
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct workspace));
 } workspaces SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct bpf_piece));
-} pieces SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-} messages SEC(".maps");
 
 static __always_inline void *value_at(void *map, __u32 index)
 {
@@ -175,21 +157,24 @@ static __always_inline __u32 count_of_frames(long size)
 static __always_inline __u32 add_chain(void *context, const struct bpf_control *control,
                                        struct workspace *work, __u64 flags)
 {
-    __u64 used = work->sample.kernel_frame_count, most = control->longest_chain - used;
-    barrier_var(used);
-    barrier_var(most);
-    if (used > LONGEST_BPF_CHAIN || most > LONGEST_BPF_CHAIN || !most)
+    __u64 used = work->sample.kernel_frame_count;
+    __u64 size = (control->longest_chain - used) * sizeof *work->chain;
+    if (!size)
         return 0;
-    return count_of_frames(
-        bpf_get_stack(context, work->chain + used, most * sizeof *work->chain, flags));
+    barrier_var(used);
+    barrier_var(size);
+    if (used > LONGEST_BPF_CHAIN || size > LONGEST_BPF_CHAIN * sizeof *work->chain)
+        return 0;
+    return count_of_frames(bpf_get_stack(context, work->chain + used, size, flags));
 }
 
 /* With its chain. */
 static __always_inline __u64 size_of_sample(const struct bpf_sample *sample)
 {
     __u64 count = (__u64)sample->kernel_frame_count + sample->user_frame_count;
-    barrier_var(count);
-    return sizeof *sample + (count <= LONGEST_BPF_CHAIN ? count : 0) * sizeof(__u64);
+    __u64 size = sizeof *sample + count * sizeof(__u64);
+    barrier_var(size); /* The verifier must see the check of the very number that is used. */
+    return size <= sizeof *sample + LONGEST_BPF_CHAIN * sizeof(__u64) ? size : sizeof *sample;
 }
 
 /* Sends the current task's planned stacks, if it has user registers, and then the sample. */
@@ -199,6 +184,8 @@ static __always_inline void send_sample(void *context, struct bpf_control *contr
     struct bpf_sample *sample = &work->sample;
     if (sample->word_size && control->copy_limit)
         copy_stacks(work, piece);
+    if (control->has_python && sample->word_size == 8 && control->copy_limit && !work->is_lost)
+        work->is_lost = !copy_python_frames(sample->message.hook, sample->pid, sample->tid);
     /* Following frame pointers is costly where there are none, and a whole copy needs none. */
     if (sample->word_size && (!control->copy_limit || work->plan.is_cut || work->plan.go.thread))
         sample->user_frame_count = add_chain(context, control, work, BPF_F_USER_STACK);

@@ -1,0 +1,228 @@
+"""Python's frames in live recordings, of programs whose call chains are known by construction."""
+
+import shutil
+from collections import Counter
+
+import pytest
+from live_targets import as_user, public_folder, record_to_its_end, waiting
+from pythons import (
+    BUSY,
+    DEBIAN,
+    STALE,
+    VERSIONS,
+    chain_of_busy,
+    is_exact,
+    python,
+    relay_library,
+    script_stacks,
+)
+from recordings import folded, need_source, perf_script, script
+from support import run, unspool
+
+from threads import await_states
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
+
+IN_USER_CODE = ["-e", "cpu-clock:u"]
+
+
+@pytest.fixture(scope="module")
+def relay(tmp_path_factory):
+    return relay_library(tmp_path_factory.mktemp("relay"))
+
+
+def stacks_in(path="perf.data", *options):
+    return script_stacks(script(path, "-F", "ip,sym,dso,srcline", *options).stdout)
+
+
+def python_names(stack):
+    return [function for function, module, _ in stack if module == "[python]"]
+
+
+def is_labelled(stack):
+    return STALE in python_names(stack)
+
+
+def record_program(source, program, *options, version=DEBIAN):
+    command = [python(version), "-S", "-c", program]
+    return unspool("record", source, *IN_USER_CODE, *options, "--", *command)
+
+
+def verdicts_on_busy(stacks):
+    """Leaves out the interpreter's start and end, where busy.py is not at work."""
+    verdicts = Counter()
+    for stack in filter(chain_of_busy, stacks):
+        verdict = "labelled" if is_labelled(stack) else is_exact(chain_of_busy(stack))
+        verdicts[verdict if python_names(stack) else "native"] += 1
+    return verdicts
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stacks_through_bpf_are_whole_and_exact(relay, version):
+    need_source("bpf")
+    command = [python(version), "-S", BUSY, relay, 0.4]
+    done = unspool("record", "--source=bpf", *IN_USER_CODE, "-F", 5000, "--", *command)
+    assert "Python's were copied at the instant of each sample" in done.stderr
+    stacks = stacks_in()
+    verdicts = verdicts_on_busy(stacks)
+    assert verdicts[True] >= max(200, 0.98 * verdicts.total())
+    # A few instructions of the interpreter, between two stores, may leave no sign of a change.
+    assert verdicts[False] <= 2
+    seen = {name for stack in stacks for name, _ in chain_of_busy(stack)}
+    assert seen >= {"run", "main", "numbers", "leaf", "__init__", "relay", "arithmetic"}
+
+
+@pytest.mark.parametrize("version", ["3.10", DEBIAN, "3.14t"])
+def test_without_bpf_a_stack_is_exact_or_labelled(relay, version):
+    """How many are exact depends on the load of the machine."""
+    command = [python(version), "-S", BUSY, relay, 0.5]
+    done = unspool("record", "--source=perf", *IN_USER_CODE, "--", *command)
+    assert "Python's were read just after each sample" in done.stderr
+    stacks = stacks_in()
+    verdicts = verdicts_on_busy(stacks)
+    assert verdicts[True] + verdicts["labelled"] >= 50
+    assert verdicts[False] <= 2
+    labelled = sum(map(is_labelled, stacks))
+    assert not labelled or f"({labelled}) of those are under [may be stale]" in done.stderr
+
+
+def test_an_ordinary_user(relay):
+    with public_folder() as folder:
+        files = [shutil.copy(path, folder) for path in (BUSY, relay)]
+        command = [folder / "unspool", "record", "-o", "out.folded", "--", python(), "-S"]
+        done = run(*as_user(4321), *command, *files, 0.3, cwd=folder)
+        assert "not BPF" in done.stderr
+        assert "Python's were read just after each sample" in done.stderr
+        assert ";<module>;main;work;" in (folder / "out.folded").read_text()
+
+
+SPIN = """
+import time
+def spin(seconds):
+    until = time.process_time() + seconds
+    while time.process_time() < until:
+        for _ in range(1000): pass
+"""
+
+
+@pytest.mark.parametrize("version", ["3.10", DEBIAN, "3.13"])
+def test_new_code_at_the_address_of_freed_code_has_its_own_name(source, version):
+    """Each function calls the helper of its own number, which lasts, and so tells its true name."""
+    program = f"""{SPIN}
+for n in range(10, 50): exec(f"def helper{{n}}(): spin(0.005)")
+addresses = set()
+for n in range(10, 50):
+    scope = {{"helper": globals()[f"helper{{n}}"]}}
+    exec(compile(f"def made{{n}}(): helper()", f"file{{n}}", "exec"), scope)
+    addresses.add(id(scope[f"made{{n}}"].__code__))
+    scope.pop(f"made{{n}}")()
+assert len(addresses) < 20"""
+    record_program(source, program, version=version)
+    pairs = {
+        (caller[0], caller[2], callee[0])
+        for stack in stacks_in()
+        for caller, callee in zip(stack, stack[1:], strict=False)
+        if callee[0].startswith("helper") and not is_labelled(stack)
+    }
+    assert pairs <= {(f"made{n}", f"file{n}:1", f"helper{n}") for n in range(10, 50)}
+    assert len(pairs) >= 20 or source == "--source=perf"
+
+
+def test_short_processes_have_names_up_to_their_end():
+    """Each runs last() too briefly for anything but the sample itself to read its name."""
+    need_source("bpf")
+    program = f"{SPIN}\nspin(0.03)\ndef last(): spin(0.005); __import__('os')._exit(0)\nlast()"
+    loop = 'for i in 1 2 3 4 5 6 7 8; do "$0" -S -c "$1"; done'
+    unspool("record", "--source=bpf", *IN_USER_CODE, "--", "sh", "-c", loop, python(), program)
+    chains = [python_names(stack) for stack in stacks_in()]
+    assert ["<module>", "last", "spin"] in chains
+    assert not any("[unknown]" in chain for chain in chains)
+
+
+def test_forks_and_execs(source):
+    second = f"{SPIN}\ndef after_exec(): spin(0.15)\nafter_exec()"
+    program = f"""{SPIN}
+import os
+def in_child(): spin(0.15)
+if os.fork() == 0:
+    in_child()
+    os.execv({str(python("3.14"))!r}, ["python3", "-S", "-c", {second!r}])
+os.wait()"""
+    record_program(source, program)
+    chains = {tuple(n for n in python_names(stack) if n != STALE) for stack in stacks_in()}
+    assert {chain for chain in chains if chain[-1:] == ("spin",)} == {
+        ("<module>", "in_child", "spin"),
+        ("<module>", "after_exec", "spin"),
+    }
+
+
+def test_attaching_to_a_running_process(source):
+    program = (
+        f"{SPIN}\ndef later(): spin(0.3)\nprint(flush=True); open(0).read(); later()"
+    )
+    with waiting(python(), "-S", "-c", program) as process:
+        record_to_its_end(process, source, *IN_USER_CODE, "-p", process.pid)
+    assert any(python_names(stack)[-3:] == ["<module>", "later", "spin"] for stack in stacks_in())
+
+
+def test_another_mount_and_pid_namespace(source, tmp_path):
+    unshare = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--fork"]
+    (tmp_path / "inside").mkdir()
+    program = f"{SPIN}\nimport threading\nthreading.Thread(target=spin, args=[0.3]).start()"
+    enter = 'mount --bind "$0" inside && exec inside/bin/python3 -S -c "$1"'
+    command = [*unshare, "sh", "-c", enter, python("3.12").parents[1], program]
+    unspool("record", source, *IN_USER_CODE, "-o", "out.folded", "--", *command)
+    assert ";Thread._bootstrap_inner;Thread.run;spin" in (tmp_path / "out.folded").read_text()
+
+
+def test_a_chain_that_is_too_deep_says_so(source):
+    program = f"""{SPIN}
+import sys
+sys.setrecursionlimit(9000)
+def descend(depth): return descend(depth - 1) if depth else spin(0.2)
+descend(5000)"""
+    record_program(source, program, "-F", 200)
+    chains = [[name for name in python_names(stack) if name != STALE] for stack in stacks_in()]
+    deepest = {tuple(chain) for chain in chains if chain[-1:] == ["spin"]}
+    assert deepest == {("[cut: Python frames]", *["descend"] * 1898, "spin")}
+
+
+def blocked_time_in(function):
+    weights = folded("perf.data", "--state", "blocked")
+    return sum(weight for stack, weight in weights.items() if f";<module>;{function}" in stack)
+
+
+def test_waits_that_end(source):
+    program = "import time\ndef napper(): time.sleep(0.1)\nfor _ in range(3): napper()"
+    unspool("record", source, "--wall", "--", python(), "-S", "-c", program)
+    assert blocked_time_in("napper") > 0.05e9
+
+
+def test_a_wait_that_is_still_open_at_the_end(source):
+    program = "def reader(): open(0).read()\nprint(flush=True); reader()"
+    with waiting(python(), "-S", "-c", program) as process:
+        await_states(process.pid, "S")
+        unspool("record", source, "--wall", "-p", process.pid, "--", "sleep", 0.3)
+    assert blocked_time_in("reader") > 0.05e9
+
+
+def test_top(source):
+    command = [python(), "-S", "-c", f"{SPIN}\nspin(0.3)"]
+    assert " spin\n" in unspool("top", source, *IN_USER_CODE, "--", *command).stdout
+
+
+def test_a_stored_recording_keeps_the_frames_and_suits_perf(relay, source):
+    unspool("record", source, *IN_USER_CODE, "--", python(), "-S", BUSY, relay, 0.2)
+    unspool("export", "-o", "again.data")
+    everything = stacks_in("perf.data", "--runtime-frames", "--no-inline")
+    assert stacks_in("again.data", "--runtime-frames", "--no-inline") == everything
+    native = [[frame for frame in stack if frame[1] != "[python]"] for stack in everything]
+    assert native != everything
+    in_perf = script_stacks(perf_script("perf.data", "-F", "ip,sym,dso"))
+    assert [[frame[1] for frame in stack] for stack in in_perf] == [
+        [frame[1] for frame in stack] for stack in native
+    ]
+    assert stacks_in("perf.data", "--no-inline") == [
+        [frame for frame in stack if frame[1] != str(python()) or not python_names(stack)]
+        for stack in everything
+    ]

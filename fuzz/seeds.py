@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
+import goroutine_seeds
 import hotspot_seeds
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -153,6 +154,7 @@ def ring_of_allocations() -> bytes:
 def main(test_files: Path, corpus: Path) -> None:
     (corpus / "ring").mkdir(parents=True, exist_ok=True)
     (corpus / "ring/messages").write_bytes(ring_of_allocations())
+    goroutine_seeds.write(corpus / "goroutines")
     hotspot_seeds.write(corpus / "hotspot")
     for path in test_files.rglob("*"):
         if path.is_file() and not path.is_symlink() and "drive_c" not in path.parts:

@@ -216,6 +216,7 @@ bool us_find_language_steps(struct language_finder *finder, struct batch *batch,
             stack->is_out_of_memory |= !us_sort_by_key(finder->placed.items, finder->placed.count,
                                                        sizeof *finder->placed.items);
     }
+    sample->end = stack->end;
     bool is_done = !stack->is_out_of_memory &&
                    (!has_stack || !finder->placed.count || add_steps(finder, batch, sample));
     clear_runtime_stack(stack);

@@ -46,7 +46,7 @@ struct runtime_stack {
     /* Leaf first, without the kernel's. They are not set during `walk`. */
     const unspool_frame *native;
     size_t native_count;
-    unspool_end end;
+    unspool_end end; /* For a sample, a runtime whose frames reach the root may say so here. */
 
     /* The runtime adds these. */
     VEC(struct language_frame) frames; /* Leaf first, so `native_index` never falls. */

@@ -18,4 +18,9 @@ enum {
     M_LAST_CANDIDATE = 208,
 };
 
+/* Where asmcgocall may keep its goroutine and its depth, from its sp on the thread's stack. */
+/* clang-format off */
+#define GO_SWITCH_SLOTS {{8, 0}, {0, 8}, {48, 40}}
+/* clang-format on */
+
 #endif

@@ -32,6 +32,7 @@ struct __attribute__((packed)) rule {
 enum crossing {
     CROSSING_NONE,
     CROSSING_BY_FRAME_POINTER,
+    CROSSING_OF_CALLBACK,  /* The same, to C. The Go code that called C is on this very stack. */
     CROSSING_BY_GOROUTINE, /* Which has saved all its state. */
     CROSSING_BY_DEPTH,     /* In the goroutine's stack, which may have moved since. */
     /* Before Go 1.21, the functions that switch have no frame on x86-64. */

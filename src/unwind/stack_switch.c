@@ -53,7 +53,7 @@ static uint64_t sp_from_depth(const unspool_walker *walker)
 {
     static const struct {
         uint8_t goroutine, depth;
-    } layouts[] = {{8, 0}, {0, 8}, {48, 40}};
+    } layouts[] = GO_SWITCH_SLOTS;
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         uint64_t goroutine = word_at(walker, walker->at.sp + layouts[i].goroutine);
         if (!goroutine || word_at(walker, goroutine + G_SAVED_SELF) != goroutine)
@@ -95,6 +95,7 @@ bool us_cross_stack_switch(const unspool_walker *walker, const struct row *row,
     uint64_t found;
     switch (row->crossing) {
     case CROSSING_BY_FRAME_POINTER:
+    case CROSSING_OF_CALLBACK:
         return follow_frame_record(walker, row, walker->at.fp, caller);
     case CROSSING_BY_GOROUTINE:
         return resume_goroutine(walker, caller);

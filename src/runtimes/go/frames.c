@@ -6,6 +6,7 @@
 
 struct level {
     struct language_frame frame;
+    const char *full_name;
     bool is_internal, is_wrapper, is_panic;
 };
 
@@ -76,6 +77,7 @@ static struct level level_of(struct go_state *go, struct go_call call)
 {
     return (struct level){
         {shown_name(go, call.name), call.file, call.line, .is_inlined = true},
+        call.name,
         is_internal(call.name),
         go->wrapper_id && call.id == go->wrapper_id,
         strcmp(call.name, "runtime.gopanic") == 0 || strcmp(call.name, "runtime.sigpanic") == 0 ||
@@ -129,6 +131,18 @@ struct language_frame us_go_creator_at(struct go_state *go, uint64_t address)
 }
 
 /* ---- Stacks ---- */
+
+void us_go_add_stale_frames(struct go_state *go, struct runtime_stack *stack, uint64_t address)
+{
+    const struct place *place = place_at(go, address - 1);
+    for (size_t i = 0; place && i < place->count; i++) {
+        const struct level *level = &place->levels[i];
+        add_language_frame(stack, (struct language_frame){level->full_name, level->frame.file,
+                                                          level->frame.line, BEYOND_NATIVE_FRAMES,
+                                                          .is_inlined = i + 1 < place->count,
+                                                          .may_be_stale = true});
+    }
+}
 
 static void add_frames(struct go_state *go, struct runtime_stack *stack, bool hides_internals)
 {

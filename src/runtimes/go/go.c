@@ -1,4 +1,4 @@
-/* Go's row in the table of runtimes. Samples need none of it: Go's frames are machine frames. */
+/* Go's row in the table of runtimes. Go's frames are machine frames, so the walker finds most. */
 #include "runtimes/go/go.h"
 
 #include <stdlib.h>
@@ -25,6 +25,7 @@ static void *open_state(const struct runtime_image *image)
 static void close_state(void *state)
 {
     struct go_state *go = state;
+    us_go_forget_callers(go);
     us_map_free(&go->places);
     us_arena_free(&go->arena);
     free(go);
@@ -33,7 +34,8 @@ static void close_state(void *state)
 static size_t size_of_state(const void *state)
 {
     const struct go_state *go = state;
-    return sizeof *go + map_size(&go->places) + arena_size(&go->arena);
+    return sizeof *go + map_size(&go->places) + arena_size(&go->arena) + map_size(&go->callers) +
+           go->callers_size + vec_size(&go->stack_copy);
 }
 
 /* Such as "go1.26.8". From Go 1.18 on it follows the header, and before that the header points. */
@@ -65,19 +67,37 @@ static void warn_of_version(const struct go_state *go, const char *consequence)
             (int)version.size, (const char *)version.data, consequence);
 }
 
+static bool has_table(struct go_state *go)
+{
+    if (!go->has_sought_table)
+        go->has_table = us_go_table_open(go->binary, &go->table);
+    go->has_sought_table = true;
+    return go->has_table;
+}
+
+static void find_frames(void *state, struct runtime_stack *stack)
+{
+    struct go_state *go = state;
+    if (stack->end != UNSPOOL_END_OTHER_STACK || !stack->is_sample || !stack->memory.read_later ||
+        go->word_size != sizeof(uint64_t) || !has_table(go))
+        return;
+    go->memory = &stack->memory;
+    us_go_find_callers(go, stack);
+    stack->is_out_of_memory |= go->is_out_of_memory;
+}
+
 static void list_goroutines(void *state, struct goroutine_listing *listing)
 {
     struct go_state *go = state;
     go->memory = listing->memory;
-    bool has_tables =
-        us_go_table_open(go->binary, &go->table) && us_go_sections(go->binary, &go->sections);
+    bool has_tables = has_table(go) && us_go_sections(go->binary, &go->sections);
     /* A dump that lacks the variables may lack the relocated types too. */
     if (has_tables &&
         !runtime_read(go->memory, go->image.load_bias + go->sections.bss.start, &(uint8_t){0}, 1)) {
         listing->lacks_list = true;
         return;
     }
-    if (!has_tables || !us_go_read_layout(go)) {
+    if (!has_tables || !us_go_has_layout(go)) {
         warn_of_version(go, "its goroutines are not listed");
         return;
     }
@@ -96,6 +116,7 @@ const struct runtime us_go_runtime = {
     .open = open_state,
     .close = close_state,
     .size = size_of_state,
+    .find_frames = find_frames,
     .list_goroutines = list_goroutines,
     .name_goroutine_frames = us_go_name_frames,
 };

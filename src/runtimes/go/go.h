@@ -53,6 +53,13 @@ struct go_state {
     uint8_t wrapper_id; /* The compiler's number for functions that it made up. */
     struct map places;  /* By link-time address. */
     struct arena arena;
+
+    struct map callers; /* Of calls into C. */
+    size_t callers_size;
+    VEC(uint64_t) walked;
+    VEC(uint8_t) stack_copy;
+
+    bool has_sought_table, has_table, has_sought_layout, has_layout;
     bool is_out_of_memory;
 };
 
@@ -91,16 +98,24 @@ const char *us_go_text(struct go_state *go, struct go_texts *texts, uint64_t ind
 
 /* ---- layout.c ---- */
 
-/* Reads it from the descriptors of types that Go keeps for reflection and its collector. */
-bool us_go_read_layout(struct go_state *go);
+/* Reads it from the descriptors of types that Go keeps for reflection and its collector, once. */
+bool us_go_has_layout(struct go_state *go);
 
 /* ---- goroutines.c ---- */
 
 /* Returns false if their list was not found. */
 bool us_go_list_goroutines(struct go_state *go, struct goroutine_listing *listing);
 
+/* ---- callers.c ---- */
+
+/* For a sample whose walk ended at a switch of stacks. */
+void us_go_find_callers(struct go_state *go, struct runtime_stack *stack);
+void us_go_forget_callers(struct go_state *go);
+
 /* ---- frames.c ---- */
 
+/* Adds the calls at a return address, beyond the native frames and named as those would be. */
+void us_go_add_stale_frames(struct go_state *go, struct runtime_stack *stack, uint64_t address);
 void us_go_find_wrapper_id(struct go_state *go);
 bool us_go_is_entry(const struct go_state *go, uint64_t address);
 void us_go_name_frames(void *state, struct runtime_stack *stack, bool hides_internals);

@@ -143,7 +143,7 @@ static void read_p(const struct reading *reading, struct member p, struct go_lay
     layout->p.pool_room = member_of(reading->go, p, "sudogbuf").offset >> reading->offset_shift;
 }
 
-bool us_go_read_layout(struct go_state *go)
+static bool read_layout(struct go_state *go)
 {
     struct reading reading = {.go = go};
     struct member g = {.type = find_struct(go, "*runtime.g")};
@@ -154,4 +154,12 @@ bool us_go_read_layout(struct go_state *go)
     read_m(&reading, (struct member){.type = go_word(go, pointer + size_of_type(go))}, &go->layout);
     read_p(&reading, (struct member){.type = find_struct(go, "*runtime.p")}, &go->layout);
     return !reading.lacks_field;
+}
+
+bool us_go_has_layout(struct go_state *go)
+{
+    if (!go->has_sought_layout)
+        go->has_layout = us_go_sections(go->binary, &go->sections) && read_layout(go);
+    go->has_sought_layout = true;
+    return go->has_layout;
 }

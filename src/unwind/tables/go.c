@@ -46,12 +46,14 @@ static enum crossing crossing_of(const struct go_function *function, bool has_fr
         return has_frame ? CROSSING_BY_DEPTH : CROSSING_FRAMELESS_BY_DEPTH;
     if (is_named(function, "runtime.systemstack") && !has_frame)
         return CROSSING_FRAMELESS_BY_SAVED_SP;
+    if (is_named(function, "runtime.cgocallback"))
+        return CROSSING_OF_CALLBACK;
     if (has_frame && calls_c_in_place(function))
         return CROSSING_BY_FRAME_POINTER;
 
     /* These leave fp at their frame on the stack that they came from. */
-    static const char *const keepers[] = {"runtime.systemstack", "runtime.cgocallback",
-                                          "runtime.nanotime1", "runtime.walltime", "time.now"};
+    static const char *const keepers[] = {"runtime.systemstack", "runtime.nanotime1",
+                                          "runtime.walltime", "time.now"};
     for (size_t i = 0; i < COUNT_OF(keepers); i++) {
         if (is_named(function, keepers[i]))
             return CROSSING_BY_FRAME_POINTER;

@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SITE __attribute__((noipa))
+/* A weak function is never cloned or merged. */
+#define SITE __attribute__((noinline, weak))
 #define CHECK(condition) \
     ((condition) ? (void)0 : (fputs("failed: " #condition "\n", stderr), exit(99)))
 
@@ -13,8 +14,10 @@ static inline void *used(void *block)
 }
 
 /* Defines a function that allocates once. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is no expression. */
 #define DEFINE_SITE(name, allocation) \
     SITE void *name(void)             \
     {                                 \
         return used(allocation);      \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -1,11 +1,14 @@
 /* Each of the C library's ways to allocate, with sizes that tell them apart. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <errno.h>
 #include <malloc.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "blocks.h"
+
+/* Leaks and empty blocks are what is measured. */
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI) */
 
 static volatile size_t huge = SIZE_MAX / 2;
 
@@ -59,3 +62,4 @@ int main(void)
     after_the_peak();
     return 0;
 }
+/* NOLINTEND(clang-analyzer-unix.Malloc,clang-analyzer-optin.portability.UnixAPI) */

@@ -1,5 +1,5 @@
 /* The ways in which a process lives and ends. The first argument picks one. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #include "blocks.h"
+
+/* It leaks, starts children in every way and scribbles, all on purpose. */
+/* NOLINTBEGIN(clang-analyzer-unix.*,clang-analyzer-security.*,cert-env33-c,performance-*) */
 
 enum {
     THREADS = 4,
@@ -153,7 +156,7 @@ SITE void churn(long count)
     }
 }
 
-SITE void recurse(int depth)
+__attribute__((noinline)) static void recurse(int depth)
 {
     depth ? recurse(depth - 1) : (void)in_parent();
     used(NULL);
@@ -202,14 +205,15 @@ int main(int argc, char **argv)
     if (IS("plugins"))
         use_plugins(argv + 2);
     if (IS("deep"))
-        recurse(atoi(argv[2]));
+        recurse((int)strtol(argv[2], NULL, 10));
     if (IS("overwrite"))
         overwrite_ring();
     if (IS("wait"))
         pause_for_test();
     if (IS("wait") || IS("churn"))
-        churn(atol(argv[2]));
+        churn(strtol(argv[2], NULL, 10));
     if (IS("wait"))
         puts("done");
     return 0;
 }
+/* NOLINTEND(clang-analyzer-unix.*,clang-analyzer-security.*,cert-env33-c,performance-*) */

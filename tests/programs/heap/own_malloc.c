@@ -1,7 +1,7 @@
 /* A program with an allocator linked in, whose function is called NAME. */
 #include <stddef.h>
 
-__attribute__((noipa)) void *NAME(size_t size)
+__attribute__((noinline, weak)) void *NAME(size_t size)
 {
     static _Alignas(16) char arena[1 << 20];
     static size_t used;

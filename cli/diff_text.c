@@ -118,7 +118,9 @@ static void explain_pass(const unspool_difference *difference, double tolerated_
 {
     const unspool_change *change;
     for (size_t i = 0; (change = unspool_difference_change_at(difference, i)); i++) {
-        if (change->new_total <= change->old_total ||
+        /* A marker, such as that of a cut stack, passes however it has grown. */
+        bool may_be_marker = *change->name == '[' && change->verdict == UNSPOOL_CHANGE_REAL;
+        if (may_be_marker || change->new_total <= change->old_total ||
             percent_of(change->new_total - change->old_total, difference->old_total) <=
                 tolerated_percent)
             continue;

@@ -67,6 +67,7 @@ def test_the_limit_is_a_share_of_the_old_total(tmp_path, limit, status):
 
 
 @pytest.mark.parametrize("shares", [JOBS, SHARED_HELPER], ids=["leaves", "shared helper"])
+@pytest.mark.slow
 def test_on_a_noisy_machine_only_a_slower_function_fails(tmp_path, shares):
     rng = random.Random(17)
     for pair in range(20):
@@ -79,6 +80,7 @@ def test_on_a_noisy_machine_only_a_slower_function_fails(tmp_path, shares):
         assert diff_of(tmp_path, old, slower).blamed == stack.removesuffix(";spin").split(";")[-1]
 
 
+@pytest.mark.slow
 def test_among_thousands_of_functions_chance_seldom_makes_any_stand_out(tmp_path):
     rng = random.Random(4)
     shares = {f"main;part{i % 40};f{i}": 1 / (10 + i) for i in range(3000)}
@@ -143,6 +145,7 @@ def test_the_function_to_blame_comes_before_its_thin_wrapper(tmp_path):
 def test_a_cut_is_no_function_to_blame(tmp_path):
     outcome = diff_of(tmp_path, {"m;f": 1000}, {"m;f": 500, "[cut: no rule];f": 500})
     assert (outcome.status, outcome.rows["[cut: no rule]"].verdict) == (0, "grew")
+    assert outcome.stderr == ""
 
 
 # ---- Units and rates ----
@@ -232,6 +235,7 @@ def stripped_recording(folder, name, flags, counts):
     return made.save(folder), starts
 
 
+@pytest.mark.slow
 def test_unnamed_functions_are_told_apart_only_within_one_build(tmp_path):
     counts = {"parse": 1000, "plan": 1000}
     old, starts = stripped_recording(tmp_path / "old", "app", "-O2", counts)

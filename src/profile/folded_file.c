@@ -75,7 +75,7 @@ static uint32_t frame_of(struct folded_file *file, struct bytes name)
 {
     static const char kernel_mark[] = "_[k]"; /* Of stackcollapse-perf.pl --kernel. */
     bool is_marker = starts_with(name, "[cut: ") || starts_with(name, "[no user stack]") ||
-                     starts_with(name, "[joined]");
+                     starts_with(name, "[joined]") || starts_with(name, "[woken by ");
     bool is_kernel =
         bytes_equal(bytes_slice(name, name.size - strlen(kernel_mark), strlen(kernel_mark)),
                     bytes_of_string(kernel_mark));

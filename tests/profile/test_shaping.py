@@ -62,6 +62,8 @@ def test_a_marker_is_never_hidden(tmp_path):
     stacks = {"[cut: no rule];f;g": 1, "[cut: no rule];rule": 2}
     expected = {"[cut: no rule];f;g": 1, "[cut: no rule];[hidden]": 2}
     assert shaped(tmp_path, stacks, "--hide", "rule") == expected
+    woken = {"m;f;[woken by rule];g": 1}
+    assert shaped(tmp_path, woken, "--hide", "rule") == woken
 
 
 @pytest.mark.parametrize("command", ["export -o -", "report"])

@@ -3,7 +3,7 @@
 file(GLOB_RECURSE preload_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src
      ${PROJECT_SOURCE_DIR}/src/*.c)
 list(FILTER preload_sources INCLUDE REGEX
-     "^(base|procfs|object|locate|unwind|jit|self|sampler/alloc/preload)/")
+     "^(base|procfs|object|locate|unwind|jit|self|sampler/alloc/preload)/|/python/(versions|tracer)")
 list(FILTER preload_sources EXCLUDE REGEX "/(windows|macho|compact|pe|pdata|pdb|wasm)/|^self/names")
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)")

@@ -204,10 +204,11 @@ static bool add_item(struct perf_source *source, struct profiler *profiler, stru
 {
     if (LIKELY(item->kind == ITEM_SAMPLE)) {
         bool is_added = take_sample(source, profiler, batch, &item->sample);
+        if (source->heap.due_events) /* The same stack serves more events. */
+            return is_added;
         if (source->reader.pieces.list.count)
             us_pieces_drop(&source->reader.pieces);
-        if (!source->heap.due_events) /* The same stack may serve more events. */
-            source->reader.language_steps.size = 0;
+        source->reader.language_steps.size = 0;
         return is_added;
     }
     source->is_after_waker = false;

@@ -147,6 +147,12 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
     bool has_branches = raw->branches.size && event_has_call_branches(raw->leader);
     add_chain(raw, !capture->has_copy && !has_branches && !raw->labels.size, max_frames, batch,
               capture);
+    if (raw->piece_count) {
+        const struct perf_batch *records = batch->source_data;
+        capture->pieces =
+            (struct pieces){records->pieces.items + raw->first_piece, raw->piece_count};
+        capture->registers.known = 0;
+    }
     if (capture->has_copy) {
         capture->arch = us_sample_registers(raw, machine, &capture->registers);
         capture->may_be_exec_or_exit =
@@ -156,11 +162,6 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
             UNLIKELY(raw->is_precise) && raw->mode == MISC_MODE_USER &&
             (capture->arch == UNSPOOL_ARCH_X86_64 || capture->arch == UNSPOOL_ARCH_X86);
         capture->stack = raw->stack;
-        if (raw->piece_count) {
-            const struct perf_batch *records = batch->source_data;
-            capture->pieces =
-                (struct pieces){records->pieces.items + raw->first_piece, raw->piece_count};
-        }
         capture->frame_pointer_chain = us_user_chain(raw);
     } else if (has_branches) {
         add_call_branches(raw, max_frames, batch);

@@ -105,10 +105,12 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
     struct cursor line = cursor_over(read_task_file(pid, name, contents));
     cursor_until(&line, '(');
     struct bytes rest = cursor_rest(&line);
-    const uint8_t *name_end = rest.size ? memrchr(rest.data, ')', rest.size) : NULL;
-    if (!name_end)
+    size_t past_name = rest.size;
+    while (past_name && rest.data[past_name - 1] != ')')
+        past_name--;
+    if (!past_name)
         return (struct task_stat){0};
-    struct task_stat task = {.name = cursor_bytes(&line, (size_t)(name_end - rest.data))};
+    struct task_stat task = {.name = cursor_bytes(&line, past_name - 1)};
     cursor_skip(&line, strlen(") "));
     task.state = (char)cursor_u8(&line);
     uint64_t fields[RESIDENT_PAGES + 1];

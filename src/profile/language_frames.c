@@ -75,7 +75,7 @@ bool us_teach_runtimes(struct profiler *profiler, struct batch *batch)
             struct capture capture;
             bool is_unpacked = profiler->source->unpack(profiler->source, batch, i, 1, &capture);
             batch->frames.count = 0;
-            if (!is_unpacked || (capture.has_copy && !teach(runtime, &capture)))
+            if (!is_unpacked || (has_captured_memory(&capture) && !teach(runtime, &capture)))
                 return false;
         }
     }

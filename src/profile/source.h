@@ -34,10 +34,15 @@ struct capture {
     bool has_skid; /* All but the pc is from a later moment. See skid.h. */
     unspool_arch arch;
     struct bytes stack;
-    struct pieces pieces;             /* In place of `stack`. */
+    struct pieces pieces;             /* In place of `stack`, or else more for a runtime. */
     struct bytes frame_pointer_chain; /* 64-bit addresses, leaf first, to continue a cut walk. */
     unspool_registers registers;
 };
+
+static inline bool has_captured_memory(const struct capture *capture)
+{
+    return capture->has_copy || capture->pieces.count;
+}
 
 enum recorded_kernel {
     RECORDED_KERNEL_UNKNOWN,

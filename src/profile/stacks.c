@@ -331,7 +331,7 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
         return false;
     if (capture.is_in_kernel)
         check_user_stack(batch, sample, &capture, first_user_frame);
-    if (UNLIKELY(sample->runtimes) && capture.has_copy &&
+    if (UNLIKELY(sample->runtimes) && has_captured_memory(&capture) &&
         !us_find_language_steps(&unwinder->languages, batch, sample, &capture))
         return false;
     if (UNLIKELY(sample->end == UNSPOOL_END_NO_USER_STACK ||

@@ -226,3 +226,28 @@ def test_a_stored_recording_keeps_the_frames_and_suits_perf(relay, source):
         [frame for frame in stack if frame[1] != str(python()) or not python_names(stack)]
         for stack in everything
     ]
+
+
+@pytest.mark.parametrize("version", ["3.10", DEBIAN, "3.15"])
+def test_allocations_have_python_frames(version):
+    program = """if True:
+        import os
+        def keep(): return bytearray(40 << 20)
+        def waste(): bytearray(10 << 20)
+        def in_child(): waste(); os._exit(0)
+        kept = keep()
+        for _ in range(3): waste()
+        os.wait() if os.fork() else in_child()
+        os._exit(0)"""
+    unspool("record", "--alloc", "--", python(version), "-S", "-c", program)
+
+    def megabytes_by_chain(event):
+        chains = Counter()
+        for stack, weight in folded("perf.data", "--event", event).items():
+            own = [name for name in stack.split(";") if name in ("keep", "waste", "in_child")]
+            chains[";".join(own)] += weight >> 20
+        del chains[""]
+        return +chains
+
+    assert megabytes_by_chain("alloc-bytes") == {"keep": 40, "waste": 30, "in_child;waste": 10}
+    assert megabytes_by_chain("live-bytes") == {"keep": 40}

@@ -249,7 +249,7 @@ struct python_thread_id {
 /* Begins the walk if `walk->thread` is this thread's state and runs a frame. Moves on otherwise. */
 CHAIN_FUNCTION bool try_python_thread(const struct python_layout *layout,
                                       const struct runtime_memory *memory, struct python_walk *walk,
-                                      struct python_thread_id id)
+                                      const struct python_thread_id *id)
 {
     const uint64_t pthread_size = 4096; /* At most. */
     const struct python_block *block = &walk->block;
@@ -259,9 +259,9 @@ CHAIN_FUNCTION bool try_python_thread(const struct python_layout *layout,
     }
     uint64_t next = word_in(block, layout->thread_next);
     bool is_own =
-        id.near_pthread
-            ? id.near_pthread - word_in(block, layout->thread_pthread) < pthread_size
-            : layout->thread_native_id && word_in(block, layout->thread_native_id) == id.tid;
+        id->near_pthread
+            ? id->near_pthread - word_in(block, layout->thread_pthread) < pthread_size
+            : layout->thread_native_id && word_in(block, layout->thread_native_id) == id->tid;
     if (is_own && begin_python_walk(layout, memory, walk))
         return true;
     walk->thread = next;

@@ -139,17 +139,6 @@ static bool read_description(struct bytes words, struct python_layout *layout)
 
 /* ---- Any version ---- */
 
-/* As PY_VERSION_HEX, or 0 for one before 3.10. */
-static uint32_t version_of(const struct object *binary)
-{
-    uint64_t address = us_elf_find_symbol(binary, "Py_Version");
-    struct cursor version = cursor_over(us_object_bytes_at(binary, address));
-    if (address)
-        return cursor_u32(&version);
-    /* 3.10 added Py_NewRef, and 3.11 added Py_Version. */
-    return us_elf_find_symbol(binary, "Py_NewRef") ? 0x030a00f0 : 0;
-}
-
 static uint8_t size_to_hold(const uint8_t *offsets, size_t count)
 {
     uint8_t last = 0;
@@ -161,7 +150,7 @@ static uint8_t size_to_hold(const uint8_t *offsets, size_t count)
 #define SIZE_TO_HOLD(...) \
     size_to_hold((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
 
-static void complete(const struct object *binary, struct python_layout *layout)
+static void complete(struct python_layout *layout)
 {
     if (!layout->string_kind_shift)
         layout->string_kind_shift = 2;
@@ -174,19 +163,13 @@ static void complete(const struct object *binary, struct python_layout *layout)
     layout->code_size =
         SIZE_TO_HOLD(layout->code_name, layout->code_file, layout->code_lines,
                      layout->code_first_line, layout->code_version, layout->code_copies);
-    layout->image_start = UINT64_MAX;
-    for (size_t i = 0; i < binary->segments.count; i++) {
-        const struct segment *segment = &binary->segments.items[i];
-        layout->image_start = MIN(layout->image_start, segment->link_address);
-        layout->image_end = MAX(layout->image_end, segment->link_address + segment->memory_size);
-    }
 }
 
-bool us_find_python_layout(const struct object *binary, struct python_layout *layout,
-                           unspool_error *error)
+bool us_lay_out_python(const struct python_build *build, struct python_layout *layout,
+                       unspool_error *error)
 {
     const unspool_status status = UNSPOOL_ERROR_UNSUPPORTED;
-    uint32_t version = version_of(binary);
+    uint32_t version = build->version;
     unsigned major = version >> 24, minor = version >> 16 & 0xff;
     if (!version)
         return us_fail(error, status, "this Python is older than 3.10, or hides its symbols");
@@ -195,20 +178,46 @@ bool us_find_python_layout(const struct object *binary, struct python_layout *la
                        OLDEST_MINOR, NEWEST_MINOR);
     if ((version >> 4 & 0xf) < RELEASE_CANDIDATE)
         return us_fail(error, status, "this Python 3.%u is an alpha or a beta", minor);
-    if (binary->address_size != WORD)
+    if (build->address_size != WORD)
         return us_fail(error, status, "this Python 3.%u is a 32-bit one", minor);
 
     *layout = minor < FIRST_DESCRIBED_MINOR ? fixed_layouts[minor - OLDEST_MINOR]
                                             : (struct python_layout){0};
     layout->minor = (uint8_t)minor;
-    const struct section *runtime = us_object_section(binary, ".PyRuntime");
-    layout->runtime = runtime ? runtime->link_address : us_elf_find_symbol(binary, "_PyRuntime");
-    layout->code_type = us_elf_find_symbol(binary, "PyCode_Type");
+    layout->runtime = build->runtime;
+    layout->code_type = build->code_type;
     if (!layout->runtime || !layout->code_type ||
-        (minor >= FIRST_DESCRIBED_MINOR &&
-         !read_description(us_object_bytes_at(binary, layout->runtime), layout)))
+        (minor >= FIRST_DESCRIBED_MINOR && !read_description(build->description, layout)))
         return us_fail(error, status, "this build of Python 3.%u is not laid out as others are",
                        minor);
-    complete(binary, layout);
+    complete(layout);
+    return true;
+}
+
+static uint32_t version_of(const struct object *binary)
+{
+    uint64_t address = us_elf_find_symbol(binary, "Py_Version");
+    struct cursor version = cursor_over(us_object_bytes_at(binary, address));
+    if (address)
+        return cursor_u32(&version);
+    return us_elf_find_symbol(binary, "Py_NewRef") ? PYTHON_3_10 : 0;
+}
+
+bool us_find_python_layout(const struct object *binary, struct python_layout *layout,
+                           unspool_error *error)
+{
+    const struct section *section = us_object_section(binary, ".PyRuntime");
+    uint64_t runtime = section ? section->link_address : us_elf_find_symbol(binary, "_PyRuntime");
+    struct python_build build = {version_of(binary), binary->address_size, runtime,
+                                 us_elf_find_symbol(binary, "PyCode_Type"),
+                                 us_object_bytes_at(binary, runtime)};
+    if (!us_lay_out_python(&build, layout, error))
+        return false;
+    layout->image_start = UINT64_MAX;
+    for (size_t i = 0; i < binary->segments.count; i++) {
+        const struct segment *segment = &binary->segments.items[i];
+        layout->image_start = MIN(layout->image_start, segment->link_address);
+        layout->image_end = MAX(layout->image_end, segment->link_address + segment->memory_size);
+    }
     return true;
 }

@@ -154,13 +154,33 @@ static bool read_frames(struct translator *translator, struct cursor *body, size
     return true;
 }
 
+/* Takes what follows the frames of a thread that runs Python. */
+static bool add_python_pieces(struct translator *translator, const struct heap_owner *owner,
+                              struct cursor body, struct text *out)
+{
+    const size_t smallest_piece = 3 * sizeof(uint64_t);
+    for (size_t i = 0; i < translator->frames.count; i++)
+        translator->frames.items[i].sp = cursor_u64(&body);
+    while (cursor_left(&body)) {
+        struct record piece = cursor_record(&body);
+        if (body.failed || piece.type != RECORD_STACK_PIECE || piece.body.size < smallest_piece ||
+            piece.body.size % sizeof(uint64_t))
+            return false;
+        size_t start = out->size;
+        add_record(out, &piece);
+        text_patch(out, start + RECORD_HEADER_SIZE, &owner->last_time, sizeof owner->last_time);
+    }
+    return !body.failed;
+}
+
 static bool add_allocation(struct translator *translator, const struct heap_owner *owner,
                            struct cursor body, struct text *out)
 {
     struct allocation_message message;
     cursor_copy(&body, &message, sizeof message);
     if (body.failed || message.size > LARGEST_SIZE || message.end > LAST_END ||
-        !read_frames(translator, &body, message.frame_count, out))
+        !read_frames(translator, &body, message.frame_count, out) ||
+        (cursor_left(&body) && !add_python_pieces(translator, owner, body, out)))
         return false;
     const unspool_frame *frames = translator->frames.items;
     size_t count = translator->frames.count;

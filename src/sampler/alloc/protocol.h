@@ -90,7 +90,10 @@ struct message_heading {
     uint64_t time;
 };
 
-/* The frames' 64-bit addresses follow, leaf first, and then a byte of labels.h for each. */
+/*
+ * The frames' 64-bit addresses follow, leaf first, and then a byte of labels.h for each. A thread
+ * that runs Python adds each one's 64-bit sp, and then held pieces with its trace.
+ */
 struct allocation_message {
     uint64_t address, size;
     int32_t tid;

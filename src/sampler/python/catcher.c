@@ -21,6 +21,7 @@ enum {
 struct catcher {
     const struct counters *counters;
     uint32_t ring;
+    struct interpreters *interpreters;
     pthread_t thread;
     bool has_thread, is_on;
     atomic_int tid; /* 0 until the thread is ready, and -1 if it cannot be. */
@@ -50,13 +51,16 @@ static void trace(struct catcher *catcher, const struct ring_sample *sample,
                   bool is_on_its_processor)
 {
     uint64_t delay = age_of(catcher, sample);
-    if (delay > LONGEST_DELAY)
+    struct interpreter interpreter;
+    if (delay > LONGEST_DELAY ||
+        !us_find_interpreter(catcher->interpreters, sample->pid, &interpreter))
         return;
     struct text *out = &catcher->caught;
     size_t start = out->size;
     struct caught_sample heading = {sample->time, .tid = sample->tid};
     text_add(out, &heading, sizeof heading);
-    struct traced_sample traced = {sample->pid,
+    struct traced_sample traced = {&interpreter,
+                                   sample->pid,
                                    sample->tid,
                                    .is_cut = sample->is_copy_full,
                                    .is_held = is_on_its_processor && delay < LONGEST_HOLD_DELAY,
@@ -155,13 +159,15 @@ struct catcher *us_catcher_new(const struct counters *counters, uint32_t ring,
                                struct interpreters *interpreters)
 {
     struct catcher *catcher = malloc(sizeof *catcher);
-    struct python_tracer *tracer = catcher ? us_python_tracer_new(interpreters) : NULL;
+    struct python_tracer *tracer = catcher ? new_python_tracer() : NULL;
     if (!tracer) {
         free(catcher);
         return NULL;
     }
-    *catcher = (struct catcher){counters, ring, .lock = PTHREAD_MUTEX_INITIALIZER, .tracer = tracer,
-                                .position = counters->rings.items[ring].control->data_tail};
+    *catcher = (struct catcher){
+        counters,         ring,
+        interpreters,     .lock = PTHREAD_MUTEX_INITIALIZER,
+        .tracer = tracer, .position = counters->rings.items[ring].control->data_tail};
     return catcher;
 }
 
@@ -211,7 +217,7 @@ void us_collect_catches(struct catcher *catcher, uint64_t head, struct python_tr
 
     catcher->unsettled = doubts;
     if (doubts.size && !out->failed &&
-        !us_settle_doubts(settler, text_bytes(&doubts), out->data + start)) {
+        !us_settle_doubts(settler, catcher->interpreters, text_bytes(&doubts), out->data + start)) {
         pthread_mutex_lock(&catcher->lock);
         us_distrust_python_code(catcher->tracer);
         pthread_mutex_unlock(&catcher->lock);

@@ -34,7 +34,6 @@ struct doubt {
 };
 
 struct python_tracer {
-    struct interpreters *interpreters;
     struct interpreter interpreter;
     struct traced_sample sample;
     uint64_t now;
@@ -85,11 +84,15 @@ static bool read_through_pages(void *context, uint64_t address, void *out, size_
     return true;
 }
 
-struct python_tracer *us_python_tracer_new(struct interpreters *interpreters)
+size_t us_python_tracer_size(void)
 {
-    struct python_tracer *tracer = calloc(1, sizeof *tracer);
+    return sizeof(struct python_tracer);
+}
+
+struct python_tracer *us_init_python_tracer(void *zeros)
+{
+    struct python_tracer *tracer = zeros;
     if (tracer) {
-        tracer->interpreters = interpreters;
         tracer->memory = (struct runtime_memory){read_thread, NULL, tracer};
         tracer->paged_memory = (struct runtime_memory){read_through_pages, NULL, tracer};
     }
@@ -109,7 +112,9 @@ static size_t begin_piece(const struct python_tracer *tracer, uint64_t address, 
 static void add_object(struct python_tracer *tracer, uint64_t address, uint64_t exact_size,
                        struct text *out)
 {
-    if (exact_size > LARGEST_CODE_PART)
+    const size_t reserved = LARGEST_CODE_PART + sizeof tracer->trace + PAGE;
+    if (exact_size > LARGEST_CODE_PART ||
+        (tracer->sample.must_not_grow && out->capacity - out->size < reserved))
         return;
     size_t size = ((size_t)exact_size + 7) / 8 * 8, start = begin_piece(tracer, address, out);
     if (size && text_reserve(out, size) &&
@@ -182,12 +187,13 @@ void us_distrust_python_code(struct python_tracer *tracer)
 }
 
 /* This tracer's table serves only to read each code object once. */
-static bool is_unchanged(struct python_tracer *tracer, const struct doubt *doubt)
+static bool is_unchanged(struct python_tracer *tracer, struct interpreters *interpreters,
+                         const struct doubt *doubt)
 {
     if (tracer->sample.pid != doubt->pid &&
-        !us_find_interpreter(tracer->interpreters, doubt->pid, &tracer->interpreter))
+        !us_find_interpreter(interpreters, doubt->pid, &tracer->interpreter))
         return false;
-    tracer->sample = (struct traced_sample){doubt->pid, .tid = doubt->pid};
+    tracer->sample = (struct traced_sample){.pid = doubt->pid, .tid = doubt->pid};
     uint64_t hash;
     struct known_code *known = slot_of_code(tracer, doubt->frame.address, &hash);
     if (known->hash != hash || known->since != tracer->now) {
@@ -199,7 +205,8 @@ static bool is_unchanged(struct python_tracer *tracer, const struct doubt *doubt
     return known->key == doubt->frame.key;
 }
 
-bool us_settle_doubts(struct python_tracer *tracer, struct bytes doubts, char *traces)
+bool us_settle_doubts(struct python_tracer *tracer, struct interpreters *interpreters,
+                      struct bytes doubts, char *traces)
 {
     bool are_unchanged = true;
     tracer->now = monotonic_time();
@@ -207,7 +214,7 @@ bool us_settle_doubts(struct python_tracer *tracer, struct bytes doubts, char *t
     for (struct cursor rest = cursor_over(doubts); cursor_left(&rest);) {
         struct doubt doubt;
         cursor_copy(&rest, &doubt, sizeof doubt);
-        if (!is_unchanged(tracer, &doubt)) {
+        if (!is_unchanged(tracer, interpreters, &doubt)) {
             traces[doubt.trace_offset + offsetof(struct python_trace, is_late)] = true;
             are_unchanged = false;
         }
@@ -233,14 +240,14 @@ static bool find_thread(struct python_tracer *tracer)
     struct known_thread *known = &tracer->threads[(uint32_t)tid % REMEMBERED_THREADS];
     struct python_thread_id id = {known->near_pthread, (uint32_t)tid};
     walk->thread = known->state;
-    if (known->tid == tid && try_python_thread(layout, &tracer->paged_memory, walk, id))
+    if (known->tid == tid && try_python_thread(layout, &tracer->paged_memory, walk, &id))
         return true;
     id.near_pthread = address_in_pthread(tid);
     begin_python_search(layout, &tracer->memory, walk);
     for (size_t i = 0; i < MOST_PYTHON_THREADS; i++) {
         if (!walk->thread && !enter_interpreter(layout, &tracer->memory, walk))
             break;
-        if (walk->thread && try_python_thread(layout, &tracer->memory, walk, id)) {
+        if (walk->thread && try_python_thread(layout, &tracer->memory, walk, &id)) {
             *known = (struct known_thread){tid, id.near_pthread, walk->thread};
             return true;
         }
@@ -303,8 +310,8 @@ void us_hold_python_trace(struct python_tracer *tracer, const struct traced_samp
     tracer->sample = *sample;
     tracer->now = monotonic_time();
     tracer->page_count = 0;
-    if (!us_find_interpreter(tracer->interpreters, sample->pid, &tracer->interpreter) ||
-        !find_thread(tracer))
+    tracer->interpreter = *sample->interpreter;
+    if (!find_thread(tracer))
         return;
     struct position position = position_of(tracer, &tracer->walk);
     size_t first_doubt = sample->doubts ? sample->doubts->size : 0;

@@ -2,16 +2,27 @@
 #ifndef UNSPOOL_SAMPLER_PYTHON_TRACER_H
 #define UNSPOOL_SAMPLER_PYTHON_TRACER_H
 
+#include <stdlib.h>
+
 #include "sampler/python/interpreters.h"
 
 struct python_tracer;
 
-/* Each thread needs its own, which free() frees. NULL if memory ran out. */
-struct python_tracer *us_python_tracer_new(struct interpreters *interpreters);
+/* Each thread needs its own, which holds nothing but this many bytes. */
+size_t us_python_tracer_size(void);
+struct python_tracer *us_init_python_tracer(void *zeros); /* Passes NULL through. */
+
+/* For free(). NULL if memory ran out. */
+static inline struct python_tracer *new_python_tracer(void)
+{
+    return us_init_python_tracer(calloc(1, us_python_tracer_size()));
+}
 
 struct traced_sample {
+    const struct interpreter *interpreter;
     int32_t pid, tid;
-    bool is_cut; /* As the sample's other pieces say, if it has any. */
+    bool must_not_grow; /* The output has 64 KB or more, and code that does not fit is left out. */
+    bool is_cut;        /* As the sample's other pieces say, if it has any. */
     /* The caller has reason to think that the thread has not run since the sample. */
     bool is_held;
     /* If this copy of the stack's innermost bytes is not empty, it must confirm that. */
@@ -24,7 +35,8 @@ struct traced_sample {
     struct text *doubts;
 };
 
-/* Adds held pieces (see held_pieces.h) with a trace and its new code, if the thread runs Python. */
+/* Adds held pieces (see held_pieces.h) with a trace and its new code, if the thread runs a frame.
+ */
 void us_hold_python_trace(struct python_tracer *tracer, const struct traced_sample *sample,
                           struct text *out);
 
@@ -33,7 +45,8 @@ void us_hold_python_trace(struct python_tracer *tracer, const struct traced_samp
  * otherwise marks its trace as late. `traces` are all that `out` held. Returns false if any code
  * has changed, and then the tracer that had the doubts must distrust its code.
  */
-bool us_settle_doubts(struct python_tracer *tracer, struct bytes doubts, char *traces);
+bool us_settle_doubts(struct python_tracer *tracer, struct interpreters *interpreters,
+                      struct bytes doubts, char *traces);
 void us_distrust_python_code(struct python_tracer *tracer);
 
 #endif

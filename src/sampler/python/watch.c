@@ -79,8 +79,7 @@ static bool prepare_to_trace(struct python_watch *watch)
 {
     const struct counters *counters = watch->counters;
     size_t count = counters->is_tracking_only ? 0 : counters->rings.count;
-    if (!(watch->tracer = us_python_tracer_new(&watch->interpreters)) ||
-        !(watch->settler = us_python_tracer_new(&watch->interpreters)) ||
+    if (!(watch->tracer = new_python_tracer()) || !(watch->settler = new_python_tracer()) ||
         !vec_reserve(&watch->catchers, count))
         return false;
     for (uint32_t ring = 0; ring < count; ring++) {
@@ -173,8 +172,10 @@ void us_add_python_pieces(struct python_watch *watch, int32_t tid, uint64_t time
 void us_hold_waiting_python_pieces(struct python_watch *watch, int32_t pid, int32_t tid,
                                    bool is_cut, struct text *held)
 {
-    if (UNLIKELY(watch->tracer))
-        us_hold_python_trace(watch->tracer,
-                             &(struct traced_sample){pid, tid, .is_cut = is_cut, .is_held = true},
-                             held);
+    struct interpreter interpreter;
+    if (UNLIKELY(watch->tracer) && us_find_interpreter(&watch->interpreters, pid, &interpreter))
+        us_hold_python_trace(
+            watch->tracer,
+            &(struct traced_sample){&interpreter, pid, tid, .is_cut = is_cut, .is_held = true},
+            held);
 }

@@ -95,6 +95,14 @@ static any_fn *function_in(void *library, const char *name)
     return symbol.function;
 }
 
+const void *us_find_variable(const char *name)
+{
+    const void *address = dlsym(RTLD_DEFAULT, name);
+    if (!address)
+        forget_failure();
+    return address;
+}
+
 any_fn *us_next_function(const char *name)
 {
     return function_in(RTLD_NEXT, name);

@@ -36,6 +36,9 @@ extern malloc_fn *us_fast_malloc;
 /* The next definition after ours, or NULL. It takes the loader's lock. */
 any_fn *us_next_function(const char *name);
 
+/* The address of any global symbol, or NULL. */
+const void *us_find_variable(const char *name);
+
 void us_find_originals(void);
 
 /* For an entry point that has no original yet. NULL means that malloc() has to stand in. */

@@ -66,6 +66,8 @@ struct process_state {
         struct frame_buffer *buffer;
     } frame_slots[FRAME_BUFFERS];
 
+    char *python_memory; /* NULL until the first trace. */
+
     size_t range_count;
     struct known_range ranges[MOST_KNOWN_RANGES];
     /* These are too large for a small stack. */
@@ -146,6 +148,14 @@ void us_send(enum message_kind kind, const struct bytes *parts, size_t part_coun
 bool us_notify(enum notice_kind kind, int descriptor);
 
 void us_report_trouble(enum ring_trouble trouble);
+
+/* ---- python.c ---- */
+
+/* At the start, as it takes the loader's lock. */
+void us_find_python(void);
+
+/* With the lock: held pieces with this thread's trace, if it has one. They last until the next. */
+struct bytes us_trace_python(void);
 
 /* ---- mappings.c ---- */
 

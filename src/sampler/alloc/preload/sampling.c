@@ -16,7 +16,7 @@ enum {
 
 struct frame_buffer {
     unspool_frame frames[MOST_ALLOCATION_FRAMES + OWN_FRAMES];
-    uint64_t addresses[MOST_ALLOCATION_FRAMES];
+    uint64_t addresses[MOST_ALLOCATION_FRAMES], sps[MOST_ALLOCATION_FRAMES];
     uint8_t labels[MOST_ALLOCATION_FRAMES];
 };
 
@@ -119,16 +119,22 @@ static void send_thread_name(void)
     memcpy(us_thread.name, message.name, sizeof message.name);
 }
 
-/* With the lock. More bytes for a sample, such as an interpreter's frames, go in one more part. */
-static void send_allocation(struct allocation_message *message, const struct frame_buffer *buffer)
+/* With the lock. */
+static void send_allocation(struct allocation_message *message, struct frame_buffer *buffer)
 {
     send_thread_name();
     us_send_mappings(buffer->frames, message->frame_count);
     message->tid = us_thread.tid;
+    struct bytes python = us_trace_python();
+    size_t sp_count = python.size ? message->frame_count : 0;
+    for (size_t i = 0; i < sp_count; i++)
+        buffer->sps[i] = buffer->frames[i].sp;
     const struct bytes parts[] = {
         {(const uint8_t *)message, sizeof *message},
         {(const uint8_t *)buffer->addresses, message->frame_count * sizeof *buffer->addresses},
         {buffer->labels, message->frame_count},
+        {(const uint8_t *)buffer->sps, sp_count * sizeof *buffer->sps},
+        python,
     };
     us_send(MESSAGE_ALLOCATION, parts, COUNT_OF(parts));
 }

@@ -119,6 +119,7 @@ static void start_recording(void)
         pthread_atfork(NULL, NULL, start_child) != 0)
         return;
     is_wiped_on_fork = madvise(process, sizeof *process, MADV_WIPEONFORK) == 0;
+    us_find_python();
     us_process = process;
     if (us_lock_ring()) /* The new ring tells the recorder that an exec has ended the old heap. */
         us_unlock_ring();

@@ -113,7 +113,7 @@ static long try_next_thread(__u32 index, struct python_copier *copier)
         work->walk.thread = 0;
     if (!work->walk.thread)
         return index && !enter_interpreter(copier->layout, NULL, &work->walk);
-    if (!try_python_thread(copier->layout, NULL, &work->walk, work->id))
+    if (!try_python_thread(copier->layout, NULL, &work->walk, &work->id))
         return 0;
     work->has_thread = true;
     return 1;

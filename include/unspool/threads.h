@@ -27,6 +27,7 @@ typedef struct unspool_threads_options {
     uint64_t flags;
     /* A dump's executable, if it is no longer where it ran. Another build gives a warning. */
     const char *program;
+    const void *reserved; /* Leave it NULL. It keeps padding from the end on 32-bit systems. */
 } unspool_threads_options;
 
 /* Later releases may add to the end of these two. */

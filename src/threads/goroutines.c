@@ -68,14 +68,14 @@ static uint64_t root_of(const struct thread *thread)
 /* Its thread also shows the C code that it has called, if that walk comes back to its stack. */
 static unspool_frame *walk(struct reader *reader, const struct goroutine *goroutine)
 {
-    if (!goroutine->thread)
-        return walk_from_saved(reader, goroutine);
-    walk_from_saved(reader, goroutine);
+    if (goroutine->thread && !goroutine->sp)
+        return walk_from_thread(reader, goroutine);
+    unspool_frame *native = walk_from_saved(reader, goroutine);
     uint64_t root = root_of(&reader->scratch);
-    unspool_frame *native = walk_from_thread(reader, goroutine);
-    return !goroutine->sp || !root || root_of(&reader->scratch) == root
-               ? native
-               : walk_from_saved(reader, goroutine);
+    if (!goroutine->thread || !root)
+        return native;
+    native = walk_from_thread(reader, goroutine);
+    return root_of(&reader->scratch) == root ? native : walk_from_saved(reader, goroutine);
 }
 
 static void keep_frames(struct reader *reader, struct thread *kept)

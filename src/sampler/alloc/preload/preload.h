@@ -19,7 +19,7 @@
 #pragma GCC visibility push(hidden)
 
 enum {
-    FILTER_SIZE = 1 << 20,
+    FILTER_SIZE = 1 << 16, /* Every free() reads it, so it must stay in the cache. */
     FRAME_BUFFERS = 64,
     MOST_KNOWN_RANGES = 1024,
 };

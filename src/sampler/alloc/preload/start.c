@@ -88,7 +88,7 @@ static void restore_environment(void)
     entry = find_variable(PRELOAD_VARIABLE);
     const char *list = entry ? us_value_of(*entry, PRELOAD_VARIABLE) : "";
     size_t size = strlen(us_settings.library);
-    if (strncmp(list, us_settings.library, size) != 0)
+    if (!entry || strncmp(list, us_settings.library, size) != 0)
         return;
     if (!list[size]) {
         remove_variable(entry);

@@ -161,3 +161,14 @@ def test_a_difference_has_the_functions_of_both_profiles(viewer, tmp_path):
     assert viewer.one("#events", "e.selectedOptions[0].text") == "Widths of old"
     assert viewer.text("#status").startswith("gone — \u221220.0%")
     assert [row[:2] for row in viewer.rows("#callers")] == [["\u221220.0%", "main"]]
+
+
+def test_pythons_frames_have_their_colour_and_source(viewer, tmp_path):
+    script = tmp_path / "job.py"
+    script.write_text("def add_up():\n    for i in range(3_000_000): i += i\n\n\nadd_up()\n")
+    viewer.open(page_of(record(tmp_path, "/usr/bin/python3", "-S", script)))
+    viewer.search("add_up")
+    viewer.press("f", on="#flame")
+    assert "[python]" in viewer.tooltip(0.5, 1) and hue(viewer.color(0.5, 1)) == "violet"
+    assert "Language" in viewer.texts("#legend li")
+    assert viewer.rows("#lines")[0][2:] == ["job.py:2", "for i in range(3_000_000): i += i"]

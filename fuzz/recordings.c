@@ -43,7 +43,9 @@ void fuzz_recording(struct bytes input)
         .warn = use_message,
         .jobs = 1,
         .max_frames = 256, /* A small compressed file can hold hundreds of millions. */
-        .flags = input.size % 7 == 6 ? UNSPOOL_RECORDING_STITCH : 0,
+        .flags = (input.size % 7 == 6 ? UNSPOOL_RECORDING_STITCH : 0) |
+                 (input.size % 3 ? UNSPOOL_RECORDING_WAKERS : 0),
+        .times = input.size % 13 == 12 ? ",1.15 1.2," : NULL,
     };
     unspool_error error = {0};
     unspool_recording *recording = unspool_recording_open(as_file(input), &options, &error);

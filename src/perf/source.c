@@ -1,5 +1,6 @@
 #include "perf/source.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
 
@@ -12,6 +13,7 @@
 
 enum {
     LINUX_CLOCK_MONOTONIC = 1,
+    NANOSECONDS_PER_MILLISECOND = 1000000,
 };
 
 /* `perf record --off-cpu` adds its totals at the end, with times from here on. */
@@ -38,7 +40,8 @@ static struct sample neutral_sample(const struct perf_source *source, const stru
         sample.is_waker = event->role == ROLE_WAKER && !source->has_perf_sink;
         sample.follows_waker = source->is_after_waker && event->has_lag;
         sample.time = raw->time < LAST_REAL_TIME ? raw->time : source->last_time;
-        sample.time -= event->has_lag ? MIN(sample.time, lag_in_payload(raw->payload)) : 0;
+        if (event->has_lag)
+            sample.time -= MIN(sample.time, read_blocked_payload(raw->payload).lag);
     }
     /* In a record, the stack's copy follows the registers. */
     if (raw->registers.size && raw->stack.size)
@@ -80,6 +83,13 @@ static bool take_sample(struct perf_source *source, struct profiler *profiler, s
         if (thread && raw->tid > 0 && !thread->exit_number)
             us_begin_switch_wait(&source->switch_waits, raw);
         return thread && !source->switch_waits.is_out_of_memory;
+    }
+    if (UNLIKELY(event->has_lag) && !source->has_perf_sink && profiler->wakers) {
+        uint32_t flags = read_blocked_payload(raw->payload).flags;
+        if (!us_join_wait_part(&source->wait_parts, raw->tid, flags, &raw->period))
+            return false;
+        if (flags & WAIT_HAS_LATER_PART)
+            return true;
     }
     struct sample sample = neutral_sample(source, raw);
     return add_sample(source, profiler, batch, raw, &sample);
@@ -218,7 +228,15 @@ static void free_data(void *source_data)
 
 static void warn(struct sample_source *base, const struct warner *warner)
 {
-    us_reader_warn(&((struct perf_source *)base)->reader, warner);
+    struct perf_source *source = (struct perf_source *)base;
+    us_reader_warn(&source->reader, warner);
+    if (base->has_ended && source->wait_parts.held_length) {
+        us_warn(warner,
+                "%s: %" PRIu64 " ms of long waits are left out, as their ends are missing; "
+                "they show without --wakers",
+                base->name, source->wait_parts.held_length / NANOSECONDS_PER_MILLISECOND);
+        source->wait_parts.held_length = 0;
+    }
 }
 
 /* ---- Opening ---- */
@@ -274,6 +292,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
 void us_perf_source_close(struct perf_source *source)
 {
     us_switch_waits_free(&source->switch_waits);
+    us_wait_parts_free(&source->wait_parts);
     us_reader_close(&source->reader);
     us_heap_close(&source->heap);
     free(source->events);

@@ -6,6 +6,7 @@
 #include "perf/neutral_events.h"
 #include "perf/reader.h"
 #include "perf/switch_waits.h"
+#include "perf/wait_parts.h"
 #include "profile/profiler.h"
 
 struct perf_source {
@@ -16,6 +17,7 @@ struct perf_source {
     struct kernel_identity kernel;
     uint64_t sample_count, unwanted_count;
     struct switch_waits switch_waits;
+    struct wait_parts wait_parts;
     uint64_t last_time;  /* Of any record so far. */
     bool is_after_waker; /* The last sample was a waker's, and the next is to be joined to it. */
     struct heap_reading heap;

@@ -91,6 +91,29 @@ def test_wakers(wall, tmp_path):
     assert milliseconds(tmp_path / "again.data", "--wakers") == joined
 
 
+def test_a_waker_accounts_for_all_the_parts_of_a_long_wait(tmp_path):
+    later, earlier = 1, 2
+    made = with_code(Recording(["wall:blocked", "wall:waker"], more_fields=RAW), tmp_path, 7, 8)
+    for event, pid, leaf, length, flags in [
+        (1, 7, work, 30, later),  # Its last part is lost.
+        (1, 7, lock, 1000, later),
+        (1, 7, lock, 1000, later | earlier),
+        (2, 8, unlock, 5, 0),
+        (1, 7, lock, 5, earlier),
+        (1, 8, work, 700, later),  # The recorder is killed.
+    ]:
+        payload = struct.pack("<IQI", 12, 0, flags)
+        made.sample(leaf, main, pid=pid, event=event, more=payload, period=length * MILLISECOND)
+    unspool("export", "-i", path := made.save(tmp_path), "-o", stored := tmp_path / "again.data")
+    for each in (path, stored):
+        assert sum(milliseconds(each).values()) == 2735
+        assert milliseconds(each, "--wakers") == {
+            "thread7;main;lock;[woken by thread8];main;unlock": 2005
+        }
+        messages = unspool("export", "-i", each, "--wakers", "-o-").stderr
+        assert messages.count("730 ms of long waits are left out") == 1
+
+
 def test_a_waker_stays_with_its_wait_at_the_end_of_a_batch(tmp_path):
     made = with_code(Recording(["wall:running", "wall:blocked", "wall:waker"]), tmp_path, 7, 8)
     for _ in range(1000):

@@ -145,6 +145,26 @@ def test_a_waker_that_is_not_recorded_has_only_its_name(waits):
     assert ";stuck;" in stack and "pipe_release" in stack.split("[woken by")[1]
 
 
+@pytest.mark.slow
+def test_a_waker_accounts_for_a_wait_that_was_stored_while_open(waits):
+    need_source("bpf")
+    with waiting(waits, "stuck") as target:
+        wait_until(lambda: is_asleep(target.pid))
+        with attached(BPF, "-p", target.pid) as recorder:
+            wait_until(lambda: stored_weight(f"{MAIN};stuck"))
+            target.stdin.close()
+            recorder.wait(HANG_SECONDS)
+    joined = weights_of("--wakers", "--state=blocked")
+    woken = weight_under(joined, rf"{MAIN};stuck;.*;\[woken by [^;]*\]")
+    assert woken == weight_under(weights_of("--state=blocked"), f"{MAIN};stuck")
+
+
+def stored_weight(chain):
+    """In a recording that may be unfinished."""
+    done = unspool("export", "-o-", "--no-inline", status=None)
+    return weight_under(parse_folded(done.stdout), chain)
+
+
 def is_asleep(pid):
     return all(
         Path(f"/proc/{pid}/task/{tid}/syscall").read_text().split()[0] != "running"
@@ -177,14 +197,11 @@ def test_waits_that_began_before_and_never_end(waits, source, seconds):
 
 @pytest.mark.slow
 def test_a_killed_recorder_has_stored_the_open_waits(waits, source):
-    def stored():
-        done = unspool("export", "-o-", "--no-inline", status=None)
-        return weight_under(parse_folded(done.stdout), f"{THREAD};read_for_ever")
-
+    chain = f"{THREAD};read_for_ever"
     with waiting(waits, "stuck") as target, attached(source, "-p", target.pid) as recorder:
-        wait_until(stored)
+        wait_until(lambda: stored_weight(chain))
         recorder.send_signal(signal.SIGKILL)
-    assert stored() > 0.4e9
+    assert stored_weight(chain) > 0.4e9
 
 
 @pytest.mark.slow

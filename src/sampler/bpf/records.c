@@ -91,7 +91,9 @@ void us_add_bpf_sample(struct translator *translator, const struct whole_sample 
     if (fields & SAMPLE_CALLCHAIN)
         add_chain(sample, whole->chain, out);
     if (fields & SAMPLE_RAW)
-        add_lag_payload(out, sample->time - MIN(sample->time, sample->wait.woken_at));
+        add_blocked_payload(
+            out, (struct blocked_payload){sample->time - MIN(sample->time, sample->wait.woken_at),
+                                          whole->wait_flags});
     if (fields & SAMPLE_STACK_USER) {
         add_registers(sample, out);
         text_add_u64(out, 0); /* The stack has gone ahead, in pieces. */

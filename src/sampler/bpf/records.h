@@ -25,6 +25,7 @@ struct whole_sample {
     struct bpf_sample head;
     struct bytes chain;
     struct text *pieces; /* See held_pieces.h. */
+    uint32_t wait_flags; /* For the payload of a blocked span. */
 };
 
 /* Returns true if the message completes a sample, which lasts until the next call. */

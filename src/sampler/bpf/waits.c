@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "perf/wall_events.h"
+
 enum {
     /* The bounds on the shortest wait that is always kept. */
     FINEST_STRETCH = MILLISECOND / 50,
@@ -99,8 +101,8 @@ static void hold_waker(struct bpf_waits *waits, const struct whole_sample *sampl
     if (waker) {
         text_add(&waker->chain, sample->chain.data, sample->chain.size);
         text_add(&waker->pieces, sample->pieces->data, sample->pieces->size);
-        waker->sample =
-            (struct whole_sample){sample->head, text_bytes(&waker->chain), &waker->pieces};
+        waker->sample = (struct whole_sample){sample->head, text_bytes(&waker->chain),
+                                              .pieces = &waker->pieces};
     }
     if (!waker || waker->chain.failed || !us_map_put(&waits->wakers, woken, waker)) {
         waits->translator->out->failed = true;
@@ -146,12 +148,13 @@ static void take_wait(struct bpf_waits *waits, struct whole_sample *sample, stru
     const struct bpf_wait wait = sample->head.wait;
     uint64_t blocked =
         book_part(waits, account, WALL_BLOCKED, wait.blocked_weight, wait.start, wait.woken_at);
-    if (sample->head.message.type == MESSAGE_WAIT) {
-        struct held_waker *waker = us_map_remove(&waits->wakers, wait.task);
-        if (waker && blocked && waker->sample.head.wait.woken_at == wait.woken_at)
-            add_waker(waits, &waker->sample, &sample->head, blocked);
-        free_waker(waker);
+    struct held_waker *waker = us_map_get(&waits->wakers, wait.task);
+    if (waker && waker->sample.head.wait.woken_at == wait.woken_at) {
+        add_waker(waits, &waker->sample, &sample->head, blocked);
+        free_waker(us_map_remove(&waits->wakers, wait.task));
     }
+    if (wait.start < account->reported_until)
+        sample->wait_flags |= WAIT_HAS_EARLIER_PART;
     add_weighed(waits, sample, WALL_BLOCKED, blocked);
     add_weighed(
         waits, sample, WALL_RUNNABLE,
@@ -251,6 +254,7 @@ static void report_open_wait(struct bpf_waits *waits, struct whole_sample *sampl
     head->time = wait->end;
     wait->blocked_weight = time_between(wait->start, wait->woken_at);
     wait->runnable_weight = time_between(wait->woken_at, wait->end);
+    sample->wait_flags = !is_last && wait->woken_at == wait->end ? WAIT_HAS_LATER_PART : 0;
     double cost = waits->cost;
     take_wait(waits, sample, account);
     waits->cost = cost;

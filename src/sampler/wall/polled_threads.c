@@ -43,7 +43,7 @@ static void add_span(struct span_writer *writer, const struct polled_thread *thr
     add_pair(out, thread->pid, thread->tid);
     text_add(out, (uint64_t[]){time, 0, weight, 0}, 4 * sizeof(uint64_t)); /* No chain. */
     if (state == WALL_BLOCKED)
-        add_lag_payload(out, 0);
+        add_blocked_payload(out, (struct blocked_payload){0});
     bool is_narrow = look && (look->sp | look->pc) <= UINT32_MAX;
     text_add_u64(out, !look ? REGISTERS_NONE : is_narrow ? REGISTERS_32 : REGISTERS_64);
     if (look)

@@ -127,6 +127,12 @@ static __always_inline void describe_waiter(const struct bpf_control *control,
     read_registers(task, work);
 }
 
+static __always_inline bool is_waker_stale(const struct thread_timer *timer)
+{
+    struct task_struct *waker = (void *)timer->waker;
+    return waker && BPF_CORE_READ(waker, self_exec_id) != timer->waker_exec_id;
+}
+
 static __always_inline void ring_bell(void)
 {
     void *record = bpf_ringbuf_reserve(&bell, sizeof(__u64), 0);
@@ -151,9 +157,7 @@ static __always_inline void end_wait(struct bpf_control *control, struct workspa
     if ((!wait.blocked_weight && !wait.runnable_weight) ||
         !is_timed(control, task, &work->sample.pid, &work->sample.tid))
         return;
-    struct task_struct *waker = (void *)timer->waker;
-    wait.is_waker_stale =
-        wait.blocked_weight && waker && BPF_CORE_READ(waker, self_exec_id) != timer->waker_exec_id;
+    wait.is_waker_stale = wait.blocked_weight && is_waker_stale(timer);
     begin_message(work, HOOK_SWITCH, MESSAGE_WAIT);
     work->sample.wait = wait;
     describe_waiter(control, task, work);
@@ -315,7 +319,8 @@ int list_threads(struct bpf_iter__task *context)
                                           .woken_at = woken_at     ? woken_at
                                                       : is_blocked ? now
                                                                    : since,
-                                          .end = now};
+                                          .end = now,
+                                          .is_waker_stale = woken_at && is_waker_stale(timer)};
     if (is_waiting)
         describe_waiter(control, task, work);
     bpf_seq_write(context->meta->seq, &work->sample, size_of_sample(&work->sample));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/sort.h"
 #include "base/words.h"
 
 enum {
@@ -53,6 +54,25 @@ static bool read_list(struct number_set *set, const char *what, const char *list
     return true;
 }
 
+/* So that no part of a span counts twice. */
+static bool merge_overlaps(struct number_set *set, unspool_error *error)
+{
+    struct number_range *ranges = set->ranges.items;
+    if (set->ranges.count < 2)
+        return true;
+    if (!us_sort_by_key(ranges, set->ranges.count, sizeof *ranges))
+        return us_fail_memory(error);
+    size_t last = 0;
+    for (size_t i = 1; i < set->ranges.count; i++) {
+        if (ranges[i].first <= ranges[last].last)
+            ranges[last].last = MAX(ranges[last].last, ranges[i].last);
+        else
+            ranges[++last] = ranges[i];
+    }
+    set->ranges.count = last + 1;
+    return true;
+}
+
 /* "1.5,2 3,", where either end may be left out. */
 static bool read_times(struct number_set *set, const char *list, unspool_error *error)
 {
@@ -70,7 +90,7 @@ static bool read_times(struct number_set *set, const char *list, unspool_error *
         if (!add_range(set, range, error))
             return false;
     }
-    return true;
+    return merge_overlaps(set, error);
 }
 
 bool us_filter_init(struct filter *filter, const unspool_recording_options *options,
@@ -108,7 +128,7 @@ uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample
         uint64_t first = MAX(start, range.first), last = MIN(end, range.last);
         part += last - MIN(first, last);
     }
-    return filter->times.ranges.count ? MIN(part, weight) : weight;
+    return filter->times.ranges.count ? part : weight;
 }
 
 bool us_filter_passes(const struct filter *filter, const struct sample *sample,

@@ -75,6 +75,8 @@ def test_states_are_one_event_and_a_filter(wall):
 
 def test_a_range_of_time_takes_its_part_of_a_wait(wall):
     assert milliseconds(wall, "--time=1.15,1.16") == {"thread7;main;lock": 10}
+    overlapping = "--time=1.18,1.19 1.155,1.17 1.15,1.16 1.151,1.152"
+    assert milliseconds(wall, overlapping) == {"thread7;main;lock": 30}
     assert milliseconds(wall, "--time=1.2,", "--state=blocked") == {"thread7;main;lock": 2}
 
 

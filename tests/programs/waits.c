@@ -21,11 +21,12 @@
 enum {
     MILLISECOND = 1000000,
     CROWD = 4,
+    IDLE_POOL = 50,
     CONTENDED = 2, /* A state of glibc's mutex. */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int there[2], back[2];
+static int there[2], back[2], silent[2];
 
 static long long now(clockid_t clock)
 {
@@ -214,7 +215,7 @@ FRAME static void crowd(void)
 
 FRAME static void *read_for_ever(void *unused)
 {
-    require(read(back[0], &(char){0}, 1) == 1);
+    require(read(silent[0], &(char){0}, 1) == 1);
     return unused;
 }
 
@@ -225,6 +226,12 @@ FRAME static void stuck(void)
     puts("ready");
     fflush(stdout);
     require(read(STDIN_FILENO, &(char){0}, 1) == 0);
+}
+
+FRAME static void idle_pool(void)
+{
+    for (int i = 0; i < IDLE_POOL; i++)
+        start(read_for_ever);
 }
 
 /* Its frame has no fixed size, and its room is full of return addresses that look right. */
@@ -253,9 +260,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(void);
-    } kinds[] = {KIND(long_sleep), KIND(short_sleeps), KIND(polls), KIND(mutex), KIND(slow_pipe),
-                 KIND(ping_pong),  KIND(syncs),        KIND(crowd), KIND(stuck), KIND(roomy_sleep)};
-    require(pipe(there) == 0 && pipe(back) == 0);
+    } kinds[] = {KIND(long_sleep), KIND(short_sleeps), KIND(polls),    KIND(mutex),
+                 KIND(slow_pipe),  KIND(ping_pong),    KIND(syncs),    KIND(crowd),
+                 KIND(stuck),      KIND(roomy_sleep),  KIND(idle_pool)};
+    require(pipe(there) == 0 && pipe(back) == 0 && pipe(silent) == 0);
     for (int i = 1; i < argc; i++) {
         for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {
             if (strcmp(argv[i], kinds[kind].name) == 0)

@@ -211,6 +211,17 @@ def test_a_delay(waits, source):
     assert 0 < sum(weights_of().values()) <= time.monotonic_ns() - start - 0.2e9
 
 
+def test_many_threads_of_several_processes(waits, source):
+    command = (waits, "idle_pool", "stuck")
+    with waiting(*command) as first, waiting(*command) as second:
+        wait_until(lambda: is_asleep(first.pid) and is_asleep(second.pid))
+        record(source, "--wall", "-p", f"{first.pid},{second.pid}", "sleep", "0.1")
+    weights, totals = weights_of(), by_thread()
+    assert len(totals) == 2 * 52
+    pool = sum(n for tid, n in totals.items() if tid not in (first.pid, second.pid))
+    assert weight_under(weights, f"{THREAD};read_for_ever") == pool
+
+
 def test_one_thread(waits, source):
     with waiting(waits, "stuck") as target:
         wait_until(lambda: is_asleep(target.pid))

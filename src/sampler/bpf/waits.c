@@ -291,6 +291,7 @@ void us_report_open_waits(struct bpf_waits *waits)
         if (account && sample.head.message.type == MESSAGE_OPEN_WAIT)
             report_open_wait(waits, &sample, account);
     }
+    us_clear_copier(&waits->copier);
     forget_old(waits, &waits->accounts, listed_at);
     forget_old(waits, &waits->wakers, time_between(OPEN_WAIT_INTERVAL, listed_at));
     uint64_t work = record_time(waits->translator->counters) - listed_at;
@@ -301,7 +302,6 @@ void us_waits_free(struct bpf_waits *waits)
 {
     forget_old(waits, &waits->accounts, UINT64_MAX);
     forget_old(waits, &waits->wakers, UINT64_MAX);
-    us_text_free(&waits->copier.maps);
     us_text_free(&waits->listing);
     us_text_free(&waits->pieces);
 }

@@ -328,6 +328,7 @@ static void look_at_threads(struct poller *poller, uint64_t horizon)
 static void report_open_spans(struct poller *poller, uint64_t time, bool is_last)
 {
     poller->next_report = time + OPEN_WAIT_INTERVAL;
+    us_clear_copier(&poller->copier);
     for (size_t i = 0; poller->start_time && i < poller->threads.capacity; i++) {
         if (poller->threads.slots[i].value)
             us_report_open_span(&poller->writer, poller->threads.slots[i].value, time, is_last);
@@ -394,7 +395,7 @@ void us_poller_free(struct poller *poller)
     for (size_t i = 0; i < poller->threads.capacity; i++)
         free_thread(poller->threads.slots[i].value);
     us_map_free(&poller->threads);
-    us_text_free(&poller->copier.maps);
+    us_clear_copier(&poller->copier);
     us_text_free(&poller->records);
     us_text_free(&poller->late_records);
     free(poller->tids_to_look_at.items);

@@ -57,8 +57,7 @@ static inline uint64_t time_between(uint64_t start, uint64_t end)
     return end - MIN(start, end);
 }
 
-/* ---- outside_copy.c: the stack of a thread that is not running, which is not woken by this ----
- */
+/* ---- outside_copy.c: the stack of a waiting thread, which stays asleep ---- */
 
 /* The mapping that a thread's sp was last found in. It is zero at first. */
 struct stack_mapping {
@@ -68,9 +67,11 @@ struct stack_mapping {
 
 /* A zeroed one is ready. */
 struct outside_copier {
-    struct text maps;
-    int32_t pid_of_maps;
+    struct map by_pid; /* Each process's mappings, as thousands of threads may need them. */
 };
+
+/* Frees what it remembers. It is still ready. */
+void us_clear_copier(struct outside_copier *copier);
 
 struct waiting_thread {
     int32_t pid, tid;

@@ -94,6 +94,18 @@ def test_the_three_states(waits, source):
     assert joining + weight_without_stack(by_state["blocked"]) > 3 * used["compete"] / 4
 
 
+@pytest.mark.slow
+def test_a_thread_too_brief_for_a_second_sample_gets_a_whole_period(waits):
+    need_source("bpf")
+    record(BPF, "--wall", "-F", "500", waits, "long_sleep", "crowd")
+    first = {}
+    for line in script("perf.data", "--state=running", "-F", "pid,tid,period").stdout.splitlines():
+        pid, tid, period = map(int, re.findall(r"\d+", line))
+        if tid != pid:
+            first.setdefault(tid, period)
+    assert set(first.values()) == {2_000_000}
+
+
 def test_a_long_wait_is_one_exact_sample(waits):
     need_source("bpf")
     elapsed, _, _ = record(BPF, "--wall", waits, "long_sleep")
@@ -237,6 +249,22 @@ def test_a_cgroup(waits):
         assert set(by_thread()) == set(map(int, os.listdir(f"/proc/{target.pid}/task")))
         refusal = unspool("record", PERF_EVENTS, "--wall", "-G", name, "true", status=1).stderr
     assert "only through BPF" in refusal
+
+
+@pytest.mark.slow
+def test_a_thread_that_is_moved_into_the_cgroup_while_it_waits(waits):
+    need_source("bpf")
+    with own_cgroup() as (name, folder), attached(BPF, "-G", name) as recorder:
+        try:
+            start = time.monotonic_ns()
+            with waiting(waits, "long_sleep", "stuck") as target:
+                wait_until(lambda: is_asleep(target.pid))
+                (folder / "cgroup.procs").write_text(str(target.pid))
+            longest = time.monotonic_ns() - start - 0.3e9
+        finally:
+            recorder.terminate()
+    estimate = 1e8  # The most that a short wait may weigh.
+    assert weight_under(weights_of("--state=blocked"), f"{MAIN};stuck") <= longest + estimate
 
 
 def test_beside_another_event(waits, source):

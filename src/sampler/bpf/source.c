@@ -61,8 +61,7 @@ static bool check_events(const struct counters *counters, unspool_error *error)
     return true;
 }
 
-/* offset_of_clock() needs the kernel's own clocks, and a time namespace shifts those that we see.
- */
+/* offset_of_clock() needs the kernel's own clocks, which a time namespace shifts for us. */
 static bool check_clock(const struct counters *counters, unspool_error *error)
 {
     const ino_t first_namespace = 0xeffffffa; /* PROC_TIME_INIT_INO */
@@ -292,6 +291,10 @@ uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last,
     us_take_messages(&source->program);
     if (has_listed)
         us_report_open_waits(&source->waits);
+    if (has_listed && is_last) { /* For the waits that ended while the others were copied. */
+        source->unread_size = source->buffer_size;
+        us_take_messages(&source->program);
+    }
     if (source->counters->measures_waits)
         us_pace_waits(&source->waits);
 

@@ -19,6 +19,7 @@ enum {
 struct account {
     struct timesheet sheet;
     int64_t unsampled_run_time;
+    bool has_running_sample;
     uint64_t reported_until; /* Of a wait that was reported while it was open. */
     uint64_t listed_at;
     struct stack_mapping mapping;
@@ -70,10 +71,11 @@ static void take_running(struct bpf_waits *waits, struct whole_sample *sample,
                          struct account *account)
 {
     int64_t period = (int64_t)sample->head.period;
-    account->unsampled_run_time += (int64_t)sample->head.run_time;
-    /* Nothing has timed the thread before its first sample or switch. */
-    if (!sample->head.run_time)
-        account->unsampled_run_time += period;
+    /* The first sample also stands for the time after the last, or brief threads would lose out. */
+    account->unsampled_run_time += account->has_running_sample && sample->head.run_time
+                                       ? (int64_t)sample->head.run_time
+                                       : period;
+    account->has_running_sample = true;
     int64_t wanted =
         MAX(period + (account->unsampled_run_time - period) / SHARE_OF_ARREARS, period / 8);
     uint64_t weight =

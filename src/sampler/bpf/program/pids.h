@@ -46,9 +46,11 @@ static inline void set_state(struct bpf_control *control, __u32 pid, enum pid_st
     __sync_fetch_and_or(word_of_pid(control, pid), (__u32)state << shift);
 }
 
-/* Whether the task is in the chosen cgroup or below it, by the controller that perf events use. */
+/* Whether the task is in or below the chosen cgroup, if any, by the controller of perf events. */
 static inline bool is_in_cgroup(const struct bpf_control *control, struct task_struct *task)
 {
+    if (!control->cgroup_id)
+        return true;
     __u64 controller = bpf_core_enum_value(enum cgroup_subsys_id, perf_event_cgrp_id);
     struct css_set *set = BPF_CORE_READ(task, cgroups);
     struct cgroup_subsys_state *state;

@@ -38,8 +38,14 @@ static __always_inline struct thread_timer *timer_of(struct task_struct *task)
 static __always_inline bool is_timed(struct bpf_control *control, struct task_struct *task,
                                      __u32 *pid, __u32 *tid)
 {
-    return identify(control, task, pid, tid) && *tid != IDLE_TID &&
-           (!control->cgroup_id || is_in_cgroup(control, task));
+    return identify(control, task, pid, tid) && *tid != IDLE_TID;
+}
+
+/* Tasks outside the cgroup are timed too, as one may be moved into it while it waits. */
+static __always_inline bool is_sampled(struct bpf_control *control, struct task_struct *task,
+                                       __u32 *pid, __u32 *tid)
+{
+    return is_timed(control, task, pid, tid) && is_in_cgroup(control, task);
 }
 
 static __always_inline struct wait_sieve new_sieve(void)
@@ -48,7 +54,7 @@ static __always_inline struct wait_sieve new_sieve(void)
     return (struct wait_sieve){place, place};
 }
 
-/* NULL if the task is not sampled. One that is first met waiting has waited since the start. */
+/* NULL if the task is not timed. One that is first met waiting has waited since the start. */
 static __always_inline struct thread_timer *
 ensure_timer(struct bpf_control *control, struct task_struct *task, bool is_waiting, __u64 now)
 {
@@ -155,7 +161,7 @@ static __always_inline void end_wait(struct bpf_control *control, struct workspa
     timer->is_waiting = false;
     timer->woken_at = timer->blocked_weight = 0;
     if ((!wait.blocked_weight && !wait.runnable_weight) ||
-        !is_timed(control, task, &work->sample.pid, &work->sample.tid))
+        !is_sampled(control, task, &work->sample.pid, &work->sample.tid))
         return;
     wait.is_waker_stale = wait.blocked_weight && is_waker_stale(timer);
     begin_message(work, HOOK_SWITCH, MESSAGE_WAIT);
@@ -260,7 +266,7 @@ static __always_inline void send_waker(void *context, struct bpf_control *contro
     read_registers(task, work);
     if (is_in_interrupt(context, task, work)) {
         sample->word_size = sample->pid = sample->tid = 0;
-    } else if (!is_timed(control, task, &sample->pid, &sample->tid)) {
+    } else if (!is_sampled(control, task, &sample->pid, &sample->tid)) {
         sample->word_size = 0;
         sample->tid = tid_of(control, task);
         bpf_get_current_comm(sample->name, sizeof sample->name);
@@ -289,7 +295,7 @@ int on_waking(__u64 *arguments)
     timer->woken_at = now;
     timer->waker = 0;
     timer->blocked_weight = weigh(control, &timer->blocked, span(timer->since, now));
-    if (timer->blocked_weight)
+    if (timer->blocked_weight && is_in_cgroup(control, woken))
         send_waker(arguments, control, woken, timer);
     return 0;
 }
@@ -304,7 +310,7 @@ int list_threads(struct bpf_iter__task *context)
     struct bpf_control *control = value_at(&controls, 0);
     struct workspace *work = value_at(&workspaces, HOOK_LISTING);
     if (!task || !control || !work || (task->__state & TASK_DEAD) ||
-        !is_timed(control, task, &work->sample.pid, &work->sample.tid))
+        !is_sampled(control, task, &work->sample.pid, &work->sample.tid))
         return 0;
     __u64 now = recording_time(control);
     struct thread_timer *timer = ensure_timer(control, task, !is_on_processor(task), now);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -234,6 +235,23 @@ FRAME static void idle_pool(void)
         start(read_for_ever);
 }
 
+FRAME static void say_so_and_pause(void)
+{
+    puts("pausing");
+    fflush(stdout);
+    pause();
+    NO_TAIL_CALL();
+}
+
+/* Leaves the first thread as a zombie. */
+FRAME static void leave(void)
+{
+    start(read_for_ever);
+    puts("leaving");
+    fflush(stdout);
+    syscall(SYS_exit, 0);
+}
+
 /* Its frame has no fixed size, and its room is full of return addresses that look right. */
 FRAME static void sleep_in_room(size_t size)
 {
@@ -260,9 +278,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(void);
-    } kinds[] = {KIND(long_sleep), KIND(short_sleeps), KIND(polls),    KIND(mutex),
-                 KIND(slow_pipe),  KIND(ping_pong),    KIND(syncs),    KIND(crowd),
-                 KIND(stuck),      KIND(roomy_sleep),  KIND(idle_pool)};
+    } kinds[] = {KIND(long_sleep), KIND(short_sleeps), KIND(polls),     KIND(mutex),
+                 KIND(slow_pipe),  KIND(ping_pong),    KIND(syncs),     KIND(crowd),
+                 KIND(stuck),      KIND(roomy_sleep),  KIND(idle_pool), KIND(say_so_and_pause),
+                 KIND(leave)};
     require(pipe(there) == 0 && pipe(back) == 0 && pipe(silent) == 0);
     for (int i = 1; i < argc; i++) {
         for (size_t kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {

@@ -234,6 +234,35 @@ def test_many_threads_of_several_processes(waits, source):
     assert weight_under(weights, f"{THREAD};read_for_ever") == pool
 
 
+def test_a_first_thread_that_has_exited_does_not_wait(waits, source):
+    with waiting(waits, "leave") as target:
+        try:
+            wait_until(lambda: ") Z " in Path(f"/proc/{target.pid}/stat").read_text())
+            wait_until(lambda: is_asleep(target.pid))
+            record(source, "--wall", "-p", target.pid, "sleep", "0.1")
+        finally:
+            target.kill()
+    assert len(by_thread()) == 1 and target.pid not in by_thread()
+
+
+@pytest.mark.slow
+def test_a_wait_that_began_while_switches_were_lost(waits):
+    with (
+        waiting(waits, "stuck", "ping_pong", "say_so_and_pause") as target,
+        attached(PERF_EVENTS, "-m", "32", "-p", target.pid) as recorder,
+    ):
+        try:
+            recorder.send_signal(signal.SIGSTOP)
+            target.stdin.close()
+            assert "pausing\n" in iter(target.stdout.readline, "")
+            wait_until(lambda: is_asleep(target.pid))
+            recorder.send_signal(signal.SIGCONT)
+            wait_until(lambda: stored_weight(f"{MAIN};say_so_and_pause"))
+        finally:
+            target.kill()
+            recorder.kill()
+
+
 def test_one_thread(waits, source):
     with waiting(waits, "stuck") as target:
         wait_until(lambda: is_asleep(target.pid))

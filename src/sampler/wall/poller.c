@@ -20,6 +20,7 @@ enum {
     USUAL_TICK = MILLISECOND,
     REST_PER_WORK = 10, /* Ticks come less often if looks take more than this share of the time. */
     LARGEST_COPY = 8 << 20,
+    ROOM_FOR_STEP = 256, /* More than a switch, birth, exit or exec needs in a ring. */
     TRAILER_SIZE = 4 * sizeof(uint64_t),
 };
 
@@ -39,9 +40,9 @@ struct poller {
     struct text records, late_records;
     VEC(struct step) steps;
     uint64_t start_time; /* 0 before the first tick that counts. */
-    uint64_t last_tick, next_tick, next_report;
+    uint64_t last_tick, next_tick, next_report, next_restart;
     uint64_t refusal_count;
-    bool has_finished;
+    bool may_have_lost_steps, has_finished;
 };
 
 struct poller *us_poller_new(struct counters *counters, const unspool_sampler_options *options,
@@ -108,6 +109,20 @@ static void end_thread(struct poller *poller, int32_t tid, uint64_t time)
     free_thread(thread);
 }
 
+/* From `time` on, nothing is known of any thread, until a look or a record says more. */
+static void forget_states(struct poller *poller, uint64_t time)
+{
+    for (size_t i = 0; i < poller->threads.capacity; i++) {
+        struct polled_thread *thread = poller->threads.slots[i].value;
+        if (thread) {
+            thread->state = WALL_BLOCKED;
+            thread->since = thread->counted_until = time;
+            thread->has_switched = false;
+            plan_look(poller, thread);
+        }
+    }
+}
+
 /* Threads that were born during a delay are known already. */
 static void begin(struct poller *poller, uint64_t time)
 {
@@ -115,13 +130,7 @@ static void begin(struct poller *poller, uint64_t time)
         return;
     poller->start_time = time;
     poller->next_report = time + OPEN_WAIT_INTERVAL;
-    for (size_t i = 0; i < poller->threads.capacity; i++) {
-        struct polled_thread *thread = poller->threads.slots[i].value;
-        if (thread) {
-            thread->since = thread->counted_until = time;
-            plan_look(poller, thread);
-        }
-    }
+    forget_states(poller, time);
 }
 
 static void add_first_threads(struct poller *poller)
@@ -239,6 +248,18 @@ static void sort_out_records(struct poller *poller, uint64_t horizon)
     out->failed |= poller->records.failed;
 }
 
+/* The kernel tells of a loss only before the ring's next record, which may never come. */
+static void drain_ring(struct poller *poller, struct ring *ring)
+{
+    struct span_writer *writer = &poller->writer;
+    const struct perf_event_mmap_page *control = ring->control;
+    uint64_t tail = control->data_tail;
+    writer->dropped_count += us_drain_ring(
+        writer->counters, ring, writer->out->size >= writer->most_size, &poller->records);
+    uint64_t most_used = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - tail;
+    poller->may_have_lost_steps |= most_used + ROOM_FOR_STEP > writer->counters->ring_size;
+}
+
 /* Returns the time up to which every thread's state is known. */
 static uint64_t take_records(struct poller *poller)
 {
@@ -246,9 +267,7 @@ static uint64_t take_records(struct poller *poller)
     struct counters *counters = writer->counters;
     uint64_t horizon = record_time(counters);
     for (size_t i = 0; i < counters->rings.count; i++)
-        writer->dropped_count +=
-            us_drain_ring(counters, &counters->rings.items[i],
-                          writer->out->size >= writer->most_size, &poller->records);
+        drain_ring(poller, &counters->rings.items[i]);
     sort_out_records(poller, horizon);
     if (!us_sort_by_key(poller->steps.items, poller->steps.count, sizeof *poller->steps.items))
         writer->out->failed = true;
@@ -267,32 +286,43 @@ static uint64_t take_records(struct poller *poller)
 
 /* ---- Looks ---- */
 
+enum sighting {
+    SIGHTING_NONE, /* The thread runs, or may not be looked at. */
+    SIGHTING_BLOCKED,
+    SIGHTING_GONE, /* It has exited, though it may still be a zombie. */
+};
+
 /* The file ends with sp and the pc, unless it says "running". See proc_pid_syscall(5). */
-static bool read_position(struct poller *poller, int32_t tid, struct look *look)
+static enum sighting read_position(struct poller *poller, int32_t tid, struct look *look)
 {
     char text[256];
     (void)snprintf(text, sizeof text, "/proc/%" PRId32 "/syscall", tid);
     int file = open(text, O_RDONLY | O_CLOEXEC);
     ssize_t size = file < 0 ? -1 : read(file, text, sizeof text);
     poller->refusal_count += size < 0 && (errno == EACCES || errno == EPERM);
+    bool is_gone = size < 0 && (errno == ENOENT || errno == ESRCH);
     if (file >= 0)
         close(file);
     struct cursor line = cursor_over((struct bytes){(uint8_t *)text, (size_t)MAX(size - 1, 0)});
-    cursor_word(&line);
+    bool is_outside_call = bytes_equal(cursor_word(&line), bytes_of_string("-1"));
     look->sp = look->pc = 0;
     while (cursor_left(&line)) {
         look->sp = look->pc;
         look->pc = cursor_hex(&line);
     }
-    return look->sp && !line.failed;
+    if (is_gone || (is_outside_call && !look->sp && !look->pc))
+        return SIGHTING_GONE;
+    return look->sp && !line.failed ? SIGHTING_BLOCKED : SIGHTING_NONE;
 }
 
-static void look_at(struct poller *poller, struct polled_thread *thread)
+/* Returns false if the thread is gone. */
+static bool look_at(struct poller *poller, struct polled_thread *thread)
 {
     const struct counters *counters = poller->writer.counters;
     struct look *look = &thread->look;
     uint64_t began = record_time(counters);
-    bool is_seen = read_position(poller, thread->tid, look) &&
+    enum sighting sighting = read_position(poller, thread->tid, look);
+    bool is_seen = sighting == SIGHTING_BLOCKED &&
                    us_copy_stack_from_outside(counters, &poller->copier,
                                               (struct waiting_thread){thread->pid, thread->tid,
                                                                       look->sp, &thread->mapping},
@@ -300,6 +330,7 @@ static void look_at(struct poller *poller, struct polled_thread *thread)
     poller->writer.out->failed |= look->pieces.failed;
     look->began = is_seen ? began : 0;
     look->ended = record_time(counters);
+    return sighting != SIGHTING_GONE;
 }
 
 /* A thread that is still blocked stays on the list until a look at it has succeeded. */
@@ -312,8 +343,11 @@ static void look_at_threads(struct poller *poller, uint64_t horizon)
         if (!thread)
             continue;
         uint64_t refusals = poller->refusal_count;
-        if (!has_seen_wait(thread, horizon))
-            look_at(poller, thread);
+        /* No record may come to end a thread that had exited before we knew its state. */
+        if (!has_seen_wait(thread, horizon) && !look_at(poller, thread) && !thread->has_switched) {
+            free_thread(us_map_remove(&poller->threads, (uint32_t)tid));
+            continue;
+        }
         thread->awaits_look = thread->state == WALL_BLOCKED && !thread->look.began &&
                               refusals == poller->refusal_count &&
                               horizon - MIN(horizon, thread->since) < OPEN_WAIT_INTERVAL;
@@ -333,6 +367,15 @@ static void report_open_spans(struct poller *poller, uint64_t time, bool is_last
         if (poller->threads.slots[i].value)
             us_report_open_span(&poller->writer, poller->threads.slots[i].value, time, is_last);
     }
+}
+
+/* With a step lost, a thread could be left in an old state, or an old stack, for good. */
+static void restart(struct poller *poller, uint64_t time)
+{
+    report_open_spans(poller, time, true);
+    forget_states(poller, time);
+    poller->may_have_lost_steps = false;
+    poller->next_restart = time + OPEN_WAIT_INTERVAL; /* Looks at all threads take time. */
 }
 
 /* Each gap is random, so that ticks cannot keep step with the target's own timers. */
@@ -364,7 +407,9 @@ uint64_t us_poller_tick(struct poller *poller, size_t most_size, struct text *ou
         begin(poller, counters->delay ? record_time(counters)
                                       : counters->start_time - counters->clock_shift);
     uint64_t horizon = take_records(poller);
-    if (horizon >= poller->next_report)
+    if (poller->may_have_lost_steps && poller->start_time && horizon >= poller->next_restart)
+        restart(poller, horizon);
+    else if (horizon >= poller->next_report)
         report_open_spans(poller, horizon, false);
     look_at_threads(poller, horizon);
     plan_next_tick(poller, horizon);

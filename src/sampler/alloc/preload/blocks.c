@@ -22,7 +22,10 @@ struct block_table {
     struct entry entries[];
 };
 
-_Atomic uint8_t us_filter[FILTER_SIZE];
+_Atomic uint32_t us_filter[FILTER_SIZE / 32];
+
+/* How many blocks share each slot of the filter. A count that reaches its limit stays there. */
+static uint8_t slot_counts[FILTER_SIZE];
 
 #define LOAD(place) atomic_load_explicit(place, memory_order_relaxed)
 #define STORE(place, value) atomic_store_explicit(place, value, memory_order_relaxed)
@@ -106,9 +109,19 @@ static struct block_table *grow(struct block_table *old)
 
 static void change_filter(const void *block, int change)
 {
-    uint8_t count = LOAD(filter_slot(block));
-    if (count < UINT8_MAX)
-        STORE(filter_slot(block), (uint8_t)(count + change));
+    size_t slot = filter_slot(block);
+    if (slot_counts[slot] < UINT8_MAX)
+        slot_counts[slot] = (uint8_t)(slot_counts[slot] + change);
+    if (slot_counts[slot])
+        us_filter[slot / 32] |= UINT32_C(1) << slot % 32;
+    else
+        us_filter[slot / 32] &= ~(UINT32_C(1) << slot % 32);
+}
+
+void us_keep_in_filter(const void *block)
+{
+    slot_counts[filter_slot(block)] = UINT8_MAX;
+    change_filter(block, 0);
 }
 
 bool us_add_block(const void *block)

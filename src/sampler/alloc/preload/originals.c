@@ -43,7 +43,7 @@ static void *allocate_early(size_t size)
         return NULL;
     void *block = early_arena + used;
     used += (size / alignof(max_align_t) + 1) * alignof(max_align_t);
-    *filter_slot(block) = UINT8_MAX; /* This sends its free() to the slow path. */
+    us_keep_in_filter(block);
     return block;
 }
 

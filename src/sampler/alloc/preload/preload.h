@@ -19,7 +19,7 @@
 #pragma GCC visibility push(hidden)
 
 enum {
-    FILTER_SIZE = 1 << 16, /* Every free() reads it, so it must stay in the cache. */
+    FILTER_SIZE = 1 << 16,
     FRAME_BUFFERS = 64,
     MOST_KNOWN_RANGES = 1024,
 };
@@ -115,18 +115,22 @@ void us_report_moved(void *block, size_t serial);
 
 /* ---- blocks.c: the sampled blocks that are not yet freed ---- */
 
-/* How many of them share each slot. A count that reaches its limit stays there. */
-extern _Atomic uint8_t us_filter[FILTER_SIZE];
+/* A bit for each slot that any of them has. Every free() reads it, so it must stay in the cache. */
+extern _Atomic uint32_t us_filter[FILTER_SIZE / 32];
 
-static inline _Atomic uint8_t *filter_slot(const void *block)
+static inline size_t filter_slot(const void *block)
 {
-    return &us_filter[(uintptr_t)block / 16 % FILTER_SIZE];
+    return (uintptr_t)block / 16 % FILTER_SIZE;
 }
 
 static inline bool may_be_sampled(const void *block)
 {
-    return atomic_load_explicit(filter_slot(block), memory_order_relaxed) != 0;
+    size_t slot = filter_slot(block);
+    return atomic_load_explicit(&us_filter[slot / 32], memory_order_relaxed) >> slot % 32 & 1;
 }
+
+/* Sends the free() of this address to the slow path, for good. */
+void us_keep_in_filter(const void *block);
 
 /* The number that tells this block from others at its address, or 0 if it is not sampled. */
 size_t us_find_block(const void *block);

@@ -5,6 +5,7 @@ import sys
 import allocations
 import annotate
 import in_process
+import languages
 import lines
 import recorders
 import regressions
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "report": reports.compare_with_export,
     "top": reports.measure_top,
     "alloc": allocations.compare_heap_profilers,
+    "languages": languages.compare_with_py_spy,
     "stitch": stitching.measure_stitching,
     "scaling": scaling.measure_scaling,
     "diff": regressions.measure_gate,

@@ -14,7 +14,7 @@ fuzz_fn fuzz_image, fuzz_sections, fuzz_archive, fuzz_walker;
 fuzz_fn fuzz_recording, fuzz_perf_map, fuzz_jitdump, fuzz_kallsyms;
 fuzz_fn fuzz_folded, fuzz_pattern, fuzz_ring;
 fuzz_fn fuzz_dump, fuzz_listing, fuzz_microsoft_name, fuzz_name;
-fuzz_fn fuzz_goroutines, fuzz_hotspot;
+fuzz_fn fuzz_goroutines, fuzz_hotspot, fuzz_python;
 
 /* Puts the input in a file, in place of the last one. Gives its path. */
 const char *as_file(struct bytes input);

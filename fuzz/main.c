@@ -24,7 +24,7 @@ static const struct {
     {"listing", fuzz_listing},   {"msvc_name", fuzz_microsoft_name},
     {"name", fuzz_name},         {"hotspot", fuzz_hotspot},
     {"folded", fuzz_folded},     {"pattern", fuzz_pattern},
-    {"ring", fuzz_ring},         {"goroutines", fuzz_goroutines},
+    {"ring", fuzz_ring}, {"python", fuzz_python},         {"goroutines", fuzz_goroutines},
 };
 
 static fuzz_fn *chosen;

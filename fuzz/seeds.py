@@ -14,6 +14,7 @@ from pathlib import Path
 
 import goroutine_seeds
 import hotspot_seeds
+import python_seeds
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
@@ -156,6 +157,7 @@ def main(test_files: Path, corpus: Path) -> None:
     (corpus / "ring/messages").write_bytes(ring_of_allocations())
     goroutine_seeds.write(corpus / "goroutines")
     hotspot_seeds.write(corpus / "hotspot")
+    python_seeds.write(corpus / "python")
     for path in test_files.rglob("*"):
         if path.is_file() and not path.is_symlink() and "drive_c" not in path.parts:
             for target, seed in seeds_of(path):

@@ -41,7 +41,7 @@ def whole_share(path: Path) -> float:
 
 
 def under(recorder: Command, target: "subprocess.Popen[str]") -> tuple[float, float, float]:
-    """Gives the job's seconds, the recorder's CPU seconds from start to end, and the whole share."""
+    """Gives the job's seconds, all of the recorder's CPU seconds, and the whole share."""
     quiet = subprocess.DEVNULL
     process = subprocess.Popen([*recorder, "-p", str(target.pid)], stdout=quiet, stderr=quiet)
     time.sleep(0.5)

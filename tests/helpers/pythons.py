@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from support import PROGRAMS, ROOT, compile_program, unavailable
+from support import PROGRAMS, ROOT, compile_program, run, unavailable
 
 # Debian's is stripped, and linked statically at a fixed address. A "t" is free-threaded.
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
@@ -26,6 +26,14 @@ def python(version=DEBIAN):
 
 def headers_of(version):
     return python(version).parents[1] / "include" / f"python{version}"
+
+
+def in_container():
+    """The start of a command that runs in a mount and a pid namespace of its own."""
+    unshare = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--kill-child"]
+    if run(*unshare, "true", status=None).returncode:
+        unavailable("it needs user namespaces")
+    return unshare
 
 
 def relay_library(folder):

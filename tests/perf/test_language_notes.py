@@ -39,6 +39,10 @@ def add_sample(made, *steps, count=None, part_size=1000):
     ]
 
 
+def first_stack(path, *options):
+    return next(iter(folded(path, *options)))
+
+
 @pytest.fixture
 def made(tmp_path):
     made = DeepRecording(tmp_path)
@@ -56,10 +60,10 @@ def test_steps_place_hide_and_replace_frames(made, tmp_path):
     plain = "deep;main;third;odd;even;leaf"
     for path in first, tmp_path / "again.data":
         assert [*folded(path)] == ["deep;main;outer;inlined;inner;leaf", plain]
-        assert [*folded(path, "--no-inline")][0] == "deep;main;outer;inner;leaf"
+        assert first_stack(path, "--no-inline") == "deep;main;outer;inner;leaf"
         everything = "deep;main;outer;inlined;odd;even;inner;leaf"
-        assert [*folded(path, "--runtime-frames")][0] == everything
-        assert [*folded(path, "--max-stack", 2)][0] == "deep;[cut: depth limit];inner;leaf"
+        assert first_stack(path, "--runtime-frames") == everything
+        assert first_stack(path, "--max-stack", 2) == "deep;[cut: depth limit];inner;leaf"
         text = script(path, "-F", "ip,sym,dso,srcline").stdout
         assert " 0 inlined\n  b.toy:300 (inlined)\n" in text
         assert " 0 outer ([toy])\n  a.toy:9\n" in text

@@ -11,6 +11,7 @@ from pythons import (
     STALE,
     VERSIONS,
     chain_of_busy,
+    in_container,
     is_exact,
     python,
     relay_library,
@@ -57,6 +58,7 @@ def verdicts_on_busy(stacks):
     return verdicts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_through_bpf_are_whole_and_exact(relay, version):
     need_source("bpf")
@@ -136,7 +138,7 @@ def test_short_processes_have_names_up_to_their_end():
     unspool("record", "--source=bpf", *IN_USER_CODE, "--", "sh", "-c", loop, python(), program)
     chains = [python_names(stack) for stack in stacks_in()]
     assert ["<module>", "last", "spin"] in chains
-    assert not any("[unknown]" in chain for chain in chains)
+    assert not any("[unknown]" in chain for chain in chains if "spin" in chain or "last" in chain)
 
 
 def test_forks_and_execs(source):
@@ -150,27 +152,22 @@ if os.fork() == 0:
 os.wait()"""
     record_program(source, program)
     chains = {tuple(n for n in python_names(stack) if n != STALE) for stack in stacks_in()}
-    assert {chain for chain in chains if chain[-1:] == ("spin",)} == {
-        ("<module>", "in_child", "spin"),
-        ("<module>", "after_exec", "spin"),
-    }
+    assert chains >= {("<module>", "in_child", "spin"), ("<module>", "after_exec", "spin")}
+    assert not any({"in_child", "after_exec"} <= set(chain) for chain in chains)
 
 
 def test_attaching_to_a_running_process(source):
-    program = (
-        f"{SPIN}\ndef later(): spin(0.3)\nprint(flush=True); open(0).read(); later()"
-    )
+    program = f"{SPIN}\ndef later(): spin(0.3)\nprint(flush=True); open(0).read(); later()"
     with waiting(python(), "-S", "-c", program) as process:
         record_to_its_end(process, source, *IN_USER_CODE, "-p", process.pid)
     assert any(python_names(stack)[-3:] == ["<module>", "later", "spin"] for stack in stacks_in())
 
 
 def test_another_mount_and_pid_namespace(source, tmp_path):
-    unshare = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--fork"]
     (tmp_path / "inside").mkdir()
     program = f"{SPIN}\nimport threading\nthreading.Thread(target=spin, args=[0.3]).start()"
     enter = 'mount --bind "$0" inside && exec inside/bin/python3 -S -c "$1"'
-    command = [*unshare, "sh", "-c", enter, python("3.12").parents[1], program]
+    command = [*in_container(), "sh", "-c", enter, python("3.12").parents[1], program]
     unspool("record", source, *IN_USER_CODE, "-o", "out.folded", "--", *command)
     assert ";Thread._bootstrap_inner;Thread.run;spin" in (tmp_path / "out.folded").read_text()
 

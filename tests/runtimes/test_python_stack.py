@@ -7,8 +7,8 @@ import signal
 
 import pytest
 from elftools.elf.elffile import ELFFile
-from pythons import DEBIAN, PARKED, VERSIONS, python, relay_library
-from support import PROGRAMS, run, unavailable, unspool
+from pythons import DEBIAN, PARKED, VERSIONS, in_container, python, relay_library
+from support import PROGRAMS, run, unspool
 
 from threads import allow_cores, await_states, functions, need_cores, running, threads_of
 
@@ -145,9 +145,7 @@ def test_a_virtual_environment(tmp_path, relay):
 @pytest.mark.parametrize("version", ["3.10", "3.14"])
 def test_a_container(tmp_path, relay, version):
     """It has other thread ids, and its interpreter is at a path that we cannot see."""
-    unshare = ["unshare", "--user", "--map-root-user", "--mount", "--pid", "--kill-child"]
-    if run(*unshare, "true", status=None).returncode:
-        unavailable("it needs user namespaces")
+    unshare = in_container()
     inside = tmp_path / "inside"
     inside.mkdir()
     enter = 'mount --bind "$0" "$1" && exec "$1/bin/python3" -S "$2" "$3"'
@@ -183,6 +181,7 @@ def patched_version(folder, version):
     return copy
 
 
+@pytest.mark.slow
 def test_a_deep_recursion_is_whole():
     program = """if True:
         import sys

@@ -183,14 +183,23 @@ static bool add_entries(struct python *python, struct runtime_stack *stack)
     return fits;
 }
 
+/* Whether the native stack is whole, and yet lacks the trace's outermost anchor. */
+static bool is_foreign(const struct python *python, const struct runtime_stack *stack)
+{
+    const struct python_entry *last = &python->entries.items[python->entries.count - 1];
+    return stack->end == UNSPOOL_END_ROOT && last->offset == PYTHON_ANCHOR &&
+           frame_of_anchor(python, stack, 0, last->address) == BEYOND_NATIVE_FRAMES;
+}
+
 static void add_trace(struct python *python, struct runtime_stack *stack)
 {
     size_t first = stack->frames.count;
     if (!python->entries.count)
         return;
     bool is_sound = add_entries(python, stack) && python->trace.end != PYTHON_TORN;
-    if (!is_sound && python->trace.is_late)
-        stack->frames.count = first; /* The thread is known to have moved on. */
+    /* Then the thread has moved on, or the state that was traced is no longer its own. */
+    if (!is_sound && (python->trace.is_late || is_foreign(python, stack)))
+        stack->frames.count = first;
     for (size_t i = first; i < stack->frames.count; i++)
         stack->frames.items[i].may_be_stale = !is_sound || python->trace.is_late;
 }

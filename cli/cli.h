@@ -72,8 +72,11 @@ int print_version(void);
 
 /* ---- shrinking.c ---- */
 
-/* Turns the SIGBUS of a read past a mapped file's new end into a warning. */
-void survive_shrinking_files(void);
+/*
+ * Turns the SIGBUS of a read past a mapped file's new end into a warning. Any other goes to
+ * `otherwise`, which may be SIG_DFL.
+ */
+void survive_shrinking_files(void (*otherwise)(int));
 
 /* ---- streams.c ---- */
 

@@ -30,7 +30,7 @@ void set_up_process(void)
         sigaction(changed_signals[i], NULL, &inherited_actions[i]);
     signal(SIGPIPE, SIG_IGN); /* Writers see EPIPE instead, and stop in good order. */
     signal(SIGCHLD, SIG_DFL); /* Ignoring it would discard our children's exit statuses. */
-    survive_shrinking_files();
+    survive_shrinking_files(SIG_DFL);
 
     sigset_t needed;
     sigemptyset(&needed);

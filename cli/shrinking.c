@@ -9,6 +9,8 @@
 
 #include "cli.h"
 
+static void (*on_other_bus_error)(int);
+
 /* Puts zeros in place of the rest of the file, and says so. */
 static bool blank_rest_of_mapping(char *page, char *maps_line)
 {
@@ -35,7 +37,7 @@ static void on_bus_error(int signal_number, siginfo_t *info, void *context)
     FILE *maps =
         info->si_code == BUS_ADRERR && page != last_page ? fopen("/proc/self/maps", "re") : NULL;
     if (!maps) {
-        signal(signal_number, SIG_DFL);
+        signal(signal_number, on_other_bus_error);
         raise(signal_number);
         return;
     }
@@ -46,8 +48,9 @@ static void on_bus_error(int signal_number, siginfo_t *info, void *context)
     fclose(maps);
 }
 
-void survive_shrinking_files(void)
+void survive_shrinking_files(void (*otherwise)(int))
 {
+    on_other_bus_error = otherwise;
     struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     sigaction(SIGBUS, &action, NULL);
 }

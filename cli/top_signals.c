@@ -99,6 +99,9 @@ int catch_signals(pid_t command)
         return -1;
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++)
         handle_if_default(fatal[i], die);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        handle_if_default(number, die);
+    survive_shrinking_files(die);
     handle(SIGINT, on_request_to_quit);
     handle(SIGTERM, on_request_to_quit);
     handle(SIGQUIT, on_request_to_quit);

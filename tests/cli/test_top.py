@@ -153,6 +153,8 @@ def test_it_follows_a_resize_and_shows_wide_names(terminal, program):
         (signal.SIGTERM, 0),
         (signal.SIGHUP, 0),
         (signal.SIGUSR1, 128 + signal.SIGUSR1),
+        (signal.SIGBUS, 128 + signal.SIGBUS),
+        (signal.SIGRTMIN, 128 + signal.SIGRTMIN),
     ],
 )
 def test_any_exit_restores_the_terminal_and_ends_the_command(terminal, program, ending, status):

@@ -160,6 +160,9 @@ int next_option(const struct command *command, int argc, char **argv, const char
 unsigned long number_argument(const struct command *command, const char *option, const char *text,
                               unsigned long least, unsigned long most);
 
+/* Reads such as "5", "0.5" or "5%", or exits with a usage error. */
+double percent_argument(const struct command *command, const char *option, const char *text);
+
 /* For an option that may be repeated: takes over `list`, which may be NULL, and adds to it. */
 char *extend_list(char *list, const char *more);
 

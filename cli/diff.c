@@ -1,5 +1,4 @@
 /* unspool diff: what grew and what shrank from one profile to another. */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -20,17 +19,6 @@ struct diff {
     const char *output, *format;
     const char *paths[2]; /* The old and the new. */
 };
-
-static double percent_argument(const char *text)
-{
-    char *end;
-    double percent = strtod(text, &end);
-    size_t plain_size = strspn(text, "0123456789.");
-    if (end == text || end != text + plain_size || (*end && strcmp(end, "%") != 0))
-        exit(usage_error(&diff_command, "--fail-over takes a percentage, such as 5, not '%s'",
-                         text));
-    return percent;
-}
 
 static void choose_graph_format(struct diff *diff)
 {
@@ -69,7 +57,8 @@ static void read_options(struct diff *diff, int argc, char **argv)
         else if (option == OPTION_EVENT)
             diff->options.event = optarg;
         else if (option == OPTION_FAIL_OVER)
-            diff->options.tolerated_percent = percent_argument(optarg);
+            diff->options.tolerated_percent =
+                percent_argument(&diff_command, "--fail-over", optarg);
         else
             take_reading_option(&diff->reading, option == 'c' ? OPTION_COMMS : option);
         diff->has_gate |= option == OPTION_FAIL_OVER;

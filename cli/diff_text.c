@@ -8,8 +8,6 @@
 
 enum {
     MOST_REGRESSIONS_NAMED = 3,
-    SPARE_LINES = 10, /* Of a terminal: for the summaries, the heading and the prompt. */
-    FEWEST_ROWS = 10,
 };
 
 static uint64_t distance(uint64_t before, uint64_t after)
@@ -89,9 +87,7 @@ int print_changes(const unspool_difference *difference, bool has_gate)
     add_column(&table, "Function", COLUMN_NAME);
 
     struct terminal_size terminal = size_of_terminal(STDOUT_FILENO);
-    size_t room = !terminal.height                              ? SIZE_MAX
-                  : terminal.height > SPARE_LINES + FEWEST_ROWS ? terminal.height - SPARE_LINES
-                                                                : FEWEST_ROWS;
+    size_t room = terminal.height ? room_for_rows(terminal) : SIZE_MAX;
     size_t left_out = 0;
     const unspool_change *change;
     for (size_t i = 0; (change = unspool_difference_change_at(difference, i)); i++) {

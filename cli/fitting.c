@@ -10,6 +10,8 @@
 enum {
     USUAL_WIDTH = 80,
     USUAL_HEIGHT = 24,
+    SPARE_LINES = 10,
+    FEWEST_ROWS = 10,
 };
 
 static const char ellipsis[] = "\xe2\x80\xa6"; /* One column. */
@@ -22,6 +24,12 @@ struct terminal_size size_of_terminal(int descriptor)
     ioctl(descriptor, TIOCGWINSZ, &size); /* A serial line does not know its size. */
     return (struct terminal_size){size.ws_col ? size.ws_col : USUAL_WIDTH,
                                   size.ws_row ? size.ws_row : USUAL_HEIGHT};
+}
+
+size_t room_for_rows(struct terminal_size terminal)
+{
+    return terminal.height > SPARE_LINES + FEWEST_ROWS ? terminal.height - SPARE_LINES
+                                                       : FEWEST_ROWS;
 }
 
 /* ---- Measuring ---- */

@@ -11,6 +11,9 @@ struct terminal_size {
 /* Both are 0 if the descriptor is not a terminal. */
 struct terminal_size size_of_terminal(int descriptor);
 
+/* How many rows of a table leave room for the summary, the heading and the prompt. */
+size_t room_for_rows(struct terminal_size terminal);
+
 /* Makes this thread's locale read UTF-8, which is what we print whatever the user's locale is. */
 void use_utf8_locale(void);
 

@@ -62,6 +62,15 @@ unsigned long number_argument(const struct command *command, const char *option,
     return number;
 }
 
+double percent_argument(const struct command *command, const char *option, const char *text)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    if (end == text || end != text + strspn(text, "0123456789.") || end[*end == '%'])
+        exit(usage_error(command, "%s takes a percentage, such as 5, not '%s'", option, text));
+    return percent;
+}
+
 bool parse_address(const char *text, uint64_t *address)
 {
     static const char blanks[] = " \t\r\n";

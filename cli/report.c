@@ -15,12 +15,6 @@ enum {
     OPTION_IGNORED,
 };
 
-enum {
-    /* On a terminal, these are left for the summary, the heading and the prompt. */
-    SPARE_LINES = 10,
-    FEWEST_ROWS = 10,
-};
-
 struct report {
     struct reading reading;
     struct profile_choice choice;
@@ -139,8 +133,7 @@ static size_t most_rows(const struct report *report, struct terminal_size termin
 {
     if (report->view.most_rows || !terminal.height)
         return report->view.most_rows;
-    size_t room =
-        terminal.height > SPARE_LINES + FEWEST_ROWS ? terminal.height - SPARE_LINES : FEWEST_ROWS;
+    size_t room = room_for_rows(terminal);
     return report->calls_of ? room / 2 : room;
 }
 

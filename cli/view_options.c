@@ -62,15 +62,6 @@ static void take_sort_keys(struct view *view, const struct command *command, con
     }
 }
 
-static double percent_argument(const struct command *command, const char *text)
-{
-    char *end;
-    double percent = strtod(text, &end);
-    if (end == text || end[*end == '%'] || !(percent >= 0 && percent <= 100))
-        exit(usage_error(command, "--percent-limit takes a number from 0 to 100, not '%s'", text));
-    return percent;
-}
-
 bool take_view_option(struct view *view, const struct command *command, int option)
 {
     switch (option) {
@@ -86,7 +77,9 @@ bool take_view_option(struct view *view, const struct command *command, int opti
         view->order = view->hides_total ? ORDER_BY_SELF : ORDER_BY_TOTAL;
         break;
     case OPTION_PERCENT_LIMIT:
-        view->least_percent = percent_argument(command, optarg);
+        view->least_percent = percent_argument(command, "--percent-limit", optarg);
+        if (view->least_percent > 100)
+            exit(usage_error(command, "--percent-limit takes at most 100, not '%s'", optarg));
         break;
     case OPTION_LIMIT:
         view->most_rows = number_argument(command, "--limit", optarg, 0, INT32_MAX);

@@ -198,7 +198,8 @@ def test_an_ambiguous_or_unknown_name(made, alone):
     ("options", "named"),
     [
         ("--sort parent", "the key 'parent' is not supported"),
-        ("--percent-limit nan", "from 0 to 100"),
+        ("--percent-limit nan", "takes a percentage"),
+        ("--percent-limit 101", "at most 100"),
         ("--limit -1", "--limit takes a number"),
         ("--function a --source b", "not both"),
         ("--function a -s thread", "--sort"),

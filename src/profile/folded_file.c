@@ -17,6 +17,7 @@ enum {
     SECOND = 1000000000,
     USUAL_PERIOD = 1000000,
     FEWEST_STACKS_TO_GUESS_FROM = 20,
+    FEWEST_ROUND_PERIODS = 100,
 };
 
 static const unspool_weight_type count_types[] = {{"samples", UNIT_COUNT}, {"samples", UNIT_COUNT}};
@@ -199,12 +200,33 @@ static bool is_timers_period(uint64_t weight)
            SECOND / (SECOND / weight) == weight;
 }
 
+/* The counts of a few stacks may share a factor of their own, so the usual rates are tried. */
+static uint64_t without_chance_factor(const struct model *model, uint64_t factor)
+{
+    static const uint64_t usual_periods[] = {SECOND / 999, SECOND / 997, SECOND / 99};
+    if (model->samples.count >= FEWEST_STACKS_TO_GUESS_FROM)
+        return factor;
+    for (size_t i = 0; i < COUNT_OF(usual_periods); i++) {
+        if (factor % usual_periods[i] == 0)
+            return usual_periods[i];
+    }
+    return factor;
+}
+
+/* Typed numbers, such as 6000000 and 4000000, share a large factor that is no period. */
+static bool are_round_counts(const struct folded_file *file, uint64_t factor)
+{
+    return !file->has_threads && factor && factor % ROUND_COUNT == 0 &&
+           file->total / factor < FEWEST_ROUND_PERIODS;
+}
+
 /* Returns false if memory ran out. */
 static bool count_samples(struct folded_file *file)
 {
     struct model *model = &file->model;
-    uint64_t factor = common_factor(model);
-    bool may_be_counts = file->total < MOST_LIKELY_SAMPLES && !is_timers_period(factor);
+    uint64_t factor = without_chance_factor(model, common_factor(model));
+    bool may_be_counts = (file->total < MOST_LIKELY_SAMPLES && !is_timers_period(factor)) ||
+                         are_round_counts(file, factor);
     bool is_period = factor >= SHORTEST_PERIOD && factor < LONGEST_PERIOD;
     file->period = may_be_counts ? 1 : is_period ? factor : guess_period(model);
     if (!file->period)

@@ -1,7 +1,6 @@
 /* The public difference: reads two recordings, and sees to it that they can be compared. */
 #include "profile/difference/difference.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "export/formats.h"
@@ -87,11 +86,6 @@ static bool check_events(const struct input *inputs, const struct warner *warner
 static bool match_folded_weights(const struct input *folded, struct input *other,
                                  const struct warner *warner, unspool_error *error)
 {
-    if (folded->folded->is_period_guessed)
-        us_warn(warner,
-                "%s: its weights are not counts of samples, so its noise is a guess, at %" PRIu64
-                " a sample",
-                folded->name, folded->folded->period);
     if (folded->folded->period != 1)
         return true;
     double total = total_of(&folded->model, WEIGHT_OWN);
@@ -122,8 +116,18 @@ static bool match_weights(struct input *inputs, const struct warner *warner, uns
 /* Bytes, faults and instructions are as many on a slow machine as on a fast one. */
 static bool depends_on_pace(const struct input *input)
 {
-    return input->folded || model_weighs_time(&input->model, WEIGHT_OWN) ||
+    return model_weighs_time(&input->model, WEIGHT_OWN) ||
            strstr(input->model.event->name, "cycles");
+}
+
+/* A folded file names no unit. Periods are taken for time, but counts could be of anything. */
+static bool allows_drift(const struct input *inputs)
+{
+    for (enum side side = 0; side < SIDES; side++) {
+        if (!inputs[side].folded)
+            return depends_on_pace(&inputs[side]);
+    }
+    return inputs[SIDE_OLD].folded->period != 1 && inputs[SIDE_NEW].folded->period != 1;
 }
 
 /* ---- Threads ---- */
@@ -199,9 +203,7 @@ static bool compare(struct difference *difference, struct input *inputs,
         if (input->folded)
             sides[side].period = input->model.weight == WEIGHT_COUNT ? 1 : input->folded->period;
     }
-    struct change_rules rules = {options->tolerated_percent,
-                                 depends_on_pace(&inputs[SIDE_OLD]) &&
-                                     depends_on_pace(&inputs[SIDE_NEW])};
+    struct change_rules rules = {options->tolerated_percent, allows_drift(inputs)};
     return (us_merge_sides(difference, sides, warner) && us_list_changes(difference, rules)) ||
            us_fail_memory(error);
 }

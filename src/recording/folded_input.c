@@ -1,5 +1,5 @@
-/* A file of folded stacks, in the place of a recording. It has a model, and no source of samples.
- */
+/* A file of folded stacks in the place of a recording: a model, with no source of samples. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "profile/shaping/shape.h"
@@ -77,6 +77,11 @@ bool us_take_folded_model(unspool_recording *recording, struct model *model, uns
                        "%s: its weights do not show how many samples were taken", file->name);
     if (!file->model.samples.count)
         return true;
+    if (file->is_period_guessed)
+        us_warn(&recording->profiler.warner,
+                "%s: its weights are not counts of samples, so any count or noise is a guess, at "
+                "%" PRIu64 " a sample",
+                file->name, file->period);
     us_model_clear(model);
     *model = file->model;
     model->weight = weight;

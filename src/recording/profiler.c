@@ -154,7 +154,12 @@ unspool_profile *unspool_profiler_copy_groups(const unspool_profiler *profiler, 
     if (!us_check_flags(keys, UNSPOOL_BY_THREAD, error))
         return NULL;
     if ((keys & (UNSPOOL_BY_FILE | UNSPOOL_BY_LINE)) && !profiler->model.has_lines) {
-        us_fail(error, UNSPOOL_ERROR_ARGUMENT, "files and lines need UNSPOOL_PROFILER_LINES");
+        const struct folded_file *folded = profiler->recording->folded;
+        if (folded)
+            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: folded stacks have no files or lines",
+                    folded->name);
+        else
+            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "files and lines need UNSPOOL_PROFILER_LINES");
         return NULL;
     }
     struct model made;

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.usefixtures("in_tmp_path")
 Row = namedtuple("Row", "change percent share old new old_share new_share self verdict")
 Outcome = namedtuple("Outcome", "status rows blamed stderr")
 REGRESSED = 3
+PERIOD = 1001001
 JOBS = {"main;serve;parse": 40, "main;serve;plan": 30, "main;execute": 20, "main;reply": 10}
 SHARED_HELPER = {f"{stack};spin": share for stack, share in JOBS.items()}
 
@@ -31,6 +32,11 @@ def diff(old, new, *options):
 def diff_of(tmp_path, old, new, *options):
     paths = folded_file(tmp_path / "old.folded", old), folded_file(tmp_path / "new.folded", new)
     return diff(*paths, *options)
+
+
+def diff_of_times(tmp_path, old, new, *options):
+    """Each count is of samples at 999 Hz, which weigh nanoseconds."""
+    return diff_of(tmp_path, scaled(old, PERIOD), scaled(new, PERIOD), *options)
 
 
 def verdicts(outcome):
@@ -73,11 +79,17 @@ def test_on_a_noisy_machine_only_a_slower_function_fails(tmp_path, shares):
     for pair in range(20):
         old = sampled(rng, shares, 5000)
         assert (
-            diff_of(tmp_path, old, sampled(rng, shares, 5000 * rng.uniform(0.88, 1.12))).status == 0
+            diff_of_times(
+                tmp_path, old, sampled(rng, shares, 5000 * rng.uniform(0.88, 1.12))
+            ).status
+            == 0
         )
         stack = list(shares)[pair % len(shares)]
         slower = sampled(rng, shares | {stack: shares[stack] + 10}, 5500 * rng.uniform(0.95, 1.12))
-        assert diff_of(tmp_path, old, slower).blamed == stack.removesuffix(";spin").split(";")[-1]
+        assert (
+            diff_of_times(tmp_path, old, slower).blamed
+            == stack.removesuffix(";spin").split(";")[-1]
+        )
 
 
 @pytest.mark.slow
@@ -99,19 +111,19 @@ def test_few_samples_prove_nothing_and_the_gate_says_so(tmp_path):
 
 def test_drift_excuses_only_even_and_modest_growth(tmp_path):
     old = scaled(JOBS, 1000)
-    even = diff_of(tmp_path, old, scaled(old, 1.12))
+    even = diff_of_times(tmp_path, old, scaled(old, 1.12))
     assert (even.status, set(verdicts(even).values())) == (0, {"drift"})
     assert "slower machine" in even.stderr
-    assert diff_of(tmp_path, old, scaled(old, 1.5)).status == REGRESSED
-    assert diff_of(tmp_path, {"m;only": 10000}, {"m;only": 11000}).blamed == "only"
+    assert diff_of_times(tmp_path, old, scaled(old, 1.5)).status == REGRESSED
+    assert diff_of_times(tmp_path, {"m;only": 10000}, {"m;only": 11000}).blamed == "only"
 
     many = {f"m;f{i}": 10000 for i in range(10)}
-    assert diff_of(tmp_path, many, many | {f"m;f{i}": 13000 for i in range(3)}).blamed == "m"
+    assert diff_of_times(tmp_path, many, many | {f"m;f{i}": 13000 for i in range(3)}).blamed == "m"
 
 
 def test_a_dominant_function_sets_no_pace(tmp_path):
     old = {"m;hot": 80000, "m;cold": 20000}
-    outcome = diff_of(tmp_path, old, old | {"m;hot": 90000})
+    outcome = diff_of_times(tmp_path, old, old | {"m;hot": 90000})
     assert verdicts(outcome) == {"hot": "FAILED", "m": "grew", "cold": "noise"}
 
 
@@ -120,13 +132,43 @@ def test_drift_in_a_function_with_little_beside_it(tmp_path, share):
     """Here the few samples beside it did not grow, by chance."""
     inner = {"m;work;a": 11 * share, "m;work;b": 6 * share, "m;work;c": 3 * share}
     old = inner | {"m;rest": 20 * (100 - share)}
-    assert diff_of(tmp_path, old, old | scaled(inner, 1.08)).status == 0
-    assert diff_of(tmp_path, old, old | {"m;work;b": 6 * share + 200}).blamed == "b"
+    assert diff_of_times(tmp_path, old, old | scaled(inner, 1.08)).status == 0
+    assert diff_of_times(tmp_path, old, old | {"m;work;b": 6 * share + 200}).blamed == "b"
 
 
 def test_speeding_up_the_rest_blames_nobody(tmp_path):
     old = scaled(JOBS, 1000)
-    assert diff_of(tmp_path, old, scaled(old, 0.5) | {"main;reply": 10000}).status == 0
+    assert diff_of_times(tmp_path, old, scaled(old, 0.5) | {"main;reply": 10000}).status == 0
+
+
+@pytest.mark.parametrize("unit", [100, 1000, 10**5, 10**6, 10**8])
+@pytest.mark.parametrize(
+    ("new", "blamed"),
+    [
+        ({}, None),
+        ({"m;a": 62}, None),
+        ({"m;a": 70}, "a"),
+        ({"m;b": 30}, "b"),
+        ({"m;fresh": 10}, "fresh"),
+        ({"m;a": 66, "m;b": 22, "m;c": 11}, "m"),
+        ({"m;a": 50, "m;b": 30}, "b"),
+    ],
+)
+def test_plain_counts_are_judged_as_they_stand(tmp_path, unit, new, blamed):
+    old = {"m;a": 60, "m;b": 20, "m;c": 10}
+    new = old | new
+    assert diff_of(tmp_path, scaled(old, unit), scaled(new, unit)).blamed == blamed
+
+
+def test_a_few_samples_at_a_round_rate_are_no_large_counts(tmp_path):
+    old = {"app;_start;a": 6 * 10**6, "app;_start;b": 5 * 10**6}
+    assert diff_of(tmp_path, old, old | {"app;_start;a": 9 * 10**6}).status == 0
+
+
+def test_a_second_is_enough_to_judge_a_programs_only_hot_function(tmp_path):
+    old = {"_start;start;main;hot": 995, "_start;start;main;print": 5}
+    assert diff_of_times(tmp_path, old, old | {"_start;start;main;hot": 1095}).blamed == "hot"
+    assert diff_of_times(tmp_path, old, old | {"_start;start;main;hot": 1055}).status == 0
 
 
 def test_events_that_do_not_depend_on_the_machines_pace_get_no_drift(tmp_path):

@@ -90,9 +90,24 @@ def test_our_own_export_reads_back_whole(tmp_path, plain_recording):
         assert (tmp_path / f"out.{ending}").stat().st_size
 
 
-def test_periods_are_counted_by_their_common_factor(tmp_path):
-    path = folded_file(tmp_path / "in.folded", {"a": 3 * 1001001, "b": 1001001})
-    assert folded(path, "--weight=count") == {"a": 3, "b": 1}
+@pytest.mark.parametrize(
+    ("period", "counts"),
+    [
+        (1001001, {"a": 3, "b": 1}),
+        (250000, {"a": 300, "b": 7}),
+        (1001001, {"a": 990, "b": 6}),
+        (10101010, {"only": 500}),
+    ],
+)
+def test_periods_are_counted_by_their_common_factor(tmp_path, period, counts):
+    weights = {stack: count * period for stack, count in counts.items()}
+    assert folded(folded_file(tmp_path / "in.folded", weights), "--weight=count") == counts
+
+
+@pytest.mark.parametrize("command", ["report", "export -o out.pb.gz"])
+def test_a_guessed_count_of_samples_is_called_so(tmp_path, command):
+    path = folded_file(tmp_path / "in.folded", {"main;a": 123456789, "main;b": 987654323})
+    assert "is a guess" in unspool(*command.split(), "-i", path).stderr
 
 
 @pytest.mark.parametrize(
@@ -103,6 +118,8 @@ def test_periods_are_counted_by_their_common_factor(tmp_path):
         ("export -o- --pid 7", 2, "no samples to choose"),
         ("export -o- --stitch", 2, "no samples to choose or stitch"),
         ("report --event cycles", 2, "name no event"),
+        ("report --sort line", 2, "in.folded: folded stacks have no files or lines"),
+        ("report --source a", 2, "in.folded: folded stacks have no files or lines"),
         ("report --by-program", 2, "do not name their programs"),
         ("export -o- --weight count", 2, "how many samples"),
     ],

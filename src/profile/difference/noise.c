@@ -49,14 +49,20 @@ static bool is_significant(const struct noise *noise, const struct amounts *tota
     return us_squared_score(noise, total, change) > score * score * part_of_variance;
 }
 
+static bool is_one_stack(const struct noise *noise, const struct amounts *total)
+{
+    return (double)noise->heaviest_stack >= (double)total->weights[SIDE_OLD] * NEARLY_ALL;
+}
+
 /*
  * A timer leaves only the split of a run's samples to chance, so the variance is binomial. That
- * would be near zero for the largest functions, in which a machine's jitter adds up.
+ * would be near zero for a function such as `main`, in which the jitter of many stacks adds up.
  */
 static bool is_beyond_sampling(const struct noise *noise, const struct amounts *total)
 {
     double share = sum_of_sides(total) / sum_of_sides(&noise->whole);
-    bool is_binomial = noise->allows_drift && !us_is_nearly_all(noise, total);
+    bool is_binomial =
+        noise->allows_drift && (!us_is_nearly_all(noise, total) || is_one_stack(noise, total));
     return is_significant(noise, total, change_in(total),
                           is_binomial ? MAX(1 - share, LEAST_PART_OF_VARIANCE) : 1);
 }
@@ -128,10 +134,9 @@ bool us_is_nearly_all(const struct noise *noise, const struct amounts *total)
  */
 static double expected_pace(const struct noise *noise, const struct amounts *total)
 {
-    double own = (double)total->weights[SIDE_OLD];
-    if ((double)noise->heaviest_stack >= own * NEARLY_ALL)
+    if (is_one_stack(noise, total))
         return 1;
-    double share = own / (double)noise->whole.weights[SIDE_OLD];
+    double share = (double)total->weights[SIDE_OLD] / (double)noise->whole.weights[SIDE_OLD];
     double trust = MIN(MAX((share - 0.5) / (MOSTLY_ALL - 0.5), 0), 1);
     return 1 + (noise->usual_pace - 1) * trust;
 }

@@ -1,5 +1,6 @@
 #include "profile/process_runtimes.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,7 +32,8 @@ static void warn_once(void *context, const char *message)
     if (!us_dict_find(&host->warnings, bytes_of_string(message)) &&
         host->warnings.by_hash.count < MOST_WARNINGS) {
         us_dict_intern(&host->warnings, bytes_of_string(message));
-        us_warn(&(struct warner){options->warn, options->warn_context}, "%s", message);
+        struct warner usual = {options->warn, options->warn_context};
+        us_warn(host->late_warner ? host->late_warner : &usual, "%s", message);
     }
     pthread_mutex_unlock(&host->lock);
 }
@@ -175,6 +177,11 @@ static void open_memory(struct process_runtime *runtime, int32_t pid, uint64_t t
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/mem", pid);
     runtime->memory = open(path, O_RDONLY | O_CLOEXEC);
+    if (runtime->memory < 0 && (errno == EACCES || errno == EPERM) && runtime->runtime->names_code)
+        us_warn(&runtime->image.warner,
+                "process %" PRId32 ": its memory may not be read, so it has no %s frames; run as "
+                "root, or give unspool the command to start",
+                pid, runtime->runtime->name);
     if (runtime->memory >= 0 && !(had_started(pid, time) && is_still_mapped(runtime))) {
         close(runtime->memory);
         runtime->memory = -1;

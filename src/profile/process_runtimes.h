@@ -10,6 +10,8 @@ struct runtime_host {
     struct binaries *binaries;
     pthread_mutex_t lock; /* Guards the warnings. */
     struct dict warnings; /* Those that have been given. */
+    /* If not NULL, this gets them: a second reading, of the stored samples, opens no runtime. */
+    const struct warner *late_warner;
 };
 
 /* One runtime in one process, between two execs. The process and its samples' batches hold it. */

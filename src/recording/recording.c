@@ -98,6 +98,7 @@ static int store_unwound(const unspool_recording *recording, const char *name, i
         return -1;
     profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
     first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
+    first->profiler.processes.runtime_host.late_warner = &recording->profiler.warner;
     struct data_request request = {&first->source, &first->profiler, .keeps_binaries = true};
     int file = us_recording_gives_samples(first, "perf.data", error)
                    ? us_store_in_temporary_file(&request, error)

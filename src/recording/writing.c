@@ -43,12 +43,14 @@ static bool prepare_to_store(unspool_recording *recording, const unspool_profile
                           : us_recording_use(recording, error);
 }
 
-/* A second reading finds the same troubles again, except that a JIT's log came late. */
+/* A second reading finds the same troubles again, except for late JIT logs and those of runtimes.
+ */
 static void leave_warnings_to_second_reading(unspool_recording *recording)
 {
     struct profiler *profiler = &recording->profiler;
     recording->late_warner = profiler->warner;
     profiler->processes.jit_logs.late_warner = &recording->late_warner;
+    profiler->processes.runtime_host.late_warner = &recording->late_warner;
     profiler->warner.warn = profiler->options.warn = NULL;
     profiler->binaries.reports_unnamed = false;
 }

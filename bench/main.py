@@ -4,6 +4,7 @@ import sys
 
 import allocations
 import annotate
+import hotspot
 import in_process
 import languages
 import lines
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "stack": threads.compare_with_elfutils,
     "record": recorders.compare_recorders,
     "wall": wall.measure_wall,
+    "java": hotspot.measure_java,
     "report": reports.compare_with_export,
     "top": reports.measure_top,
     "alloc": allocations.compare_heap_profilers,

@@ -5,6 +5,10 @@
 
 #define MILLISECONDS(count) (UINT64_C(1000000) * (count))
 
+enum {
+    DELAY = 20, /* From a sample to its walk. */
+};
+
 /* A JVM, as far as its count of unloaded classes goes. */
 struct watched {
     uint64_t count;
@@ -20,7 +24,9 @@ static bool read_count(void *context, uint64_t address, void *out, size_t size)
 
 static struct lifetime read_at(struct watched *jvm, uint64_t time)
 {
-    struct runtime_stack stack = {{NULL, read_count, jvm}, .time_now = MILLISECONDS(time)};
+    struct runtime_stack stack = {{NULL, read_count, jvm},
+                                  .time = MILLISECONDS(time - DELAY),
+                                  .time_now = MILLISECONDS(time)};
     return us_jvm_begin_lifetime(&jvm->unloadings, &stack);
 }
 
@@ -52,6 +58,31 @@ TEST(unloadings_before_the_first_reading_may_have_been_at_any_time)
     assert_true(was_there(&jvm, lifetime, 100));
 }
 
+TEST(a_method_is_read_again_after_an_unloading_or_a_second)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 100);
+    read_at(&jvm, 200);
+    assert_false(us_jvm_may_have_changed(&jvm.unloadings, &lifetime, MILLISECONDS(500)));
+    assert_true(us_jvm_may_have_changed(&jvm.unloadings, &lifetime, MILLISECONDS(1200)));
+    jvm.count++;
+    read_at(&jvm, 300);
+    assert_false(us_jvm_may_have_changed(&jvm.unloadings, &lifetime, MILLISECONDS(190)));
+    assert_true(us_jvm_may_have_changed(&jvm.unloadings, &lifetime, MILLISECONDS(250)));
+}
+
+TEST(a_method_that_was_read_after_its_class_had_gone_is_read_again)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    read_at(&jvm, 100);
+    jvm.count++;
+    read_at(&jvm, 105);
+    struct lifetime remains = read_at(&jvm, 110), successor = read_at(&jvm, 140);
+    assert_true(us_jvm_may_have_changed(&jvm.unloadings, &remains, MILLISECONDS(150)));
+    assert_false(was_there(&jvm, remains, 150));
+    assert_false(us_jvm_may_have_changed(&jvm.unloadings, &successor, MILLISECONDS(150)));
+}
+
 TEST(no_unloading_is_forgotten)
 {
     struct watched jvm = {.unloadings.counter = 1};
@@ -74,6 +105,17 @@ TEST(code_that_took_anothers_place_is_doubted_until_it_was_read)
     assert_true(was_there(&jvm, lifetime, 4990));
 }
 
+TEST(code_with_a_successor_is_doubted_after_it_was_last_seen)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 100);
+    lifetime.is_freed = true;
+    assert_true(was_there(&jvm, lifetime, 110));
+    lifetime.has_successor = true;
+    assert_false(was_there(&jvm, lifetime, 110));
+    assert_true(was_there(&jvm, lifetime, 100));
+}
+
 TEST(with_no_count_a_replacement_shows_an_unloading)
 {
     struct watched jvm = {0};
@@ -89,8 +131,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_an_unloading_between_sample_and_reading_is_doubted),
         cmocka_unit_test(unloadings_before_the_first_reading_may_have_been_at_any_time),
+        cmocka_unit_test(a_method_is_read_again_after_an_unloading_or_a_second),
+        cmocka_unit_test(a_method_that_was_read_after_its_class_had_gone_is_read_again),
         cmocka_unit_test(no_unloading_is_forgotten),
         cmocka_unit_test(code_that_took_anothers_place_is_doubted_until_it_was_read),
+        cmocka_unit_test(code_with_a_successor_is_doubted_after_it_was_last_seen),
         cmocka_unit_test(with_no_count_a_replacement_shows_an_unloading),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 """Sampling a JVM that has been given no flags for it, against call chains that are known."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,13 +11,13 @@ from java import VERSIONS, build_programs, java_command, jdk, judge, sources_of
 from live_targets import IN_USER_CODE, as_user, public_folder
 from profiles import events_and_samples
 from store import built_once
-from support import UNSPOOL, symbol_address, unspool
-from waiting import HANG_SECONDS
+from support import UNSPOOL, run, symbol_address, unspool
+from waiting import HANG_SECONDS, until_it_has_worked
 
 from threads import functions, running, threads_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_own_folder")]
-PARTS = ["calls", "intrinsics", "jni", "exceptions", "handles", "garbage"]
+PARTS = ["calls", "intrinsics", "jni", "exceptions", "handles", "garbage", "collecting"]
 MIXED = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Chains::interpreted"]
 EXACT = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
 # Ends when its command has printed a line. The JVM stays until its input is closed, so that on a
@@ -52,7 +53,7 @@ def names_in(samples):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_are_whole_and_exact(version):
-    command = java_command(version, "Chains", 250, *PARTS, flags=MIXED)
+    command = java_command(version, "Chains", 200, *PARTS, flags=MIXED)
     messages = record_java(command, "-F", "1999", *IN_USER_CODE)
     samples = samples_in()
     check_exact(samples)
@@ -128,3 +129,29 @@ def test_an_unknown_version_is_named_and_keeps_its_native_frames(parked):
     threads = threads_in(done)
     assert "Unsafe_Park" in {name for thread in threads for name in functions(thread)}
     assert "[java]" not in {frame["module"] for thread in threads for frame in thread["frames"]}
+
+
+def test_memory_that_may_not_be_read_is_reported():
+    """As under Yama's ptrace_scope. Here a file that nobody may open stands in for the JVM's."""
+    with public_folder() as folder:
+        programs = shutil.copytree(built_once(build_programs), folder / "programs")
+        (folder / "closed").touch(mode=0)
+        java = java_command(
+            17, "Chains", 60000, "calls", flags=["-XX:-UsePerfData"], folder=programs
+        )
+        with subprocess.Popen([*as_user(65534), *java]) as jvm:
+            try:
+                run(*until_it_has_worked(jvm.pid, 0.1))
+                hide = f'mount --bind {folder}/closed /proc/{jvm.pid}/mem && exec "$@"'
+                recorder = ["unshare", "-m", "sh", "-c", hide, "sh", *as_user(65534)]
+                recorder += [folder / "unspool", "record", "-p", jvm.pid, "-o", folder / "a.folded"]
+                done = run(*recorder, *until_it_has_worked(jvm.pid, 0.1))
+            finally:
+                jvm.kill()
+    assert "its memory may not be read" in done.stderr
+
+
+def test_top_shows_java_frames():
+    command = java_command(21, "Chains", 500, "calls")
+    done = unspool("top", "-d", "0.2", *IN_USER_CODE, "--", *command, input="")
+    assert re.search(r"\[java\] +Chains\.", done.stdout)

@@ -89,7 +89,7 @@ static bool check_blob(struct jvm *jvm, struct blob *blob)
         (!is_nmethod(blob) || (struct_field(&header, NMETHOD_COMPILE_ID, 4) == blob->compile_id &&
                                struct_field(&header, NMETHOD_METHOD, JVM_WORD) == blob->method));
     if (is_there && !blob->lifetime.is_freed && blob->lifetime.seen.end < jvm->stack->time_now) {
-        blob->lifetime.seen.end = jvm->stack->time_now;
+        extend_lifetime(&blob->lifetime, jvm->stack);
         note_recent(jvm, blob);
     }
     /* When a process ends, its code becomes unreadable, but nothing takes its place. */
@@ -194,16 +194,17 @@ static bool read_nmethod(struct jvm *jvm, struct blob *blob)
     return read_debug_info(jvm, &header, blob);
 }
 
-/* When another blob was last seen in any part of this one's place, or 0. */
-static uint64_t time_of_rival(const struct jvm *jvm, const struct blob *blob)
+/* A new blob and those that lay in any part of its place cast doubt on each other. */
+static void meet_rivals(const struct jvm *jvm, struct blob *blob)
 {
-    uint64_t time = 0;
     for (size_t i = 0; i < MIN(jvm->recent_count, RECENT_BLOBS); i++) {
         const struct recent_blob *other = &jvm->recent_blobs[i];
-        if (other->start < blob->start + blob->size && blob->start < other->end)
-            time = MAX(time, other->blob->lifetime.seen.end);
+        if (other->start >= blob->start + blob->size || blob->start >= other->end)
+            continue;
+        struct lifetime *rival = &other->blob->lifetime;
+        blob->lifetime.rival_seen = MAX(blob->lifetime.rival_seen, rival->seen.end);
+        rival->is_freed = rival->has_successor = true;
     }
-    return time;
 }
 
 static struct blob *read_blob(struct jvm *jvm, uint64_t start, uint64_t address)
@@ -229,12 +230,12 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start, uint64_t address)
         return NULL;
     blob.code = us_jvm_keep_memory(jvm, blob.code_start, (size_t)(code_end - blob.code_start));
     blob.lifetime = us_jvm_begin_lifetime(&jvm->unloadings, jvm->stack);
-    blob.lifetime.rival_seen = time_of_rival(jvm, &blob);
     /* The copies are the blob's own only if it is still there afterwards. */
     struct blob *kept =
         blob.code.size && check_blob(jvm, &blob) ? us_jvm_keep(jvm, &blob, sizeof blob) : NULL;
     if (!kept)
         return NULL;
+    meet_rivals(jvm, kept);
     /* It is dead already. Only the sample says when it last ran, and so whose methods it names. */
     if (is_nmethod(kept) && !kept->method) {
         kept->lifetime.seen = jvm_instant(jvm);
@@ -279,19 +280,39 @@ struct blob *us_jvm_blob(struct jvm *jvm, uint64_t address)
 
 /* ---- Names of stubs ---- */
 
-const char *us_jvm_stub_name(struct jvm *jvm, const struct blob *blob, uint64_t address)
+struct stub {
+    const struct stub *next;
+    uint64_t start, end;
+    const char *name;
+};
+
+/* VMStructs does not describe StubCodeDesc. Only those whose ranges fit the blob are believed. */
+static void list_stubs(struct jvm *jvm, struct blob *blob)
 {
-    /* VMStructs does not describe StubCodeDesc. Only one whose range fits the blob is believed. */
     struct {
         uint64_t next, group, name, start, end;
-    } stub = {.next = jvm->stub_list ? runtime_word(&jvm->stack->memory, jvm->stub_list) : 0};
-    for (int i = 0; i < MOST_STUBS && stub.next && jvm_read(jvm, stub.next, &stub, sizeof stub);
+    } desc = {.next = jvm->stub_list ? runtime_word(&jvm->stack->memory, jvm->stub_list) : 0};
+    for (int i = 0; i < MOST_STUBS && desc.next && jvm_read(jvm, desc.next, &desc, sizeof desc);
          i++) {
-        if (blob->code_start <= stub.start && stub.start <= address && address < stub.end &&
-            stub.end <= blob->code_start + blob->code.size) {
-            const char *name = us_jvm_keep_string(jvm, stub.name);
-            return name ? name : blob->name;
-        }
+        if (!holds(blob, desc.start) || !holds(blob, desc.end - 1))
+            continue;
+        struct stub stub = {blob->stub_list, desc.start, desc.end,
+                            us_jvm_keep_string(jvm, desc.name)};
+        const struct stub *kept = stub.name ? us_jvm_keep(jvm, &stub, sizeof stub) : NULL;
+        if (kept)
+            blob->stub_list = kept;
+    }
+}
+
+const char *us_jvm_stub_name(struct jvm *jvm, struct blob *blob, uint64_t address)
+{
+    if (!blob->has_listed_stubs &&
+        (strstr(blob->name, "StubRoutines") || strstr(blob->name, "MethodHandles")))
+        list_stubs(jvm, blob);
+    blob->has_listed_stubs = true;
+    for (const struct stub *stub = blob->stub_list; stub; stub = stub->next) {
+        if (stub->start <= address && address < stub->end)
+            return stub->name;
     }
     return blob->name;
 }

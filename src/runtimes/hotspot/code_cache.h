@@ -30,7 +30,9 @@ struct blob {
     const char *name;
     uint64_t code_start;
     struct bytes code;
-    uint32_t frame_size; /* In bytes, with the return address. 0 if it has no one size. */
+    uint32_t frame_size;          /* In bytes, with the return address. 0 if it has no one size. */
+    const struct stub *stub_list; /* Those in it that have names of their own. */
+    bool has_listed_stubs;
 
     /* The rest is for nmethods. Offsets are in the code. */
     uint64_t method;
@@ -56,6 +58,6 @@ struct blob *us_jvm_blob(struct jvm *jvm, uint64_t address);
 bool us_jvm_was_blob_there(struct jvm *jvm, struct blob *blob);
 
 /* The name of the stub at this address, or else its blob's. */
-const char *us_jvm_stub_name(struct jvm *jvm, const struct blob *blob, uint64_t address);
+const char *us_jvm_stub_name(struct jvm *jvm, struct blob *blob, uint64_t address);
 
 #endif

@@ -6,7 +6,7 @@
 #define UNSPOOL_RUNTIMES_HOTSPOT_EXITS_H
 
 #include "runtimes/hotspot/code_cache.h"
-#include "unwind/analysis/tracker.h"
+#include "unwind/analysis/values.h"
 
 /* DWARF numbers. The interpreter gives some registers a fixed use. */
 enum {
@@ -51,9 +51,47 @@ struct frame_exit us_jvm_interpreter_exit(struct jvm *jvm, const struct blob *bl
 /* A compiled method calls an interpreted one through a stub of its own: `mov rbx, method; jmp`. */
 bool us_jvm_is_in_call_stub(const struct blob *blob, uint64_t offset);
 
+/* The bytes of heap that a JVM's `search` takes. */
 size_t us_jvm_exit_search_size(void);
 
-/* Decodes the instruction at `*offset`, and moves that past it. Its target is an offset too. */
-bool us_jvm_decode(const struct blob *blob, uint64_t *offset, struct instruction *instruction);
+/* The way out of a part of the interpreter that has no frame, and returns through `holder`. */
+struct frame_exit us_jvm_frameless_exit(struct jvm *jvm, const struct blob *blob, uint64_t start,
+                                        uint64_t end, uint64_t offset, unsigned holder);
+
+static inline struct frame_exit no_exit(void)
+{
+    return (struct frame_exit){.pc = unknown};
+}
+
+static inline struct value slot(unsigned base, int32_t offset)
+{
+    return (struct value){(uint8_t)base, true, offset};
+}
+
+/* The exit, given that at the end of the tracker's path the frame has this many bytes. */
+static inline struct frame_exit exit_after(const struct tracker *tracker, uint32_t frame_size)
+{
+    struct value top = plus(tracker->registers[RSP], MAX(frame_size, JVM_WORD));
+    return (struct frame_exit){
+        .pc = us_tracker_load(tracker, plus(top, -JVM_WORD)),
+        .sp = top,
+        .fp = frame_size > JVM_WORD ? us_tracker_load(tracker, plus(top, -2 * JVM_WORD))
+                                    : tracker->registers[RBP],
+        .saved_sp = tracker->saved_sp,
+    };
+}
+
+static inline struct frame_exit exit_by_size(uint32_t frame_size)
+{
+    int32_t top = (int32_t)MAX(frame_size, JVM_WORD);
+    return (struct frame_exit){slot(RSP, top - JVM_WORD), plus(initial(RSP), top),
+                               .fp = top > JVM_WORD ? slot(RSP, top - 2 * JVM_WORD) : initial(RBP)};
+}
+
+static inline struct frame_exit exit_by_frame_pointer(void)
+{
+    return (struct frame_exit){slot(RBP, JVM_WORD), plus(initial(RBP), 2 * JVM_WORD),
+                               .fp = slot(RBP, 0)};
+}
 
 #endif

@@ -1,9 +1,9 @@
 /*
- * What is known of one HotSpot JVM. hotspot.c walks its frames; sites.c says what one address of
- * its code means, from code_cache.c, scopes.c and exits.c; methods.c gives names and lines.
+ * What is known of one HotSpot JVM. steps.c walks its frames; sites.c says what one address of
+ * its code means, from code_cache.h, scopes.h and exits.h; methods.c gives names and lines.
  *
  * A sample is walked some time after it was taken, against memory that may have been reused since.
- * So what is cached has a lifetime, and is checked again once a sample is later than that.
+ * So what is cached has a lifetime, and is checked again for a sample that it may not cover.
  */
 #ifndef UNSPOOL_RUNTIMES_HOTSPOT_JVM_H
 #define UNSPOOL_RUNTIMES_HOTSPOT_JVM_H

@@ -77,7 +77,6 @@ static const struct wanted {
     {SPACE_END, "VirtualSpace", "_high_boundary", ANY_FORM},
     {BLOCK_IS_USED, "HeapBlock::Header", "_used", ANY_FORM},
     {QUEUE_BUFFER, "StubQueue", "_stub_buffer", ANY_FORM},
-    {QUEUE_END, "StubQueue", "_queue_end", ANY_FORM},
     {CODELET_SIZE, "InterpreterCodelet", "_size", ANY_FORM},
     {CODELET_DESCRIPTION, "InterpreterCodelet", "_description", ANY_FORM},
 

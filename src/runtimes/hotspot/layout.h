@@ -41,7 +41,6 @@ enum jvm_field {
     SPACE_END,
     BLOCK_IS_USED,
     QUEUE_BUFFER,
-    QUEUE_END,
     CODELET_SIZE,
     CODELET_DESCRIPTION,
 

@@ -51,7 +51,16 @@ struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
                                       const struct runtime_stack *stack)
 {
     read_count(unloadings, stack);
-    return (struct lifetime){.seen = {stack->time_now, stack->time_now}};
+    return (struct lifetime){.seen = {stack->time_now, stack->time_now}, .ran_at = stack->time};
+}
+
+bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                             uint64_t time)
+{
+    /* The methods of a class that an agent has redefined are freed without being counted. */
+    uint64_t seen = lifetime->seen.end;
+    return time > seen && (!unloadings->counter || time - seen > SHORTEST_LIFE ||
+                           were_unloaded_between(unloadings, lifetime->ran_at, time));
 }
 
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,
@@ -67,7 +76,9 @@ bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime
     }
     if (period.start <= seen->end)
         return true;
+    if (lifetime->has_successor)
+        return false;
     bool may_have_gone = lifetime->is_freed || !unloadings->counter;
     return !(may_have_gone && period.start - seen->end > SHORTEST_LIFE) &&
-           !were_unloaded_between(unloadings, seen->end, period.start);
+           !were_unloaded_between(unloadings, lifetime->ran_at, period.start);
 }

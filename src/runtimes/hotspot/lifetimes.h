@@ -19,8 +19,11 @@ struct period {
 
 struct lifetime {
     struct period seen;
+    /* The time of the sample that it was last read for. Its bytes may outlast its class. */
+    uint64_t ran_at;
     uint64_t rival_seen; /* When something else was last seen in its place, before; or 0. */
     bool is_freed;       /* Since it was last seen. */
+    bool has_successor;  /* Something else has been seen in its place since. */
 };
 
 struct unloadings {
@@ -39,6 +42,17 @@ void us_jvm_note_replacement(struct unloadings *unloadings, struct period period
 /* For something that has just been read. */
 struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
                                       const struct runtime_stack *stack);
+
+/* For when it has been read again, and is the same. */
+static inline void extend_lifetime(struct lifetime *lifetime, const struct runtime_stack *stack)
+{
+    lifetime->seen.end = stack->time_now;
+    lifetime->ran_at = stack->time;
+}
+
+/* Whether a method must be read again, to know what lay in its place at `time`. */
+bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                             uint64_t time);
 
 /* Whether it was surely there at some time within `period`. */
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,

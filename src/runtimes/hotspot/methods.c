@@ -22,7 +22,8 @@ static struct bytes read_symbol(const struct jvm *jvm, uint64_t address, uint8_t
 {
     size_t size = (size_t)MIN(jvm_field(jvm, address, SYMBOL_LENGTH, 2), LONGEST_SYMBOL);
     bool is_read = size && jvm_read(jvm, address + jvm->layout.at[SYMBOL_BODY], room, size);
-    return (struct bytes){room, is_read ? size : 0};
+    /* No name has a zero byte, but memory that has been freed may. */
+    return (struct bytes){room, is_read && !memchr(room, 0, size) ? size : 0};
 }
 
 static uint64_t symbol_in_pool(const struct jvm *jvm, const struct method_parts *parts,
@@ -202,7 +203,7 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
     if (!read_parts(jvm, address, &parts))
         return cached;
     if (cached && memcmp(&cached->identity, &parts.identity, sizeof parts.identity) == 0) {
-        cached->lifetime.seen.end = jvm->stack->time_now;
+        extend_lifetime(&cached->lifetime, jvm->stack);
         return cached;
     }
     struct method *method = us_jvm_cache(jvm, &jvm->methods, address, read_method(jvm, &parts));
@@ -210,7 +211,7 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
         cached->lifetime.is_freed = true;
         method->previous = cached;
         us_jvm_note_replacement(&jvm->unloadings,
-                                (struct period){cached->lifetime.seen.end, jvm->stack->time_now});
+                                (struct period){cached->lifetime.ran_at, jvm->stack->time_now});
     }
     return method ? method : cached;
 }
@@ -218,7 +219,7 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
 const struct method *us_jvm_method(struct jvm *jvm, uint64_t address, struct period period)
 {
     struct method *latest = us_map_get(&jvm->methods, address);
-    if (!latest || latest->lifetime.seen.end < period.start)
+    if (!latest || us_jvm_may_have_changed(&jvm->unloadings, &latest->lifetime, period.start))
         latest = refresh(jvm, address, latest);
     const struct method *method = latest;
     for (int i = 0; method && i < MOST_PREDECESSORS; i++, method = method->previous) {

@@ -6,7 +6,7 @@
 #include "runtimes/hotspot/scopes.h"
 
 #include "base/sort.h"
-#include "runtimes/hotspot/exits.h"
+#include "runtimes/hotspot/decoding.h"
 #include "runtimes/hotspot/methods.h"
 
 enum {
@@ -62,7 +62,7 @@ static const struct debug_point *point_of_branch(const struct blob *blob,
     struct instruction instruction;
     uint64_t offset = branch->target;
     for (int i = 0; branch->flow == FLOW_BRANCH && i < LONGEST_SLOW_PATH &&
-                    us_jvm_decode(blob, &offset, &instruction);
+                    decode_next(blob, &offset, &instruction);
          i++) {
         const struct debug_point *point = us_jvm_debug_point(blob, offset);
         if (point || instruction.flow != FLOW_NEXT)
@@ -81,7 +81,7 @@ static struct sighting next_point(const struct blob *blob, uint64_t offset)
 {
     struct instruction instruction;
     const struct debug_point *point = us_jvm_debug_point(blob, offset);
-    for (int i = 0; !point && i < LONGEST_RUN && us_jvm_decode(blob, &offset, &instruction); i++) {
+    for (int i = 0; !point && i < LONGEST_RUN && decode_next(blob, &offset, &instruction); i++) {
         if (instruction.flow == FLOW_JUMP)
             offset = instruction.target;
         else if (instruction.flow == FLOW_RETURN || instruction.flow == FLOW_INDIRECT ||
@@ -102,7 +102,7 @@ static struct sighting previous_point(const struct blob *blob, uint64_t offset)
         last = (struct sighting){&blob->points[count - 1], blob->points[count - 1].offset};
     struct instruction instruction;
     uint64_t at = last.offset;
-    for (int i = 0; at < offset && i < LONGEST_RUN && us_jvm_decode(blob, &at, &instruction); i++) {
+    for (int i = 0; at < offset && i < LONGEST_RUN && decode_next(blob, &at, &instruction); i++) {
         const struct debug_point *point = point_of_branch(blob, &instruction);
         if (point)
             last = (struct sighting){point, at};
@@ -118,7 +118,7 @@ static const struct debug_point *point_before(const struct blob *blob, uint64_t 
     const struct debug_point *tail = next.point;
     struct instruction instruction;
     uint64_t at = next.offset;
-    for (int i = 0; i < LONGEST_LOOP_TAIL && us_jvm_decode(blob, &at, &instruction); i++) {
+    for (int i = 0; i < LONGEST_LOOP_TAIL && decode_next(blob, &at, &instruction); i++) {
         bool jumps = instruction.flow == FLOW_JUMP || instruction.flow == FLOW_BRANCH;
         if (jumps && instruction.target <= offset)
             return instruction.target >= previous.offset ? tail : previous.point;

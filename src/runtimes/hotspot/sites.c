@@ -22,7 +22,7 @@ static bool describe_nmethod(struct jvm *jvm, uint64_t offset, unspool_address_k
 static bool describe_stub(struct jvm *jvm, uint64_t offset, unspool_address_kind kind,
                           struct site *site)
 {
-    const struct blob *blob = site->blob;
+    struct blob *blob = site->blob;
     struct scope scope = {.function = blob->name};
     if (blob->kind == BLOB_INTERPRETER) {
         enum interpreter_phase phase;
@@ -53,7 +53,9 @@ static struct site *read_site(struct jvm *jvm, struct blob *blob, uint64_t addre
 const struct site *us_jvm_site(struct jvm *jvm, uint64_t address, unspool_address_kind kind)
 {
     struct site *cached = us_map_get(&jvm->sites[kind], address);
-    if (cached && us_jvm_was_blob_there(jvm, cached->blob))
+    /* A blob that has been freed may have a successor that is yet to be found. */
+    if (cached && us_jvm_was_blob_there(jvm, cached->blob) &&
+        (!cached->blob->lifetime.is_freed || jvm->stack->time <= cached->blob->lifetime.seen.end))
         return cached;
     struct blob *blob = us_jvm_blob(jvm, address);
     if (!blob || (cached && cached->blob == blob))

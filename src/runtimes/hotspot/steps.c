@@ -2,7 +2,6 @@
 
 #include "runtimes/hotspot/methods.h"
 #include "runtimes/hotspot/sites.h"
-#include "unwind/analysis/values.h"
 #include "unwind/careful_step.h"
 
 enum {

@@ -1,4 +1,4 @@
-/* Arithmetic on the tracker's values, for tracker.c and tracked_rows.c. */
+/* Arithmetic on the tracker's values, for those who read them. */
 #ifndef UNSPOOL_UNWIND_ANALYSIS_VALUES_H
 #define UNSPOOL_UNWIND_ANALYSIS_VALUES_H
 

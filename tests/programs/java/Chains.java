@@ -190,6 +190,16 @@ public class Chains {
         System.gc();
     }
 
+    /** Each collection frees the code that a better compiler has replaced, for the next to use. */
+    static void collecting() throws Throwable {
+        for (int i = 0; i < 100; i++) {
+            calls(); // calls calls
+            exceptions(); // calls exceptions
+            handles(); // calls handles
+        }
+        System.gc();
+    }
+
     static void run(String part) throws Throwable {
         switch (part) {
             case "calls" -> calls(); // calls calls
@@ -199,6 +209,7 @@ public class Chains {
             case "handles" -> handles(); // calls handles
             case "garbage" -> garbage(); // calls garbage
             case "unloading" -> unloading(); // calls unloading
+            case "collecting" -> collecting(); // calls collecting
             default -> throw new IllegalArgumentException(part);
         }
     }
@@ -208,7 +219,7 @@ public class Chains {
         ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         for (int i = 2; i < arguments.length; i++) {
             long end = clock.getCurrentThreadCpuTime() + Long.parseLong(arguments[1]) * 1000000;
-            int rounds = arguments[i].equals("unloading") ? 1 : 100;
+            int rounds = arguments[i].endsWith("ing") ? 1 : 100;
             while (clock.getCurrentThreadCpuTime() < end) {
                 for (int round = 0; round < rounds; round++) run(arguments[i]); // calls run
             }

@@ -206,6 +206,13 @@ def test_a_child_that_changes_its_user_and_its_pid_namespace(lives):
         assert stacks("live-bytes")[f"lives;{START};main;fork_twice;in_child"] == 4 * LARGE
 
 
+@pytest.mark.parametrize("options", [["--net"], ["--net", "--fork"]], ids=["exec", "fork"])
+def test_a_child_in_another_network_namespace(lives, options):
+    need_root()
+    done = unspool("record", *EXACTLY, "--", "unshare", *options, lives, "fork")
+    assert "of a child are not seen: it could not reach the recorder" in done.stderr
+
+
 UNHOOKABLE = {
     "static": ("family.c", "gcc -static", "it is linked statically"),
     "static-pie": ("family.c", "gcc -static-pie", "it is linked statically"),

@@ -1,6 +1,7 @@
 /* The way to the recorder. syscall() stands in for the functions that are cancellation points. */
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -16,6 +17,12 @@ enum {
     MOST_UNANSWERED_NAPS = 500,
     COST_OF_REFUSAL = 5,
 };
+
+/*
+ * This process's ring, or until it has one its nearest ancestor's, of which a child inherits only
+ * the first page. So a child that cannot reach the recorder can still say so.
+ */
+static _Atomic(struct shared_ring *) ring_for_troubles;
 
 bool us_notify(enum notice_kind kind, int descriptor)
 {
@@ -62,13 +69,20 @@ static struct shared_ring *make_ring(void)
         return NULL;
     if (ftruncate(memory, sizeof *ring) == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
         ring = mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    size_t page = getauxval(AT_PAGESZ);
     if (ring != MAP_FAILED &&
-        (madvise(ring, sizeof *ring, MADV_DONTFORK) != 0 || !us_notify(NOTICE_RING, memory))) {
+        (madvise((char *)ring + page, sizeof *ring - page, MADV_DONTFORK) != 0 ||
+         !us_notify(NOTICE_RING, memory))) {
         munmap(ring, sizeof *ring);
         ring = MAP_FAILED;
     }
     syscall(SYS_close, memory);
-    return ring == MAP_FAILED ? NULL : ring;
+    if (ring == MAP_FAILED)
+        return NULL;
+    struct shared_ring *inherited = atomic_exchange(&ring_for_troubles, ring);
+    if (inherited)
+        madvise(inherited, page, MADV_DONTFORK);
+    return ring;
 }
 
 bool us_lock_ring(void)
@@ -77,8 +91,8 @@ bool us_lock_ring(void)
     pthread_mutex_lock(&process->lock);
     if (UNLIKELY(!process->ring) && !process->has_stopped) {
         process->pid = getpid();
-        if (!(process->ring = make_ring()))
-            us_notify(NOTICE_NO_RING, -1);
+        if (!(process->ring = make_ring()) && !us_notify(NOTICE_NO_RING, -1))
+            us_report_trouble(TROUBLE_UNREACHABLE);
     }
     if (LIKELY(process->ring && !process->has_stopped))
         return true;
@@ -138,6 +152,7 @@ void us_send(enum message_kind kind, const struct bytes *parts, size_t part_coun
 
 void us_report_trouble(enum ring_trouble trouble)
 {
-    if (us_process->ring)
-        us_process->ring->troubles |= trouble;
+    struct shared_ring *ring = ring_for_troubles;
+    if (ring)
+        ring->troubles |= trouble;
 }

@@ -8,6 +8,8 @@ const LONGEST_KEPT_BRACKETS = 12;
 const LONGEST_PLAIN_NAME = 48;
 /** A shorter label keeps only its start, as two stubs of a name cannot be read. */
 const SHORTEST_WITH_END = 14;
+/** The functions of a stripped binary, such as "postgres+0x4a2f10", differ only in this. */
+const ADDRESS_IN_BINARY = /\+0x[0-9a-f]+$/;
 const OPERATOR_OR_BRACKET = /operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?|\(\))|->|[<>()]/g;
 
 /** Where each outermost list of template arguments or parameters opens and closes. @param {string} name */
@@ -69,6 +71,7 @@ export function fitted(name, width, measure) {
   const kept = scopes.find((index) => short.length - index < room);
   if (kept) return `…${short.slice(kept)}`;
   const own = short.slice((scopes.at(-1) ?? -2) + 2);
+  if (ADDRESS_IN_BINARY.test(own)) return elided(own, room, 0);
   return elided(own, room, room < SHORTEST_WITH_END ? 1 : 0.5);
 }
 

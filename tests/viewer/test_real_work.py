@@ -214,6 +214,20 @@ def test_a_long_name_keeps_its_end_and_its_share(viewer, server):
     assert viewer.is_in_sight("#functions .tail")
 
 
+def test_a_narrow_frame_of_a_stripped_binary_keeps_its_address(viewer, tmp_path):
+    made = NamedRecording()
+    made.process(7, "app")
+    for index in range(14):
+        made.stack(f"libstripped.so.1+{0x1000 + index:#x}")
+    viewer.open(made.export(tmp_path))
+    record = "CanvasRenderingContext2D.prototype.fillText = (text) => labels.push(text)"
+    viewer.tab.evaluate(f"(() => {{ window.labels = []; {record} }})()")
+    viewer.press("ArrowDown", on="#flame")
+    viewer.color(0, 0)
+    ends = {label[-4:] for label in viewer.tab.evaluate("labels")}
+    assert ends >= {f"{0x1000 + index:x}" for index in range(14)}
+
+
 def test_a_long_name_is_read_and_copied_by_keyboard(viewer, server):
     viewer.open(server)
     viewer.press("ArrowDown Tab", on="#functions tbody tr")

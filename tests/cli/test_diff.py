@@ -249,6 +249,7 @@ def test_a_recording_against_its_own_folded_stacks(tmp_path, weight):
         ("main;f(int) [clone .part.0];g.llvm.123", "main;f(int);g.llvm.456"),
         ("main;a::f::h0123456789abcdef", "main;a::f::hfedcba9876543210"),
         ("main;memcpy@@GLIBC_2.14;fault_[k]", "main;memcpy;fault"),
+        ("main;nanosleep@GLIBC_2.2.5", "main;nanosleep@@GLIBC_2.17"),
         ("<module> (a.py:9);work (a.py:3)", "<module> (a.py:11);work (a.py:5)"),
         ("main;app+0x1200", "main;app+0x1240"),
         ("main;libz.so.1.2+0x30", "main;libz.so.1.3+0x90"),
@@ -257,6 +258,10 @@ def test_a_recording_against_its_own_folded_stacks(tmp_path, weight):
 def test_what_differs_between_builds_is_no_change(tmp_path, old, new):
     outcome = diff_of(tmp_path, {old: 5000}, {new: 5000})
     assert outcome.rows and {row.change for row in outcome.rows.values()} == {"0"}
+
+
+def test_a_stub_is_no_version_of_its_function(tmp_path):
+    assert diff_of(tmp_path, {"m;f": 5000}, {"m;f": 5000, "m;f@plt": 900}).blamed == "f@plt"
 
 
 def test_a_folded_file_that_never_told_unnamed_functions_apart(tmp_path):

@@ -9,6 +9,7 @@
 #include "profile/shaping/short_names.h"
 
 #define DIGITS "0123456789"
+#define VERSION_CHARACTERS DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_."
 
 enum {
     NOTABLE_PERCENT = 1,
@@ -29,13 +30,20 @@ static bool starts_clone_suffix(const char *rest)
     return strcmp(rest, ".cold") == 0;
 }
 
+/* Such as "@@GLIBC_2.14", or "@GLIBC_2.2.5" if it is not the default. "@plt" is none. */
+static bool starts_version(const char *rest)
+{
+    return rest[0] == '@' && (rest[1] == '@' || (rest[1] >= 'A' && rest[1] <= 'Z' &&
+                                                 !rest[1 + strspn(rest + 1, VERSION_CHARACTERS)]));
+}
+
 static void add_lasting_name(struct text *out, const char *name)
 {
     size_t size = us_size_without_rust_hash(name);
     for (size_t i = 1; i < size; i++) {
         const char *rest = name + i;
         /* A symbol's version, gcc's and LLVM's clones, and stackcollapse's marks such as "_[k]". */
-        if (strncmp(rest, "@@", 2) == 0 || strncmp(rest, " [clone ", strlen(" [clone ")) == 0 ||
+        if (starts_version(rest) || strncmp(rest, " [clone ", strlen(" [clone ")) == 0 ||
             (*rest == '.' && starts_clone_suffix(rest)) ||
             (size - i == strlen("_[k]") && strncmp(rest, "_[", 2) == 0 && rest[3] == ']'))
             size = i;

@@ -38,7 +38,7 @@ endif()
 feature(SELF NEEDS can_read_itself SOURCES "^self/")
 feature(THREADS NEEDS UNSPOOL_WITH_ELF SOURCES "^threads/")
 if(NOT UNSPOOL_WITH_ELF)
-  list(APPEND unspool_left_out "^runtimes/")
+  list(APPEND unspool_left_out "^runtimes/[a-z]+/")
 endif()
 
 feature(ZLIB)

@@ -117,8 +117,9 @@ static bool enter(struct language_finder *finder, const struct sample *sample,
     stack->is_sample = true;
     stack->time = sample->time;
     stack->time_now = monotonic_time();
-    stack->is_out_of_memory |= !us_enter_runtime(runtime);
-    return runtime->state != NULL;
+    bool is_entered = us_enter_runtime(runtime);
+    stack->is_out_of_memory |= !is_entered;
+    return is_entered;
 }
 
 /* Gives the runtime's frames their locations, as its strings are safe only under its lock. */

@@ -284,8 +284,7 @@ static bool add_language_frames(struct unwinder *unwinder, struct batch *batch,
         may_be_stale |= steps[i].may_be_stale;
         outermost = steps[i].location ? steps[i].location : outermost;
     }
-    counts->with_python +=
-        outermost && strcmp(outermost->location.binary->path, us_python_runtime.name) == 0;
+    counts->with_python += outermost && strcmp(outermost->location.binary->path, PYTHON_NAME) == 0;
     note_named_code(batch, sample);
     counts->with_language++;
     counts->stale += may_be_stale;

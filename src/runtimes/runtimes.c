@@ -6,9 +6,11 @@
 #include "runtimes/python/python.h"
 
 static const struct runtime *const runtimes[] = {
+#if UNSPOOL_WITH_ELF
     &us_hotspot_runtime,
     &us_python_runtime,
     &us_go_runtime, /* Last, as a Go program may have another runtime linked into it. */
+#endif
     NULL,
 };
 

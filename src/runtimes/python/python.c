@@ -255,7 +255,7 @@ static void find_frames(void *state, struct runtime_stack *stack)
 }
 
 const struct runtime us_python_runtime = {
-    .name = "[python]",
+    .name = PYTHON_NAME,
     .is_in = is_in,
     .is_named_like = us_is_named_like_python,
     .open = open_python,

@@ -4,6 +4,8 @@
 
 #include "runtimes/runtime.h"
 
+#define PYTHON_NAME "[python]"
+
 extern const struct runtime us_python_runtime;
 
 #endif

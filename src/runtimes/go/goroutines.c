@@ -227,7 +227,10 @@ bool us_go_list_goroutines(struct go_state *go, struct goroutine_listing *listin
     for (uint64_t done = 0; done < list.count && !go->is_out_of_memory; done += ENTRIES_AT_ONCE) {
         uint8_t entries[ENTRIES_AT_ONCE * sizeof(uint64_t)];
         size_t size = (size_t)MIN(list.count - done, ENTRIES_AT_ONCE) * word;
-        runtime_read(go->memory, list.entries + done * word, entries, size);
+        if (!runtime_read(go->memory, list.entries + done * word, entries, size)) {
+            listing->unreadable_count += size / word;
+            continue;
+        }
         for (struct cursor rest = cursor_over((struct bytes){entries, size}); cursor_left(&rest);)
             read_goroutine(go, listing, cursor_uint(&rest, word));
     }

@@ -37,7 +37,11 @@ void us_go_scan(const struct go_state *go, struct go_section section,
     for (uint64_t offset = 0; offset < size;) {
         uint8_t chunk[SCAN_CHUNK];
         size_t chunk_size = (size_t)MIN(size - offset, SCAN_CHUNK - (start + offset) % SCAN_CHUNK);
-        runtime_read(go->memory, start + offset, chunk, chunk_size);
+        if (!runtime_read(go->memory, start + offset, chunk, chunk_size)) {
+            memset(words, 0, sizeof words);
+            offset += chunk_size;
+            continue;
+        }
         struct cursor cursor = cursor_over((struct bytes){chunk, chunk_size});
         for (; cursor_left(&cursor); offset += go->word_size) {
             memmove(words, words + 1, sizeof words - sizeof *words);

@@ -3,13 +3,14 @@
 import os
 import re
 import shutil
+import struct
 
 import pytest
 import simpleperf_data
 from emulation import MACOS_ARM64, WINDOWS_X86, build_program
 from mach_o import code_of
 from pdb_files import DEBUG, text_range
-from perf_data import IN_KERNEL, KERNEL_CONTEXT, USER_CONTEXT, Recording
+from perf_data import IN_KERNEL, KERNEL_CONTEXT, RAW, SAMPLE_ID_ALL, USER_CONTEXT, Recording, words
 from profiles import TOOLS
 from recordings import DWARF, record
 from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
@@ -49,6 +50,8 @@ COMMANDS = {
     "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
     "names": "export -i notes.data --jobs=1 -o - --format data",
     "heap": "export -i log.data --symfs . --jobs=1 -o - --format data",
+    "wakers": "export -i waits/made.data --jobs=1 -o - --format firefox --wakers",
+    "switches": "export -i switches/made.data --jobs=1 -o - --format pprof",
     "kernel": "export -i made.data --kallsyms kallsyms --jobs=1 -o - --format data",
     "simpleperf": "script -i simpleperf.data --jobs=1",
     "jitdump": "script -i jit/perf.data --symfs jit --jobs=1 -F +srcline",
@@ -85,6 +88,23 @@ def make_simpleperf_recording(folder):
     made.save(folder)
 
 
+def make_recordings_of_waits(folder):
+    """Ours has a wait in two parts, with its waker. perf's has one that ends, and one open."""
+    later_part, earlier_part, switch, out, has_switches = 1, 2, 14, 1 << 13, 1 << 26
+    ours = Recording(["wall:blocked", "wall:waker"], more_fields=RAW)
+    for event, pid, flags in [(1, 7, later_part), (2, 8, 0), (1, 7, earlier_part)]:
+        ours.sample(0x10000, pid=pid, event=event, more=struct.pack("<IQI", 12, 0, flags))
+    perfs = Recording(["sched:sched_switch"])
+    perfs.start = perfs.start.replace(words(SAMPLE_ID_ALL), words(SAMPLE_ID_ALL | has_switches))
+    for pid in (7, 8):
+        perfs.sample(0x10000, pid=pid)
+        perfs.add(switch, b"", out, pid)
+    perfs.add(switch, b"", 0, 7)
+    for name, made in {"waits": ours, "switches": perfs}.items():
+        (folder / name).mkdir()
+        made.save(folder / name)
+
+
 def make_recordings(folder):
     kernel, recording = 2**64 - 2**31, Recording()
     recording.map(0x10000, 0x1000, "//anon")
@@ -107,6 +127,7 @@ def inputs(tmp_path_factory):
         run("tar", "-xf", ROOT / f"{archive}.tar.xz", "-C", folder)
     (folder / "addresses").write_text("".join(f"{at:x}\n" for at in make_binaries(folder)))
     make_recordings(folder)
+    make_recordings_of_waits(folder)
     make_simpleperf_recording(folder)
     crashes = tmp_path_factory.mktemp("crashes")
     core_of(crashes, build_threads(crashes), "write").rename(folder / "core")

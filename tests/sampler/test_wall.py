@@ -79,7 +79,7 @@ def test_each_stack_weighs_its_elapsed_time(waits, source, kind):
 
 @pytest.mark.slow
 def test_the_three_states(waits, source):
-    elapsed, used, _ = record(source, "--wall", waits, "crowd")
+    elapsed, used, _ = record(source, "--wall", "-F", "1999", waits, "crowd")
     by_state = {each: weights_of("--state", each) for each in ("running", "runnable", "blocked")}
     assert sum(map(Counter, by_state.values()), Counter()) == weights_of()
     assert weights_of("--state", "Running, runnable") == Counter(by_state["running"]) + Counter(

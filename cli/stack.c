@@ -30,6 +30,11 @@ struct request {
 
 /* ---- The command line ---- */
 
+static bool is_number(const char *word)
+{
+    return *word && !word[strspn(word, "0123456789")];
+}
+
 static void add_pid(struct request *request, const char *word)
 {
     int32_t pid = (int32_t)number_argument(&stack_command, "-p", word, 1, INT32_MAX);
@@ -54,7 +59,7 @@ static void add_pids(struct request *request, char *list)
 
 static void read_operands(struct request *request, char **words, int count)
 {
-    for (; request->pid_count && count && !(*words)[strspn(*words, "0123456789")]; count--)
+    for (; request->pid_count && count && is_number(*words); count--)
         add_pid(request, *words++);
     if (request->pid_count ? count != 0 : count != 1 && count != 2)
         exit(
@@ -117,7 +122,10 @@ static struct subject read_subject(const struct request *request, size_t index)
             : unspool_threads_from_process(request->pids[index], &request->options, &error),
         request->pid_count > 1 ? request->pids[index] : 0,
     };
-    if (!subject.threads)
+    if (!subject.threads && request->dump && error.status == UNSPOOL_ERROR_NO_FILE &&
+        is_number(request->dump))
+        fail("%s; for a running process, give -p %s", error.message, request->dump);
+    else if (!subject.threads)
         fail("%s", error.message);
     return subject;
 }

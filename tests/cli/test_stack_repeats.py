@@ -93,6 +93,11 @@ def test_wrong_usage(arguments):
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
+def test_a_pid_without_its_option_gets_a_hint(program):
+    done = unspool("stack", program, NO_PROCESS, status=1)
+    assert done.stderr.endswith(f"; for a running process, give -p {NO_PROCESS}\n")
+
+
 @pytest.mark.parametrize("linking", ["", "-Wl,--build-id=none"])
 def test_the_program_is_named_before_its_core(tmp_path, linking):
     built = compile_program(tmp_path, "recursions.c", f"gcc -O0 -g {linking}", "with symbols")

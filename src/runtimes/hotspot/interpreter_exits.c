@@ -2,6 +2,11 @@
 #include "runtimes/hotspot/decoding.h"
 #include "runtimes/hotspot/exits.h"
 
+enum {
+    MOST_CODELETS = 4096,
+    LARGEST_CODELET = 128 << 10,
+};
+
 /* A piece of the interpreter, such as one bytecode's. */
 struct codelet {
     uint64_t start, end; /* Offsets in the blob's code. */
@@ -14,9 +19,11 @@ static bool find_codelet(struct jvm *jvm, const struct blob *blob, uint64_t offs
     const uint64_t *at = jvm->layout.at;
     uint64_t queue = jvm_field(jvm, 0, JVM_INTERPRETER, JVM_WORD);
     uint64_t start = jvm_field(jvm, queue, QUEUE_BUFFER, JVM_WORD) - blob->code_start;
-    for (uint64_t size; start <= offset; start += size) {
+    for (uint64_t size, count = 0; start <= offset && count < MOST_CODELETS;
+         start += size, count++) {
         struct cursor cursor = cursor_at(blob->code, start + at[CODELET_SIZE]);
-        if (!(size = cursor_u32(&cursor)))
+        size = cursor_u32(&cursor);
+        if (!size || size > LARGEST_CODELET)
             break;
         if (offset - start >= size)
             continue;

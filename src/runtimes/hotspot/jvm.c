@@ -8,6 +8,7 @@ enum {
     MOST_COUNTERS = 4096,
     LONGEST_STRING = 128,
     SMALL_COPY = 4096,
+    MOST_COPIED = 512 << 20, /* A damaged core may have any number of blobs that overlap. */
     LARGEST_SEGMENT_SHIFT = 16,
 };
 
@@ -29,7 +30,8 @@ struct bytes us_jvm_keep_memory(struct jvm *jvm, uint64_t address, size_t size)
 {
     uint8_t last;
     /* The arena frees nothing, so a large read that is bound to fail must take none of it. */
-    if (!size || (size > SMALL_COPY && !jvm_read(jvm, address + size - 1, &last, 1)))
+    if (!size || arena_size(&jvm->arena) > MOST_COPIED ||
+        (size > SMALL_COPY && !jvm_read(jvm, address + size - 1, &last, 1)))
         return (struct bytes){0};
     uint8_t *kept = us_arena_alloc(&jvm->arena, size);
     jvm->stack->is_out_of_memory |= !kept;

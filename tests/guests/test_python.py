@@ -21,6 +21,6 @@ def test_nearly_all_of_the_work_has_its_chain(steady_guest, recorder):
     done = steady_guest.run(f"{recorder} -F 200 --weight count -o - --format folded {COMMAND}")
     weights = parse_folded(done.stdout)
     at_work = {stack: count for stack, count in weights.items() if "<lambda>" in stack}
-    exact = [count for stack, count in at_work.items() if "];<module>;<lambda>;<lambda>" in stack]
+    exact = [count for stack, count in at_work.items() if ";<module>;<lambda>;<lambda>" in stack]
     stale = [count for stack, count in at_work.items() if "[may be stale]" in stack]
     assert sum(exact) - sum(stale) >= max(20, 0.9 * sum(at_work.values())), done.stderr

@@ -133,6 +133,17 @@ def test_a_shared_library_in_a_program_of_another_name(tmp_path, relay):
     check_live(tmp_path, program, "-S", PARKED, relay)
 
 
+@pytest.mark.slow
+def test_a_program_that_links_python_statically_keeps_its_own_frames(tmp_path, relay):
+    program = tmp_path / "host"
+    libraries = ["-l:libpython3.11.a", "-lexpat", "-lz", "-lm"]
+    run("gcc", "-no-pie", "-rdynamic", PROGRAMS / "python/embeds.c", *libraries, "-o", program)
+    threads, _ = check_live(tmp_path, program, "-S", PARKED, relay)
+    own = [frame["function"] for frame in threads[0]["frames"] if frame["module"] == "host"]
+    assert own[-2:] == ["main", "_start"]
+    assert "_PyEval_EvalFrameDefault" not in own
+
+
 def test_a_second_interpreter_that_is_loaded_but_unused(tmp_path, relay):
     check_live(tmp_path, "env", "LD_PRELOAD=libpython3.11.so.1", python(), "-S", PARKED, relay)
 

@@ -9,7 +9,7 @@
 #include "runtimes/python/versions.h"
 
 struct python {
-    bool is_known;
+    bool is_known, is_embedded;
     struct python_layout layout;
     struct python_codes codes;
     struct python_threads threads;
@@ -32,6 +32,7 @@ static void *open_python(const struct runtime_image *image)
     if (!python->is_known)
         us_warn(&image->warner, "%s: %s, so only its native frames are shown", image->path,
                 reason.message);
+    python->is_embedded = !us_is_named_like_python(image->path);
     move_python_layout(&python->layout, image->load_bias);
     python->codes = (struct python_codes){&python->layout, .image = image};
     return python;
@@ -236,6 +237,23 @@ static void add_stopped_thread(struct python *python, struct runtime_stack *stac
         add_thread_state(python, stack, us_python_thread_off_stack(&python->threads, stack));
 }
 
+static void hide_if_in_interpreter(const struct python *python, struct runtime_stack *stack,
+                                   size_t index)
+{
+    if (index < stack->native_count && is_in_interpreter(python, &stack->native[index]))
+        us_set_native_role(stack, index, NATIVE_INTERNAL);
+}
+
+/* In a program that has Python linked into it, only the calls that run frames are surely Python's.
+ */
+static void hide_interpreter(const struct python *python, struct runtime_stack *stack)
+{
+    for (size_t i = 0; python->is_embedded && i < stack->frames.count; i++)
+        hide_if_in_interpreter(python, stack, stack->frames.items[i].native_index);
+    for (size_t i = 0; !python->is_embedded && stack->frames.count && i < stack->native_count; i++)
+        hide_if_in_interpreter(python, stack, i);
+}
+
 static void find_frames(void *state, struct runtime_stack *stack)
 {
     struct python *python = state;
@@ -247,10 +265,7 @@ static void find_frames(void *state, struct runtime_stack *stack)
         read_trace_entries(python, &stack->memory);
         add_trace(python, stack);
     }
-    for (size_t i = 0; stack->frames.count && i < stack->native_count; i++) {
-        if (is_in_interpreter(python, &stack->native[i]))
-            us_set_native_role(stack, i, NATIVE_INTERNAL);
-    }
+    hide_interpreter(python, stack);
     stack->is_out_of_memory |= python->codes.is_out_of_memory;
 }
 

@@ -16,7 +16,7 @@ from live_targets import need_root
 from support import IS_SANITIZED, PROGRAMS, line_of, need, run, unspool
 from waiting import wait_until
 
-from threads import allow_cores, functions, need_cores
+from threads import allow_cores, functions, need_cores, running
 
 pytestmark = pytest.mark.slow
 
@@ -108,6 +108,19 @@ def test_c_frames_stand_among_gos(program):
     assert chains[f"main.inlined main.receive {through_c}"]["thread"] is None
     assert chains[f"wait_in_c main._Cfunc_wait_in_c {through_c}"]["thread"]
     assert chains["wait_in_c main._Cfunc_wait_in_c main.waitInC"]["state"] == "syscall"
+
+
+def test_a_library_whose_main_goroutine_has_ended(tmp_path):
+    library, host = tmp_path / "libparked.so", tmp_path / "host"
+    build = ["go", "build", "-buildmode=c-shared", "-o", library, PROGRAMS / "go/library.go"]
+    run(*build, env=os.environ | {"GOROOT": ""})
+    run("gcc", "-xc", "-", "-xnone", library, "-o", host, input="int Run(); int main() { Run(); }")
+    with running(host, states=None, env=os.environ | {"GOMAXPROCS": "1"}) as process:
+        done = stack("-p", process.pid)
+    found = goroutines_in(done)
+    assert MAIN not in [each["id"] for each in found]
+    assert sum("main.park" in functions(each) for each in found) == 20
+    assert done.stderr == ""
 
 
 @pytest.mark.parametrize("way", ["panic", "throw", "c"])

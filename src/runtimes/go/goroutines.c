@@ -30,6 +30,20 @@ struct list_search {
     size_t candidate_count;
 };
 
+/* Gives 0 unless the entry points to a goroutine. */
+static uint64_t id_at_entry(const struct go_state *go, uint64_t entry)
+{
+    uint64_t g = go_word(go, entry);
+    return go_field_at(go, g, go->layout.g.self) == g ? go_field_at(go, g, go->layout.g.id) : 0;
+}
+
+/* In a library the main goroutine ends, and another takes its place at the head of the list. */
+static bool is_list(const struct go_state *go, uint64_t entries, uint64_t count)
+{
+    uint64_t first_id = id_at_entry(go, entries);
+    return first_id == 1 || (first_id && id_at_entry(go, entries + (count - 1) * go->word_size));
+}
+
 /* The collector keeps a slice of the list's beginning, so the longest one is wanted. */
 static bool try_list(void *context, uint64_t address, const uint64_t *slice)
 {
@@ -38,9 +52,7 @@ static bool try_list(void *context, uint64_t address, const uint64_t *slice)
     const struct go_state *go = search->go;
     if (slice[1] <= search->count || slice[1] > slice[2] || slice[2] > 2 * MOST_ENTRIES)
         return true;
-    uint64_t first = go_word(go, slice[0]);
-    if (first && go_field_at(go, first, go->layout.g.self) == first &&
-        go_field_at(go, first, go->layout.g.id) == 1) {
+    if (is_list(go, slice[0], slice[1])) {
         search->entries = slice[0];
         search->count = slice[1];
     }

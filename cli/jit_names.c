@@ -132,6 +132,13 @@ static bool is_mentioned(const char *text, char **words)
     return *words || (options && strstr(options, text));
 }
 
+/* V8 refuses a snapshot or a file of bytecode that was made with other flags. */
+static bool uses_saved_code(char **words)
+{
+    return is_mentioned("--snapshot-blob", words) || is_mentioned("--build-snapshot", words) ||
+           is_mentioned("bytenode", words);
+}
+
 static void choose_node_options(struct jit_request *request, char **words,
                                 const struct shared_options *shared)
 {
@@ -142,6 +149,7 @@ static void choose_node_options(struct jit_request *request, char **words,
     bool is_quiet = node.version >= OLDEST_QUIET_NODE && node.version <= NEWEST_QUIET_NODE;
     /* V8 aborts if it cannot make its map, and prints its log if it cannot make that. */
     const char *obstacle = !node.takes_map                       ? "it refuses " ALL_CODE
+                           : uses_saved_code(words)              ? "saved code is tied to its flags"
                            : access("/tmp", W_OK) != 0           ? "it could not write in /tmp"
                            : !is_quiet && access(".", W_OK) != 0 ? "it could not write its log here"
                                                                  : NULL;

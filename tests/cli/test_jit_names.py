@@ -155,6 +155,18 @@ def test_a_node_is_not_given_options_that_it_refuses(tmp_path, monkeypatch, refu
     assert record("sh", "-c", "node").stdout == f"{given}\n"
 
 
+@pytest.mark.slow
+def test_a_startup_snapshot_still_loads():
+    Path("main.js").write_text(
+        'require("v8").startupSnapshot.setDeserializeMainFunction(() => console.log("loaded"))'
+    )
+    command = [need("node"), "--snapshot-blob", "main.blob"]
+    run(*command, "--build-snapshot", "main.js")
+    done = record(*command)
+    assert done.stdout == "loaded\n"
+    assert "node is not asked to name its code: saved code" in done.stderr
+
+
 def test_v8s_log_does_not_reach_standard_output_in_a_read_only_folder(node):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("this kernel does not let ordinary users sample")

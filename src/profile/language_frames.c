@@ -117,6 +117,7 @@ static bool enter(struct language_finder *finder, const struct sample *sample,
     stack->is_sample = true;
     stack->time = sample->time;
     stack->time_now = monotonic_time();
+    stack->read_clock = monotonic_time;
     bool is_entered = us_enter_runtime(runtime);
     stack->is_out_of_memory |= !is_entered;
     return is_entered;

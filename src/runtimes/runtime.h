@@ -43,6 +43,7 @@ struct runtime_stack {
     bool is_sample;     /* Otherwise all memory is exact. */
     /* A sample's time, and the present one, by one clock if `read_later` is set. Otherwise 0. */
     uint64_t time, time_now;
+    uint64_t (*read_clock)(void); /* Gives a newer `time_now`. May be NULL. */
     /* Leaf first, without the kernel's. They are not set during `walk`. */
     const unspool_frame *native;
     size_t native_count;

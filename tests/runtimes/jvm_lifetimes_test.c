@@ -83,6 +83,24 @@ TEST(a_method_that_was_read_after_its_class_had_gone_is_read_again)
     assert_false(us_jvm_may_have_changed(&jvm.unloadings, &successor, MILLISECONDS(150)));
 }
 
+static uint64_t much_later(void)
+{
+    return MILLISECONDS(300);
+}
+
+TEST(an_unloading_during_a_walk_is_doubted)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    read_at(&jvm, 100);
+    jvm.count++;
+    struct runtime_stack stack = {{NULL, read_count, &jvm},
+                                  .time = MILLISECONDS(80),
+                                  .time_now = MILLISECONDS(100),
+                                  .read_clock = much_later};
+    struct lifetime lifetime = us_jvm_begin_lifetime(&jvm.unloadings, &stack);
+    assert_false(was_there(&jvm, lifetime, 80) || was_there(&jvm, lifetime, 200));
+}
+
 TEST(no_unloading_is_forgotten)
 {
     struct watched jvm = {.unloadings.counter = 1};
@@ -133,6 +151,7 @@ int main(void)
         cmocka_unit_test(unloadings_before_the_first_reading_may_have_been_at_any_time),
         cmocka_unit_test(a_method_is_read_again_after_an_unloading_or_a_second),
         cmocka_unit_test(a_method_that_was_read_after_its_class_had_gone_is_read_again),
+        cmocka_unit_test(an_unloading_during_a_walk_is_doubted),
         cmocka_unit_test(no_unloading_is_forgotten),
         cmocka_unit_test(code_that_took_anothers_place_is_doubted_until_it_was_read),
         cmocka_unit_test(code_with_a_successor_is_doubted_after_it_was_last_seen),

@@ -25,19 +25,22 @@ static void add_period(struct unloadings *unloadings, struct period period)
         last->start = MIN(last->start, oldest.start);
 }
 
-static void read_count(struct unloadings *unloadings, const struct runtime_stack *stack)
+/* Gives a time after the reading. A walk may have been held up for long since it began. */
+static uint64_t read_count(struct unloadings *unloadings, const struct runtime_stack *stack)
 {
     uint64_t count = unloadings->counter ? runtime_word(&stack->memory, unloadings->counter) : 0;
+    uint64_t now = stack->read_clock ? stack->read_clock() : stack->time_now;
     if (count > unloadings->count) {
         unloadings->count = count;
-        add_period(unloadings, (struct period){unloadings->counted_at, stack->time_now});
+        add_period(unloadings, (struct period){unloadings->counted_at, now});
     }
-    unloadings->counted_at = stack->time_now;
+    unloadings->counted_at = MAX(unloadings->counted_at, stack->time_now);
+    return now;
 }
 
 void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack)
 {
-    if (stack->time_now - unloadings->counted_at > SHORTEST_WATCH)
+    if (stack->time_now > unloadings->counted_at + SHORTEST_WATCH)
         read_count(unloadings, stack);
 }
 
@@ -50,8 +53,8 @@ void us_jvm_note_replacement(struct unloadings *unloadings, struct period period
 struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
                                       const struct runtime_stack *stack)
 {
-    read_count(unloadings, stack);
-    return (struct lifetime){.seen = {stack->time_now, stack->time_now}, .ran_at = stack->time};
+    uint64_t now = read_count(unloadings, stack);
+    return (struct lifetime){.seen = {now, now}, .ran_at = stack->time};
 }
 
 bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct lifetime *lifetime,

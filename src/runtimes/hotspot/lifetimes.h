@@ -46,7 +46,7 @@ struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
 /* For when it has been read again, and is the same. */
 static inline void extend_lifetime(struct lifetime *lifetime, const struct runtime_stack *stack)
 {
-    lifetime->seen.end = stack->time_now;
+    lifetime->seen.end = MAX(lifetime->seen.end, stack->time_now);
     lifetime->ran_at = stack->time;
 }
 

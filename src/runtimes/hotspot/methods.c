@@ -199,6 +199,9 @@ static struct method *read_method(struct jvm *jvm, const struct method_parts *pa
 /* Gives what lies at the address now, or else `cached`, which may be NULL. */
 static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *cached)
 {
+    /* The blob that names it may have been read since the walk began. */
+    if (jvm->stack->read_clock)
+        jvm->stack->time_now = jvm->stack->read_clock();
     struct method_parts parts;
     if (!read_parts(jvm, address, &parts))
         return cached;

@@ -26,10 +26,12 @@ static atomic_int watched_pid, interruptions, last_interruption;
 static void add_variable(struct child *child, const char *name, const char *first,
                          const char *separator, const char *rest)
 {
-    if (child->variable_count == MOST_CHILD_VARIABLES ||
-        asprintf(&child->variables[child->variable_count++], "%s=%s%s%s", name, first, separator,
-                 rest) < 0)
-        exit(fail("out of memory"));
+    char **variable = &child->variables[child->variable_count];
+    if (child->variable_count < MOST_CHILD_VARIABLES &&
+        asprintf(variable, "%s=%s%s%s", name, first, separator, rest) >= 0)
+        child->variable_count++;
+    else
+        child->lacks_variable = true;
 }
 
 void set_child_variable(struct child *child, const char *name, const char *value)
@@ -54,35 +56,46 @@ static void execute(const struct child *child, char **words)
     execvp(words[0], words);
 }
 
-/* Takes variables, each with its NUL, up to an empty one. Returns false if the recorder gave up. */
+/*
+ * Takes variables, each with its NUL, up to an empty one. Returns false if the recorder gave up, or
+ * with errno set if memory ran out.
+ */
 static bool await_release(int channel)
 {
     FILE *stream = fdopen(channel, "r");
-    for (;;) {
+    for (errno = stream ? 0 : ENOMEM; stream;) {
         char *variable = NULL;
-        ssize_t size = stream ? getdelim(&variable, &(size_t){0}, '\0', stream) : -1;
+        ssize_t size = getdelim(&variable, &(size_t){0}, '\0', stream);
         if (size <= 1 || putenv(variable) != 0) {
             free(variable);
             return size == 1;
         }
     }
+    return false;
+}
+
+static void free_variables(struct child *child)
+{
+    while (child->variable_count)
+        free(child->variables[--child->variable_count]);
 }
 
 bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
+    errno = ENOMEM;
+    if (child->lacks_variable || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
         (child->pid = fork()) < 0) {
         child->pid = 0;
         fail("%s: %s", words[0], strerror(errno));
+        free_variables(child);
         return false;
     }
     close(ends[child->pid != 0]);
     child->name = words[0];
     child->channel = ends[0];
     if (child->pid) {
-        while (child->variable_count)
-            free(child->variables[--child->variable_count]);
+        free_variables(child);
         return true;
     }
 
@@ -91,10 +104,11 @@ bool fork_child(struct child *child, char **words, bool keeps_stdout_clear)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     if (child->prepare)
         child->prepare(child->context);
-    if (await_release(ends[1])) {
+    bool is_released = await_release(ends[1]);
+    if (is_released)
         execute(child, words);
+    if (is_released || errno == ENOMEM)
         (void)!write(ends[1], &(int){errno}, sizeof(int));
-    }
     _exit(EXIT_NOT_FOUND);
 }
 
@@ -103,11 +117,13 @@ int release_child(struct child *child, const char *const *variables)
     for (; child->pid && *variables; variables++)
         dprintf(child->channel, "%s%c", *variables, '\0');
     int cause;
-    if (!child->pid || write(child->channel, "", 1) != 1 ||
-        read(child->channel, &cause, sizeof cause) != sizeof cause)
+    if (!child->pid)
+        return 0;
+    (void)!write(child->channel, "", 1); /* The child may have failed already. */
+    if (read(child->channel, &cause, sizeof cause) != sizeof cause)
         return 0;
     fail("%s: %s", child->name, strerror(cause));
-    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return cause == ENOENT ? EXIT_NOT_FOUND : cause == ENOMEM ? EXIT_FAILED : EXIT_CANNOT_RUN;
 }
 
 int finish_child(struct child *child, int our_status)

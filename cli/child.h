@@ -21,9 +21,10 @@ struct child {
     void *context;
     char *variables[MOST_CHILD_VARIABLES]; /* NAME=VALUE, until it is forked. */
     size_t variable_count;
+    bool lacks_variable; /* Memory ran out. */
 };
 
-/* These change its environment, not ours, and come before fork_child(). They exit on failure. */
+/* These change its environment, not ours, and come before fork_child(), which fails if they did. */
 
 void set_child_variable(struct child *child, const char *name, const char *value);
 /* For a list such as LD_PRELOAD: puts `item` before whatever the user has there. */

@@ -266,8 +266,10 @@ int run_record(int argc, char **argv)
     if (optind < argc && wants_jit_names(&plan))
         ask_for_jit_names(&session.child, argv + optind, &plan.reading.shared);
     if (optind < argc &&
-        !fork_child(&session.child, argv + optind, strcmp(plan.choice.output, "-") == 0))
+        !fork_child(&session.child, argv + optind, strcmp(plan.choice.output, "-") == 0)) {
+        free_plan(&plan);
         return EXIT_FAILED;
+    }
     aim_at_command(&plan, session.child.pid);
 
     keep_recordings_private(&plan.choice);

@@ -51,7 +51,7 @@ typedef struct unspool_sampler_options {
      */
     const char *alloc_library;
     const char *alloc_program; /* As execvp() will get it, to refuse one that cannot be hooked. */
-    uint64_t alloc_interval;   /* The mean bytes between samples; 1 takes all. Default 96 KiB. */
+    uint64_t alloc_interval;   /* The mean bytes between samples, or 1 for all. Default 96 KiB. */
 } unspool_sampler_options;
 
 /*

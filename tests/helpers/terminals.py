@@ -61,7 +61,10 @@ class Terminal:
     def wait_for(self, condition):
         """Gives the lines of the first screen that has this text, or that meets this condition."""
         holds = condition if callable(condition) else lambda lines: condition in "\n".join(lines)
-        return wait_until(lambda: holds(lines := self.lines()) and lines)
+        try:
+            return wait_until(lambda: holds(lines := self.lines()) and lines)
+        except AssertionError as failure:
+            raise AssertionError("\n".join(["the screen stayed so:", *self.lines()])) from failure
 
     def state(self):
         """What a full-screen program changes, and must change back."""

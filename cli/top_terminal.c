@@ -28,7 +28,7 @@ int del_curterm(struct term *description);
     F(setupterm) F(tigetstr) F(newterm) F(newwin) F(wresize) F(endwin) F(cbreak) F(noecho)       \
     F(curs_set) F(keypad) F(nodelay) F(set_escdelay) F(typeahead) F(resize_term) F(clearok)     \
     F(werase) F(wmove) F(waddnstr) F(wchgat) F(wrefresh) F(wgetch) F(use_legacy_coding) \
-    F(set_curterm) F(del_curterm)
+    F(set_curterm) F(del_curterm) F(use_env) F(use_tioctl)
 /* clang-format on */
 
 static struct {
@@ -85,6 +85,9 @@ const char *check_terminal(void)
 
 bool open_terminal(void)
 {
+    /* Or $LINES and $COLUMNS would overrule the true size after Ctrl-Z. */
+    curses.use_env(false);
+    curses.use_tioctl(true);
     use_utf8_locale();
     /* ncurses needs the descriptor of a stream, and our stdout has none. */
     static FILE *output;

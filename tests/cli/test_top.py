@@ -180,7 +180,7 @@ def test_a_command_that_will_not_end_is_killed_by_a_second_interruption(terminal
 
 def test_ctrl_z_gives_the_terminal_back_until_fg(terminal, program):
     before = terminal.state()
-    top, command = start(terminal)
+    top, command = start(terminal, before="LINES=10")  # It is stale after any resizing.
     during = terminal.state()
     terminal.press("C-z")
     wait_until(lambda: state_of(top) == state_of(command) == "T")

@@ -144,6 +144,30 @@ TEST(with_no_count_a_replacement_shows_an_unloading)
     assert_false(was_there(&jvm, lifetime, 190));
 }
 
+TEST(a_reading_proves_nothing_across_an_unloading)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime before = read_at(&jvm, 100);
+    read_at(&jvm, 200);
+    jvm.count++;
+    read_at(&jvm, 205);
+    struct lifetime remains = read_at(&jvm, 210), after = read_at(&jvm, 300);
+    assert_true(us_jvm_is_undisturbed(&jvm.unloadings, &before, MILLISECONDS(200)));
+    assert_false(us_jvm_is_undisturbed(&jvm.unloadings, &remains, MILLISECONDS(208)));
+    assert_false(us_jvm_is_undisturbed(&jvm.unloadings, &after, before.ran_at));
+    assert_true(us_jvm_is_undisturbed(&jvm.unloadings, &after, MILLISECONDS(208)));
+}
+
+TEST(the_count_is_read_after_each_sample_and_may_be_lost)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 100);
+    struct runtime_stack ended = {.time = MILLISECONDS(100) + 1, .time_now = MILLISECONDS(100) + 2};
+    us_jvm_watch_unloadings(&jvm.unloadings, &ended);
+    assert_true(us_jvm_is_undisturbed(&jvm.unloadings, &lifetime, MILLISECONDS(100)));
+    assert_false(us_jvm_is_undisturbed(&jvm.unloadings, &lifetime, ended.time));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -156,6 +180,8 @@ int main(void)
         cmocka_unit_test(code_that_took_anothers_place_is_doubted_until_it_was_read),
         cmocka_unit_test(code_with_a_successor_is_doubted_after_it_was_last_seen),
         cmocka_unit_test(with_no_count_a_replacement_shows_an_unloading),
+        cmocka_unit_test(a_reading_proves_nothing_across_an_unloading),
+        cmocka_unit_test(the_count_is_read_after_each_sample_and_may_be_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

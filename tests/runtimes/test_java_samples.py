@@ -63,14 +63,18 @@ def test_stacks_are_whole_and_exact(version):
     assert "estimated from the nearest safepoints" in messages
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_class_is_not_taken_for_one_that_replaces_it(version):
+@pytest.mark.parametrize(
+    ("version", "counters"), [*((version, "+") for version in VERSIONS), (21, "-")]
+)
+def test_a_class_is_not_taken_for_one_that_replaces_it(version, counters):
     """Each guest lives for a few samples, and the next has its shape and its addresses."""
-    record_java(java_command(version, "Chains", 600, "unloading"), "-F", "1999", *IN_USER_CODE)
+    command = java_command(
+        version, "Chains", 600, "unloading", flags=[f"-XX:{counters}UsePerfData"]
+    )
+    record_java(command, "-F", "1999", *IN_USER_CODE)
     samples = samples_in()
     verdicts = judge(samples)
-    wrong = verdicts.total() - verdicts["exact"] - verdicts["doubted"] - verdicts["short"]
-    assert wrong <= 0.005 * verdicts.total(), verdicts
+    assert set(verdicts) <= {"exact", "doubted", "short"}, verdicts
     assert any(name.startswith("Chains$Guest") for name in names_in(samples))
 
 

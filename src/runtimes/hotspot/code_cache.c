@@ -236,11 +236,9 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start, uint64_t address)
     if (!kept)
         return NULL;
     meet_rivals(jvm, kept);
-    /* It is dead already. Only the sample says when it last ran, and so whose methods it names. */
-    if (is_nmethod(kept) && !kept->method) {
-        kept->lifetime.seen = jvm_instant(jvm);
-        kept->lifetime.is_freed = true;
-    }
+    /* It is dead already, so no later sample can be in it. */
+    if (is_nmethod(kept) && !kept->method)
+        kept->lifetime.is_freed = kept->lifetime.has_successor = true;
     note_recent(jvm, kept);
     return kept;
 }

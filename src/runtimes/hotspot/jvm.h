@@ -17,6 +17,7 @@ enum {
     JVM_WORD = 8,
     MOST_CODE_HEAPS = 4,
     RECENT_BLOBS = 2048,
+    BUILT_IN_LOADERS = 3, /* Boot, platform and application. */
     LARGEST_HEADER = 512, /* Of any structure that is read whole. */
 };
 
@@ -48,6 +49,7 @@ struct jvm {
     bool has_warned_of_debug_info;
 
     struct unloadings unloadings;
+    uint64_t built_in_loaders[BUILT_IN_LOADERS]; /* The ClassLoaderData of those found so far. */
 
     struct arena arena; /* Holds all that the maps point to. */
     struct dict names;

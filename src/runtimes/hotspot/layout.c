@@ -51,6 +51,7 @@ static const struct wanted {
     {JVM_COUNTERS, "PerfMemory", "_prologue", ANY_FORM},
     {JVM_FLAGS, "JVMFlag", "flags", ANY_FORM},
     {JVM_FLAG_COUNT, "JVMFlag", "numFlags", ANY_FORM},
+    {JVM_LOADERS, "ClassLoaderDataGraph", "_head", ANY_FORM},
 
     {SIZE_OF_FLAG, "JVMFlag", NULL, ANY_FORM},
     {SIZE_OF_BLOCK, "HeapBlock", NULL, ANY_FORM},
@@ -124,6 +125,9 @@ static const struct wanted {
     {POOL_LENGTH, "ConstantPool", "_length", ANY_FORM},
     {POOL_SOURCE_FILE, "ConstantPool", "_source_file_name_index", ANY_FORM},
     {CLASS_NAME, "Klass", "_name", ANY_FORM},
+    {CLASS_LOADER, "Klass", "_class_loader_data", ANY_FORM},
+    {LOADER_NEXT, "ClassLoaderData", "_next", ANY_FORM},
+    {LOADER_IS_FOR_HIDDEN_CLASS, "ClassLoaderData", "_has_class_mirror_holder", ANY_FORM},
     {SYMBOL_LENGTH, "Symbol", "_length", ANY_FORM},
     {SYMBOL_BODY, "Symbol", "_body", ANY_FORM},
 };

@@ -15,6 +15,7 @@ enum jvm_field {
     JVM_COUNTERS,
     JVM_FLAGS,
     JVM_FLAG_COUNT,
+    JVM_LOADERS,
 
     SIZE_OF_FLAG,
     SIZE_OF_BLOCK,
@@ -81,6 +82,9 @@ enum jvm_field {
     POOL_LENGTH,
     POOL_SOURCE_FILE,
     CLASS_NAME,
+    CLASS_LOADER,
+    LOADER_NEXT,
+    LOADER_IS_FOR_HIDDEN_CLASS,
     SYMBOL_LENGTH,
     SYMBOL_BODY,
     JVM_FIELD_COUNT,

@@ -20,7 +20,7 @@ static void add_period(struct unloadings *unloadings, struct period period)
     struct period *periods = unloadings->periods, *last = &periods[REMEMBERED_UNLOADINGS - 1];
     struct period oldest = *last;
     memmove(periods + 1, periods, sizeof unloadings->periods - sizeof *periods);
-    *periods = period;
+    *periods = (struct period){period.start, MAX(period.end, periods->end)};
     if (oldest.end)
         last->start = MIN(last->start, oldest.start);
 }
@@ -28,9 +28,14 @@ static void add_period(struct unloadings *unloadings, struct period period)
 /* Gives a time after the reading. A walk may have been held up for long since it began. */
 static uint64_t read_count(struct unloadings *unloadings, const struct runtime_stack *stack)
 {
-    uint64_t count = unloadings->counter ? runtime_word(&stack->memory, unloadings->counter) : 0;
+    uint8_t bytes[sizeof(uint64_t)] = {0};
+    /* Once the process has ended, nothing says what it unloaded last. */
+    bool is_lost = unloadings->counter &&
+                   !runtime_read(&stack->memory, unloadings->counter, bytes, sizeof bytes);
+    struct cursor cursor = cursor_over((struct bytes){bytes, sizeof bytes});
+    uint64_t count = cursor_u64(&cursor);
     uint64_t now = stack->read_clock ? stack->read_clock() : stack->time_now;
-    if (count > unloadings->count) {
+    if (is_lost || count != unloadings->count) {
         unloadings->count = count;
         add_period(unloadings, (struct period){unloadings->counted_at, now});
     }
@@ -40,7 +45,8 @@ static uint64_t read_count(struct unloadings *unloadings, const struct runtime_s
 
 void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack)
 {
-    if (stack->time_now > unloadings->counted_at + SHORTEST_WATCH)
+    if (stack->time > unloadings->counted_at ||
+        stack->time_now > unloadings->counted_at + SHORTEST_WATCH)
         read_count(unloadings, stack);
 }
 
@@ -64,6 +70,13 @@ bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct l
     uint64_t seen = lifetime->seen.end;
     return time > seen && (!unloadings->counter || time - seen > SHORTEST_LIFE ||
                            were_unloaded_between(unloadings, lifetime->ran_at, time));
+}
+
+bool us_jvm_is_undisturbed(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                           uint64_t time)
+{
+    return !were_unloaded_between(unloadings, MIN(time, lifetime->ran_at),
+                                  MAX(time, lifetime->seen.end));
 }
 
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,

@@ -1,7 +1,8 @@
 /*
  * Whether what was read at one time held at another. A method's memory is reused only after its
  * class has been unloaded, and then often by one of the very same shape, which no check of a frame
- * can tell from it. So the JVM's count of unloaded classes is watched.
+ * can tell from it. So the JVM's count of unloaded classes is watched. It rises after a
+ * class has last run, and before its memory is reused.
  */
 #ifndef UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
 #define UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
@@ -33,7 +34,7 @@ struct unloadings {
     struct period periods[REMEMBERED_UNLOADINGS];
 };
 
-/* Reads the count, unless that has just been done. */
+/* Reads the count, unless that has just been done, and after the sample. */
 void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack);
 
 /* For when a method is seen to have been replaced, at some time within `period`. */
@@ -43,7 +44,7 @@ void us_jvm_note_replacement(struct unloadings *unloadings, struct period period
 struct lifetime us_jvm_begin_lifetime(struct unloadings *unloadings,
                                       const struct runtime_stack *stack);
 
-/* For when it has been read again, and is the same. */
+/* For when it has been read again, is the same, and cannot have gone and come back. */
 static inline void extend_lifetime(struct lifetime *lifetime, const struct runtime_stack *stack)
 {
     lifetime->seen.end = MAX(lifetime->seen.end, stack->time_now);
@@ -53,6 +54,13 @@ static inline void extend_lifetime(struct lifetime *lifetime, const struct runti
 /* Whether a method must be read again, to know what lay in its place at `time`. */
 bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct lifetime *lifetime,
                              uint64_t time);
+
+/*
+ * Whether no class was unloaded in all the span of `time`, the reading, and the sample that it was
+ * read for. Without that sample, the reading might be of a dead class's remains.
+ */
+bool us_jvm_is_undisturbed(const struct unloadings *unloadings, const struct lifetime *lifetime,
+                           uint64_t time);
 
 /* Whether it was surely there at some time within `period`. */
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,

@@ -7,6 +7,7 @@ enum {
     LONGEST_SYMBOL = 2048,
     LARGEST_LINE_TABLE = 512 << 10,
     MOST_PREDECESSORS = 8,
+    MOST_LOADERS = 1 << 16,
 };
 
 /* The parts of a method that lead to its names. */
@@ -175,6 +176,55 @@ static struct bytes lines_of(struct jvm *jvm, const struct method_parts *parts,
     return us_jvm_keep_memory(jvm, start, (size_t)MIN(end - start, LARGEST_LINE_TABLE));
 }
 
+/* ---- Classes that cannot be unloaded ---- */
+
+static bool is_class_of_built_in_loader(const struct jvm *jvm, uint64_t klass)
+{
+    uint8_t room[LONGEST_SYMBOL];
+    uint64_t symbol = klass ? jvm_field(jvm, klass, CLASS_NAME, JVM_WORD) : 0;
+    struct bytes name = symbol ? read_symbol(jvm, symbol, room) : (struct bytes){0};
+    return bytes_equal(name, bytes_of_string("jdk/internal/loader/ClassLoaders$AppClassLoader")) ||
+           bytes_equal(name,
+                       bytes_of_string("jdk/internal/loader/ClassLoaders$PlatformClassLoader"));
+}
+
+/*
+ * The boot loader is the last in the JVM's list. VMStructs does not say where another keeps its own
+ * class, which is in one of the two words after its link.
+ */
+static bool looks_built_in(const struct jvm *jvm, uint64_t loader)
+{
+    uint64_t words[3];
+    return !jvm_field(jvm, loader, LOADER_IS_FOR_HIDDEN_CLASS, 1) &&
+           jvm_read(jvm, loader + jvm->layout.at[LOADER_NEXT], words, sizeof words) &&
+           (!words[0] || is_class_of_built_in_loader(jvm, words[1]) ||
+            is_class_of_built_in_loader(jvm, words[2]));
+}
+
+/* The memory of a loader that has been freed may look like anything. */
+static bool is_listed(const struct jvm *jvm, uint64_t loader)
+{
+    uint64_t listed = jvm_field(jvm, 0, JVM_LOADERS, JVM_WORD);
+    for (int i = 0; i < MOST_LOADERS && listed && listed != loader; i++)
+        listed = jvm_field(jvm, listed, LOADER_NEXT, JVM_WORD);
+    return listed == loader;
+}
+
+static bool is_permanent(struct jvm *jvm, const struct method_parts *parts)
+{
+    uint64_t klass = struct_field(&parts->pool, POOL_HOLDER, JVM_WORD);
+    uint64_t loader = jvm_field(jvm, klass, CLASS_LOADER, JVM_WORD);
+    for (size_t i = 0; loader && i < BUILT_IN_LOADERS; i++) {
+        uint64_t *known = &jvm->built_in_loaders[i];
+        if (!*known && looks_built_in(jvm, loader) && is_listed(jvm, loader) &&
+            looks_built_in(jvm, loader))
+            *known = loader;
+        if (!*known || *known == loader)
+            return *known;
+    }
+    return false;
+}
+
 /* ---- The cache ---- */
 
 static struct method *read_method(struct jvm *jvm, const struct method_parts *parts)
@@ -189,6 +239,7 @@ static struct method *read_method(struct jvm *jvm, const struct method_parts *pa
         return NULL;
     method.file = file_of(jvm, parts);
     method.lines = lines_of(jvm, parts, &method);
+    method.is_permanent = jvm->stack->is_sample && is_permanent(jvm, parts);
     /* If the process has ended meanwhile, the file and the lines only seem to be absent. */
     if (!jvm_field(jvm, parts->identity.pool, POOL_HOLDER, JVM_WORD))
         return NULL;
@@ -199,15 +250,22 @@ static struct method *read_method(struct jvm *jvm, const struct method_parts *pa
 /* Gives what lies at the address now, or else `cached`, which may be NULL. */
 static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *cached)
 {
-    /* The blob that names it may have been read since the walk began. */
+    /* The walk may have been held up since it began. */
     if (jvm->stack->read_clock)
         jvm->stack->time_now = jvm->stack->read_clock();
     struct method_parts parts;
     if (!read_parts(jvm, address, &parts))
         return cached;
-    if (cached && memcmp(&cached->identity, &parts.identity, sizeof parts.identity) == 0) {
-        extend_lifetime(&cached->lifetime, jvm->stack);
-        return cached;
+    bool is_alike =
+        cached && memcmp(&cached->identity, &parts.identity, sizeof parts.identity) == 0;
+    if (is_alike) {
+        /* Across an unloading, the class may have gone and come back, with others in between. */
+        struct lifetime again = us_jvm_begin_lifetime(&jvm->unloadings, jvm->stack);
+        if (cached->is_permanent ||
+            us_jvm_is_undisturbed(&jvm->unloadings, &again, cached->lifetime.ran_at)) {
+            extend_lifetime(&cached->lifetime, jvm->stack);
+            return cached;
+        }
     }
     struct method *method = us_jvm_cache(jvm, &jvm->methods, address, read_method(jvm, &parts));
     if (method && cached) {
@@ -219,15 +277,45 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
     return method ? method : cached;
 }
 
-const struct method *us_jvm_method(struct jvm *jvm, uint64_t address, struct period period)
+static bool is_sure(const struct jvm *jvm, const struct method *method)
 {
-    struct method *latest = us_map_get(&jvm->methods, address);
-    if (!latest || us_jvm_may_have_changed(&jvm->unloadings, &latest->lifetime, period.start))
-        latest = refresh(jvm, address, latest);
-    const struct method *method = latest;
+    const struct unloadings *unloadings = &jvm->unloadings;
+    if (!jvm->stack->is_sample)
+        return true;
+    return us_jvm_was_there(unloadings, &method->lifetime, jvm_instant(jvm)) &&
+           (method->is_permanent ||
+            (unloadings->counter &&
+             us_jvm_is_undisturbed(unloadings, &method->lifetime, jvm->stack->time)));
+}
+
+static const struct method *find_sure(const struct jvm *jvm, const struct method *method)
+{
     for (int i = 0; method && i < MOST_PREDECESSORS; i++, method = method->previous) {
-        if (us_jvm_was_there(&jvm->unloadings, &method->lifetime, period))
+        if (is_sure(jvm, method))
             return method;
     }
-    return latest;
+    return NULL;
+}
+
+/* Whether a reading that was made now would hold for the sample. */
+static bool is_provable(const struct jvm *jvm)
+{
+    const struct runtime_stack *stack = jvm->stack;
+    struct lifetime reading = {.seen = {stack->time_now, stack->time_now}, .ran_at = stack->time};
+    return jvm->unloadings.counter &&
+           us_jvm_is_undisturbed(&jvm->unloadings, &reading, stack->time);
+}
+
+const struct method *us_jvm_method(struct jvm *jvm, uint64_t address, bool *may_be_stale)
+{
+    struct method *latest = us_map_get(&jvm->methods, address);
+    bool is_due =
+        !latest || us_jvm_may_have_changed(&jvm->unloadings, &latest->lifetime, jvm->stack->time);
+    const struct method *sure = is_due ? NULL : find_sure(jvm, latest);
+    if (is_due || (!sure && is_provable(jvm))) {
+        latest = refresh(jvm, address, latest);
+        sure = find_sure(jvm, latest);
+    }
+    *may_be_stale = !sure;
+    return sure ? sure : latest;
 }

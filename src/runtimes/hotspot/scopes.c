@@ -21,16 +21,15 @@ const struct debug_point *us_jvm_debug_point(const struct blob *blob, uint64_t o
     return count && blob->points[count - 1].offset == offset ? &blob->points[count - 1] : NULL;
 }
 
-static bool add_scope(struct jvm *jvm, const struct blob *blob, uint64_t method_address,
-                      uint32_t bci, struct scopes *scopes)
+static bool add_scope(struct jvm *jvm, uint64_t method_address, uint32_t bci, struct scopes *scopes)
 {
-    /* A blob keeps its methods alive. */
-    const struct method *method = us_jvm_method(jvm, method_address, blob->lifetime.seen);
-    if (!method || !us_jvm_was_there(&jvm->unloadings, &method->lifetime, blob->lifetime.seen) ||
-        scopes->count == DEEPEST_INLINING)
+    /* The blob outlasts its methods, so only a sample that runs it says when they were there. */
+    bool may_be_stale;
+    const struct method *method = us_jvm_method(jvm, method_address, &may_be_stale);
+    if (!method || scopes->count == DEEPEST_INLINING)
         return false;
     scopes->items[scopes->count++] =
-        (struct scope){method->name, method->file, us_jvm_line(jvm, method, bci)};
+        (struct scope){method->name, method->file, us_jvm_line(jvm, method, bci), may_be_stale};
     return true;
 }
 
@@ -46,8 +45,7 @@ static bool read_scopes(struct jvm *jvm, const struct blob *blob, const struct d
         uint32_t bci = us_jvm_compressed_number(jvm, &cursor);
         struct cursor metadata = cursor_at(blob->metadata, (index - 1) * JVM_WORD);
         uint64_t method = cursor_u64(&metadata);
-        if (cursor.failed || metadata.failed ||
-            !add_scope(jvm, blob, method, bci ? bci - 1 : 0, scopes))
+        if (cursor.failed || metadata.failed || !add_scope(jvm, method, bci ? bci - 1 : 0, scopes))
             return false;
     }
     return true;
@@ -156,7 +154,7 @@ static bool estimate_scopes(struct jvm *jvm, const struct blob *blob, uint64_t o
     other.count = 0;
     scopes->is_estimate = true;
     if (!next.point && !before)
-        return add_scope(jvm, blob, blob->method, UINT32_MAX, scopes);
+        return add_scope(jvm, blob->method, UINT32_MAX, scopes);
     if (!read_scopes(jvm, blob, next.point ? next.point : before, scopes) ||
         (next.point && before && !read_scopes(jvm, blob, before, &other)))
         return false;
@@ -173,7 +171,7 @@ bool us_jvm_find_scopes(struct jvm *jvm, const struct blob *blob, uint64_t offse
     if (point && (kind == UNSPOOL_ADDRESS_RETURN || !jvm->has_full_debug_info))
         return read_scopes(jvm, blob, point, scopes);
     if (blob->kind == BLOB_WRAPPER || offset < blob->frame_complete || offset >= blob->stubs)
-        return add_scope(jvm, blob, blob->method,
+        return add_scope(jvm, blob->method,
                          offset < blob->frame_complete && !blob->is_osr ? 0 : UINT32_MAX, scopes);
     if (!jvm->has_full_debug_info)
         return estimate_scopes(jvm, blob, offset, scopes);
@@ -181,5 +179,5 @@ bool us_jvm_find_scopes(struct jvm *jvm, const struct blob *blob, uint64_t offse
     size_t index = count_keys_up_to(blob->points, blob->point_count, sizeof *blob->points,
                                     offset - (kind == UNSPOOL_ADDRESS_RETURN));
     return index < blob->point_count ? read_scopes(jvm, blob, &blob->points[index], scopes)
-                                     : add_scope(jvm, blob, blob->method, UINT32_MAX, scopes);
+                                     : add_scope(jvm, blob->method, UINT32_MAX, scopes);
 }

@@ -11,6 +11,7 @@ enum {
 struct scope {
     const char *function, *file;
     uint32_t line;
+    bool may_be_stale;
 };
 
 /* The innermost is first, and the compiled method itself is last. */

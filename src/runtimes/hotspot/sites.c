@@ -5,6 +5,7 @@ static bool describe_nmethod(struct jvm *jvm, uint64_t offset, unspool_address_k
 {
     struct blob *blob = site->blob;
     struct scopes scopes;
+    site->is_provisional = !us_jvm_was_blob_there(jvm, blob);
     site->has_debug_point = us_jvm_debug_point(blob, offset) != NULL;
     site->is_deopt_handler = blob->kind == BLOB_COMPILED && (offset == blob->deopt_handlers[0] ||
                                                              offset == blob->deopt_handlers[1]);
@@ -13,6 +14,8 @@ static bool describe_nmethod(struct jvm *jvm, uint64_t offset, unspool_address_k
         scopes = (struct scopes){{{.function = "static call stub"}}, .count = 1};
     else if (!us_jvm_find_scopes(jvm, blob, offset, kind, &scopes))
         return true; /* With no names, the frame can still be stepped over. */
+    for (size_t i = 0; i < scopes.count; i++)
+        site->is_provisional |= scopes.items[i].may_be_stale && jvm->unloadings.counter;
     site->is_estimate = scopes.is_estimate;
     site->scope_count = (uint8_t)scopes.count;
     site->scopes = us_jvm_keep(jvm, scopes.items, scopes.count * sizeof *scopes.items);
@@ -54,11 +57,12 @@ const struct site *us_jvm_site(struct jvm *jvm, uint64_t address, unspool_addres
 {
     struct site *cached = us_map_get(&jvm->sites[kind], address);
     /* A blob that has been freed may have a successor that is yet to be found. */
-    if (cached && us_jvm_was_blob_there(jvm, cached->blob) &&
+    if (cached && !cached->is_provisional && us_jvm_was_blob_there(jvm, cached->blob) &&
         (!cached->blob->lifetime.is_freed || jvm->stack->time <= cached->blob->lifetime.seen.end))
         return cached;
     struct blob *blob = us_jvm_blob(jvm, address);
-    if (!blob || (cached && cached->blob == blob))
+    if (!blob || (cached && cached->blob == blob &&
+                  !(cached->is_provisional && us_jvm_was_blob_there(jvm, blob))))
         return cached;
     return us_jvm_cache(jvm, &jvm->sites[kind], address, read_site(jvm, blob, address, kind));
 }

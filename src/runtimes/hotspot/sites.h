@@ -16,6 +16,7 @@ struct site {
     bool has_debug_point;  /* Every call to Java code has one, in a compiled method. */
     bool follows_call;     /* So it may be a return address. */
     bool is_deopt_handler; /* The JVM makes a frame return there, to deoptimize it. */
+    bool is_provisional;   /* Its names are in doubt, which another sample may settle. */
 };
 
 /* NULL if the address lies in no code that can be read. */

@@ -64,6 +64,7 @@ static void show(const struct jvm_step *step, struct scope scope, bool is_inline
 {
     struct runtime_stack *stack = step->jvm->stack;
     size_t index = step->walker->at.depth;
+    may_be_stale |= scope.may_be_stale;
     add_language_frame(stack, (struct language_frame){scope.function, scope.file, scope.line,
                                                       (uint32_t)index, is_inlined, may_be_stale});
     if (!is_inlined)
@@ -78,7 +79,7 @@ static void show_unknown_method(const struct jvm_step *step)
 static void show_site(const struct jvm_step *step, const struct site *site)
 {
     struct jvm *jvm = step->jvm;
-    bool may_be_stale = !us_jvm_was_blob_there(jvm, site->blob);
+    bool may_be_stale = site->is_provisional || !us_jvm_was_blob_there(jvm, site->blob);
     if (!site->scope_count)
         show_unknown_method(step);
     for (size_t i = 0; i < site->scope_count; i++)
@@ -130,14 +131,15 @@ static void show_interpreted(struct jvm_step *step)
     if (!(is_in_register ? read_register(step, RBX, &address)
                          : read_slot(step, method_slot, &address)))
         return;
-    const struct method *method = us_jvm_method(jvm, address, jvm_instant(jvm));
+    bool may_be_stale;
+    const struct method *method = us_jvm_method(jvm, address, &may_be_stale);
     if (!method || !find_bci(step, method, &bci)) {
         show_unknown_method(step);
         return;
     }
-    struct scope scope = {method->name, method->file, us_jvm_line(jvm, method, (uint32_t)bci)};
-    show(step, scope, false,
-         !us_jvm_was_there(&jvm->unloadings, &method->lifetime, jvm_instant(jvm)));
+    struct scope scope = {method->name, method->file, us_jvm_line(jvm, method, (uint32_t)bci),
+                          may_be_stale};
+    show(step, scope, false, false);
 }
 
 /* ---- Stepping ---- */

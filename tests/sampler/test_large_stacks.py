@@ -76,8 +76,12 @@ def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch)
     done = record_path(tmp_path, "recurse=3600", "-F", "997")
     assert "large stacks were sampled less often" in done.stderr
     periods = unspool("script", "-F", "period,ip,sym", "--max-stack", "1").stdout
-    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {str(2 * (10**9 // 997))}
-    assert sum(stacks_in("leaf").values()) == pytest.approx(float(done.stdout) * 1e9, rel=0.25)
+    period = 2 * (10**9 // 997)
+    assert set(re.findall(r"(\d+)\s+\w+ leaf\n", periods)) == {str(period)}
+    # The samples come to 200 MB, which is more than waits for a recorder that falls behind.
+    lost = sum(map(int, re.findall(r"(\d+) lost", done.stderr)))
+    weight = sum(stacks_in("leaf").values()) + lost * period
+    assert weight == pytest.approx(float(done.stdout) * 1e9, rel=0.25)
 
 
 @pytest.mark.parametrize(

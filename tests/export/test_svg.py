@@ -9,7 +9,7 @@ import pytest
 from named_stacks import folded_file, recording_of
 from support import unspool
 
-pytestmark = [pytest.mark.portable, pytest.mark.usefixtures("in_tmp_path")]
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 SVG = "{http://www.w3.org/2000/svg}"
 Box = namedtuple("Box", "title label left width top colours")
@@ -38,6 +38,7 @@ def picture(path, *options):
     return unspool("export", "-i", path, "-o-", "--format=svg", *options).stdout
 
 
+@pytest.mark.portable
 def test_boxes_stand_on_their_callers_and_are_as_wide_as_their_weight(tmp_path):
     stacks = {"main;write": 10, "main;read;parse": 50, "main": 15, "idle": 25}
     unspool("export", "-i", recording_of(tmp_path, stacks, 1000), "-o", "out.svg")
@@ -62,6 +63,7 @@ def test_boxes_stand_on_their_callers_and_are_as_wide_as_their_weight(tmp_path):
     assert "parse (50000 cycles, 50.00%)" in [box.title for box in boxes]
 
 
+@pytest.mark.portable
 def test_any_name_stays_text(tmp_path):
     names = ["</title><script>alert(1)</script>", 'a&b "c" ]]> <!--', "日本語" * 40]
     path = folded_file(tmp_path / "in.folded", dict.fromkeys(names, 1))
@@ -71,6 +73,7 @@ def test_any_name_stays_text(tmp_path):
     assert "日本語" * 6 in boxes[-1].label and len(boxes[-1].label) * 2 * 6.6 < boxes[-1].width + 7
 
 
+@pytest.mark.portable
 def test_a_long_name_keeps_the_end_that_tells_it_apart(tmp_path):
     name = "outer::inner::Table<" + "Argument, " * 500 + "int>::find_slot"
     path = folded_file(tmp_path / "in.folded", {name: 1, "rest": 7})
@@ -79,6 +82,7 @@ def test_a_long_name_keeps_the_end_that_tells_it_apart(tmp_path):
     assert len(box.title) < 340 and box.title.startswith("outer::") and "::find_slot (" in box.title
 
 
+@pytest.mark.portable
 def test_its_size_is_bounded_and_it_says_what_is_left_out(tmp_path):
     rng = random.Random(5)
     wide = {";".join(f"f{rng.randrange(10**6)}" for _ in range(30)): 1 + i % 3 for i in range(700)}
@@ -87,6 +91,7 @@ def test_its_size_is_bounded_and_it_says_what_is_left_out(tmp_path):
     assert re.search(r"Frames under [\d.]+% are left out. Stacks are drawn to a depth of 200", text)
 
 
+@pytest.mark.portable
 def test_a_profile_of_nothing(tmp_path):
     text = picture(recording_of(tmp_path, {"main": 1}), "--focus", "absent")
     assert "There are no samples" in text and ET.fromstring(text).tag == f"{SVG}svg"
@@ -98,6 +103,7 @@ def test_time_is_shown_with_its_unit_and_the_states_of_threads(tmp_path, source)
     assert re.match(r"all \([\d.]+ m?s;.* blocked [\d.]+ m?s\)", whole.title)
 
 
+@pytest.mark.portable
 def test_a_difference_shows_what_is_gone_and_what_is_new(tmp_path):
     old = folded_file(tmp_path / "old.folded", {"m;same": 500, "m;gone": 250, "m;grew": 250})
     new = folded_file(tmp_path / "new.folded", {"m;same": 500, "m;fresh": 250, "m;grew": 1000})

@@ -24,6 +24,8 @@ if(NOT UNSPOOL_BUILD_PROGRAM AND NOT PROJECT_IS_TOP_LEVEL)
 endif()
 set_target_properties(unspool_alloc PROPERTIES OUTPUT_NAME unspool-alloc
                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Most of its sources are the library's too, and clang-tidy errs on a file that it is given twice.
+set_target_properties(unspool_alloc PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(unspool_alloc PRIVATE ${PROJECT_SOURCE_DIR}/src
                                                  ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(unspool_alloc PRIVATE UNSPOOL_VERSION="${PROJECT_VERSION}")

@@ -65,7 +65,7 @@ typedef struct unspool_recording_options {
      * cannot be stored, iterated or written as perf's text.
      */
     const unspool_shape *shape;
-    uint64_t states; /* Keeps only samples whose unspool_thread_state has its bit here. 0 keeps all. */
+    uint64_t states; /* A bit for each unspool_thread_state to keep. With 0, all. */
 } unspool_recording_options;
 
 /*
@@ -174,8 +174,7 @@ typedef struct unspool_recording_summary {
     uint64_t with_language;   /* Stacks with frames of a language, such as Python. */
     uint64_t with_python;     /* Of those: the language is that one. */
     uint64_t stale;           /* Of those: some of these frames may be stale. */
-    /* Nanoseconds of threads' elapsed time, by unspool_thread_state. All 0 if waits are not
-     * recorded. */
+    /* Nanoseconds of elapsed time by unspool_thread_state, if waits were recorded. */
     uint64_t state_times[3];
     uint64_t time_without_stack; /* Of those. */
     /* The totals of a whole recording of allocations, whatever is filtered or chosen; or else 0. */

@@ -21,7 +21,8 @@ struct language_location *us_language_location(struct binaries *binaries, struct
         location = us_arena_alloc(&language->location_memory, sizeof *location + levels.size);
         if (location) {
             *location = (struct language_location){{.binary = language}, id, levels.size};
-            memcpy(location->levels, levels.data, levels.size);
+            if (levels.size)
+                memcpy(location->levels, levels.data, levels.size);
         }
         if (location && !us_map_put(&language->locations, id, location))
             location = NULL;
@@ -82,7 +83,7 @@ void us_name_language_location(const struct location *location, bool wants_inlin
         unspool_source_frame level = {.function = cursor_string(&levels)};
         level.file = cursor_string(&levels);
         level.line = (uint32_t)cursor_uleb(&levels);
-        if (levels.failed)
+        if (levels.failed || !level.function || !level.file)
             break;
         level.function = *level.function ? level.function : NULL;
         level.file = *level.file ? level.file : NULL;

@@ -1,4 +1,4 @@
-/* Prints what the headers of one version of CPython say of each field of our struct python_layout. */
+/* Prints what one version of CPython's headers say of each field of our struct python_layout. */
 #define Py_BUILD_CORE 1
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-/* Prints the layout that we find for a binary of CPython, as tests/programs/python/layout.c does. */
+/* Prints the layout that we find for a CPython binary, as tests/programs/python/layout.c does. */
 #include <stdio.h>
 
 #include "object/module.h"

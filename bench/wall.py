@@ -16,7 +16,7 @@ from measure import UNSPOOL, WORK, Command, print_heading, print_row
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-SECONDS, ROUNDS = 4, 8
+SECONDS, ROUNDS = 10, int(os.environ.get("ROUNDS", "5"))
 OUTPUT = WORK / "wall.data"
 # A stack counts if it has these functions, in this order.
 WAITS = {

@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_FREQUENCY = 999,      /* So as not to keep step with timers. */
-    DEFAULT_WALL_FREQUENCY = 499, /* Half, to leave room for the cost of the waits. */
+    DEFAULT_WALL_FREQUENCY = 299, /* Lower, to leave room for the cost of the waits. */
     LARGEST_TRACING_FILE = 16 << 20,
 };
 

@@ -120,7 +120,7 @@ def test_very_many_switches_take_few_samples(waits):
     need_source("bpf")
     *_, summary = record(BPF, "--wall", "-F", "100", waits, "ping_pong")
     seconds = max(by_thread().values()) / 1e9
-    allowance = 100 * 2 * len(os.sched_getaffinity(0)) * (seconds + 5)
+    allowance = 100 * 3 * len(os.sched_getaffinity(0)) * (seconds + 5)
     first_burst = 5000
     assert int(re.search(r"(\d+) samples", summary)[1]) < 2 * allowance + first_burst
 

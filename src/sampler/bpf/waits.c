@@ -8,7 +8,9 @@ enum {
     /* The bounds on the shortest wait that is always kept. */
     FINEST_STRETCH = MILLISECOND / 50,
     COARSEST_STRETCH = 100 * MILLISECOND,
-    WAITS_PER_CLOCK_SAMPLE = 2,
+    WAITS_PER_CLOCK_SAMPLE = 3,
+    /* On processors that the target keeps busy, each sample takes time from it. */
+    MOST_SURCHARGE = 6,
     BYTES_PER_COST = 32 << 10,
     SECONDS_OF_SAVINGS = 4, /* A burst or a short recording may use so many seconds' allowance. */
     PACING_INTERVAL = 50 * MILLISECOND,
@@ -57,8 +59,11 @@ static void add_weighed(struct bpf_waits *waits, struct whole_sample *sample, en
     if (!weight)
         return;
     us_add_bpf_sample(waits->translator, sample);
-    if (sample->head.message.type != MESSAGE_SAMPLE)
-        waits->cost += 1 + (double)sample->pieces->size / BYTES_PER_COST;
+    if (sample->head.message.type == MESSAGE_SAMPLE)
+        waits->run_time += (double)weight;
+    else
+        waits->cost += (1 + (double)sample->pieces->size / BYTES_PER_COST) *
+                       (1 + MOST_SURCHARGE * waits->busy_share * waits->busy_share);
 }
 
 /* ---- Running ---- */
@@ -213,7 +218,9 @@ void us_pace_waits(struct bpf_waits *waits)
                      __ATOMIC_RELAXED);
     waits->savings += allowance * seconds - waits->cost;
     waits->savings = MAX(MIN(waits->savings, allowance * SECONDS_OF_SAVINGS), -allowance);
-    waits->cost = 0;
+    double capacity = seconds * SECOND * (double)counters->cpus.count;
+    waits->busy_share = (waits->busy_share + MIN(waits->run_time / capacity, 1)) / 2;
+    waits->cost = waits->run_time = 0;
     waits->paced_at = now;
 }
 

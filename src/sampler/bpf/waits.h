@@ -19,6 +19,7 @@ struct bpf_waits {
 
     /* For pacing. A cost of 1 is that of a sample with a small stack. */
     double cost, savings;
+    double run_time, busy_share; /* Since the last pacing, and of all processors lately. */
     uint64_t paced_at;
 };
 

@@ -43,6 +43,7 @@ bool us_build_model(const struct export_request *request, struct model *model, u
     bool is_built = profiler_feed_all(request->profiler, &sink, error);
     us_model_builder_clear(&builder);
     model->lost_count = request->profiler->source->lost_count;
+    us_date_model(model, request->profiler->source);
     return is_built;
 }
 

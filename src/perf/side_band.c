@@ -115,7 +115,8 @@ static bool report_change(struct perf_source *source, struct processes *processe
     case ITEM_MAPPING:
         return report_mapping(source, processes, &item->mapping, item->time);
     case ITEM_NAME:
-        return us_processes_rename(processes, change->id, change->name, change->is_exec);
+        return us_processes_rename(processes, change->id, change->name, change->is_exec,
+                                   item->time);
     case ITEM_FORK:
         return change->is_synthetic
                    ? us_processes_thread(processes, change->id.pid, change->id.tid) != NULL

@@ -268,6 +268,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
     source->base = (struct sample_source){
         .name = input->name,
         .total_size = input->total_size,
+        .host = us_header_string(&input->header, FEATURE_HOSTNAME),
         .kernel_arch = source->machine,
         .kernel = recorded_kernel_of(&input->header),
         .kernel_symbols = input->header.simpleperf.files.kernel,

@@ -55,6 +55,11 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
     added->has_generated_code = thread->process->jit.code_address != 0;
     if (UNLIKELY(thread->process->runtimes) && !hold_runtimes(batch, added, thread->process))
         return false;
+    if (UNLIKELY(processes->reads_cgroups) &&
+        !us_refresh_cgroup(&thread->process->cgroup, sample->pid, sample->time,
+                           &processes->thread_names))
+        return false;
+    added->cgroup = thread->process->cgroup.labels;
     added->thread_name = thread->name;
     added->program = thread->process->program;
     added->space = snapshot_of(batch, thread->process);

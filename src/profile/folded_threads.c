@@ -77,7 +77,7 @@ static bool move_nodes(struct model *model, struct move *moves)
             int32_t id = (int32_t)model->threads.count + 1;
             moves[i].thread = (uint32_t)model->threads.count;
             if (id == MOST_MODEL_THREADS ||
-                !vec_push(&model->threads, (struct model_thread){id, id, name, name}))
+                !vec_push(&model->threads, (struct model_thread){id, id, name, .program = name}))
                 return false;
         } else {
             moves[i].thread = moves[node.parent].thread;

@@ -36,6 +36,17 @@ uint32_t us_model_function(struct model *model, struct dict *ids, struct model_f
     return id;
 }
 
+struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
+                                         uint32_t id)
+{
+    struct model_thread thread = other->threads.items[id];
+    uint32_t *strings[] = {&thread.name,      &thread.program, &thread.executable,
+                           &thread.container, &thread.unit,    &thread.host};
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        *strings[i] = us_model_string(model, bytes_of_string(other->strings.items[*strings[i]]));
+    return thread;
+}
+
 void us_model_clear(struct model *model)
 {
     free(model->events.items);

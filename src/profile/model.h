@@ -48,11 +48,12 @@ struct model_node {
     uint8_t trust;
 };
 
-/* A thread has one of these for each name that it has had. */
+/* A thread has one of these for each name, and each cgroup, that it has had. */
 struct model_thread {
     int32_t pid, tid;
     uint32_t name;
     uint32_t program; /* The base name of its executable, or else the same string as `name`. */
+    uint32_t executable, container, unit, host; /* Strings, which are empty if unknown. */
 };
 
 enum {
@@ -95,6 +96,8 @@ struct model {
     uint64_t sample_count;            /* Before any were added up. */
     uint64_t lost_count;
     uint64_t first_time, last_time;
+    uint64_t start_time, end_time; /* Of the sampling, by the same clock. 0 if it has no clock. */
+    uint64_t unix_time_offset;     /* Added to any of its times, gives nanoseconds since 1970. */
 
     struct dict string_ids;
     struct text scratch;
@@ -109,6 +112,10 @@ uint32_t us_model_string(struct model *model, struct bytes string);
 
 /* The id of a function, which is added if `ids` lacks it. */
 uint32_t us_model_function(struct model *model, struct dict *ids, struct model_function function);
+
+/* A thread of another model, with its strings added to this one. */
+struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
+                                         uint32_t id);
 
 /* Frees the tables, and keeps only the first four fields. */
 void us_model_clear(struct model *model);

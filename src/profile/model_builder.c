@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/posix/clock.h"
 #include "profile/language_locations.h"
 #include "profile/wakers.h"
 
@@ -15,7 +16,7 @@
 struct heading {
     struct model_sample sample;
     struct thread_id thread;
-    const struct dict_entry *thread_name;
+    const struct dict_entry *thread_name, *cgroup;
     const struct binary *program;
     size_t token_count;
 };
@@ -139,6 +140,7 @@ static void render(void *context, const struct batch *batch, struct workspace *w
             .sample = {sample->time, .state = sample->state & 7U, .end = sample->end & 15U},
             .thread = {sample->pid, sample->tid},
             .thread_name = sample->thread_name,
+            .cgroup = sample->cgroup,
             .program = sample->program,
         };
         heading.sample.event =
@@ -398,26 +400,44 @@ static uint32_t leaf_of_cut_stack(struct model_builder *builder, struct cursor *
     return node;
 }
 
-static uint32_t thread_of(struct model_builder *builder, const struct heading *heading)
+/* `program_hash` is 0 but for a thread that has run another program under the same name. */
+static uint32_t find_thread(struct model_builder *builder, const struct heading *heading,
+                            uint64_t program_hash)
 {
     struct model *model = builder->model;
     uint64_t key[] = {(uint64_t)(uint32_t)heading->thread.pid << 32 | (uint32_t)heading->thread.tid,
-                      heading->thread_name ? us_hash_bytes(dict_key(heading->thread_name)) : 0};
+                      heading->thread_name ? us_hash_bytes(dict_key(heading->thread_name)) : 0,
+                      heading->cgroup ? us_hash_bytes(dict_key(heading->cgroup)) : 0, program_hash};
     uint32_t id = us_model_intern(model, &builder->thread_ids,
                                   (struct bytes){(uint8_t *)key, sizeof key}, model->threads.count);
-    if (id == model->threads.count) {
-        struct text name = {0};
-        us_add_name_of_thread(heading->thread_name, heading->thread.tid, &name);
-        uint32_t string = string_of_text(model, &name);
-        struct model_thread thread = {heading->thread.pid, heading->thread.tid, string, string};
-        model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread) ||
-                                   !vec_push(&builder->knows_program, false);
-    }
+    if (id != model->threads.count)
+        return id;
+    struct text name = {0};
+    us_add_name_of_thread(heading->thread_name, heading->thread.tid, &name);
+    struct model_thread thread = {.pid = heading->thread.pid, .tid = heading->thread.tid};
+    thread.name = thread.program = string_of_text(model, &name);
+    struct cgroup_labels labels = us_labels_of_cgroup(heading->cgroup);
+    thread.container = us_model_string(model, labels.container);
+    thread.unit = us_model_string(model, labels.unit);
+    thread.host = us_model_string(model, builder->profiler->source->host);
+    model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread);
+    return id;
+}
+
+static uint32_t thread_of(struct model_builder *builder, const struct heading *heading)
+{
+    struct model *model = builder->model;
+    uint32_t id = find_thread(builder, heading, 0);
     /* An exec renames its thread before it maps the program. */
-    if (!model->is_out_of_memory && heading->program && !builder->knows_program.items[id]) {
-        builder->knows_program.items[id] = true;
-        model->threads.items[id].program =
-            string_of(model, us_path_base_name(heading->program->file_path));
+    if (model->is_out_of_memory || !heading->program)
+        return id;
+    const char *path = heading->program->file_path;
+    uint32_t executable = string_of(model, path), known = model->threads.items[id].executable;
+    if (known && known != executable)
+        id = find_thread(builder, heading, us_hash_bytes(bytes_of_string(path)));
+    if (!model->is_out_of_memory && known != executable) {
+        model->threads.items[id].executable = executable;
+        model->threads.items[id].program = string_of(model, us_path_base_name(path));
     }
     return id;
 }
@@ -465,7 +485,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
         bool is_same_thread = last.token_count && last.thread.pid == heading.thread.pid &&
                               last.thread.tid == heading.thread.tid &&
                               last.thread_name == heading.thread_name &&
-                              last.program == heading.program;
+                              last.cgroup == heading.cgroup && last.program == heading.program;
         heading.sample.thread =
             (is_same_thread ? last.sample.thread : thread_of(builder, &heading)) &
             (MOST_MODEL_THREADS - 1U);
@@ -479,6 +499,22 @@ struct sink us_model_sink(struct model_builder *builder)
     return (struct sink){builder, render, .commit = commit};
 }
 
+void us_date_model(struct model *model, const struct sample_source *source)
+{
+    const struct recording_origin *origin = &source->origin;
+    if (origin->is_watched) {
+        model->end_time = monotonic_time();
+        model->unix_time_offset = time_by_clock(CLOCK_REALTIME) - model->end_time;
+        if (!model->start_time)
+            model->start_time = MIN(origin->began - model->unix_time_offset, model->end_time);
+    } else if (model->last_time) {
+        model->start_time = model->first_time;
+        model->end_time = model->last_time;
+        model->unix_time_offset =
+            (origin->ended ? origin->ended : time_by_clock(CLOCK_REALTIME)) - model->last_time;
+    }
+}
+
 void us_model_builder_clear(struct model_builder *builder)
 {
     us_dict_free(&builder->binary_ids);
@@ -490,6 +526,5 @@ void us_model_builder_clear(struct model_builder *builder)
     free(builder->path.items);
     us_text_free(&builder->own_description);
     us_text_free(&builder->key);
-    free(builder->knows_program.items);
     *builder = (struct model_builder){builder->model, .profiler = builder->profiler};
 }

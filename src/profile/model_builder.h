@@ -13,7 +13,6 @@ struct model_builder {
     struct dict binary_ids, function_ids, thread_ids, frames_by_names;
     struct map nodes_by_edge, samples_by_stack; /* Each value is an id plus one. */
     uint32_t marker_frames[LAST_END + 1];       /* The same. */
-    VEC(bool) knows_program;                    /* By thread. */
     /* The last sample's stack, from the root on. Most of the next sample's is the same. */
     VEC(struct path_entry) path;
     const struct binary *last_binary;
@@ -25,6 +24,12 @@ struct model_builder {
 };
 
 struct sink us_model_sink(struct model_builder *builder);
+
+/*
+ * After feeding: sets the model's start, end and Unix time. A live source is sampled up to now. A
+ * file's last sample is taken to be from when the file was last written.
+ */
+void us_date_model(struct model *model, const struct sample_source *source);
 
 /* Frees the builder's indexes. It can then build an empty model again, if the profiler is reset. */
 void us_model_builder_clear(struct model_builder *builder);

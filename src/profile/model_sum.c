@@ -36,10 +36,8 @@ static void add_functions(struct adder *adder, const struct model *part)
 static void add_threads(struct adder *adder, const struct model *part)
 {
     struct model *sum = adder->sum;
-    for (size_t i = 0; i < part->threads.count; i++) {
-        struct model_thread thread = part->threads.items[i];
-        thread.name = adder->strings[thread.name];
-        thread.program = adder->strings[thread.program];
+    for (uint32_t i = 0; i < part->threads.count; i++) {
+        struct model_thread thread = us_model_copy_thread(sum, part, i);
         struct bytes key = {(const uint8_t *)&thread, sizeof thread};
         adder->threads[i] = us_model_intern(sum, &adder->thread_ids, key, sum->threads.count);
         if (adder->threads[i] == sum->threads.count)
@@ -79,6 +77,11 @@ static void add_counts(struct model *sum, const struct model *part)
         sum->first_time =
             sum->sample_count ? MIN(sum->first_time, part->first_time) : part->first_time;
         sum->last_time = MAX(sum->last_time, part->last_time);
+    }
+    sum->start_time = sum->start_time ? sum->start_time : part->start_time;
+    if (part->end_time) {
+        sum->end_time = part->end_time;
+        sum->unix_time_offset = part->unix_time_offset;
     }
     sum->sample_count += part->sample_count;
     sum->lost_count += part->lost_count;

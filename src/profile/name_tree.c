@@ -35,7 +35,8 @@ void us_name_tree_add_thread(struct name_tree *tree)
 {
     struct model *model = tree->model;
     uint32_t none = us_model_string(model, (struct bytes){0});
-    model->is_out_of_memory |= !vec_push(&model->threads, (struct model_thread){0, 0, none, none});
+    model->is_out_of_memory |=
+        !vec_push(&model->threads, (struct model_thread){.name = none, .program = none});
 }
 
 void us_name_tree_free(struct name_tree *tree)

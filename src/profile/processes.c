@@ -103,13 +103,20 @@ struct thread *us_processes_thread(struct processes *processes, int32_t pid, int
     return new_thread(processes, tid, process_of(processes, pid), name);
 }
 
+/* Returns false if memory ran out. */
+static bool keep_name(struct dict *used, const struct dict_entry *name)
+{
+    return !name || us_dict_intern(used, dict_key(name));
+}
+
 bool us_forget_unused_thread_names(struct processes *processes)
 {
     const struct map *threads = &processes->threads_by_tid;
     struct dict used = {0};
     for (size_t i = 0; i < threads->capacity; i++) {
         const struct thread *thread = threads->slots[i].value;
-        if (thread && thread->name && !us_dict_intern(&used, dict_key(thread->name))) {
+        if (thread &&
+            !(keep_name(&used, thread->name) && keep_name(&used, thread->process->cgroup.labels))) {
             us_dict_free(&used);
             return false;
         }
@@ -118,6 +125,9 @@ bool us_forget_unused_thread_names(struct processes *processes)
         struct thread *thread = threads->slots[i].value;
         if (thread && thread->name)
             thread->name = us_dict_find(&used, dict_key(thread->name));
+        struct process_cgroup *cgroup = thread ? &thread->process->cgroup : NULL;
+        if (cgroup && cgroup->labels)
+            cgroup->labels = us_dict_find(&used, dict_key(cgroup->labels));
     }
     us_dict_free(&processes->thread_names);
     processes->thread_names = used;
@@ -125,7 +135,7 @@ bool us_forget_unused_thread_names(struct processes *processes)
 }
 
 bool us_processes_rename(struct processes *processes, struct thread_id id, struct bytes name,
-                         bool is_exec)
+                         bool is_exec, uint64_t time)
 {
     struct thread *thread = us_processes_thread(processes, id.pid, id.tid);
     if (!thread || !(thread->name = intern_name(processes, name)))
@@ -141,6 +151,12 @@ bool us_processes_rename(struct processes *processes, struct thread_id id, struc
     process->jit = (struct process_jit){0};
     us_release_runtimes(process->runtimes);
     process->runtimes = NULL;
+    /* A launcher moves its child to a cgroup before the exec. A sample may come too late to look.
+     */
+    process->cgroup.since = process->cgroup.next_reading = time;
+    if (processes->reads_cgroups &&
+        !us_refresh_cgroup(&process->cgroup, process->pid, time, &processes->thread_names))
+        return false;
     return unspool_space_unmap(process->space, 0, UINT64_MAX, NULL) &&
            unspool_space_remove_code(process->space, 0, UINT64_MAX, NULL);
 }
@@ -169,8 +185,14 @@ bool us_processes_fork(struct processes *processes, struct thread_id child, stru
     struct process *forker = us_map_get(&processes->by_pid, (uint32_t)parent.pid);
     if (forker && child.pid != parent.pid && !us_process_catch_up(processes, forker, time, 0))
         return false;
+    bool passes_cgroup_on = processes->reads_cgroups && forker && child.pid != parent.pid;
+    if (passes_cgroup_on &&
+        !us_refresh_cgroup(&forker->cgroup, parent.pid, time, &processes->thread_names))
+        return false;
     struct process *process = child.pid == parent.pid ? process_of(processes, child.pid)
                                                       : new_process(processes, child.pid, forker);
+    if (process && passes_cgroup_on)
+        process->cgroup = us_inherited_cgroup(&forker->cgroup, time);
     /* A creator may have exited before the recorder could list it, while its child was listed. */
     const struct thread *listed =
         child.pid == parent.pid ? find_thread(processes, child.tid) : NULL;

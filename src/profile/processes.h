@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_PROFILE_PROCESSES_H
 #define UNSPOOL_PROFILE_PROCESSES_H
 
+#include "profile/cgroups.h"
 #include "profile/jit_logs.h"
 #include "profile/process_runtimes.h"
 #include "profile/sample.h"
@@ -18,6 +19,7 @@ struct process {
     size_t thread_count;
     unspool_space *space; /* Each mapping's tag is its struct binary. */
     const struct binary *program;
+    struct process_cgroup cgroup;
     struct process_jit jit;
     struct process_runtime *runtimes;
 
@@ -38,8 +40,9 @@ struct processes {
     struct jit_logs jit_logs;
     struct runtime_host runtime_host;
     struct map threads_by_tid, by_pid;
-    struct dict thread_names;
+    struct dict thread_names; /* And the labels of cgroups. */
     struct process kernel;
+    bool reads_cgroups; /* Only for a source that is watched. */
 
     /* The kernel goes on sampling a thread for a moment after it reports the thread's exit. */
     int32_t exited_tids[EXITED_THREADS_KEPT];
@@ -60,7 +63,7 @@ bool us_processes_fork(struct processes *processes, struct thread_id child, stru
                        uint64_t time);
 /* An exec also empties the address space. */
 bool us_processes_rename(struct processes *processes, struct thread_id id, struct bytes name,
-                         bool is_exec);
+                         bool is_exec, uint64_t time);
 void us_processes_exit(struct processes *processes, int32_t tid);
 bool us_processes_map(struct processes *processes, const struct mapping *mapping, uint64_t time);
 /* For a build id that is learnt only after its path was mapped. */

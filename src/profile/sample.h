@@ -49,6 +49,7 @@ struct sample {
     /* The profiler adds these, as they were at the sample's time. */
     const struct dict_entry *thread_name;      /* NULL if unknown. */
     const struct binary *program;              /* The same. */
+    const struct dict_entry *cgroup;           /* The same. See cgroups.h. */
     const unspool_space *space, *kernel_space; /* Freed after the walk. */
     struct process_runtime *runtimes;          /* Mostly NULL. Freed after the walk. */
     uint8_t exec_stage;

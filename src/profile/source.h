@@ -54,6 +54,7 @@ struct sample_source {
     const char *name; /* For messages. JIT logs are also looked for beside a file of this name. */
     uint64_t total_size; /* In bytes, for showing progress. 0 if the source is live. */
     struct recording_origin origin;
+    struct bytes host;        /* The recorded machine's name, if it is known. */
     unspool_arch kernel_arch; /* UNSPOOL_ARCH_UNKNOWN if it does not say. */
     enum recorded_kernel kernel;
     struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */

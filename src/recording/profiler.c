@@ -54,6 +54,8 @@ unspool_profiler *unspool_profiler_new(unspool_recording *recording,
         return NULL;
     }
     recording->profiler.binaries.reports_unnamed = true;
+    recording->profiler.processes.reads_cgroups =
+        is_writable && recording->source.base.origin.is_watched;
     if (options.flags & UNSPOOL_PROFILER_AWAIT_LOGS)
         profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);
     us_profiler_set_budget(&recording->profiler,
@@ -97,6 +99,7 @@ unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_
                                               most_samples ? most_samples : UINT64_MAX, error);
     profiler->model.lost_count =
         profiler->recording->source.base.lost_count - profiler->lost_before_reset;
+    us_date_model(&profiler->model, &profiler->recording->source.base);
     if (result == UNSPOOL_FEEDING_ENDED && profiler->warns_of_other_events) {
         us_warn_of_other_events(profiler->recording, profiler->model.event);
         profiler->warns_of_other_events = false;
@@ -200,8 +203,10 @@ bool unspool_profiler_write(const unspool_profiler *profiler, const unspool_prof
 
 void unspool_profiler_reset(unspool_profiler *profiler)
 {
+    uint64_t end_time = profiler->model.end_time;
     us_model_builder_clear(&profiler->builder);
     us_model_clear(&profiler->model);
+    profiler->model.start_time = end_time;
     profiler->lost_before_reset = profiler->recording->source.base.lost_count;
     us_profiler_reset(&profiler->recording->profiler, &profiler->sink);
 }
@@ -215,7 +220,7 @@ bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t most_interval
         if (!vec_push(&profiler->intervals, *model))
             return us_fail_memory(error);
         *model = (struct model){model->event, model->weight, model->has_lines,
-                                .has_timeline = model->has_timeline};
+                                .has_timeline = model->has_timeline, .end_time = model->end_time};
     }
     keep_last_intervals(profiler, most_intervals);
     unspool_profiler_reset(profiler);

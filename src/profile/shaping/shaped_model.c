@@ -41,9 +41,7 @@ static uint32_t copy_thread(struct copier *copier, uint32_t id)
 {
     struct model *shaped = copier->shaped;
     if (!copier->thread_ids[id]) {
-        struct model_thread thread = copier->model->threads.items[id];
-        thread.name = copy_string(copier, thread.name);
-        thread.program = copy_string(copier, thread.program);
+        struct model_thread thread = us_model_copy_thread(shaped, copier->model, id);
         shaped->is_out_of_memory |= !vec_push(&shaped->threads, thread);
         copier->thread_ids[id] = (uint32_t)shaped->threads.count;
     }
@@ -181,6 +179,9 @@ static void copy_whole_profile(const struct model *model, struct model *shaped)
         .lost_count = model->lost_count,
         .first_time = model->first_time,
         .last_time = model->last_time,
+        .start_time = model->start_time,
+        .end_time = model->end_time,
+        .unix_time_offset = model->unix_time_offset,
         .is_out_of_memory = model->is_out_of_memory,
     };
     for (size_t i = 0; i < model->events.count; i++)

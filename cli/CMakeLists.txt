@@ -45,6 +45,20 @@ endif()
 set_source_files_properties(top_terminal.c PROPERTIES COMPILE_DEFINITIONS
                             UNSPOOL_WITH_NCURSES=$<BOOL:${has_ncurses}>)
 
+# libcurl is loaded in the same way, by a command that is asked to use the network.
+option(UNSPOOL_WITH_CURL "Let the program use HTTP when it is asked to" ON)
+set(has_curl OFF)
+if(UNSPOOL_WITH_CURL)
+  include(CheckSymbolExists)
+  check_symbol_exists(CURLU_NON_SUPPORT_SCHEME curl/curl.h UNSPOOL_HAS_CURL_HEADER)
+  set(has_curl ${UNSPOOL_HAS_CURL_HEADER})
+  if(NOT has_curl AND NOT CMAKE_CROSSCOMPILING)
+    message(WARNING "The program will have no HTTP. Install libcurl4-openssl-dev, or configure with "
+                    "-DUNSPOOL_WITH_CURL=OFF")
+  endif()
+endif()
+target_compile_definitions(unspool_commands PUBLIC UNSPOOL_WITH_CURL=$<BOOL:${has_curl}>)
+
 add_executable(unspool main.c)
 target_link_libraries(unspool PRIVATE unspool_commands)
 set_target_properties(unspool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -5,12 +5,13 @@
 
 #define NCURSES_NOMACROS
 #include <curses.h>
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <termios.h>
 #include <unistd.h>
+
+#include "binding.h"
 
 enum {
     ESCAPE = 27,
@@ -46,13 +47,6 @@ static char farewell[256];
 static atomic_bool is_taken;
 
 /* ---- Opening and leaving ---- */
-
-static bool bind_function(void *library, const char *name, void *pointer)
-{
-    void *function = dlsym(library, name);
-    memcpy(pointer, &function, sizeof function);
-    return function != NULL;
-}
 
 static void compose_farewell(void)
 {

@@ -166,6 +166,9 @@ double percent_argument(const struct command *command, const char *option, const
 /* For an option that may be repeated: takes over `list`, which may be NULL, and adds to it. */
 char *extend_list(char *list, const char *more);
 
+/* Cuts the white space off the end, and gives the start of what follows that at the front. */
+char *trim_blanks(char *text);
+
 /* Reads a hexadecimal address, with or without "0x", with blanks around it. */
 bool parse_address(const char *text, uint64_t *address);
 

@@ -71,6 +71,15 @@ double percent_argument(const struct command *command, const char *option, const
     return percent;
 }
 
+char *trim_blanks(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t size = strlen(text); size && isspace((unsigned char)text[size - 1]);)
+        text[--size] = '\0';
+    return text;
+}
+
 bool parse_address(const char *text, uint64_t *address)
 {
     static const char blanks[] = " \t\r\n";

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "otlp_environment.h"
 #include "reading.h"
 
 /* The modules stay open until the exit. */
@@ -54,8 +55,9 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     static const struct {
         const char *ending, *format;
     } formats[] = {
-        {".folded", "folded"},   {".html", "html"}, {".pb.gz", "pprof"}, {".json", "firefox"},
-        {".json.gz", "firefox"}, {".data", "data"}, {".svg", "svg"},
+        {".folded", "folded"}, {".html", "html"},       {".pb.gz", "pprof"},
+        {".json", "firefox"},  {".json.gz", "firefox"}, {".data", "data"},
+        {".svg", "svg"},       {".otlp", "otlp"},       {".otlp.gz", "otlp"},
     };
     const char *given = choice->options.format, *format = NULL;
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
@@ -68,7 +70,7 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     if (!format && !otherwise)
         exit(usage_error(
             command,
-            "'%s' does not end in .folded, .html, .svg, .pb.gz, .json, .json.gz or .data, "
+            "'%s' does not end in .folded, .html, .svg, .pb.gz, .json, .json.gz, .otlp or .data, "
             "so give --format",
             choice->output));
     choice->options.size = sizeof choice->options;
@@ -76,7 +78,11 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     if (choice->options.guest_count && strcmp(choice->options.format, "data") == 0)
         exit(usage_error(command, "--guest needs another format than perf.data"));
     choice->is_by_default = !format;
-    if (strcmp(choice->options.format, "firefox") == 0 && ends_with(choice->output, ".gz"))
+    bool is_otlp = strcmp(choice->options.format, "otlp") == 0;
+    if (is_otlp)
+        set_otlp_attributes(&choice->options);
+    if ((is_otlp || strcmp(choice->options.format, "firefox") == 0) &&
+        ends_with(choice->output, ".gz"))
         choice->options.flags |= UNSPOOL_PROFILE_COMPRESSED;
 }
 

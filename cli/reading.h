@@ -143,6 +143,7 @@ enum {
     "                           .folded           folded: folded stacks\n"                     \
     "                           .pb.gz            pprof\n"                                     \
     "                           .json, .json.gz   firefox: for the Firefox Profiler\n"         \
+    "                           .otlp, .otlp.gz   otlp: an OpenTelemetry request\n"            \
     "                           .data             data: perf.data, already unwound\n"          \
     "      --format F         the format, whatever the ending\n"                               \
     "      --weight W         'period' (the event's own unit) or 'count' (samples)\n"          \

@@ -10,7 +10,7 @@
 /* Two files, which are compared. If there is only one, it is written in some format. */
 void fuzz_folded(struct bytes input)
 {
-    static const char *const formats[] = {"svg", "html", "folded", "pprof", "firefox"};
+    static const char *const formats[] = {"svg", "html", "folded", "pprof", "firefox", "otlp"};
     static const char *const focus[] = {"[a-m]"}, *const hide[] = {"^_"};
     unspool_shape_options shaping = {sizeof shaping, focus, input.size % 2,
                                      hide,           1,     .flags = input.size / 2 % 8};

@@ -35,7 +35,7 @@ static void use_profiles(unspool_recording *recording, unspool_error *error)
 
 void fuzz_recording(struct bytes input)
 {
-    static const char *const formats[] = {"folded", "pprof", "firefox", "data", "html"};
+    static const char *const formats[] = {"folded", "pprof", "firefox", "data", "html", "otlp"};
     unspool_recording_options options = {
         .size = sizeof options,
         .locator = new_empty_locator(),

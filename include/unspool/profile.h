@@ -135,8 +135,8 @@ UNSPOOL_API unspool_profile *unspool_profiler_copy_groups(const unspool_profiler
                                                           uint64_t keys, unspool_error *error);
 
 /*
- * Writes the profile in any format but "data". Of the options, only the format and
- * UNSPOOL_PROFILE_COMPRESSED count, as the profiler's own have settled the rest.
+ * Writes the profile in any format but "data". Of the options, only the format, those of "otlp"
+ * and UNSPOOL_PROFILE_COMPRESSED count, as the profiler's own have settled the rest.
  */
 UNSPOOL_API bool unspool_profiler_write(const unspool_profiler *profiler,
                                         const unspool_profile_options *options,

@@ -111,7 +111,7 @@ UNSPOOL_API bool unspool_recording_write_script(unspool_recording *recording,
 
 enum {
     UNSPOOL_PROFILE_BY_COUNT = 1 << 0,   /* Each sample weighs 1, not its period. */
-    UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* For "firefox", by gzip, and for "data", by zstd. */
+    UNSPOOL_PROFILE_COMPRESSED = 1 << 1, /* "firefox" and "otlp" by gzip, "data" by zstd. */
     /* For "data": saves the binaries in perf's build-id cache, for later readings. */
     UNSPOOL_PROFILE_CACHE_BINARIES = 1 << 2,
     /* For "data": the locator keeps the binaries that are gone from their paths. */
@@ -135,6 +135,16 @@ typedef struct unspool_profile_options {
      */
     const unspool_module *const *guests;
     size_t guest_count;
+
+    /* The rest are only for "otlp". */
+    const char *const *attributes; /* Each is "key=value", and is set on every resource. */
+    size_t attribute_count;
+    /*
+     * To split a large profile: its samples are cut into `part_count` runs, and only run `part` is
+     * written, as a whole message. Part k of n has the samples of parts 2k and 2k + 1 of 2n. A part
+     * with no samples is an empty message.
+     */
+    uint32_t part, part_count;
 } unspool_profile_options;
 
 /* Writes the samples of one event as a profile. */

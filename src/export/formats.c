@@ -11,7 +11,7 @@ static const struct {
     profile_writer_fn *write;
 } formats[] = {
     {"folded", us_write_folded}, {"pprof", us_write_pprof}, {"firefox", us_write_firefox},
-    {"html", us_write_html},     {"svg", us_write_svg},
+    {"html", us_write_html},     {"svg", us_write_svg},     {"otlp", us_write_otlp},
 };
 
 profile_writer_fn *us_find_format(const char *name)
@@ -76,7 +76,10 @@ bool us_write_model(const struct export_request *request, struct model_format fo
     if (model && format.stream) {
         is_done = format.stream(model, &request->output, error);
     } else if (model) {
-        format.write(model, &out);
+        if (format.write_for)
+            format.write_for(request, model, &out);
+        else
+            format.write(model, &out);
         out.failed |= model->is_out_of_memory;
     }
     us_model_clear(&own);

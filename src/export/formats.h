@@ -6,6 +6,19 @@
 #include "profile/model.h"
 #include "profile/profiler.h"
 
+/* As in unspool_profile_options. */
+struct otlp_request {
+    const char *const *attributes;
+    size_t attribute_count;
+    uint32_t part, part_count;
+};
+
+static inline struct otlp_request otlp_request_of(const unspool_profile_options *options)
+{
+    return (struct otlp_request){options->attributes, options->attribute_count, options->part,
+                                 options->part_count};
+}
+
 struct export_request {
     struct profiler *profiler; /* Its source gives only the samples that are wanted. */
     const unspool_event *event;
@@ -17,6 +30,7 @@ struct export_request {
     size_t other_event_count;
     /* If set, it is written in place of the source's samples, and the profiler may be NULL. */
     struct model *model;
+    struct otlp_request otlp;
 };
 
 static inline const unspool_shape *shape_of_request(const struct export_request *request)
@@ -27,7 +41,8 @@ static inline const unspool_shape *shape_of_request(const struct export_request 
 /* Uses up the profiler's source. */
 typedef bool profile_writer_fn(const struct export_request *request, unspool_error *error);
 
-profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_html, us_write_svg;
+profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_html, us_write_svg,
+    us_write_otlp;
 
 /* NULL if there is no format of this name. */
 profile_writer_fn *us_find_format(const char *name);
@@ -44,6 +59,9 @@ struct model_format {
     bool needs_timeline, is_gzipped, needs_only_names;
     /* In place of `write`, for an output that may be far larger than the model. */
     bool (*stream)(const struct model *model, const struct output *output, unspool_error *error);
+    /* In place of `write`, for a format that has options. */
+    void (*write_for)(const struct export_request *request, const struct model *model,
+                      struct text *out);
 };
 
 /* Adds the source's samples, unshaped, to a model that has only its first four fields set. */

@@ -1,5 +1,6 @@
 /* pprof's profile.proto. Its ids count from 1, and its strings from 0, as ours do. */
 #include "export/formats.h"
+#include "export/protobuf.h"
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -16,44 +17,14 @@ enum {
     SAMPLE_VALUES = 2,
     SAMPLE_LABEL = 3,
     LOCATION_LINE = 4,
-    WIRE_BYTES = 2,
 };
 
 struct writer {
     struct model *model;
     struct text *out;
     bool has_states;
-    struct text message, part; /* A message's length comes first, so each depth has a buffer. */
+    struct text message, part;
 };
-
-/* Adds the values as fields 1, 2 and so on. Zeros are left out, as they are the default. */
-static void add_numbers(struct text *out, const uint64_t *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (values[i]) {
-            us_text_add_uleb(out, (i + 1) << 3);
-            us_text_add_uleb(out, values[i]);
-        }
-    }
-}
-
-#define ADD_NUMBERS(out, ...) \
-    add_numbers(out, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
-
-static void add_bytes(struct text *out, uint64_t field, struct bytes bytes)
-{
-    us_text_add_uleb(out, field << 3 | WIRE_BYTES);
-    us_text_add_uleb(out, bytes.size);
-    text_add(out, bytes.data, bytes.size);
-}
-
-/* Adds a message as a field, and empties its buffer. */
-static void add_message(struct text *out, uint64_t field, struct text *message)
-{
-    add_bytes(out, field, text_bytes(message));
-    out->failed |= message->failed;
-    message->size = 0;
-}
 
 static uint32_t string_of(struct writer *writer, const char *string)
 {
@@ -69,12 +40,12 @@ static void add_sample(struct writer *writer, const struct model_sample *sample,
         if (model->frames.items[frame].depth == 0)
             us_text_add_uleb(&writer->part, frame + 1);
     }
-    add_message(&writer->message, SAMPLE_LOCATIONS, &writer->part);
+    proto_add_message(&writer->message, SAMPLE_LOCATIONS, &writer->part);
     for (unsigned state = 0; writer->has_states && state < STATE_COUNT; state++)
         us_text_add_uleb(&writer->part, state == sample->state ? sample->weights[WEIGHT_OWN] : 0);
     for (size_t weight = model->event->weight_count; weight--;)
         us_text_add_uleb(&writer->part, sample->weights[weight]);
-    add_message(&writer->message, SAMPLE_VALUES, &writer->part);
+    proto_add_message(&writer->message, SAMPLE_VALUES, &writer->part);
 
     const struct model_thread *thread = &model->threads.items[sample->thread];
     const uint64_t labels[][3] = {{keys[0], thread->name, 0},
@@ -82,10 +53,10 @@ static void add_sample(struct writer *writer, const struct model_sample *sample,
                                   {keys[2], 0, (uint64_t)thread->tid},
                                   {keys[3], keys[4 + sample->state], 0}};
     for (size_t i = 0; i < COUNT_OF(labels) - !writer->has_states; i++) {
-        add_numbers(&writer->part, labels[i], COUNT_OF(labels[i]));
-        add_message(&writer->message, SAMPLE_LABEL, &writer->part);
+        proto_add_numbers(&writer->part, labels[i], COUNT_OF(labels[i]));
+        proto_add_message(&writer->message, SAMPLE_LABEL, &writer->part);
     }
-    add_message(writer->out, PROFILE_SAMPLE, &writer->message);
+    proto_add_message(writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
 /* Returns the mean period. */
@@ -126,25 +97,25 @@ static void add_code(struct writer *writer)
     for (size_t turn = 0, first = find_program(model); turn < model->binaries.count; turn++) {
         size_t i = (first + turn) % model->binaries.count;
         const struct model_binary *binary = &model->binaries.items[i];
-        ADD_NUMBERS(&writer->message, i + 1, 0, UINT64_MAX, 0, binary->path, binary->build_id, true,
-                    true, true, true);
-        add_message(writer->out, PROFILE_MAPPING, &writer->message);
+        PROTO_ADD_NUMBERS(&writer->message, i + 1, 0, UINT64_MAX, 0, binary->path, binary->build_id,
+                          true, true, true, true);
+        proto_add_message(writer->out, PROFILE_MAPPING, &writer->message);
     }
     for (size_t i = 0; i < model->frames.count; i += model->frames.items[i].level_count) {
         const struct model_frame *frames = &model->frames.items[i];
-        ADD_NUMBERS(&writer->message, i + 1,
-                    (uint32_t)(model->functions.items[frames->function].binary + 1),
-                    frames->address);
+        PROTO_ADD_NUMBERS(&writer->message, i + 1,
+                          (uint32_t)(model->functions.items[frames->function].binary + 1),
+                          frames->address);
         for (size_t level = frames->level_count; level--;) {
-            ADD_NUMBERS(&writer->part, frames[level].function + 1, frames[level].line);
-            add_message(&writer->message, LOCATION_LINE, &writer->part);
+            PROTO_ADD_NUMBERS(&writer->part, frames[level].function + 1, frames[level].line);
+            proto_add_message(&writer->message, LOCATION_LINE, &writer->part);
         }
-        add_message(writer->out, PROFILE_LOCATION, &writer->message);
+        proto_add_message(writer->out, PROFILE_LOCATION, &writer->message);
     }
     for (size_t i = 0; i < model->functions.count; i++) {
         const struct model_function *function = &model->functions.items[i];
-        ADD_NUMBERS(&writer->message, i + 1, function->name, 0, function->file);
-        add_message(writer->out, PROFILE_FUNCTION, &writer->message);
+        PROTO_ADD_NUMBERS(&writer->message, i + 1, function->name, 0, function->file);
+        proto_add_message(writer->out, PROFILE_FUNCTION, &writer->message);
     }
 }
 
@@ -152,8 +123,8 @@ static void add_value_type(struct writer *writer, uint64_t field, const unspool_
 {
     uint32_t name = string_of(writer, type->name);
     uint32_t unit = string_of(writer, type->unit);
-    ADD_NUMBERS(&writer->message, name, unit);
-    add_message(writer->out, field, &writer->message);
+    PROTO_ADD_NUMBERS(&writer->message, name, unit);
+    proto_add_message(writer->out, field, &writer->message);
 }
 
 static void write_profile(struct model *model, struct text *out)
@@ -172,10 +143,10 @@ static void write_profile(struct model *model, struct text *out)
         [PROFILE_PERIOD - 1] = add_samples(&writer),
         [PROFILE_DEFAULT_SAMPLE_TYPE - 1] = string_of(&writer, types[model->weight].name),
     };
-    add_numbers(out, numbers, COUNT_OF(numbers));
+    proto_add_numbers(out, numbers, COUNT_OF(numbers));
     add_code(&writer);
     for (size_t i = 0; i < model->strings.count; i++)
-        add_bytes(out, PROFILE_STRING, bytes_of_string(model->strings.items[i]));
+        proto_add_bytes(out, PROFILE_STRING, bytes_of_string(model->strings.items[i]));
     us_text_free(&writer.message);
     us_text_free(&writer.part);
 }

@@ -193,6 +193,7 @@ bool unspool_profiler_write(const unspool_profiler *profiler, const unspool_prof
         .is_compressed = options.flags & UNSPOOL_PROFILE_COMPRESSED,
         .output = {write, context},
         .model = &copy,
+        .otlp = otlp_request_of(&options),
     };
     bool is_written = copy.is_out_of_memory ? us_fail_memory(error) : write_format(&request, error);
     us_model_clear(&copy);

@@ -83,6 +83,7 @@ static bool write_format(unspool_recording *recording, const unspool_profile_opt
         .weight = options->flags & UNSPOOL_PROFILE_BY_COUNT ? WEIGHT_COUNT : WEIGHT_OWN,
         .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
         .output = output,
+        .otlp = otlp_request_of(options),
     };
     recording->profiler.binaries.reports_unnamed = true;
     profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);

@@ -26,6 +26,7 @@ COMMANDS = {
     "script": "script -i perf.data --symfs . --jobs=2 -F +srcline --header --show-mmap-events",
     "folded": "export -i perf.data --symfs . --jobs=1 -o - --stitch --comms primes",
     "pprof": "export -i perf.data --symfs . --jobs=1 -o - --format pprof",
+    "otlp": "export -i waits/made.data --jobs=1 -o - --format otlp",
     "firefox": "export -i perf.data --symfs . --jobs=1 -o - --format firefox",
     "html": "export -i perf.data --symfs . --jobs=1 -o - --format html",
     "data": "export -i perf.data --symfs . --jobs=1 -o - --format data",

@@ -7,7 +7,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c demangle/*.c)
 if(NOT UNSPOOL_WITH_SAMPLER)
-  list(FILTER sources EXCLUDE REGEX "/(record|record_[a-z]+|child|draft|jit_[a-z]+|top|top_[a-z]+)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(agent|agent_[a-z]+|record|record_[a-z]+|child|draft|jit_[a-z]+|top|top_[a-z]+)\\.c$")
 endif()
 if(NOT UNSPOOL_WITH_THREADS)
   list(FILTER sources EXCLUDE REGEX "/stack(_[a-z]+)?\\.c$")

@@ -24,7 +24,8 @@ struct command {
 };
 
 extern const struct command report_command, top_command, script_command, export_command,
-    record_command, addr2line_command, stack_command, annotate_command, diff_command, rules_command;
+    record_command, addr2line_command, stack_command, annotate_command, diff_command, rules_command,
+    agent_command;
 
 /* ---- demangle/ ---- */
 

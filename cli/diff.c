@@ -10,10 +10,13 @@
 enum {
     OPTION_FAIL_OVER = FIRST_PROFILER_OPTION,
     OPTION_EVENT,
+    OPTION_OLD_SINCE,
+    OPTION_OLD_UNTIL,
 };
 
 struct diff {
     struct reading reading;
+    struct reading old_times; /* Only its times count, and only if either is given. */
     unspool_difference_options options;
     bool has_gate; /* --fail-over was given. */
     const char *output, *format;
@@ -40,6 +43,9 @@ static void read_options(struct diff *diff, int argc, char **argv)
     static const struct option long_options[] = {
         NAMING_LONG_OPTIONS,
         SHAPING_LONG_OPTIONS,
+        INTERVAL_LONG_OPTIONS,
+        {"old-since", required_argument, NULL, OPTION_OLD_SINCE},
+        {"old-until", required_argument, NULL, OPTION_OLD_UNTIL},
         {"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
         {"output", required_argument, NULL, 'o'},
         {"format", required_argument, NULL, OPTION_FORMAT},
@@ -56,6 +62,10 @@ static void read_options(struct diff *diff, int argc, char **argv)
             diff->format = optarg;
         else if (option == OPTION_EVENT)
             diff->options.event = optarg;
+        else if (option == OPTION_OLD_SINCE)
+            diff->old_times.since = optarg;
+        else if (option == OPTION_OLD_UNTIL)
+            diff->old_times.until = optarg;
         else if (option == OPTION_FAIL_OVER)
             diff->options.tolerated_percent =
                 percent_argument(&diff_command, "--fail-over", optarg);
@@ -70,6 +80,18 @@ static void read_options(struct diff *diff, int argc, char **argv)
     if (strcmp(diff->paths[0], "-") == 0 && strcmp(diff->paths[1], "-") == 0)
         exit(usage_error(&diff_command, "only one profile can be standard input"));
     choose_graph_format(diff);
+    diff->old_times.command = &diff_command;
+    settle_times(&diff->old_times);
+    settle_times(&diff->reading);
+}
+
+/* Gives the next recording to be opened its times. */
+static void choose_times(struct diff *diff, const unspool_recording_options *both, bool is_old)
+{
+    bool has_own = is_old && (diff->old_times.since || diff->old_times.until);
+    const unspool_recording_options *times = has_own ? &diff->old_times.options : both;
+    diff->reading.options.since = times->since;
+    diff->reading.options.until = times->until;
 }
 
 /* Returns the exit status. */
@@ -78,8 +100,10 @@ static int compare(struct diff *diff, const struct destination *destination,
 {
     struct reading *reading = &diff->reading;
     unspool_recording *recordings[2] = {0};
+    const unspool_recording_options both = reading->options;
     int status = EXIT_DONE;
     for (size_t i = 0; i < 2 && !status; i++) {
+        choose_times(diff, &both, i == 0);
         bool is_standard_input = strcmp(diff->paths[i], "-") == 0;
         status = open_recording(reading, is_standard_input ? "standard input" : diff->paths[i],
                                 is_standard_input ? STDIN_FILENO : -1, destination, &recordings[i]);
@@ -156,6 +180,9 @@ const struct command diff_command = {
         "      --event NAME       the event to use (the first)\n"
         "  -c, --comms LIST       keep only the threads with these names\n"
         "      --stitch           continue cut stacks from other samples, where they all agree\n"
+        INTERVAL_OPTIONS_HELP
+        "      --old-since TIME   for OLD, in place of --since and --until, so that two times of\n"
+        "      --old-until TIME   one folder can be compared\n"
         SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
     /* clang-format on */
     .run = run,

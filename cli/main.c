@@ -9,7 +9,7 @@ enum {
 
 static const struct command *const commands[] = {
 #if UNSPOOL_WITH_SAMPLER
-    &record_command,    &top_command,
+    &record_command,    &top_command,      &agent_command,
 #endif
 #if UNSPOOL_WITH_THREADS
     &stack_command,

@@ -55,9 +55,10 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     static const struct {
         const char *ending, *format;
     } formats[] = {
-        {".folded", "folded"}, {".html", "html"},       {".pb.gz", "pprof"},
-        {".json", "firefox"},  {".json.gz", "firefox"}, {".data", "data"},
-        {".svg", "svg"},       {".otlp", "otlp"},       {".otlp.gz", "otlp"},
+        {".folded", "folded"},     {".html", "html"},       {".pb.gz", "pprof"},
+        {".json", "firefox"},      {".json.gz", "firefox"}, {".data", "data"},
+        {".svg", "svg"},           {".otlp", "otlp"},       {".otlp.gz", "otlp"},
+        {".interval", "interval"},
     };
     const char *given = choice->options.format, *format = NULL;
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {

@@ -32,8 +32,10 @@ static uint64_t states_of(const struct command *command, const char *list)
 bool take_reading_option(struct reading *reading, int option)
 {
     unspool_recording_options *options = &reading->options;
-    const char **lists[] = {&options->pids, &options->tids, &options->comms, &options->cpus,
-                            &options->times};
+    const char **lists[] = {&options->pids,       &options->tids,  &options->comms,
+                            &options->cpus,       &options->times, &options->programs,
+                            &options->containers, &options->units, &reading->since,
+                            &reading->until};
     if (option == OPTION_KALLSYMS && access(optarg, R_OK) != 0)
         exit(fail("%s: %s", optarg, strerror(errno)));
     if (option == OPTION_KALLSYMS)
@@ -53,7 +55,7 @@ bool take_reading_option(struct reading *reading, int option)
         options->flags |= UNSPOOL_RECORDING_WAKERS;
     else if (option == OPTION_RUNTIME_FRAMES)
         options->flags |= UNSPOOL_RECORDING_RUNTIME_FRAMES;
-    else if (option >= OPTION_PIDS && option <= OPTION_TIMES)
+    else if (option >= OPTION_PIDS && option <= OPTION_UNTIL)
         *lists[option - OPTION_PIDS] = optarg;
     else
         return take_shaping_option(reading, option);
@@ -142,6 +144,7 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
     if (strcmp(output_path, "-") != 0 &&
         is_same_file(is_standard_input ? "/dev/stdin" : path, output_path))
         return fail("%s: the output would replace the recording", output_path);
+    settle_times(reading); /* A mistake exits, so this comes before any file is made. */
     struct destination destination;
     int status = EXIT_FAILED;
     unspool_recording *recording = NULL;

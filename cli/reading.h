@@ -30,7 +30,8 @@ struct reading {
     const char *input; /* NULL for the default. */
     unspool_recording_options options;
     struct shaping shaping;
-    const char *states; /* As --state gave them. */
+    const char *states;        /* As --state gave them. */
+    const char *since, *until; /* As they were typed. */
     bool is_live;       /* The terminal is the recorded program's, so there is no progress bar. */
     bool prints_at_end; /* So a progress bar cannot get in the way of an output on the terminal. */
     /* For the summary of `record`. */
@@ -57,6 +58,11 @@ enum {
     OPTION_COMMS,
     OPTION_CPUS,
     OPTION_TIMES,
+    OPTION_PROGRAMS,
+    OPTION_CONTAINERS,
+    OPTION_UNITS,
+    OPTION_SINCE,
+    OPTION_UNTIL,
     OPTION_STATES,
     OPTION_WAKERS,
     OPTION_FOCUS,
@@ -83,8 +89,16 @@ enum {
     {"state", required_argument, NULL, OPTION_STATES}, \
     {"jobs", required_argument, NULL, OPTION_JOBS}
 
+#define INTERVAL_LONG_OPTIONS                                  \
+    {"since", required_argument, NULL, OPTION_SINCE},          \
+    {"until", required_argument, NULL, OPTION_UNTIL},          \
+    {"program", required_argument, NULL, OPTION_PROGRAMS},     \
+    {"container", required_argument, NULL, OPTION_CONTAINERS}, \
+    {"unit", required_argument, NULL, OPTION_UNITS}
+
 #define READING_LONG_OPTIONS                          \
     NAMING_LONG_OPTIONS,                              \
+    INTERVAL_LONG_OPTIONS,                            \
     {"input", required_argument, NULL, 'i'},          \
     {"force", no_argument, NULL, 'f'},                \
     {"pid", required_argument, NULL, OPTION_PIDS},    \
@@ -118,14 +132,23 @@ enum {
     "      --jobs N           use N threads (one a processor, up to 8)\n"          \
     SHARED_OPTIONS_HELP
 
+#define INTERVAL_OPTIONS_HELP                                                                   \
+    "      --since TIME       of the agent's folder, keep what is from TIME on, as in 02:00,\n" \
+    "                         'yesterday 23:50', '2026-01-31 02:00' or '10m ago'\n"             \
+    "      --until TIME       and what is before TIME\n"                                        \
+    "      --program LIST     only these executables of it, by name or path\n"                  \
+    "      --container LIST   only the containers whose ids begin so\n"                         \
+    "      --unit LIST        only these units of systemd\n"
+
 #define READING_OPTIONS_HELP                                                                  \
-    "  -i, --input FILE       the recording; '-' is standard input (default: a pipe there,\n" \
-    "                         or else perf.data)\n"                                           \
+    "  -i, --input FILE       the recording, or the agent's folder; '-' is standard input\n"  \
+    "                         (default: a pipe there, or else perf.data)\n"                   \
     "      --pid, --tid LIST  keep only these processes or threads, as in 7,12\n"             \
     "  -c, --comms LIST       keep only the threads with these names\n"                       \
     "  -C, --cpu LIST         keep only these processors, as in 0-3,7\n"                      \
     "      --time START,END   keep only this time, in seconds; either may be left out\n"      \
     "  -f, --force            accepted, as by perf; a file's owner is never checked\n"        \
+    INTERVAL_OPTIONS_HELP                                                                     \
     NAMING_OPTIONS_HELP
 
 #define SHAPING_OPTIONS_HELP                                                                     \
@@ -145,6 +168,7 @@ enum {
     "                           .json, .json.gz   firefox: for the Firefox Profiler\n"         \
     "                           .otlp, .otlp.gz   otlp: an OpenTelemetry request\n"            \
     "                           .data             data: perf.data, already unwound\n"          \
+    "                           .interval         interval: as in the agent's folder\n"        \
     "      --format F         the format, whatever the ending\n"                               \
     "      --weight W         'period' (the event's own unit) or 'count' (samples)\n"          \
     "      --guest FILE       keep only the frames of this wasm module; may be repeated\n"     \
@@ -176,6 +200,14 @@ int open_recording(struct reading *reading, const char *name, int descriptor,
 /* Also prints the summary. */
 int write_recording(const struct reading *reading, unspool_recording *recording, writer_fn *writer,
                     const void *options, struct destination *destination);
+
+/* ---- times.c ---- */
+
+/* Sets the options' `since` and `until` from what was typed. Exits if either is not a time. */
+void settle_times(struct reading *reading);
+
+/* Reads such as "90", "10m", "1h30m" or "2 days". Returns false if it is none. */
+bool parse_duration(const char *text, double *seconds);
 
 /* ---- shaping.c ---- */
 

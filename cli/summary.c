@@ -31,7 +31,9 @@ static void print_copy_shares(const struct reading *reading,
     uint64_t most = is_bpf ? LARGEST_BPF_COPY : LARGEST_PERF_COPY;
     uint64_t wanted = reading->wanted_copy_size ? reading->wanted_copy_size : most;
     char advice[100];
-    if (reading->source == SOURCE_BPF && size < wanted)
+    if (!size) /* The agent's intervals do not say. */
+        snprintf(advice, sizeof advice, "the stack was larger than its copy, or not all in memory");
+    else if (reading->source == SOURCE_BPF && size < wanted)
         snprintf(advice, sizeof advice, "a copy takes at most half of the buffer; raise -m");
     else if (size < most)
         snprintf(advice, sizeof advice,

@@ -24,7 +24,7 @@ if(NOT UNSPOOL_WITH_X86_64 AND NOT UNSPOOL_WITH_X86)
   list(APPEND unspool_left_out "^unwind/arch/x86/")
 endif()
 
-feature(RECORDING NEEDS UNIX SOURCES "^(perf|profile|export|recording)/")
+feature(RECORDING NEEDS UNIX SOURCES "^(perf|profile|export|intervals|recording)/")
 feature(SAMPLER NEEDS on_linux UNSPOOL_WITH_RECORDING UNSPOOL_WITH_ELF SOURCES "^sampler/")
 if(UNSPOOL_WITH_SAMPLER)
   include(${CMAKE_CURRENT_LIST_DIR}/bpf.cmake)

@@ -150,6 +150,12 @@ UNSPOOL_API bool unspool_profiler_write(const unspool_profiler *profiler,
 UNSPOOL_API void unspool_profiler_reset(unspool_profiler *profiler);
 
 /*
+ * Frees memory now: the resident pages of mapped binaries, and their rules and names until those
+ * take at most `bytes`. All are read again if need be, and the profile so far is kept.
+ */
+UNSPOOL_API void unspool_profiler_trim(unspool_profiler *profiler, uint64_t bytes);
+
+/*
  * For a sliding window: like a reset, but the samples stay in the profile as one interval. Only
  * the last `most_intervals` are kept. Returns false if memory ran out.
  */

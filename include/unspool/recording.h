@@ -66,11 +66,18 @@ typedef struct unspool_recording_options {
      */
     const unspool_shape *shape;
     uint64_t states; /* A bit for each unspool_thread_state to keep. With 0, all. */
+
+    /* These choose among the samples of the agent's intervals, and are refused for other input. */
+    const char *programs;   /* Base names or paths of executables, such as "java,/bin/sh". */
+    const char *containers; /* Ids, or the starts of them. */
+    const char *units;      /* systemd's, with or without ".service". */
+    uint64_t since, until;  /* Nanoseconds since 1970, in place of `times`. `until` is left out. */
 } unspool_recording_options;
 
 /*
  * Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. A file of
- * folded stacks is read at once. It can be profiled, compared or written as a profile.
+ * folded stacks is read at once. It can be profiled, compared or written as a profile, and so can
+ * the agent's folder, or a file of its intervals.
  */
 UNSPOOL_API unspool_recording *unspool_recording_open(const char *path,
                                                       const unspool_recording_options *options,

@@ -52,6 +52,14 @@ typedef struct unspool_sampler_options {
     const char *alloc_library;
     const char *alloc_program; /* As execvp() will get it, to refuse one that cannot be hooked. */
     uint64_t alloc_interval;   /* The mean bytes between samples, or 1 for all. Default 96 KiB. */
+
+    /* Bytes of samples that may wait for the reader before more are lost. Default 64 to 256 MiB. */
+    uint64_t backlog_size;
+    /*
+     * How often samples are fetched from the kernel. A longer time is cheaper, but a briefer
+     * process may be gone before its files are opened. The default is 10, or less around Python.
+     */
+    uint64_t round_milliseconds;
 } unspool_sampler_options;
 
 /*
@@ -76,6 +84,12 @@ UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);
 
 /* Takes no more samples. Those already taken still come. Thread-safe and signal-safe. */
 UNSPOOL_API void unspool_sampler_stop(unspool_sampler *sampler);
+
+/*
+ * While it sheds, samples are counted as lost and not sent. Mappings and forks still are, so later
+ * stacks are as good as ever. Thread-safe and signal-safe.
+ */
+UNSPOOL_API void unspool_sampler_shed(unspool_sampler *sampler, bool sheds);
 
 /* Drops whatever has not been read. */
 UNSPOOL_API void unspool_sampler_free(unspool_sampler *sampler);

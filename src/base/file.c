@@ -108,9 +108,28 @@ bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct t
     return is_read;
 }
 
+bool us_file_read_part(const char *path, uint64_t offset, size_t size, struct text *contents,
+                       unspool_error *error)
+{
+    uint64_t file_size;
+    int descriptor = open_regular_file(path, &file_size, error);
+    if (descriptor < 0)
+        return false;
+    size = (size_t)MIN(size, file_size - MIN(file_size, offset));
+    bool is_read = append_part(descriptor, path, offset, size, contents, error);
+    close(descriptor);
+    return is_read;
+}
+
 size_t us_file_heap_size(struct bytes contents)
 {
     return contents.size > LARGEST_COPIED_FILE ? 0 : contents.size;
+}
+
+void us_file_release_pages(struct bytes contents)
+{
+    if (contents.size > LARGEST_COPIED_FILE)
+        us_release_pages(contents);
 }
 
 void us_file_unmap(struct bytes contents)

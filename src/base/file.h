@@ -17,6 +17,8 @@ bool us_file_status(const char *path, struct file_status *status);
 /* Maps a regular file for reading. A FIFO, a device or a folder is refused without being opened. */
 bool us_file_map(const char *path, struct bytes *contents, unspool_error *error);
 void us_file_unmap(struct bytes contents);
+/* Lets the system take back such contents' resident pages. They are read again when touched. */
+void us_file_release_pages(struct bytes contents);
 /* The heap that such contents take: a small file is copied, not mapped. */
 size_t us_file_heap_size(struct bytes contents);
 
@@ -29,6 +31,10 @@ bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct
 
 /* Appends what a regular file has beyond `offset`, unless that is over `limit` bytes. */
 bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
+                       unspool_error *error);
+
+/* Appends `size` bytes of a regular file, or as many as it has beyond `offset`. */
+bool us_file_read_part(const char *path, uint64_t offset, size_t size, struct text *contents,
                        unspool_error *error);
 
 /* Whether a file begins as those of gzip, xz, zstd, lz4 or bzip2 do. */

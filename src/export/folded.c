@@ -240,7 +240,7 @@ static bool name_ends(struct folded *folded)
 
 bool us_write_folded(const struct export_request *request, unspool_error *error)
 {
-    if (request->model || shape_of_request(request))
+    if (request->model || request->load || shape_of_request(request))
         return us_write_folded_model(request, error);
     struct folded folded = {.request = request, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct sink sink = {&folded, render, .commit = commit};

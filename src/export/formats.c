@@ -10,8 +10,9 @@ static const struct {
     const char *name;
     profile_writer_fn *write;
 } formats[] = {
-    {"folded", us_write_folded}, {"pprof", us_write_pprof}, {"firefox", us_write_firefox},
-    {"html", us_write_html},     {"svg", us_write_svg},     {"otlp", us_write_otlp},
+    {"folded", us_write_folded},     {"pprof", us_write_pprof}, {"firefox", us_write_firefox},
+    {"html", us_write_html},         {"svg", us_write_svg},     {"otlp", us_write_otlp},
+    {"interval", us_write_interval},
 };
 
 profile_writer_fn *us_find_format(const char *name)
@@ -35,6 +36,8 @@ static void add_events(const struct export_request *request, struct model *model
 
 bool us_build_model(const struct export_request *request, struct model *model, unspool_error *error)
 {
+    if (request->load)
+        return request->load(request->load_context, model, error);
     add_events(request, model);
     if (model->is_out_of_memory)
         return us_fail_memory(error);

@@ -31,6 +31,9 @@ struct export_request {
     /* If set, it is written in place of the source's samples, and the profiler may be NULL. */
     struct model *model;
     struct otlp_request otlp;
+    /* If set, it fills a model in place of the source, as us_build_model() would. */
+    bool (*load)(void *context, struct model *model, unspool_error *error);
+    void *load_context;
 };
 
 static inline const unspool_shape *shape_of_request(const struct export_request *request)
@@ -42,7 +45,7 @@ static inline const unspool_shape *shape_of_request(const struct export_request 
 typedef bool profile_writer_fn(const struct export_request *request, unspool_error *error);
 
 profile_writer_fn us_write_folded, us_write_pprof, us_write_firefox, us_write_html, us_write_svg,
-    us_write_otlp;
+    us_write_otlp, us_write_interval;
 
 /* NULL if there is no format of this name. */
 profile_writer_fn *us_find_format(const char *name);

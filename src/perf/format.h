@@ -54,6 +54,7 @@ enum {
     MISC_MMAP_BUILD_ID = 1 << 14,
     MISC_BUILD_ID_SIZE = 1 << 15,
     MISC_LOST_TO_FILTER = 1 << 15,
+    MISC_LOST_TO_SHEDDING = 1 << 14, /* Our sampler's, in a RECORD_LOST that is only of samples. */
 };
 
 enum {

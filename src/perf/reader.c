@@ -211,7 +211,7 @@ static bool interpret(struct perf_reader *reader, const struct stored_record *st
         cursor_skip(&cursor, sizeof(uint64_t));
         uint64_t lost = cursor_u64(&cursor);
         reader->lost_records += lost;
-        reader->new_lost_records += lost;
+        reader->new_lost_records += record->misc & MISC_LOST_TO_SHEDDING ? 0 : lost;
         return true;
     case RECORD_LOST_SAMPLES:
         reader->lost_samples += record->misc & MISC_LOST_TO_FILTER ? 0 : cursor_u64(&cursor);

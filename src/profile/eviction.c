@@ -21,15 +21,15 @@ static void mark(const void *tag, enum binary_use use, uint64_t last_used)
     }
 }
 
-static bool is_busy(const struct binaries *binaries, const struct process *process)
+static bool is_busy(const struct profiler *profiler, const struct process *process)
 {
-    return !process->has_exited && process->last_batch &&
-           process->last_batch + RECENT_BATCHES > binaries->batch_number;
+    return !profiler->evicts_from_busy && !process->has_exited && process->last_batch &&
+           process->last_batch + RECENT_BATCHES > profiler->binaries.batch_number;
 }
 
-static void mark_process(const struct binaries *binaries, const struct process *process)
+static void mark_process(const struct profiler *profiler, const struct process *process)
 {
-    enum binary_use use = is_busy(binaries, process) ? USE_BUSY : USE_MAPPED;
+    enum binary_use use = is_busy(profiler, process) ? USE_BUSY : USE_MAPPED;
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         for (const struct region *region = us_space_region_from(process->space, layer, 0); region;
              region = us_space_region_from(process->space, layer, region->end))
@@ -60,10 +60,10 @@ static void mark_all(struct profiler *profiler)
         const struct thread *thread = threads->slots[i].value;
         if (thread && thread->process->marking_stamp != stamp) {
             thread->process->marking_stamp = stamp;
-            mark_process(binaries, thread->process);
+            mark_process(profiler, thread->process);
         }
     }
-    mark_process(binaries, &profiler->processes.kernel);
+    mark_process(profiler, &profiler->processes.kernel);
     mark(profiler->whole_kernel.tag, USE_MAPPED, profiler->processes.kernel.last_batch);
 }
 
@@ -118,7 +118,7 @@ static void trim_idle_runtimes(struct profiler *profiler, size_t goal)
     const struct map *processes = &profiler->processes.by_pid;
     for (size_t i = 0; i < processes->capacity && profiler_size(profiler) > goal; i++) {
         const struct process *process = processes->slots[i].value;
-        if (process && !is_busy(&profiler->binaries, process))
+        if (process && !is_busy(profiler, process))
             us_trim_runtimes(process->runtimes);
     }
 }

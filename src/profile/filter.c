@@ -1,8 +1,10 @@
 #include "profile/filter.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/sort.h"
 #include "base/words.h"
 
@@ -93,18 +95,43 @@ static bool read_times(struct number_set *set, const char *list, unspool_error *
     return merge_overlaps(set, error);
 }
 
+static bool read_names(struct dict *names, const char *list, unspool_error *error)
+{
+    for (struct cursor rest = cursor_over(bytes_of_string(list ? list : "")); cursor_left(&rest);) {
+        if (!us_dict_intern(names, cursor_until(&rest, ',')))
+            return us_fail_memory(error);
+    }
+    return true;
+}
+
+static bool read_interval_options(struct filter *filter, const unspool_recording_options *options,
+                                  unspool_error *error)
+{
+    bool has_bounds = options->since || options->until;
+    filter->needs_intervals =
+        has_bounds || options->programs || options->containers || options->units;
+    filter->is_set |= filter->needs_intervals;
+    if (has_bounds && options->times)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "give --time, or --since and --until");
+    if (options->until && options->until <= options->since)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "--until must be later than --since");
+    filter->omits_last_time = options->until != 0;
+    struct number_range bounds = {options->since, options->until ? options->until : UINT64_MAX};
+    return (!has_bounds || add_range(&filter->times, bounds, error)) &&
+           read_names(&filter->programs, options->programs, error) &&
+           read_names(&filter->containers, options->containers, error) &&
+           read_names(&filter->units, options->units, error);
+}
+
 bool us_filter_init(struct filter *filter, const unspool_recording_options *options,
                     unspool_error *error)
 {
     filter->is_set = options->pids || options->tids || options->cpus || options->times ||
                      options->comms || options->states;
     filter->states = options->states ? options->states : UINT64_MAX;
-    for (struct cursor names = cursor_over(bytes_of_string(options->comms ? options->comms : ""));
-         cursor_left(&names);) {
-        if (!us_dict_intern(&filter->comms, cursor_until(&names, ',')))
-            return us_fail_memory(error);
-    }
-    return read_list(&filter->pids, "pids", options->pids, error) &&
+    return read_names(&filter->comms, options->comms, error) &&
+           read_interval_options(filter, options, error) &&
+           read_list(&filter->pids, "pids", options->pids, error) &&
            read_list(&filter->tids, "tids", options->tids, error) &&
            read_list(&filter->cpus, "processors", options->cpus, error) &&
            read_times(&filter->times, options->times, error);
@@ -117,6 +144,20 @@ static bool holds(const struct number_set *set, uint64_t number)
             return true;
     }
     return !set->ranges.count;
+}
+
+struct number_range us_filter_time_bounds(const struct filter *filter)
+{
+    const struct number_range *ranges = filter->times.ranges.items;
+    size_t count = filter->times.ranges.count;
+    return (struct number_range){count ? ranges[0].first : 0,
+                                 count ? ranges[count - 1].last : UINT64_MAX};
+}
+
+static bool holds_time(const struct filter *filter, uint64_t time)
+{
+    return holds(&filter->times, time) &&
+           !(filter->omits_last_time && time == us_filter_time_bounds(filter).last);
 }
 
 uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample *sample)
@@ -137,10 +178,45 @@ bool us_filter_passes(const struct filter *filter, const struct sample *sample,
     return holds(&filter->pids, (uint32_t)sample->pid) &&
            holds(&filter->tids, (uint32_t)sample->tid) &&
            holds(&filter->cpus, (uint32_t)sample->cpu) && (filter->states >> sample->state & 1) &&
-           (holds(&filter->times, sample->time) ||
+           (holds_time(filter, sample->time) ||
             (sample->is_span && us_filter_part_of_span(filter, sample))) &&
            (!filter->comms.newest ||
             (thread_name && us_dict_find(&filter->comms, bytes_of_string(thread_name->key))));
+}
+
+static bool is_program(const char *wanted, const char *executable)
+{
+    return strcmp(wanted, executable) == 0 || strcmp(wanted, us_path_base_name(executable)) == 0;
+}
+
+static bool is_container(const char *wanted, const char *id)
+{
+    return strncasecmp(wanted, id, strlen(wanted)) == 0;
+}
+
+static bool is_unit(const char *wanted, const char *unit)
+{
+    size_t size = strlen(wanted);
+    return strncmp(wanted, unit, size) == 0 &&
+           (!unit[size] || strcmp(unit + size, ".service") == 0);
+}
+
+static bool lists(const struct dict *wanted, bool (*matches)(const char *, const char *),
+                  const char *label)
+{
+    for (const struct dict_entry *entry = wanted->newest; entry && *label; entry = entry->older) {
+        if (entry->key_size && matches(entry->key, label))
+            return true;
+    }
+    return !wanted->newest;
+}
+
+bool us_filter_passes_labels(const struct filter *filter, const char *executable,
+                             const char *container, const char *unit)
+{
+    return lists(&filter->programs, is_program, executable) &&
+           lists(&filter->containers, is_container, container) &&
+           lists(&filter->units, is_unit, unit);
 }
 
 void us_filter_free(struct filter *filter)
@@ -150,4 +226,7 @@ void us_filter_free(struct filter *filter)
     free(filter->cpus.ranges.items);
     free(filter->times.ranges.items);
     us_dict_free(&filter->comms);
+    us_dict_free(&filter->programs);
+    us_dict_free(&filter->containers);
+    us_dict_free(&filter->units);
 }

@@ -1,4 +1,4 @@
-/* Choosing samples by process, thread, name, processor, time and state. */
+/* Choosing samples by process, thread, name, processor, time, state and labels. */
 #ifndef UNSPOOL_PROFILE_FILTER_H
 #define UNSPOOL_PROFILE_FILTER_H
 
@@ -19,8 +19,11 @@ struct number_set {
 struct filter {
     bool is_set;
     struct number_set pids, tids, cpus, times;
+    bool omits_last_time;
     uint64_t states;
     struct dict comms;
+    struct dict programs, containers, units;
+    bool needs_intervals; /* It asks for what only the agent's intervals have. */
 };
 
 /* On failure, free the filter all the same. */
@@ -28,6 +31,13 @@ bool us_filter_init(struct filter *filter, const unspool_recording_options *opti
                     unspool_error *error);
 bool us_filter_passes(const struct filter *filter, const struct sample *sample,
                       const struct dict_entry *thread_name);
+
+/* Each of these is empty if it is unknown. */
+bool us_filter_passes_labels(const struct filter *filter, const char *executable,
+                             const char *container, const char *unit);
+
+/* From the earliest chosen time to the latest. */
+struct number_range us_filter_time_bounds(const struct filter *filter);
 
 /* How much of a span's weight lies within the chosen times. */
 uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample *sample);

@@ -47,6 +47,25 @@ struct model_thread us_model_copy_thread(struct model *model, const struct model
     return thread;
 }
 
+void us_model_add_sample(struct model *model, struct map *by_stack,
+                         const struct model_sample *sample, bool adds_up)
+{
+    model->first_time = model->sample_count++ ? MIN(model->first_time, sample->time) : sample->time;
+    model->last_time = MAX(model->last_time, sample->time);
+    if (adds_up) {
+        uint64_t key = (uint64_t)sample->thread << 40 | (uint64_t)sample->event << 35 |
+                       (uint64_t)sample->state << 32 | sample->node;
+        uint32_t same = id_in_map(by_stack, key);
+        if (same != NO_ID && !model->is_out_of_memory) {
+            for (size_t i = 0; i < MOST_WEIGHTS; i++)
+                model->samples.items[same].weights[i] += sample->weights[i];
+            return;
+        }
+        model->is_out_of_memory |= !put_id_in_map(by_stack, key, model->samples.count);
+    }
+    model->is_out_of_memory |= !vec_push(&model->samples, *sample);
+}
+
 void us_model_clear(struct model *model)
 {
     free(model->events.items);

@@ -117,6 +117,10 @@ uint32_t us_model_function(struct model *model, struct dict *ids, struct model_f
 struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
                                          uint32_t id);
 
+/* If it `adds_up`, a like sample that is in `by_stack` takes its weights instead. */
+void us_model_add_sample(struct model *model, struct map *by_stack,
+                         const struct model_sample *sample, bool adds_up);
+
 /* Frees the tables, and keeps only the first four fields. */
 void us_model_clear(struct model *model);
 

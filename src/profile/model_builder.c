@@ -442,28 +442,6 @@ static uint32_t thread_of(struct model_builder *builder, const struct heading *h
     return id;
 }
 
-static void add_sample(struct model_builder *builder, const struct model_sample *sample,
-                       bool is_new_stack)
-{
-    struct model *model = builder->model;
-    model->first_time = model->sample_count++ ? MIN(model->first_time, sample->time) : sample->time;
-    model->last_time = MAX(model->last_time, sample->time);
-    /* Most new stacks never come again. Outputs with no lines add like samples up anyway. */
-    if (!model->has_timeline && (model->has_lines || !is_new_stack)) {
-        uint64_t key = (uint64_t)sample->thread << 40 | (uint64_t)sample->event << 35 |
-                       (uint64_t)sample->state << 32 | sample->node;
-        uint32_t same = id_in_map(&builder->samples_by_stack, key);
-        if (same != NO_ID) {
-            for (size_t i = 0; i < MOST_WEIGHTS; i++)
-                model->samples.items[same].weights[i] += sample->weights[i];
-            return;
-        }
-        model->is_out_of_memory |=
-            !put_id_in_map(&builder->samples_by_stack, key, model->samples.count);
-    }
-    model->is_out_of_memory |= !vec_push(&model->samples, *sample);
-}
-
 static bool commit(void *context, struct bytes rendered, unspool_error *error)
 {
     struct model_builder *builder = context;
@@ -489,7 +467,10 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
         heading.sample.thread =
             (is_same_thread ? last.sample.thread : thread_of(builder, &heading)) &
             (MOST_MODEL_THREADS - 1U);
-        add_sample(builder, &heading.sample, model->nodes.count > node_count);
+        /* Most new stacks never come again. Outputs with no lines add like samples up anyway. */
+        bool is_new_stack = model->nodes.count > node_count;
+        us_model_add_sample(model, &builder->samples_by_stack, &heading.sample,
+                            !model->has_timeline && (model->has_lines || !is_new_stack));
     }
     return !model->is_out_of_memory || us_fail_memory(error);
 }

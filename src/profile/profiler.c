@@ -1,5 +1,6 @@
 #include "profile/profiler.h"
 
+#include "base/file.h"
 #include "base/jobs.h"
 #include "profile/eviction.h"
 #include "profile/language_locations.h"
@@ -174,4 +175,24 @@ void us_profiler_reset(struct profiler *profiler, const struct sink *sink)
         us_clear_renderings(profiler->binaries.list.items[i]);
     for (size_t kind = 0; kind < LOCATION_KINDS; kind++)
         profiler->unmapped[kind].rendering = NULL;
+}
+
+void us_profiler_trim(struct profiler *profiler, const struct sink *sink, size_t goal)
+{
+    if (!profiler->pipeline || profiler->failure.status)
+        return;
+    if (profiler_size(profiler) > goal) {
+        profiler->evicts_from_busy = true;
+        evict(profiler, sink, goal);
+        profiler->evicts_from_busy = false;
+        profiler->eviction_threshold = usual_threshold(profiler);
+    }
+    for (size_t i = 0; i < profiler->binaries.list.count; i++) {
+        const struct binary_file *file = profiler->binaries.list.items[i]->file;
+        if (!file)
+            continue;
+        us_file_release_pages(file->module->binary->mapped_file);
+        if (file->module->debug)
+            us_file_release_pages(file->module->debug->mapped_file);
+    }
 }

@@ -49,6 +49,7 @@ struct profiler {
     size_t memory_budget;
     size_t eviction_threshold; /* Feeding pauses to evict when the binaries' size reaches this. */
     bool has_warned_of_budget;
+    bool evicts_from_busy; /* Only during us_profiler_trim(). */
 
     /* Only the thread that is reading the source changes these. */
     struct binaries binaries;
@@ -97,6 +98,9 @@ unspool_feeding us_profiler_feed_some(struct profiler *profiler, const struct si
  * what dead processes left.
  */
 void us_profiler_reset(struct profiler *profiler, const struct sink *sink);
+
+/* Evicts down to `goal` bytes, even from busy processes, and gives mapped pages back. */
+void us_profiler_trim(struct profiler *profiler, const struct sink *sink, size_t goal);
 
 static inline void profiler_await_logs(struct profiler *profiler, enum awaited_logs awaited)
 {

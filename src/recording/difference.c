@@ -30,7 +30,10 @@ static bool read_input(struct input *input, const char *event_name, unspool_erro
         return us_take_folded_model(recording, &input->model, error);
     recording->profiler.binaries.reports_unnamed = true;
     profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);
-    struct export_request request = {.profiler = &recording->profiler, .event = event};
+    struct export_request request = {.profiler = &recording->profiler,
+                                     .event = event,
+                                     .load = recording->intervals ? us_take_interval_model : NULL,
+                                     .load_context = recording};
     if (!us_build_model(&request, &input->model, error))
         return false;
     if (!event_name)

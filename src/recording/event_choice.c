@@ -63,6 +63,12 @@ const unspool_event *us_choose_event(unspool_recording *recording, const char *n
 {
     if (recording->folded)
         return us_choose_folded_event(recording, name, error);
+    if (recording->intervals) {
+        const unspool_event *event = us_find_interval_event(recording, name);
+        if (!event)
+            fail_for_name(recording, name, error);
+        return event && us_recording_use(recording, error) ? event : NULL;
+    }
     struct perf_source *source = &recording->source;
     const struct events *events = &perf_source_header(source)->events;
     const struct event *exact = find_event(events, name, true);
@@ -124,6 +130,8 @@ static bool has_only_heap_events(const struct events *events)
 void us_warn_of_other_events(const unspool_recording *recording, const unspool_event *chosen)
 {
     const struct perf_source *source = &recording->source;
+    if (recording->intervals)
+        us_warn_of_other_intervals(recording, chosen);
     if (!source->unwanted_count || has_only_heap_events(&perf_source_header(source)->events))
         return;
     struct text others = {0};

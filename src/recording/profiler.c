@@ -88,18 +88,26 @@ void unspool_profiler_free(unspool_profiler *profiler)
     free(profiler);
 }
 
+static unspool_feeding feed(unspool_profiler *profiler, uint64_t most_samples, unspool_error *error)
+{
+    unspool_recording *recording = profiler->recording;
+    struct model *model = &profiler->model;
+    if (recording->folded || recording->intervals) {
+        bool is_taken = recording->folded ? us_take_folded_model(recording, model, error)
+                                          : us_take_interval_model(recording, model, error);
+        return is_taken ? UNSPOOL_FEEDING_ENDED : UNSPOOL_FEEDING_FAILED;
+    }
+    unspool_feeding result = us_profiler_feed(&recording->profiler, &profiler->sink,
+                                              most_samples ? most_samples : UINT64_MAX, error);
+    model->lost_count = recording->source.base.lost_count - profiler->lost_before_reset;
+    us_date_model(model, &recording->source.base);
+    return result;
+}
+
 unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
                                       unspool_error *error)
 {
-    if (profiler->recording->folded)
-        return us_take_folded_model(profiler->recording, &profiler->model, error)
-                   ? UNSPOOL_FEEDING_ENDED
-                   : UNSPOOL_FEEDING_FAILED;
-    unspool_feeding result = us_profiler_feed(&profiler->recording->profiler, &profiler->sink,
-                                              most_samples ? most_samples : UINT64_MAX, error);
-    profiler->model.lost_count =
-        profiler->recording->source.base.lost_count - profiler->lost_before_reset;
-    us_date_model(&profiler->model, &profiler->recording->source.base);
+    unspool_feeding result = feed(profiler, most_samples, error);
     if (result == UNSPOOL_FEEDING_ENDED && profiler->warns_of_other_events) {
         us_warn_of_other_events(profiler->recording, profiler->model.event);
         profiler->warns_of_other_events = false;
@@ -210,6 +218,11 @@ void unspool_profiler_reset(unspool_profiler *profiler)
     profiler->model.start_time = end_time;
     profiler->lost_before_reset = profiler->recording->source.base.lost_count;
     us_profiler_reset(&profiler->recording->profiler, &profiler->sink);
+}
+
+void unspool_profiler_trim(unspool_profiler *profiler, uint64_t bytes)
+{
+    us_profiler_trim(&profiler->recording->profiler, &profiler->sink, (size_t)MIN(bytes, SIZE_MAX));
 }
 
 bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t most_intervals,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/words.h"
 #include "perf/data/data.h"
 #include "profile/stitch.h"
 
@@ -29,8 +30,20 @@ static bool set_up_profiler(unspool_recording *recording, const unspool_recordin
 static bool open_source(unspool_recording *recording, const char *name, int descriptor,
                         unspool_error *error)
 {
+    if (descriptor < 0 && us_is_folder_of_intervals(name))
+        return us_open_intervals(recording, name, error);
     unspool_error failure;
-    if (!us_perf_source_open(&recording->source, name, descriptor, &failure)) {
+    bool is_perf = us_perf_source_open(&recording->source, name, descriptor, &failure);
+    const struct perf_input *input = &recording->source.reader.input;
+    if (bytes_begin_with((struct bytes){input->foreign_start, input->foreign_start_size},
+                         INTERVAL_MAGIC))
+        return us_open_intervals(recording, NULL, error);
+    if (recording->profiler.filter.needs_intervals && (is_perf || input->foreign_start_size))
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: only the agent's intervals can be read by time of day, program, "
+                       "container or unit",
+                       name);
+    if (!is_perf) {
         bool may_be_folded = failure.status == UNSPOOL_ERROR_FORMAT &&
                              recording->source.reader.input.foreign_start_size;
         return may_be_folded ? us_open_folded(recording, error)
@@ -173,6 +186,10 @@ bool us_recording_gives_samples(const unspool_recording *recording, const char *
         return us_fail(error, UNSPOOL_ERROR_FORMAT,
                        "%s: not a perf recording but folded stacks, from which %s cannot be made",
                        recording->folded->name, use);
+    if (recording->intervals)
+        return us_fail(error, UNSPOOL_ERROR_FORMAT,
+                       "%s: it holds the agent's intervals, from which %s cannot be made",
+                       recording->intervals->name, use);
     return !recording->profiler.options.shape ||
            us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s cannot be shaped; only a profile can", use);
 }
@@ -211,6 +228,9 @@ void unspool_recording_close(unspool_recording *recording)
     if (recording->folded)
         us_folded_file_free(recording->folded);
     free(recording->folded);
+    if (recording->intervals)
+        us_catalog_free(recording->intervals);
+    free(recording->intervals);
     us_profiler_free(&recording->profiler);
     us_perf_source_close(&recording->source);
     us_caller_links_free(recording->caller_links);

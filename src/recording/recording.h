@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_RECORDING_RECORDING_H
 #define UNSPOOL_RECORDING_RECORDING_H
 
+#include "intervals/catalog.h"
 #include "perf/source.h"
 #include "profile/folded_file.h"
 
@@ -12,6 +13,7 @@ struct unspool_recording {
     bool is_used;
     struct folded_file
         *folded; /* If not NULL, this is all that there is, and `source` is not open. */
+    struct catalog *intervals;        /* The same. */
     struct sample_iterator *iterator; /* NULL unless its samples are taken one at a time. */
 
     /* What the profiler points to. */
@@ -58,6 +60,20 @@ const unspool_event *us_choose_folded_event(unspool_recording *recording, const 
 
 /* Moves its model into an empty one, whose `weight` is kept. A second call leaves that as it is. */
 bool us_take_folded_model(unspool_recording *recording, struct model *model, unspool_error *error);
+
+/* ---- interval_input.c ---- */
+
+/* Lists a folder, or with NULL reads all of an input that has turned out to hold intervals. */
+bool us_open_intervals(unspool_recording *recording, const char *folder, unspool_error *error);
+
+/* The event of that name, or with NULL the first. NULL if there is none. */
+const unspool_event *us_find_interval_event(const unspool_recording *recording, const char *name);
+
+/* Adds the chosen samples of its event to an empty model. A second call leaves that as it is.
+ * The context is the recording. */
+bool us_take_interval_model(void *context, struct model *model, unspool_error *error);
+
+void us_warn_of_other_intervals(const unspool_recording *recording, const unspool_event *chosen);
 
 /* ---- samples.c ---- */
 

@@ -84,6 +84,8 @@ static bool write_format(unspool_recording *recording, const unspool_profile_opt
         .is_compressed = options->flags & UNSPOOL_PROFILE_COMPRESSED,
         .output = output,
         .otlp = otlp_request_of(options),
+        .load = recording->intervals ? us_take_interval_model : NULL,
+        .load_context = recording,
     };
     recording->profiler.binaries.reports_unnamed = true;
     profiler_await_logs(&recording->profiler, AWAIT_ALL_LOGS);

@@ -49,17 +49,22 @@ struct unspool_sampler {
     pthread_t thread;
     bool is_running;
     struct warner warner;
-    atomic_bool is_abandoned, has_finished;
+    atomic_bool is_abandoned, has_finished, must_shed;
+    size_t backlog_size;    /* 0 for the default. */
+    int round_milliseconds; /* The same. */
 
     /* Only the sampler's thread touches these. */
     struct outbox outbox;
     bool is_out_of_memory;
+    bool is_shedding; /* In this round. */
     VEC(struct pollfd) watched;
     uint64_t dropped_count; /* By the poller, in this round. */
 };
 
 static size_t backlog_limit(const unspool_sampler *sampler)
 {
+    if (sampler->backlog_size)
+        return sampler->backlog_size;
     return MAX(MIN(BACKLOG_PER_CPU * sampler->counters.cpus.count, LARGEST_BACKLOG),
                SMALLEST_BACKLOG);
 }
@@ -67,6 +72,8 @@ static size_t backlog_limit(const unspool_sampler *sampler)
 /* The size at which samples no longer go into the outbox's newest chunk. */
 static size_t room_for_samples(const unspool_sampler *sampler)
 {
+    if (sampler->is_shedding)
+        return 0;
     return backlog_limit(sampler) - MIN(backlog_limit(sampler), sampler->outbox.older_size);
 }
 
@@ -74,7 +81,7 @@ static size_t room_for_samples(const unspool_sampler *sampler)
 static bool is_backlog_full(const unspool_sampler *sampler)
 {
     return sampler->outbox.older_size + sampler->outbox.newest.size >=
-           backlog_limit(sampler) + SIDE_BAND_BACKLOG;
+           backlog_limit(sampler) + MIN(SIDE_BAND_BACKLOG, backlog_limit(sampler));
 }
 
 /* Returns how many samples were lost. */
@@ -105,7 +112,8 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     uint64_t dropped = counters->events.count ? drain(sampler, is_last) : 0;
     out->failed |= !us_update_python_watch(counters->python);
     if (dropped) {
-        size_t start = begin_record(out, RECORD_LOST, 0);
+        size_t start =
+            begin_record(out, RECORD_LOST, sampler->is_shedding ? MISC_LOST_TO_SHEDDING : 0);
         text_add_u64(out, counters->events.items->ids.items[0]);
         text_add_u64(out, dropped);
         us_end_made_up_record(counters, start, out);
@@ -124,6 +132,8 @@ static void wait_for_round(unspool_sampler *sampler)
     struct pollfd *watched = sampler->watched.items;
     int milliseconds =
         us_expects_python(sampler->counters.python) ? BRIEF_ROUND_MILLISECONDS : ROUND_MILLISECONDS;
+    if (sampler->round_milliseconds)
+        milliseconds = sampler->round_milliseconds;
     if (!sampler->poller || is_backlog_full(sampler)) {
         poll(watched, sampler->watched.count, milliseconds);
         return;
@@ -164,6 +174,10 @@ static void *run(void *context)
         if (uses_bpf(sampler))
             us_bpf_switch(sampler->bpf, !sampler->counters.is_delayed);
         take_round(sampler, false);
+        /* The reader holds each round until the next, in case that has earlier records. */
+        if (sampler->round_milliseconds && !sampler->poller && !sampler->is_out_of_memory)
+            take_round(sampler, false);
+        sampler->is_shedding = sampler->must_shed;
         us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
     }
     if (uses_bpf(sampler))
@@ -331,6 +345,8 @@ unspool_sampler *unspool_sampler_start(const unspool_sampler_options *given, uns
     }
     sampler->pipe_ends[0] = sampler->pipe_ends[1] = sampler->stop_event = -1;
     sampler->warner = (struct warner){options.warn, options.warn_context};
+    sampler->backlog_size = (size_t)MIN(options.backlog_size, SIZE_MAX / 4);
+    sampler->round_milliseconds = (int)MIN(options.round_milliseconds, INT32_MAX);
     if (start(sampler, &options, error))
         return sampler;
     unspool_sampler_free(sampler);
@@ -363,6 +379,11 @@ void unspool_sampler_stop(unspool_sampler *sampler)
     int saved_errno = errno;
     (void)!write(sampler->stop_event, &(uint64_t){1}, sizeof(uint64_t));
     errno = saved_errno;
+}
+
+void unspool_sampler_shed(unspool_sampler *sampler, bool sheds)
+{
+    sampler->must_shed = sheds;
 }
 
 void unspool_sampler_free(unspool_sampler *sampler)

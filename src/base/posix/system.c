@@ -80,6 +80,11 @@ const uint8_t *us_map_descriptor(int descriptor, size_t size)
     return data == MAP_FAILED ? NULL : data;
 }
 
+void us_release_pages(struct bytes mapping)
+{
+    madvise((void *)mapping.data, mapping.size, MADV_DONTNEED);
+}
+
 void us_unmap(struct bytes mapping)
 {
     munmap((void *)mapping.data, mapping.size);

@@ -168,6 +168,12 @@ const uint8_t *us_map_descriptor(int descriptor, size_t size)
     return data;
 }
 
+/* Unlocking pages that are not locked takes them out of the working set. */
+void us_release_pages(struct bytes mapping)
+{
+    VirtualUnlock((void *)mapping.data, mapping.size);
+}
+
 void us_unmap(struct bytes mapping)
 {
     UnmapViewOfFile(mapping.data);

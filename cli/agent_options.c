@@ -1,0 +1,194 @@
+/* The command line of unspool agent. */
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "agent.h"
+
+enum {
+    OPTION_INTERVAL = FIRST_SAMPLING_COMMAND_OPTION,
+    OPTION_DIR,
+    OPTION_MAX_SIZE,
+    OPTION_MAX_AGE,
+    OPTION_MAX_MEMORY,
+    OPTION_MAX_CPU,
+};
+
+enum {
+    /* A prime, so that samples do not keep step with work that a timer starts. */
+    DEFAULT_FREQUENCY = 19,
+    DAY = 24 * 3600,
+    /* Some round falls within the life of any process that lives for 50 ms. */
+    ROUND_MILLISECONDS = 40,
+    LEAST_MEMORY = 32 << 20,
+    USUAL_MEMORY = 100 << 20,
+    MEMORY_PER_CPU = 2 << 20,
+    SMALLEST_BUFFER = 256 << 10,
+};
+
+/* Bytes, or with a unit such as "512M" or "2 GiB". */
+static uint64_t size_argument(const char *option, const char *text)
+{
+    static const char units[] = "KMGT";
+    char *end;
+    double size = strtod(text, &end);
+    end += strspn(end, " ");
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
+        end += tolower((unsigned char)end[1]) == 'i' ? 2 : 1;
+    }
+    if (!isdigit((unsigned char)*text) || (*end && strcasecmp(end, "B") != 0) || size < 1 ||
+        size > (double)INT64_MAX / 2)
+        exit(usage_error(&agent_command, "%s takes a size, such as 500M or 2G, not '%s'", option,
+                         text));
+    return (uint64_t)size;
+}
+
+static double duration_argument(const char *option, const char *text, double most)
+{
+    double seconds;
+    if (!parse_duration(text, &seconds) || seconds < 0.1 || seconds > most)
+        exit(usage_error(&agent_command,
+                         "%s takes a time from 0.1 s to %.0fd, such as 60, 10m or 1d, not '%s'",
+                         option, most / DAY, text));
+    return seconds;
+}
+
+static const char *default_folder(void)
+{
+    static char path[PATH_MAX];
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (geteuid() == 0)
+        return "/var/lib/unspool";
+    if (state && *state == '/')
+        snprintf(path, sizeof path, "%s/unspool", state);
+    else if (home && *home == '/')
+        snprintf(path, sizeof path, "%s/.local/state/unspool", home);
+    else
+        exit(usage_error(&agent_command, "HOME is not set, so give --dir"));
+    return path;
+}
+
+static void take_option(struct agent_options *options, int option)
+{
+    if (option == OPTION_INTERVAL)
+        options->interval = duration_argument("--interval", optarg, DAY);
+    else if (option == OPTION_DIR)
+        options->folder.path = optarg;
+    else if (option == OPTION_MAX_SIZE)
+        options->folder.most_size = size_argument("--max-size", optarg);
+    else if (option == OPTION_MAX_AGE)
+        options->folder.most_age = duration_argument("--max-age", optarg, 36500.0 * DAY);
+    else if (option == OPTION_MAX_MEMORY)
+        options->most_memory = size_argument("--max-memory", optarg);
+    else if (option == OPTION_MAX_CPU)
+        options->most_cpu = percent_argument(&agent_command, "--max-cpu", optarg) / 100;
+    else
+        take_sampling_option(&options->plan, option);
+
+    if (option == OPTION_MAX_MEMORY && options->most_memory < LEAST_MEMORY)
+        exit(usage_error(&agent_command, "--max-memory must be at least %dM", LEAST_MEMORY >> 20));
+    if (option == OPTION_MAX_CPU && options->most_cpu <= 0)
+        exit(usage_error(&agent_command, "--max-cpu must be above 0"));
+}
+
+/* Fills in the defaults, and gives each buffer its share of the memory. */
+static void settle_budgets(struct agent_options *options)
+{
+    unspool_sampler_options *sampling = &options->plan.sampling;
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t cpu_count = online > 0 ? (uint64_t)online : 1;
+    if (!sampling->frequency)
+        sampling->frequency = DEFAULT_FREQUENCY;
+    if (!options->most_memory)
+        options->most_memory =
+            cpu_count * MEMORY_PER_CPU > USUAL_MEMORY ? cpu_count * MEMORY_PER_CPU : USUAL_MEMORY;
+    if (options->most_cpu == 0) {
+        uint64_t twenties = (sampling->frequency + 19) / 20;
+        bool measures_waits = sampling->flags & UNSPOOL_SAMPLER_WALL;
+        options->most_cpu = (measures_waits ? 0.05 : 0.01) * (double)(cpu_count * twenties);
+    }
+    /* A power of two, so that the sampler need not round it up. */
+    sampling->buffer_size = SMALLEST_BUFFER;
+    while (2 * sampling->buffer_size * cpu_count <= options->most_memory / 24 &&
+           sampling->buffer_size < LARGEST_BPF_COPY)
+        sampling->buffer_size *= 2;
+    sampling->backlog_size = options->most_memory / 16;
+    sampling->round_milliseconds = ROUND_MILLISECONDS;
+    options->folder.most_held_size = (size_t)(options->most_memory / 16);
+}
+
+void read_agent_options(struct agent_options *options, int argc, char **argv)
+{
+    static const struct option long_options[] = {
+        SHARED_LONG_OPTIONS,
+        {"all-cpus", no_argument, NULL, 'a'},
+        {"pid", required_argument, NULL, 'p'},
+        {"children", no_argument, NULL, OPTION_CHILDREN},
+        {"cgroup", required_argument, NULL, 'G'},
+        {"freq", required_argument, NULL, 'F'},
+        {"wall", no_argument, NULL, OPTION_WALL},
+        {"source", required_argument, NULL, OPTION_SOURCE},
+        {"interval", required_argument, NULL, OPTION_INTERVAL},
+        {"dir", required_argument, NULL, OPTION_DIR},
+        {"max-size", required_argument, NULL, OPTION_MAX_SIZE},
+        {"max-age", required_argument, NULL, OPTION_MAX_AGE},
+        {"max-memory", required_argument, NULL, OPTION_MAX_MEMORY},
+        {"max-cpu", required_argument, NULL, OPTION_MAX_CPU},
+        {0},
+    };
+    struct plan *plan = &options->plan;
+    plan->reading.command = &agent_command;
+    options->interval = 60;
+    options->folder = (struct folder){.shared = &plan->reading.shared,
+                                      .most_size = 1 << 30,
+                                      .most_age = 14 * DAY,
+                                      .descriptor = -1};
+    for (int option; (option = next_option(&agent_command, argc, argv, ":hap:G:F:", long_options,
+                                           &plan->reading.shared)) != -1;)
+        take_option(options, option);
+    if (optind < argc)
+        exit(usage_error(&agent_command, "unexpected '%s'; the agent runs no command",
+                         argv[optind]));
+    plan->is_system_wide |= !has_target(plan);
+    settle_sampling(plan, argv, false);
+    /* It may hold a collector's address with a password, and no interval needs it. */
+    plan->sampling.command_line = NULL;
+    if (!options->folder.path)
+        options->folder.path = default_folder();
+    settle_budgets(options);
+}
+
+const struct command agent_command = {
+    .name = "agent",
+    .summary = "profile the machine without end, into a folder",
+    /* clang-format off */
+    .help =
+        "Usage: unspool agent [OPTION...]\n"
+        "Samples until it is stopped, and writes one small file an interval, with names, into a\n"
+        "private folder. report, export and diff read that folder, as in\n"
+        "'unspool report -i DIR --since 02:00 --until 02:10'. SIGUSR1 ends the interval now.\n\n"
+        "  -a, --all-cpus         sample every process (the default)\n"
+        "  -p, --pid LIST         sample these processes, and all that they start\n"
+        "      --children         and the descendants that they have already\n"
+        "  -G, --cgroup NAME      sample this cgroup, and those below it\n"
+        "  -F, --freq N           take N samples a second on each busy processor (19)\n"
+        "      --wall             every thread's elapsed time, running or waiting\n"
+        "      --source S         bpf, perf, or auto (the default) for BPF where it is allowed\n"
+        "      --interval TIME    the length of an interval, in seconds or as in 5m (60)\n"
+        "      --dir DIR          the folder (/var/lib/unspool, or for other users than root\n"
+        "                         ~/.local/state/unspool)\n"
+        "      --max-size SIZE    remove the oldest intervals when all take more (1G)\n"
+        "      --max-age TIME     and those that are older (14d)\n"
+        "      --max-memory SIZE  shed samples rather than have more resident (100M, or 2M a\n"
+        "                         processor if that is more)\n"
+        "      --max-cpu PCT      or use more of one processor (1 for each processor and each\n"
+        "                         20 Hz, or 5 with --wall)\n"
+        SHARED_OPTIONS_HELP,
+    /* clang-format on */
+    .run = run_agent,
+};

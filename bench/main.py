@@ -4,6 +4,7 @@ import sys
 
 import allocations
 import annotate
+import dumps
 import hotspot
 import in_process
 import languages
@@ -29,6 +30,8 @@ BENCHMARKS = {
     "annotate": annotate.compare_with_llvm,
     "backtrace": in_process.compare_backtraces,
     "stack": threads.compare_with_elfutils,
+    "scan": dumps.measure_scan,
+    "dumps": dumps.measure_many_dumps,
     "record": recorders.compare_recorders,
     "wall": wall.measure_wall,
     "java": hotspot.measure_java,

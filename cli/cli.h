@@ -94,10 +94,12 @@ void make_standard_streams_wait(void);
 
 /* Control characters become '?'. */
 void print_plain_text(const char *text);
+void write_plain_text(FILE *stream, const char *text);
 /* So do bytes that are not UTF-8. */
 void write_utf8_text(FILE *stream, const char *text);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 void print_json_string(const char *text);
+void write_json_string(FILE *stream, const char *text);
 
 /* ---- abbreviations.c ---- */
 

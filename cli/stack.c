@@ -1,13 +1,16 @@
-/* unspool stack: reads processes or a dump, and prints their threads. */
+/* unspool stack: reads processes or dumps, and prints their threads. */
 #include "stack.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
     OPTION_GROUP,
+    OPTION_BY_CRASH,
+    OPTION_SCAN,
     OPTION_NO_FOLD,
     OPTION_NO_GOROUTINES,
     OPTION_NO_INLINE,
@@ -21,9 +24,9 @@ enum {
 struct request {
     struct shared_options shared;
     unspool_threads_options options;
-    struct text_style style;
-    bool is_json;
-    const char *dump;
+    struct stack_style style;
+    char **dumps;
+    size_t dump_count;
     int32_t pids[MOST_PROCESSES];
     size_t pid_count;
 };
@@ -57,17 +60,28 @@ static void add_pids(struct request *request, char *list)
     while ((word = strtok_r(NULL, separators, &rest)));
 }
 
+static bool names_any_file(char **words, int count)
+{
+    while (count && access(path_of_dump(words[count - 1]), F_OK) != 0)
+        count--;
+    return count > 0;
+}
+
 static void read_operands(struct request *request, char **words, int count)
 {
     for (; request->pid_count && count && is_number(*words); count--)
         add_pid(request, *words++);
-    if (request->pid_count ? count != 0 : count != 1 && count != 2)
-        exit(
-            usage_error(&stack_command, "name either processes, with -p, or one core or minidump"));
-    if (count == 2)
+    if (request->pid_count ? count != 0 : !count || (count > 2 && !names_any_file(words, count)))
+        exit(usage_error(&stack_command,
+                         "name either processes, with -p, or cores and minidumps that exist"));
+    if (!count && (request->style.is_by_crash || request->options.flags & UNSPOOL_THREADS_SCAN))
+        exit(usage_error(&stack_command, "--by-crash and --scan are for cores and minidumps"));
+    if (names_program(words, (size_t)count)) {
         request->options.program = *words++;
-    if (count)
-        request->dump = strcmp(*words, "-") == 0 ? "/dev/stdin" : *words;
+        count--;
+    }
+    request->dumps = words;
+    request->dump_count = (size_t)count;
 }
 
 static void read_request(struct request *request, int argc, char **argv)
@@ -77,6 +91,8 @@ static void read_request(struct request *request, int argc, char **argv)
         {"pid", required_argument, NULL, 'p'},
         {"json", no_argument, NULL, OPTION_JSON},
         {"group", no_argument, NULL, OPTION_GROUP},
+        {"by-crash", no_argument, NULL, OPTION_BY_CRASH},
+        {"scan", no_argument, NULL, OPTION_SCAN},
         {"no-fold", no_argument, NULL, OPTION_NO_FOLD},
         {"no-goroutines", no_argument, NULL, OPTION_NO_GOROUTINES},
         {"no-inline", no_argument, NULL, OPTION_NO_INLINE},
@@ -89,8 +105,10 @@ static void read_request(struct request *request, int argc, char **argv)
     unspool_threads_options *options = &request->options;
     for (int option; (option = next_option(&stack_command, argc, argv, ":hp:", long_options,
                                            &request->shared)) != -1;) {
-        request->is_json |= option == OPTION_JSON;
+        request->style.is_json |= option == OPTION_JSON;
         request->style.groups |= option == OPTION_GROUP;
+        request->style.is_by_crash |= option == OPTION_BY_CRASH;
+        options->flags |= option == OPTION_SCAN ? UNSPOOL_THREADS_SCAN : 0U;
         request->style.folds &= option != OPTION_NO_FOLD;
         options->flags |= option == OPTION_NO_INLINE ? UNSPOOL_THREADS_NO_INLINE : 0U;
         options->flags |= option == OPTION_NO_LINES ? UNSPOOL_THREADS_NO_LINES : 0U;
@@ -105,8 +123,9 @@ static void read_request(struct request *request, int argc, char **argv)
         else if (option == OPTION_JOBS)
             options->jobs = number_argument(&stack_command, "--jobs", optarg, 1, INT32_MAX);
     }
-    if (request->is_json && request->style.groups)
-        exit(usage_error(&stack_command, "--group is for text; --json always has every thread"));
+    if (request->style.is_json && request->style.groups)
+        exit(usage_error(&stack_command,
+                         "--group is for the threads in text; --by-crash groups dumps"));
     read_operands(request, argv + optind, argc - optind);
 }
 
@@ -115,16 +134,15 @@ static void read_request(struct request *request, int argc, char **argv)
 /* Gives no threads after printing why. */
 static struct subject read_subject(const struct request *request, size_t index)
 {
+    const char *dump = request->dump_count ? path_of_dump(*request->dumps) : NULL;
     unspool_error error;
     struct subject subject = {
-        request->dump
-            ? unspool_threads_from_dump(request->dump, &request->options, &error)
-            : unspool_threads_from_process(request->pids[index], &request->options, &error),
+        dump ? unspool_threads_from_dump(dump, &request->options, &error)
+             : unspool_threads_from_process(request->pids[index], &request->options, &error),
         request->pid_count > 1 ? request->pids[index] : 0,
     };
-    if (!subject.threads && request->dump && error.status == UNSPOOL_ERROR_NO_FILE &&
-        is_number(request->dump))
-        fail("%s; for a running process, give -p %s", error.message, request->dump);
+    if (!subject.threads && dump && error.status == UNSPOOL_ERROR_NO_FILE && is_number(dump))
+        fail("%s; for a running process, give -p %s", error.message, dump);
     else if (!subject.threads)
         fail("%s", error.message);
     return subject;
@@ -133,26 +151,29 @@ static struct subject read_subject(const struct request *request, size_t index)
 /* A process that cannot be read fails the command, but the others are still shown. */
 static int show(const struct request *request)
 {
+    if (request->dump_count &&
+        (request->style.is_by_crash || !names_one_dump(request->dumps, request->dump_count)))
+        return show_dumps(request->dumps, request->dump_count, &request->options, &request->style);
     static struct subject subjects[MOST_PROCESSES];
-    size_t wanted = request->dump ? 1 : request->pid_count, count = 0;
+    size_t wanted = request->dump_count ? 1 : request->pid_count, count = 0;
     int status = EXIT_DONE;
     for (size_t i = 0; i < wanted && !ferror(stdout); i++) {
         struct subject subject = read_subject(request, i);
         if (!subject.threads) {
             status = EXIT_FAILED;
-        } else if (request->is_json) {
+        } else if (request->style.is_json) {
             subjects[count++] = subject;
         } else {
             if (subject.pid)
                 printf("%sProcess %" PRId32 "\n\n", count++ ? "\n" : "", subject.pid);
-            if (!print_stacks_as_text(subject.threads, request->style))
+            if (!print_stacks_as_text(subject.threads, &request->style))
                 status = fail("out of memory");
             unspool_threads_free(subject.threads);
         }
     }
-    if (request->is_json && count)
+    if (request->style.is_json && count)
         print_stacks_as_json(subjects, count);
-    while (request->is_json && count)
+    while (request->style.is_json && count)
         unspool_threads_free(subjects[--count].threads);
     return finish_stdout() ? EXIT_FAILED : status;
 }
@@ -179,10 +200,12 @@ const struct command stack_command = {
     .summary = "show every thread's stack, of a process, a core or a minidump",
     .help =
         "Usage: unspool stack [OPTION...] -p PID[,PID...]\n"
-        "       unspool stack [OPTION...] [PROGRAM] (CORE | MINIDUMP)\n"
+        "       unspool stack [OPTION...] [PROGRAM] (CORE | MINIDUMP | FOLDER)...\n"
         "Shows every thread's stack, with a crashed thread first. '-' is standard input.\n\n"
         "  -p, --pid PID,...      stop each of these processes for a moment, and read it\n"
         "      --group            show threads that have the same stack together\n"
+        "      --by-crash         show dumps that have the same crashed stack together\n"
+        "      --scan             where a dump has no rule for a frame, guess from its stack\n"
         "      --no-fold          print every frame of a recursion\n"
         "      --no-goroutines    show only the threads of a Go program\n"
         "      --json             print JSON, which has every thread and frame\n"

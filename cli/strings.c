@@ -10,9 +10,14 @@ static bool write_to_stream(void *stream, const void *data, size_t size)
     return true;
 }
 
+void write_plain_text(FILE *stream, const char *text)
+{
+    unspool_write_escaped(text, UNSPOOL_ESCAPE_CONTROLS, write_to_stream, stream);
+}
+
 void print_plain_text(const char *text)
 {
-    unspool_write_escaped(text, UNSPOOL_ESCAPE_CONTROLS, write_to_stream, stdout);
+    write_plain_text(stdout, text);
 }
 
 void write_utf8_text(FILE *stream, const char *text)
@@ -20,10 +25,15 @@ void write_utf8_text(FILE *stream, const char *text)
     unspool_write_escaped(text, UNSPOOL_ESCAPE_UTF8, write_to_stream, stream);
 }
 
-void print_json_string(const char *text)
+void write_json_string(FILE *stream, const char *text)
 {
     if (text)
-        unspool_write_escaped(text, UNSPOOL_ESCAPE_JSON, write_to_stream, stdout);
+        unspool_write_escaped(text, UNSPOOL_ESCAPE_JSON, write_to_stream, stream);
     else
-        fputs_unlocked("null", stdout);
+        fputs_unlocked("null", stream);
+}
+
+void print_json_string(const char *text)
+{
+    write_json_string(stdout, text);
 }

@@ -14,14 +14,33 @@ static void use_thread(const unspool_thread *thread)
     }
 }
 
+static void use_dump_info(const unspool_threads *threads)
+{
+    const unspool_dump_info *info = unspool_threads_dump_info(threads);
+    use_string(info->system_version);
+    use_string(info->crash_detail);
+    const unspool_dump_module *module;
+    for (size_t i = 0; (module = unspool_threads_module_at(threads, i)); i++) {
+        use_string(module->path);
+        use_string(module->version);
+        use_string(module->code_id);
+        use_string(module->debug_id);
+    }
+}
+
 void fuzz_dump(struct bytes input)
 {
-    unspool_threads_options options = {
-        .size = sizeof options, .locator = new_empty_locator(), .warn = use_message, .jobs = 1};
+    unspool_threads_options options = {.size = sizeof options,
+                                       .locator = new_empty_locator(),
+                                       .warn = use_message,
+                                       .jobs = 1,
+                                       .flags = UNSPOOL_THREADS_SCAN};
     unspool_error error = {0};
     unspool_threads *threads = unspool_threads_from_dump(as_file(input), &options, &error);
     for (size_t i = 0; threads && unspool_threads_at(threads, i); i++)
         use_thread(unspool_threads_at(threads, i));
+    if (threads)
+        use_dump_info(threads);
     use_message(NULL, error.message);
     unspool_threads_free(threads);
     unspool_locator_free(options.locator);

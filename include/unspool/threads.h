@@ -13,6 +13,8 @@ enum {
     UNSPOOL_THREADS_NO_LINES = 1 << 1,  /* Give only names, from symbol tables where those exist. */
     UNSPOOL_THREADS_RUNTIME_FRAMES = 1 << 2, /* Give an interpreter's own C frames too. */
     UNSPOOL_THREADS_GOROUTINES = 1 << 3,     /* Read those of a Go program too. */
+    /* Where a walk in a dump finds no rule, guess callers by scanning the stack. */
+    UNSPOOL_THREADS_SCAN = 1 << 4,
 };
 
 typedef struct unspool_threads_options {
@@ -90,5 +92,77 @@ UNSPOOL_API const unspool_thread *unspool_threads_goroutine_at(const unspool_thr
 /* The leaf is first. NULL past the last. Thread-safe and signal-safe. */
 UNSPOOL_API const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread,
                                                                 size_t index);
+
+/* ---- What else a dump says. Later releases may add to the end of these structs too. ---- */
+
+/* What is unknown is NULL or 0. */
+typedef struct unspool_dump_info {
+    const char *system; /* Such as "Linux", "Android", "Windows" or "macOS". */
+    const char *system_version;
+    unspool_arch arch;
+    uint32_t processor_count;
+    uint64_t pid;
+    uint64_t time; /* When it was written, in seconds since 1970. */
+
+    const char *crash_reason; /* The first thread's `crash`. */
+    const char *crash_detail; /* Such as "SEGV_MAPERR" or "write". */
+    /* The memory that could not be accessed or, for other faults, the instruction. */
+    uint64_t crash_address;
+    bool has_crash_address;
+} unspool_dump_info;
+
+/* What a module's files gave for the frames that lie in it. */
+typedef enum unspool_symbol_state {
+    UNSPOOL_SYMBOLS_UNUSED,     /* No frame lies in it. */
+    UNSPOOL_SYMBOLS_MISSING,    /* No file was found, */
+    UNSPOOL_SYMBOLS_MISMATCHED, /* or only another build, */
+    UNSPOOL_SYMBOLS_UNREADABLE, /* or one that cannot be read. */
+    UNSPOOL_SYMBOLS_STRIPPED,   /* Its file names none of them. */
+    UNSPOOL_SYMBOLS_NAMES,      /* Some have names, but none has a line. */
+    UNSPOOL_SYMBOLS_LINES,
+} unspool_symbol_state;
+
+/* What is unknown is NULL. */
+typedef struct unspool_dump_module {
+    uint64_t base, size; /* Run-time. */
+    const char *name;    /* As its frames have it. */
+    const char *path;    /* Where it ran. */
+    const char *version;
+    const char *code_id;           /* Its build id or UUID, or a PE's key in a symbol store. */
+    const char *debug_id;          /* Its key in a store of Breakpad's symbols or of PDBs. */
+    const char *file, *debug_file; /* Those that were used. */
+    unspool_symbol_state symbols;
+} unspool_dump_module;
+
+/* NULL for a live process. Thread-safe and signal-safe. */
+UNSPOOL_API const unspool_dump_info *unspool_threads_dump_info(const unspool_threads *threads);
+
+/* By address. NULL past the last, and for a live process. Thread-safe and signal-safe. */
+UNSPOOL_API const unspool_dump_module *unspool_threads_module_at(const unspool_threads *threads,
+                                                                 size_t index);
+
+/* A lower-case word, such as "missing". Static; thread-safe and signal-safe. */
+UNSPOOL_API const char *unspool_symbol_state_name(unspool_symbol_state state);
+
+/* ---- Many dumps ---- */
+
+/*
+ * Keeps the binaries and debug info that one dump needed for the next, and warns of each missing
+ * file once. One thread at a time may read with it or free its results.
+ */
+typedef struct unspool_dump_reader unspool_dump_reader;
+
+/* What the options point to must outlive the reader. Returns NULL on failure. */
+UNSPOOL_API unspool_dump_reader *unspool_dump_reader_new(const unspool_threads_options *options,
+                                                         unspool_error *error);
+
+/*
+ * As unspool_threads_from_dump(). Free the result before the reader. Whenever all results have been
+ * freed, the reader cuts what it keeps to 1 GB.
+ */
+UNSPOOL_API unspool_threads *unspool_dump_reader_read(unspool_dump_reader *reader, const char *path,
+                                                      unspool_error *error);
+
+UNSPOOL_API void unspool_dump_reader_free(unspool_dump_reader *reader);
 
 #endif

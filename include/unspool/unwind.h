@@ -125,6 +125,8 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_LINK_REGISTER,  /* No binary: a guess that the function has not saved lr. */
     UNSPOOL_METHOD_RUNTIME,        /* A language's frame, from its runtime's own structures. */
     UNSPOOL_METHOD_RUNTIME_UNSURE, /* The same, but those may have changed or been half made. */
+    UNSPOOL_METHOD_SCAN,       /* A guess: a word on the stack that looks like a return address. */
+    UNSPOOL_METHOD_AFTER_SCAN, /* By a rule, but from such a guess. */
 } unspool_method;
 
 /* Why a walk ended. */
@@ -140,6 +142,7 @@ typedef enum unspool_end {
     UNSPOOL_END_UNAVAILABLE,   /* The walk could not begin: no pc, sp, set-up or room. */
     UNSPOOL_END_NO_USER_STACK, /* Of a sample in the kernel: exec or exit has freed that stack. */
     UNSPOOL_END_SKID,          /* Of a precise sample: its registers are from too long after it. */
+    UNSPOOL_END_ROOT_AFTER_SCAN, /* A root, but frames on the way may be missing or false. */
 } unspool_end;
 
 typedef struct unspool_frame {

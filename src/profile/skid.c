@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "profile/call_check.h"
+#include "unwind/call_check.h"
 #include "unwind/evaluate.h"
 
 enum {

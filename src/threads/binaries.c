@@ -1,5 +1,6 @@
 /* Telling locate/ what a dump or a live process knows of a loaded binary. */
 #include "object/pe/pe.h"
+#include "threads/shared_modules.h"
 #include "threads/target.h"
 
 struct image_memory {
@@ -71,9 +72,14 @@ void us_seek_image(struct target *target, struct image *image)
 
     struct found_binary found;
     allocated(target, us_find_binary(target->options.locator, &wanted, &found));
+    if (target->shared) {
+        found.module = us_share_module(target->shared, found.module);
+        found.debug_only = us_share_module(target->shared, found.debug_only);
+    }
     image->module = found.module;
     image->debug_only = found.debug_only;
     image->placement = found.placement;
+    image->trouble_status = found.trouble.status;
     if (found.trouble.status)
         image->trouble = us_keep_bytes(target, bytes_of_string(found.trouble.message));
     if (image->module)

@@ -6,6 +6,7 @@
 
 #include "base/sort.h"
 #include "object/elf/elf.h"
+#include "threads/crash.h"
 #include "unwind/arch/arch.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
     NT_AUXV = 6,
     NT_ARM_SVE = 0x405,
     NT_FILE = 0x46494c45,
+    NT_SIGINFO = 0x53494749,
 };
 
 bool us_is_core(struct bytes file)
@@ -40,7 +42,22 @@ static void read_thread(struct core *core, struct bytes status)
     us_read_linux_registers(target->arch, cursor_rest(&cursor), &thread->registers);
     /* Every thread may have the signal's number, but the one that took it comes first. */
     if (target->threads.count == 1)
-        thread->shown.crash = us_fatal_signal_name(signal);
+        thread->shown.crash = target->dump.crash_reason = us_fatal_signal_name(signal);
+}
+
+/* gdb writes one for each thread. */
+static void read_signal(struct core *core, struct bytes info)
+{
+    struct target *target = core->target;
+    struct cursor cursor = cursor_over(info);
+    struct exception signal = {.code = cursor_u32(&cursor)};
+    cursor_skip(&cursor, 4);
+    signal.flags = cursor_u32(&cursor);
+    cursor_skip(&cursor, core->word_size - 4);
+    signal.address = cursor_uint(&cursor, core->word_size);
+    if (!cursor.failed && target->threads.count == 1 && target->dump.crash_reason &&
+        target->dump.crash_reason == us_fatal_signal_name(signal.code))
+        us_describe_crash(target, &signal);
 }
 
 /* Reads NT_PRPSINFO from its end, which is the same on every architecture. */
@@ -75,6 +92,8 @@ static void read_notes(struct core *core, struct bytes notes)
             read_thread(core, note.value);
         else if (note.type == NT_PRPSINFO)
             read_process(core, note.value);
+        else if (note.type == NT_SIGINFO)
+            read_signal(core, note.value);
         else if (note.type == NT_AUXV)
             read_auxiliary_vector(core, note.value);
         else if (note.type == NT_FILE)
@@ -166,6 +185,8 @@ static void sort_threads(struct target *target)
 static void describe_process(const struct core *core)
 {
     struct target *target = core->target;
+    target->dump.system = "Linux";
+    target->dump.pid = core->pid;
     struct text path = {0};
     us_text_format(&path, "/tmp/perf-%" PRIu32 ".map", core->pid);
     target->perf_map_path = us_keep_text(target, &path);

@@ -169,6 +169,8 @@ static void insert_frames(struct target *target, const struct target_runtimes *r
             frames[slot] = added->frame;
             frames[slot].address = runner.address;
             frames[slot].kind = runner.kind;
+            if (runner.method == UNSPOOL_METHOD_SCAN || runner.method == UNSPOOL_METHOD_AFTER_SCAN)
+                frames[slot].method = UNSPOOL_METHOD_RUNTIME_UNSURE;
             added_left--;
         } else {
             frames[slot] = runner = frames[--native_left];

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 #include "jit/perf_map.h"
+#include "procfs/tasks.h"
+#include "threads/crash.h"
 #include "unwind/arch/arch.h"
 
 enum {
@@ -11,6 +13,7 @@ enum {
     EXTENDED_THREAD_SIZE = 64,
     THREAD_NAME_SIZE = 12,
     MEMORY_RANGE_SIZE = 16,
+    EXCEPTION_SIZE = 152,
     LONGEST_STRING = 2 * LONGEST_PATH,
     TEXT_BUDGET = 64 << 20,
     HAS_PROCESS_ID = 1,
@@ -82,19 +85,59 @@ const char *us_minidump_string(struct minidump *dump, uint64_t offset)
     return us_keep_text(dump->target, &text);
 }
 
+enum {
+    FIRST_UNIX = 0x8000,
+    MAC_OS = 0x8101,
+    IOS = 0x8102,
+    LINUX = 0x8201,
+    ANDROID = 0x8203,
+    FUCHSIA = 0x8206,
+    BREAKPAD_ARM64 = 0x8003,
+};
+
+static const char *name_of_platform(uint32_t platform)
+{
+    return platform < FIRST_UNIX ? "Windows"
+           : platform == MAC_OS  ? "macOS"
+           : platform == IOS     ? "iOS"
+           : platform == LINUX   ? "Linux"
+           : platform == ANDROID ? "Android"
+           : platform == FUCHSIA ? "Fuchsia"
+                                 : "Unix";
+}
+
+/* On Linux the text is uname's: all of it from Breakpad, and what follows the numbers from
+ * Crashpad. */
+static void read_system_version(struct minidump *dump, struct cursor info)
+{
+    uint32_t major = cursor_u32(&info), minor = cursor_u32(&info), build = cursor_u32(&info);
+    cursor_skip(&info, 4);
+    const char *more = us_minidump_string(dump, cursor_u32(&info));
+    if (strncmp(more, "Linux ", strlen("Linux ")) == 0)
+        more += strlen("Linux ");
+    struct text version = {0};
+    if (major || minor || build)
+        us_text_format(&version, "%" PRIu32 ".%" PRIu32 ".%" PRIu32, major, minor, build);
+    if (strncmp(more, us_text_string(&version), version.size) == 0)
+        version.size = 0;
+    bool is_apart = version.size && *more && !strchr("-+ ", *more);
+    us_text_format(&version, "%s%s", is_apart ? " " : "", more);
+    const char *kept = us_keep_text(dump->target, &version);
+    dump->target->dump.system_version = *kept ? kept : NULL;
+}
+
 static bool read_system(struct minidump *dump, unspool_error *error)
 {
-    enum {
-        MAC_OS = 0x8101,
-        IOS = 0x8102,
-        FIRST_UNIX = 0x8000,
-        BREAKPAD_ARM64 = 0x8003,
-    };
     struct target *target = dump->target;
     struct cursor info = cursor_over(us_minidump_stream(dump, STREAM_SYSTEM));
     uint16_t processor = cursor_u16(&info);
-    cursor_skip(&info, 18);
+    cursor_skip(&info, 4);
+    target->dump.processor_count = cursor_u8(&info);
+    cursor_skip(&info, 1);
+    read_system_version(dump, info);
+    cursor_skip(&info, 12);
     uint32_t platform = cursor_u32(&info);
+    target->dump.system = name_of_platform(platform);
     if (info.failed)
         return us_fail(error, UNSPOOL_ERROR_FORMAT,
                        "%s: it is cut short or damaged: its system information is gone",
@@ -171,44 +214,17 @@ static void read_thread_names(struct minidump *dump)
     us_map_free(&by_id);
 }
 
-static const char *name_of_exception(enum system system, uint32_t code)
+static struct exception read_exception_record(struct minidump *dump, struct cursor record)
 {
-    static const struct {
-        enum system system;
-        uint32_t code;
-        const char *name;
-    } names[] = {
-        {SYSTEM_WINDOWS, 0x80000003, "EXCEPTION_BREAKPOINT"},
-        {SYSTEM_WINDOWS, 0xc0000005, "EXCEPTION_ACCESS_VIOLATION"},
-        {SYSTEM_WINDOWS, 0xc000001d, "EXCEPTION_ILLEGAL_INSTRUCTION"},
-        {SYSTEM_WINDOWS, 0xc0000094, "EXCEPTION_INT_DIVIDE_BY_ZERO"},
-        {SYSTEM_WINDOWS, 0xc00000fd, "EXCEPTION_STACK_OVERFLOW"},
-        {SYSTEM_WINDOWS, 0xc0000374, "STATUS_HEAP_CORRUPTION"},
-        {SYSTEM_WINDOWS, 0xc0000409, "STATUS_STACK_BUFFER_OVERRUN"},
-        {SYSTEM_APPLE, 1, "EXC_BAD_ACCESS"},
-        {SYSTEM_APPLE, 2, "EXC_BAD_INSTRUCTION"},
-        {SYSTEM_APPLE, 3, "EXC_ARITHMETIC"},
-        {SYSTEM_APPLE, 5, "EXC_SOFTWARE"},
-        {SYSTEM_APPLE, 6, "EXC_BREAKPOINT"},
-    };
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (names[i].system == system && names[i].code == code)
-            return names[i].name;
-    }
-    return system == SYSTEM_LINUX ? us_fatal_signal_name(code) : NULL;
-}
-
-/* NULL for the codes by which Breakpad and Crashpad mark a dump that was asked for. */
-static const char *describe_crash(struct target *target, uint32_t code)
-{
-    static const uint32_t requests[] = {
-        [SYSTEM_LINUX] = UINT32_MAX, [SYSTEM_WINDOWS] = 0x517a7ed, [SYSTEM_APPLE] = 0x43507378};
-    const char *name = name_of_exception(target->system, code);
-    if (name || code == requests[target->system])
-        return name;
-    struct text text = {0};
-    us_text_format(&text, "exception 0x%" PRIx32, code);
-    return us_keep_text(target, &text);
+    struct exception exception = {.code = cursor_u32(&record)};
+    exception.flags = cursor_u32(&record);
+    cursor_skip(&record, 8);
+    exception.address = cursor_u64(&record);
+    exception.parameter_count = cursor_u32(&record);
+    cursor_skip(&record, 4);
+    cursor_copy(&record, exception.parameters, sizeof exception.parameters);
+    exception.may_lack_flags = !us_minidump_stream(dump, STREAM_CRASHPAD).size;
+    return exception;
 }
 
 /* The thread's own context is that of its handler, which wrote the dump or waited for it. */
@@ -218,8 +234,7 @@ static void read_exception(struct minidump *dump)
     struct cursor record = cursor_over(us_minidump_stream(dump, STREAM_EXCEPTION));
     uint32_t id = cursor_u32(&record);
     cursor_skip(&record, 4);
-    uint32_t code = cursor_u32(&record);
-    cursor_skip(&record, 148);
+    struct exception exception = read_exception_record(dump, cursor_take(&record, EXCEPTION_SIZE));
     struct bytes context = us_minidump_location(dump, &record);
     size_t index = 0;
     while (index < target->threads.count && target->threads.items[index].shown.id != id)
@@ -233,19 +248,25 @@ static void read_exception(struct minidump *dump)
     us_read_context_record(target->arch, context, &registers);
     if (registers.known)
         crashed.registers = registers;
-    crashed.shown.crash = describe_crash(target, code);
+    us_describe_crash(target, &exception);
+    crashed.shown.crash = target->dump.crash_reason;
     memmove(threads + 1, threads, index * sizeof *threads);
     threads[0] = crashed;
 }
 
-static void find_perf_map(struct minidump *dump)
+static void read_process(struct minidump *dump)
 {
     struct cursor info = cursor_at(us_minidump_stream(dump, STREAM_MISCELLANY), 4);
+    struct bytes status = us_minidump_stream(dump, STREAM_LINUX_STATUS);
     struct text path = {0};
-    if (cursor_u32(&info) & HAS_PROCESS_ID)
-        us_text_format(&path, "/tmp/perf-%" PRIu32 ".map", cursor_u32(&info));
-    else
-        us_add_perf_map_path(&path, us_minidump_stream(dump, STREAM_LINUX_STATUS));
+    if (cursor_u32(&info) & HAS_PROCESS_ID) {
+        dump->target->dump.pid = cursor_u32(&info);
+        us_text_format(&path, "/tmp/perf-%" PRIu64 ".map", dump->target->dump.pid);
+    } else {
+        struct cursor field = find_status_field(status, "Tgid:");
+        dump->target->dump.pid = cursor_decimal(&field);
+        us_add_perf_map_path(&path, status);
+    }
     dump->target->perf_map_path = us_keep_text(dump->target, &path);
 }
 
@@ -255,6 +276,8 @@ bool us_read_minidump(struct target *target, struct bytes file, unspool_error *e
     struct cursor header = cursor_at(file, 8);
     uint64_t stream_count = cursor_u32(&header);
     dump.directory = part_of_file(&dump, cursor_u32(&header), stream_count * 12);
+    cursor_skip(&header, 4);
+    target->dump.time = cursor_u32(&header);
     if (!read_system(&dump, error))
         return false;
     read_threads(&dump, STREAM_THREADS, THREAD_SIZE);
@@ -265,7 +288,7 @@ bool us_read_minidump(struct target *target, struct bytes file, unspool_error *e
     us_index_memory(target);
     us_add_minidump_code(&dump);
     read_thread_names(&dump);
-    find_perf_map(&dump);
+    read_process(&dump);
     if (dump.is_cut_short && target->threads.count)
         us_warn(&target->warner, "%s: it is cut short or damaged, so stacks may be too",
                 target->name);

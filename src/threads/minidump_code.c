@@ -1,8 +1,10 @@
 /* Where a minidump's process had code: in modules, other executable memory and JITs' tables. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include <unspool/code.h>
 
+#include "base/sort.h"
 #include "threads/minidump.h"
 
 enum {
@@ -41,6 +43,19 @@ static struct bytes build_id_in(struct target *target, struct bytes codeview)
                                           : id;
 }
 
+/* Only Windows' modules have a version that their makers chose. */
+static const char *version_in(struct target *target, struct cursor file_info)
+{
+    cursor_skip(&file_info, 8);
+    uint32_t high = cursor_u32(&file_info), low = cursor_u32(&file_info);
+    if (target->system != SYSTEM_WINDOWS || (!high && !low))
+        return NULL;
+    struct text text = {0};
+    us_text_format(&text, "%" PRIu32 ".%" PRIu32 ".%" PRIu32 ".%" PRIu32, high >> 16, high & 0xffff,
+                   low >> 16, low & 0xffff);
+    return us_keep_text(target, &text);
+}
+
 static void add_module(struct minidump *dump, struct cursor entry)
 {
     struct target *target = dump->target;
@@ -49,7 +64,7 @@ static void add_module(struct minidump *dump, struct cursor entry)
     cursor_skip(&entry, 4);
     evidence.time_stamp = cursor_u32(&entry);
     const char *path = us_minidump_string(dump, cursor_u32(&entry));
-    cursor_skip(&entry, FIXED_FILE_INFO_SIZE);
+    const char *version = version_in(target, cursor_take(&entry, FIXED_FILE_INFO_SIZE));
     struct bytes codeview = us_minidump_location(dump, &entry);
     evidence.build_id = build_id_in(target, codeview);
     if (target->system == SYSTEM_WINDOWS)
@@ -60,12 +75,22 @@ static void add_module(struct minidump *dump, struct cursor entry)
     if (image) {
         target->program = target->program ? target->program : image; /* It is listed first. */
         image->evidence = evidence;
+        image->version = version;
         us_add_code_range(target, image,
                           (struct file_mapping){base, base + evidence.image_size, 0});
     }
 }
 
-/* ---- Executable memory. Each returns false if the dump does not say. ---- */
+/* ---- Executable memory ---- */
+
+static void add_executable(struct target *target, uint64_t start, uint64_t end)
+{
+    struct file_mapping range = {start, end, 0};
+    us_add_code_range(target, NULL, range);
+    allocated(target, vec_push(&target->executable, range));
+}
+
+/* These two return false if the dump does not say. */
 
 static bool add_windows_memory_map(struct minidump *dump)
 {
@@ -81,7 +106,7 @@ static bool add_windows_memory_map(struct minidump *dump)
         uint64_t size = cursor_u64(&entry);
         uint32_t state = cursor_u32(&entry), protection = cursor_u32(&entry);
         if (state == MEMORY_COMMITTED && (protection & PAGE_EXECUTABLE))
-            us_add_code_range(dump->target, NULL, (struct file_mapping){start, start + size, 0});
+            add_executable(dump->target, start, start + size);
     }
     return has_entries;
 }
@@ -93,7 +118,7 @@ static bool add_linux_maps(struct minidump *dump)
     for (size_t i = 0; i < list.lines.count; i++) {
         const struct maps_line *line = &list.lines.items[i];
         if (line->is_executable)
-            us_add_code_range(dump->target, NULL, (struct file_mapping){line->start, line->end, 0});
+            add_executable(dump->target, line->start, line->end);
     }
     free(list.lines.items);
     return list.lines.count;
@@ -139,7 +164,10 @@ static void add_function_tables(struct minidump *dump)
 
 void us_add_minidump_code(struct minidump *dump)
 {
-    dump->target->lacks_memory_map = !add_linux_maps(dump) && !add_windows_memory_map(dump);
+    struct target *target = dump->target;
+    target->lacks_memory_map = !add_linux_maps(dump) && !add_windows_memory_map(dump);
+    allocated(target, us_sort_by_key(target->executable.items, target->executable.count,
+                                     sizeof *target->executable.items));
     for (struct cursor list = us_minidump_list(dump, STREAM_MODULES, MODULE_SIZE);
          cursor_left(&list);)
         add_module(dump, cursor_take(&list, MODULE_SIZE));

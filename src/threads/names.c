@@ -6,6 +6,7 @@
 #include "names/frames.h"
 #include "symbols/symbolizer.h"
 #include "threads/languages.h"
+#include "threads/shared_modules.h"
 
 enum {
     MOST_FILES_WARNED_OF = 100,
@@ -14,6 +15,7 @@ enum {
 struct request {
     uint64_t link_address;
     unspool_thread_frame *frame;
+    struct image *image; /* May be NULL. */
 };
 
 /* The frames that lie in one module. */
@@ -33,19 +35,32 @@ struct namings {
     atomic_size_t tasks_taken;
 };
 
+/* The result is the reader's or the target's. NULL if memory ran out. */
+static unspool_symbolizer *symbolizer_of(struct target *target, unspool_module *module)
+{
+    struct shared_module *shared = target->shared ? us_shared_module(target->shared, module) : NULL;
+    if (shared && shared->symbolizer)
+        return shared->symbolizer;
+    unspool_symbolizer_options options = {sizeof options, target->options.demangle,
+                                          target->options.demangle_context, 1};
+    unspool_symbolizer *symbolizer = unspool_symbolizer_new(module, &options, NULL);
+    if (shared)
+        return shared->symbolizer = symbolizer;
+    if (symbolizer && vec_push(&target->symbolizers, symbolizer))
+        return symbolizer;
+    unspool_symbolizer_free(symbolizer);
+    return NULL;
+}
+
 static struct naming *naming_of(struct namings *namings, unspool_module *module)
 {
     struct target *target = namings->target;
     struct naming *naming = us_map_get(&namings->by_module, module->stamp);
     if (naming)
         return naming;
-    unspool_symbolizer_options options = {sizeof options, target->options.demangle,
-                                          target->options.demangle_context, 1};
-    struct naming fresh = {.symbolizer = unspool_symbolizer_new(module, &options, NULL)};
-    if (!fresh.symbolizer || !vec_push(&target->symbolizers, fresh.symbolizer)) {
-        unspool_symbolizer_free(fresh.symbolizer);
+    struct naming fresh = {.symbolizer = symbolizer_of(target, module)};
+    if (!fresh.symbolizer)
         return NULL;
-    }
     naming = us_arena_copy(&target->arena, &fresh, sizeof fresh);
     return naming && vec_push(&namings->list, naming) &&
                    us_map_put(&namings->by_module, module->stamp, naming)
@@ -53,12 +68,15 @@ static struct naming *naming_of(struct namings *namings, unspool_module *module)
                : NULL;
 }
 
-static void request(struct namings *namings, unspool_module *module, unspool_thread_frame *frame,
-                    uint64_t link_address)
+static void request(struct namings *namings, unspool_module *module, struct request request)
 {
     struct naming *naming = naming_of(namings, module);
-    allocated(namings->target,
-              naming && vec_push(&naming->requests, (struct request){link_address, frame}));
+    allocated(namings->target, naming && vec_push(&naming->requests, request));
+}
+
+static bool is_new_warning(const struct target *target, const char *subject)
+{
+    return !target->shared || us_is_new_warning(target->shared, subject);
 }
 
 /* Returns false if memory ran out. `miss` says why the frame has no name, if it has none. */
@@ -106,7 +124,7 @@ static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uin
     if (!region)
         return;
     struct image *image = image_of_tag(target, region->tag);
-    if (image && image->trouble && !image->is_used &&
+    if (image && image->trouble && !image->is_used && is_new_warning(target, image->trouble) &&
         namings->warning_count++ < MOST_FILES_WARNED_OF)
         us_warn(&target->warner, "%s", image->trouble);
     if (image)
@@ -115,12 +133,14 @@ static void sort_frame(struct namings *namings, unspool_thread_frame *frame, uin
     unspool_miss miss;
     if (region->code)
         allocated(target, name_frame(namings, (struct name_source){.code = region->code},
-                                     (struct request){address - region->load_bias, frame},
+                                     (struct request){address - region->load_bias, frame, NULL},
                                      &target->arena, &miss));
     else if (region->module)
-        request(namings, region->module, frame, address - region->load_bias);
+        request(namings, region->module,
+                (struct request){address - region->load_bias, frame, image});
     else if (image && image->debug_only && image->placement.method == PLACED_BY_BASE)
-        request(namings, image->debug_only, frame, address - image->placement.load_bias);
+        request(namings, image->debug_only,
+                (struct request){address - image->placement.load_bias, frame, image});
 }
 
 static void answer(const struct namings *namings, struct naming *naming, struct request request)
@@ -160,11 +180,22 @@ static void run_tasks(void *context, size_t job)
     }
 }
 
+static void note_symbols(struct image *image, const unspool_thread_frame *frame)
+{
+    for (uint32_t i = 0; image && i < frame->source_count; i++) {
+        image->has_names |= frame->sources[i].function != NULL;
+        image->has_lines |= frame->sources[i].line != 0;
+    }
+}
+
 static void finish(struct target *target, struct naming *naming)
 {
-    if (naming->lacks_debug_file)
+    const char *path = naming->symbolizer->module->binary->path;
+    if (naming->lacks_debug_file && is_new_warning(target, path))
         us_warn(&target->warner, "%s: its debug file was not found, so some frames have no names",
-                naming->symbolizer->module->binary->path);
+                path);
+    for (size_t i = 0; i < naming->requests.count; i++)
+        note_symbols(naming->requests.items[i].image, naming->requests.items[i].frame);
     if (!allocated(target,
                    !naming->is_out_of_memory && vec_push(&target->source_arenas, naming->sources)))
         us_arena_free(&naming->sources);

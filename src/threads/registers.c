@@ -61,12 +61,3 @@ void us_read_vector_length(struct bytes set, unspool_registers *registers)
     if (length)
         register_set(registers, UNSPOOL_AARCH64_VG, length / 8);
 }
-
-const char *us_fatal_signal_name(uint32_t number)
-{
-    static const char *const names[] = {
-        [3] = "SIGQUIT", [4] = "SIGILL",   [5] = "SIGTRAP",  [6] = "SIGABRT",  [7] = "SIGBUS",
-        [8] = "SIGFPE",  [11] = "SIGSEGV", [24] = "SIGXCPU", [25] = "SIGXFSZ", [31] = "SIGSYS",
-    };
-    return number < COUNT_OF(names) ? names[number] : NULL;
-}

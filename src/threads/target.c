@@ -156,5 +156,7 @@ void us_free_target(struct target *target)
     free(target->threads.items);
     free(target->goroutines.items);
     free(target->memory.items);
+    free(target->modules.items);
+    free(target->executable.items);
     free(target->jitdump_paths.items);
 }

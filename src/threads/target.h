@@ -33,12 +33,15 @@ struct image {
     bool has_file_offsets; /* If false, the image is laid out from `base`. */
     bool is_deleted, is_vdso;
     struct evidence evidence;
+    const char *version; /* May be NULL. */
 
     bool is_sought, is_used;
     unspool_module *module;     /* May be NULL. */
     unspool_module *debug_only; /* Without `module`, this may still give names. */
     struct placement placement; /* Of `module` or `debug_only`. */
     const char *trouble;        /* A warning for when a frame lies here, or NULL. */
+    unspool_status trouble_status;
+    bool has_names, has_lines; /* For any of its frames. */
 };
 
 struct memory_range {
@@ -50,12 +53,15 @@ struct target {
     unspool_threads_options options; /* With the defaults filled in. */
     struct warner warner;
     struct arena arena;
+    struct shared_modules *shared; /* A reader's, or NULL. */
 
     const char *name;        /* For messages. */
     const char *dump_folder; /* NULL for a live process. */
     int32_t pid;             /* Of a live process's thread; 0 for a dump. */
     unspool_arch arch;
     enum system system;
+    unspool_dump_info dump;
+    VEC(unspool_dump_module) modules;
     bool is_out_of_memory; /* Stays set, so that it is checked once. */
     VEC(struct thread) threads, goroutines;
 
@@ -71,6 +77,8 @@ struct target {
     struct image *program; /* Of a dump. May be NULL. */
     uint64_t highest_address;
     bool lacks_memory_map; /* So generated code may lie anywhere. */
+    /* A minidump's executable memory, in order. Its modules' ranges hold their data too. */
+    VEC(struct file_mapping) executable;
 
     const char *perf_map_path; /* May be NULL. */
     VEC(const char *) jitdump_paths;
@@ -138,9 +146,6 @@ void us_read_context_record(unspool_arch arch, struct bytes record, unspool_regi
 /* Adds aarch64's vector length, from the start of NT_ARM_SVE. */
 void us_read_vector_length(struct bytes set, unspool_registers *registers);
 
-/* The name of a signal that dumps core on Linux, or NULL. */
-const char *us_fatal_signal_name(uint32_t number);
-
 /* ---- mappings.c ---- */
 
 struct mapping_list {
@@ -167,10 +172,11 @@ struct object *us_read_loaded_elf(struct target *target, const struct image *ima
 /* Adds what runtimes have announced: in a perf map, a jitdump or the GDB JIT interface. */
 void us_seek_generated_code(struct target *target);
 
-/* ---- walks.c and names.c ---- */
+/* ---- walks.c, names.c and module_list.c, in this order ---- */
 
 void us_walk_threads(struct target *target);
 void us_name_frames(struct target *target);
+void us_list_modules(struct target *target);
 
 /* ---- The readers ---- */
 

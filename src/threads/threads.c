@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/file_watch.h"
+#include "threads/shared_modules.h"
 #include "threads/target.h"
 
 enum {
@@ -15,18 +16,32 @@ enum {
     COPY_BUDGET = 1 << 30,
 };
 
+struct unspool_dump_reader {
+    unspool_threads_options options;
+    unspool_locator *own_locator;
+    struct shared_modules shared;
+    size_t result_count; /* Those that have not been freed. */
+};
+
 struct unspool_threads {
     struct target target;
+    unspool_dump_reader *reader; /* May be NULL. */
     unspool_locator *own_locator;
     struct bytes mapped_dump;
     struct text piped_dump;
 };
 
+static bool read_options(unspool_threads_options *options, const unspool_threads_options *given,
+                         unspool_error *error)
+{
+    return us_read_options(options, sizeof *options, given, error) &&
+           us_check_flags(options->flags, UNSPOOL_THREADS_SCAN, error);
+}
+
 static unspool_threads *begin(const unspool_threads_options *given, unspool_error *error)
 {
     unspool_threads_options options;
-    if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_THREADS_GOROUTINES, error))
+    if (!read_options(&options, given, error))
         return NULL;
     unspool_threads *threads = calloc(1, sizeof *threads);
     if (threads) {
@@ -52,6 +67,8 @@ static unspool_threads *finish(unspool_threads *threads, bool is_walked, unspool
 {
     if (is_walked)
         us_name_frames(&threads->target);
+    if (is_walked && threads->target.dump.system)
+        us_list_modules(&threads->target);
     if (threads->target.is_out_of_memory)
         us_fail_memory(error);
     else if (is_walked)
@@ -148,12 +165,8 @@ static void seek_named_program(struct target *target)
                 image->path);
 }
 
-unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
-                                           unspool_error *error)
+static unspool_threads *walk_dump(unspool_threads *threads, const char *path, unspool_error *error)
 {
-    unspool_threads *threads = begin(options, error);
-    if (!threads)
-        return NULL;
     struct target *target = &threads->target;
     struct bytes file;
     struct file_watch watch = {0};
@@ -164,6 +177,7 @@ unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threa
                             "%s: it is cut short or damaged: no thread is left", target->name));
     if (is_read) {
         seek_named_program(target);
+        target->dump.arch = target->arch;
         us_walk_threads(target);
     }
     is_read = us_file_is_intact(&watch, error) && is_read;
@@ -171,11 +185,60 @@ unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threa
     return finish(threads, is_read, error);
 }
 
+unspool_threads *unspool_threads_from_dump(const char *path, const unspool_threads_options *options,
+                                           unspool_error *error)
+{
+    unspool_threads *threads = begin(options, error);
+    return threads ? walk_dump(threads, path, error) : NULL;
+}
+
+unspool_dump_reader *unspool_dump_reader_new(const unspool_threads_options *given,
+                                             unspool_error *error)
+{
+    unspool_threads_options options;
+    if (!read_options(&options, given, error))
+        return NULL;
+    unspool_dump_reader *reader = calloc(1, sizeof *reader);
+    if (reader && !options.locator)
+        options.locator = reader->own_locator = unspool_locator_new(NULL, NULL);
+    if (!reader || !options.locator) {
+        free(reader);
+        us_fail_memory(error);
+        return NULL;
+    }
+    reader->options = options;
+    reader->options.size = sizeof options;
+    return reader;
+}
+
+unspool_threads *unspool_dump_reader_read(unspool_dump_reader *reader, const char *path,
+                                          unspool_error *error)
+{
+    unspool_threads *threads = begin(&reader->options, error);
+    if (!threads)
+        return NULL;
+    threads->reader = reader;
+    threads->target.shared = &reader->shared;
+    reader->result_count++;
+    return walk_dump(threads, path, error);
+}
+
+void unspool_dump_reader_free(unspool_dump_reader *reader)
+{
+    if (!reader)
+        return;
+    us_free_shared_modules(&reader->shared);
+    unspool_locator_free(reader->own_locator);
+    free(reader);
+}
+
 void unspool_threads_free(unspool_threads *threads)
 {
     if (!threads)
         return;
     us_free_target(&threads->target);
+    if (threads->reader && !--threads->reader->result_count)
+        us_trim_shared_modules(&threads->reader->shared);
     unspool_locator_free(threads->own_locator);
     us_file_unmap(threads->mapped_dump);
     us_text_free(&threads->piped_dump);
@@ -198,4 +261,15 @@ const unspool_thread_frame *unspool_thread_frame_at(const unspool_thread *thread
 {
     return index < thread->frame_count ? &((const struct thread *)thread)->frames.items[index]
                                        : NULL;
+}
+
+const unspool_dump_info *unspool_threads_dump_info(const unspool_threads *threads)
+{
+    return threads->target.dump.system ? &threads->target.dump : NULL;
+}
+
+const unspool_dump_module *unspool_threads_module_at(const unspool_threads *threads, size_t index)
+{
+    const struct target *target = &threads->target;
+    return index < target->modules.count ? &target->modules.items[index] : NULL;
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "threads/languages.h"
+#include "threads/scan.h"
 #include "unwind/evaluate.h"
 
 enum {
@@ -22,6 +23,8 @@ struct walks {
     unspool_walker *walker;
     uint64_t address_mask;
     size_t frame_count, step_count;
+    struct scanner scanner;
+    unspool_frame last;               /* Of the frames that the last walk kept. */
     struct target_runtimes *runtimes; /* NULL until they are open. */
     VEC(unspool_frame) native;        /* For them: the frames of the thread in hand. */
 };
@@ -84,17 +87,15 @@ static size_t depth_limit(const struct walks *walks)
                MOST_FRAMES - MIN(walks->frame_count, MOST_FRAMES - 1));
 }
 
-/* These two return UNSPOOL_END_NONE if the walk must start again. */
+/* These three return UNSPOOL_END_NONE if the walk must start again. */
 
-static unspool_end try_walk(struct walks *walks, struct thread *thread,
-                            const unspool_snapshot *snapshot, size_t limit)
+/* Adds the frames of the walk that has been begun. */
+static unspool_end take_frames(struct walks *walks, struct thread *thread, size_t limit)
 {
     struct target *target = walks->target;
-    size_t sure_count = 0;
+    size_t first = thread->frames.count, sure_count = first;
     unspool_frame frame;
     unspool_end end;
-    thread->frames.count = walks->native.count = 0;
-    unspool_walk_begin(walks->walker, snapshot);
     while (!(end = unspool_walk_next(walks->walker, &frame))) {
         if (thread->frames.count &&
             (thread->frames.count >= limit || ++walks->step_count > MOST_STEPS)) {
@@ -107,18 +108,30 @@ static unspool_end try_walk(struct walks *walks, struct thread *thread,
         if (frame.method == UNSPOOL_METHOD_LINK_REGISTER && frame.tag == target)
             continue;
         add_frame(target, thread, &frame);
+        if (first && thread->frames.count > first + 1)
+            thread->frames.items[thread->frames.count - 1].method = UNSPOOL_METHOD_AFTER_SCAN;
         if (walks->runtimes)
             allocated(target, vec_push(&walks->native, frame));
         bool is_guess = frame.method == UNSPOOL_METHOD_FRAME_POINTER ||
                         frame.method == UNSPOOL_METHOD_INSTRUCTIONS;
-        if (!is_guess || frame.tag != target)
+        if (!is_guess || frame.tag != target) {
             sure_count = thread->frames.count;
+            walks->last = frame;
+        }
     }
     /* Guesses that lead to no known code count only if the walk comes back to some. */
     if (sure_count < thread->frames.count && end != UNSPOOL_END_DEPTH_LIMIT)
         end = UNSPOOL_END_NO_RULE;
     thread->frames.count = sure_count;
     return end;
+}
+
+static unspool_end try_walk(struct walks *walks, struct thread *thread,
+                            const unspool_snapshot *snapshot, size_t limit)
+{
+    thread->frames.count = walks->native.count = 0;
+    unspool_walk_begin(walks->walker, snapshot);
+    return take_frames(walks, thread, limit);
 }
 
 static unspool_end try_runtime_walk(struct walks *walks, struct thread *thread,
@@ -147,6 +160,29 @@ static unspool_end try_runtime_walk(struct walks *walks, struct thread *thread,
         add_frame(target, thread, &frames[i]);
     }
     return end ? end : UNSPOOL_END_NO_RULE;
+}
+
+/* Goes on from where a walk has just ended, by turns with a scan and by rules. */
+static unspool_end scan_on(struct walks *walks, struct thread *thread,
+                           const unspool_snapshot *snapshot, unspool_end end)
+{
+    struct scanned_frame caller;
+    unspool_registers registers;
+    while (thread->frames.count && !walks->target->is_out_of_memory &&
+           us_may_scan_after(&walks->last, end) &&
+           us_scan_for_caller(&walks->scanner, snapshot, &walks->last, &caller)) {
+        size_t count = thread->frames.count;
+        for (end = UNSPOOL_END_NONE; !end; end = take_frames(walks, thread, depth_limit(walks))) {
+            thread->frames.count = count;
+            walks->native.count = MIN(walks->native.count, count);
+            us_walk_from_scanned(walks->walker, snapshot, caller, &registers);
+        }
+        if (end == UNSPOOL_END_ROOT)
+            return UNSPOOL_END_ROOT_AFTER_SCAN;
+        if (thread->frames.count == count)
+            break;
+    }
+    return end;
 }
 
 static unspool_snapshot snapshot_of(const struct walks *walks, const struct thread *thread,
@@ -191,6 +227,9 @@ static void walk_thread(struct walks *walks, struct thread *thread)
         end = runtimes && runtimes->walker ? try_runtime_walk(walks, thread, &snapshot)
                                            : try_walk(walks, thread, &snapshot, depth_limit(walks));
     }
+    if (target->options.flags & UNSPOOL_THREADS_SCAN && !target->pid &&
+        !(runtimes && runtimes->walker))
+        end = scan_on(walks, thread, &snapshot, end);
     thread->shown.end = end;
     if (runtimes && has_registers && !target->is_out_of_memory)
         us_add_language_frames(target, runtimes, thread, walks->native.items);
@@ -217,6 +256,7 @@ static void walk_with_runtimes(struct walks *walks)
         if (!target->is_running && us_open_runtimes(target, &runtimes)) {
             walks->runtimes = &runtimes;
             walks->frame_count = walks->step_count = 0;
+            walks->scanner = (struct scanner){target, walks->arch, .walker = walks->walker};
             for (size_t i = 0; i < target->threads.count; i++)
                 walk_thread(walks, &target->threads.items[i]);
             if (target->options.flags & UNSPOOL_THREADS_GOROUTINES)
@@ -235,6 +275,7 @@ void us_walk_threads(struct target *target)
                           .walker = unspool_walker_new(&options, NULL)};
     if (!allocated(target, walks.walker))
         return;
+    walks.scanner = (struct scanner){target, walks.arch, .walker = walks.walker};
     walks.address_mask = find_address_mask(target, walks.arch);
     if (target->lacks_memory_map)
         presume_code_in_gaps(target, walks.address_mask);

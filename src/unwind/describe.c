@@ -27,6 +27,8 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_LINK_REGISTER] = "link register",
         [UNSPOOL_METHOD_RUNTIME] = "runtime",
         [UNSPOOL_METHOD_RUNTIME_UNSURE] = "runtime, may be stale",
+        [UNSPOOL_METHOD_SCAN] = "scan",
+        [UNSPOOL_METHOD_AFTER_SCAN] = "after scan",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }
@@ -45,6 +47,7 @@ const char *unspool_end_name(unspool_end end)
         [UNSPOOL_END_UNAVAILABLE] = "unavailable",
         [UNSPOOL_END_NO_USER_STACK] = "no user stack",
         [UNSPOOL_END_SKID] = "skid",
+        [UNSPOOL_END_ROOT_AFTER_SCAN] = "root, after scan",
     };
     return (size_t)end < COUNT_OF(names) ? names[end] : "unknown";
 }

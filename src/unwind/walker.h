@@ -58,7 +58,8 @@ static inline bool walker_lacks_sp(const unspool_walker *walker)
 {
     return walker->arch->frame_record == FRAME_RECORD_ANYWHERE &&
            (walker->at.method == UNSPOOL_METHOD_FRAME_POINTER ||
-            walker->at.method == UNSPOOL_METHOD_LINK_REGISTER);
+            walker->at.method == UNSPOOL_METHOD_LINK_REGISTER ||
+            walker->at.method == UNSPOOL_METHOD_SCAN);
 }
 
 /* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */

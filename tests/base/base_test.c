@@ -98,7 +98,7 @@ TEST(options_of_other_releases)
 TEST(flags_of_later_releases)
 {
     unspool_error error;
-    unspool_threads_options options = {sizeof options, .flags = 2 * UNSPOOL_THREADS_GOROUTINES};
+    unspool_threads_options options = {sizeof options, .flags = 2 * UNSPOOL_THREADS_SCAN};
     assert_null(unspool_threads_from_dump("core", &options, &error));
     assert_int_equal(error.status, UNSPOOL_ERROR_UNSUPPORTED);
 }

@@ -3,7 +3,8 @@
 import struct
 
 THREADS, MODULES, MEMORY, EXCEPTION, SYSTEM, FUNCTION_TABLES, NAMES = 3, 4, 5, 6, 7, 13, 24
-PLATFORMS = {"windows": 2, "macos": 0x8101, "linux": 0x8201}
+CRASHPAD_INFO, LINUX_MAPS = 0x43500001, 0x47670009
+PLATFORMS = {"windows": 2, "macos": 0x8101, "linux": 0x8201, "android": 0x8203}
 
 # The processor's number, its context's size, and the places of sp, fp and pc in that.
 PROCESSORS = {
@@ -36,9 +37,12 @@ class Minidump:
             struct.pack("<I", int.from_bytes(old[:4], "little") + 1) + old[4:] + entry
         )
 
-    def set_system(self, platform, processor):
+    def set_system(self, platform, processor, version=(0, 0, 0), text="", processors=0):
         number, self.context_size, self.word, self.register_places = PROCESSORS[processor]
-        self.streams[SYSTEM] = struct.pack("<H18xI32x", number, PLATFORMS[platform])
+        self.streams[SYSTEM] = struct.pack(
+            "<H4xBx4I", number, processors, *version, PLATFORMS[platform]
+        )
+        self.streams[SYSTEM] += self.string(text) + bytes(28)
 
     def memory_range(self, address, contents):
         return struct.pack("<Q", address) + self.location(contents)
@@ -64,8 +68,12 @@ class Minidump:
         start = struct.pack("<QI4xI", base, size, time_stamp) + self.string(path)
         self.append(MODULES, start + bytes(52) + self.location(codeview) + bytes(24))
 
-    def set_exception(self, thread, code):
-        self.streams[EXCEPTION] = struct.pack("<I4xI156x", thread, code)
+    def set_exception(self, thread, code, flags=0, address=0, parameters=()):
+        count = len(parameters)
+        record = struct.pack(
+            f"<I4xII8xQI4x{count}Q", thread, code, flags, address, count, *parameters
+        )
+        self.streams[EXCEPTION] = record.ljust(168, b"\0")
 
     def set_function_table(self, base, size, entries):
         header = struct.pack("<6I", 24, 32, 88, 12, 1, 0)

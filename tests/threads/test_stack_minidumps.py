@@ -1,5 +1,6 @@
 """`unspool stack MINIDUMP`: from Wine, Crashpad and Breakpad, and made here for other systems."""
 
+import json
 import os
 import re
 import struct
@@ -84,7 +85,10 @@ def check_windows(dump, thread, *options):
 def test_windows(tmp_path, wine, exe, kind):
     dump, thread, _ = dump_under_wine(wine, exe, tmp_path, kind)
     check_windows(dump, thread)
-    assert " crashed: EXCEPTION_ACCESS_VIOLATION\n" in unspool("stack", dump).stdout
+    text = unspool("stack", dump).stdout
+    assert " crashed: EXCEPTION_ACCESS_VIOLATION\n" in text
+    crash = f"Crash: EXCEPTION_ACCESS_VIOLATION (write) at 0x0 in thread {thread}"
+    assert f"\n{crash}\nSystem: Windows " in text
     alone = threads_of(dump)
     if kind == WITH_FULL_MEMORY:
         assert [thread["end"] for thread in alone] == ["root", "root"]
@@ -150,6 +154,9 @@ def test_crashpad(tmp_path):
     check_crash(threads_in(done))
     assert {t["name"] for t in threads_in(done)} == {"crasher", "threads", *PARKED}
     assert done.stderr == ""
+    report = json.loads(done.stdout)
+    assert (report["crash"]["detail"], report["crash"]["address"]) == ("SEGV_MAPERR", "0x0")
+    assert report["system"]["version"].startswith(re.match(r"\d+\.\d+", os.uname().release)[0])
 
     called = threads_of(dump_by_crashpad(tmp_path, program, "call"))[0]
     assert (functions(called)[:3], called["end"]) == ([None, "crash", "crasher"], "root")

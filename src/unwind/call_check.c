@@ -1,17 +1,25 @@
-#include "profile/call_check.h"
+#include "unwind/call_check.h"
 
 #include "unwind/generated.h"
 
 enum {
     DIRECT_CALL_SIZE = 5,
+    ARM_CALL_SIZE = 4,
     LONGEST_CALL = 7,              /* Without its prefixes. */
     SHORTEST_JUMP_THROUGH_GOT = 6, /* The decoder counts such a jump as a return. */
     MOST_ENTRIES = 64,
     MOST_INSTRUCTIONS = 1 << 14,
 };
 
+/* The addresses of Thumb code are odd for the decoder, and even for everything else. */
+static uint64_t without_thumb_bit(const struct code_view *view, uint64_t address)
+{
+    return address & ~(uint64_t)view->arch->has_thumb;
+}
+
 static struct bytes code_at(const struct code_view *view, uint64_t address)
 {
+    address = without_thumb_bit(view, address);
     const struct region *region = us_space_region(view->space, address);
     if (region && region->module)
         return us_object_bytes_at(region->module->binary, address - region->load_bias);
@@ -39,7 +47,8 @@ uint8_t us_decode_at(const struct code_view *view, uint64_t address,
 static const struct row *row_at(const struct code_view *view, const struct region *region,
                                 uint64_t address)
 {
-    return us_cache_row(view->rules, view->arch, region, address, UNSPOOL_ADDRESS_PC);
+    return us_cache_row(view->rules, view->arch, region, without_thumb_bit(view, address),
+                        UNSPOOL_ADDRESS_PC);
 }
 
 uint64_t us_function_start(const struct code_view *view, uint64_t address)
@@ -56,9 +65,9 @@ static bool may_be_tail_call(const struct code_view *view, uint64_t address,
                              const struct instruction *jump)
 {
     const struct row *row = row_at(view, us_space_region(view->space, address), address);
-    return !jump->is_switch &&
-           (!row || row->cfa.kind != RULE_IS_REGISTER ||
-            (row->cfa.base == view->arch->sp && row->cfa.offset == view->arch->word_size));
+    int32_t pushed = arch_has_link_register(view->arch) ? 0 : view->arch->word_size;
+    return !jump->is_switch && (!row || row->cfa.kind != RULE_IS_REGISTER ||
+                                (row->cfa.base == view->arch->sp && row->cfa.offset == pushed));
 }
 
 /* A search through the jumps between functions: tail calls, and those to cold parts. */
@@ -88,7 +97,8 @@ static bool read_from(struct search *search, uint64_t entry)
     const struct code_view *view = search->view;
     uint64_t function = us_function_start(view, entry);
     struct instruction instruction = {0};
-    for (uint64_t address = entry; function != search->callee && address != search->callee;) {
+    for (uint64_t address = entry;
+         function != search->callee && without_thumb_bit(view, address) != search->callee;) {
         uint8_t size = us_decode_at(view, address, &instruction), flow = instruction.flow;
         if (!size || ++search->instruction_count > MOST_INSTRUCTIONS ||
             (flow == FLOW_INDIRECT &&
@@ -122,11 +132,16 @@ enum verdict us_check_call(const struct code_view *view, uint64_t return_address
     if (!code_at(view, return_address - 1).size)
         return us_space_region(view->space, return_address - 1) ? MAYBE : NO;
     enum verdict verdict = NO;
-    for (unsigned size = 2; size <= LONGEST_CALL; size++) {
+    bool is_x86 = !arch_has_link_register(view->arch);
+    /* On 32-bit Arm, going back by 1 and 3 gives the odd addresses of Thumb's two kinds of call. */
+    unsigned has_thumb = view->arch->has_thumb;
+    unsigned nearest = is_x86 ? 2 : has_thumb ? 1 : ARM_CALL_SIZE;
+    for (unsigned back = nearest; back <= (is_x86 ? LONGEST_CALL : ARM_CALL_SIZE); back++) {
+        unsigned size = back + (back & has_thumb);
         struct instruction call = {0};
-        if (us_decode_at(view, return_address - size, &call) != size || call.flow != FLOW_CALL)
+        if (us_decode_at(view, return_address - back, &call) != size || call.flow != FLOW_CALL)
             continue;
-        if (size == DIRECT_CALL_SIZE && call.target && code_at(view, call.target).size)
+        if ((size == DIRECT_CALL_SIZE || !is_x86) && call.target && code_at(view, call.target).size)
             return leads_to(view, call.target, callee);
         verdict = MAYBE;
     }

@@ -1,6 +1,6 @@
-/* Checking against x86 code whether one frame can have called another. */
-#ifndef UNSPOOL_PROFILE_CALL_CHECK_H
-#define UNSPOOL_PROFILE_CALL_CHECK_H
+/* Checking against the code whether one frame can have called another. */
+#ifndef UNSPOOL_UNWIND_CALL_CHECK_H
+#define UNSPOOL_UNWIND_CALL_CHECK_H
 
 #include "unwind/cache.h"
 

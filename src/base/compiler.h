@@ -21,6 +21,8 @@
 #define PRINTF_LIKE(index) __attribute__((format(gnu_printf, index, (index) + 1)))
 #endif
 
+#define CACHE_LINE 64 /* A wrong size costs only speed. */
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

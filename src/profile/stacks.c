@@ -12,7 +12,6 @@ enum {
     CACHED_RULES = 1 << 16,
     RECENT_LOCATIONS = 1 << 13,
     FRAMES_WITH_NO_STACK = 32, /* How many frames the walker allows to leave sp where it was. */
-    CACHE_LINE = 64,
     MOST_PREFETCHED = 8 << 10,
 };
 

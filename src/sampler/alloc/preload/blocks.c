@@ -124,6 +124,14 @@ void us_keep_in_filter(const void *block)
     change_filter(block, 0);
 }
 
+void us_prefetch_block(const void *block)
+{
+    __builtin_prefetch(&slot_counts[filter_slot(block)], 1);
+    struct block_table *table = atomic_load_explicit(&us_process->blocks, memory_order_acquire);
+    if (table)
+        __builtin_prefetch(&table->entries[hash_mix((uintptr_t)block) & LOAD(&table->mask)], 1);
+}
+
 bool us_add_block(const void *block)
 {
     begin_change();

@@ -135,6 +135,8 @@ void us_keep_in_filter(const void *block);
 /* The number that tells this block from others at its address, or 0 if it is not sampled. */
 size_t us_find_block(const void *block);
 
+void us_prefetch_block(const void *block);
+
 /* These need the lock. The first returns false if memory ran out. */
 bool us_add_block(const void *block);
 bool us_remove_block(const void *block, size_t serial);
@@ -144,6 +146,9 @@ bool us_remove_block(const void *block, size_t serial);
 /* Takes the lock, and makes the ring if need be. If that fails, it returns false with no lock. */
 bool us_lock_ring(void);
 void us_unlock_ring(void);
+
+/* Fetches the room for the next message, which the recorder's processor may hold. */
+void us_prefetch_ring(void);
 
 /* With the lock. It waits for room, unless the recorder has gone. */
 void us_send(enum message_kind kind, const struct bytes *parts, size_t part_count);

@@ -16,6 +16,7 @@ enum {
     /* A process that cannot ask whether the recorder lives gives it this long to make room. */
     MOST_UNANSWERED_NAPS = 500,
     COST_OF_REFUSAL = 5,
+    USUAL_MESSAGE_SIZE = 512,
 };
 
 /*
@@ -119,6 +120,14 @@ static bool wait_for_room(struct shared_ring *ring, uint32_t head, size_t size)
     }
     us_report_trouble(TROUBLE_GAVE_UP);
     return false;
+}
+
+void us_prefetch_ring(void)
+{
+    struct shared_ring *ring = ring_for_troubles;
+    uint32_t head = ring ? atomic_load_explicit(&ring->head, memory_order_relaxed) : 0;
+    for (uint32_t offset = 0; ring && offset < USUAL_MESSAGE_SIZE; offset += CACHE_LINE)
+        __builtin_prefetch(&ring->data[(head + offset) % RING_CAPACITY], 1);
 }
 
 static uint32_t put(struct shared_ring *ring, uint32_t position, struct bytes part)

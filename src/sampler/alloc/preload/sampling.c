@@ -9,12 +9,14 @@
 #include "base/posix/clock.h"
 #include "perf/labels.h"
 #include "sampler/alloc/preload/preload.h"
+#include "self/self.h"
 
 enum {
     OWN_FRAMES = 16, /* Room for those of the hooks, which are left out. */
 };
 
 struct frame_buffer {
+    size_t last_count; /* Of the stack that `frames` holds from the last sample. */
     unspool_frame frames[MOST_ALLOCATION_FRAMES + OWN_FRAMES];
     uint64_t addresses[MOST_ALLOCATION_FRAMES], sps[MOST_ALLOCATION_FRAMES];
     uint8_t labels[MOST_ALLOCATION_FRAMES];
@@ -79,10 +81,24 @@ static struct frame_slot *take_slot(void)
     }
 }
 
+/*
+ * Between two samples the program drives the walk's steps out of the cache, and a walk would wait
+ * for each in turn. Most of its frames are those of the last stack, so these are fetched at once.
+ */
+static void prefetch_last_stack(const struct frame_buffer *buffer)
+{
+    const struct self *self = current_self();
+    for (size_t i = 0; i < buffer->last_count; i++) {
+        __builtin_prefetch(&self->steps.quick[quick_slot(buffer->frames[i].address)]);
+        __builtin_prefetch(pointer_to(buffer->frames[i].sp - sizeof(uintptr_t)));
+    }
+}
+
 /* Hooks may lie further out too, as when operator new calls malloc(). */
 static ALWAYS_INLINE void take_stack(struct frame_buffer *buffer,
                                      struct allocation_message *message)
 {
+    prefetch_last_stack(buffer);
     unspool_end end;
     size_t count = unspool_backtrace(NULL, buffer->frames, COUNT_OF(buffer->frames), &end);
     size_t kept = 0;
@@ -97,6 +113,7 @@ static ALWAYS_INLINE void take_stack(struct frame_buffer *buffer,
         buffer->labels[kept] = label_of_frame(frame);
         buffer->frames[kept++] = *frame;
     }
+    buffer->last_count = kept;
     message->frame_count = (uint16_t)kept;
     message->end = (uint16_t)end;
 }
@@ -141,6 +158,8 @@ static void send_allocation(struct allocation_message *message, struct frame_buf
 
 static ALWAYS_INLINE void report_allocation(const void *block, size_t size)
 {
+    us_prefetch_ring();
+    us_prefetch_block(block);
     struct frame_slot *slot = take_slot();
     struct allocation_message message = {.address = (uintptr_t)block, .size = size};
     if (slot->buffer)

@@ -41,7 +41,7 @@ struct attachment {
     VEC(struct process_entry) newcomers;
     bool has_scanned;  /* The processes that were there before us are known. */
     bool is_connected; /* From then on threads are only listed, for their names and mappings. */
-    bool has_missed_name;
+    bool has_missed_name, has_living_thread;
     size_t forbidden_count;
     int32_t last_forbidden_pid;
     unspool_error refusal; /* Why that process is forbidden. */
@@ -173,6 +173,7 @@ static bool add_thread(struct attachment *attachment, size_t process, int32_t ti
     if (stat.name.size)
         memcpy(task.name, stat.name.data, MIN(stat.name.size, sizeof task.name - 1));
     attachment->has_missed_name |= !stat.state;
+    attachment->has_living_thread |= stat.state && stat.state != 'Z';
     struct running_thread running = {
         task.pid, tid, first, counters->opened.count,
         MIN(CLONE_TIME + stat.resident_pages * CLONE_TIME_PER_PAGE, LONGEST_CLONE_TIME)};
@@ -275,9 +276,10 @@ static bool check_something_is_attached(struct attachment *attachment, unspool_e
     const unspool_sampler_options *options = attachment->options;
     const struct counters *counters = attachment->counters;
     /* The events are opened in order, so the last is the one that an exit can leave out. */
-    if (counters->descriptors.count &&
-        (counters->is_tracking_only ||
-         counters->events.items[counters->events.count - 1].ids.count)) {
+    bool has_counters = counters->descriptors.count &&
+                        (counters->is_tracking_only ||
+                         counters->events.items[counters->events.count - 1].ids.count);
+    if (counters->tracks_processors ? attachment->has_living_thread : has_counters) {
         if (attachment->forbidden_count)
             us_warn(&(struct warner){options->warn, options->warn_context},
                     "%zu of the processes cannot be sampled; %s", attachment->forbidden_count,

@@ -82,7 +82,8 @@ static int open_counter(const struct counters *counters, uint32_t event, int32_t
     }
     if (counters->has_trackers && !is_tracker)
         set_side_band(&attribute, &(struct perf_event_attr){0});
-    attribute.disabled = counters->is_from_exec || (counters->is_delayed && !is_tracker);
+    attribute.disabled =
+        (counters->is_from_exec && tid >= 0) || (counters->is_delayed && !is_tracker);
     attribute.read_format = READ_TIME_RUNNING | (counters->reads_losses ? READ_LOST : 0);
     return counters->scope == SCOPE_CGROUP && !is_tracker
                ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
@@ -154,10 +155,10 @@ static enum opening open_event(struct counters *counters, uint32_t event, const 
 enum opening us_open_for_task(struct counters *counters, const struct task *task,
                               unspool_error *error)
 {
-    enum opening result =
-        counters->has_trackers ? open_event(counters, TRACKER, task, error) : OPENING_DONE;
-    size_t count = task && !task->is_chosen     ? 0
-                   : counters->is_tracking_only ? 1
+    bool needs_tracker = task && counters->tracks_processors ? false : counters->has_trackers;
+    enum opening result = needs_tracker ? open_event(counters, TRACKER, task, error) : OPENING_DONE;
+    size_t count = counters->tracks_processors || (task && !task->is_chosen) ? 0
+                   : counters->is_tracking_only                              ? 1
                                                 : counters->events.count;
     for (uint32_t event = 0; result == OPENING_DONE && event < count; event++) {
         if (!counters->events.items[event].is_made_up)
@@ -165,7 +166,7 @@ enum opening us_open_for_task(struct counters *counters, const struct task *task
     }
     /* A thread that has just exited still stands for its process. */
     if (task && counters->on_attach && (result == OPENING_DONE || result == OPENING_TOO_LATE))
-        counters->on_attach(counters->on_attach_context, task);
+        counters->on_attach(counters->follower, task);
     return result;
 }
 
@@ -263,11 +264,13 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
         return false;
     /* A mapping may be made at a time, by a thread or on a processor that is not sampled. */
     counters->has_trackers = counters->is_delayed || counters->scope == SCOPE_THREADS ||
-                             counters->scope == SCOPE_CGROUP ||
+                             counters->scope == SCOPE_CGROUP || counters->tracks_processors ||
                              counters->cpus.count < counters->rings.count;
+    if ((!follows_tasks(counters) || counters->tracks_processors) &&
+        us_open_for_task(counters, NULL, error) != OPENING_DONE)
+        return false;
     if (follows_tasks(counters) ? !us_attach(counters, options, error)
-                                : us_open_for_task(counters, NULL, error) != OPENING_DONE ||
-                                      !us_connect_rings(counters, error))
+                                : !us_connect_rings(counters, error))
         return false;
     us_take_baseline(counters);
     counters->delay = MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;

@@ -200,7 +200,12 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
         type != RECORD_SWITCH)
         return true;
     /* All processes outside our pid namespace have pid 0, so their mappings would be mixed up. */
-    if (!(uint32_t)word_at(ring, position + RECORD_HEADER_SIZE))
+    uint64_t pids = word_at(ring, position + RECORD_HEADER_SIZE);
+    if (!(uint32_t)pids)
+        return false;
+    /* A fork's record comes before its child is followed, so the parent decides. */
+    if (counters->tracks_processors &&
+        !counters->follows(counters->follower, (uint32_t)(type == RECORD_FORK ? pids >> 32 : pids)))
         return false;
     if (counters->may_have_duplicates) {
         int32_t tid = (int32_t)(word_at(ring, end - TRAILER_SIZE) >> 32);

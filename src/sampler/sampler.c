@@ -33,6 +33,7 @@ enum {
     WATCH_PIPE,
     WATCH_BPF,
     WATCH_ALLOC,
+    WATCH_SURVIVOR, /* Where no counter would hang up: one of the processes that are alive. */
     FIRST_WATCHED_COUNTER,
 };
 
@@ -161,8 +162,13 @@ static bool wait_for_samples(unspool_sampler *sampler)
         if (watched[i].revents & POLLHUP)
             watched[i] = watched[--sampler->watched.count];
     }
+    struct pollfd *survivor = &watched[WATCH_SURVIVOR];
+    if (survivor->revents) {
+        close(survivor->fd);
+        survivor->fd = us_open_survivor(&sampler->counters);
+    }
     return !watched[WATCH_STOP].revents &&
-           (sampler->watched.count > FIRST_WATCHED_COUNTER ||
+           (sampler->watched.count > FIRST_WATCHED_COUNTER || survivor->fd >= 0 ||
             (sampler->alloc && !us_alloc_has_ended(sampler->alloc)));
 }
 
@@ -234,6 +240,8 @@ static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
     watched[WATCH_BPF] =
         (struct pollfd){uses_bpf(sampler) ? us_bpf_descriptor(sampler->bpf) : -1, POLLIN, 0};
     watched[WATCH_ALLOC] = (struct pollfd){sampler->alloc ? sampler->alloc->socket : -1, POLLIN, 0};
+    watched[WATCH_SURVIVOR] =
+        (struct pollfd){counters->tracks_processors ? us_open_survivor(counters) : -1, POLLIN, 0};
     sampler->watched.count = FIRST_WATCHED_COUNTER;
     for (size_t i = 0; i < counters->descriptors.count; i++)
         watched[sampler->watched.count++] =
@@ -410,7 +418,9 @@ void unspool_sampler_free(unspool_sampler *sampler)
     us_alloc_free(sampler->alloc);
     if (uses_bpf(sampler))
         us_bpf_free(sampler->bpf);
-    const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event};
+    const int descriptors[] = {sampler->pipe_ends[0], sampler->pipe_ends[1], sampler->stop_event,
+                               sampler->watched.count ? sampler->watched.items[WATCH_SURVIVOR].fd
+                                                      : -1};
     for (size_t i = 0; i < COUNT_OF(descriptors); i++) {
         if (descriptors[i] >= 0)
             close(descriptors[i]);

@@ -103,8 +103,15 @@ struct counters {
     /* The events begin with those of wall/events.h. */
     bool measures_waits, skips_running;
     uint64_t clock_shift; /* How far our time namespace's clock is ahead of the records'. */
+    /*
+     * A thread's own counters slow each of its switches, so a source that follows processes by
+     * itself may set this. The trackers are then the processors', and `follows` picks their
+     * records.
+     */
+    bool tracks_processors;
+    bool (*follows)(void *context, uint32_t pid);
     void (*on_attach)(void *context, const struct task *task); /* If not NULL, told of each task. */
-    void *on_attach_context;
+    void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
 
@@ -213,6 +220,13 @@ long us_kernel_setting(const char *name);
 
 bool us_attach(struct counters *counters, const unspool_sampler_options *options,
                unspool_error *error);
+
+/* ---- survivor.c. These give a pidfd, or -1. ---- */
+
+int us_open_if_alive(int32_t pid);
+
+/* With `tracks_processors`: of any followed process that is alive. */
+int us_open_survivor(const struct counters *counters);
 
 /* ---- refusals.c: why perf_event_open() failed. These take errno and return false. ---- */
 

@@ -35,7 +35,7 @@ static struct ticks read_ticks(const struct counters *counters)
     const struct perf_event_attr *attribute = &counters->events.items->attribute;
     struct ticks ticks = {0};
     if (counters->scope != SCOPE_PROCESSES || counters->has_foreign_proc ||
-        !(attribute->exclude_kernel || attribute->exclude_user))
+        !(attribute->exclude_kernel || attribute->exclude_user || counters->tracks_processors))
         return ticks;
     struct text contents = {0};
     for (size_t i = 0; i < counters->tasks.count; i++) {
@@ -54,6 +54,16 @@ void us_take_baseline(struct counters *counters)
 {
     counters->at_start = us_read_totals(counters, 0, counters->opened.count);
     counters->ticks_at_start = read_ticks(counters);
+}
+
+/* For processes that have no counters. One that has gone counts as busy, as nothing says. */
+static uint64_t estimate_running_time(const struct counters *counters)
+{
+    struct ticks now = read_ticks(counters), before = counters->ticks_at_start;
+    if (now.user < before.user || now.kernel < before.kernel)
+        return monotonic_time() - counters->start_time;
+    return (now.user - before.user + now.kernel - before.kernel) * SECOND /
+           (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
 /*
@@ -248,7 +258,10 @@ void us_warn_of_shortfall(const struct counters *counters, const struct warner *
     totals.count -= counters->at_start.count;
     totals.running_time -= counters->at_start.running_time;
     totals.tracked_time -= counters->at_start.tracked_time;
-    uint64_t privileged = follows_tasks(counters) ? counters->tally.privileged_execs : 0;
+    if (counters->tracks_processors)
+        totals.running_time = totals.tracked_time = estimate_running_time(counters);
+    bool loses_privileged = follows_tasks(counters) && !counters->tracks_processors;
+    uint64_t privileged = loses_privileged ? counters->tally.privileged_execs : 0;
     if (privileged)
         us_warn(warner,
                 "%" PRIu64 " process%s not sampled after running a privileged program, such as a "

@@ -79,9 +79,10 @@ def test_the_descendants_that_a_process_has_already(program, source):
     assert "--children" not in messages
 
 
-def test_an_idle_process_with_children_gets_a_hint(program, source):
+@pytest.mark.parametrize("options", [IN_USER_CODE, ["--wall"]])
+def test_an_idle_process_with_children_gets_a_hint(program, source, options):
     with waiting(program, "family") as master:
         await_states(master.pid, "S")
         for pid, hints in ((master.pid, ["1"]), (int(master.first_line), [])):
-            messages = unspool("record", source, *IN_USER_CODE, "-p", pid, "sleep", "0.1").stderr
+            messages = unspool("record", source, *options, "-p", pid, "sleep", "0.1").stderr
             assert re.findall(r"its (\d+) older child .* add --children", messages) == hints

@@ -99,10 +99,11 @@ def test_a_process_that_ran_only_in_the_kernel(tmp_path):
     assert re.search(r"no samples: .* ms, but in the kernel, where cpu-clock:u takes", messages)
 
 
-def test_a_zombie():
+@pytest.mark.parametrize("options", [[], ["--wall"]])
+def test_a_zombie(options):
     with subprocess.Popen(["true"]) as process:
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        messages = unspool("record", "-p", process.pid, status=1).stderr
+        messages = unspool("record", *options, "-p", process.pid, status=1).stderr
     assert f"process {process.pid} has exited: it is a zombie" in messages
 
 

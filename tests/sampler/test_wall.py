@@ -234,6 +234,31 @@ def test_many_threads_of_several_processes(waits, source):
     assert weight_under(weights, f"{THREAD};read_for_ever") == pool
 
 
+def test_a_recording_holds_the_last_descendant_and_nothing_of_neighbours(waits, source):
+    os.mkfifo("gate")
+    leaves_a_child = f"echo; read _; (read _ <gate; exec {waits} long_sleep) &"
+    with (
+        waiting("sh", "-c", leaves_a_child) as shell,
+        attached(source, "-p", shell.pid) as recorder,
+    ):
+        shell.stdin.close()
+        shell.wait()
+        run(shutil.copy("/bin/true", "./neighbour"))
+        Path("gate").write_text("")
+        assert recorder.wait(HANG_SECONDS) == 0
+    assert weight_under(weights_of(), f"{MAIN};long_sleep")
+    assert b"neighbour" not in Path("perf.data").read_bytes().replace(os.getcwdb(), b"")
+
+
+def test_a_program_that_gains_privileges_has_its_own_names(waits):
+    need_source(BPF)
+    os.chown(shutil.copy(waits, "waits"), 65534, 65534)
+    os.chmod("waits", 0o4755)
+    elapsed, _, summary = record(BPF, "--wall", "sh", "-c", "./waits long_sleep; true")
+    check_weight(f"{MAIN};long_sleep", elapsed["long_sleep"], BPF)
+    assert "privileged" not in summary
+
+
 def test_a_first_thread_that_has_exited_does_not_wait(waits, source):
     with waiting(waits, "leave") as target:
         try:

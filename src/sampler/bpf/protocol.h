@@ -79,10 +79,11 @@ enum pid_state {
 /* The one value of a map that both sides have in memory. */
 struct bpf_control {
     /* The sampler sets these. */
-    __u32 scope;         /* An enum bpf_scope. */
-    __u32 copy_limit;    /* Of one stack, in bytes. 0 for no copy. */
-    __u32 longest_chain; /* 0 for no chain. */
-    __u32 has_python;    /* Some process has run it. */
+    __u32 scope;             /* An enum bpf_scope. */
+    __u32 copy_limit;        /* Of one stack, in bytes. 0 for no copy. */
+    __u32 longest_chain;     /* 0 for no chain. */
+    __u32 has_python;        /* Some process has run it. */
+    __u32 tracks_processors; /* Mappings are known without perf events of the process's own. */
 
     /* And these, to have waits measured. */
     __u32 shortest_kept_wait; /* Shorter waits are sampled, and each sample weighs this much. */

@@ -104,16 +104,32 @@ static int take_message(void *context, void *data, size_t size)
     return source->unread_size ? 0 : -EAGAIN;
 }
 
+static bool follows(void *context, uint32_t id)
+{
+    const struct bpf_source *source = context;
+    uint32_t word = __atomic_load_n(word_of_pid(source->program.control, id), __ATOMIC_RELAXED);
+    return state_in_word(word, id) != PID_IGNORED;
+}
+
 static void follow_task(void *context, const struct task *task)
 {
     const struct bpf_source *source = context;
     const struct counters *counters = source->counters;
     uint32_t id = (uint32_t)(counters->scope == SCOPE_THREADS ? task->tid : task->pid);
     uint32_t state = counters->is_from_exec ? PID_BEFORE_EXEC : PID_SAMPLED;
-    uint32_t *word = word_of_pid(source->program.control, id);
-    if (task->is_chosen &&
-        state_in_word(__atomic_load_n(word, __ATOMIC_RELAXED), id) == PID_IGNORED)
-        __atomic_fetch_or(word, state << shift_of_pid(id), __ATOMIC_RELAXED);
+    if (task->is_chosen && !follows(context, id))
+        __atomic_fetch_or(word_of_pid(source->program.control, id), state << shift_of_pid(id),
+                          __ATOMIC_RELAXED);
+}
+
+/* Programs whose waits are of interest switch the most. Their end is found through pidfds. */
+static bool should_track_processors(const struct counters *counters)
+{
+    if (!counters->measures_waits || counters->scope != SCOPE_PROCESSES ||
+        counters->has_foreign_proc)
+        return false;
+    int own = us_open_if_alive(getpid());
+    return own >= 0 && close(own) == 0;
 }
 
 struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_options *options,
@@ -147,7 +163,10 @@ struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_
         source->program.control->cgroup_id = cgroup.st_ino;
     counters->is_tracking_only = true;
     counters->on_attach = follow_task;
-    counters->on_attach_context = source;
+    counters->follows = follows;
+    counters->follower = source;
+    counters->tracks_processors = should_track_processors(counters);
+    source->program.control->tracks_processors = counters->tracks_processors;
     return source;
 }
 

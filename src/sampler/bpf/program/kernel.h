@@ -80,6 +80,7 @@ struct task_struct {
 #endif
     unsigned __state, flags; /* NOLINT(bugprone-reserved-identifier,cert-*) */
     __u8 on_cpu;             /* Its size differs from kernel to kernel. */
+    int pid, tgid;           /* In the first namespace. */
     void *stack;
     __u64 start_time, self_exec_id;
     struct css_set *cgroups;

@@ -49,7 +49,8 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
     __u32 pid = pid_of(control, task);
     if (state_of(control, pid) == PID_IGNORED)
         return 0;
-    set_state(control, pid, has_perf_events(task) ? PID_SAMPLED : PID_IGNORED);
+    bool is_tracked = control->tracks_processors || has_perf_events(task);
+    set_state(control, pid, is_tracked ? PID_SAMPLED : PID_IGNORED);
     return 0;
 }
 

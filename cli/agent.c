@@ -13,12 +13,15 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "otlp_sender.h"
+
 struct agent {
     struct agent_options options;
     int signals; /* A signalfd. */
     unspool_sampler *sampler;
     struct interval_feeder feeder;
     struct budget budget;
+    struct otlp_sender *sender; /* NULL unless it was asked for. */
     uint64_t reported_losses;
 };
 
@@ -62,7 +65,8 @@ static void store_finished_intervals(struct agent *agent)
 {
     collect_intervals(&agent->feeder, &agent->options.folder);
     report_losses(agent);
-    store_intervals(&agent->options.folder);
+    if (store_intervals(&agent->options.folder))
+        wake_otlp_sender(agent->sender);
 }
 
 /* Returns once the last interval is stored. */
@@ -129,7 +133,7 @@ static int profile(struct agent *agent)
     if (!feeder->recording ||
         !(feeder->profiler = unspool_profiler_new(feeder->recording, &profiling, &error)))
         return fail("%s", error.message);
-    if (!start_interval_feeder(feeder))
+    if (!start_otlp_sender(agent->sender) || !start_interval_feeder(feeder))
         return EXIT_FAILED;
     announce(agent);
     tend(agent);
@@ -171,6 +175,8 @@ int run_agent(int argc, char **argv)
     read_agent_options(&agent.options, argc, argv);
     keep_heap_small();
     int status = catch_signals(&agent);
+    if (!status && agent.options.otlp.url && !(agent.sender = new_otlp_sender(&agent.options)))
+        status = EXIT_FAILED;
     if (!status && !(open_folder(&agent.options.folder) &&
                      (plan->reading.options.locator = make_locator(&plan->reading.shared))))
         status = EXIT_FAILED;
@@ -182,6 +188,7 @@ int run_agent(int argc, char **argv)
     unspool_profiler_free(agent.feeder.profiler);
     unspool_recording_close(agent.feeder.recording);
     unspool_sampler_free(agent.sampler);
+    finish_otlp_sender(agent.sender);
     unspool_locator_free(plan->reading.options.locator);
     free_plan(plan);
     return close_folder(&agent.options.folder) ? status : EXIT_FAILED;

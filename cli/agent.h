@@ -8,6 +8,7 @@
 #include <unspool/profile.h>
 
 #include "agent_folder.h"
+#include "otlp_settings.h"
 #include "record_options.h"
 
 /* ---- agent_options.c ---- */
@@ -15,6 +16,7 @@
 struct agent_options {
     struct plan plan;
     struct folder folder;
+    struct otlp_settings otlp;
     double interval; /* In seconds. */
     uint64_t most_memory;
     double most_cpu; /* As a share of one processor. */

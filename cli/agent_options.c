@@ -15,6 +15,9 @@ enum {
     OPTION_MAX_AGE,
     OPTION_MAX_MEMORY,
     OPTION_MAX_CPU,
+    OPTION_OTLP,
+    OPTION_OTLP_HEADERS,
+    OPTION_OTLP_MAX_SIZE,
 };
 
 enum {
@@ -87,6 +90,12 @@ static void take_option(struct agent_options *options, int option)
         options->most_memory = size_argument("--max-memory", optarg);
     else if (option == OPTION_MAX_CPU)
         options->most_cpu = percent_argument(&agent_command, "--max-cpu", optarg) / 100;
+    else if (option == OPTION_OTLP)
+        options->otlp.url = optarg;
+    else if (option == OPTION_OTLP_HEADERS)
+        options->otlp.headers_path = optarg;
+    else if (option == OPTION_OTLP_MAX_SIZE)
+        options->otlp.most_bytes = size_argument("--otlp-max-size", optarg);
     else
         take_sampling_option(&options->plan, option);
 
@@ -139,6 +148,9 @@ void read_agent_options(struct agent_options *options, int argc, char **argv)
         {"max-age", required_argument, NULL, OPTION_MAX_AGE},
         {"max-memory", required_argument, NULL, OPTION_MAX_MEMORY},
         {"max-cpu", required_argument, NULL, OPTION_MAX_CPU},
+        {"otlp", required_argument, NULL, OPTION_OTLP},
+        {"otlp-headers", required_argument, NULL, OPTION_OTLP_HEADERS},
+        {"otlp-max-size", required_argument, NULL, OPTION_OTLP_MAX_SIZE},
         {0},
     };
     struct plan *plan = &options->plan;
@@ -161,6 +173,7 @@ void read_agent_options(struct agent_options *options, int argc, char **argv)
     if (!options->folder.path)
         options->folder.path = default_folder();
     settle_budgets(options);
+    settle_otlp(&options->otlp, &plan->reading.shared);
 }
 
 const struct command agent_command = {
@@ -188,6 +201,10 @@ const struct command agent_command = {
         "                         processor if that is more)\n"
         "      --max-cpu PCT      or use more of one processor (1 for each processor and each\n"
         "                         20 Hz, or 5 with --wall)\n"
+        "      --otlp URL         also send the intervals to an OpenTelemetry Collector, by HTTP.\n"
+        "                         The standard OTEL_* variables apply\n"
+        "      --otlp-headers F   add the headers in this file, one 'Name: value' a line\n"
+        "      --otlp-max-size N  split messages that are larger before compression (2M)\n"
         SHARED_OPTIONS_HELP,
     /* clang-format on */
     .run = run_agent,

@@ -62,6 +62,13 @@ void print_warning(void *context, const char *message);
 __attribute__((format(printf, 2, 3))) void warn_user(const struct shared_options *shared,
                                                      const char *format, ...);
 
+/* The same for news that is no trouble. */
+__attribute__((format(printf, 2, 3))) void inform_user(const struct shared_options *shared,
+                                                       const char *format, ...);
+
+/* Sets an error's message, to be printed later. Returns false. */
+__attribute__((format(printf, 2, 3))) bool set_error(unspool_error *error, const char *format, ...);
+
 /* From now on, warnings go to `warn` and are not printed. Call it before any thread starts. */
 void divert_warnings(unspool_warn_fn *warn, void *context);
 

@@ -73,6 +73,29 @@ void warn_user(const struct shared_options *shared, const char *format, ...)
     funlockfile(stderr);
 }
 
+void inform_user(const struct shared_options *shared, const char *format, ...)
+{
+    if (shared->quiet)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    flockfile(stderr);
+    fputs("unspool: ", stderr);
+    print_message(format, arguments);
+    fputc('\n', stderr);
+    funlockfile(stderr);
+    va_end(arguments);
+}
+
+bool set_error(unspool_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
 int finish_stdout(void)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

@@ -35,6 +35,7 @@ static const struct {
     {"name", fuzz_name},
     {"hotspot", fuzz_hotspot},
     {"folded", fuzz_folded},
+    {"otlp", fuzz_otlp},
     {"pattern", fuzz_pattern},
     {"ring", fuzz_ring},
     {"python", fuzz_python},

@@ -152,9 +152,19 @@ def ring_of_allocations() -> bytes:
     return b"".join(struct.pack("<2IQ", kind, len(body), 9) + body for kind, body in messages)
 
 
+OTLP_SEEDS = {
+    "answer": b"\x0a\x09\x08\x02\x12\x05quota\x12\x03bad",
+    "headers": b"\xef\xbb\xbf# Ours\r\nAuthorization: Bearer token\r\na=b%20c, d = e",
+    "progress": b"unspool otlp-sent 1\n0000000042-20260131T020000Z.interval 3/8 1\n",
+}
+
+
 def main(test_files: Path, corpus: Path) -> None:
     (corpus / "ring").mkdir(parents=True, exist_ok=True)
     (corpus / "ring/messages").write_bytes(ring_of_allocations())
+    (corpus / "otlp").mkdir(exist_ok=True)
+    for name, seed in OTLP_SEEDS.items():
+        (corpus / "otlp" / name).write_bytes(seed)
     goroutine_seeds.write(corpus / "goroutines")
     hotspot_seeds.write(corpus / "hotspot")
     python_seeds.write(corpus / "python")

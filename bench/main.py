@@ -5,6 +5,7 @@ import sys
 import allocations
 import annotate
 import dumps
+import fleet
 import hotspot
 import in_process
 import languages
@@ -33,6 +34,7 @@ BENCHMARKS = {
     "scan": dumps.measure_scan,
     "dumps": dumps.measure_many_dumps,
     "record": recorders.compare_recorders,
+    "fleet": fleet.compare_agents,
     "wall": wall.measure_wall,
     "java": hotspot.measure_java,
     "report": reports.compare_with_export,

@@ -51,6 +51,31 @@ unpack_foreign_packages() {
     done
 }
 
+# Unpacks a guest's kernel and programs, which the tests make an initramfs of.
+fetch_guest() (
+    local guest=$tools/guest-$1 kernel
+    [[ -d $guest ]] && return
+    enter_foreign_apt "$1" "$guest.part"
+    kernel=$(apt-cache "${foreign_apt[@]}" depends "linux-image-$1" | sed -n 's/^ *Depends: //p')
+    unpack_foreign_packages kernel "$kernel"
+    unpack_foreign_packages guest/root busybox-static util-linux libcap-ng0 libc6 libgcc-s1 \
+        libstdc++6 libbpf1 libelf1 zlib1g libdeflate0 libzstd1 liblzma5 libtraceevent1
+    rm -r guest/root/usr/share guest/root/usr/lib/*/gconv
+    mv kernel/boot/vmlinuz-* guest/vmlinuz
+    mv guest "$guest"
+    rm -r "$guest.part"
+)
+
+# An OpenTelemetry Collector, to send profiles to. Unoptimised, it compiles sooner.
+build_collector() {
+    local version
+    version=$(cat tests/tools/collector/* | cksum)
+    [[ $(cat "$tools/otel-collector.version" 2>/dev/null) != "$version" ]] || return 0
+    CGO_ENABLED=0 go build -C tests/tools/collector -gcflags='all=-N -l -dwarf=false' \
+        -ldflags='-s -w' -o "$tools/bin/otel-collector"
+    echo "$version" >"$tools/otel-collector.version"
+}
+
 build() {
     cmake --preset "$1" >/dev/null
     cmake --build --preset "$1"

@@ -117,6 +117,7 @@ int get_option(int argc, char **argv, const char *short_options, const struct op
 
 enum {
     MOST_DEBUG_DIRS = 64,
+    MOST_SYMBOL_SERVERS = 16,
 };
 
 /* Options that keep one spelling in every command. */
@@ -126,6 +127,8 @@ struct shared_options {
     const char *debug_dirs[MOST_DEBUG_DIRS];
     size_t debug_dir_count;
     unsigned long debuginfod_seconds;
+    const char *symbol_servers[MOST_SYMBOL_SERVERS];
+    size_t symbol_server_count;
     bool quiet;
 };
 
@@ -133,6 +136,7 @@ enum {
     OPTION_SYMFS = 256,
     OPTION_DEBUG_DIR,
     OPTION_DEBUGINFOD,
+    OPTION_SYMBOL_SERVER,
     OPTION_QUIET,
     OPTION_ARCH,
     FIRST_COMMAND_OPTION = 300, /* A command numbers its own long options from here. */
@@ -143,6 +147,7 @@ enum {
     {"symfs", required_argument, NULL, OPTION_SYMFS},         \
     {"debug-dir", required_argument, NULL, OPTION_DEBUG_DIR}, \
     {"debuginfod", optional_argument, NULL, OPTION_DEBUGINFOD}, \
+    {"symbol-server", required_argument, NULL, OPTION_SYMBOL_SERVER}, \
     {"quiet", no_argument, NULL, OPTION_QUIET},               \
     {"help", no_argument, NULL, 'h'}
 #define ARCH_LONG_OPTION {"arch", required_argument, NULL, OPTION_ARCH}
@@ -153,8 +158,10 @@ enum {
 
 #define SHARED_OPTIONS_HELP                                                                     \
     "      --symfs DIR        look for files under DIR, as if it were the root\n"               \
-    "      --debug-dir DIR    also look for debug files in DIR; may be repeated\n"              \
+    "      --debug-dir DIR    also look for debug and .sym files in DIR; may be repeated\n"     \
     "      --debuginfod[=S]   fetch missing files from $DEBUGINFOD_URLS, S (30) seconds each\n" \
+    "      --symbol-server URL\n"                                                               \
+    "                         fetch missing Breakpad .sym files from URL; may be repeated\n"    \
     "      --quiet            print no warnings, progress or summary\n"                         \
     "  -h, --help             show this help\n"
 
@@ -192,5 +199,10 @@ unspool_module *try_module(const char *path, unspool_locator *locator,
 /* The same, but it returns NULL after printing why. */
 unspool_module *open_module(const char *path, unspool_locator *locator,
                             struct shared_options *shared);
+
+/* ---- symbol_server.c ---- */
+
+/* Has a locator ask the servers in `shared`, which must outlive it. Prints why, if it cannot. */
+bool use_symbol_servers(const struct shared_options *shared, unspool_locator_options *options);
 
 #endif

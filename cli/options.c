@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli.h"
 
@@ -13,6 +14,19 @@ static _Noreturn void refuse_option(const struct command *command, char **argv, 
     if (optopt > 0 && optopt < OPTION_SYMFS && strncmp(argument, "--", 2) != 0)
         exit(usage_error(command, "option '-%c' is not supported", optopt));
     exit(usage_error(command, "option '%s' is not supported", argument));
+}
+
+static void add_symbol_server(const struct command *command, struct shared_options *shared,
+                              const char *url)
+{
+    if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
+        strncasecmp(url, "https://", strlen("https://")) != 0)
+        exit(usage_error(command,
+                         "--symbol-server takes a URL that begins with http:// or https://; "
+                         "for a folder, use --debug-dir"));
+    if (shared->symbol_server_count == MOST_SYMBOL_SERVERS)
+        exit(usage_error(command, "--symbol-server may be given %d times", MOST_SYMBOL_SERVERS));
+    shared->symbol_servers[shared->symbol_server_count++] = url;
 }
 
 int next_option(const struct command *command, int argc, char **argv, const char *short_options,
@@ -32,6 +46,9 @@ int next_option(const struct command *command, int argc, char **argv, const char
         case OPTION_DEBUGINFOD:
             shared->debuginfod_seconds =
                 optarg ? number_argument(command, "--debuginfod", optarg, 1, 86400) : 30;
+            break;
+        case OPTION_SYMBOL_SERVER:
+            add_symbol_server(command, shared, optarg);
             break;
         case OPTION_ARCH:
             shared->arch = optarg;
@@ -99,6 +116,8 @@ unspool_locator *make_locator(const struct shared_options *shared)
         .debug_dir_count = shared->debug_dir_count,
         .debuginfod_seconds = shared->debuginfod_seconds,
     };
+    if (shared->symbol_server_count && !use_symbol_servers(shared, &options))
+        return NULL;
     unspool_error error;
     unspool_locator *locator = unspool_locator_new(&options, &error);
     if (!locator)

@@ -15,6 +15,7 @@ feature(ELF SOURCES "^object/elf/")
 feature(MACHO SOURCES "/(macho|compact)/")
 feature(PE SOURCES "/(pe|pdata|pdb)/")
 feature(WASM SOURCES "/wasm/")
+feature(BREAKPAD NEEDS UNSPOOL_WITH_PE SOURCES "/breakpad/")
 
 feature(X86_64)
 feature(X86)

@@ -4,11 +4,18 @@
 
 #include <unspool/module.h>
 
+/*
+ * Gets the Breakpad symbol file that a store has at `key`, which is "NAME/ID/NAME.sym", and writes
+ * the path of a local copy, which may be gzipped. Returns false if there is none. It is called from
+ * any thread that uses the locator, and may be asked for one key more than once.
+ */
+typedef bool unspool_fetch_fn(void *context, const char *key, char *path, size_t capacity);
+
 typedef struct unspool_locator_options {
     size_t size;
     /* A folder that stands for the root of the machine that the paths come from. */
     const char *symfs;
-    /* Folders of debug files, searched before /usr/lib/debug. */
+    /* Folders of debug files, or symbol stores, searched before /usr/lib/debug. */
     const char *const *debug_dirs;
     size_t debug_dir_count;
     /* perf's build-id cache. The default is $PERF_BUILDID_DIR, or else ~/.debug. */
@@ -18,6 +25,9 @@ typedef struct unspool_locator_options {
      * at most this many seconds a file. Nothing else in the library uses the network.
      */
     uint64_t debuginfod_seconds;
+    /* If not NULL, it is asked for what is found nowhere else. */
+    unspool_fetch_fn *fetch_symbols;
+    void *fetch_context;
 } unspool_locator_options;
 
 /* Copies the options and their strings. Returns NULL on failure. */

@@ -37,7 +37,8 @@ typedef struct unspool_section {
 
 /*
  * Maps the file at `path`, which may name a library in an APK, as "base.apk!/lib/x86/libx.so" does,
- * or a dSYM bundle. Returns NULL on failure. Thread-safe.
+ * or a dSYM bundle. It may also be a Breakpad symbol file, whose link-time addresses, and the file
+ * offsets of its mappings, count from the binary's header. Returns NULL on failure. Thread-safe.
  */
 UNSPOOL_API unspool_module *
 unspool_module_open(const char *path, const unspool_module_options *options, unspool_error *error);

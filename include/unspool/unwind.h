@@ -127,6 +127,8 @@ typedef enum unspool_method {
     UNSPOOL_METHOD_RUNTIME_UNSURE, /* The same, but those may have changed or been half made. */
     UNSPOOL_METHOD_SCAN,       /* A guess: a word on the stack that looks like a return address. */
     UNSPOOL_METHOD_AFTER_SCAN, /* By a rule, but from such a guess. */
+    UNSPOOL_METHOD_BREAKPAD,   /* A symbol file's STACK CFI or STACK WIN. */
+    UNSPOOL_METHOD_BREAKPAD_UNSURE, /* The same, where only the missing code could confirm it. */
 } unspool_method;
 
 /* Why a walk ended. */

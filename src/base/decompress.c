@@ -46,6 +46,43 @@ static const char *unpack_zlib(struct bytes packed, struct text *plain, size_t s
 #endif
 }
 
+/* A file ends with the size of its last member, modulo 4 GB, which is nearly always its own. */
+static const char *unpack_gzip(struct bytes packed, struct text *plain)
+{
+#if UNSPOOL_WITH_ZLIB
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    struct cursor end = cursor_at(packed, packed.size - sizeof(uint32_t));
+    uint64_t limit = size_limit(packed), room = cursor_u32(&end);
+    const char *failure = inflater ? NULL : no_memory;
+    for (struct cursor rest = cursor_over(packed); !failure && cursor_left(&rest);) {
+        room = MIN(room, limit - plain->size);
+        size_t taken, made;
+        if (!text_reserve(plain, (size_t)room)) {
+            failure = no_memory;
+            break;
+        }
+        enum libdeflate_result result =
+            libdeflate_gzip_decompress_ex(inflater, rest.at, cursor_left(&rest),
+                                          plain->data + plain->size, (size_t)room, &taken, &made);
+        if (result == LIBDEFLATE_SUCCESS) {
+            cursor_skip(&rest, taken);
+            plain->size += made;
+        } else if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
+            failure = damaged;
+        } else if (room == limit - plain->size) {
+            failure = too_large;
+        } else {
+            room = 2 * room + packed.size;
+        }
+    }
+    libdeflate_free_decompressor(inflater);
+    return failure;
+#else
+    (void)packed, (void)plain;
+    return "this build has no zlib support";
+#endif
+}
+
 static const char *unpack_zstd(struct bytes packed, struct text *plain, size_t size)
 {
 #if UNSPOOL_WITH_ZSTD
@@ -104,6 +141,8 @@ const char *us_decompress(enum compression kind, struct bytes packed, uint64_t p
         failure = unpack_zstd(packed, &out, (size_t)plain_size);
     else if (kind == COMPRESSION_XZ)
         failure = unpack_xz(packed, &out);
+    else if (kind == COMPRESSION_GZIP)
+        failure = unpack_gzip(packed, &out);
 
     if (failure)
         us_text_free(&out);

@@ -9,12 +9,13 @@ enum compression {
     COMPRESSION_ZLIB,
     COMPRESSION_ZSTD,
     COMPRESSION_XZ,
+    COMPRESSION_GZIP,
     COMPRESSION_UNKNOWN,
 };
 
 /*
  * Gives the plain bytes, which the caller frees. `plain_size` is the size that the container
- * promises; xz needs none. Returns NULL on success, or the cause of failure in words.
+ * promises; xz and gzip need none. Returns NULL on success, or the cause of failure in words.
  */
 const char *us_decompress(enum compression kind, struct bytes packed, uint64_t plain_size,
                           struct bytes *plain);

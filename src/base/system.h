@@ -33,7 +33,8 @@ char *us_real_path(const char *path); /* With '/' between its parts. The caller 
 /* The mapping outlasts the descriptor. Returns NULL on failure, and sets errno. */
 const uint8_t *us_map_descriptor(int descriptor, size_t size);
 void us_unmap(struct bytes mapping);
-void us_release_pages(struct bytes mapping);
+/* Lets a part of such a mapping, from the start of a page, leave memory until it is next read. */
+void us_release_pages(struct bytes part);
 
 /* Whether the system, and not the user, put an entry in a folder. macOS adds the last two. */
 static inline bool is_system_entry(const char *name)

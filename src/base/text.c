@@ -97,6 +97,29 @@ void us_text_free(struct text *text)
     *text = (struct text){0};
 }
 
+static void add_utf8(struct text *text, uint32_t character)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    text_add_char(text, (char)(leads[more] | character >> 6 * more));
+    while (more--)
+        text_add_char(text, (char)(0x80 | (character >> 6 * more & 0x3f)));
+}
+
+void us_text_add_utf16(struct text *text, struct bytes units)
+{
+    struct cursor rest = cursor_over(units);
+    for (uint32_t unit; (unit = cursor_u16(&rest));) {
+        struct cursor ahead = rest;
+        uint32_t next = cursor_u16(&ahead);
+        if (unit >> 10 == 0x36 && next >> 10 == 0x37) {
+            unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
+            rest = ahead;
+        }
+        add_utf8(text, unit >> 11 == 0x1b ? 0xfffd : unit);
+    }
+}
+
 void us_text_add_uleb(struct text *text, uint64_t value)
 {
     for (; value >= 0x80; value >>= 7)

@@ -63,6 +63,9 @@ void us_text_add_unicode(struct text *text, struct bytes string);
 /* Adds a quoted JSON string that is safe inside a page's <script> too. */
 void us_text_add_json(struct text *text, const char *string);
 
+/* Adds little-endian UTF-16 as UTF-8, up to any NUL. Half of a pair becomes U+FFFD. */
+void us_text_add_utf16(struct text *text, struct bytes units);
+
 void us_text_add_uleb(struct text *text, uint64_t value);
 
 /* The host is little-endian, as the formats are. */

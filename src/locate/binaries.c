@@ -1,6 +1,7 @@
 #include "locate/binaries.h"
 
 #include "locate/binary_search.h"
+#include "locate/breakpad/store.h"
 #include "locate/pe/store.h"
 
 bool us_names_vdso(const char *path)
@@ -125,6 +126,38 @@ static unspool_module *module_of(const unspool_locator *locator, const struct wa
     return us_module_new(file, &locator->finder, &found->trouble);
 }
 
+/* A symbol file has rules as well as names, so it stands in for the binary. */
+static void find_symbol_file(const unspool_locator *locator, const struct wanted_binary *wanted,
+                             struct found_binary *found)
+{
+#if UNSPOOL_WITH_BREAKPAD
+    if (found->module || !is_placed(wanted) || wanted->loaded ||
+        found->trouble.status == UNSPOOL_ERROR_NO_MEMORY)
+        return;
+    struct search search = {.locator = locator, .warner = wanted->warner};
+    us_search_symbol_stores(&search, wanted, STORES_LOCAL);
+    us_search_symbol_stores(&search, wanted, STORES_REMOTE);
+    unspool_error *trouble = &found->trouble;
+    if (search.found) {
+        *trouble = (unspool_error){0};
+        if (wanted->base)
+            us_place_by_base(search.found, NULL, wanted->base, &found->placement);
+        else
+            us_place_by_mapping(search.found, wanted->mapping, &found->placement);
+        found->module = module_of(locator, wanted, search.found, found);
+    } else if (search.status == UNSPOOL_ERROR_NO_MEMORY || search.tried.failed) {
+        us_fail_memory(trouble);
+    } else if (search.tried.size && trouble->status) {
+        unspool_error first = *trouble;
+        us_fail(trouble, first.status, "%s; for its symbol file, tried %s", first.message,
+                us_text_string(&search.tried));
+    }
+    us_text_free(&search.tried);
+#else
+    (void)locator, (void)wanted, (void)found;
+#endif
+}
+
 static void find_file(const unspool_locator *locator, const struct wanted_binary *wanted,
                       struct found_binary *found)
 {
@@ -139,6 +172,7 @@ static void find_file(const unspool_locator *locator, const struct wanted_binary
         us_doubt_binary(wanted, file, &found->trouble);
     found->fingerprint = us_take_fingerprint(wanted, file);
     found->module = module_of(locator, wanted, file ? file : read_memory(wanted, found), found);
+    find_symbol_file(locator, wanted, found);
     if (found->module || !is_placed(wanted) || found->trouble.status == UNSPOOL_ERROR_NO_MEMORY)
         return;
 
@@ -153,10 +187,12 @@ bool us_find_binary(const unspool_locator *locator, const struct wanted_binary *
                     struct found_binary *found)
 {
     *found = (struct found_binary){0};
-    if (us_names_vdso(wanted->path))
+    if (us_names_vdso(wanted->path)) {
         found->module = module_of(locator, wanted, find_vdso(locator, wanted, found), found);
-    else if (*wanted->path != '[' || !is_placed(wanted))
+        find_symbol_file(locator, wanted, found);
+    } else if (*wanted->path != '[' || !is_placed(wanted)) {
         find_file(locator, wanted, found);
+    }
     return found->trouble.status != UNSPOOL_ERROR_NO_MEMORY;
 }
 

@@ -167,6 +167,8 @@ const char *us_find_fault_in_binary(struct search *search, struct object *file)
     struct binary_search *binary = (struct binary_search *)search;
     const struct wanted_binary *wanted = binary->wanted;
     const struct evidence *evidence = &wanted->evidence;
+    if (file->breakpad && is_placed(wanted))
+        return ""; /* Symbol files have a search of their own. */
     if (!suits_platform(wanted, file))
         return "it is for another platform";
     if (evidence->may_be_text_hash && !matches_text_hash(evidence->build_id, file))

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "locate/breakpad/store.h"
 #include "locate/locator.h"
 #include "locate/macho/dsym.h"
 #include "locate/pe/store.h"
@@ -169,7 +170,13 @@ static void search_for_debug_file(struct search *search, const struct object *bi
     }
     us_search_try_build_id(search, search->locator->build_id_cache, "/debug");
     us_search_try_build_id(search, search->locator->build_id_cache, "/elf");
+#if UNSPOOL_WITH_BREAKPAD
+    us_search_symbol_stores_for(search, binary, STORES_LOCAL);
+#endif
     us_search_try_debuginfod(search, DEBUGINFOD_DEBUG_INFO);
+#if UNSPOOL_WITH_BREAKPAD
+    us_search_symbol_stores_for(search, binary, STORES_REMOTE);
+#endif
 }
 
 static const char *ask_the_caller(struct search *search, struct object *candidate)

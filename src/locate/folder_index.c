@@ -33,7 +33,8 @@ static bool add_file(struct folder_index *index, const char *path, struct bytes 
 static void visit(void *context, const char *path)
 {
     struct indexing *indexing = context;
-    if (++indexing->file_count > MOST_FILES)
+    /* Opening a gzipped symbol file would unpack it. */
+    if (++indexing->file_count > MOST_FILES || strstr(path, ".sym.gz"))
         return;
     unspool_error error = {0};
     struct object *file = us_object_open(path, NULL, (struct warner){0}, &error);

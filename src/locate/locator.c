@@ -29,9 +29,12 @@ static bool keep_options(unspool_locator *locator, const unspool_locator_options
     locator->build_id_cache =
         cache ? keep(locator, cache, "") : keep(locator, home ? home : ".", "/.debug");
     locator->symfs = keep(locator, options->symfs ? options->symfs : "", "");
+    locator->fetch_symbols = options->fetch_symbols;
+    locator->fetch_context = options->fetch_context;
     bool whole = locator->build_id_cache && locator->symfs;
     for (size_t i = 0; whole && i < options->debug_dir_count; i++)
         whole = add_debug_dir(locator, "", options->debug_dirs[i]) &&
+                vec_push(&locator->stores, (struct store_index){0}) &&
                 vec_push(&locator->indexes,
                          (struct folder_index){.folder = locator->debug_dirs.items[i]});
     if (whole && *locator->symfs)
@@ -70,6 +73,9 @@ void unspool_locator_free(unspool_locator *locator)
     for (size_t i = 0; i < locator->indexes.count; i++)
         us_folder_index_free(&locator->indexes.items[i]);
     free(locator->indexes.items);
+    for (size_t i = 0; i < locator->stores.count; i++)
+        us_dict_free(&locator->stores.items[i].by_id);
+    free(locator->stores.items);
     us_debuginfod_free(locator->debuginfod);
     us_arena_free(&locator->strings);
     free(locator->debug_dirs.items);

@@ -16,6 +16,13 @@ struct kept_binary {
     char path[];
 };
 
+/* A folder's symbol files, or the folders that hold them, by debug id. Built on first use. */
+struct store_index {
+    struct once built;
+    struct dict by_id;
+    bool lacks_memory;
+};
+
 struct unspool_locator {
     struct finder finder;
     struct arena strings;
@@ -23,7 +30,10 @@ struct unspool_locator {
     const char *build_id_cache;
     VEC(const char *) debug_dirs;
     VEC(struct folder_index) indexes; /* Of the debug folders that the user named. */
-    struct debuginfod *debuginfod;    /* NULL unless it was asked for. */
+    VEC(struct store_index) stores;   /* Of the same. */
+    unspool_fetch_fn *fetch_symbols;  /* May be NULL. */
+    void *fetch_context;
+    struct debuginfod *debuginfod; /* NULL unless it was asked for. */
     _Atomic(struct kept_binary *) kept;
 };
 

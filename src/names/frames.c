@@ -26,6 +26,9 @@ uint64_t us_address_to_name(unspool_module *module, uint64_t link_address, enum 
 {
     if (kind == ADDRESS_OF_INSTRUCTION)
         return link_address;
+    /* A symbol file has no code to know a trampoline by, but only one leads to a signal's frame. */
+    if (module && module->binary->breakpad && kind == ADDRESS_BEFORE_SIGNAL)
+        return link_address;
     /* Symbols are asked first, as they are at hand, and the code may have to be read from disk. */
     bool may_be_trampoline =
         module && (kind == ADDRESS_BEFORE_SIGNAL ||

@@ -149,7 +149,8 @@ struct object *us_module_debug_file(unspool_module *module)
         unspool_error error = {.status = UNSPOOL_ERROR_NO_FILE};
         struct file_query query = {.role = FILE_DEBUG, .referrer = module->binary};
         /* Each core module of a wasm file has its own, in which the offsets differ. */
-        if (module->finder && module->binary->arch != UNSPOOL_ARCH_WASM)
+        if (module->finder && module->binary->arch != UNSPOOL_ARCH_WASM &&
+            !module->binary->breakpad)
             module->debug = module->finder->find(module->finder, &query, &error);
         module->debug_status = module->debug ? UNSPOOL_OK : error.status;
         us_once_end(&module->debug_sought);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "object/archive.h"
+#include "object/breakpad/breakpad.h"
 #include "object/elf/elf.h"
 #include "object/macho/macho.h"
 #include "object/pdb/pdb.h"
@@ -23,6 +24,9 @@ static const struct object_format *const formats[] = {
 #endif
 #if UNSPOOL_WITH_WASM
     &us_wasm_format,
+#endif
+#if UNSPOOL_WITH_BREAKPAD
+    &us_breakpad_format,
 #endif
     NULL,
 };
@@ -55,6 +59,7 @@ static void refuse(const char *name, struct bytes image, unspool_error *error)
         {UNSPOOL_WITH_MACHO, "Mach-O", "MACHO", "\xca\xfe\xba", 3},
         {UNSPOOL_WITH_PE, "PE", "PE", "MZ", 2},
         {UNSPOOL_WITH_WASM, "WebAssembly", "WASM", "\0asm", 4},
+        {UNSPOOL_WITH_BREAKPAD, "Breakpad's symbol", "BREAKPAD", "MODULE ", 7},
     };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         struct bytes magic = {(const uint8_t *)all[i].magic, all[i].size};

@@ -121,6 +121,7 @@ struct object {
     VEC(struct segment) segments;
     VEC(struct section) sections;
     struct pdb *pdb;                   /* In a PDB. */
+    struct breakpad_file *breakpad;    /* In a symbol file. */
     const struct wasm_file *wasm_file; /* In a wasm file. */
     const struct wasm_core *wasm_core; /* In a view of one of its core modules. */
 };

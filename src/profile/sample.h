@@ -66,7 +66,7 @@ struct sample {
 /* A bit for each method that can skip a caller. */
 #define GUESSED_METHODS                                                                       \
     (UINT64_C(1) << UNSPOOL_METHOD_FRAME_POINTER | UINT64_C(1) << UNSPOOL_METHOD_AFTER_SKID | \
-     UINT64_C(1) << UNSPOOL_METHOD_RUNTIME_UNSURE)
+     UINT64_C(1) << UNSPOOL_METHOD_RUNTIME_UNSURE | UINT64_C(1) << UNSPOOL_METHOD_BREAKPAD_UNSURE)
 
 static inline uint64_t bit_of_method(const unspool_frame *frame)
 {

@@ -51,4 +51,4 @@ static unspool_miss open_source(unspool_module *module, struct names *names,
     return UNSPOOL_MISS_NONE;
 }
 
-const struct debug_source us_go_source = {open_source, describe, free, NULL};
+const struct debug_source us_go_source = {.open = open_source, .describe = describe, .close = free};

@@ -37,8 +37,11 @@ struct debug_source {
     void (*close)(void *state);
     /* Optional. Unpacks what `describe` will need, on another thread than `open`. */
     void (*read_ahead)(unspool_module *module);
+    /* Optional, for symbols that the module's index lacks. Gives a readable name, or NULL. */
+    const char *(*find_symbol)(void *state, uint64_t link_address, uint64_t *start);
 };
 
-extern const struct debug_source us_dwarf_source, us_go_source, us_pdb_source, us_wasm_source;
+extern const struct debug_source us_breakpad_source, us_dwarf_source, us_go_source, us_pdb_source,
+    us_wasm_source;
 
 #endif

@@ -9,10 +9,12 @@
 
 /* In order of preference. */
 static const struct debug_source *const sources[SOURCE_COUNT] = {
-    &us_dwarf_source,
-    &us_go_source,
+    &us_dwarf_source,    &us_go_source,
 #if UNSPOOL_WITH_PE
     &us_pdb_source,
+#endif
+#if UNSPOOL_WITH_BREAKPAD
+    &us_breakpad_source,
 #endif
 #if UNSPOOL_WITH_WASM
     &us_wasm_source,
@@ -100,11 +102,40 @@ static bool find_thunk(unspool_symbol_cursor *cursor, uint64_t link_address)
     return name != NULL;
 }
 
+static const struct opened_source *open_source(unspool_symbolizer *symbolizer, size_t index)
+{
+    struct opened_source *source = &symbolizer->sources[index];
+    if (once_begin(&source->opened)) {
+        source->miss = sources[index]->open(symbolizer->module, &symbolizer->names,
+                                            &symbolizer->sources_size, &source->state);
+        us_once_end(&source->opened);
+    }
+    return source;
+}
+
+static bool find_symbol_in_sources(unspool_symbol_cursor *cursor, uint64_t link_address)
+{
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        void *state = sources[i]->find_symbol ? open_source(cursor->symbolizer, i)->state : NULL;
+        uint64_t start;
+        const char *name = state ? sources[i]->find_symbol(state, link_address, &start) : NULL;
+        if (name) {
+            cursor->symbol = NULL;
+            cursor->symbol_name = name;
+            cursor->symbol_address = start;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_module *module = cursor->symbolizer->module;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
     bool is_named = symbol && *symbol->name;
+    if (!(is_named && symbol->is_sized) && find_symbol_in_sources(cursor, link_address))
+        return true;
     /* A symbol with no size may reach over a thunk that follows its code. */
     if (has_thunks(module->binary) && !(is_named && symbol->is_sized) &&
         !(is_named && us_thunk_target_name(symbol).size) && find_thunk(cursor, link_address))
@@ -125,12 +156,7 @@ static unspool_miss ask_sources(unspool_symbol_cursor *cursor, struct source_que
     unspool_symbolizer *symbolizer = cursor->symbolizer;
     unspool_miss reason = UNSPOOL_MISS_NO_DEBUG_INFO;
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        struct opened_source *source = &symbolizer->sources[i];
-        if (once_begin(&source->opened)) {
-            source->miss = sources[i]->open(symbolizer->module, &symbolizer->names,
-                                            &symbolizer->sources_size, &source->state);
-            us_once_end(&source->opened);
-        }
+        const struct opened_source *source = open_source(symbolizer, i);
         query->position = &cursor->positions[i];
         unspool_miss miss =
             source->state ? sources[i]->describe(source->state, query) : source->miss;

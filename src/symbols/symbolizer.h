@@ -5,7 +5,7 @@
 #include "symbols/source.h"
 
 enum {
-    SOURCE_COUNT = 2 + UNSPOOL_WITH_PE + UNSPOOL_WITH_WASM,
+    SOURCE_COUNT = 2 + UNSPOOL_WITH_BREAKPAD + UNSPOOL_WITH_PE + UNSPOOL_WITH_WASM,
 };
 
 struct opened_source {
@@ -26,7 +26,8 @@ struct unspool_symbolizer {
 struct unspool_symbol_cursor {
     unspool_symbolizer *symbolizer;
     struct source_position positions[SOURCE_COUNT];
-    /* The last symbol that was found. A thunk that has none has only a name and an address. */
+    /* The last symbol that was found. One that is not in the index has only a name and an address.
+     */
     const struct symbol *symbol;
     const char *symbol_name;
     uint64_t symbol_address;

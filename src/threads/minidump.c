@@ -56,32 +56,14 @@ struct cursor us_minidump_list(struct minidump *dump, enum stream_type type, siz
     return cursor_take(&list, MIN(count, cursor_left(&list) / entry_size) * entry_size);
 }
 
-static void add_utf8(struct text *text, uint32_t character)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    text_add_char(text, (char)(leads[more] | character >> 6 * more));
-    while (more--)
-        text_add_char(text, (char)(0x80 | (character >> 6 * more & 0x3f)));
-}
-
 const char *us_minidump_string(struct minidump *dump, uint64_t offset)
 {
     struct cursor header = cursor_at(dump->file, offset);
     size_t size = offset ? cursor_u32(&header) : 0;
     size = MIN(size, MIN(LONGEST_STRING, dump->text_budget));
     dump->text_budget -= size;
-    struct cursor units = cursor_over(bytes_surviving(cursor_rest(&header), 0, size));
     struct text text = {0};
-    for (uint32_t unit; (unit = cursor_u16(&units));) {
-        struct cursor ahead = units;
-        uint32_t next = cursor_u16(&ahead);
-        if (unit >> 10 == 0x36 && next >> 10 == 0x37) {
-            unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
-            units = ahead;
-        }
-        add_utf8(&text, unit >> 11 == 0x1b ? 0xfffd : unit);
-    }
+    us_text_add_utf16(&text, bytes_surviving(cursor_rest(&header), 0, size));
     return us_keep_text(dump->target, &text);
 }
 

@@ -110,7 +110,12 @@ struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
     find_row(cache, arch, region, runtime_address, kind, found);
     if (found->result == LOOKUP_DAMAGED)
         return (struct step){.kind = STEP_END, .method = UNSPOOL_END_BAD_DATA};
-    return found->result == LOOKUP_FOUND ? step_of_row(arch, &found->row)
+    const struct row *row = &found->row;
+    if (!region->code && region->module->binary->breakpad &&
+        (found->result != LOOKUP_FOUND ||
+         (!row_end_of_walk(row) && (row->is_rough || row->holds_only_at_calls))))
+        return (struct step){.kind = STEP_SYMBOL_FILE};
+    return found->result == LOOKUP_FOUND ? step_of_row(arch, row)
                                          : (struct step){.kind = STEP_GUESS};
 }
 

@@ -16,6 +16,8 @@ enum step_kind {
     STEP_FULL,         /* Needs its whole row. */
     STEP_END,          /* `method` holds an unspool_end. */
     STEP_SWITCH,       /* Its callers are on another stack. */
+    STEP_SYMBOL_FILE,  /* There is no binary, and its symbol file has no rule that is sure to hold.
+                        */
     STEP_GUESS,        /* Code with no rule. */
     STEP_UNKNOWN_CODE, /* Nor is it known what the code is. */
     STEP_UNMAPPED,

@@ -1,5 +1,7 @@
 #include "unwind/careful_step.h"
 
+#include "object/breakpad/breakpad.h"
+
 enum {
     MOST_STALLS = 16,
     LARGEST_SIGNAL_FRAME = 64 << 10,
@@ -29,6 +31,10 @@ static bool may_be_return_address(const unspool_walker *walker, uint64_t runtime
         return region != NULL;
     const struct object *binary = region->module->binary;
     uint64_t link_address = runtime_address - region->load_bias;
+#if UNSPOOL_WITH_BREAKPAD
+    if (binary->breakpad)
+        return us_breakpad_may_return_to(binary->breakpad, link_address);
+#endif
     if (!us_object_segment_at(binary, link_address - 1))
         return !binary->format;
     struct bytes before = us_object_bytes_before(binary, link_address);
@@ -45,7 +51,8 @@ unspool_end us_move_to(unspool_walker *walker, struct position caller)
     bool was_interrupted = caller.kind == UNSPOOL_ADDRESS_PC;
     bool is_guess = caller.method == UNSPOOL_METHOD_INSTRUCTIONS ||
                     caller.method == UNSPOOL_METHOD_FRAME_POINTER ||
-                    caller.method == UNSPOOL_METHOD_LINK_REGISTER;
+                    caller.method == UNSPOOL_METHOD_LINK_REGISTER ||
+                    caller.method == UNSPOOL_METHOD_BREAKPAD_UNSURE;
     if (is_guess && !may_be_return_address(walker, caller.pc))
         return UNSPOOL_END_NO_RULE;
     if (caller.sp <= at->sp) {
@@ -222,6 +229,10 @@ unspool_end us_careful_step(unspool_walker *walker, struct step step)
         return step.method;
     case STEP_SWITCH:
         return switch_step(walker);
+#if UNSPOOL_WITH_BREAKPAD
+    case STEP_SYMBOL_FILE:
+        return us_symbol_file_step(walker);
+#endif
     default:
         return us_guess_step(walker, step);
     }

@@ -76,6 +76,9 @@ bool us_try_row(unspool_walker *walker, const struct row *row);
 /* For a frame whose table needs the frame pointer, which is unknown. See unknown_fp.c. */
 bool us_step_without_fp(unspool_walker *walker);
 
+/* For a STEP_SYMBOL_FILE. See breakpad/step.c. */
+unspool_end us_symbol_file_step(unspool_walker *walker);
+
 unspool_end us_guess_step(unspool_walker *walker, struct step step);
 
 /* After a guess that left sp unknown: whether this step can be taken all the same. */

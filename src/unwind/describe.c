@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "object/breakpad/breakpad.h"
 #include "unwind/arch/arch.h"
 #include "unwind/expression.h"
 #include "unwind/lookup.h"
+#include "unwind/tables/breakpad/postfix.h"
 
 const char *unspool_method_name(unspool_method method)
 {
@@ -29,6 +31,8 @@ const char *unspool_method_name(unspool_method method)
         [UNSPOOL_METHOD_RUNTIME_UNSURE] = "runtime, may be stale",
         [UNSPOOL_METHOD_SCAN] = "scan",
         [UNSPOOL_METHOD_AFTER_SCAN] = "after scan",
+        [UNSPOOL_METHOD_BREAKPAD] = "breakpad",
+        [UNSPOOL_METHOD_BREAKPAD_UNSURE] = "breakpad, unsure",
     };
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }
@@ -82,6 +86,13 @@ static void add_expression(struct describer *describer, const struct row *row, s
 {
     struct text *text = &describer->text;
     struct cursor cursor = cursor_at(row->expressions, (uint32_t)rule.offset);
+#if UNSPOOL_WITH_BREAKPAD
+    if (row->has_postfix_expressions) {
+        struct cursor line = us_next_line(&cursor), words = us_take_postfix(&line);
+        us_text_format(text, "expr(%.*s)", (int)cursor_left(&words), (const char *)words.at);
+        return;
+    }
+#endif
     struct bytes program = cursor_bytes(&cursor, cursor_uleb(&cursor));
 
     cursor = cursor_over(program);

@@ -1,5 +1,7 @@
 #include "unwind/evaluate.h"
 
+#include "unwind/tables/breakpad/postfix.h"
+
 static enum evaluation value_of_register(const struct frame_view *frame, unsigned number,
                                          uint64_t *value)
 {
@@ -15,6 +17,11 @@ static enum evaluation locate(const struct frame_view *frame, const struct row *
 {
     enum evaluation result = EVALUATION_DAMAGED;
     *value = 0;
+#if UNSPOOL_WITH_BREAKPAD
+    if (rule.kind == RULE_IS_EXPRESSION && row->has_postfix_expressions)
+        return us_evaluate_postfix(frame, cursor_at(row->expressions, (uint32_t)rule.offset), cfa,
+                                   value);
+#endif
     if (rule.kind == RULE_AT_EXPRESSION || rule.kind == RULE_IS_EXPRESSION)
         return us_evaluate_expression(frame, cursor_at(row->expressions, (uint32_t)rule.offset),
                                       cfa, value);

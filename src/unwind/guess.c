@@ -45,7 +45,8 @@ static void find_excerpt(const unspool_walker *walker, const struct region *regi
     uint64_t link_address = walker->at.pc - region->load_bias;
     excerpt->code = (struct bytes){0};
     excerpt->offset = 0;
-    if (region->module && !region->module->binary->is_generated)
+    if (region->module && !region->module->binary->is_generated &&
+        !region->module->binary->breakpad)
         return;
     if (reads_all_memory(walker)) {
         copy_excerpt(&walker->snapshot, walker->at.pc, excerpt);
@@ -85,16 +86,6 @@ static NOINLINE bool find_row_by_bytes(unspool_walker *walker, struct row *row)
     return at->kind == UNSPOOL_ADDRESS_PC && arch->frame_record != FRAME_RECORD_NONE &&
            us_analyse_frame_edge(arch, cursor_rest(&ahead), &walker->cache.room.analysis.tracker,
                                  row);
-}
-
-/* A call through a bad pointer has left all as it is at a function's entry. */
-static void describe_entry(const struct arch *arch, struct row *row)
-{
-    int32_t pushed = arch_has_link_register(arch) ? 0 : arch->word_size;
-    begin_row(arch, 0, UNSPOOL_METHOD_INSTRUCTIONS, row);
-    row->cfa = rule_is_register(arch->sp, pushed);
-    if (pushed)
-        row->registers[arch->return_column] = rule_at_cfa(-pushed);
 }
 
 /* If a signal came from a stack that cannot be read, no rule would have led any further. */
@@ -170,7 +161,8 @@ unspool_end us_guess_step(unspool_walker *walker, struct step step)
     bool has_row = false;
     /* A recording may lack mappings, so only a dump or a process proves that the pc is unmapped. */
     if (step.kind == STEP_UNMAPPED && is_pc && reads_all_memory(walker)) {
-        describe_entry(walker->arch, row);
+        /* A call through a bad pointer has left all as it is at a function's entry. */
+        describe_entry(walker->arch, 0, UNSPOOL_METHOD_INSTRUCTIONS, row);
         has_row = true;
     } else if (step.kind == STEP_UNKNOWN_CODE || (step.kind == STEP_GUESS && is_pc)) {
         has_row = !walker_lacks_sp(walker) && find_row_by_bytes(walker, row);

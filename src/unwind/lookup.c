@@ -22,6 +22,9 @@ static const struct table_format *const formats[] = {
 #endif
     &us_debug_frame_format, &us_separate_debug_frame_format,
     &us_sframe_format,      &us_exidx_format,
+#if UNSPOOL_WITH_BREAKPAD
+    &us_stack_win_format,   &us_stack_cfi_format,
+#endif
 };
 
 /* The first that owns a binary finds its rows. Any other binary is Linux's. */
@@ -31,6 +34,9 @@ static const struct platform *const platforms[] = {
 #endif
 #if UNSPOOL_WITH_PE
     &us_windows_platform,
+#endif
+#if UNSPOOL_WITH_BREAKPAD
+    &us_breakpad_platform,
 #endif
     NULL,
 };

@@ -6,7 +6,7 @@
 #include "unwind/tables/table.h"
 
 enum {
-    TABLE_FORMAT_COUNT = 10, /* At most: a build may lack some. */
+    TABLE_FORMAT_COUNT = 12, /* At most: a build may lack some. */
 };
 
 /* A module's `unwind_tables`. One that may not allocate is given these beforehand, zeroed. */
@@ -51,7 +51,7 @@ struct platform {
                             unspool_address_kind kind, struct lookup_room *room, struct row *row);
 };
 
-extern const struct platform us_apple_platform, us_windows_platform;
+extern const struct platform us_apple_platform, us_breakpad_platform, us_windows_platform;
 
 /*
  * Reads the instructions where the tables gave no row or a rough one. `result` and `row` are the

@@ -48,15 +48,16 @@ struct row {
     struct rule cfa;
     struct rule registers[ROW_REGISTERS]; /* An unchanged sp stands for the CFA. */
     uint8_t return_column;
-    uint8_t method;           /* An unspool_method. */
-    uint8_t end_of_walk;      /* An unspool_end, if there is no caller to find. */
-    uint8_t crossing;         /* An enum crossing, if the walk would end with "other stack". */
-    bool is_rough;            /* What the instructions show is to be preferred. */
-    bool holds_only_at_calls; /* So it is rough for a pc, which may be in an epilogue. */
-    bool is_signal_frame;     /* The caller was interrupted: its address is a pc. */
-    bool has_left_stack;      /* The function has loaded another stack's sp, as for a fiber. */
-    bool follows_clone;       /* The frame is a root if register 0, the result, is zero. */
-    bool has_signed_pointers; /* The saved sp and fp may be signed, as a return address may. */
+    uint8_t method;               /* An unspool_method. */
+    uint8_t end_of_walk;          /* An unspool_end, if there is no caller to find. */
+    uint8_t crossing;             /* An enum crossing, if the walk would end with "other stack". */
+    bool is_rough;                /* What the instructions show is to be preferred. */
+    bool holds_only_at_calls;     /* So it is rough for a pc, which may be in an epilogue. */
+    bool is_signal_frame;         /* The caller was interrupted: its address is a pc. */
+    bool has_left_stack;          /* The function has loaded another stack's sp, as for a fiber. */
+    bool follows_clone;           /* The frame is a root if register 0, the result, is zero. */
+    bool has_signed_pointers;     /* The saved sp and fp may be signed, as a return address may. */
+    bool has_postfix_expressions; /* They are a symbol file's text, and not DWARF's. */
 };
 
 static inline struct rule rule_at_cfa(int32_t offset)

@@ -74,6 +74,7 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
     };
     walker->checkpoint_registers = registers;
     walker->stalls = 0;
+    walker->callee = (struct callee){0};
     walker->has_left_stack = false;
     walker->end = UNSPOOL_END_NONE;
 }

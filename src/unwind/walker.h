@@ -31,6 +31,13 @@ struct runtime_steps {
     void *context;
 };
 
+/* What a symbol file has said of the frame that was left last. */
+struct callee {
+    size_t caller_depth;
+    uint32_t parameter_size;
+    bool is_part_of_edge; /* It may do a part of its caller's prologue or epilogue. */
+};
+
 struct unspool_walker {
     struct rule_cache cache;
     uint64_t lookups, full_steps;
@@ -49,6 +56,7 @@ struct unspool_walker {
     const unspool_registers *checkpoint_registers;
     unspool_registers scratch[2], tracked;
     struct row guessed_row;
+    struct callee callee;
 
     struct runtime_steps runtime; /* Usually zero. */
 };

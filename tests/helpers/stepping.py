@@ -10,7 +10,18 @@ STEPPER = BUILD / "tests/tools/single_step/single_step"
 WRONG_TABLES = {"__mpn_addmul_1"}
 
 # A real code base to step through: the library, as far as it reads x86-64 ELF.
-LEFT_OUT = {"macho", "compact", "pe", "pdata", "pdb", "wasm", "windows", "aarch64", "arm"}
+LEFT_OUT = {
+    "macho",
+    "compact",
+    "pe",
+    "pdata",
+    "pdb",
+    "wasm",
+    "windows",
+    "aarch64",
+    "arm",
+    "breakpad",
+}
 PARSER_SOURCES = [
     PROGRAMS / "parsers.c",
     *(ROOT / "src/demangle" / name for name in ("ada.c", "objc.c")),
@@ -24,7 +35,7 @@ PARSER_SOURCES = [
 PARSER_FLAGS = [
     *(f"-I{ROOT / folder}" for folder in ("include", "src")),
     *(f"-DUNSPOOL_WITH_{feature}" for feature in ("ELF", "X86_64")),
-    *(f"-DUNSPOOL_WITH_{feature}=0" for feature in ("MACHO", "PE", "WASM")),
+    *(f"-DUNSPOOL_WITH_{feature}=0" for feature in ("MACHO", "PE", "WASM", "BREAKPAD")),
     "-D_GNU_SOURCE",
     '-DUNSPOOL_VERSION=""',
 ]

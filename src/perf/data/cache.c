@@ -164,8 +164,9 @@ bool us_cache_binaries(const struct data_request *request)
     const struct binaries *binaries = &request->profiler->binaries;
     for (size_t i = binaries->list.count; i--;) {
         const struct binary *binary = binaries->list.items[i];
-        if (binary_module(binary) && binary->was_sampled && !file_is_spoiled(binary->file) &&
-            !keep(request, binary))
+        const unspool_module *module = binary_module(binary);
+        if (module && !module->binary->breakpad && binary->was_sampled &&
+            !file_is_spoiled(binary->file) && !keep(request, binary))
             return false;
     }
     return true;

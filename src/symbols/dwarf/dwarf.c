@@ -91,4 +91,5 @@ static unspool_miss describe(void *state, struct source_query *query)
     return miss ? miss : UNSPOOL_MISS_NO_DEBUG_INFO;
 }
 
-const struct debug_source us_dwarf_source = {open_dwarf, describe, close_dwarf, read_ahead};
+const struct debug_source us_dwarf_source = {
+    .open = open_dwarf, .describe = describe, .close = close_dwarf, .read_ahead = read_ahead};

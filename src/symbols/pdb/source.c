@@ -182,7 +182,7 @@ static unspool_miss describe(void *state, struct source_query *query)
 static unspool_miss why_there_is_none(const unspool_module *module)
 {
     struct pe_identity identity;
-    if (!us_pe_identity(module->binary, &identity) || !identity.pdb_path)
+    if (module->debug || !us_pe_identity(module->binary, &identity) || !identity.pdb_path)
         return UNSPOOL_MISS_NO_DEBUG_INFO;
     return module->debug_status == UNSPOOL_ERROR_FORMAT ? UNSPOOL_MISS_DAMAGED
                                                         : UNSPOOL_MISS_NO_FILE;
@@ -227,4 +227,5 @@ static void close_source(void *state)
     free(source);
 }
 
-const struct debug_source us_pdb_source = {open_source, describe, close_source, NULL};
+const struct debug_source us_pdb_source = {
+    .open = open_source, .describe = describe, .close = close_source};

@@ -170,4 +170,5 @@ static void close_wasm(void *state)
     free(source);
 }
 
-const struct debug_source us_wasm_source = {open_wasm, describe, close_wasm, NULL};
+const struct debug_source us_wasm_source = {
+    .open = open_wasm, .describe = describe, .close = close_wasm};

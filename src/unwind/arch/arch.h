@@ -91,6 +91,17 @@ static inline void begin_row(const struct arch *arch, uint64_t link_address, uns
     row->method = (uint8_t)method;
 }
 
+/* The row at a function's first instruction. */
+static inline void describe_entry(const struct arch *arch, uint64_t link_address,
+                                  unspool_method method, struct row *row)
+{
+    int32_t pushed = arch_has_link_register(arch) ? 0 : arch->word_size;
+    begin_row(arch, link_address, method, row);
+    row->cfa = rule_is_register(arch->sp, pushed);
+    if (pushed)
+        row->registers[arch->return_column] = rule_at_cfa(-pushed);
+}
+
 static inline bool code_begins_with(struct bytes code, const void *pattern, size_t size)
 {
     return bytes_equal(bytes_slice(code, 0, size), (struct bytes){pattern, size});

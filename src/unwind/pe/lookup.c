@@ -21,7 +21,8 @@ static enum lookup analyse_with_callees(unspool_module *module, const struct arc
                                         struct lookup_room *room, enum lookup result,
                                         struct row *row)
 {
-    bool is_frame_data = result == LOOKUP_FOUND && row->method == UNSPOOL_METHOD_FRAME_DATA;
+    bool is_frame_data = result == LOOKUP_FOUND && (row->method == UNSPOOL_METHOD_FRAME_DATA ||
+                                                    row->method == UNSPOOL_METHOD_BREAKPAD);
     bool counts_from_sp = is_frame_data && row->cfa.base == arch->sp;
     for (int may_guess = 0; may_guess <= counts_from_sp; may_guess++) {
         room->analysis.callees = us_callee_reader(module, counts_from_sp, may_guess);

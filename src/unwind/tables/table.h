@@ -39,5 +39,7 @@ extern const struct table_format us_frame_data_format;
 extern const struct table_format us_compact_format;
 extern const struct table_format us_apple_eh_frame_format;
 extern const struct table_format us_pdata_format;
+extern const struct table_format us_stack_cfi_format;
+extern const struct table_format us_stack_win_format;
 
 #endif

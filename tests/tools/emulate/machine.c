@@ -102,7 +102,7 @@ static void load(struct machine *machine, unspool_module *module, const char *pa
                                    segment->file_offset,
                                    module,
                                    path};
-        if (segment->executable && !unspool_space_map(machine->target.space, &mapping, NULL))
+        if (segment->executable && !target_map(&machine->target, mapping))
             give_up("a segment cannot be mapped");
     }
 }
@@ -184,9 +184,8 @@ static void pass_arguments(struct machine *machine, uint64_t entry, struct bytes
 void machine_init(struct machine *machine, const char *path, struct bytes input, bool signs)
 {
     struct target *target = &machine->target;
-    *target = (struct target){.read = read_guest,
-                              .space = unspool_space_new(NULL),
-                              .locator = unspool_locator_new(NULL, NULL)};
+    *target = (struct target){.read = read_guest};
+    target_begin(target);
     unspool_error error;
     unspool_module_options options = {sizeof options, .locator = target->locator};
     unspool_module *program = unspool_module_open(path, &options, &error);

@@ -83,8 +83,9 @@ void judge_check(struct judge *judge, uint64_t pc)
     /* The blame goes to the last frame that was right. */
     uint64_t culprit =
         frames[right - 1].address - (frames[right - 1].kind == UNSPOOL_ADDRESS_RETURN);
-    if (right < count && judge->tells_guesses_apart &&
-        frames[right].method == UNSPOOL_METHOD_FRAME_POINTER)
+    if (right < count && (judge->tells_guesses_apart || judge->target->has_store) &&
+        (frames[right].method == UNSPOOL_METHOD_FRAME_POINTER ||
+         frames[right].method == UNSPOOL_METHOD_BREAKPAD_UNSURE))
         record(judge, culprit, GUESS);
     else if (right < count || (claims_root && !is_whole))
         record(judge, culprit, WRONG);

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "locate/binaries.h"
+#include "unwind/arch/arch.h"
+#include "unwind/space.h"
+
 enum {
     LARGEST_COPY = 8 << 10,
     LARGEST_CODE = 16 << 10,
@@ -34,8 +38,43 @@ void target_attach(struct target *target, pid_t pid)
 {
     target->pid = pid;
     target->memory = target_open(target, "mem", O_RDWR);
+    target_begin(target);
+}
+
+void target_begin(struct target *target)
+{
+    const char *store = getenv("SYMBOL_STORE"), *reach = getenv("CODE_AROUND_PC");
+    unspool_locator_options options = {sizeof options, .debug_dirs = &store,
+                                       .debug_dir_count = store != NULL};
     target->space = unspool_space_new(NULL);
-    target->locator = unspool_locator_new(NULL, NULL);
+    target->locator = unspool_locator_new(&options, NULL);
+    target->has_store = store != NULL;
+    target->code_around_pc = reach ? strtoull(reach, NULL, 10) : 0;
+}
+
+bool target_map(struct target *target, unspool_mapping mapping)
+{
+    const struct object *binary = mapping.module->binary;
+    bool is_linux = !binary->link_base;
+    struct wanted_binary wanted = {
+        .path = "/gone",
+        .evidence.build_id = binary->build_id,
+        .system = is_linux           ? SYSTEM_LINUX
+                  : binary->is_apple ? SYSTEM_APPLE
+                                     : SYSTEM_WINDOWS,
+        .mapping = {mapping.start, mapping.end, mapping.file_offset},
+        .base = binary->link_base,
+    };
+    struct found_binary found = {0};
+    if (target->has_store)
+        us_find_binary(target->locator, &wanted, &found);
+    if (found.module && found.module->binary->breakpad) {
+        mapping.module = found.module;
+        mapping.file_offset = mapping.start - found.placement.load_bias;
+    }
+    bool is_mapped = unspool_space_map(target->space, &mapping, NULL);
+    unspool_module_close(module_for_names(&found));
+    return is_mapped;
 }
 
 size_t target_read(const struct target *target, uint64_t address, void *out, size_t size)
@@ -77,7 +116,7 @@ static void map_file(struct target *target, unspool_mapping *mapping, const char
     mapping->module = entry->value.pointer;
     mapping->tag = entry->key;
     if (mapping->module && unspool_module_arch(mapping->module) == target->arch)
-        unspool_space_map(target->space, mapping, NULL);
+        target_map(target, *mapping);
 }
 
 void target_read_mappings(struct target *target)
@@ -108,6 +147,11 @@ static bool read_beyond_copy(void *context, uint64_t address, void *out, size_t 
     struct target *target = context;
     if (target->sp - 1 - address < RED_ZONE)
         return false;
+    if (target->has_store && us_space_region(target->space, address)) {
+        uint64_t pc = target->registers.value[us_arch(target->arch)->pc];
+        if (address < pc - target->code_around_pc || address + size > pc + target->code_around_pc)
+            return false;
+    }
     struct cursor held = cursor_at(target->window, address - target->window_address);
     if (cursor_left(&held) < size) {
         static uint8_t room[WINDOW];

@@ -22,12 +22,21 @@ struct target {
     unspool_space *space;
     unspool_locator *locator;
     struct dict modules;
+    bool has_store;
+    uint64_t code_around_pc;
     /* A library that is to be read from an archive, as if it had been mapped from there. */
     const char *library, *archive;
     uint64_t library_offset;
 };
 
 _Noreturn void give_up(const char *message);
+
+/*
+ * With $SYMBOL_STORE, the symbol files in that folder stand in for their binaries, and of all code
+ * only $CODE_AROUND_PC bytes on each side of the pc can be read, as in a minidump.
+ */
+void target_begin(struct target *target);
+bool target_map(struct target *target, unspool_mapping mapping);
 
 void target_attach(struct target *target, pid_t pid);
 int target_open(const struct target *target, const char *name, int flags);

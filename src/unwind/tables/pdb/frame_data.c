@@ -119,7 +119,9 @@ static enum lookup find_in(const struct frame_table *table, const struct records
         row->end = MIN(row->end, read_record(table, records, next).start);
     if (record.begins_function && link_address < record.end)
         row->function_start = record.start;
-    if (!innermost.program || !us_run_frame_program(innermost.program, innermost.sizes, row))
+    const char *text = innermost.program ? innermost.program : "";
+    struct bytes program = {(const uint8_t *)text, strnlen(text, LONGEST_FRAME_PROGRAM)};
+    if (!us_run_frame_program(program, innermost.sizes, row))
         return LOOKUP_NOT_COVERED; /* The instructions can do without it. */
     row->holds_only_at_calls = true;
     /* A prologue may call a helper to make the frame. */

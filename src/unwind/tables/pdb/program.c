@@ -8,7 +8,6 @@ enum {
     FIRST_CODEVIEW_REGISTER = 17, /* eax. The next seven are in DWARF's order too. */
     MOST_VARIABLES = REGISTER_COUNT + 12,
     MOST_OPERANDS = 8,
-    LONGEST_PROGRAM = 1024,
 };
 
 static const struct value unknown = {REGISTER_UNKNOWN, false, 0};
@@ -137,12 +136,10 @@ static void run_token(struct machine *machine, struct bytes token)
         machine->operands[machine->depth++] = result;
 }
 
-static void run(struct machine *machine, const char *program)
+static void run(struct machine *machine, struct bytes program)
 {
-    size_t size = strnlen(program, LONGEST_PROGRAM);
-    machine->failed = size == LONGEST_PROGRAM;
-    for (struct cursor cursor = cursor_over((struct bytes){(const uint8_t *)program, size});
-         cursor_left(&cursor) && !machine->failed;) {
+    machine->failed = program.size >= LONGEST_FRAME_PROGRAM;
+    for (struct cursor cursor = cursor_over(program); cursor_left(&cursor) && !machine->failed;) {
         struct cursor word = cursor_over(cursor_until(&cursor, ' '));
         /* Microsoft's compiler sometimes leaves out the space after an assignment. */
         if (cursor_left(&word) && *word.at == '=')
@@ -152,7 +149,7 @@ static void run(struct machine *machine, const char *program)
     }
 }
 
-bool us_run_frame_program(const char *program, struct frame_sizes sizes, struct row *row)
+bool us_run_frame_program(struct bytes program, struct frame_sizes sizes, struct row *row)
 {
     static const char names[REGISTER_COUNT][5] = {"$eax", "$ecx", "$edx", "$ebx", "$esp",
                                                   "$ebp", "$esi", "$edi", "$eip"};

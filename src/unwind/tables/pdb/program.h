@@ -7,12 +7,16 @@
 
 #include "unwind/row.h"
 
+enum {
+    LONGEST_FRAME_PROGRAM = 1024,
+};
+
 /* In bytes. */
 struct frame_sizes {
     uint32_t locals, saved_registers, parameters;
 };
 
 /* Sets the row's rules. Returns false unless the program says where the return address is. */
-bool us_run_frame_program(const char *program, struct frame_sizes sizes, struct row *row);
+bool us_run_frame_program(struct bytes program, struct frame_sizes sizes, struct row *row);
 
 #endif

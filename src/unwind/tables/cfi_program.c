@@ -246,6 +246,7 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
     row->function_start = machine->fde->start;
     row->function_end = machine->fde->end;
     row->expressions = machine->section->bytes;
+    row->has_postfix_expressions = false;
     row->cfa = now->cfa_expression.kind ? now->cfa_expression : now->cfa;
     memcpy(row->registers, now->registers, sizeof row->registers);
     row->return_column = machine->fde->return_column;

@@ -40,6 +40,7 @@ struct recording_origin {
     bool is_of_other_kernel;
     bool is_of_this_host;
     bool is_watched; /* It is being made here and now, so its files can be seen as they change. */
+    uint64_t clock_shift; /* Then: how far our monotonic clock is ahead of its records'. */
 };
 
 /* Only `path` is required. */

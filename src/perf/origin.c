@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "procfs/clocks.h"
+
 enum {
     LONGEST_DELAY = 60, /* Seconds. A pipe's records that are older are being replayed. */
 };
@@ -47,6 +49,7 @@ void us_find_origin(struct perf_source *source)
     } else {
         origin->began = nanoseconds(input->opened_at.tv_sec, input->opened_at.tv_nsec);
         origin->is_watched = origin->is_of_this_host && source->base.has_monotonic_clock;
+        origin->clock_shift = shift_of_clock(CLOCK_MONOTONIC);
     }
 }
 
@@ -57,7 +60,7 @@ uint64_t us_time_of_day(const struct perf_source *source, uint64_t time)
     if (!time)
         return origin->is_watched ? origin->began : 0;
     if (origin->is_watched) {
-        uint64_t delay = now(CLOCK_MONOTONIC) - time;
+        uint64_t delay = now(CLOCK_MONOTONIC) - origin->clock_shift - time;
         return delay < LONGEST_DELAY * NANOSECONDS_IN_SECOND ? now(CLOCK_REALTIME) - delay : 0;
     }
     struct cursor times = cursor_over(perf_source_header(source)->features[FEATURE_SAMPLE_TIME]);

@@ -118,7 +118,7 @@ bool us_refresh_log(struct jit_logs *logs, struct jit_log *log, bool must_read)
         return true;
     log->last_read = batch_number;
     if (logs->binaries->source->origin.is_watched)
-        log->read_at = monotonic_time();
+        log->read_at = present_time_of(logs->binaries->source);
     if (!read_log(logs, log))
         return false;
     count_log(logs, log);

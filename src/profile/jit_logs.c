@@ -155,7 +155,8 @@ static bool replay(struct jit_logs *logs, struct process_jit *jit, struct jit_lo
                    uint64_t time, uint64_t pc, unspool_space *space)
 {
     /* A batch that is slow to fill may get samples that were taken after its logs were read. */
-    bool is_stale = log->read_at && time > log->read_at && time <= monotonic_time();
+    bool is_stale =
+        log->read_at && time > log->read_at && time <= present_time_of(logs->binaries->source);
     if (!us_refresh_log(logs, log, is_stale))
         return false;
     if (logs_are_live(logs) && !log->stored && !jit->needs_no_logs) {

@@ -115,7 +115,7 @@ static bool enter(struct language_finder *finder, const struct sample *sample,
     stack->registers = &sampled->capture->registers;
     stack->thread_id = (uint32_t)sample->tid;
     stack->is_sample = true;
-    stack->time = sample->time;
+    stack->time = sample->time + runtime->host->binaries->source->origin.clock_shift;
     stack->time_now = monotonic_time();
     stack->read_clock = monotonic_time;
     bool is_entered = us_enter_runtime(runtime);

@@ -146,9 +146,8 @@ bool us_read_runtime_memory(const struct process_runtime *runtime, uint64_t addr
 
 #ifdef __linux__
 /* If it started later, the pid has been given to another process. */
-static bool had_started(int32_t pid, uint64_t time)
+static bool had_started(int32_t pid, uint64_t delay)
 {
-    uint64_t delay = monotonic_time() - time;
     struct text contents = {0};
     struct task_stat task = read_task_stat(pid, 0, &contents);
     us_text_free(&contents);
@@ -182,7 +181,8 @@ static void open_memory(struct process_runtime *runtime, int32_t pid, uint64_t t
                 "process %" PRId32 ": its memory may not be read, so it has no %s frames; run as "
                 "root, or give unspool the command to start",
                 pid, runtime->runtime->name);
-    if (runtime->memory >= 0 && !(had_started(pid, time) && is_still_mapped(runtime))) {
+    uint64_t delay = present_time_of(runtime->host->binaries->source) - time;
+    if (runtime->memory >= 0 && !(had_started(pid, delay) && is_still_mapped(runtime))) {
         close(runtime->memory);
         runtime->memory = -1;
     }

@@ -9,6 +9,7 @@
 #define UNSPOOL_PROFILE_SOURCE_H
 
 #include "base/error.h"
+#include "base/posix/clock.h"
 #include "locate/binaries.h"
 #include "profile/batch.h"
 #include "profile/heap_level.h"
@@ -96,5 +97,11 @@ struct sample_source {
     /* Reports what was damaged or lost since the last call. */
     void (*warn)(struct sample_source *source, const struct warner *warner);
 };
+
+/* By the clock of its samples, for a source that is watched. */
+static inline uint64_t present_time_of(const struct sample_source *source)
+{
+    return monotonic_time() - source->origin.clock_shift;
+}
 
 #endif

@@ -41,7 +41,8 @@ struct runtime_stack {
     const unspool_registers *registers;
     uint64_t thread_id; /* As the host knows it, which a container's own processes may not. */
     bool is_sample;     /* Otherwise all memory is exact. */
-    /* A sample's time, and the present one, by one clock if `read_later` is set. Otherwise 0. */
+    /* A sample's time, and the present one, by our monotonic clock if `read_later` is set.
+     * Otherwise 0. */
     uint64_t time, time_now;
     uint64_t (*read_clock)(void); /* Gives a newer `time_now`. May be NULL. */
     /* Leaf first, without the kernel's. They are not set during `walk`. */

@@ -4,6 +4,7 @@
 #include <mntent.h>
 #include <strings.h>
 
+#include "procfs/clocks.h"
 #include "procfs/tasks.h"
 #include "sampler/sampler.h"
 
@@ -146,8 +147,10 @@ static bool choose_clock(struct counters *counters, const char *given, unspool_e
     for (size_t i = 0; i < COUNT_OF(clocks); i++) {
         counters->clock = clocks[i].id;
         for (size_t j = 0; j < COUNT_OF(clocks[i].names); j++) {
-            if (strcasecmp(name, clocks[i].names[j]) == 0)
-                return true;
+            if (strcasecmp(name, clocks[i].names[j]) != 0)
+                continue;
+            counters->clock_shift = shift_of_clock(counters->clock);
+            return true;
         }
     }
     return us_fail(error, UNSPOOL_ERROR_ARGUMENT,

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE
 
+import pytest
 from recordings import need_kernel_samples, script
 from support import UNSPOOL, compile_program, unavailable
 from waiting import HANG_SECONDS, await_sampling, wait_until
@@ -34,6 +35,14 @@ def two_cpus():
 
 def as_user(uid):
     return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+
+
+def in_time_namespace(seconds):
+    """The start of a command whose monotonic clock is so far ahead of the kernel's."""
+    need_root()
+    if not Path("/proc/self/ns/time").exists():
+        pytest.skip("this kernel has no time namespaces")
+    return ["unshare", "--time", "--fork", f"--monotonic={seconds}"]
 
 
 @contextmanager

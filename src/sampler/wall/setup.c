@@ -1,23 +1,6 @@
 /* The options and events of a recording of elapsed time. */
 #include "perf/wall_events.h"
-#include "procfs/tasks.h"
 #include "sampler/wall/wall.h"
-
-/* A time namespace shifts our clock, but not the one that the kernel stamps records by. */
-static bool find_clock_shift(struct counters *counters, unspool_error *error)
-{
-    struct text contents = {0};
-    read_proc_file("/proc/self/timens_offsets", &contents);
-    const char *line = strstr(us_text_string(&contents), "monotonic");
-    if (line) {
-        char *rest;
-        uint64_t seconds = (uint64_t)strtoll(line + strlen("monotonic"), &rest, 10);
-        counters->clock_shift = seconds * SECOND + strtoull(rest, NULL, 10);
-    }
-    bool has_memory = !contents.failed;
-    us_text_free(&contents);
-    return has_memory || us_fail_memory(error);
-}
 
 bool us_prepare_for_waits(struct counters *counters, const unspool_sampler_options *options,
                           unspool_error *error)
@@ -32,7 +15,7 @@ bool us_prepare_for_waits(struct counters *counters, const unspool_sampler_optio
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "waits cannot be recorded with %s", obstacle);
     counters->measures_waits = true;
     counters->skips_running = !(options->flags & UNSPOOL_SAMPLER_WALL);
-    return find_clock_shift(counters, error);
+    return true;
 }
 
 bool us_add_wall_events(struct counters *counters, struct perf_event_attr clock,

@@ -73,10 +73,10 @@ def lines_of_methods():
 LINES = lines_of_methods()
 
 
-def fault_of(sources):
+def fault_of(sources, is_whole):
     """What cannot be so in a stack's functions and lines, which begin at the root; or None."""
     own = [source for source in sources if source.file == "Chains.java"]
-    if own and own[0].function not in ("Chains.main", "Chains.<clinit>"):
+    if is_whole and own and own[0].function not in ("Chains.main", "Chains.<clinit>"):
         return f"{own[0].function} is outermost"
     for source in own:
         lines = LINES.get(source.function.rsplit(".")[-1])
@@ -103,10 +103,9 @@ def judge(samples):
     verdicts = Counter()
     for sample in filter(is_java, samples):
         sources = sources_of(sample)
-        if sample.end != "root":
-            verdicts["short"] += 1
-        elif any(source.function == STALE for source in sources):
+        is_whole = sample.end == "root"
+        if any(source.function == STALE for source in sources):
             verdicts["doubted"] += 1
         else:
-            verdicts[fault_of(sources) or "exact"] += 1
+            verdicts[fault_of(sources, is_whole) or ("exact" if is_whole else "short")] += 1
     return verdicts

@@ -9,7 +9,7 @@ enum {
     DELAY = 20, /* From a sample to its walk. */
 };
 
-/* A JVM, as far as its count of unloaded classes goes. */
+/* A JVM, as far as one of its counts of unloadings goes. */
 struct watched {
     uint64_t count;
     struct unloadings unloadings;
@@ -32,8 +32,7 @@ static struct lifetime read_at(struct watched *jvm, uint64_t time)
 
 static bool was_there(const struct watched *jvm, struct lifetime lifetime, uint64_t time)
 {
-    struct period instant = {MILLISECONDS(time), MILLISECONDS(time)};
-    return us_jvm_was_there(&jvm->unloadings, &lifetime, instant);
+    return us_jvm_was_there(&jvm->unloadings, &lifetime, MILLISECONDS(time));
 }
 
 TEST(only_an_unloading_between_sample_and_reading_is_doubted)
@@ -112,34 +111,23 @@ TEST(no_unloading_is_forgotten)
     assert_false(was_there(&jvm, lifetime, 105));
 }
 
-TEST(code_that_took_anothers_place_is_doubted_until_it_was_read)
-{
-    struct watched jvm = {.unloadings.counter = 1};
-    struct lifetime lifetime = read_at(&jvm, 5000);
-    lifetime.rival_seen = MILLISECONDS(4900);
-    assert_false(was_there(&jvm, lifetime, 4990));
-    assert_true(was_there(&jvm, lifetime, 5010));
-    lifetime.rival_seen = MILLISECONDS(100);
-    assert_true(was_there(&jvm, lifetime, 4990));
-}
-
-TEST(code_with_a_successor_is_doubted_after_it_was_last_seen)
-{
-    struct watched jvm = {.unloadings.counter = 1};
-    struct lifetime lifetime = read_at(&jvm, 100);
-    lifetime.is_freed = true;
-    assert_true(was_there(&jvm, lifetime, 110));
-    lifetime.has_successor = true;
-    assert_false(was_there(&jvm, lifetime, 110));
-    assert_true(was_there(&jvm, lifetime, 100));
-}
-
-TEST(with_no_count_a_replacement_shows_an_unloading)
+TEST(with_no_count_only_the_time_between_two_readings_is_sure)
 {
     struct watched jvm = {0};
     struct lifetime lifetime = read_at(&jvm, 200);
+    assert_false(was_there(&jvm, lifetime, 190));
+    struct runtime_stack later = {.time = MILLISECONDS(280), .time_now = MILLISECONDS(300)};
+    extend_lifetime(&lifetime, &later);
+    read_at(&jvm, 400);
+    assert_true(was_there(&jvm, lifetime, 210) && was_there(&jvm, lifetime, 300));
+    assert_false(was_there(&jvm, lifetime, 310));
+}
+
+TEST(a_replacement_shows_an_unloading_that_was_not_counted)
+{
+    struct watched jvm = {.unloadings.counter = 1};
+    struct lifetime lifetime = read_at(&jvm, 200);
     assert_true(was_there(&jvm, lifetime, 190));
-    assert_false(was_there(&jvm, lifetime, 9000));
     us_jvm_note_replacement(&jvm.unloadings, (struct period){MILLISECONDS(180), MILLISECONDS(200)});
     assert_false(was_there(&jvm, lifetime, 190));
 }
@@ -177,9 +165,8 @@ int main(void)
         cmocka_unit_test(a_method_that_was_read_after_its_class_had_gone_is_read_again),
         cmocka_unit_test(an_unloading_during_a_walk_is_doubted),
         cmocka_unit_test(no_unloading_is_forgotten),
-        cmocka_unit_test(code_that_took_anothers_place_is_doubted_until_it_was_read),
-        cmocka_unit_test(code_with_a_successor_is_doubted_after_it_was_last_seen),
-        cmocka_unit_test(with_no_count_a_replacement_shows_an_unloading),
+        cmocka_unit_test(with_no_count_only_the_time_between_two_readings_is_sure),
+        cmocka_unit_test(a_replacement_shows_an_unloading_that_was_not_counted),
         cmocka_unit_test(a_reading_proves_nothing_across_an_unloading),
         cmocka_unit_test(the_count_is_read_after_each_sample_and_may_be_lost),
     };

@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import pytest
 from java import VERSIONS, build_programs, java_command, jdk, judge, sources_of
-from live_targets import IN_USER_CODE, as_user, public_folder
+from live_targets import IN_USER_CODE, as_user, in_time_namespace, public_folder
 from profiles import events_and_samples
 from store import built_once
 from support import UNSPOOL, run, symbol_address, unspool
@@ -17,32 +17,49 @@ from waiting import HANG_SECONDS, until_it_has_worked
 from threads import functions, running, threads_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_own_folder")]
-PARTS = ["calls", "intrinsics", "jni", "exceptions", "handles", "garbage", "collecting"]
+PARTS = ["calls", "intrinsics", "jni", "exceptions", "handles", "garbage"]
 MIXED = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,Chains::interpreted"]
+# Code that is freed before it is read gives a label, and the load decides how often that happens.
+KEEPING_CODE = ["-Xmx1g", "-Xmn32m", "-XX:SweeperThreshold=100"]
 EXACT = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints"]
-# Ends when its command has printed a line. The JVM stays until its input is closed, so that on a
-# busy machine too, every sample is walked while there is memory to read.
-UNTIL_DONE = ["sh", "-c", 'exec 3<&0; "$@" <&3 2>/dev/null | { read -r _; kill $$; } & wait', "sh"]
+NO_PERF_DATA = "-XX:-UsePerfData"
 
 
-def record_java(command, *options, output="perf.data", recorder=(UNSPOOL,)):
-    """Gives the recorder's messages."""
-    words = [*recorder, "record", "-o", output, *options, "--", *UNTIL_DONE, *command]
+def run_until_done(words, command, then=":"):
+    """Ends once the JVM has printed a line and `then` has run. Gives all that unspool printed.
+
+    The JVM stays until its input is closed, so that on a busy machine too, every sample is walked
+    while there is memory to read.
+    """
+    script = f'exec 3<&0; "$@" <&3 2>/dev/null | {{ read -r _; {then}; kill $$; }} & wait'
+    words = [*words, "--", "sh", "-c", script, "sh", *command]
     with (
-        open("messages", "w+") as messages,
-        subprocess.Popen(words, stdin=PIPE, stderr=messages) as process,
+        open("messages", "w") as messages,
+        subprocess.Popen(words, stdin=PIPE, stdout=messages, stderr=messages) as process,
     ):
-        process.wait(HANG_SECONDS)
-        messages.seek(0)
-        return messages.read()
+        try:
+            process.wait(HANG_SECONDS)
+        finally:
+            process.terminate()
+    return Path("messages").read_text()
+
+
+def record_java(command, *options, output="perf.data", recorder=(UNSPOOL,), then=":"):
+    return run_until_done([*recorder, "record", "-o", output, *options], command, then)
 
 
 def samples_in(path="perf.data"):
     return events_and_samples(path)[1]
 
 
-def check_exact(samples):
+def check_none_is_wrong(samples):
     verdicts = judge(samples)
+    assert set(verdicts) <= {"exact", "doubted", "short"}, verdicts
+    return verdicts
+
+
+def check_exact(samples):
+    verdicts = check_none_is_wrong(samples)
     assert verdicts.total() > 300
     assert verdicts["exact"] >= 0.99 * verdicts.total(), verdicts
 
@@ -53,7 +70,7 @@ def names_in(samples):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_are_whole_and_exact(version):
-    command = java_command(version, "Chains", 200, *PARTS, flags=MIXED)
+    command = java_command(version, "Chains", 200, *PARTS, flags=MIXED + KEEPING_CODE)
     messages = record_java(command, "-F", "1999", *IN_USER_CODE)
     samples = samples_in()
     check_exact(samples)
@@ -66,28 +83,42 @@ def test_stacks_are_whole_and_exact(version):
 @pytest.mark.parametrize(
     ("version", "counters"), [*((version, "+") for version in VERSIONS), (21, "-")]
 )
-def test_a_class_is_not_taken_for_one_that_replaces_it(version, counters):
+def test_code_is_not_taken_for_what_replaces_it(version, counters):
     """Each guest lives for a few samples, and the next has its shape and its addresses."""
-    command = java_command(
-        version, "Chains", 600, "unloading", flags=[f"-XX:{counters}UsePerfData"]
-    )
+    flags = [f"-XX:{counters}UsePerfData"]
+    command = java_command(version, "Chains", 250, "collecting", "unloading", flags=flags)
     record_java(command, "-F", "1999", *IN_USER_CODE)
     samples = samples_in()
-    verdicts = judge(samples)
-    assert set(verdicts) <= {"exact", "doubted", "short"}, verdicts
+    check_none_is_wrong(samples)
     assert any(name.startswith("Chains$Guest") for name in names_in(samples))
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_unloadings_are_counted_without_perf_data(version):
+    """Otherwise nothing that is read after its sample can be sure."""
+    command = java_command(version, "Chains", 200, "calls", flags=[NO_PERF_DATA, *KEEPING_CODE])
+    record_java(command, "-F", "2999", *IN_USER_CODE)
+    check_exact(samples_in())
+
+
+def test_a_time_namespace():
+    command = java_command(21, "Chains", 200, "calls", flags=KEEPING_CODE)
+    recorder = [*in_time_namespace(1000), UNSPOOL]
+    record_java(command, "-F", "2999", *IN_USER_CODE, recorder=recorder)
+    check_exact(samples_in())
+
+
 def test_full_debug_info_needs_no_estimates():
-    command = java_command(21, "Chains", 400, "calls", flags=EXACT)
+    command = java_command(21, "Chains", 400, "calls", flags=EXACT + KEEPING_CODE)
     assert "estimated" not in record_java(command, "-F", "1999", *IN_USER_CODE)
     check_exact(samples_in())
 
 
 def test_a_profile_does_not_wait_for_a_perf_map(source):
-    """If it did, its samples would be walked only after the JVM had gone."""
-    command = java_command(25, "Chains", 300, "jni", flags=["-XX:-UsePerfData"])
-    unspool("record", source, *IN_USER_CODE, "-o", "out.folded", *command, input="")
+    """The JVM stays until the recorder warns of estimates, which shows that it has made a walk."""
+    command = java_command(25, "Chains", 300, "jni", flags=[NO_PERF_DATA, "-Xbatch"])
+    warned = "until grep -q estimated messages; do sleep 0.05; done"
+    record_java(command, source, *IN_USER_CODE, output="out.folded", then=warned)
     chain = "Chains.main;Chains.run;Chains.jni;Chains.throughC;Java_Chains_throughC"
     assert chain in Path("out.folded").read_text()
 
@@ -95,7 +126,8 @@ def test_a_profile_does_not_wait_for_a_perf_map(source):
 def test_an_ordinary_user_samples_their_own_jvm():
     with public_folder() as folder:
         programs = shutil.copytree(built_once(build_programs), folder / "programs")
-        command = java_command(17, "Chains", 400, "calls", flags=MIXED, folder=programs)
+        flags = MIXED + KEEPING_CODE
+        command = java_command(17, "Chains", 400, "calls", flags=flags, folder=programs)
         recorder = [*as_user(65534), "env", f"HOME={folder}", folder / "unspool"]
         record_java(
             command, "-F", "1999", *IN_USER_CODE, output=folder / "perf.data", recorder=recorder
@@ -140,9 +172,7 @@ def test_memory_that_may_not_be_read_is_reported():
     with public_folder() as folder:
         programs = shutil.copytree(built_once(build_programs), folder / "programs")
         (folder / "closed").touch(mode=0)
-        java = java_command(
-            17, "Chains", 60000, "calls", flags=["-XX:-UsePerfData"], folder=programs
-        )
+        java = java_command(17, "Chains", 60000, "calls", flags=[NO_PERF_DATA], folder=programs)
         with subprocess.Popen([*as_user(65534), *java]) as jvm:
             try:
                 run(*until_it_has_worked(jvm.pid, 0.1))
@@ -157,5 +187,5 @@ def test_memory_that_may_not_be_read_is_reported():
 
 def test_top_shows_java_frames():
     command = java_command(21, "Chains", 500, "calls")
-    done = unspool("top", "-d", "0.2", *IN_USER_CODE, "--", *command, input="")
-    assert re.search(r"\[java\] +Chains\.", done.stdout)
+    shown = run_until_done([UNSPOOL, "top", "-d", "0.2", *IN_USER_CODE], command)
+    assert re.search(r"\[java\] +Chains\.", shown)

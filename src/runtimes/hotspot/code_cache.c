@@ -101,9 +101,10 @@ bool us_jvm_was_blob_there(struct jvm *jvm, struct blob *blob)
 {
     if (jvm->stack->time > blob->lifetime.seen.end && !blob->lifetime.is_freed)
         check_blob(jvm, blob);
-    /* Stubs belong to no class, and nearly all stay for good. */
-    return is_nmethod(blob) ? us_jvm_was_there(&jvm->unloadings, &blob->lifetime, jvm_instant(jvm))
-                            : !blob->lifetime.is_freed;
+    /* Nearly all stubs stay for good, but one may have taken the place of an nmethod. */
+    return is_nmethod(blob) || jvm->stack->time < blob->lifetime.seen.start
+               ? us_jvm_was_there(&jvm->code_unloadings, &blob->lifetime, jvm->stack->time)
+               : !blob->lifetime.is_freed;
 }
 
 /* ---- Reading a blob ---- */
@@ -194,19 +195,6 @@ static bool read_nmethod(struct jvm *jvm, struct blob *blob)
     return read_debug_info(jvm, &header, blob);
 }
 
-/* A new blob and those that lay in any part of its place cast doubt on each other. */
-static void meet_rivals(const struct jvm *jvm, struct blob *blob)
-{
-    for (size_t i = 0; i < MIN(jvm->recent_count, RECENT_BLOBS); i++) {
-        const struct recent_blob *other = &jvm->recent_blobs[i];
-        if (other->start >= blob->start + blob->size || blob->start >= other->end)
-            continue;
-        struct lifetime *rival = &other->blob->lifetime;
-        blob->lifetime.rival_seen = MAX(blob->lifetime.rival_seen, rival->seen.end);
-        rival->is_freed = rival->has_successor = true;
-    }
-}
-
 static struct blob *read_blob(struct jvm *jvm, uint64_t start, uint64_t address)
 {
     struct jvm_struct header;
@@ -229,17 +217,12 @@ static struct blob *read_blob(struct jvm *jvm, uint64_t start, uint64_t address)
     if (is_nmethod(&blob) && !read_nmethod(jvm, &blob))
         return NULL;
     blob.code = us_jvm_keep_memory(jvm, blob.code_start, (size_t)(code_end - blob.code_start));
-    blob.lifetime = us_jvm_begin_lifetime(&jvm->unloadings, jvm->stack);
+    blob.lifetime = us_jvm_begin_lifetime(&jvm->code_unloadings, jvm->stack);
     /* The copies are the blob's own only if it is still there afterwards. */
     struct blob *kept =
         blob.code.size && check_blob(jvm, &blob) ? us_jvm_keep(jvm, &blob, sizeof blob) : NULL;
-    if (!kept)
-        return NULL;
-    meet_rivals(jvm, kept);
-    /* It is dead already, so no later sample can be in it. */
-    if (is_nmethod(kept) && !kept->method)
-        kept->lifetime.is_freed = kept->lifetime.has_successor = true;
-    note_recent(jvm, kept);
+    if (kept)
+        note_recent(jvm, kept);
     return kept;
 }
 

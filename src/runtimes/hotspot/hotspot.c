@@ -9,6 +9,10 @@
 #include "runtimes/hotspot/exits.h"
 #include "runtimes/hotspot/steps.h"
 
+enum {
+    FIRST_GC_EPOCH = 2,
+};
+
 static bool is_in(unspool_module *module, const char *path)
 {
     return strncmp(us_path_base_name(path), "libjvm.so", strlen("libjvm.so")) == 0 &&
@@ -32,6 +36,13 @@ static void *open_jvm(const struct runtime_image *image)
     for (size_t i = 0; i < JVM_EXPORT_COUNT; i++)
         jvm->exports[i] = find_variable(image, us_jvm_exports[i]);
     jvm->stub_list = find_variable(image, "_ZN12StubCodeDesc5_listE");
+    jvm->unloaded_classes =
+        find_variable(image, "_ZN19ClassLoadingService23_classes_unloaded_countE");
+    /* The collector searches for unused code. In 17, a sweeper does. */
+    if ((jvm->code_unloadings.counter = find_variable(image, "_ZN9CodeCache9_gc_epochE")))
+        jvm->code_unloadings.count = FIRST_GC_EPOCH;
+    else
+        jvm->code_unloadings.counter = find_variable(image, "_ZN14NMethodSweeper11_traversalsE");
     unspool_arch arch = image->module->binary->arch;
     if (arch != UNSPOOL_ARCH_X86_64 || !us_arch(arch)) {
         us_warn(&image->warner, "%s: Java frames are not shown on %s, only on x86-64", image->path,

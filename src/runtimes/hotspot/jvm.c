@@ -6,6 +6,7 @@
 enum {
     MOST_FLAGS = 4096,
     MOST_COUNTERS = 4096,
+    LARGEST_PERF_DATA = 64,
     LONGEST_STRING = 128,
     SMALL_COPY = 4096,
     MOST_COPIED = 512 << 20, /* A damaged core may have any number of blobs that overlap. */
@@ -91,17 +92,27 @@ static bool is_flag_set(const struct jvm *jvm, const char *name)
     return false;
 }
 
-/* The address of one of the counters that jstat shows. 0 with -XX:-UsePerfData. */
-static uint64_t find_counter(const struct jvm *jvm, const char *name)
+/* The address of the count, if this PerfDataEntry is that of unloaded classes. Otherwise 0. */
+static uint64_t unloaded_count_in(const struct jvm *jvm, uint64_t entry)
 {
-    uint64_t counters = jvm_field(jvm, 0, JVM_COUNTERS, JVM_WORD);
-    uint64_t counter = counters + jvm_field(jvm, counters, COUNTERS_FIRST, 4);
+    return is_named(jvm, entry + jvm_field(jvm, entry, COUNTER_NAME, 4), "java.cls.unloadedClasses")
+               ? entry + jvm_field(jvm, entry, COUNTER_DATA, 4)
+               : 0;
+}
+
+/* jstat's list of entries is empty with -XX:-UsePerfData, but a PerfData still points to each. */
+static uint64_t find_unloaded_count(const struct jvm *jvm)
+{
+    const struct runtime_memory *memory = &jvm->stack->memory;
+    uint64_t counters = jvm_field(jvm, 0, JVM_COUNTERS, JVM_WORD), found = 0;
+    uint64_t entry = counters + jvm_field(jvm, counters, COUNTERS_FIRST, 4);
     uint64_t count = MIN(jvm_field(jvm, counters, COUNTERS_COUNT, 4), MOST_COUNTERS);
-    for (; count--; counter += jvm_field(jvm, counter, COUNTER_LENGTH, 4)) {
-        if (is_named(jvm, counter + jvm_field(jvm, counter, COUNTER_NAME, 4), name))
-            return counter + jvm_field(jvm, counter, COUNTER_DATA, 4);
-    }
-    return 0;
+    for (; !found && count--; entry += jvm_field(jvm, entry, COUNTER_LENGTH, 4))
+        found = unloaded_count_in(jvm, entry);
+    uint64_t perf_data = runtime_word(memory, jvm->unloaded_classes);
+    for (uint64_t at = 0; !found && perf_data && at < LARGEST_PERF_DATA; at += JVM_WORD)
+        found = unloaded_count_in(jvm, runtime_word(memory, perf_data + at));
+    return found;
 }
 
 static void find_code_heaps(struct jvm *jvm)
@@ -162,9 +173,12 @@ bool us_jvm_start(struct jvm *jvm)
         find_code_heaps(jvm);
         jvm->has_full_debug_info = is_flag_set(jvm, "DebugNonSafepoints");
         if (jvm->stack->is_sample)
-            jvm->unloadings.counter = find_counter(jvm, "java.cls.unloadedClasses");
+            jvm->class_unloadings.counter = find_unloaded_count(jvm);
         jvm->state = JVM_RUNNING;
     }
-    us_jvm_watch_unloadings(&jvm->unloadings, jvm->stack);
-    return jvm->state == JVM_RUNNING;
+    if (jvm->state != JVM_RUNNING)
+        return false;
+    us_jvm_watch_unloadings(&jvm->class_unloadings, jvm->stack);
+    us_jvm_watch_unloadings(&jvm->code_unloadings, jvm->stack);
+    return true;
 }

@@ -38,7 +38,8 @@ struct jvm {
     struct warner warner;
     const char *path;
     uint64_t exports[JVM_EXPORT_COUNT];
-    uint64_t stub_list; /* The address of StubCodeDesc::_list, or 0 in a stripped JVM. */
+    /* The addresses of variables that VMStructs leaves out. They are 0 in a stripped JVM. */
+    uint64_t stub_list, unloaded_classes;
 
     enum jvm_state state;
     struct jvm_layout layout;
@@ -48,7 +49,7 @@ struct jvm {
     bool has_full_debug_info; /* -XX:+DebugNonSafepoints. */
     bool has_warned_of_debug_info;
 
-    struct unloadings unloadings;
+    struct unloadings class_unloadings, code_unloadings;
     uint64_t built_in_loaders[BUILT_IN_LOADERS]; /* The ClassLoaderData of those found so far. */
 
     struct arena arena; /* Holds all that the maps point to. */
@@ -98,12 +99,6 @@ static inline uint64_t struct_field(const struct jvm_struct *copy, enum jvm_fiel
     struct cursor cursor =
         cursor_at((struct bytes){copy->data, copy->size}, copy->layout->at[field]);
     return cursor_uint(&cursor, size);
-}
-
-/* The instant of the stack that is being walked. */
-static inline struct period jvm_instant(const struct jvm *jvm)
-{
-    return (struct period){jvm->stack->time, jvm->stack->time};
 }
 
 /* ---- jvm.c ---- */

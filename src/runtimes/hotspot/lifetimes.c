@@ -2,8 +2,7 @@
 
 enum {
     SHORTEST_WATCH = 1000000, /* These are in nanoseconds. */
-    /* It takes two collections of code for something to come and go, which needs about so long. */
-    SHORTEST_LIFE = 1000000000,
+    LONGEST_TRUST = 1000000000,
 };
 
 static bool were_unloaded_between(const struct unloadings *unloadings, uint64_t start, uint64_t end)
@@ -30,7 +29,7 @@ static uint64_t read_count(struct unloadings *unloadings, const struct runtime_s
 {
     uint8_t bytes[sizeof(uint64_t)] = {0};
     /* Once the process has ended, nothing says what it unloaded last. */
-    bool is_lost = unloadings->counter &&
+    bool is_lost = !unloadings->counter ||
                    !runtime_read(&stack->memory, unloadings->counter, bytes, sizeof bytes);
     struct cursor cursor = cursor_over((struct bytes){bytes, sizeof bytes});
     uint64_t count = cursor_u64(&cursor);
@@ -68,7 +67,7 @@ bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct l
 {
     /* The methods of a class that an agent has redefined are freed without being counted. */
     uint64_t seen = lifetime->seen.end;
-    return time > seen && (!unloadings->counter || time - seen > SHORTEST_LIFE ||
+    return time > seen && (time - seen > LONGEST_TRUST ||
                            were_unloaded_between(unloadings, lifetime->ran_at, time));
 }
 
@@ -80,21 +79,9 @@ bool us_jvm_is_undisturbed(const struct unloadings *unloadings, const struct lif
 }
 
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,
-                      struct period period)
+                      uint64_t time)
 {
-    const struct period *seen = &lifetime->seen;
-    if (period.end < seen->start) {
-        /* Compiled code is also freed while its class stays. */
-        bool has_rival = lifetime->rival_seen &&
-                         lifetime->rival_seen + SHORTEST_LIFE > period.end &&
-                         !were_unloaded_between(unloadings, lifetime->rival_seen, period.end);
-        return !has_rival && !were_unloaded_between(unloadings, period.end, seen->start);
-    }
-    if (period.start <= seen->end)
-        return true;
-    if (lifetime->has_successor)
-        return false;
-    bool may_have_gone = lifetime->is_freed || !unloadings->counter;
-    return !(may_have_gone && period.start - seen->end > SHORTEST_LIFE) &&
-           !were_unloaded_between(unloadings, lifetime->ran_at, period.start);
+    if (time < lifetime->seen.start)
+        return !were_unloaded_between(unloadings, time, lifetime->seen.start);
+    return time <= lifetime->seen.end || !were_unloaded_between(unloadings, lifetime->ran_at, time);
 }

@@ -1,8 +1,8 @@
 /*
- * Whether what was read at one time held at another. A method's memory is reused only after its
- * class has been unloaded, and then often by one of the very same shape, which no check of a frame
- * can tell from it. So the JVM's count of unloaded classes is watched. It rises after a
- * class has last run, and before its memory is reused.
+ * Whether what was read at one time held at another. The memory of a method or of compiled code is
+ * reused once that is unloaded, and often by something of the very same shape, which no check of a
+ * frame can tell from it. So two of the JVM's counts are watched: of unloaded classes, and of
+ * searches for unused code. Each rises after a thing has last run, and before its memory is reused.
  */
 #ifndef UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
 #define UNSPOOL_RUNTIMES_HOTSPOT_LIFETIMES_H
@@ -20,17 +20,15 @@ struct period {
 
 struct lifetime {
     struct period seen;
-    /* The time of the sample that it was last read for. Its bytes may outlast its class. */
+    /* The time of the sample that it was last read for. Its bytes may outlast it. */
     uint64_t ran_at;
-    uint64_t rival_seen; /* When something else was last seen in its place, before; or 0. */
-    bool is_freed;       /* Since it was last seen. */
-    bool has_successor;  /* Something else has been seen in its place since. */
+    bool is_freed; /* Since it was last seen. */
 };
 
 struct unloadings {
-    uint64_t counter; /* The count's address. 0 with -XX:-UsePerfData. */
+    uint64_t counter; /* The count's address. With 0, anything may be unloaded at any time. */
     uint64_t count, counted_at;
-    /* Classes were unloaded at some time within each. The latest is first. */
+    /* The count rose at some time within each. The latest is first. */
     struct period periods[REMEMBERED_UNLOADINGS];
 };
 
@@ -62,8 +60,8 @@ bool us_jvm_may_have_changed(const struct unloadings *unloadings, const struct l
 bool us_jvm_is_undisturbed(const struct unloadings *unloadings, const struct lifetime *lifetime,
                            uint64_t time);
 
-/* Whether it was surely there at some time within `period`. */
+/* Whether it was surely there at `time`. */
 bool us_jvm_was_there(const struct unloadings *unloadings, const struct lifetime *lifetime,
-                      struct period period);
+                      uint64_t time);
 
 #endif

@@ -243,7 +243,7 @@ static struct method *read_method(struct jvm *jvm, const struct method_parts *pa
     /* If the process has ended meanwhile, the file and the lines only seem to be absent. */
     if (!jvm_field(jvm, parts->identity.pool, POOL_HOLDER, JVM_WORD))
         return NULL;
-    method.lifetime = us_jvm_begin_lifetime(&jvm->unloadings, jvm->stack);
+    method.lifetime = us_jvm_begin_lifetime(&jvm->class_unloadings, jvm->stack);
     return us_jvm_keep(jvm, &method, sizeof method);
 }
 
@@ -260,18 +260,17 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
         cached && memcmp(&cached->identity, &parts.identity, sizeof parts.identity) == 0;
     if (is_alike) {
         /* Across an unloading, the class may have gone and come back, with others in between. */
-        struct lifetime again = us_jvm_begin_lifetime(&jvm->unloadings, jvm->stack);
+        struct lifetime again = us_jvm_begin_lifetime(&jvm->class_unloadings, jvm->stack);
         if (cached->is_permanent ||
-            us_jvm_is_undisturbed(&jvm->unloadings, &again, cached->lifetime.ran_at)) {
+            us_jvm_is_undisturbed(&jvm->class_unloadings, &again, cached->lifetime.ran_at)) {
             extend_lifetime(&cached->lifetime, jvm->stack);
             return cached;
         }
     }
     struct method *method = us_jvm_cache(jvm, &jvm->methods, address, read_method(jvm, &parts));
     if (method && cached) {
-        cached->lifetime.is_freed = true;
         method->previous = cached;
-        us_jvm_note_replacement(&jvm->unloadings,
+        us_jvm_note_replacement(&jvm->class_unloadings,
                                 (struct period){cached->lifetime.ran_at, jvm->stack->time_now});
     }
     return method ? method : cached;
@@ -279,13 +278,12 @@ static struct method *refresh(struct jvm *jvm, uint64_t address, struct method *
 
 static bool is_sure(const struct jvm *jvm, const struct method *method)
 {
-    const struct unloadings *unloadings = &jvm->unloadings;
+    const struct unloadings *unloadings = &jvm->class_unloadings;
     if (!jvm->stack->is_sample)
         return true;
-    return us_jvm_was_there(unloadings, &method->lifetime, jvm_instant(jvm)) &&
+    return us_jvm_was_there(unloadings, &method->lifetime, jvm->stack->time) &&
            (method->is_permanent ||
-            (unloadings->counter &&
-             us_jvm_is_undisturbed(unloadings, &method->lifetime, jvm->stack->time)));
+            us_jvm_is_undisturbed(unloadings, &method->lifetime, jvm->stack->time));
 }
 
 static const struct method *find_sure(const struct jvm *jvm, const struct method *method)
@@ -302,15 +300,14 @@ static bool is_provable(const struct jvm *jvm)
 {
     const struct runtime_stack *stack = jvm->stack;
     struct lifetime reading = {.seen = {stack->time_now, stack->time_now}, .ran_at = stack->time};
-    return jvm->unloadings.counter &&
-           us_jvm_is_undisturbed(&jvm->unloadings, &reading, stack->time);
+    return us_jvm_is_undisturbed(&jvm->class_unloadings, &reading, stack->time);
 }
 
 const struct method *us_jvm_method(struct jvm *jvm, uint64_t address, bool *may_be_stale)
 {
     struct method *latest = us_map_get(&jvm->methods, address);
-    bool is_due =
-        !latest || us_jvm_may_have_changed(&jvm->unloadings, &latest->lifetime, jvm->stack->time);
+    bool is_due = !latest || us_jvm_may_have_changed(&jvm->class_unloadings, &latest->lifetime,
+                                                     jvm->stack->time);
     const struct method *sure = is_due ? NULL : find_sure(jvm, latest);
     if (is_due || (!sure && is_provable(jvm))) {
         latest = refresh(jvm, address, latest);

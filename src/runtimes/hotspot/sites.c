@@ -15,7 +15,7 @@ static bool describe_nmethod(struct jvm *jvm, uint64_t offset, unspool_address_k
     else if (!us_jvm_find_scopes(jvm, blob, offset, kind, &scopes))
         return true; /* With no names, the frame can still be stepped over. */
     for (size_t i = 0; i < scopes.count; i++)
-        site->is_provisional |= scopes.items[i].may_be_stale && jvm->unloadings.counter;
+        site->is_provisional |= scopes.items[i].may_be_stale && jvm->class_unloadings.counter;
     site->is_estimate = scopes.is_estimate;
     site->scope_count = (uint8_t)scopes.count;
     site->scopes = us_jvm_keep(jvm, scopes.items, scopes.count * sizeof *scopes.items);

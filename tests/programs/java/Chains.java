@@ -179,6 +179,7 @@ public class Chains {
     static int guestCount;
 
     static void unloading() throws Exception {
+        System.gc();
         int number = guestCount++ % 3 + 1;
         Runnable guest = new Loader().load(number); // calls <init> load
         for (int i = 0; i < 30; i++) {
@@ -186,8 +187,6 @@ public class Chains {
             if (number == 2) host2(guest); // calls host2
             if (number == 3) host3(guest); // calls host3
         }
-        guest = null;
-        System.gc();
     }
 
     /** Each collection frees the code that a better compiler has replaced, for the next to use. */

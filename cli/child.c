@@ -15,7 +15,6 @@
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
-    EXIT_BY_SIGNAL = 128,
     ECHO_MILLISECONDS = 250,
     MOST_INTERRUPTIONS = 2, /* One for the child, and one for the sampler. */
 };

@@ -10,6 +10,7 @@
 
 enum {
     MOST_CHILD_VARIABLES = 16,
+    EXIT_BY_SIGNAL = 128, /* Plus its number, as in a shell. */
 };
 
 /* It waits before its exec, so that sampling can be set up. */

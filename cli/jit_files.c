@@ -50,7 +50,7 @@ static struct {
     time_t began;
     int events, stop;
     pthread_t thread;
-    bool is_watching;
+    bool is_watching, has_node_run;
     struct folder folders[MOST_FOLDERS];
     size_t folder_count;
     struct names_file *newest;
@@ -317,7 +317,13 @@ void clear_jit_files(bool keeps_names)
         inotify_rm_watch(state.events, state.folders[i].watch);
     for (struct names_file *file; (file = state.newest); free(file)) {
         state.newest = file->older;
+        state.has_node_run |= file->must_be_v8s && is_v8s_map(file);
         if (!keeps_names)
             remove_file(file);
     }
+}
+
+bool has_node_run(void)
+{
+    return state.has_node_run;
 }

@@ -26,6 +26,7 @@ enum {
     OLDEST_QUIET_NODE = 18,
     NEWEST_QUIET_NODE = 22,
     PROBE_MILLISECONDS = 5000,
+    SNAPSHOT_FAILURE = 14, /* An exit status of node's. */
 };
 
 struct node {
@@ -108,6 +109,23 @@ static long version_with_options(const char *program, const char *options)
     return *answer == 'v' ? strtol(answer + 1, NULL, 10) : 0;
 }
 
+/* Whether it is a script or one of the usual ways to run one. */
+static bool starts_others(const char *command)
+{
+    static const char *const launchers[] = {"sh", "bash", "dash", "zsh", "env", "make"};
+    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
+        if (strcmp(basename(command), launchers[i]) == 0)
+            return true;
+    }
+    char path[PATH_MAX], start[3] = "";
+    int file = find_program(command, path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file < 0)
+        return false;
+    (void)!read(file, start, sizeof start - 1);
+    close(file);
+    return strcmp(start, "#!") == 0;
+}
+
 /* The command if that is a node, or else the one that npm or a script would find. */
 static struct node examine_node(const char *command)
 {
@@ -115,7 +133,9 @@ static struct node examine_node(const char *command)
     if (!find_program(is_node(command) ? command : "node", program))
         return (struct node){0, true, true};
     long version = version_in_headers(program);
-    if (version >= OLDEST_NODE_WITH_ALL_OPTIONS ||
+    /* A version manager's node may do much on its first run, so it needs a reason to be run. */
+    bool may_be_run = version || is_node(command) || starts_others(command);
+    if (version >= OLDEST_NODE_WITH_ALL_OPTIONS || !may_be_run ||
         (version = version_with_options(program, ALL_CODE " " INTERPRETED_FRAMES)))
         return (struct node){version, true, true};
     version = version_with_options(program, ALL_CODE);
@@ -171,9 +191,10 @@ static bool has_dotnet_setting(const char *name)
     return getenv(current) || getenv(older);
 }
 
+static struct jit_request request;
+
 void ask_for_jit_names(struct child *child, char **words, const struct shared_options *shared)
 {
-    static struct jit_request request;
     snprintf(request.recorder, sizeof request.recorder, "UNSPOOL_RECORDER=%d", (int)getpid());
     choose_node_options(&request, words, shared);
     if (!has_dotnet_setting("PerfMapEnabled"))
@@ -194,4 +215,12 @@ void ask_for_jit_names(struct child *child, char **words, const struct shared_op
     /* By default .NET 10 logs whole blocks of stubs, fails to, and then logs nothing more. */
     if (request.dotnet_setting && !has_dotnet_setting("PerfMapStubGranularity"))
         set_child_variable(child, "DOTNET_PerfMapStubGranularity", "2");
+}
+
+void explain_node_failure(int exit_status, const struct shared_options *shared)
+{
+    if (*request.node_options && exit_status &&
+        (exit_status == SNAPSHOT_FAILURE || (exit_status < EXIT_BY_SIGNAL && has_node_run())))
+        warn_user(shared, "node was given flags to name its code. If it refused a snapshot or "
+                          "cached code because of them, use --no-jit-names");
 }

@@ -10,6 +10,9 @@
 /* Sets the environment of the command `words`, before fork_child(). */
 void ask_for_jit_names(struct child *child, char **words, const struct shared_options *shared);
 
+/* Warns if the command may have failed because of what was set. */
+void explain_node_failure(int exit_status, const struct shared_options *shared);
+
 /* ---- jit_writers.c ---- */
 
 /* What a runtime finds in its environment if it writes files only because we asked. */
@@ -41,5 +44,7 @@ bool expect_jit_files(const struct jit_request *request);
 void watch_jit_files(void);
 /* Comes once the names have been read. With `keeps_names`, a later reading still needs them. */
 void clear_jit_files(bool keeps_names);
+/* After that: whether a node was seen to write names because we asked. */
+bool has_node_run(void);
 
 #endif

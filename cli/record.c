@@ -281,5 +281,8 @@ int run_record(int argc, char **argv)
     print_hottest(session.hottest);
     unspool_locator_free(plan.reading.options.locator);
     free_plan(&plan);
-    return finish_child(&session.child, status);
+    int commands_status = finish_child(&session.child, status);
+    if (!status)
+        explain_node_failure(commands_status, &plan.reading.shared);
+    return commands_status;
 }

@@ -17,6 +17,17 @@ pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 SCRIPT = PROGRAMS / "runtimes/named.js"
 PRINT_SETTINGS = ["sh", "-c", "env | grep -E '^(NODE_OPTIONS|DOTNET_Perf|UNSPOOL_REC)' | sort"]
+# The recorder removes only the files of writers that it has seen alive, and it sees files in order.
+# So this poses as one more node, whose log goes as soon as it has been seen.
+AWAIT_RECORDER = """[ -n "$NODE_OPTIONS" ] || exit 0
+    folder=$(mktemp -d); log=$folder/isolate-0x1-$$-v8.log; exec 3>"$log" 4>/tmp/perf-$$.map
+    while [ -e "$log" ]; do sleep 0.01; done; rm /tmp/perf-$$.map; rmdir "$folder"
+"""
+
+
+@pytest.fixture(autouse=True)
+def awaiting_recorder(monkeypatch):
+    monkeypatch.setenv("AWAIT_RECORDER", AWAIT_RECORDER)
 
 
 def tool(path):
@@ -101,11 +112,12 @@ def test_top_names_node_too():
 
 
 @pytest.mark.slow
-def test_files_that_the_user_asked_for_stay(node):
+def test_files_that_the_user_asked_for_stay(node, monkeypatch):
     pid = int(record("node", "--perf-basic-prof", "--prof", SCRIPT).stdout)
     assert take_files_of(pid) == [f"perf-{pid}.map"]
     assert len(list(Path().glob(f"isolate-*-{pid}-v8.log"))) == 1
 
+    monkeypatch.delenv("AWAIT_RECORDER")  # The recorder would leave its log alone too.
     script = f'NODE_OPTIONS="$NODE_OPTIONS --perf-basic-prof" node {SCRIPT}'
     pid = int(record("sh", "-c", script).stdout)
     assert take_files_of(pid) == [f"perf-{pid}.map"]
@@ -114,8 +126,10 @@ def test_files_that_the_user_asked_for_stay(node):
 def test_the_maps_of_other_writers_stay():
     """One is not V8's, and the other's writer only looks like ours."""
     for name, setting in [("py::f", ""), ("JS:~f", "UNSPOOL_RECORDER=1")]:
-        script = f"echo $$; exec 3>/tmp/perf-$$.map; echo 1000 10 {name} >&3; sleep 0.1"
-        pid = int(record("env", *setting.split(), "sh", "-c", script).stdout)
+        script = f"echo $$; exec 3>/tmp/perf-$$.map; echo 1000 10 {name} >&3; "
+        script += 'UNSPOOL_RECORDER=$MARK sh -c "$AWAIT_RECORDER"; :'
+        marked = f'MARK=$UNSPOOL_RECORDER {setting} sh -c "$0"'
+        pid = int(record("sh", "-c", marked, script).stdout)
         assert take_files_of(pid) == [f"perf-{pid}.map"]
 
 
@@ -155,6 +169,17 @@ def test_a_node_is_not_given_options_that_it_refuses(tmp_path, monkeypatch, refu
     assert record("sh", "-c", "node").stdout == f"{given}\n"
 
 
+def test_node_is_run_only_for_a_command_that_may_well_start_it(tmp_path, monkeypatch):
+    for name, body in [("node", "touch ran; echo v20.0.0"), ("script", ":")]:
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert "--perf-basic-prof" in record("printenv", "NODE_OPTIONS").stdout
+    assert not Path("ran").exists()
+    record("script")
+    assert Path("ran").exists()
+
+
 @pytest.mark.slow
 def test_a_startup_snapshot_still_loads():
     Path("main.js").write_text(
@@ -166,21 +191,38 @@ def test_a_startup_snapshot_still_loads():
     assert done.stdout == "loaded\n"
     assert "node is not asked to name its code: saved code" in done.stderr
 
+    Path("start").write_text(shlex.join(map(str, command)))
+    assert "use --no-jit-names" in record("sh", "start", status=None).stderr
+    assert record("--no-jit-names", "sh", "start").stdout == "loaded\n"
+
+
+def test_only_a_failure_of_node_is_put_down_to_its_flags():
+    assert "--no-jit-names" not in record("false", status=1).stderr
+    script = "child_process.execSync(process.env.AWAIT_RECORDER); throw 1"
+    assert "use --no-jit-names" in record(need("node"), "-e", script, status=1).stderr
+
 
 def test_v8s_log_does_not_reach_standard_output_in_a_read_only_folder(node):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("this kernel does not let ordinary users sample")
     with public_folder() as folder:
         recorder = [folder / "unspool", "record", *IN_USER_CODE, "-o", folder / "a.folded"]
-        script = "const end = Date.now() + 100; while (Date.now() < end); process.pid"
+        script = "child_process.execSync(process.env.AWAIT_RECORDER); process.pid"
         done = run(*as_user(65534), *recorder, "node", "-p", script, cwd="/")
     assert re.fullmatch(r"\d+\n", done.stdout)
     assert take_files_of(int(done.stdout)) == []
 
 
+def seen_alive(*command):
+    """For one that prints its pid, and ends with its input."""
+    script = """mkfifo input
+        "$@" <input | { rm input; read -r pid; echo $pid; sh -c "$AWAIT_RECORDER"; } 5>input"""
+    return ["sh", "-c", script, "sh", *command]
+
+
 @pytest.mark.slow
 def test_dotnet_is_named(dotnet, source):
-    done = record(source, "-o", "a.data", *dotnet, 300)
+    done = record(source, "-o", "a.data", *seen_alive(*dotnet, 300))
     assert take_files_of(int(done.stdout)) == []
     assert os.listdir() == ["a.data"]
     assert "jitdump" not in done.stderr
@@ -190,7 +232,7 @@ def test_dotnet_is_named(dotnet, source):
 
 @pytest.mark.slow
 def test_a_removed_jitdump_that_no_sample_needed_is_not_missed(dotnet):
-    done = record("-c", 10**12, *dotnet, 100)
+    done = record("-c", 10**12, *seen_alive(*dotnet, 100))
     assert take_files_of(int(done.stdout)) == []
     assert "jitdump" not in unspool("script").stderr
 

@@ -1,4 +1,5 @@
 // Busy.dll MILLISECONDS: computes for that much processor time. With 0, it goes on for ever.
+// Then it waits for the end of its input.
 using System;
 using System.Runtime.CompilerServices;
 
@@ -16,5 +17,6 @@ static class Busy
         var end = Environment.CpuUsage.UserTime + TimeSpan.FromMilliseconds(int.Parse(arguments[0]));
         while (arguments[0] == "0" || Environment.CpuUsage.UserTime < end)
             Outer();
+        Console.Read();
     }
 }

@@ -22,6 +22,7 @@ function awaitEmptyFolder() {
 if (isMainThread) {
   console.log(process.pid);
   cold();
+  if (process.env.AWAIT_RECORDER) require("child_process").execSync(process.env.AWAIT_RECORDER);
   if (process.argv[2]) {
     process.chdir(process.argv[2]);
     new Worker(__filename);

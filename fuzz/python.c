@@ -73,10 +73,11 @@ void fuzz_python(struct bytes input)
         const struct runtime_memory ways[] = {{read_memory, NULL, &process},
                                               {read_trace, read_memory, &process}};
         for (size_t i = 0; i < 4; i++)
-            look(&image, (struct runtime_stack){
-                             ways[i == 3], .thread_id = 1, .is_sample = i >= 2, .native = native,
-                             .native_count = i == 1 ? 1 : NATIVE_FRAMES,
-                             .end = i == 1 ? UNSPOOL_END_NO_RULE : UNSPOOL_END_ROOT});
+            look(&image,
+                 (struct runtime_stack){ways[i == 3], .registers = &(unspool_registers){.known = 1},
+                                        .thread_id = 1, .is_sample = i >= 2, .native = native,
+                                        .native_count = i == 1 ? 1 : NATIVE_FRAMES,
+                                        .end = i == 1 ? UNSPOOL_END_NO_RULE : UNSPOOL_END_ROOT});
     }
     unspool_module_close(image.module);
 }

@@ -65,7 +65,7 @@ def memory_of(at: dict[str, int]) -> bytes:
 
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    trace = struct.pack("<QQIB??x", RUNTIME, 0, 2, 1, False, True)
+    trace = struct.pack("<QQQIB??x", RUNTIME, 0, 0, 2, 1, False, True)
     trace += struct.pack("<QIiQIi", RUNTIME + CODE, 0, 2, RUNTIME + INNER_CALL, 0, -(1 << 30))
     tool = ROOT / "build/release/tests/tools/python_layout/python_layout"
     pythons = [Path("/usr/bin/python3"), *ROOT.glob("build/tools/cpython-*/bin/python3")]

@@ -36,8 +36,9 @@ def in_container():
     return unshare
 
 
-def relay_library(folder):
-    return compile_program(folder, "python/relay.c", "gcc -O2 -g -shared -fPIC", "librelay.so")
+def relay_library(folder, flags=""):
+    compiler = f"gcc -O2 -g -shared -fPIC {flags}"
+    return compile_program(folder, "python/relay.c", compiler, "librelay.so")
 
 
 def script_stacks(text):

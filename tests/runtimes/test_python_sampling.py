@@ -1,10 +1,11 @@
 """Python's frames in live recordings, of programs whose call chains are known by construction."""
 
+import os
 import shutil
 from collections import Counter
 
 import pytest
-from live_targets import as_user, public_folder, record_to_its_end, waiting
+from live_targets import as_user, in_time_namespace, public_folder, record_to_its_end, waiting
 from pythons import (
     BUSY,
     DEBIAN,
@@ -18,7 +19,8 @@ from pythons import (
     script_stacks,
 )
 from recordings import folded, need_source, perf_script, script
-from support import run, unspool
+from support import UNSPOOL, compile_program, run, unspool
+from waiting import wait_until
 
 from threads import await_states
 
@@ -58,41 +60,72 @@ def verdicts_on_busy(stacks):
     return verdicts
 
 
+def on_one_cpu():
+    return ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+
+
+def record_busy(command, *options):
+    """Attaches, as a new interpreter has no frames until a busy recorder gets to see it."""
+    with waiting(*map(str, command)) as process:
+        return record_to_its_end(process, *options, "-p", int(process.first_line))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_through_bpf_are_whole_and_exact(relay, version):
     need_source("bpf")
     command = [python(version), "-S", BUSY, relay, 0.4]
-    done = unspool("record", "--source=bpf", *IN_USER_CODE, "-F", 5000, "--", *command)
-    assert "Python's were copied at the instant of each sample" in done.stderr
+    messages = record_busy(command, "--source=bpf", *IN_USER_CODE, "-F", 5000)
+    assert "Python's were copied at the instant of each sample" in messages
     stacks = stacks_in()
     verdicts = verdicts_on_busy(stacks)
-    assert verdicts[True] >= max(200, 0.98 * verdicts.total())
-    # A few instructions of the interpreter, between two stores, may leave no sign of a change.
-    assert verdicts[False] <= 2
+    assert verdicts[True] >= max(200, 0.99 * verdicts.total())
+    assert verdicts[False] == 0
     seen = {name for stack in stacks for name, _ in chain_of_busy(stack)}
     assert seen >= {"run", "main", "numbers", "leaf", "__init__", "relay", "arithmetic"}
 
 
+@pytest.mark.slow
+@pytest.mark.unsanitized(reason="it takes 70,000 samples")
+@pytest.mark.parametrize("version", [DEBIAN, "3.12"])
+def test_no_instruction_shows_a_wrong_stack(tmp_path, version):
+    """For a few instructions of each call from C, these versions point to frames that are gone."""
+    need_source("bpf")
+    stepper = compile_program(tmp_path, "python/stepper.c", "gcc -O2")
+    marking_relay = relay_library(tmp_path, "-DSTEPPED_ROUND=80")
+    command = [*on_one_cpu(), stepper, python(version), "-S", BUSY, marking_relay, 0.05]
+    record_busy(command, "--source=bpf", "-N", "-e", "context-switches", "-c", 1)
+    samples = script("perf.data", "-F", "ip,sym,dso,srcline").stdout.split("\n\n")
+    verdicts = verdicts_on_busy(script_stacks("\n\n".join(set(samples))))
+    assert verdicts[True] >= 1000
+    assert verdicts[False] == 0
+
+
 @pytest.mark.parametrize("version", ["3.10", DEBIAN, "3.14t"])
 def test_without_bpf_a_stack_is_exact_or_labelled(relay, version):
-    """How many are exact depends on the load of the machine."""
-    command = [python(version), "-S", BUSY, relay, 0.5]
-    done = unspool("record", "--source=perf", *IN_USER_CODE, "--", *command)
-    assert "Python's were read just after each sample" in done.stderr
-    stacks = stacks_in()
-    verdicts = verdicts_on_busy(stacks)
-    assert verdicts[True] + verdicts["labelled"] >= 50
-    assert verdicts[False] <= 2
-    labelled = sum(map(is_labelled, stacks))
-    assert not labelled or f"({labelled}) of those are under [may be stale]" in done.stderr
+    """The load of the machine decides how many have frames, so it records until enough have."""
+    verdicts = Counter()
+
+    def has_enough():
+        command = [*on_one_cpu(), python(version), "-S", BUSY, relay, 0.5]
+        messages = record_busy(command, "--source=perf", *IN_USER_CODE)
+        stacks = stacks_in()
+        verdicts.update(verdicts_on_busy(stacks))
+        assert verdicts[False] == 0
+        if any(map(python_names, stacks)):
+            assert "Python's were read just after each sample" in messages
+        labelled = sum(map(is_labelled, stacks))
+        assert not labelled or f"({labelled}) of those are under [may be stale]" in messages
+        return verdicts[True] >= 50
+
+    wait_until(has_enough)
 
 
 def test_an_ordinary_user(relay):
     with public_folder() as folder:
         files = [shutil.copy(path, folder) for path in (BUSY, relay)]
         command = [folder / "unspool", "record", "-o", "out.folded", "--", python(), "-S"]
-        done = run(*as_user(4321), *command, *files, 0.3, cwd=folder)
+        done = run(*as_user(4321), *command, *files, 0.3, cwd=folder, input="")
         assert "not BPF" in done.stderr
         assert "Python's were read just after each sample" in done.stderr
         assert ";<module>;main;work;" in (folder / "out.folded").read_text()
@@ -172,6 +205,13 @@ def test_another_mount_and_pid_namespace(source, tmp_path):
     assert ";Thread._bootstrap_inner;Thread.run;spin" in (tmp_path / "out.folded").read_text()
 
 
+@pytest.mark.parametrize("shift", [1000, -1])
+def test_a_time_namespace(shift):
+    command = [UNSPOOL, "record", "--source=perf", *IN_USER_CODE, "--", python(), "-S", "-c"]
+    run(*in_time_namespace(shift), *command, f"{SPIN}\nspin(0.3)")
+    assert any(python_names(stack)[-2:] == ["<module>", "spin"] for stack in stacks_in())
+
+
 def test_a_chain_that_is_too_deep_says_so(source):
     program = f"""{SPIN}
 import sys
@@ -209,7 +249,7 @@ def test_top(source):
 
 
 def test_a_stored_recording_keeps_the_frames_and_suits_perf(relay, source):
-    unspool("record", source, *IN_USER_CODE, "--", python(), "-S", BUSY, relay, 0.2)
+    record_busy([python(), "-S", BUSY, relay, 0.2], source, *IN_USER_CODE)
     unspool("export", "-o", "again.data")
     everything = stacks_in("perf.data", "--runtime-frames", "--no-inline")
     assert stacks_in("again.data", "--runtime-frames", "--no-inline") == everything

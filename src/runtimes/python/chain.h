@@ -59,6 +59,7 @@ enum python_end {
 /* Its entries follow it, leaf first. */
 struct python_trace {
     uint64_t runtime;     /* The layout's. */
+    uint64_t first_frame; /* The address of the innermost. */
     uint64_t last_cframe; /* The walk's `cframe` at its end. */
     uint32_t count;
     uint8_t end;       /* An enum python_end. */
@@ -93,6 +94,8 @@ CHAIN_FUNCTION uint64_t mix_word(uint64_t hash, uint64_t word)
 struct python_walk {
     uint64_t interpreter, thread; /* During the search for a thread. */
     uint64_t frame, base_frame;
+    /* A chain that comes back to the frame at the last power of two is a circle. */
+    uint64_t step_count, marked_frame;
     uint64_t cframe, outer_cframe, outer_frame;
     uint64_t instruction; /* Of the frame in hand. */
     uint32_t copy_index;
@@ -229,7 +232,7 @@ CHAIN_FUNCTION bool begin_python_walk(const struct python_layout *layout,
 {
     const struct python_block *block = &walk->block;
     walk->end = PYTHON_GOES_ON;
-    walk->last_code = walk->outer_cframe = 0;
+    walk->last_code = walk->outer_cframe = walk->step_count = 0;
     walk->frame = layout->thread_frame ? word_in(block, layout->thread_frame) : 0;
     walk->base_frame = layout->thread_base_frame ? word_in(block, layout->thread_base_frame) : 0;
     walk->cframe = layout->thread_cframe ? word_in(block, layout->thread_cframe) : 0;
@@ -340,16 +343,26 @@ CHAIN_FUNCTION uint64_t leave_cframe(const struct python_layout *layout,
     return left;
 }
 
+/* 3.12 may show a new entry frame before its link is set. Its CFrames say what that must be. */
+CHAIN_FUNCTION bool leave_entry_frame(struct python_walk *walk)
+{
+    bool is_linked = !walk->outer_cframe || walk->frame == walk->outer_frame;
+    walk->outer_cframe = 0; /* Only the innermost can be new. */
+    return is_linked;
+}
+
 /* The first half of a step. Gives the address of the frame's code object, or 0 if it has none. */
 CHAIN_FUNCTION uint64_t read_python_frame(const struct python_layout *layout,
                                           const struct runtime_memory *memory,
                                           struct python_walk *walk)
 {
     const unsigned first_owner_in_c = 3; /* FRAME_OWNED_BY_CSTACK or FRAME_OWNED_BY_INTERPRETER */
-    if (layout->linkage == CFRAME_FOR_EACH_RUN && !walk->last_code)
+    if (!walk->step_count++)
         read_outer_cframe(layout, memory, walk);
     walk->found.address = walk->anchor = 0;
     uint64_t frame = walk->frame;
+    if (!(walk->step_count & (walk->step_count - 1)))
+        walk->marked_frame = frame;
     if (!read_python(memory, frame, &walk->block, layout->frame_size))
         return 0;
     walk->frame = word_in(&walk->block, layout->frame_previous);
@@ -370,7 +383,9 @@ CHAIN_FUNCTION void finish_python_step(const struct python_layout *layout,
     walk->end = PYTHON_TORN;
     if (has_code && describe_frame(layout, memory, walk))
         walk->anchor = leave_cframe(layout, memory, walk);
-    else if (!walk->anchor)
+    else if (!walk->anchor || !leave_entry_frame(walk))
+        return;
+    if (walk->frame == walk->marked_frame)
         return;
     if (walk->frame && walk->frame != walk->base_frame)
         walk->end = PYTHON_GOES_ON;

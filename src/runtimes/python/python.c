@@ -3,13 +3,19 @@
 
 #include <stdlib.h>
 
+#include "object/elf/elf.h"
 #include "object/module.h"
 #include "runtimes/python/code.h"
 #include "runtimes/python/threads.h"
 #include "runtimes/python/versions.h"
 
+enum {
+    LONGEST_LINKING = 512, /* Bytes of code, at the start of the evaluator. */
+};
+
 struct python {
     bool is_known, is_embedded;
+    uint64_t evaluator; /* Its address, in the versions whose CFrames hold the innermost frame. */
     struct python_layout layout;
     struct python_codes codes;
     struct python_threads threads;
@@ -34,6 +40,9 @@ static void *open_python(const struct runtime_image *image)
                 reason.message);
     python->is_embedded = !us_is_named_like_python(image->path);
     move_python_layout(&python->layout, image->load_bias);
+    if (python->is_known && !python->layout.thread_frame)
+        python->evaluator = us_elf_find_symbol(image->module->binary, "_PyEval_EvalFrameDefault") +
+                            image->load_bias;
     python->codes = (struct python_codes){&python->layout, .image = image};
     return python;
 }
@@ -98,18 +107,16 @@ static void trace_stopped_thread(struct python *python, const struct runtime_mem
     runtime_read(memory, thread, &walk.block, python->layout.thread_size);
     if (!begin_python_walk(&python->layout, memory, &walk))
         return;
-    /* A chain that comes back to the frame at the last power of two is a circle. */
-    for (uint64_t count = 1, marked = 0; walk.end == PYTHON_GOES_ON; count++) {
-        marked = count & (count - 1) ? marked : walk.frame;
+    python->trace = (struct python_trace){.first_frame = walk.frame};
+    while (walk.end == PYTHON_GOES_ON) {
         us_step_stopped_thread(&python->threads, &python->layout, memory, &walk);
         struct python_entry anchor = {walk.anchor, .offset = PYTHON_ANCHOR};
         python->codes.is_out_of_memory |=
             (walk.found.address && !vec_push(&python->entries, walk.found)) ||
             (walk.anchor && !vec_push(&python->entries, anchor));
-        if (walk.frame == marked)
-            walk.end = PYTHON_TORN;
     }
-    python->trace = (struct python_trace){.last_cframe = walk.cframe, .end = walk.end};
+    python->trace.last_cframe = walk.cframe;
+    python->trace.end = walk.end;
 }
 
 /* ---- Placing ---- */
@@ -192,12 +199,34 @@ static bool is_foreign(const struct python *python, const struct runtime_stack *
            frame_of_anchor(python, stack, 0, last->address) == BEYOND_NATIVE_FRAMES;
 }
 
+/*
+ * 3.11 and 3.12 begin a C call by giving the thread a CFrame, which holds what an earlier call left
+ * there until its frame is set. The true frame is in a register all that while.
+ */
+static bool has_leftover_frame(const struct python *python, const struct runtime_stack *stack)
+{
+    if (!python->evaluator || stack->native->address - python->evaluator >= LONGEST_LINKING)
+        return false;
+    const struct python_entry *first = python->entries.items, *anchor = first;
+    while (anchor < first + python->entries.count - 1 && anchor->offset != PYTHON_ANCHOR)
+        anchor++;
+    if (anchor == first || frame_of_anchor(python, stack, 0, anchor->address) != 0)
+        return false;
+    for (unsigned number = 0; number < UNSPOOL_REGISTER_COUNT; number++) {
+        if (stack->registers->known >> number & 1 &&
+            stack->registers->value[number] == python->trace.first_frame)
+            return false;
+    }
+    return true;
+}
+
 static void add_trace(struct python *python, struct runtime_stack *stack)
 {
     size_t first = stack->frames.count;
     if (!python->entries.count)
         return;
-    bool is_sound = add_entries(python, stack) && python->trace.end != PYTHON_TORN;
+    bool is_sound = add_entries(python, stack) && python->trace.end != PYTHON_TORN &&
+                    !has_leftover_frame(python, stack);
     /* Then the thread has moved on, or the state that was traced is no longer its own. */
     if (!is_sound && (python->trace.is_late || is_foreign(python, stack)))
         stack->frames.count = first;

@@ -11,6 +11,7 @@ enum {
     REMEMBERED_CODES = 1 << 11,
     CACHED_PAGES = 8,
     PAGE = 4096,
+    COMPARED_FRAMES = 4,
     /* Code that has lasted this long is unlikely to be gone when the doubts are settled. */
     AGE_OF_TRUST = 50 * MILLISECOND,
 };
@@ -260,7 +261,7 @@ static void trace_frames(struct python_tracer *tracer, struct text *out)
     const struct python_layout *layout = &tracer->interpreter.layout;
     struct python_walk *walk = &tracer->walk;
     struct python_trace *heading = &tracer->trace.heading;
-    *heading = (struct python_trace){.runtime = layout->runtime};
+    *heading = (struct python_trace){layout->runtime, .first_frame = walk->frame};
     while (walk->end == PYTHON_GOES_ON && heading->count + 2 <= MOST_TRACE_ENTRIES) {
         uint64_t code = read_python_frame(layout, &tracer->paged_memory, walk);
         bool is_at_hand = code == walk->last_code && !walk->copy_index;
@@ -276,19 +277,22 @@ static void trace_frames(struct python_tracer *tracer, struct text *out)
     heading->last_cframe = walk->cframe;
 }
 
-/* Where a thread is, in Python. */
-struct position {
-    uint64_t frame, instruction;
-};
-
-static struct position position_of(const struct python_tracer *tracer, struct python_walk *walk)
+/* A hash of where a thread is, in Python. A frame that has just ended is told by its callers. */
+static uint64_t position_of(const struct python_tracer *tracer, uint64_t frame)
 {
-    uint64_t field = walk->frame + tracer->interpreter.layout.frame_instruction;
-    return (struct position){walk->frame, runtime_word(&tracer->paged_memory, field)};
+    const struct python_layout *layout = &tracer->interpreter.layout;
+    const struct runtime_memory *memory = &tracer->paged_memory;
+    uint64_t hash = 0;
+    for (int i = 0; frame && i < COMPARED_FRAMES; i++) {
+        hash = mix_word(mix_word(hash, frame),
+                        runtime_word(memory, frame + layout->frame_instruction));
+        frame = runtime_word(memory, frame + layout->frame_previous);
+    }
+    return hash;
 }
 
 /* Another processor may have taken the thread, and it may have run before the trace began. */
-static bool has_stood_still(struct python_tracer *tracer, struct position before)
+static bool has_stood_still(struct python_tracer *tracer, uint64_t position)
 {
     const struct python_layout *layout = &tracer->interpreter.layout;
     struct python_walk *walk = &tracer->walk;
@@ -296,10 +300,9 @@ static bool has_stood_still(struct python_tracer *tracer, struct position before
     if (!read_thread(tracer, walk->thread, &walk->block, layout->thread_size) ||
         !begin_python_walk(layout, &tracer->paged_memory, walk))
         return false;
-    struct position after = position_of(tracer, walk);
     uint8_t now[PEEKED_STACK_SIZE];
     struct bytes then = tracer->sample.stack;
-    return before.frame == after.frame && before.instruction == after.instruction &&
+    return position == position_of(tracer, walk->frame) &&
            read_through_pages(tracer, tracer->sample.sp, now, then.size) &&
            bytes_equal(then, (struct bytes){now, then.size});
 }
@@ -313,7 +316,7 @@ void us_hold_python_trace(struct python_tracer *tracer, const struct traced_samp
     tracer->interpreter = *sample->interpreter;
     if (!find_thread(tracer))
         return;
-    struct position position = position_of(tracer, &tracer->walk);
+    uint64_t position = position_of(tracer, tracer->walk.frame);
     size_t first_doubt = sample->doubts ? sample->doubts->size : 0;
     trace_frames(tracer, out);
     struct python_trace *heading = &tracer->trace.heading;

@@ -1,9 +1,11 @@
 """Works in brief calls, whose chains are known: each line's comment lists all that it may call.
 
-Usage: busy.py RELAY_LIBRARY SECONDS, where the seconds are of processor time.
+Usage: busy.py RELAY_LIBRARY SECONDS, where the seconds are of processor time. It prints its pid,
+and begins at the end of its input.
 """
 
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -94,5 +96,7 @@ def main() -> None:
     worker.join()
 
 
+print(os.getpid(), flush=True)
+sys.stdin.read()
 seconds = float(sys.argv[2]) / 2
 main()  # calls main

@@ -213,7 +213,8 @@ __noinline int copy_python_frames(__u32 hook, __u32 pid, __u32 tid)
     work->piece.message = piece->message;
     work->piece.is_cut = piece->is_cut;
     work->piece.address = PYTHON_TRACE_ADDRESS;
-    work->piece.trace = (struct python_trace){.runtime = copier.layout->runtime};
+    work->piece.trace =
+        (struct python_trace){copier.layout->runtime, .first_frame = work->walk.frame};
     bpf_loop(MOST_TRACE_ENTRIES * (CODE_PARTS + 2), trace_frame, &copier, 0);
     work->piece.trace.end = work->walk.end;
     work->piece.trace.last_cframe = work->walk.cframe;

@@ -15,6 +15,7 @@ import regressions
 import release
 import reports
 import scaling
+import soak
 import stacks
 import stitching
 import wall
@@ -45,6 +46,7 @@ BENCHMARKS = {
     "scaling": scaling.measure_scaling,
     "diff": regressions.measure_gate,
     "viewer": viewer.measure_viewer,
+    "soak": soak.soak_agent,
 }
 
 USAGE = f"""usage: bench/run [{" | ".join(BENCHMARKS)}]...

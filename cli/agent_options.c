@@ -24,8 +24,6 @@ enum {
     /* A prime, so that samples do not keep step with work that a timer starts. */
     DEFAULT_FREQUENCY = 19,
     DAY = 24 * 3600,
-    /* Some round falls within the life of any process that lives for 50 ms. */
-    ROUND_MILLISECONDS = 40,
     LEAST_MEMORY = 32 << 20,
     USUAL_MEMORY = 100 << 20,
     MEMORY_PER_CPU = 2 << 20,
@@ -127,7 +125,7 @@ static void settle_budgets(struct agent_options *options)
            sampling->buffer_size < LARGEST_BPF_COPY)
         sampling->buffer_size *= 2;
     sampling->backlog_size = options->most_memory / 16;
-    sampling->round_milliseconds = ROUND_MILLISECONDS;
+    sampling->flags |= UNSPOOL_SAMPLER_UNHURRIED;
     options->folder.most_held_size = (size_t)(options->most_memory / 16);
 }
 

@@ -22,6 +22,11 @@ enum {
     /* Adds the event "wall": each thread's elapsed time, or with the second only its waiting. */
     UNSPOOL_SAMPLER_WALL = 1 << 8,
     UNSPOOL_SAMPLER_OFF_CPU = 1 << 9,
+    /*
+     * For low rates: samples come up to 0.25 s late, which saves most wake-ups. A process that
+     * lives for under 50 ms may then be gone before its files are opened.
+     */
+    UNSPOOL_SAMPLER_UNHURRIED = 1 << 10,
 };
 
 typedef struct unspool_sampler_options {
@@ -55,11 +60,6 @@ typedef struct unspool_sampler_options {
 
     /* Bytes of samples that may wait for the reader before more are lost. Default 64 to 256 MiB. */
     uint64_t backlog_size;
-    /*
-     * How often samples are fetched from the kernel. A longer time is cheaper, but a briefer
-     * process may be gone before its files are opened. The default is 10, or less around Python.
-     */
-    uint64_t round_milliseconds;
 } unspool_sampler_options;
 
 /*

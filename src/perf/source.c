@@ -160,7 +160,9 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
     us_input_forget_samples(&source->reader.input);
     while (source->is_after_waker || !us_batch_is_full(batch, profiler)) {
         /* The recorded program may go idle, and what is in hand must not wait for it. */
-        source->reader.input.must_not_wait = !batch_is_empty(batch) && !source->is_after_waker;
+        source->reader.input.must_not_wait =
+            (!batch_is_empty(batch) || profiler->processes.new_programs.count) &&
+            !source->is_after_waker;
         struct perf_item item;
         struct ended_wait wait;
         bool has_memory;

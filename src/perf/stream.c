@@ -15,6 +15,8 @@ enum {
     LONGEST_RECORD = UINT16_MAX,
     LARGEST_TRACING_DATA = 64 << 20,
     INTERRUPTION_MILLISECONDS = 50,
+    /* Longer than our sampler is ever silent, so that its reader never wakes in vain. */
+    IDLE_MILLISECONDS = 300,
     MOST_READS_AHEAD = 64,
 };
 
@@ -32,7 +34,7 @@ static bool is_interrupted(const struct stream *stream)
         return true;
     while (stream->interruption && !*stream->interruption) {
         if (stream->is_seekable || !backlog_is_empty(&stream->backlog) ||
-            is_readable_within(stream, INTERRUPTION_MILLISECONDS))
+            is_readable_within(stream, IDLE_MILLISECONDS))
             return false;
     }
     return stream->interruption != NULL;

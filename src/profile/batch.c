@@ -71,7 +71,9 @@ bool us_batch_is_full(const struct batch *batch, const struct profiler *profiler
 {
     return batch->samples.count + batch->other_count >= MOST_RECORDS_IN_BATCH ||
            batch->samples.count >= batch->most_samples ||
-           batch->captured_size >= MOST_CAPTURED_BYTES || profiler_must_pause(profiler);
+           batch->captured_size >= MOST_CAPTURED_BYTES ||
+           profiler->processes.new_programs.count >= MOST_RECORDS_IN_BATCH ||
+           profiler_must_pause(profiler);
 }
 
 void us_batch_end_walks(struct batch *batch, const struct profiler *profiler)

@@ -39,6 +39,8 @@ static bool open_file(struct binaries *binaries, struct binary *binary,
     struct found_binary found = {0};
     if (!us_attach_file(binaries, binary, mapping, &found))
         return false;
+    binary->was_sought_too_late = !binary->file && binaries->source->origin.is_watched &&
+                                  !us_is_watched_and_there(binaries, mapping->pid);
     struct bytes id = binary->file ? binary->file->module->binary->build_id : mapping->build_id;
     binary->build_id = (struct bytes){us_arena_copy(&binary->strings, id.data, id.size), id.size};
     const char *trouble = found.trouble.message;
@@ -168,6 +170,9 @@ struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapp
         text_add_u64(&identity, version);
         binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
     }
+    /* A process that is still there shows the files of its container. */
+    if (binary && binary->was_sought_too_late && us_is_watched_and_there(binaries, mapping->pid))
+        binary = NULL;
     if (!binary && !identity.failed)
         binary = new_binary(binaries, text_bytes(&identity), mapping, version);
     us_text_free(&identity);

@@ -51,6 +51,7 @@ struct binary {
     struct fingerprint fingerprint;
     bool has_successor; /* A later file has had the same path and inode, with other contents. */
 
+    bool was_sought_too_late; /* No file was found, and the process that mapped it had gone. */
     bool is_generated;
     bool has_recorded_id; /* The source gave a build id, so any file is the right one. */
     bool was_warned_of;

@@ -1,7 +1,10 @@
 #include "profile/binary_files.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "profile/file_sharing.h"
@@ -55,6 +58,24 @@ bool us_trim_file(struct binaries *binaries, struct binary_file *file)
     return file->symbolizer != NULL;
 }
 
+bool us_is_watched_and_there(const struct binaries *binaries, int32_t pid)
+{
+    if (!binaries->source->origin.is_watched)
+        return false;
+    char path[32], target[1];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/root", pid);
+    return readlink(path, target, sizeof target) > 0;
+}
+
+/* A process that is gone was most likely in its elder's container. The build id shows if it was. */
+static int32_t pid_to_look_through(const struct binaries *binaries, const struct mapping *mapping)
+{
+    bool needs_elder = mapping->build_id.size &&
+                       us_is_watched_and_there(binaries, mapping->elder_pid) &&
+                       !us_is_watched_and_there(binaries, mapping->pid);
+    return needs_elder ? mapping->elder_pid : mapping->pid;
+}
+
 static bool locate(const struct binaries *binaries, const struct binary *binary,
                    const struct mapping *mapping, struct found_binary *found)
 {
@@ -73,7 +94,7 @@ static bool locate(const struct binaries *binaries, const struct binary *binary,
         .arch_is_of_kernel = true,
         .is_in_64_bit_process = mapping->is_in_64_bit_process,
         .mapping = file_mapping_of(mapping),
-        .pid = mapping->pid,
+        .pid = pid_to_look_through(binaries, mapping),
         .recording = &origin,
         .warner = {options->warn, options->warn_context},
     };

@@ -20,4 +20,7 @@ static inline bool file_is_spoiled(const struct binary_file *file)
     return !us_file_is_intact(&file->module->binary->watch, NULL);
 }
 
+/* Whether the recording is being made here and now, and /proc still shows the process's files. */
+bool us_is_watched_and_there(const struct binaries *binaries, int32_t pid);
+
 #endif

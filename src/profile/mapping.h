@@ -31,6 +31,7 @@ struct mapping {
     struct fingerprint fingerprint;
     bool is_code;              /* Other memory only removes the code that it replaces. */
     bool is_in_64_bit_process; /* The profiler sets this, where other mappings show it. */
+    int32_t elder_pid;         /* And this, from the process's. */
     bool is_jitdump;           /* A runtime maps its jitdump only to have the path recorded. */
 
     struct recorded_symbols symbols;

@@ -171,6 +171,7 @@ static bool fill_batch(struct profiler *profiler, struct batch *batch, unspool_e
 {
     profiler->binaries.batch_number = batch->number;
     return profiler->source->fill(profiler->source, profiler, batch, error) &&
+           (us_read_new_cgroups(&profiler->processes) || us_fail_memory(error)) &&
            (!batch->runtimes.count || us_teach_runtimes(profiler, batch) || us_fail_memory(error));
 }
 

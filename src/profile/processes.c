@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unspool/code.h>
 
+#include "base/posix/clock.h"
 #include "base/text.h"
 #include "unwind/space.h"
 
@@ -151,14 +152,24 @@ bool us_processes_rename(struct processes *processes, struct thread_id id, struc
     process->jit = (struct process_jit){0};
     us_release_runtimes(process->runtimes);
     process->runtimes = NULL;
-    /* A launcher moves its child to a cgroup before the exec. A sample may come too late to look.
-     */
     process->cgroup.since = process->cgroup.next_reading = time;
-    if (processes->reads_cgroups &&
-        !us_refresh_cgroup(&process->cgroup, process->pid, time, &processes->thread_names))
+    if (processes->reads_cgroups && !vec_push(&processes->new_programs, process->pid))
         return false;
     return unspool_space_unmap(process->space, 0, UINT64_MAX, NULL) &&
            unspool_space_remove_code(process->space, 0, UINT64_MAX, NULL);
+}
+
+bool us_read_new_cgroups(struct processes *processes)
+{
+    bool has_memory = true;
+    while (has_memory && processes->new_programs.count) {
+        int32_t pid = processes->new_programs.items[--processes->new_programs.count];
+        struct process *process = us_map_get(&processes->by_pid, (uint32_t)pid);
+        if (process && !process->has_exited)
+            has_memory = us_refresh_cgroup(&process->cgroup, pid, process->cgroup.since,
+                                           &processes->thread_names);
+    }
+    return has_memory;
 }
 
 bool us_process_catch_up(struct processes *processes, struct process *process, uint64_t time,
@@ -191,6 +202,11 @@ bool us_processes_fork(struct processes *processes, struct thread_id child, stru
         return false;
     struct process *process = child.pid == parent.pid ? process_of(processes, child.pid)
                                                       : new_process(processes, child.pid, forker);
+    if (process && forker && child.pid != parent.pid) {
+        bool is_settled = !forker->elder_pid || time - forker->forked_at > SECOND;
+        process->elder_pid = is_settled ? parent.pid : forker->elder_pid;
+        process->forked_at = time;
+    }
     if (process && passes_cgroup_on)
         process->cgroup = us_inherited_cgroup(&forker->cgroup, time);
     /* A creator may have exited before the recorder could list it, while its child was listed. */
@@ -252,6 +268,7 @@ static bool map_into(struct processes *processes, struct process *process,
     bool is_done;
     if (change->is_code) {
         struct mapping code = *change;
+        code.elder_pid = process->elder_pid;
         code.is_in_64_bit_process =
             change->start <= UINT32_MAX &&
             us_space_region_from(process->space, LAYER_MAPPINGS, UINT64_C(1) << 32);
@@ -363,6 +380,7 @@ void us_processes_free(struct processes *processes)
         free_thread(processes, processes->threads_by_tid.slots[i].value);
     us_map_free(&processes->threads_by_tid);
     us_map_free(&processes->by_pid);
+    free(processes->new_programs.items);
     us_dict_free(&processes->thread_names);
     unspool_space_free(processes->kernel.space);
     us_dict_free(&processes->runtime_host.warnings);

@@ -14,6 +14,8 @@ enum {
 /* A process is freed with its last thread. */
 struct process {
     int32_t pid;
+    int32_t elder_pid; /* Its nearest ancestor that was not brief itself, or 0. */
+    uint64_t forked_at;
     bool has_exited; /* The process's first thread has exited. */
     enum exec_stage exec_stage;
     size_t thread_count;
@@ -42,7 +44,8 @@ struct processes {
     struct map threads_by_tid, by_pid;
     struct dict thread_names; /* And the labels of cgroups. */
     struct process kernel;
-    bool reads_cgroups; /* Only for a source that is watched. */
+    bool reads_cgroups;        /* Only for a source that is watched. */
+    VEC(int32_t) new_programs; /* Then the pids that have called exec in this batch. */
 
     /* The kernel goes on sampling a thread for a moment after it reports the thread's exit. */
     int32_t exited_tids[EXITED_THREADS_KEPT];
@@ -75,6 +78,12 @@ bool us_processes_correct(struct processes *processes, const char *path, struct 
  */
 bool us_process_catch_up(struct processes *processes, struct process *process, uint64_t time,
                          uint64_t pc);
+
+/*
+ * After each batch: reads the cgroups of the processes that have called exec in it, as a launcher
+ * has moved them by then. A sample may come too late to look. Returns false if memory ran out.
+ */
+bool us_read_new_cgroups(struct processes *processes);
 
 /* During an eviction. Returns false if memory ran out. */
 bool us_forget_unused_thread_names(struct processes *processes);

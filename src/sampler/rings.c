@@ -191,6 +191,28 @@ static void tally_execs(struct tally *tally, struct ring *ring, uint64_t header,
     ring->exec_time = time;
 }
 
+/* The values of `mappers`. An exit may be drained before the mappings, from another ring. */
+static const char marks[2];
+#define HAS_MAPPED ((void *)&marks[0])
+#define HAS_EXITED ((void *)&marks[1])
+
+/* Returns false if memory ran out. */
+static bool note_mapper(struct map *mappers, uint32_t type, uint32_t pid, uint32_t tid)
+{
+    if (type == RECORD_EXIT && pid == tid)
+        return us_map_put(mappers, pid, HAS_EXITED);
+    return type != RECORD_MMAP2 || us_map_get(mappers, pid) || us_map_put(mappers, pid, HAS_MAPPED);
+}
+
+bool us_take_new_mappings(struct counters *counters)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < counters->mappers.capacity; i++)
+        has_any |= counters->mappers.slots[i].value == HAS_MAPPED;
+    us_map_free(&counters->mappers);
+    return has_any;
+}
+
 static bool admit_side_band(struct counters *counters, struct ring *origin, struct ring_view ring,
                             uint64_t position, size_t size, struct text *out)
 {
@@ -218,6 +240,10 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
     if (type == RECORD_SWITCH)
         return true;
     add_part(ring, position, size, us_python_inbox(counters->python));
+    uint64_t body = position + RECORD_HEADER_SIZE; /* An exit has its pid, its parent's, its tid. */
+    if (counters->is_unhurried)
+        out->failed |= !note_mapper(&counters->mappers, type, (uint32_t)word_at(ring, body),
+                                    (uint32_t)word_at(ring, body + sizeof(uint64_t)));
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
     tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
                 word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));

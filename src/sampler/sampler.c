@@ -29,6 +29,11 @@ enum {
     /* A binary must be opened before its process is gone, and records are released a round late. */
     ROUND_MILLISECONDS = 10,
     BRIEF_ROUND_MILLISECONDS = 2,
+    /* Unhurried, some round still falls within the life of a process that lives for 50 ms. */
+    UNHURRIED_ROUND_MILLISECONDS = 40,
+    /* Then the reader is woken only for a new mapping, or once this much is waiting for it. */
+    LONGEST_HOLDING = 200 * MILLISECOND,
+    MOST_HELD_BYTES = 256 << 10,
     WATCH_STOP = 0,
     WATCH_PIPE,
     WATCH_BPF,
@@ -51,13 +56,14 @@ struct unspool_sampler {
     bool is_running;
     struct warner warner;
     atomic_bool is_abandoned, has_finished, must_shed;
-    size_t backlog_size;    /* 0 for the default. */
-    int round_milliseconds; /* The same. */
+    size_t backlog_size; /* 0 for the default. */
 
     /* Only the sampler's thread touches these. */
     struct outbox outbox;
     bool is_out_of_memory;
     bool is_shedding; /* In this round. */
+    bool is_holding;  /* The outbox is not to be sent yet. */
+    uint64_t sent_at;
     VEC(struct pollfd) watched;
     uint64_t dropped_count; /* By the poller, in this round. */
 };
@@ -133,8 +139,8 @@ static void wait_for_round(unspool_sampler *sampler)
     struct pollfd *watched = sampler->watched.items;
     int milliseconds =
         us_expects_python(sampler->counters.python) ? BRIEF_ROUND_MILLISECONDS : ROUND_MILLISECONDS;
-    if (sampler->round_milliseconds)
-        milliseconds = sampler->round_milliseconds;
+    if (sampler->counters.is_unhurried)
+        milliseconds = UNHURRIED_ROUND_MILLISECONDS;
     if (!sampler->poller || is_backlog_full(sampler)) {
         poll(watched, sampler->watched.count, milliseconds);
         return;
@@ -156,7 +162,8 @@ static void wait_for_round(unspool_sampler *sampler)
 static bool wait_for_samples(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;
-    watched[WATCH_PIPE].events = outbox_is_empty(&sampler->outbox) ? 0 : POLLOUT;
+    watched[WATCH_PIPE].events =
+        outbox_is_empty(&sampler->outbox) || sampler->is_holding ? 0 : POLLOUT;
     wait_for_round(sampler);
     for (size_t i = sampler->watched.count; i-- > FIRST_WATCHED_COUNTER;) {
         if (watched[i].revents & POLLHUP)
@@ -172,6 +179,22 @@ static bool wait_for_samples(unspool_sampler *sampler)
             (sampler->alloc && !us_alloc_has_ended(sampler->alloc)));
 }
 
+/* After a round. Waking the reader costs more than all that it does with a few samples. */
+static void decide_on_holding(unspool_sampler *sampler)
+{
+    const struct outbox *outbox = &sampler->outbox;
+    uint64_t now = monotonic_time();
+    sampler->is_holding = !us_take_new_mappings(&sampler->counters) && !outbox->older.count &&
+                          !outbox->sent_size && outbox->newest.size < MOST_HELD_BYTES &&
+                          now - sampler->sent_at < LONGEST_HOLDING;
+    if (sampler->is_holding)
+        return;
+    sampler->sent_at = now;
+    /* The reader holds each round until the next, in case that has earlier records. */
+    if (!sampler->poller && !sampler->is_out_of_memory)
+        take_round(sampler, false);
+}
+
 static void *run(void *context)
 {
     unspool_sampler *sampler = context;
@@ -180,11 +203,11 @@ static void *run(void *context)
         if (uses_bpf(sampler))
             us_bpf_switch(sampler->bpf, !sampler->counters.is_delayed);
         take_round(sampler, false);
-        /* The reader holds each round until the next, in case that has earlier records. */
-        if (sampler->round_milliseconds && !sampler->poller && !sampler->is_out_of_memory)
-            take_round(sampler, false);
+        if (sampler->counters.is_unhurried)
+            decide_on_holding(sampler);
+        if (!sampler->is_holding)
+            us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
         sampler->is_shedding = sampler->must_shed;
-        us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
     }
     if (uses_bpf(sampler))
         us_bpf_switch(sampler->bpf, false);
@@ -323,9 +346,10 @@ static bool open_sources(unspool_sampler *sampler, const unspool_sampler_options
 static bool start(unspool_sampler *sampler, const unspool_sampler_options *options,
                   unspool_error *error)
 {
-    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_OFF_CPU, error) ||
+    if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_UNHURRIED, error) ||
         !open_sources(sampler, options, error) || !open_pipe(sampler, error))
         return false;
+    sampler->counters.is_unhurried = options->flags & UNSPOOL_SAMPLER_UNHURRIED;
     sampler->counters.python = us_python_watch_new(
         &sampler->counters, uses_bpf(sampler) ? us_bpf_note_interpreter : NULL, sampler->bpf);
     if (!sampler->counters.python)
@@ -354,7 +378,6 @@ unspool_sampler *unspool_sampler_start(const unspool_sampler_options *given, uns
     sampler->pipe_ends[0] = sampler->pipe_ends[1] = sampler->stop_event = -1;
     sampler->warner = (struct warner){options.warn, options.warn_context};
     sampler->backlog_size = (size_t)MIN(options.backlog_size, SIZE_MAX / 4);
-    sampler->round_milliseconds = (int)MIN(options.round_milliseconds, INT32_MAX);
     if (start(sampler, &options, error))
         return sampler;
     unspool_sampler_free(sampler);
@@ -426,6 +449,7 @@ void unspool_sampler_free(unspool_sampler *sampler)
             close(descriptors[i]);
     }
     us_close_counters(&sampler->counters);
+    us_map_free(&sampler->counters.mappers);
     us_outbox_free(&sampler->outbox);
     free(sampler->watched.items);
     free(sampler);

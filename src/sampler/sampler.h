@@ -114,6 +114,8 @@ struct counters {
     void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
+    bool is_unhurried;           /* The same. */
+    struct map mappers;          /* See us_take_new_mappings(). */
 
     VEC(struct live_event) events;
     VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */
@@ -263,6 +265,12 @@ const struct counter *us_counter_of(const struct counters *counters, uint64_t id
 /* Moves the new records of a ring to `out`. Returns how many samples it was told to drop. */
 size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out);
+
+/*
+ * If unhurried: whether a process that is still there has mapped code since the last call. Its
+ * files must be opened soon, as they may be in a container, or be deleted.
+ */
+bool us_take_new_mappings(struct counters *counters);
 
 enum {
     PEEKED_STACK_SIZE = 2048,

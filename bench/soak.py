@@ -119,7 +119,9 @@ def print_stacks() -> None:
 def soak_agent() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir()
-    subprocess.run(["gcc", "-O2", ROOT / "tests/programs/brief.c", "-o", FOLDER / "brief"], check=True)
+    subprocess.run(
+        ["gcc", "-O2", ROOT / "tests/programs/brief.c", "-o", FOLDER / "brief"], check=True
+    )
     command: Command = [UNSPOOL, "agent", "-p", str(os.getpid()), "-F", "20", "--dir", INTERVALS]
     with subprocess.Popen(command, stderr=PIPE, text=True) as agent:
         assert agent.stderr

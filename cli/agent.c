@@ -101,16 +101,10 @@ static void tend(struct agent *agent)
 static void announce(const struct agent *agent)
 {
     const struct reading *reading = &agent->options.plan.reading;
-    if (reading->shared.quiet)
-        return;
-    flockfile(stderr);
-    fputs("unspool: writing intervals to ", stderr);
-    write_utf8_text(stderr, agent->options.folder.path);
-    if (reading->source == SOURCE_BPF)
-        fputs("; sampling through BPF\n", stderr);
-    else
-        fprintf(stderr, "; sampling through perf events, not BPF: %s\n", reading->why_not_bpf);
-    funlockfile(stderr);
+    inform_user(
+        &reading->shared, "writing intervals to %s; sampling through %s%s",
+        agent->options.folder.path,
+        reading->source == SOURCE_BPF ? "BPF" : "perf events, not BPF: ", reading->why_not_bpf);
 }
 
 static int profile(struct agent *agent)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "agent.h"
@@ -49,13 +50,13 @@ static uint64_t size_argument(const char *option, const char *text)
     return (uint64_t)size;
 }
 
-static double duration_argument(const char *option, const char *text, double most)
+static double duration_argument(const char *option, const char *text)
 {
     double seconds;
-    if (!parse_duration(text, &seconds) || seconds < 0.1 || seconds > most)
+    if (!parse_duration(text, &seconds) || seconds < 0.1 || seconds > 36500.0 * DAY)
         exit(usage_error(&agent_command,
-                         "%s takes a time from 0.1 s to %.0fd, such as 60, 10m or 1d, not '%s'",
-                         option, most / DAY, text));
+                         "%s takes a time from 0.1 s to 100 years, such as 60, 10m or 1d, not '%s'",
+                         option, text));
     return seconds;
 }
 
@@ -77,13 +78,13 @@ static const char *default_folder(void)
 static void take_option(struct agent_options *options, int option)
 {
     if (option == OPTION_INTERVAL)
-        options->interval = duration_argument("--interval", optarg, DAY);
+        options->interval = duration_argument("--interval", optarg);
     else if (option == OPTION_DIR)
         options->folder.path = optarg;
     else if (option == OPTION_MAX_SIZE)
         options->folder.most_size = size_argument("--max-size", optarg);
     else if (option == OPTION_MAX_AGE)
-        options->folder.most_age = duration_argument("--max-age", optarg, 36500.0 * DAY);
+        options->folder.most_age = duration_argument("--max-age", optarg);
     else if (option == OPTION_MAX_MEMORY)
         options->most_memory = size_argument("--max-memory", optarg);
     else if (option == OPTION_MAX_CPU)
@@ -103,6 +104,19 @@ static void take_option(struct agent_options *options, int option)
         exit(usage_error(&agent_command, "--max-cpu must be above 0"));
 }
 
+/* Of each processor. It is a power of two, so that the sampler need not round it up. */
+static size_t buffer_size_for(uint64_t most_memory, uint64_t cpu_count)
+{
+    uint64_t total = most_memory / 24;
+    struct rlimit locked;
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur < total)
+        total = locked.rlim_cur;
+    size_t size = SMALLEST_BUFFER;
+    while (2 * size * cpu_count <= total && size < LARGEST_BPF_COPY)
+        size *= 2;
+    return size;
+}
+
 /* Fills in the defaults, and gives each buffer its share of the memory. */
 static void settle_budgets(struct agent_options *options)
 {
@@ -119,11 +133,7 @@ static void settle_budgets(struct agent_options *options)
         bool measures_waits = sampling->flags & UNSPOOL_SAMPLER_WALL;
         options->most_cpu = (measures_waits ? 0.05 : 0.01) * (double)(cpu_count * twenties);
     }
-    /* A power of two, so that the sampler need not round it up. */
-    sampling->buffer_size = SMALLEST_BUFFER;
-    while (2 * sampling->buffer_size * cpu_count <= options->most_memory / 24 &&
-           sampling->buffer_size < LARGEST_BPF_COPY)
-        sampling->buffer_size *= 2;
+    sampling->buffer_size = buffer_size_for(options->most_memory, cpu_count);
     sampling->backlog_size = options->most_memory / 16;
     sampling->flags |= UNSPOOL_SAMPLER_UNHURRIED;
     options->folder.most_held_size = (size_t)(options->most_memory / 16);

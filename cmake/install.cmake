@@ -26,6 +26,10 @@ install(FILES ${PROJECT_BINARY_DIR}/unspool.pc DESTINATION ${CMAKE_INSTALL_LIBDI
 
 if(UNSPOOL_BUILD_PROGRAM)
   install(TARGETS unspool)
+  if(UNSPOOL_WITH_SAMPLER)
+    # The package has no script that enables it.
+    install(FILES cli/unspool-agent.service DESTINATION lib/systemd/system)
+  endif()
   install(FILES cli/completion/unspool.bash RENAME unspool
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
   install(FILES cli/completion/unspool.zsh RENAME _unspool

@@ -13,7 +13,7 @@ typedef void fuzz_fn(struct bytes input);
 fuzz_fn fuzz_image, fuzz_sections, fuzz_archive, fuzz_walker;
 fuzz_fn fuzz_recording, fuzz_perf_map, fuzz_jitdump, fuzz_kallsyms;
 fuzz_fn fuzz_otlp;
-fuzz_fn fuzz_folded, fuzz_pattern, fuzz_ring;
+fuzz_fn fuzz_folded, fuzz_interval, fuzz_pattern, fuzz_ring;
 fuzz_fn fuzz_dump, fuzz_listing, fuzz_microsoft_name, fuzz_name;
 fuzz_fn fuzz_goroutines, fuzz_hotspot, fuzz_python;
 

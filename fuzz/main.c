@@ -36,6 +36,7 @@ static const struct {
     {"hotspot", fuzz_hotspot},
     {"folded", fuzz_folded},
     {"otlp", fuzz_otlp},
+    {"interval", fuzz_interval},
     {"pattern", fuzz_pattern},
     {"ring", fuzz_ring},
     {"python", fuzz_python},

@@ -1,4 +1,4 @@
-/* Folded stacks, and what shapes and compares profiles. */
+/* Folded stacks, intervals, and what shapes and compares profiles. */
 #include <stdlib.h>
 
 #include <unspool/difference.h>
@@ -48,6 +48,36 @@ void fuzz_folded(struct bytes input)
     use_message(NULL, error.message);
     unspool_difference_free(difference);
     unspool_shape_free(shape);
+    unspool_locator_free(options.locator);
+}
+
+/* The agent's intervals. Some are chosen from, and listed; the others go the way of folded stacks.
+ */
+void fuzz_interval(struct bytes input)
+{
+    if (input.size % 5) {
+        fuzz_folded(input);
+        return;
+    }
+    unspool_recording_options options = {
+        .size = sizeof options,
+        .locator = new_empty_locator(),
+        .kallsyms = "/dev/null",
+        .warn = use_message,
+        .jobs = 1,
+        .inlining = input.size % 3,
+        .units = input.size % 4 ? NULL : "web",
+        .since = 1,
+    };
+    unspool_error error = {0};
+    unspool_recording *recording = unspool_recording_open(as_file(input), &options, &error);
+    unspool_profile_options again = {sizeof again, .format = "interval"};
+    if (recording && input.size % 2)
+        unspool_recording_write_profile(recording, &again, use_output, NULL, &error);
+    else if (recording)
+        unspool_recording_write_script(recording, NULL, use_output, NULL, &error);
+    use_message(NULL, error.message);
+    unspool_recording_close(recording);
     unspool_locator_free(options.locator);
 }
 

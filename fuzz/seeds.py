@@ -128,6 +128,8 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL):
         mangled = re.findall(rb"(?<=\0)(?:_[ZRD]|caml|L\w+[/;]|[a-z]+__)[!-~]+", contents)
         yield from (("name", name) for name in mangled[:50])
+    if path.suffix == ".interval":
+        yield from (("interval", contents), ("interval", contents + b"<part>" + contents))
     if path.suffix == ".folded":
         yield from (("folded", contents), ("folded", contents + b"<part>" + contents))
         names = re.findall(rb"[^;\n]+(?= \d+\n)", contents)[:20]

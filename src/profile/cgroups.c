@@ -56,16 +56,19 @@ static struct cgroup_labels parse_path(struct bytes path)
 struct cgroup_labels us_parse_cgroups(struct bytes lines)
 {
     struct cgroup_labels labels = {0};
+    size_t longest_path = 0;
     for (struct cursor rest = cursor_over(lines); cursor_left(&rest);) {
         struct cursor line = cursor_over(cursor_until(&rest, '\n'));
         cursor_until(&line, ':');
         struct bytes controllers = cursor_until(&line, ':');
         struct cgroup_labels found = parse_path(cursor_rest(&line));
-        /* In cgroup v1, the other hierarchies may hold a process in an outer unit only. */
+        /* In cgroup v1, the other hierarchies may hold a process in an outer unit or container. */
         bool tracks_units =
             !controllers.size || bytes_equal(controllers, bytes_of_string("name=systemd"));
-        if (found.container.size)
+        if (found.container.size && cursor_left(&line) > longest_path) {
             labels.container = found.container;
+            longest_path = cursor_left(&line);
+        }
         if (found.unit.size && tracks_units)
             labels.unit = found.unit;
     }

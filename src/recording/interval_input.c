@@ -237,6 +237,6 @@ void us_warn_of_other_intervals(const unspool_recording *recording, const unspoo
 {
     if (recording->sampled_events.count > 1)
         us_warn(&recording->profiler.warner,
-                "the profile is of %s; it leaves out the intervals of %s, which --event picks",
-                chosen->name, recording->sampled_events.items[1]->name);
+                "the profile is of %s; it leaves out the intervals of %s", chosen->name,
+                recording->sampled_events.items[1]->name);
 }

@@ -2,9 +2,29 @@
 #include <strings.h>
 
 #include "export/formats.h"
+#include "intervals/listing.h"
 #include "perf/data/data.h"
 #include "perf/script/script.h"
 #include "recording/recording.h"
+
+static bool list_intervals(unspool_recording *recording, const unspool_script_options *options,
+                           struct output output, unspool_error *error)
+{
+    const uint64_t known = UNSPOOL_SCRIPT_NANOSECONDS | UNSPOOL_SCRIPT_NO_STACKS;
+    if (options->fields || (options->flags & ~known))
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: the agent's intervals have one set of fields, and no header or other "
+                       "records",
+                       recording->intervals->name);
+    struct model model = {us_choose_event(recording, NULL, error), .has_lines = true,
+                          .has_timeline = true};
+    bool is_done = model.event && us_take_interval_model(recording, &model, error) &&
+                   us_list_samples(&model, options->flags, &output, error);
+    if (is_done)
+        us_warn_of_other_events(recording, model.event);
+    us_model_clear(&model);
+    return is_done;
+}
 
 bool unspool_recording_write_script(unspool_recording *recording,
                                     const unspool_script_options *given, unspool_write_fn *write,
@@ -12,8 +32,11 @@ bool unspool_recording_write_script(unspool_recording *recording,
 {
     unspool_script_options options;
     if (!us_read_options(&options, sizeof options, given, error) ||
-        !us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error) ||
-        !us_recording_gives_samples(recording, "perf's text", error))
+        !us_check_flags(options.flags, UNSPOOL_SCRIPT_LOST_EVENTS, error))
+        return false;
+    if (recording->intervals && !recording->profiler.options.shape)
+        return list_intervals(recording, &options, (struct output){write, context}, error);
+    if (!us_recording_gives_samples(recording, "perf's text", error))
         return false;
     struct script *script = us_script_new(&recording->source, &recording->profiler, &options,
                                           (struct output){write, context}, error);

@@ -328,6 +328,7 @@ uint64_t us_unreported_losses(const struct counters *counters)
 
 void us_close_counters(struct counters *counters)
 {
+    us_map_free(&counters->mappers);
     for (size_t i = 0; i < counters->opened.count; i++)
         close(counters->opened.items[i].descriptor);
     us_close_rings(counters);

@@ -10,6 +10,7 @@
 enum {
     LARGEST_RING = 8 << 20,
     SIDE_BAND_RING = 1 << 20,
+    UNHURRIED_SIDE_BAND_RING = 256 << 10,
     SMALLEST_RING = 64 << 10,
     MOST_RING_BYTES = 512 << 20,
     /* A side-band record ends with the pid and tid, the time, the processor and the id. */
@@ -66,7 +67,8 @@ void us_close_rings(struct counters *counters)
 bool us_open_rings(struct counters *counters, size_t wanted_size, unspool_error *error)
 {
     counters->page_size = (size_t)sysconf(_SC_PAGESIZE);
-    size_t largest = MIN(counters->is_tracking_only ? SIDE_BAND_RING : LARGEST_RING,
+    size_t side_band_size = counters->is_unhurried ? UNHURRIED_SIDE_BAND_RING : SIDE_BAND_RING;
+    size_t largest = MIN(counters->is_tracking_only ? side_band_size : LARGEST_RING,
                          MOST_RING_BYTES / counters->rings.count);
     counters->ring_size = counters->page_size;
     while (wanted_size ? counters->ring_size < wanted_size : 2 * counters->ring_size <= largest)

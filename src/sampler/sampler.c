@@ -307,6 +307,7 @@ static bool open_source(unspool_sampler *sampler, const unspool_sampler_options 
                         unspool_error *error)
 {
     struct counters *counters = &sampler->counters;
+    counters->is_unhurried = options->flags & UNSPOOL_SAMPLER_UNHURRIED;
     if (!us_choose_scope(counters, options, error) || !us_parse_events(counters, options, error) ||
         !choose_source(sampler, options, error) || !add_poller(sampler, options, error) ||
         !us_open_counters(counters, options, error))
@@ -349,7 +350,6 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
     if (!us_check_flags(options->flags, UNSPOOL_SAMPLER_UNHURRIED, error) ||
         !open_sources(sampler, options, error) || !open_pipe(sampler, error))
         return false;
-    sampler->counters.is_unhurried = options->flags & UNSPOOL_SAMPLER_UNHURRIED;
     sampler->counters.python = us_python_watch_new(
         &sampler->counters, uses_bpf(sampler) ? us_bpf_note_interpreter : NULL, sampler->bpf);
     if (!sampler->counters.python)
@@ -449,7 +449,6 @@ void unspool_sampler_free(unspool_sampler *sampler)
             close(descriptors[i]);
     }
     us_close_counters(&sampler->counters);
-    us_map_free(&sampler->counters.mappers);
     us_outbox_free(&sampler->outbox);
     free(sampler->watched.items);
     free(sampler);

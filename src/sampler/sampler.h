@@ -93,7 +93,7 @@ struct counters {
     int cgroup;      /* The descriptor of its folder, in SCOPE_CGROUP. */
     VEC(int) cpus;   /* Those to sample. One that is offline gives ENODEV for a CPU-wide event. */
     clockid_t clock; /* Of all the records' times. */
-    bool is_from_exec;
+    bool is_from_exec, is_unhurried;
     bool is_delayed; /* The events are off until us_tend_counters() finds the delay over. */
     /*
      * Set before opening if the samples come from elsewhere. Then a dummy takes the place of the
@@ -114,7 +114,6 @@ struct counters {
     void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
-    bool is_unhurried;           /* The same. */
     struct map mappers;          /* See us_take_new_mappings(). */
 
     VEC(struct live_event) events;

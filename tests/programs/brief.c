@@ -1,4 +1,8 @@
-/* Works for as many seconds of processor time as its argument says, three calls deep. */
+/*
+ * Works for as many seconds of processor time as its first argument says. With a second, it then
+ * waits for the end of its input.
+ */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "spin.h"
@@ -14,8 +18,10 @@ FRAME static void work(double seconds)
     leaf();
 }
 
-int main(__attribute__((unused)) int argc, char **argv)
+int main(int argc, char **argv)
 {
     work(strtod(argv[1], NULL));
+    while (argc > 2 && getchar() != EOF)
+        continue;
     return 0;
 }

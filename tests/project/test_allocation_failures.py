@@ -36,6 +36,8 @@ COMMANDS = {
     "diff-graph": "diff old.folded new.folded -o - --format html",
     "report": "report -i perf.data --symfs . --jobs=1 -s thread,line --limit 3",
     "callers": "report -i perf.data --symfs . --jobs=1 --function main",
+    "intervals": "export -i intervals --jobs=1 -o - --format interval --unit web --since @1",
+    "listing": "script -i intervals --jobs=1",
     "go": "script -i go-allocate.data --symfs symfs --jobs=1",
     "arm": "script -i thumb-in_handler.data --symfs symfs --jobs=1",
     "addr2line": "addr2line -fipCe names --jobs=1",
@@ -59,7 +61,7 @@ COMMANDS = {
 }
 STORED = [
     "examples/demo/recording",
-    *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad", "heap", "notes")),
+    *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad", "heap", "notes", "intervals")),
 ]
 
 

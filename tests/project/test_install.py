@@ -75,6 +75,15 @@ def check_man_pages(prefix):
         assert set(words) <= set(read(f"unspool-{command}").split())
 
 
+def check_unit(package, prefix):
+    """It runs a command that exists, and nothing in the package enables or starts it."""
+    unit = (prefix / "lib/systemd/system/unspool-agent.service").read_text()
+    program, *arguments = re.search(r"(?m)^ExecStart=(.*) \$OPTIONS$", unit)[1].split()
+    run(prefix / "bin" / program, *arguments, "--help")
+    assert ".wants" not in run("dpkg", "--contents", package).stdout
+    assert "systemctl" not in run("dpkg", "--info", package, "postinst", status=None).stdout
+
+
 def check_bash(prefix):
     def complete(*words):
         line = (
@@ -127,6 +136,7 @@ def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypa
     check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_pkg_config(prefix, tmp_path)
     check_man_pages(prefix)
+    check_unit(package, prefix)
     check_bash(prefix)
     check_zsh(prefix)
 

@@ -16,6 +16,15 @@ feature(MACHO SOURCES "/(macho|compact)/")
 feature(PE SOURCES "/(pe|pdata|pdb)/")
 feature(WASM SOURCES "/wasm/")
 feature(BREAKPAD NEEDS UNSPOOL_WITH_PE SOURCES "/breakpad/")
+# Jansson is loaded when a source map is read, so building takes only its header.
+if(UNIX AND UNSPOOL_WITH_WASM AND (UNSPOOL_WITH_SOURCE_MAPS OR NOT DEFINED UNSPOOL_WITH_SOURCE_MAPS))
+  find_path(UNSPOOL_JANSSON_INCLUDE_DIR jansson.h)
+  if(NOT UNSPOOL_JANSSON_INCLUDE_DIR AND NOT CMAKE_CROSSCOMPILING)
+    message(WARNING "WebAssembly's source maps are left out. Install libjansson-dev, or configure "
+                    "with -DUNSPOOL_WITH_SOURCE_MAPS=OFF")
+  endif()
+endif()
+feature(SOURCE_MAPS NEEDS UNSPOOL_WITH_WASM UNSPOOL_JANSSON_INCLUDE_DIR SOURCES "/source_map/")
 
 feature(X86_64)
 feature(X86)

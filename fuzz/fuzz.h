@@ -15,6 +15,7 @@ fuzz_fn fuzz_recording, fuzz_perf_map, fuzz_jitdump, fuzz_kallsyms;
 fuzz_fn fuzz_otlp;
 fuzz_fn fuzz_folded, fuzz_interval, fuzz_pattern, fuzz_ring;
 fuzz_fn fuzz_dump, fuzz_listing, fuzz_microsoft_name, fuzz_name;
+fuzz_fn fuzz_source_map;
 fuzz_fn fuzz_goroutines, fuzz_hotspot, fuzz_python;
 
 /* Puts the input in a file, in place of the last one. Gives its path. */

@@ -16,6 +16,7 @@ static const struct {
     {"macho", fuzz_image},
     {"pe", fuzz_image},
     {"wasm", fuzz_image},
+    {"source_map", fuzz_source_map},
     {"archive", fuzz_archive},
     {"cfi", fuzz_sections},
     {"sframe", fuzz_sections},

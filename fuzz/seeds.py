@@ -136,6 +136,8 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
         yield from (("pattern", rb"^(\w+::){1,3}[^x-z]*|a$<part>" + name) for name in names)
     if path.suffix == ".wasm" and len(contents) < LARGEST // 4:
         yield from (("listing", contents + b"<part>" + text) for text in listings_of(path))
+        if (source_map := path.with_suffix(".wasm.map")).is_file():
+            yield "source_map", contents + b"<part>" + source_map.read_bytes()[:LARGEST]
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL) and path.stat().st_size < 4 << 20:
         try:
             yield from seeds_of_sections(path)

@@ -254,6 +254,7 @@ struct object *us_find_debug_file(const struct finder *finder, const struct file
         .find_fault = ask_the_caller,
         .context = query,
         .warns_of_rejects = true,
+        .takes_any_file = query->role == FILE_SOURCE_MAP,
     };
     if (query->role == FILE_DEBUG)
         search_for_debug_file(&search, query->referrer);

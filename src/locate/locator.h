@@ -50,8 +50,9 @@ struct search {
     const char *(*find_fault)(struct search *search, struct object *candidate);
     const void *context;
     bool warns_of_rejects;
-    bool is_guessing;   /* While it is set, a file that is missing or wrong is not mentioned. */
-    bool prefers_dwarf; /* A file with none is taken only if no other is found. */
+    bool takes_any_file; /* It need not be an object file. */
+    bool is_guessing;    /* While it is set, a file that is missing or wrong is not mentioned. */
+    bool prefers_dwarf;  /* A file with none is taken only if no other is found. */
 
     struct object *found, *second_best;
     unspool_status status; /* The most telling reason so far. */

@@ -67,7 +67,9 @@ static void try_path(struct search *search, const char *path)
 {
     unspool_error error;
     struct wanted_part wanted = {search->offset_in_archive, search->slice, search->build_id};
-    struct object *candidate = us_object_open(path, &wanted, search->warner, &error);
+    struct object *candidate = search->takes_any_file
+                                   ? us_object_open_unparsed(path, search->warner, &error)
+                                   : us_object_open(path, &wanted, search->warner, &error);
     if (candidate) {
         us_search_consider(search, candidate);
     } else if (error.status == UNSPOOL_ERROR_NO_MEMORY) {

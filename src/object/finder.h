@@ -10,6 +10,7 @@ enum file_role {
     FILE_SPLIT_UNIT,    /* One unit's .dwo file. */
     FILE_SPLIT_PACKAGE, /* The .dwp file that holds all the split units of a binary. */
     FILE_WASM_DEBUG,    /* A core module's DWARF, sought as a supplement is. It may have no name. */
+    FILE_SOURCE_MAP,    /* Sought in the same way. It is not parsed, and has only its image. */
 };
 
 struct file_query {

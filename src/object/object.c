@@ -166,6 +166,21 @@ struct object *us_object_open(const char *path, const struct wanted_part *wanted
     return object;
 }
 
+struct object *us_object_open_unparsed(const char *path, struct warner warner, unspool_error *error)
+{
+    struct bytes file;
+    if (!us_file_map(path, &file, error))
+        return NULL;
+    struct object *object = us_object_new(path, warner, error);
+    if (object) {
+        object->image = object->mapped_file = file;
+        us_file_watch(&object->watch, path, file);
+    } else {
+        us_file_unmap(file);
+    }
+    return object;
+}
+
 static bool add_loose_section(struct object *object, const unspool_section *given)
 {
     struct section section = {

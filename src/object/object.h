@@ -130,6 +130,9 @@ struct object {
 struct object *us_object_new(const char *name, struct warner warner, unspool_error *error);
 struct object *us_object_open(const char *path, const struct wanted_part *wanted,
                               struct warner warner, unspool_error *error);
+/* A file of any kind, of which only the image is known. */
+struct object *us_object_open_unparsed(const char *path, struct warner warner,
+                                       unspool_error *error);
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
                                     unspool_error *error);
 struct object *us_object_from_part(const char *name, struct bytes image,

@@ -8,6 +8,7 @@ enum {
     SECTION_CODE = 10,
     FUNCTION_NAMES = 1, /* A part of the name section. */
     MOST_DEBUG_SECTIONS = 32,
+    HEADER_SIZE = 8,
 };
 
 enum {
@@ -45,9 +46,9 @@ struct cursor us_wasm_next_section(struct cursor *sections, uint8_t *id)
     return contents.failed ? cursor_over(cursor_rest(&rest)) : contents;
 }
 
-static void skip_value_type(struct cursor *cursor)
+void us_wasm_skip_value_type(struct cursor *cursor)
 {
-    uint8_t type = cursor_u8(cursor);
+    uint64_t type = cursor_uleb(cursor);
     if (type == TYPE_NULLABLE_REFERENCE || type == TYPE_REFERENCE)
         cursor_sleb(cursor);
 }
@@ -74,7 +75,7 @@ static uint32_t count_imported_functions(struct cursor cursor)
         if (kind > KIND_TAG)
             cursor_fail(&cursor);
         if (kind == KIND_TABLE || kind == KIND_GLOBAL)
-            skip_value_type(&cursor);
+            us_wasm_skip_value_type(&cursor);
         if (kind == KIND_GLOBAL || kind == KIND_TAG)
             cursor_u8(&cursor); /* Its mutability, or its attribute. */
         if (kind == KIND_TABLE || kind == KIND_MEMORY)
@@ -134,6 +135,8 @@ static bool take_custom_section(struct object *object, struct cursor contents,
         core->build_id = cursor_name(&contents);
     } else if (bytes_equal(name, bytes_of_string("external_debug_info"))) {
         core->debug_url = cursor_name(&contents);
+    } else if (bytes_equal(name, bytes_of_string("sourceMappingURL"))) {
+        core->source_map_url = cursor_name(&contents);
     } else if (bytes_equal(name, bytes_of_string("name"))) {
         for (uint8_t id; cursor_left(&contents);) {
             struct cursor part = us_wasm_next_section(&contents, &id);
@@ -154,7 +157,7 @@ bool us_wasm_read_core(struct object *object, struct cursor sections, struct was
 {
     uint64_t start = cursor_offset(&sections, object->image);
     struct parts parts = {0};
-    *core = (struct wasm_core){.code_file_offset = start};
+    *core = (struct wasm_core){.code_file_offset = start, .file_offset = start - HEADER_SIZE};
     for (uint8_t id; cursor_left(&sections);) {
         struct cursor contents = us_wasm_next_section(&sections, &id);
         if (id == SECTION_CUSTOM && !take_custom_section(object, contents, core, &parts))

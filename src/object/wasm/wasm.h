@@ -18,11 +18,12 @@ struct wasm_function {
 
 struct wasm_core {
     uint64_t code_file_offset; /* With no code, that of the core module itself. */
+    uint64_t file_offset;      /* Of its header. */
     struct bytes code;
     uint32_t first_index; /* Of its own functions, or UNKNOWN_WASM_INDEX. */
     size_t function_count;
     struct wasm_function *functions;
-    struct bytes build_id, debug_url;
+    struct bytes build_id, debug_url, source_map_url;
     size_t debug_section_count;
     struct wasm_section {
         const char *name;
@@ -42,6 +43,15 @@ bool us_wasm_read_core(struct object *object, struct cursor sections, struct was
 
 /* The next section's contents, as far as they are there. */
 struct cursor us_wasm_next_section(struct cursor *sections, uint8_t *id);
+
+/* It also skips a block's type, which may be a number. */
+void us_wasm_skip_value_type(struct cursor *cursor);
+
+/* The offset of the code in its core module. */
+static inline uint64_t wasm_code_start(const struct wasm_core *core)
+{
+    return core->code_file_offset - core->file_offset;
+}
 
 /* An object with the code of `core` and the DWARF of `described`, or NULL if memory ran out. */
 struct object *us_wasm_core_view(const struct object *file, const struct wasm_core *core,

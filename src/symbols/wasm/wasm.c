@@ -1,18 +1,20 @@
-/* Wasm as a source for the symbolizer: it leads the DWARF reader to each core module. */
+/* Wasm as a source for the symbolizer: it leads the DWARF reader to each core module, or else reads
+ * its source map. */
 #include "object/wasm/wasm.h"
 
 #include <stdlib.h>
 
-#include "base/text.h"
-#include "base/words.h"
 #include "symbols/source.h"
+#include "symbols/wasm/source_map/source_map.h"
+#include "symbols/wasm/urls.h"
 
 struct core_source {
     struct once opened;
     struct object *debug_file;
     unspool_module *view;
     void *dwarf;
-    unspool_miss miss; /* Why `dwarf` is NULL. */
+    struct source_map map; /* Only without DWARF. */
+    unspool_miss miss;     /* Why there is neither. */
 };
 
 struct wasm_source {
@@ -21,36 +23,6 @@ struct wasm_source {
     struct heap_count *heap_size;
     struct core_source cores[];
 };
-
-static bool cursor_skip_prefix(struct cursor *cursor, const char *prefix)
-{
-    bool is_there =
-        bytes_equal(bytes_slice(cursor_rest(cursor), 0, strlen(prefix)), bytes_of_string(prefix));
-    cursor_skip(cursor, is_there ? strlen(prefix) : 0);
-    return is_there;
-}
-
-/* Nothing is fetched: a server's path is taken as a relative one. */
-static void add_path_of_url(struct text *path, struct bytes url)
-{
-    struct cursor cursor = cursor_over(url);
-    if (cursor_skip_prefix(&cursor, "https://") || cursor_skip_prefix(&cursor, "http://")) {
-        cursor_until(&cursor, '/');
-        cursor = cursor_over(cursor_until(&cursor, '?'));
-    } else if (cursor_skip_prefix(&cursor, "file://")) {
-        cursor_skip_prefix(&cursor, "localhost");
-    }
-    while (cursor_left(&cursor)) {
-        uint64_t byte = cursor_u8(&cursor);
-        struct cursor after = cursor, digits = cursor_take(&after, 2);
-        uint64_t escaped = byte == '%' ? cursor_hex(&digits) : 0;
-        if (escaped && !digits.failed && !cursor_left(&digits)) {
-            byte = escaped;
-            cursor = after;
-        }
-        text_add_char(path, (char)byte);
-    }
-}
 
 /* wasm-opt keeps the build id, so the code is the better evidence, where the debug file has it. */
 static bool describes_core(void *context, struct object *candidate)
@@ -65,7 +37,7 @@ static unspool_miss find_debug_file(const unspool_module *module, const struct w
                                     struct object **found)
 {
     struct text path = {0};
-    add_path_of_url(&path, core->debug_url);
+    us_add_path_of_url(&path, core->debug_url);
     /* With no URL, only the build id leads to it. */
     struct file_query query = {
         .role = FILE_WASM_DEBUG,
@@ -95,6 +67,25 @@ static bool has_own_dwarf(const struct wasm_core *core)
     return false;
 }
 
+/* `miss` says why there is no DWARF, which stays the reason if there is no map either. */
+static unspool_miss open_source_map(const struct wasm_source *source, const struct wasm_core *core,
+                                    struct source_map *map, unspool_miss miss)
+{
+#if UNSPOOL_WITH_SOURCE_MAPS
+    unspool_miss own = us_open_source_map(source->module, core, map);
+    heap_count_add(source->heap_size, us_source_map_size(map));
+    return own == UNSPOOL_MISS_NO_DEBUG_INFO ? miss : own;
+#else
+    (void)map;
+    const struct object *binary = source->module->binary;
+    if (core->source_map_url.size)
+        us_warn(&binary->warner,
+                "%s: this build cannot read its source map, as UNSPOOL_WITH_SOURCE_MAPS was off",
+                binary->path);
+    return miss;
+#endif
+}
+
 static unspool_miss open_core(const struct wasm_source *source, const struct wasm_core *core,
                               struct core_source *opened)
 {
@@ -102,7 +93,7 @@ static unspool_miss open_core(const struct wasm_source *source, const struct was
     unspool_miss miss = has_own_dwarf(core) ? UNSPOOL_MISS_NONE
                                             : find_debug_file(module, core, &opened->debug_file);
     if (miss)
-        return miss;
+        return open_source_map(source, core, &opened->map, miss);
     const struct object *holder = opened->debug_file ? opened->debug_file : module->binary;
     opened->view = us_module_new(
         us_wasm_core_view(holder, core, opened->debug_file ? holder->wasm_file->cores : core),
@@ -149,8 +140,16 @@ static unspool_miss describe(void *state, struct source_query *query)
         opened->miss = open_core(source, core, opened);
         us_once_end(&opened->opened);
     }
+#if UNSPOOL_WITH_SOURCE_MAPS
+    if (query->wants_lines &&
+        us_find_in_source_map(&opened->map, core, function, file_offset - core->code_file_offset,
+                              &query->position->row, query->frames)) {
+        query->frame_count = 1;
+        return UNSPOOL_MISS_NONE;
+    }
+#endif
     if (!opened->dwarf)
-        return opened->miss;
+        return opened->miss ? opened->miss : UNSPOOL_MISS_NO_DEBUG_INFO;
     query->link_address -= core->code_file_offset;
     unspool_miss miss = us_dwarf_source.describe(opened->dwarf, query);
     query->link_address = file_offset;
@@ -164,6 +163,9 @@ static void close_wasm(void *state)
     for (size_t i = 0; i < source->module->binary->wasm_file->core_count; i++) {
         if (source->cores[i].dwarf)
             us_dwarf_source.close(source->cores[i].dwarf);
+#if UNSPOOL_WITH_SOURCE_MAPS
+        us_free_source_map(&source->cores[i].map);
+#endif
         unspool_module_close(source->cores[i].view);
         us_object_close(source->cores[i].debug_file);
     }

@@ -42,6 +42,25 @@ static struct object *read_from_memory(void *context)
                           : NULL;
 }
 
+static void find_binary(struct target *target, const struct wanted_binary *wanted,
+                        struct found_binary *found)
+{
+    struct shared_modules *shared = target->shared;
+    struct bytes build_id = wanted->evidence.build_id;
+    *found = (struct found_binary){
+        .module = shared ? us_find_unpacked(shared, build_id, target->arch) : NULL};
+    if (found->module) {
+        us_place_by_base(found->module->binary, NULL, wanted->base, &found->placement);
+        return;
+    }
+    allocated(target, us_find_binary(target->options.locator, wanted, found));
+    if (!shared)
+        return;
+    found->module = us_share_module(shared, found->module);
+    found->debug_only = us_share_module(shared, found->debug_only);
+    us_note_unpacked(shared, build_id, found->module);
+}
+
 void us_seek_image(struct target *target, struct image *image)
 {
     if (image->is_sought)
@@ -71,11 +90,7 @@ void us_seek_image(struct target *target, struct image *image)
         wanted.evidence.build_id = header->build_id;
 
     struct found_binary found;
-    allocated(target, us_find_binary(target->options.locator, &wanted, &found));
-    if (target->shared) {
-        found.module = us_share_module(target->shared, found.module);
-        found.debug_only = us_share_module(target->shared, found.debug_only);
-    }
+    find_binary(target, &wanted, &found);
     image->module = found.module;
     image->debug_only = found.debug_only;
     image->placement = found.placement;

@@ -6,6 +6,7 @@
 #include "threads/scan.h"
 
 #include "base/sort.h"
+#include "object/breakpad/breakpad.h"
 #include "unwind/call_check.h"
 #include "unwind/careful_step.h"
 
@@ -66,6 +67,14 @@ static const struct region *find_module(struct target *target, uint64_t address)
 /* A pointer to a function is the commonest address of code on a stack. */
 static bool is_inside_function(unspool_module *module, uint64_t link_address)
 {
+#if UNSPOOL_WITH_BREAKPAD
+    struct breakpad_file *file = module->binary->breakpad;
+    struct record record;
+    if (file)
+        return us_breakpad_may_return_to(file, link_address) &&
+               !(us_find_symbol_record(file, link_address, &record) &&
+                 record.start == link_address);
+#endif
     const struct symbol_index *symbols = us_module_symbols(module);
     const struct symbol *next = us_symbol_at(symbols, link_address);
     return (!next || next->link_address != link_address) &&

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sort.h"
+#include "object/breakpad/breakpad.h"
 #include "symbols/symbolizer.h"
 
 enum {
@@ -42,6 +43,33 @@ unspool_module *us_share_module(struct shared_modules *shared, unspool_module *m
         vec_push(&shared->list, (struct shared_module){++shared->use_count, module, NULL}))
         us_module_hold(module);
     return module;
+}
+
+void us_note_unpacked(struct shared_modules *shared, struct bytes build_id,
+                      const unspool_module *module)
+{
+    const struct breakpad_file *file = module ? module->binary->breakpad : NULL;
+    struct dict_entry *entry = file && file->own_text.size && build_id.size
+                                   ? us_dict_intern(&shared->unpacked, build_id)
+                                   : NULL;
+    if (entry)
+        entry->value.number = module->stamp;
+}
+
+unspool_module *us_find_unpacked(struct shared_modules *shared, struct bytes build_id,
+                                 unspool_arch arch)
+{
+    const struct dict_entry *entry =
+        build_id.size ? us_dict_find(&shared->unpacked, build_id) : NULL;
+    for (size_t i = 0; entry && i < shared->list.count; i++) {
+        struct shared_module *earlier = &shared->list.items[i];
+        if (earlier->module->stamp == entry->value.number &&
+            earlier->module->binary->arch == arch) {
+            earlier->last_use = ++shared->use_count;
+            return us_module_hold(earlier->module);
+        }
+    }
+    return NULL;
 }
 
 struct shared_module *us_shared_module(const struct shared_modules *shared,
@@ -98,5 +126,6 @@ void us_free_shared_modules(struct shared_modules *shared)
     for (size_t i = 0; i < shared->list.count; i++)
         drop(&shared->list.items[i]);
     free(shared->list.items);
+    us_dict_free(&shared->unpacked);
     us_dict_free(&shared->warnings);
 }

@@ -1,6 +1,6 @@
 /*
  * The modules that a reader keeps from one dump for the next. Each dump still seeks and checks its
- * own files, so sharing changes no result: it saves reading their tables and debug info again.
+ * own files, and is spared reading their tables and debug info again.
  */
 #ifndef UNSPOOL_THREADS_SHARED_MODULES_H
 #define UNSPOOL_THREADS_SHARED_MODULES_H
@@ -20,6 +20,8 @@ struct shared_module {
 struct shared_modules {
     VEC(struct shared_module) list;
     uint64_t use_count;
+    struct dict
+        unpacked; /* By the build id that they were found for, the stamps of .sym.gz files. */
     struct dict warnings; /* Of missing files, which are given once. */
 };
 
@@ -28,6 +30,15 @@ struct shared_modules {
  * the same file, or else itself. The caller closes that.
  */
 unspool_module *us_share_module(struct shared_modules *shared, unspool_module *module);
+
+/*
+ * A gzipped symbol file is unpacked whole even to check its id, so one that stood in for a binary
+ * is not sought again. The caller closes the result, which may be NULL.
+ */
+void us_note_unpacked(struct shared_modules *shared, struct bytes build_id,
+                      const unspool_module *module);
+unspool_module *us_find_unpacked(struct shared_modules *shared, struct bytes build_id,
+                                 unspool_arch arch);
 
 /* NULL if the module is not shared. The result lasts until another is. */
 struct shared_module *us_shared_module(const struct shared_modules *shared,

@@ -10,6 +10,7 @@ import subprocess
 import pytest
 from minidump import CRASHPAD_INFO, Minidump
 from support import compile_program, library, run, unspool
+from symbol_files import dump_symbols
 
 from threads import CRASHED, build_threads, core_of, own_functions
 
@@ -212,6 +213,23 @@ def test_what_is_loaded_is_shared_and_a_missing_file_is_told_once(tmp_path, core
     assert unspool("stack", core, core, core).stderr.count("linked.debug: not used") == 1
     built.unlink()
     assert unspool("stack", core, core, core).stderr.count("no usable file was found") == 1
+
+
+def test_a_gzipped_symbol_file_serves_many_dumps(tmp_path, program):
+    path = shutil.copy(program, tmp_path / "copy")
+    symbols = dump_symbols(tmp_path / "store", path)
+    run("gzip", symbols)
+    cores = []
+    for way in ["write", "abort"]:
+        (tmp_path / way).mkdir()
+        cores.append(core_of(tmp_path / way, path, way))
+    path.unlink()
+    store = ["--debug-dir", tmp_path / "store"]
+    alone = [{"path": str(core)} | report_of(*store, core) for core in cores]
+    assert report_of(*store, *cores)["dumps"] == alone
+    (module,) = [module for module in alone[0]["modules"] if module["name"] == "copy"]
+    found = [module[key] for key in ("symbols", "debug_id", "file", "debug_file")]
+    assert found == ["lines", symbols.parent.name, None, f"{symbols}.gz"]
 
 
 def test_two_builds_of_one_path_are_kept_apart(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from minidump import LINUX_MAPS
 from stopped_threads import StoppedThreads
 from support import compile_program, run, symbol_address, unspool
+from symbol_files import dump_symbols
 
 from threads import core_of, functions, threads_of
 
@@ -92,7 +93,7 @@ def scan_words(folder, words, *options, maps=b""):
     stopped.dump.add_module("/nowhere/missing.so", MISSING, 1 << 16)
     stopped.dump.streams[LINUX_MAPS] = maps
     stopped.add(MISSING + 0x2000, words)
-    if (folder / "code.debug").exists():
+    if "--debug-dir" in options:
         (folder / "code").unlink()
     (thread,) = threads_of("--scan", *options, stopped.dump.save(folder / "a.dmp"))
     return [int(address, 16) for address in addresses(thread)[1:]]
@@ -108,6 +109,12 @@ def test_with_symbols_alone_a_caller_must_lie_inside_a_function(tmp_path, labels
     run("objcopy", "--only-keep-debug", tmp_path / "code", tmp_path / "code.debug")
     words = [labels["leaf"], labels["in_data"], labels["leaf"] + 64, labels["after_true_call"]]
     assert scan_words(tmp_path, words, "--debug-dir", tmp_path) == words[-1:]
+
+
+def test_with_a_symbol_file_a_caller_must_lie_inside_a_function(tmp_path, labels):
+    dump_symbols(tmp_path / "store", tmp_path / "code")
+    words = [labels["leaf"], labels["in_data"], labels["after_true_call"]]
+    assert scan_words(tmp_path, words, "--debug-dir", tmp_path / "store") == words[-1:]
 
 
 def test_with_neither_a_caller_must_lie_in_executable_memory(tmp_path, labels):

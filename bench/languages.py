@@ -16,9 +16,11 @@ ROUNDS = int(os.environ.get("ROUNDS", "5"))
 JOBS = {"arrays": "numpy and lxml", "server": "Flask"}
 OURS: Command = [UNSPOOL, "record", "-qN", "-F", "999", "--weight", "count", "-o", OUTPUT]
 THEIRS: Command = [TOOLS / "py-spy", "record", "--native", "-r", "999", "-f", "raw", "-o", OUTPUT]
+# Without the right to a real-time thread, which an ordinary user lacks.
+UNPRIVILEGED: Command = ["setpriv", "--bounding-set=-sys_nice"]
 RECORDERS: dict[str, Command] = {
     "unspool, BPF": [*OURS, "--source=bpf"],
-    "unspool, perf events": [*OURS, "--source=perf"],
+    "unspool, perf events": [*UNPRIVILEGED, *OURS, "--source=perf"],
     "py-spy --native": THEIRS,
 }
 # A thread has no Python frames as it starts and ends, so only stacks with some are judged.

@@ -124,11 +124,13 @@ def test_without_bpf_a_stack_is_exact_or_labelled(relay, version):
 def test_an_ordinary_user(relay):
     with public_folder() as folder:
         files = [shutil.copy(path, folder) for path in (BUSY, relay)]
-        command = [folder / "unspool", "record", "-o", "out.folded", "--", python(), "-S"]
+        command = [folder / "unspool", "record", "--", *on_one_cpu(), python(), "-S"]
         done = run(*as_user(4321), *command, *files, 0.3, cwd=folder, input="")
         assert "not BPF" in done.stderr
         assert "Python's were read just after each sample" in done.stderr
-        assert ";<module>;main;work;" in (folder / "out.folded").read_text()
+        stacks = stacks_in(shutil.copy(folder / "perf.data", "."))
+    assert verdicts_on_busy(stacks)[False] == 0
+    assert any(";<module>;main;work" in ";" + ";".join(python_names(stack)) for stack in stacks)
 
 
 SPIN = """

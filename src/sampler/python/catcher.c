@@ -128,7 +128,9 @@ static void *run(void *context)
     struct catcher *catcher = context;
     const struct ring *ring = ring_of(catcher);
     bool is_ready = move_to_processor((size_t)ring->cpu);
-    ask_for_short_slices();
+    /* Only a real-time thread is sure to run at once. Few users may have one. */
+    if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){1}) != 0)
+        ask_for_short_slices();
     catcher->tid = is_ready ? (int)syscall(SYS_gettid) : -1;
     sigset_t wakers;
     sigemptyset(&wakers);

@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
+#include "procfs/status.h"
 
 /*
  * A file of /proc, in place of what `contents` held. It is empty if it cannot be read, as when its
@@ -60,19 +61,6 @@ static inline int32_t next_task_id(DIR *folder)
             return (int32_t)id;
     }
     return 0;
-}
-
-/* The value in the line of a status file that begins with `label`, such as "Tgid:". */
-static inline struct cursor find_status_field(struct bytes status, const char *label)
-{
-    for (struct cursor lines = cursor_over(status); cursor_left(&lines);) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
-        if (bytes_equal(cursor_word(&line), bytes_of_string(label))) {
-            cursor_skip_blanks(&line);
-            return line;
-        }
-    }
-    return (struct cursor){0};
 }
 
 struct task_stat {

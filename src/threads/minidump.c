@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "jit/perf_map.h"
-#include "procfs/tasks.h"
+#include "procfs/status.h"
 #include "threads/crash.h"
 #include "unwind/arch/arch.h"
 

@@ -18,6 +18,7 @@ import scaling
 import soak
 import stacks
 import stitching
+import symbol_stores
 import wall
 from measure import WORK
 
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "stack": threads.compare_with_elfutils,
     "scan": dumps.measure_scan,
     "dumps": dumps.measure_many_dumps,
+    "breakpad": symbol_stores.compare_with_stackwalk,
     "record": recorders.compare_recorders,
     "fleet": fleet.compare_agents,
     "wall": wall.measure_wall,

@@ -29,6 +29,7 @@ static const struct {
     {"jitdump", fuzz_jitdump},
     {"kallsyms", fuzz_kallsyms},
     {"pdb", fuzz_image},
+    {"breakpad", fuzz_image},
     {"core", fuzz_dump},
     {"minidump", fuzz_dump},
     {"listing", fuzz_listing},

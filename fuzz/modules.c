@@ -10,6 +10,8 @@
 enum {
     MOST_RULES = 2000,
     PROBES = 48,
+    USUAL_CODE_START = 0x1000, /* A symbol file does not say. */
+    USUAL_CODE_SIZE = 0x120,
     WANT_ALL = UNSPOOL_WANT_SYMBOL | UNSPOOL_WANT_LINES | UNSPOOL_WANT_FUNCTIONS,
 };
 
@@ -38,8 +40,10 @@ static void spread_probes_over_code(struct probes *probes, const struct object *
 {
     for (size_t i = 0; i < binary->segments.count; i++) {
         const struct segment *segment = &binary->segments.items[i];
+        uint64_t start = binary->breakpad ? USUAL_CODE_START : segment->link_address;
+        uint64_t size = binary->breakpad ? USUAL_CODE_SIZE : segment->memory_size;
         for (uint64_t step = 0; segment->executable && step < PROBES / 2; step++)
-            add_probe(probes, segment->link_address + segment->memory_size / (PROBES / 2) * step);
+            add_probe(probes, start + size / (PROBES / 2) * step);
     }
 }
 
@@ -77,7 +81,8 @@ static void use_module(unspool_module *module)
 void fuzz_image(struct bytes input)
 {
     unspool_error error = {0};
-    use_module(unspool_module_from_image("input", input.data, input.size, &options, &error));
+    /* Only a symbol file's name lets it be gzipped. */
+    use_module(unspool_module_from_image("input.sym", input.data, input.size, &options, &error));
     use_message(NULL, error.message);
 }
 

@@ -35,13 +35,14 @@ BEGINNINGS = {
     "core": rb"\x7fELF.{12}\x04",
     "minidump": rb"MDMP",
     "wasm": rb"\0asm",
+    "breakpad": rb"MODULE |\xff\xfeM\0",
     "archive": rb"PK\x03\x04",
     "recording": rb"PERFILE2",
     "jitdump": rb"DTiJ",
     "kallsyms": rb"[0-9a-f]{16} [a-zA-Z] ",
     "perf_map": rb"(0x)?[0-9a-fA-F]+ (0x)?[0-9a-fA-F]{2,} ",
 }
-USABLE_WHEN_CUT = {"recording", "jitdump", "kallsyms", "perf_map", "core", "minidump"}
+USABLE_WHEN_CUT = {"recording", "jitdump", "kallsyms", "perf_map", "core", "minidump", "breakpad"}
 # Each of these targets takes the sections that match, from files that have the first kind.
 SECTIONS = {
     "cfi": r"\.(eh_frame|debug_frame)(_hdr)?",
@@ -130,6 +131,11 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
         yield from (("name", name) for name in mangled[:50])
     if path.suffix == ".interval":
         yield from (("interval", contents), ("interval", contents + b"<part>" + contents))
+    if path.name.endswith(".sym.gz"):
+        yield "breakpad", contents
+    if found := re.match(rb"MODULE \w+ (x86_64|arm64|x86) ", contents):
+        arch = [b"x86_64", b"arm64", b"x86"].index(found[1]) + 1
+        yield "walker", walk_start(arch, 0xF00) + contents
     if path.suffix == ".folded":
         yield from (("folded", contents), ("folded", contents + b"<part>" + contents))
         names = re.findall(rb"[^;\n]+(?= \d+\n)", contents)[:20]

@@ -1,6 +1,7 @@
 /* Any registers and any stack, over any code and tables. */
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "fuzz.h"
 
 enum {
@@ -33,7 +34,18 @@ static void walk_twice(const unspool_snapshot *snapshot)
     unspool_walker_free(walker);
 }
 
-/* The input is the known registers' mask, their values and the stack, and then a module's parts. */
+/* As a dump has the code around a pc. Here it is the stack's bytes, over and over. */
+static bool read_code(void *stack, uint64_t address, void *out, size_t size)
+{
+    struct cursor code = cursor_at((struct bytes){stack, STACK_SIZE}, address % STACK_SIZE);
+    cursor_copy(&code, out, size);
+    return address < STACK_ADDRESS && !code.failed;
+}
+
+/*
+ * The input is the known registers' mask, their values and the stack, and then a symbol file or a
+ * module's parts.
+ */
 void fuzz_walker(struct bytes input)
 {
     struct cursor cursor = cursor_over(input);
@@ -44,13 +56,18 @@ void fuzz_walker(struct bytes input)
     if (cursor.failed)
         return;
 
-    struct copies copies;
+    struct copies copies = {0};
+    struct bytes rest = cursor_rest(&cursor);
+    unspool_module *symbol_file =
+        bytes_begin_with(rest, "MODULE")
+            ? unspool_module_from_image("input", rest.data, rest.size, NULL, NULL)
+            : NULL;
     unspool_mapping mapping = {
         .size = sizeof mapping,
         .start = 0x1000,
         .end = 1 << 30,
         .file_offset = 0x1000,
-        .module = module_from_parts(cursor_rest(&cursor), &copies),
+        .module = symbol_file ? symbol_file : module_from_parts(rest, &copies),
     };
     unspool_space *space = unspool_space_new(NULL);
     unspool_space_map(space, &mapping, NULL);
@@ -63,6 +80,8 @@ void fuzz_walker(struct bytes input)
         .stack = own_stack,
         .stack_size = STACK_SIZE,
         .stack_address = STACK_ADDRESS,
+        .read = symbol_file ? read_code : NULL,
+        .read_context = own_stack,
     });
     free(own_stack);
     unspool_space_free(space);

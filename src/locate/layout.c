@@ -1,6 +1,6 @@
 #include "locate/layout.h"
 
-#include "object/breakpad/breakpad.h"
+#include "locate/breakpad/placement.h"
 #include "object/elf/elf.h"
 
 static const uint64_t page_sizes[] = {4 << 10, 16 << 10, 64 << 10};
@@ -99,39 +99,19 @@ static bool match_by_size(const struct object *file, struct file_mapping mapping
     return false;
 }
 
-#if UNSPOOL_WITH_BREAKPAD
-/*
- * A symbol file has no segments. But a mapping that does not hold the header begins with code, no
- * lower than its offset, and must have room for all the rest.
- */
-static bool match_by_records(const struct object *file, struct file_mapping mapping,
-                             uint64_t *load_bias)
-{
-    const struct breakpad_index *index = us_breakpad_index(file->breakpad);
-    uint64_t size = mapping.end - mapping.start;
-    /* Only Arm's systems have pages of the larger sizes. */
-    for (size_t i = file->arch == UNSPOOL_ARCH_AARCH64 ? COUNT_OF(page_sizes) : 1; i--;) {
-        uint64_t start = mapping.file_offset ? index->code_start & -page_sizes[i] : 0;
-        uint64_t needed = index->code_end - start;
-        bool fits = may_have_pages_of(mapping, page_sizes[i]) && start >= mapping.file_offset &&
-                    index->code_start < index->code_end && needed <= size;
-        if (fits && (start == mapping.file_offset || size - needed < page_sizes[i] ||
-                     index->marks_sections)) {
-            *load_bias = mapping.start - start;
-            return true;
-        }
-    }
-    return false;
-}
-#endif
-
 bool us_place_by_mapping(const struct object *file, struct file_mapping mapping,
                          struct placement *placement)
 {
 #if UNSPOOL_WITH_BREAKPAD
     if (file->breakpad) {
         *placement = (struct placement){PLACED_BY_SIZE, mapping, 0};
-        return match_by_records(file, mapping, &placement->load_bias);
+        /* Only Arm's systems have pages of the larger sizes. */
+        for (size_t i = file->arch == UNSPOOL_ARCH_AARCH64 ? COUNT_OF(page_sizes) : 1; i--;) {
+            if (may_have_pages_of(mapping, page_sizes[i]) &&
+                us_match_by_records(file->breakpad, mapping, page_sizes[i], &placement->load_bias))
+                return true;
+        }
+        return false;
     }
 #endif
     *placement = (struct placement){PLACED_BY_OFFSETS, mapping, 0};

@@ -100,11 +100,11 @@ def parsers_input(folder):
     return folder / "input"
 
 
-def emulate(*arguments):
+def emulate(*arguments, **options):
     """The Report of `emulate [--sign] PROGRAM [INPUT]`."""
     if not EMULATE.exists():
         unavailable("this build has no emulator: it needs x86-64 and libunicorn-dev")
-    return step_through(EMULATE, *arguments)
+    return step_through(EMULATE, *arguments, **options)
 
 
 def count(*reports):

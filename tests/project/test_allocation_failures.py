@@ -14,6 +14,7 @@ from perf_data import IN_KERNEL, KERNEL_CONTEXT, RAW, SAMPLE_ID_ALL, USER_CONTEX
 from profiles import TOOLS
 from recordings import DWARF, record
 from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
+from symbol_files import BASE, ID, dump_of_stack, write_symbols
 
 from threads import await_states, build_threads, core_of, running
 
@@ -50,6 +51,7 @@ COMMANDS = {
     "pe": "rules windows/program.exe",
     "core": "stack core --jobs=1 --no-lines",
     "minidump": "stack crash.dmp --jobs=1",
+    "breakpad": "stack app.dmp --debug-dir store --jobs=1",
     "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
     "names": "export -i notes.data --jobs=1 -o - --format data",
     "heap": "export -i log.data --symfs . --jobs=1 -o - --format data",
@@ -123,6 +125,20 @@ def make_recordings(folder):
     record(folder / "jit", *toy, options=f"-z -k mono {DWARF}", cwd=folder / "jit")
 
 
+def make_symbol_store(folder):
+    records = """
+        FILE 0 a.c
+        INLINE_ORIGIN 0 inner
+        FUNC 1000 10 0 outer
+        INLINE 0 5 0 0 1000 8
+        1000 10 2 0
+        PUBLIC 2000 0 _start
+        STACK CFI INIT 1000 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^
+    """
+    run("gzip", write_symbols(folder / f"store/soname/{ID}/soname.sym", records))
+    dump_of_stack(folder / "app.dmp", "linux", "x86_64", BASE + 0x1004, [BASE + 0x2008])
+
+
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
@@ -132,6 +148,7 @@ def inputs(tmp_path_factory):
     make_recordings(folder)
     make_recordings_of_waits(folder)
     make_simpleperf_recording(folder)
+    make_symbol_store(folder)
     crashes = tmp_path_factory.mktemp("crashes")
     core_of(crashes, build_threads(crashes), "write").rename(folder / "core")
     compile_program(folder, "failing_allocator.c", "gcc -O2 -shared -fPIC")

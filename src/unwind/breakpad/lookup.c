@@ -98,17 +98,19 @@ static enum lookup find_row(unspool_module *module, const struct arch *arch, uin
         return LOOKUP_FOUND;
     }
     if (result == LOOKUP_NOT_COVERED && is_pc &&
-        (is_windows_leaf(file, arch) || (has_symbol && symbol.start == link_address))) {
+        (is_windows_leaf(file, arch) || bytes_begin_with(name, "<.plt") ||
+         (has_symbol && symbol.start == link_address))) {
         describe_entry(arch, link_address, UNSPOOL_METHOD_BREAKPAD, row);
-        row->is_rough = true;
+        row->holds_only_at_calls = true;
+        row->is_rough = !is_windows_leaf(file, arch) || arch_has_link_register(arch);
         return LOOKUP_FOUND;
     }
-    if (result != LOOKUP_FOUND || !is_elf)
+    if (result != LOOKUP_FOUND || lacks_link || !is_elf)
         return lacks_link ? LOOKUP_NOT_COVERED : result;
     if (is_pc && !arch_has_link_register(arch))
         mend_plt(module, arch, link_address, &room->row, row);
     row->is_rough = may_outlast_its_register(arch, row);
-    return lacks_link || (row->is_rough && !is_pc) ? LOOKUP_NOT_COVERED : LOOKUP_FOUND;
+    return LOOKUP_FOUND;
 }
 
 static bool owns(const struct object *binary)

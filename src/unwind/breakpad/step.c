@@ -104,6 +104,38 @@ static bool find_signal_frame(const unspool_walker *walker, const struct breakpa
                                   UNSPOOL_ADDRESS_RETURN, row);
 }
 
+/*
+ * GCC realigns a frame by copying the return address to below the padding, and saves the CFA among
+ * the registers. So the CFA is the saved word that points just past the original of that copy.
+ */
+static bool find_realigned_frame(const unspool_walker *walker, struct row *row)
+{
+    enum {
+        MOST_SAVED = 8,
+        LARGEST_PADDING = 8192,
+    };
+    const struct arch *arch = walker->arch;
+    int32_t word = arch->word_size;
+    uint64_t fp = walker->at.fp, copy, cfa, original;
+    if (fp == UNKNOWN_FP || !read_word(walker, fp + arch->word_size, &copy))
+        return false;
+    for (int32_t offset = -word; offset >= -MOST_SAVED * word; offset -= word) {
+        if (!read_word(walker, fp + (uint64_t)offset, &cfa) ||
+            cfa - (fp + 3 * (uint64_t)word) > LARGEST_PADDING ||
+            !read_word(walker, cfa - arch->word_size, &original) || original != copy)
+            continue;
+        describe_entry(arch, 0, UNSPOOL_METHOD_BREAKPAD_UNSURE, row);
+        row->cfa = rule_at_register(arch->fp, offset);
+        for (unsigned number = 0; number < ROW_REGISTERS; number++) {
+            if (arch_preserves(arch, number))
+                row->registers[number].kind = RULE_UNDEFINED;
+        }
+        row->registers[arch->fp] = rule_at_register(arch->fp, 0);
+        return true;
+    }
+    return false;
+}
+
 /* What the next step must know of the frame that is being left. */
 static struct callee describe_callee(const unspool_walker *walker, const struct region *region)
 {
@@ -130,26 +162,53 @@ static void skip_arguments(const struct arch *arch, uint32_t size, struct row *r
         row->cfa.offset = (int32_t)((uint32_t)row->cfa.offset + size);
 }
 
+static bool is_sure(const unspool_walker *walker, const struct row *row, struct callee callee,
+                    struct callee own)
+{
+    const struct arch *arch = walker->arch;
+    if (row->is_rough || callee.is_part_of_edge)
+        return false;
+    /* A step that was unsure may have found the right caller, but the wrong sp. */
+    if (walker->at.kind == UNSPOOL_ADDRESS_RETURN)
+        return walker->at.method != UNSPOOL_METHOD_BREAKPAD_UNSURE || row->cfa.base != arch->sp;
+    /* A function with no frame has no prologue or epilogue for the pc to be in. */
+    bool is_only_row =
+        !row->function_end || (row->start == row->function_start && row->end == row->function_end);
+    return is_only_row && row->cfa.kind == RULE_IS_REGISTER && row->cfa.base == arch->sp &&
+           row->cfa.offset == (arch_has_link_register(arch) ? 0 : arch->word_size) &&
+           !own.is_part_of_edge;
+}
+
+/* `row` may be NULL. */
+static unspool_end try_or_guess(unspool_walker *walker, const struct row *row)
+{
+    return row && us_try_row(walker, row)
+               ? UNSPOOL_END_NONE
+               : us_guess_step(walker, (struct step){.kind = STEP_UNKNOWN_CODE});
+}
+
 unspool_end us_symbol_file_step(unspool_walker *walker)
 {
     const struct position *at = &walker->at;
     const struct region *region = walker_region(walker, at->pc, at->kind);
     struct callee callee =
         walker->callee.caller_depth == at->depth ? walker->callee : (struct callee){0};
-    walker->callee = describe_callee(walker, region);
-    struct step no_rule = {.kind = STEP_UNKNOWN_CODE};
+    struct callee own = walker->callee = describe_callee(walker, region);
+    const struct breakpad_file *file = region->module->binary->breakpad;
     struct row *row = &walker->guessed_row;
     const struct row *written =
         us_cache_row(&walker->cache, walker->arch, region, at->pc, at->kind);
     if (!written)
-        return find_signal_frame(walker, region->module->binary->breakpad, row) &&
-                       us_try_row(walker, row)
-                   ? UNSPOOL_END_NONE
-                   : us_guess_step(walker, no_rule);
+        return try_or_guess(walker, find_signal_frame(walker, file, row) ? row : NULL);
 
     bool is_pc = at->kind == UNSPOOL_ADDRESS_PC;
-    if (!is_pc && !written->is_rough && !callee.is_part_of_edge)
+    if (is_sure(walker, written, callee, own))
         return us_careful_step(walker, (struct step){.kind = STEP_FULL});
+    bool may_be_realigned = file->format == DUMPED_ELF && written->cfa.base != walker->arch->sp;
+    if (may_be_realigned && find_realigned_frame(walker, row))
+        return try_or_guess(walker, row);
+    if (may_be_realigned && !is_pc)
+        return try_or_guess(walker, NULL);
     if (is_pc && find_row_by_code(walker, region, written, row)) {
         if (memcmp(&row->cfa, &written->cfa, sizeof row->cfa) == 0)
             row->method = UNSPOOL_METHOD_BREAKPAD;
@@ -158,5 +217,5 @@ unspool_end us_symbol_file_step(unspool_walker *walker)
         row->method = UNSPOOL_METHOD_BREAKPAD_UNSURE;
         skip_arguments(walker->arch, callee.parameter_size, row);
     }
-    return us_try_row(walker, row) ? UNSPOOL_END_NONE : us_guess_step(walker, no_rule);
+    return try_or_guess(walker, row);
 }

@@ -59,6 +59,15 @@ static void check_stepped_walk(struct judge *judge, const unspool_snapshot *snap
         give_up("a stepped walk ends otherwise than the whole walk");
 }
 
+static bool is_labelled_guess(const struct judge *judge, unspool_method method)
+{
+    if (method == UNSPOOL_METHOD_FRAME_POINTER && judge->tells_guesses_apart)
+        return true;
+    return judge->target->has_store &&
+           (method == UNSPOOL_METHOD_FRAME_POINTER || method == UNSPOOL_METHOD_LINK_REGISTER ||
+            method == UNSPOOL_METHOD_BREAKPAD_UNSURE);
+}
+
 void judge_check(struct judge *judge, uint64_t pc)
 {
     unspool_snapshot snapshot = target_snapshot(judge->target);
@@ -83,9 +92,7 @@ void judge_check(struct judge *judge, uint64_t pc)
     /* The blame goes to the last frame that was right. */
     uint64_t culprit =
         frames[right - 1].address - (frames[right - 1].kind == UNSPOOL_ADDRESS_RETURN);
-    if (right < count && (judge->tells_guesses_apart || judge->target->has_store) &&
-        (frames[right].method == UNSPOOL_METHOD_FRAME_POINTER ||
-         frames[right].method == UNSPOOL_METHOD_BREAKPAD_UNSURE))
+    if (right < count && is_labelled_guess(judge, frames[right].method))
         record(judge, culprit, GUESS);
     else if (right < count || (claims_root && !is_whole))
         record(judge, culprit, WRONG);

@@ -1,5 +1,6 @@
 #include "unwind/tables/breakpad/stack_win.h"
 
+#include "base/system.h"
 #include "base/words.h"
 #include "unwind/arch/arch.h"
 #include "unwind/tables/pdb/program.h"
@@ -97,6 +98,10 @@ static enum lookup find(const void *opened, uint64_t link_address, struct row *r
     row->holds_only_at_calls = true;
     row->is_rough =
         row->cfa.base == table->arch->sp || link_address - win.record.start < win.prologue_size;
+    /* A frame that is aligned has no fixed size, so its search is meant to begin at ebp. */
+    if (row->cfa.base == table->arch->sp && us_bytes_contain(win.program, bytes_of_string(" @ ")) &&
+        us_bytes_contain(win.program, bytes_of_string(".raSearch")))
+        row->cfa = rule_is_register(table->arch->fp, 2 * table->arch->word_size);
     return LOOKUP_FOUND;
 }
 

@@ -24,11 +24,6 @@ static const char too_large[] = "it is past the limit on decompressed size";
 static const char no_memory[] = "out of memory";
 __attribute__((unused)) static const char damaged[] = "its compressed data is damaged";
 
-static uint64_t size_limit(struct bytes packed)
-{
-    return MIN(MAX((uint64_t)packed.size * LARGEST_RATIO, ALWAYS_ALLOWED_SIZE), LARGEST_PLAIN_SIZE);
-}
-
 static const char *unpack_zlib(struct bytes packed, struct text *plain, size_t size)
 {
 #if UNSPOOL_WITH_ZLIB
@@ -47,12 +42,12 @@ static const char *unpack_zlib(struct bytes packed, struct text *plain, size_t s
 }
 
 /* A file ends with the size of its last member, modulo 4 GB, which is nearly always its own. */
-static const char *unpack_gzip(struct bytes packed, struct text *plain)
+static const char *unpack_gzip(struct bytes packed, struct text *plain, uint64_t limit)
 {
 #if UNSPOOL_WITH_ZLIB
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     struct cursor end = cursor_at(packed, packed.size - sizeof(uint32_t));
-    uint64_t limit = size_limit(packed), room = cursor_u32(&end);
+    uint64_t room = cursor_u32(&end);
     const char *failure = inflater ? NULL : no_memory;
     for (struct cursor rest = cursor_over(packed); !failure && cursor_left(&rest);) {
         room = MIN(room, limit - plain->size);
@@ -78,7 +73,7 @@ static const char *unpack_gzip(struct bytes packed, struct text *plain)
     libdeflate_free_decompressor(inflater);
     return failure;
 #else
-    (void)packed, (void)plain;
+    (void)packed, (void)plain, (void)limit;
     return "this build has no zlib support";
 #endif
 }
@@ -97,7 +92,7 @@ static const char *unpack_zstd(struct bytes packed, struct text *plain, size_t s
 #endif
 }
 
-static const char *unpack_xz(struct bytes packed, struct text *plain)
+static const char *unpack_xz(struct bytes packed, struct text *plain, uint64_t limit)
 {
 #if UNSPOOL_WITH_XZ
     enum {
@@ -108,7 +103,7 @@ static const char *unpack_xz(struct bytes packed, struct text *plain)
     lzma_ret result = lzma_stream_decoder(&stream, DECODER_MEMORY_LIMIT, 0);
     stream.next_in = packed.data;
     stream.avail_in = packed.size;
-    while (result == LZMA_OK && plain->size <= size_limit(packed) && text_reserve(plain, STEP)) {
+    while (result == LZMA_OK && plain->size <= limit && text_reserve(plain, STEP)) {
         stream.next_out = (uint8_t *)plain->data + plain->size;
         stream.avail_out = STEP;
         result = lzma_code(&stream, LZMA_FINISH);
@@ -121,7 +116,7 @@ static const char *unpack_xz(struct bytes packed, struct text *plain)
         return too_large;
     return result == LZMA_STREAM_END ? NULL : damaged;
 #else
-    (void)packed, (void)plain;
+    (void)packed, (void)plain, (void)limit;
     return "this build has no xz support";
 #endif
 }
@@ -129,9 +124,17 @@ static const char *unpack_xz(struct bytes packed, struct text *plain)
 const char *us_decompress(enum compression kind, struct bytes packed, uint64_t plain_size,
                           struct bytes *plain)
 {
+    return us_decompress_within(UINT64_MAX, kind, packed, plain_size, plain);
+}
+
+const char *us_decompress_within(uint64_t limit, enum compression kind, struct bytes packed,
+                                 uint64_t plain_size, struct bytes *plain)
+{
+    limit = MIN(limit, LARGEST_PLAIN_SIZE);
+    limit = MIN(limit, MAX((uint64_t)packed.size * LARGEST_RATIO, ALWAYS_ALLOWED_SIZE));
     struct text out = {0};
     const char *failure = "its kind of compression is unknown";
-    if (plain_size > size_limit(packed))
+    if (plain_size > limit)
         failure = too_large;
     else if (!text_reserve(&out, (size_t)plain_size))
         failure = no_memory;
@@ -140,9 +143,9 @@ const char *us_decompress(enum compression kind, struct bytes packed, uint64_t p
     else if (kind == COMPRESSION_ZSTD)
         failure = unpack_zstd(packed, &out, (size_t)plain_size);
     else if (kind == COMPRESSION_XZ)
-        failure = unpack_xz(packed, &out);
+        failure = unpack_xz(packed, &out, limit);
     else if (kind == COMPRESSION_GZIP)
-        failure = unpack_gzip(packed, &out);
+        failure = unpack_gzip(packed, &out, limit);
 
     if (failure)
         us_text_free(&out);

@@ -20,4 +20,8 @@ enum compression {
 const char *us_decompress(enum compression kind, struct bytes packed, uint64_t plain_size,
                           struct bytes *plain);
 
+/* The same, with a limit on the plain size that may be lower than the usual one. */
+const char *us_decompress_within(uint64_t limit, enum compression kind, struct bytes packed,
+                                 uint64_t plain_size, struct bytes *plain);
+
 #endif

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <unspool/text.h>
 
+#include "base/status_of.h"
 #include "base/system.h"
 #include "base/words.h"
 
@@ -15,25 +16,14 @@ enum {
 
 bool us_file_status(const char *path, struct file_status *file)
 {
-    const uint64_t second = 1000000000;
     struct stat status;
     if (stat(path, &status) != 0)
         return false;
-    *file = (struct file_status){(uint64_t)status.st_dev,
-                                 status.st_ino,
-                                 (uint64_t)status.st_size,
-                                 (uint64_t)MAX(status.st_mtime, 0) * second,
-                                 (uint64_t)MAX(status.st_ctime, 0) * second,
-                                 (uint64_t)status.st_nlink};
-#if defined(__linux__)
-    file->written += (uint64_t)status.st_mtim.tv_nsec;
-    file->changed += (uint64_t)status.st_ctim.tv_nsec;
-#endif
+    *file = status_of(&status);
     return true;
 }
 
-/* Negative on failure. */
-static int open_regular_file(const char *path, uint64_t *size, unspool_error *error)
+int us_file_open(const char *path, uint64_t *size, unspool_error *error)
 {
     int descriptor = us_open_regular_file(path, size);
     if (descriptor == OPEN_NOT_REGULAR)
@@ -43,8 +33,8 @@ static int open_regular_file(const char *path, uint64_t *size, unspool_error *er
     return descriptor;
 }
 
-static bool append_part(int descriptor, const char *path, uint64_t offset, size_t size,
-                        struct text *contents, unspool_error *error)
+bool us_file_read_open(int descriptor, const char *path, uint64_t offset, size_t size,
+                       struct text *contents, unspool_error *error)
 {
     if (!text_reserve(contents, size))
         return us_fail_memory(error);
@@ -59,8 +49,8 @@ static bool append_part(int descriptor, const char *path, uint64_t offset, size_
     return true;
 }
 
-static bool map_descriptor(int descriptor, const char *path, uint64_t size, struct bytes *contents,
-                           unspool_error *error)
+bool us_file_map_open(int descriptor, const char *path, uint64_t size, struct bytes *contents,
+                      unspool_error *error)
 {
     if (size == 0)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: the file is empty", path);
@@ -68,7 +58,7 @@ static bool map_descriptor(int descriptor, const char *path, uint64_t size, stru
         return us_fail(error, UNSPOOL_ERROR_LIMIT, "%s: too large for this address space", path);
     if (size <= LARGEST_COPIED_FILE) {
         struct text copy = {0};
-        bool is_read = append_part(descriptor, path, 0, (size_t)size, &copy, error);
+        bool is_read = us_file_read_open(descriptor, path, 0, (size_t)size, &copy, error);
         *contents = text_bytes(&copy);
         if (!is_read)
             us_text_free(&copy);
@@ -84,39 +74,23 @@ static bool map_descriptor(int descriptor, const char *path, uint64_t size, stru
 bool us_file_map(const char *path, struct bytes *contents, unspool_error *error)
 {
     uint64_t size;
-    int descriptor = open_regular_file(path, &size, error);
+    int descriptor = us_file_open(path, &size, error);
     if (descriptor < 0)
         return false;
-    bool mapped = map_descriptor(descriptor, path, size, contents, error);
+    bool mapped = us_file_map_open(descriptor, path, size, contents, error);
     close(descriptor);
     return mapped;
-}
-
-bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
-                       unspool_error *error)
-{
-    uint64_t size;
-    int descriptor = open_regular_file(path, &size, error);
-    if (descriptor < 0)
-        return false;
-    size -= MIN(size, offset);
-    bool is_read =
-        size <= limit
-            ? append_part(descriptor, path, offset, (size_t)size, contents, error)
-            : us_fail(error, UNSPOOL_ERROR_LIMIT, "%s: larger than %zu MB", path, limit >> 20);
-    close(descriptor);
-    return is_read;
 }
 
 bool us_file_read_part(const char *path, uint64_t offset, size_t size, struct text *contents,
                        unspool_error *error)
 {
     uint64_t file_size;
-    int descriptor = open_regular_file(path, &file_size, error);
+    int descriptor = us_file_open(path, &file_size, error);
     if (descriptor < 0)
         return false;
     size = (size_t)MIN(size, file_size - MIN(file_size, offset));
-    bool is_read = append_part(descriptor, path, offset, size, contents, error);
+    bool is_read = us_file_read_open(descriptor, path, offset, size, contents, error);
     close(descriptor);
     return is_read;
 }

@@ -14,8 +14,13 @@ struct file_status {
 
 bool us_file_status(const char *path, struct file_status *status);
 
-/* Maps a regular file for reading. A FIFO, a device or a folder is refused without being opened. */
+/* Gives a descriptor for reading, or a negative one. A FIFO, a device or a folder is not opened. */
+int us_file_open(const char *path, uint64_t *size, unspool_error *error);
+
+/* Maps a regular file for reading. The second is for one that is open, and has `size` bytes. */
 bool us_file_map(const char *path, struct bytes *contents, unspool_error *error);
+bool us_file_map_open(int descriptor, const char *path, uint64_t size, struct bytes *contents,
+                      unspool_error *error);
 void us_file_unmap(struct bytes contents);
 /* Lets the system take back such contents' resident pages. They are read again when touched. */
 void us_file_release_pages(struct bytes contents);
@@ -29,9 +34,9 @@ bool us_file_read(const char *path, size_t limit, struct text *contents, unspool
 bool us_file_read_while(const char *path, size_t limit, bool (*is_wanted)(struct bytes front),
                         struct text *contents, unspool_error *error);
 
-/* Appends what a regular file has beyond `offset`, unless that is over `limit` bytes. */
-bool us_file_read_from(const char *path, uint64_t offset, size_t limit, struct text *contents,
-                       unspool_error *error);
+/* Appends up to `size` bytes of an open file. `path` is for the message. */
+bool us_file_read_open(int descriptor, const char *path, uint64_t offset, size_t size,
+                       struct text *contents, unspool_error *error);
 
 /* Appends `size` bytes of a regular file, or as many as it has beyond `offset`. */
 bool us_file_read_part(const char *path, uint64_t offset, size_t size, struct text *contents,

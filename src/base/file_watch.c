@@ -10,8 +10,16 @@ enum {
 
 void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents)
 {
-    bool is_copy = us_file_heap_size(contents) != 0;
-    if (is_copy || !us_file_status(path, &watch->status))
+    us_file_watch_guarded(watch, &(struct guard){0}, path, &(struct file_facts){0}, contents);
+}
+
+void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
+                           const struct file_facts *facts, struct bytes contents)
+{
+    bool is_copy = facts->is_copy || us_file_heap_size(contents);
+    watch->guard = *guard;
+    watch->status = facts->status;
+    if (is_copy || (!guard->is_on && !us_file_status(path, &watch->status)))
         return;
     watch->path = strdup(path);
     watch->front = bytes_slice(contents, 0, FRONT_SIZE);
@@ -22,8 +30,8 @@ bool us_file_is_intact(const struct file_watch *watch, unspool_error *error)
 {
     const struct file_status *then = &watch->status;
     struct file_status now;
-    if (!watch->path || !us_file_status(watch->path, &now) || now.device != then->device ||
-        now.inode != then->inode)
+    if (!watch->path || !us_guarded_status(&watch->guard, watch->path, &now) ||
+        now.device != then->device || now.inode != then->inode)
         return true;
     /* A new link or mode changes ctime alone, but so does `cp -p` of a file with the same mtime. */
     if (now.size == then->size && now.written == then->written &&

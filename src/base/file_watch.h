@@ -7,11 +7,12 @@
 #define UNSPOOL_BASE_FILE_WATCH_H
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/guard.h"
 
 /* A zeroed one watches nothing. */
 struct file_watch {
     char *path;
+    struct guard guard;
     struct file_status status;
     struct bytes front; /* Of the mapping: the headers, and so the build id. */
     uint64_t front_hash;
@@ -19,6 +20,10 @@ struct file_watch {
 
 /* `contents` comes from us_file_map(). */
 void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents);
+
+/* The same for a file that a guard has opened. */
+void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
+                           const struct file_facts *facts, struct bytes contents);
 
 /* Fails if the file has been overwritten. It costs one stat(). Thread-safe. */
 bool us_file_is_intact(const struct file_watch *watch, unspool_error *error);

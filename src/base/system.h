@@ -24,6 +24,7 @@ struct file_birth {
 };
 
 struct file_birth us_file_birth(const char *path);
+struct file_birth us_descriptor_birth(int descriptor); /* Not on Windows. */
 
 /* These fail as fopen(), pread() and realpath() do, and set errno. */
 FILE *us_open_stream(const char *path);

@@ -1,7 +1,8 @@
 /* The viewer's page, with a profile's tables inside it. viewer/profile.js reads them. */
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "base/file.h"
+#include "base/guard.h"
 #include "base/sort.h"
 #include "export/formats.h"
 #include "export/json.h"
@@ -23,6 +24,30 @@ struct source_line {
     size_t frame;
 };
 
+/* Reads the file of these lines, if all who named it may. A page is made to be passed on. */
+static void read_source_file(const struct model *model, const struct source_line *lines,
+                             size_t count, struct text *contents)
+{
+    uint64_t name = lines->position >> 32;
+    struct guard guard = us_new_guard();
+    guard.is_from_file = true;
+    bool is_presumed = false;
+    for (size_t i = 0; i < count && lines[i].position >> 32 == name; i++) {
+        uint32_t id = function_of_frame(model, (uint32_t)lines[i].frame)->binary;
+        const struct model_binary *binary = id == NO_ID ? NULL : &model->binaries.items[id];
+        guard.user = lesser_user(guard.user, binary ? binary->author : ANY_USER);
+        is_presumed |= binary && binary->lacks_file;
+    }
+    struct guarded_file file;
+    const char *path = model->strings.items[name];
+    if (!us_guarded_open(&guard, path, 0, &file, NULL))
+        return;
+    /* A command of ours may have become another user since. */
+    if (file.facts.status.size <= LARGEST_SOURCE_FILE && !(is_presumed && file.facts.is_unreadable))
+        us_file_read_open(file.descriptor, path, 0, (size_t)file.facts.status.size, contents, NULL);
+    close(file.descriptor);
+}
+
 /* Gives each frame the string of its source line. Only the lines that were sampled are taken. */
 static void read_source_lines(struct model *model, struct source_line *lines, uint32_t *texts)
 {
@@ -34,8 +59,7 @@ static void read_source_lines(struct model *model, struct source_line *lines, ui
         if (lines[i].position >> 32 != position >> 32) {
             position = lines[i].position >> 32 << 32;
             file.size = text = 0;
-            us_file_read_from(model->strings.items[position >> 32], 0, LARGEST_SOURCE_FILE, &file,
-                              NULL);
+            read_source_file(model, lines + i, model->frames.count - i, &file);
             us_text_unify_line_ends(&file);
             rest = cursor_over(text_bytes(&file));
         }

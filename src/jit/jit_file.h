@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_JIT_JIT_FILE_H
 #define UNSPOOL_JIT_JIT_FILE_H
 
+#include "base/guard.h"
 #include "base/text.h"
 #include "jit/code.h"
 
@@ -13,6 +14,15 @@ struct jit_file {
     uint64_t size; /* As of the last reading. */
     bool has_warned;
     bool has_hex_prefixes; /* A perf map's first line begins with "0x". */
+
+    /* The rest matters only if the guard is on. Its memory limit is for all that the file gives. */
+    struct guard guard;
+    bool has_writer; /* The guard's user is known to be that of the process. */
+    const int *held; /* If not NULL, this descriptor from us_open_jit_file() is read. */
+    uint32_t author;
+    uint64_t reread_size;
+    bool is_unusable;  /* As of the last reading. */
+    bool is_too_large; /* It is read no more. */
 };
 
 /* From `time` on, this code lies at `start`. */
@@ -45,8 +55,15 @@ const char *us_why_no_jit_names(enum jit_runtime runtime);
 /* Whether a mapping's path stands for no file. A memfd with a build id holds a binary. */
 bool us_names_anonymous_memory(const char *path, bool has_build_id);
 
+/* The caller closes the descriptor. */
+bool us_open_jit_file(struct jit_file *file, const char *path, struct guarded_file *opened,
+                      unspool_error *error);
+
 /* Reads what lies beyond `done_size`. A missing file has nothing. False if memory ran out. */
-bool us_read_jit_file(struct jit_file *file, struct text *rest);
+bool us_read_jit_file(struct jit_file *file, bool is_finished, struct text *rest);
+
+/* Whether another entry may be added to the changes. If not, the file is given up. */
+bool us_has_room_for_entry(struct jit_file *file, const struct jit_changes *changes);
 
 /* Only the first trouble with a file is reported. */
 void us_warn_of_jit_file(struct jit_file *file, const char *trouble);

@@ -192,14 +192,15 @@ static bool read_record(struct jitdump *dump, uint32_t type, struct cursor body,
 bool us_read_jitdump(struct jitdump *dump, bool is_finished, struct jit_changes *changes)
 {
     struct text text = {0};
-    bool is_whole = dump->is_refused || us_read_jit_file(&dump->file, &text);
+    bool is_whole = dump->is_refused || us_read_jit_file(&dump->file, is_finished, &text);
     struct cursor cursor = cursor_over(text_bytes(&text));
     if (!dump->file.done_size && text.size >= HEADER_SIZE + PREFIX_SIZE)
         read_header(dump, &cursor);
     else if (!dump->file.done_size)
         cursor = cursor_over((struct bytes){0});
 
-    while (is_whole && !dump->is_refused && cursor_left(&cursor)) {
+    while (is_whole && !dump->is_refused && cursor_left(&cursor) &&
+           us_has_room_for_entry(&dump->file, changes)) {
         struct cursor ahead = cursor;
         uint32_t type = cursor_u32(&ahead), size = cursor_u32(&ahead);
         dump->is_refused = !ahead.failed && size < PREFIX_SIZE;

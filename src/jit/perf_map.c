@@ -47,7 +47,7 @@ static void unify_line_ends(struct text *text)
 bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_changes *changes)
 {
     struct text text = {0};
-    bool is_whole = us_read_jit_file(file, &text);
+    bool is_whole = us_read_jit_file(file, is_finished, &text);
     const char *obstacle = file->done_size ? NULL : us_why_not_text(text_bytes(&text));
     if (obstacle) {
         us_warn_of_jit_file(file, obstacle);
@@ -60,7 +60,7 @@ bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_change
         file->has_hex_prefixes =
             bytes_equal(bytes_slice(cursor_rest(&lines), 0, 2), bytes_of_string("0x"));
     size_t done = text.size - cursor_left(&lines);
-    while (is_whole && cursor_left(&lines)) {
+    while (is_whole && cursor_left(&lines) && us_has_room_for_entry(file, changes)) {
         size_t left = cursor_left(&lines);
         struct bytes line = cursor_until(&lines, '\n');
         if (line.size == left && !is_finished)
@@ -114,9 +114,8 @@ bool us_apply_perf_map(unspool_space *space, const struct jit_changes *changes, 
     return is_whole;
 }
 
-bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner)
+bool us_add_perf_map(unspool_space *space, struct jit_file file)
 {
-    struct jit_file file = {.path = path, .warner = warner};
     struct jit_changes changes = {0};
     bool is_whole = us_read_perf_map(&file, true, &changes) &&
                     us_apply_perf_map(space, &changes, 0, NULL, &(uint64_t){0});

@@ -12,7 +12,7 @@ bool us_apply_perf_map(unspool_space *space, const struct jit_changes *changes, 
                        const void *tag, uint64_t *used_size);
 
 /* Adds all that the map has now. Returns false if memory ran out. */
-bool us_add_perf_map(unspool_space *space, const char *path, struct warner warner);
+bool us_add_perf_map(unspool_space *space, struct jit_file file);
 
 /* Where a process has its map, given its /proc/PID/status. */
 void us_add_perf_map_path(struct text *path, struct bytes status);

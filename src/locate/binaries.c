@@ -35,6 +35,8 @@ static struct binary_search begin_search(const unspool_locator *locator,
     struct search search = {
         .locator = locator,
         .warner = wanted->warner,
+        .guard =
+            with_our_rights(wanted->guard), /* The process may be in groups that give it more. */
         .build_id = evidence->may_be_text_hash ? (struct bytes){0} : evidence->build_id,
         .offset_in_archive = wanted->mapping.file_offset,
         .slice = wanted->slice,
@@ -123,6 +125,11 @@ static unspool_module *module_of(const unspool_locator *locator, const struct wa
         us_fail_memory(&found->trouble);
         return NULL;
     }
+    if (file) {
+        uint32_t author = file->guard.is_on ? file->guard.user : ANY_USER;
+        file->guard = wanted->guard;
+        file->guard.user = lesser_user(author, wanted->guard.user);
+    }
     return us_module_new(file, &locator->finder, &found->trouble);
 }
 
@@ -134,7 +141,8 @@ static void find_symbol_file(const unspool_locator *locator, const struct wanted
     if (found->module || !is_placed(wanted) || wanted->loaded ||
         found->trouble.status == UNSPOOL_ERROR_NO_MEMORY)
         return;
-    struct search search = {.locator = locator, .warner = wanted->warner};
+    struct search search = {
+        .locator = locator, .warner = wanted->warner, .guard = with_our_rights(wanted->guard)};
     us_search_symbol_stores(&search, wanted, STORES_LOCAL);
     us_search_symbol_stores(&search, wanted, STORES_REMOTE);
     unspool_error *trouble = &found->trouble;

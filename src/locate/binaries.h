@@ -72,6 +72,7 @@ struct wanted_binary {
     void *context;
 
     struct warner warner; /* The module's. */
+    struct guard guard;   /* Its user is the process's, if that is known. */
 };
 
 struct found_binary {

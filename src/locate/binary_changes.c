@@ -11,6 +11,12 @@ struct history {
     bool is_other_inode; /* Than the recorded one. */
 };
 
+/* With mounts of its own, a process can give a file the path of one that it may not read. */
+static bool needs_proof(const struct wanted_binary *wanted, const struct object *file)
+{
+    return wanted->recording->is_watched && file->facts.is_private && is_at_own_path(wanted, file);
+}
+
 static struct history history_of(const struct wanted_binary *wanted, const struct object *file)
 {
     const struct evidence *evidence = &wanted->evidence;
@@ -20,10 +26,11 @@ static struct history history_of(const struct wanted_binary *wanted, const struc
         return history;
     /* An overlay file system may add high bits to the numbers that it shows. */
     history.is_other_inode = (uint32_t)history.status.inode != (uint32_t)evidence->inode;
-    if (history.is_other_inode || history.status.changed < wanted->recording->began)
+    if (history.is_other_inode ||
+        (history.status.changed < wanted->recording->began && !needs_proof(wanted, file)))
         return history;
     /* A linker deletes its output first, and the new file often gets the same number. */
-    struct file_birth birth = us_file_birth(file->path);
+    struct file_birth birth = file->real_path ? file->facts.birth : us_file_birth(file->path);
     history.created = birth.time;
     history.is_other_inode = birth.inode_generation && evidence->inode_generation &&
                              birth.inode_generation != evidence->inode_generation;
@@ -107,7 +114,11 @@ const char *us_find_change(const struct wanted_binary *wanted, const struct obje
     struct history history = history_of(wanted, file);
     bool was_replaced = fingerprint->is_known || was_swapped_while_recording(wanted, &history) ||
                         was_changed_since_mapped(wanted, file, &history);
-    return was_replaced ? "it was replaced while recording" : NULL;
+    if (was_replaced)
+        return "it was replaced while recording";
+    return history.is_other_inode && needs_proof(wanted, file)
+               ? "it is not the file that was mapped"
+               : NULL;
 }
 
 struct fingerprint us_take_fingerprint(const struct wanted_binary *wanted,

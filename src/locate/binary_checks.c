@@ -53,7 +53,7 @@ static bool suits_platform(const struct wanted_binary *wanted, const struct obje
     if (!wanted->arch_is_of_kernel)
         return file->arch == wanted->arch;
     return has_proof(wanted) || (may_run_on_linux(wanted, file) && suits_kernel(wanted, file)) ||
-           has_inode(file->path, wanted->evidence.inode);
+           has_inode(wanted, file->path);
 }
 
 /* ---- The build ---- */
@@ -128,7 +128,7 @@ static const char *find_fault_without_id(const struct wanted_binary *wanted,
         return "its code does not match";
     /* With no header, the process has ended meanwhile, or hides its memory. */
     if (wanted->is_running && !wanted->header && wanted->evidence.inode &&
-        !has_inode(file->path, wanted->evidence.inode))
+        !has_inode(wanted, file->path))
         return "it is not the file that is mapped";
     return wanted->recording ? us_find_change(wanted, file) : NULL;
 }
@@ -159,7 +159,7 @@ static bool place(struct binary_search *binary, const struct object *file)
     if (us_place_by_mapping(file, wanted->mapping, placement))
         return placement->method == PLACED_BY_OFFSETS || has_proof(wanted);
     /* The very file that was mapped is right, however odd the mapping. */
-    return has_offsets && has_inode(file->path, wanted->evidence.inode);
+    return has_offsets && has_inode(wanted, file->path);
 }
 
 const char *us_find_fault_in_binary(struct search *search, struct object *file)

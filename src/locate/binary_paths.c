@@ -61,7 +61,7 @@ static void try_in_process(struct binary_search *binary)
                                                wanted->mapping.end, bytes_of_string(wanted->path));
         /* A recording's pid may be another process's by now, and a program may be the loader. */
         search->is_guessing = !wanted->is_running || i == VIEW_OF_PROGRAM;
-        if (has_proof(wanted) || !search->is_guessing || has_inode(path, wanted->evidence.inode))
+        if (has_proof(wanted) || !search->is_guessing || has_inode(wanted, path))
             us_search_try(search, "%s", path);
     }
     search->is_guessing = false;
@@ -96,8 +96,7 @@ static void try_own_path(struct binary_search *binary)
     const struct wanted_binary *wanted = binary->wanted;
     bool can_be_checked = has_proof(wanted) || wanted->evidence.entry_address || wanted->loaded ||
                           wanted->evidence.fingerprint.size;
-    if (!has_proof(wanted) &&
-        (wanted->is_running || !has_inode(wanted->path, wanted->evidence.inode)))
+    if (!has_proof(wanted) && (wanted->is_running || !has_inode(wanted, wanted->path)))
         try_in_process(binary);
     /* With a symfs the path is another machine's, so a file here must prove itself. */
     if (can_be_checked || (!*binary->search.locator->symfs && !wanted->is_deleted))

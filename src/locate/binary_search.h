@@ -26,10 +26,11 @@ static inline bool is_placed(const struct wanted_binary *wanted)
     return wanted->mapping.end || wanted->base || wanted->loaded;
 }
 
-static inline bool has_inode(const char *path, uint64_t inode)
+static inline bool has_inode(const struct wanted_binary *wanted, const char *path)
 {
     struct file_status status;
-    return inode && us_file_status(path, &status) && status.inode == inode;
+    return wanted->evidence.inode && us_guarded_status(&wanted->guard, path, &status) &&
+           status.inode == wanted->evidence.inode;
 }
 
 static inline bool is_at_own_path(const struct wanted_binary *wanted, const struct object *file)

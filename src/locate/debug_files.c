@@ -19,7 +19,7 @@ static char *folder_of(const struct object *object)
 {
     if (!object->mapped_file.size)
         return NULL;
-    char *path = us_real_path(object->path);
+    char *path = object->real_path ? strdup(object->real_path) : us_real_path(object->path);
     if (path)
         *strrchr(path, '/') = '\0';
     else if (errno == ENOMEM)
@@ -152,7 +152,7 @@ static void search_for_debug_file(struct search *search, const struct object *bi
     search->build_id = binary->build_id;
     search->find_fault = check_it_adds_something;
 #if UNSPOOL_WITH_MACHO
-    if (binary->is_apple) {
+    if (binary->is_apple && !search->guard.is_on) {
         char *folder = folder_of(binary);
         us_search_for_dsym(search, us_path_base_name(binary->path), folder);
         free(folder);
@@ -233,6 +233,7 @@ static void search_for_package(struct search *search, const struct file_query *q
 {
     const struct object *binary = query->binary ? query->binary : query->referrer;
     struct text name = {0};
+    search->guard.is_from_file = false;
     us_text_format(&name, "%s.dwp", us_path_base_name(binary->path));
     us_search_try(search, "%s.dwp", binary->path);
     us_search_try_beside(search, binary, us_text_string(&name));
@@ -250,12 +251,14 @@ struct object *us_find_debug_file(const struct finder *finder, const struct file
     struct search search = {
         .locator = (const unspool_locator *)finder,
         .warner = query->referrer->warner,
+        .guard = query->referrer->guard,
         .build_id = query->build_id,
         .find_fault = ask_the_caller,
         .context = query,
         .warns_of_rejects = true,
         .takes_any_file = query->role == FILE_SOURCE_MAP,
     };
+    search.guard.is_from_file = true;
     if (query->role == FILE_DEBUG)
         search_for_debug_file(&search, query->referrer);
     else if (query->role == FILE_SPLIT_PACKAGE)

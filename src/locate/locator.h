@@ -43,6 +43,7 @@ bool us_locator_keep(unspool_locator *locator, const char *path, unspool_module 
 struct search {
     const unspool_locator *locator;
     struct warner warner;
+    struct guard guard;
     struct bytes build_id; /* Empty if any will do. */
     uint64_t offset_in_archive;
     const char *slice;
@@ -61,6 +62,8 @@ struct search {
 
 /* These do nothing once a file has been found. */
 PRINTF_LIKE(2) void us_search_try(struct search *search, const char *format, ...);
+/* A file that we fetched, so that no other user has chosen its path. */
+void us_search_try_download(struct search *search, const char *path);
 /* FOLDER/.build-id/ab/cdef..., then `ending`. */
 void us_search_try_build_id(struct search *search, const char *folder, const char *ending);
 /* In the folder that really holds `file`, which may be NULL. */

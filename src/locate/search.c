@@ -63,12 +63,30 @@ void us_search_lacks_memory(struct search *search)
     search->status = UNSPOOL_ERROR_NO_MEMORY;
 }
 
-static void try_path(struct search *search, const char *path)
+static bool is_below(const char *path, const char *folder)
+{
+    size_t size = strlen(folder);
+    return size && strncmp(path, folder, size) == 0 && path[size] == '/' &&
+           !strstr(path + size, "/../");
+}
+
+/* The folders that we were told to search are there for everyone's binaries. */
+static struct guard guard_for(const struct search *search, const char *path)
+{
+    const unspool_locator *locator = search->locator;
+    struct guard guard = search->guard;
+    bool is_offered = is_below(path, locator->symfs) || is_below(path, locator->build_id_cache);
+    for (size_t i = 0; i < locator->debug_dirs.count; i++)
+        is_offered |= is_below(path, locator->debug_dirs.items[i]);
+    return is_offered ? with_our_rights(guard) : guard;
+}
+
+static void try_guarded(struct search *search, const char *path, struct guard guard)
 {
     unspool_error error;
-    struct wanted_part wanted = {search->offset_in_archive, search->slice, search->build_id};
+    struct wanted_part wanted = {search->offset_in_archive, search->slice, search->build_id, guard};
     struct object *candidate = search->takes_any_file
-                                   ? us_object_open_unparsed(path, search->warner, &error)
+                                   ? us_object_open_unparsed(path, &guard, search->warner, &error)
                                    : us_object_open(path, &wanted, search->warner, &error);
     if (candidate) {
         us_search_consider(search, candidate);
@@ -84,6 +102,17 @@ static void try_path(struct search *search, const char *path)
         if (search->status != UNSPOOL_ERROR_WRONG_BUILD_ID)
             search->status = error.status;
     }
+}
+
+static void try_path(struct search *search, const char *path)
+{
+    try_guarded(search, path, guard_for(search, path));
+}
+
+void us_search_try_download(struct search *search, const char *path)
+{
+    if (!search->found)
+        try_guarded(search, path, with_our_rights(search->guard));
 }
 
 void us_search_try(struct search *search, const char *format, ...)
@@ -137,8 +166,10 @@ void us_search_try_kept(struct search *search, const char *path)
         if (strcmp(kept->path, path) != 0)
             continue;
         unspool_error error;
+        const struct object *original = kept->module->binary;
+        struct wanted_part any = {.guard = original->guard};
         struct object *copy =
-            us_object_from_image(path, kept->module->binary->image, search->warner, &error);
+            us_object_from_part(path, original->image, &any, search->warner, &error);
         if (copy)
             us_search_consider(search, copy);
         else if (error.status == UNSPOOL_ERROR_NO_MEMORY)
@@ -153,7 +184,7 @@ void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind)
     const char *failure;
     char *path = us_debuginfod_fetch(search->locator->debuginfod, kind, search->build_id, &failure);
     if (path)
-        try_path(search, path);
+        us_search_try_download(search, path);
     else
         note_attempt(search, "debuginfod", failure);
     free(path);
@@ -165,7 +196,10 @@ struct object *us_search_finish(struct search *search, const char *wanted, unspo
         us_object_close(search->second_best);
     else
         search->found = search->second_best;
-    if (!search->found)
+    /* What a file names is no more to be trusted than what led to it. */
+    if (search->found)
+        search->found->guard.user = lesser_user(search->found->guard.user, search->guard.user);
+    else
         us_fail(error, search->status ? search->status : UNSPOOL_ERROR_NO_FILE, "%s: %s%s%s",
                 wanted,
                 search->status == UNSPOOL_ERROR_WRONG_BUILD_ID ? "only another build was found"

@@ -165,7 +165,9 @@ struct object *us_module_mini_debug(unspool_module *module)
         struct bytes image = object_section_bytes(binary, ".gnu_debugdata");
         unspool_error error;
         if (image.size) {
-            module->mini_debug = us_object_from_image(binary->path, image, binary->warner, &error);
+            struct wanted_part any = {.guard = binary->guard};
+            module->mini_debug =
+                us_object_from_part(binary->path, image, &any, binary->warner, &error);
             if (!module->mini_debug)
                 us_warn(&binary->warner, "%s (in .gnu_debugdata)", error.message);
         }

@@ -74,8 +74,8 @@ static void refuse(const char *name, struct bytes image, unspool_error *error)
             name);
 }
 
-struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
-                                    unspool_error *error)
+static struct object *parse(const char *name, struct bytes image, const struct guard *guard,
+                            struct warner warner, unspool_error *error)
 {
     const struct object_format *const *format = formats;
     while (*format && !(*format)->recognises(image))
@@ -90,6 +90,7 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
         return NULL;
     object->format = *format;
     object->image = image;
+    object->guard = *guard;
     if (!object->format->parse(object, error)) {
         us_object_close(object);
         return NULL;
@@ -99,6 +100,12 @@ struct object *us_object_from_image(const char *name, struct bytes image, struct
     return object;
 }
 
+struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
+                                    unspool_error *error)
+{
+    return parse(name, image, &(struct guard){0}, warner, error);
+}
+
 struct object *us_object_from_part(const char *name, struct bytes image,
                                    const struct wanted_part *wanted, struct warner warner,
                                    unspool_error *error)
@@ -106,79 +113,106 @@ struct object *us_object_from_part(const char *name, struct bytes image,
 #if UNSPOOL_WITH_MACHO
     if (!us_macho_choose_slice(name, &image, wanted, warner, error))
         return NULL;
-#else
-    (void)wanted;
 #endif
-    return us_object_from_image(name, image, warner, error);
+    return parse(name, image, &wanted->guard, warner, error);
+}
+
+struct mapped_file {
+    struct bytes contents;
+    struct file_watch watch;
+    struct guarded_file opened;
+};
+
+static bool map_file(const struct guard *guard, const char *path, struct mapped_file *file,
+                     unspool_error *error)
+{
+    file->opened.facts = (struct file_facts){0};
+    bool is_mapped = guard->is_on
+                         ? us_guarded_map(guard, path, &file->opened, &file->contents, error)
+                         : us_file_map(path, &file->contents, error);
+    if (is_mapped)
+        us_file_watch_guarded(&file->watch, guard, path, &file->opened.facts, file->contents);
+    return is_mapped;
 }
 
 /* Android's loader and simpleperf write a member's path as "base.apk!/lib/x.so". */
-static bool map_file_or_archive(const char *path, struct bytes *file, struct file_watch *watch,
-                                const char **member_name, unspool_error *error)
+static bool map_file_or_archive(const struct guard *guard, const char *path,
+                                struct mapped_file *file, const char **member_name,
+                                unspool_error *error)
 {
     const char *mark = strstr(path, "!/");
     *member_name = NULL;
-    if (us_file_map(path, file, error)) {
-        us_file_watch(watch, path, *file);
+    if (map_file(guard, path, file, error))
         return true;
-    }
 #if UNSPOOL_WITH_MACHO
-    if (us_dsym_map(path, file, watch))
+    if (!guard->is_on && us_dsym_map(path, &file->contents, &file->watch))
         return true;
 #endif
     struct text archive = {0};
     text_add(&archive, path, mark ? (size_t)(mark - path) : 0);
-    if (archive.size && us_file_map(us_text_string(&archive), file, NULL)) {
-        us_file_watch(watch, archive.data, *file);
+    if (archive.size && map_file(guard, us_text_string(&archive), file, NULL))
         *member_name = mark + strlen("!/");
-    }
     us_text_free(&archive);
     return *member_name != NULL;
+}
+
+/* Returns the object, which takes the file over. If it is NULL, the file is unmapped. */
+static struct object *give_file(struct object *object, struct mapped_file *file,
+                                unspool_error *error)
+{
+    if (!object) {
+        us_file_watch_free(&file->watch);
+        us_file_unmap(file->contents);
+        return NULL;
+    }
+    object->mapped_file = file->contents;
+    object->watch = file->watch;
+    object->facts = file->opened.facts;
+    const char *path = file->opened.real_path;
+    if (!object->guard.is_on ||
+        (object->real_path = us_arena_string(&object->arena, path, strlen(path))))
+        return object;
+    us_object_close(object);
+    us_fail_memory(error);
+    return NULL;
 }
 
 struct object *us_object_open(const char *path, const struct wanted_part *wanted,
                               struct warner warner, unspool_error *error)
 {
-    static const struct wanted_part any;
-    wanted = wanted ? wanted : &any;
-    struct bytes file;
-    struct file_watch watch = {0};
+    struct wanted_part part = wanted ? *wanted : (struct wanted_part){0};
+    struct mapped_file mapped;
+    mapped.watch = (struct file_watch){0};
     const char *member_name;
-    if (!map_file_or_archive(path, &file, &watch, &member_name, error))
+    if (!map_file_or_archive(&part.guard, path, &mapped, &member_name, error))
         return NULL;
-    struct bytes image = file;
-    const char *failure =
-        member_name || is_archive(file)
-            ? us_archive_member(file, member_name, wanted->offset_in_archive, &image)
-            : NULL;
-    struct object *object =
-        failure ? NULL : us_object_from_part(path, image, wanted, warner, error);
+    part.guard.user = mapped.opened.facts.author;
+    struct bytes file = mapped.contents, image = file;
+    const char *failure = member_name || is_archive(file)
+                              ? us_archive_member(file, member_name, part.offset_in_archive, &image)
+                              : NULL;
+    struct object *object = failure ? NULL : us_object_from_part(path, image, &part, warner, error);
     if (failure)
         us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, failure);
-    if (!object) {
-        us_file_watch_free(&watch);
-        us_file_unmap(file);
-        return NULL;
-    }
-    object->mapped_file = file;
-    object->watch = watch;
-    object->image_offset = member_name ? 0 : (uint64_t)(image.data - file.data);
-    return object;
+    if (object)
+        object->image_offset = member_name ? 0 : (uint64_t)(image.data - file.data);
+    return give_file(object, &mapped, error);
 }
 
-struct object *us_object_open_unparsed(const char *path, struct warner warner, unspool_error *error)
+struct object *us_object_open_unparsed(const char *path, const struct guard *guard,
+                                       struct warner warner, unspool_error *error)
 {
-    struct bytes file;
-    if (!us_file_map(path, &file, error))
+    struct mapped_file mapped;
+    mapped.watch = (struct file_watch){0};
+    if (!map_file(guard, path, &mapped, error))
         return NULL;
     struct object *object = us_object_new(path, warner, error);
     if (object) {
-        object->image = object->mapped_file = file;
-        us_file_watch(&object->watch, path, file);
-    } else {
-        us_file_unmap(file);
+        object->image = mapped.contents;
+        object->guard = *guard;
+        object->guard.user = mapped.opened.facts.author;
     }
-    return object;
+    return give_file(object, &mapped, error);
 }
 
 static bool add_loose_section(struct object *object, const unspool_section *given)
@@ -251,8 +285,12 @@ void us_object_close(struct object *object)
 
 bool us_object_file_status(const struct object *object, struct file_status *status)
 {
+    if (object->real_path) {
+        *status = object->facts.status;
+        return true;
+    }
     if (!object->watch.path || strcmp(object->watch.path, object->path) != 0)
-        return us_file_status(object->path, status);
+        return us_guarded_status(&object->guard, object->path, status);
     *status = object->watch.status;
     return true;
 }
@@ -316,6 +354,13 @@ struct section *us_object_section(const struct object *object, const char *name)
     return NULL;
 }
 
+uint64_t us_room_to_unpack(const struct object *object)
+{
+    size_t limit = object->guard.memory_limit, used = heap_count_get(&object->unpacked_size);
+    bool has_limit = limit && (object->guard.is_live || object->guard.user != TRUSTED_USER);
+    return has_limit ? limit - MIN(limit, used) : UINT64_MAX;
+}
+
 struct bytes us_section_bytes(const struct object *object, struct section *section)
 {
     if (!section)
@@ -323,8 +368,8 @@ struct bytes us_section_bytes(const struct object *object, struct section *secti
     if (section->compression == COMPRESSION_NONE)
         return section->stored;
     if (once_begin(&section->unpacked)) {
-        const char *failure =
-            us_decompress(section->compression, section->stored, section->size, &section->plain);
+        const char *failure = us_decompress_within(us_room_to_unpack(object), section->compression,
+                                                   section->stored, section->size, &section->plain);
         if (failure)
             us_warn(&object->warner, "%s: cannot read %s: %s", object->path, section->name,
                     failure);

@@ -72,6 +72,7 @@ struct wanted_part {
     uint64_t offset_in_archive;
     const char *slice;     /* The name of an architecture, or NULL. */
     struct bytes build_id; /* The slice that has it is preferred. */
+    struct guard guard;    /* For opening the file. */
 };
 
 struct object;
@@ -98,6 +99,9 @@ struct object {
     uint64_t image_offset;     /* What the offsets of mappings count before the image. */
     struct file_watch watch;   /* Of the mapped file. */
     atomic_bool is_change_reported;
+    struct guard guard;      /* For the files that it names. Its user is this file's author. */
+    struct file_facts facts; /* These two are known only if a guard opened it. */
+    const char *real_path;
     struct warner warner;
     struct arena arena;              /* Used only while parsing. */
     struct heap_count unpacked_size; /* Of the decompressed sections. */
@@ -131,8 +135,8 @@ struct object *us_object_new(const char *name, struct warner warner, unspool_err
 struct object *us_object_open(const char *path, const struct wanted_part *wanted,
                               struct warner warner, unspool_error *error);
 /* A file of any kind, of which only the image is known. */
-struct object *us_object_open_unparsed(const char *path, struct warner warner,
-                                       unspool_error *error);
+struct object *us_object_open_unparsed(const char *path, const struct guard *guard,
+                                       struct warner warner, unspool_error *error);
 struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
                                     unspool_error *error);
 struct object *us_object_from_part(const char *name, struct bytes image,
@@ -168,6 +172,9 @@ void us_object_trim(struct object *object);
  * Other sections stay as they are. Returns false if memory ran out.
  */
 bool us_section_adopt_zdebug(struct object *object, struct section *section);
+
+/* How many more bytes its guard lets it decompress. */
+uint64_t us_room_to_unpack(const struct object *object);
 
 /* The first section of this name that has contents in the file, or NULL. `object` may be NULL. */
 struct section *us_object_section(const struct object *object, const char *name);

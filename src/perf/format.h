@@ -94,6 +94,7 @@ enum {
     ATTR_EXCLUDE_USER = 1 << 4,
     ATTR_EXCLUDE_KERNEL = 1 << 5,
     ATTR_FREQUENCY = 1 << 10,
+    ATTR_ENABLE_ON_EXEC = 1 << 12,
     ATTR_SAMPLE_ID_ALL = 1 << 18,
     ATTR_EXCLUDE_USER_CHAIN = 1 << 22,
     ATTR_USE_CLOCK = 1 << 25,

@@ -275,6 +275,7 @@ bool us_perf_source_open(struct perf_source *source, const char *name, int descr
         .kernel = recorded_kernel_of(&input->header),
         .kernel_symbols = input->header.simpleperf.files.kernel,
         .stored_names = &source->reader.input.header.stored.names,
+        .is_of_command = first->flags & ATTR_ENABLE_ON_EXEC,
         .has_monotonic_clock = (first->flags & ATTR_USE_CLOCK) &&
                                first->clock == LINUX_CLOCK_MONOTONIC &&
                                (first->sample_type & SAMPLE_TIME),

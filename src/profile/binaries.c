@@ -135,7 +135,8 @@ static uint64_t version_of(const struct binaries *binaries, const struct mapping
     struct file_status status;
     if (fingerprint->is_known)
         return hash_mix(fingerprint->hash ^ fingerprint->written) | 1;
-    if (!binaries->source->origin.is_watched || !us_file_status(mapping->path, &status) ||
+    if (!binaries->source->origin.is_watched ||
+        !us_guarded_status(&binaries->guard, mapping->path, &status) ||
         status.inode != mapping->inode)
         return 0;
     /* A mapping from before the last change showed other contents than one from after it. */

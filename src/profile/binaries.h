@@ -94,6 +94,7 @@ struct binaries {
     VEC(struct binary *) list;                 /* Oldest first. */
     struct map by_identity, files_by_build_id; /* Both by hash. */
     uint64_t batch_number;                     /* Of the batch that is being read. */
+    struct guard guard;                        /* For every path that a process chose. */
     size_t warned_count;
     size_t privately_copied; /* Bytes: see us_protect_file(). */
     bool reports_unnamed;
@@ -109,6 +110,12 @@ struct binaries {
 static inline unspool_module *binary_module(const struct binary *binary)
 {
     return binary->file && !binary->file->is_debug_only ? binary->file->module : NULL;
+}
+
+/* Only in a live recording is a pid surely the sampled process's. False if the user is unknown. */
+static inline bool find_user_of(const struct binaries *binaries, int32_t pid, uint32_t *user)
+{
+    return binaries->guard.is_live && us_find_process_user(&binaries->guard, pid, user);
 }
 
 static inline bool binary_is_vdso(const struct binary *binary)

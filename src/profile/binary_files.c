@@ -97,7 +97,9 @@ static bool locate(const struct binaries *binaries, const struct binary *binary,
         .pid = pid_to_look_through(binaries, mapping),
         .recording = &origin,
         .warner = {options->warn, options->warn_context},
+        .guard = binaries->guard,
     };
+    find_user_of(binaries, mapping->pid, &wanted.guard.user);
     bool has_memory = us_find_binary(options->locator, &wanted, found);
     if (found->module && fnmatch("jitted-*.so", us_path_base_name(wanted.path), 0) == 0)
         found->module->binary->is_generated = true; /* perf inject wrote it. */

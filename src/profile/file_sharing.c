@@ -1,7 +1,5 @@
 #include "profile/file_sharing.h"
 
-#include <unistd.h>
-
 #include "base/text.h"
 #include "profile/binary_files.h"
 
@@ -21,11 +19,11 @@ static bool misses_debug_file(unspool_module *module)
     return us_object_section(module->binary, ".gnu_debuglink") && !us_module_debug_file(module);
 }
 
-static bool may_have_dwarf_package(const char *path)
+static bool may_have_dwarf_package(const struct guard *guard, const char *path)
 {
     struct text package = {0};
     us_text_format(&package, "%s.dwp", path);
-    bool may_exist = access(us_text_string(&package), F_OK) == 0 || package.failed;
+    bool may_exist = guarded_file_exists(guard, us_text_string(&package)) || package.failed;
     us_text_free(&package);
     return may_exist;
 }
@@ -33,9 +31,10 @@ static bool may_have_dwarf_package(const char *path)
 bool us_is_link_to_file(const struct binary_file *file, const char *path)
 {
     struct file_status status;
-    return us_file_status(path, &status) && status.device == file->status.device &&
+    const struct guard guard = with_our_rights(file->module->binary->guard);
+    return us_guarded_status(&guard, path, &status) && status.device == file->status.device &&
            status.inode == file->status.inode && status.changed == file->status.changed &&
-           !may_have_dwarf_package(path) && !misses_debug_file(file->module);
+           !may_have_dwarf_package(&guard, path) && !misses_debug_file(file->module);
 }
 
 static bool has_same_section(const struct object *ours, const struct object *theirs,
@@ -56,6 +55,7 @@ bool us_file_has_names_of(const struct binary_file *file, unspool_module *other)
         if (!has_same_section(ours, theirs, unloaded_names[i]))
             return false;
     }
-    return theirs->image.size <= ours->image.size && !may_have_dwarf_package(theirs->path) &&
+    return theirs->image.size <= ours->image.size &&
+           !may_have_dwarf_package(&theirs->guard, theirs->path) &&
            !(misses_debug_file(file->module) && us_module_debug_file(other));
 }

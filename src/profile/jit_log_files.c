@@ -1,6 +1,5 @@
 #include "profile/jit_log_files.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -11,6 +10,10 @@
 #include "locate/locator.h"
 #include "procfs/maps.h"
 #include "procfs/tasks.h"
+
+enum {
+    MOST_READ_OF_MAPS = 16 << 20, /* With long paths, a process can make its list 256 MB long. */
+};
 
 static bool holds_descriptor(const struct jit_log *log)
 {
@@ -23,20 +26,31 @@ static bool may_hold(const struct jit_logs *logs, const struct jit_log *log)
            (holds_descriptor(log) || logs->held_count < MOST_HELD_LOGS);
 }
 
-/* Opens the log's `held_file` or `held_folder`. Returns whether that worked. */
-static bool hold(struct jit_logs *logs, struct jit_log *log, int *descriptor, const char *path,
-                 int flags)
+/* Sets the log's `held_file` or `held_folder`. Returns whether the descriptor is valid. */
+static bool hold(struct jit_logs *logs, struct jit_log *log, int *place, int descriptor)
 {
-    bool was_holding = holds_descriptor(log);
-    *descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY | flags);
-    if (*descriptor >= 0 && !was_holding)
+    if (descriptor >= 0 && !holds_descriptor(log))
         logs->held[logs->held_count++] = log;
-    return *descriptor >= 0;
+    *place = descriptor;
+    return descriptor >= 0;
+}
+
+/* A copy would not grow, and the file itself might not answer. */
+static void hold_file(struct jit_logs *logs, struct jit_log *log, const char *path)
+{
+    struct guarded_file opened;
+    if (log->is_remote || !us_open_jit_file(&log->dump.file, path, &opened, NULL))
+        return;
+    log->is_remote = opened.facts.is_copy;
+    if (log->is_remote)
+        close(opened.descriptor);
+    else
+        hold(logs, log, &log->held_file, opened.descriptor);
 }
 
 static bool is_found(struct jit_log *log)
 {
-    return access(us_text_string(&log->path), F_OK) == 0;
+    return guarded_file_exists(&log->dump.file.guard, us_text_string(&log->path));
 }
 
 static void try_path(struct jit_log *log, const char *folder, const char *path)
@@ -53,7 +67,10 @@ bool us_is_writer_running(const struct jit_logs *logs, const struct jit_log *log
         return false;
     struct text maps = {0};
     bool has_address = false;
-    for (struct cursor lines = cursor_over(read_task_file(log->pid, "maps", &maps));
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%" PRId32 "/maps", log->pid);
+    us_file_read(path, MOST_READ_OF_MAPS, &maps, NULL);
+    for (struct cursor lines = cursor_over(text_bytes(&maps));
          !has_address && cursor_left(&lines);) {
         struct maps_line line = cursor_maps_line(&lines);
         has_address = line.start <= log->address && log->address < line.end;
@@ -78,11 +95,13 @@ static void hold_folder(struct jit_logs *logs, struct jit_log *log, const char *
     struct text folder = {0};
     us_text_format(&folder, "%s%.*s", root, (int)(name - own), own);
     const char *theirs = us_text_string(&folder);
-    struct stat inner, outer;
+    const struct guard *guard = &log->dump.file.guard;
+    struct file_status inner, outer;
     bool is_ours = !folder.failed && strcmp(own, log->binary->path) == 0 &&
-                   stat(theirs, &inner) == 0 && stat(theirs + strlen(root), &outer) == 0 &&
-                   inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino;
-    if (!is_ours && hold(logs, log, &log->held_folder, theirs, O_DIRECTORY))
+                   us_guarded_status(guard, theirs, &inner) &&
+                   us_guarded_status(guard, theirs + strlen(root), &outer) &&
+                   inner.device == outer.device && inner.inode == outer.inode;
+    if (!is_ours && hold(logs, log, &log->held_folder, us_guarded_folder(guard, theirs)))
         us_text_format(&log->path_in_held_folder, "/proc/self/fd/%d/%s", log->held_folder, name);
     log->path.failed |= folder.failed || log->path_in_held_folder.failed;
     us_text_free(&folder);
@@ -98,11 +117,13 @@ void us_find_log_file(struct jit_logs *logs, struct jit_log *log)
         try_path(log, symfs, us_path_base_name(path));
     }
     if (us_is_writer_running(logs, log)) {
+        struct jit_file *file = &log->dump.file;
+        file->has_writer = us_find_process_user(&file->guard, log->pid, &file->guard.user);
         us_text_format(&folder, "/proc/%" PRId32 "/root", log->pid);
         add_inner_map_path(log->pid, &inner);
         const char *own = log->is_dump ? path : us_text_string(&inner);
         /* A path through /proc dies with the process, so the plain one is better if it serves. */
-        if (strcmp(own, path) != 0 || access(path, F_OK) != 0) {
+        if (strcmp(own, path) != 0 || !guarded_file_exists(&file->guard, path)) {
             try_path(log, us_text_string(&folder), own);
             if (may_hold(logs, log))
                 hold_folder(logs, log, us_text_string(&folder), own);
@@ -119,23 +140,30 @@ void us_find_log_file(struct jit_logs *logs, struct jit_log *log)
     us_text_free(&inner);
 }
 
+/* NULL if there is none. */
+static const char *present_path(struct jit_log *log)
+{
+    if (is_found(log))
+        return us_text_string(&log->path);
+    const char *path = us_text_string(&log->path_in_held_folder);
+    bool exists = log->held_folder >= 0 &&
+                  !us_is_surely_missing(log->held_folder, us_path_base_name(path)) &&
+                  guarded_file_exists(&log->dump.file.guard, path);
+    return exists ? path : NULL;
+}
+
 bool us_reach_log_file(struct jit_logs *logs, struct jit_log *log)
 {
-    const char *path = us_text_string(&log->path);
-    if (!is_found(log))
-        path = log->held_folder >= 0 ? us_text_string(&log->path_in_held_folder) : NULL;
+    struct jit_file *file = &log->dump.file;
+    /* A guard's walk is too slow for every batch, so a file that still has a name is kept to. */
     struct stat status;
-    bool exists = path && stat(path, &status) == 0;
-    if (exists && may_hold(logs, log) && log->held_file < 0 && S_ISREG(status.st_mode))
-        hold(logs, log, &log->held_file, path, 0);
-    if (!exists && log->held_file >= 0) {
-        (void)snprintf(log->path_of_held_file, sizeof log->path_of_held_file, "/proc/self/fd/%d",
-                       log->held_file);
-        path = log->path_of_held_file;
-        exists = true;
-    }
-    log->dump.file.detour = exists ? path : NULL;
-    return exists;
+    bool keeps_file = file->guard.is_on && log->held_file >= 0 &&
+                      fstat(log->held_file, &status) == 0 && status.st_nlink;
+    file->detour = keeps_file ? NULL : present_path(log);
+    if (file->detour && may_hold(logs, log) && log->held_file < 0)
+        hold_file(logs, log, file->detour);
+    file->held = !file->detour && log->held_file >= 0 ? &log->held_file : NULL;
+    return file->detour || file->held;
 }
 
 void us_release_log_file(struct jit_logs *logs, struct jit_log *log)
@@ -150,5 +178,6 @@ void us_release_log_file(struct jit_logs *logs, struct jit_log *log)
         close(log->held_folder);
     log->held_file = log->held_folder = -1;
     log->dump.file.detour = NULL;
+    log->dump.file.held = NULL;
     us_text_free(&log->path_in_held_folder);
 }

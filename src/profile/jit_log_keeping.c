@@ -10,7 +10,7 @@ static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_c
         return true;
     if (log->is_dump || !log->dump.file.done_size || !us_reach_log_file(logs, log))
         return us_refresh_log(logs, log, true);
-    log->dump.file.done_size = 0;
+    log->dump.file.done_size = log->dump.file.size = 0;
     return us_read_perf_map(&log->dump.file, log->is_final, afresh);
 }
 
@@ -25,7 +25,7 @@ static bool keep_unneeded_log(struct jit_logs *logs, const struct jit_log *log)
 
 bool us_keep_jit_log(struct jit_logs *logs, struct jit_log *log)
 {
-    if (!logs->keeper.keep || log->is_replaced)
+    if (!logs->keeper.keep || log->is_replaced || log->dump.file.is_too_large)
         return true;
     if (!log->last_read)
         return keep_unneeded_log(logs, log);

@@ -83,6 +83,9 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
     struct jit_changes *changes = &log->changes;
     size_t known_count = changes->list.count;
     bool is_finished = !logs_are_live(logs) || log->is_final;
+    /* All logs share the limit. It is never 0, which would lift it. */
+    size_t limit = logs->binaries->guard.memory_limit, of_others = logs->size - log->counted_size;
+    log->dump.file.guard.memory_limit = limit - MIN(limit - 1, of_others);
     log->exists |= us_reach_log_file(logs, log);
     if (!log->is_dump)
         return us_read_perf_map(&log->dump.file, is_finished, changes);
@@ -99,13 +102,14 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
 }
 
 /* The code that was read from a log takes about as many bytes as it had in the file. */
-static void count_log(const struct jit_logs *logs, struct jit_log *log)
+static void count_log(struct jit_logs *logs, struct jit_log *log)
 {
     size_t size =
         sizeof *log + (size_t)log->dump.file.done_size +
         log->changes.list.count * (sizeof(struct jit_change) + sizeof(struct generated_code));
     if (size != log->counted_size)
         logs->binaries->size += size - log->counted_size;
+    logs->size += size - log->counted_size;
     log->counted_size = size;
 }
 
@@ -130,7 +134,8 @@ bool us_is_log_behind(const struct jit_log *log, uint64_t time)
 {
     const struct jit_file *file = &log->dump.file;
     size_t count = log->changes.list.count;
-    if (!log->exists || log->is_final || log->dump.is_refused)
+    if (!log->exists || log->is_final || log->dump.is_refused || file->is_unusable ||
+        file->is_too_large)
         return false;
     if (count && log->is_timed && log->changes.list.items[count - 1].time > time)
         return false;

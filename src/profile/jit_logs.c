@@ -11,6 +11,10 @@
 #include "profile/jit_log_reading.h"
 #include "profile/locations.h"
 
+enum {
+    MOST_LIVE_JITDUMPS = 64, /* Of one process. */
+};
+
 /* False for a process of another machine, as nothing is known of it. */
 static bool has_exited(const struct jit_logs *logs, int32_t pid)
 {
@@ -58,11 +62,12 @@ static struct jit_log *new_log_of_file(struct jit_logs *logs, const struct mappi
         return NULL;
     const struct stored_log *stored = stored_copy_of(logs, log);
     log->is_replaced = stored && stored->is_closed;
+    const unspool_recording_options *options = logs->binaries->options;
+    log->dump.file = (struct jit_file){.warner = {options->warn, options->warn_context},
+                                       .guard = logs->binaries->guard};
     if (!log->is_replaced)
         us_find_log_file(logs, log);
-    const unspool_recording_options *options = logs->binaries->options;
-    log->dump.file = (struct jit_file){.path = us_text_string(&log->path),
-                                       .warner = {options->warn, options->warn_context}};
+    log->dump.file.path = us_text_string(&log->path);
     return log->path.failed ? NULL : log;
 }
 
@@ -75,10 +80,22 @@ static bool has_jitdump(const struct process_jit *jit, const char *path)
     return false;
 }
 
+/* Each is looked at for every batch. */
+static bool has_too_many_jitdumps(const struct jit_logs *logs, const struct process_jit *jit)
+{
+    size_t count = 0;
+    for (const struct jit_log *known = jit->dumps; known; known = known->next)
+        count++;
+    if (count < MOST_LIVE_JITDUMPS || !logs->binaries->guard.is_live)
+        return false;
+    us_warn_of_jit_file(&jit->dumps->dump.file, "its process's further jitdumps are left out");
+    return true;
+}
+
 bool us_add_jitdump(struct jit_logs *logs, struct process_jit *jit, const struct mapping *marker,
                     uint64_t time)
 {
-    if (has_jitdump(jit, marker->path))
+    if (has_jitdump(jit, marker->path) || has_too_many_jitdumps(logs, jit))
         return true;
     struct jit_log *log = new_log_of_file(logs, marker);
     if (!log)
@@ -165,6 +182,12 @@ static bool replay(struct jit_logs *logs, struct process_jit *jit, struct jit_lo
         jit->perf_map->was_late |=
             us_is_log_behind(log, time) && (log->is_dump || logs->awaited != AWAIT_JITDUMPS);
     }
+    /* Code may since have been replaced by entries that were not read, so no name is sure. */
+    if (log->dump.file.is_too_large) {
+        bool was_applied = log->applied_count;
+        log->applied_count = 0;
+        return !was_applied || unspool_space_remove_code(space, 0, UINT64_MAX, NULL);
+    }
     uint64_t *used_size = &log->binary->generated_size;
     if (!log->is_dump && !log->stored) {
         size_t first = log->applied_count;
@@ -204,9 +227,11 @@ bool us_replay_jit_logs(struct jit_logs *logs, struct process_jit *jit, int32_t 
             is_whole = replay(logs, jit, log, time, pc, space);
     }
     jit->perf_map->has_other_logs = jit->dumps || jit->inherits_names;
-    jit->perf_map->binary->trouble = jit->dumps || jit->stored || jit->perf_map->changes.list.count
-                                         ? NULL
-                                         : us_why_no_jit_names(jit->runtime);
+    jit->perf_map->binary->trouble =
+        jit->dumps || jit->stored || jit->perf_map->changes.list.count ||
+                jit->perf_map->dump.file.is_unusable || jit->perf_map->dump.file.is_too_large
+            ? NULL
+            : us_why_no_jit_names(jit->runtime);
     return is_whole;
 }
 
@@ -252,6 +277,7 @@ static void free_first_log(struct jit_logs *logs, struct jit_log **list)
     struct jit_log *log = *list;
     *list = log->older;
     logs->binaries->size -= log->counted_size;
+    logs->size -= log->counted_size;
     us_release_log_file(logs, log);
     us_free_jit_changes(&log->changes);
     us_free_jitdump(&log->dump);

@@ -33,7 +33,7 @@ struct jit_log {
 
     int held_file, held_folder; /* Descriptors, or -1. See jit_log_files.h. */
     struct text path_in_held_folder;
-    char path_of_held_file[32];
+    bool is_remote; /* Then the file is not held. */
 
     uint64_t last_read; /* A batch's number. A live source's logs are read again for each batch. */
     uint64_t read_at;   /* By CLOCK_MONOTONIC, if the source is being recorded by that clock. */
@@ -66,6 +66,7 @@ struct jit_logs {
     struct log_keeper keeper;             /* If it is set, it gets each log before that is freed. */
     struct jit_log *held[MOST_HELD_LOGS]; /* Those that hold descriptors. */
     size_t held_count;
+    size_t size;         /* Their part of `binaries.size`. */
     size_t copied_count; /* How many changes processes have copied from stored logs. */
 
     enum awaited_logs awaited;

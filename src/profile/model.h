@@ -26,6 +26,8 @@ enum trust {
 
 struct model_binary {
     uint32_t path, build_id; /* Strings. The build id is in hexadecimal. */
+    uint32_t author;         /* The user who chose the paths of its source files. See guard.h. */
+    uint32_t lacks_file;     /* Then the author is only presumed. */
 };
 
 struct model_function {

@@ -189,6 +189,16 @@ static uint32_t string_of_text(struct model *model, struct text *text)
     return id;
 }
 
+/* A runtime or a log names files for any process, so it is trusted only under our own command. */
+static uint32_t author_of(const struct model_builder *builder, const struct binary *binary)
+{
+    if (!binary->file)
+        return builder->profiler->source->is_of_command ? TRUSTED_USER : ANY_USER;
+    unspool_module *module = binary->file->module;
+    const struct object *debug = once_is_done(&module->debug_sought) ? module->debug : NULL;
+    return lesser_user(module->binary->guard.user, debug ? debug->guard.user : TRUSTED_USER);
+}
+
 /* The key is not the binary's pointer, as a binary may be evicted and then opened again. */
 static uint32_t binary_of(struct model_builder *builder, const struct binary *binary)
 {
@@ -204,7 +214,9 @@ static uint32_t binary_of(struct model_builder *builder, const struct binary *bi
     if (id == model->binaries.count) {
         struct text build_id = {0};
         us_text_add_hex_bytes(&build_id, binary->build_id);
-        struct model_binary entry = {.path = string_of(model, binary->path)};
+        struct model_binary entry = {.path = string_of(model, binary->path),
+                                     .author = author_of(builder, binary),
+                                     .lacks_file = !binary->file};
         entry.build_id = string_of_text(model, &build_id);
         model->is_out_of_memory |= !vec_push(&model->binaries, entry);
     }

@@ -13,8 +13,9 @@ static void add_binaries(struct adder *adder, const struct model *part)
 {
     struct model *sum = adder->sum;
     for (size_t i = 0; i < part->binaries.count; i++) {
-        struct model_binary binary = {adder->strings[part->binaries.items[i].path],
-                                      adder->strings[part->binaries.items[i].build_id]};
+        struct model_binary binary = part->binaries.items[i];
+        binary.path = adder->strings[binary.path];
+        binary.build_id = adder->strings[binary.build_id];
         struct bytes key = {(const uint8_t *)&binary, sizeof binary};
         adder->binaries[i] = us_model_intern(sum, &adder->binary_ids, key, sum->binaries.count);
         if (adder->binaries[i] == sum->binaries.count)

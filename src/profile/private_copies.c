@@ -18,13 +18,14 @@ enum {
 /* Reads the file itself, as reading our mapping would make every page resident. */
 static bool copy_file(const struct file_watch *watch, uint64_t size, int copy)
 {
-    uint64_t actual_size, done = 0;
-    int original = us_open_regular_file(watch->path, &actual_size);
-    if (original < 0)
+    struct guarded_file file;
+    if (!us_guarded_open(&watch->guard, watch->path, 0, &file, NULL))
         return false;
+    int original = file.descriptor;
+    uint64_t done = 0;
     struct stat status;
     bool is_same = fstat(original, &status) == 0 && status.st_ino == watch->status.inode &&
-                   actual_size == size;
+                   file.facts.status.size == size;
     uint8_t block[COPIED_AT_ONCE];
     for (ptrdiff_t count; is_same && done < size; done += (uint64_t)count) {
         count = us_read_at(original, block, sizeof block, done);

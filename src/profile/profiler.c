@@ -12,6 +12,7 @@ enum {
     DEFAULT_MAX_FRAMES = 1 << 20,
     SMALLEST_HEADROOM = 64 << 10,
     FEW_BATCHES = 16,
+    SMALLEST_MEMORY_LIMIT = 32 << 20, /* Of a guard. */
 };
 
 bool us_profiler_init(struct profiler *profiler, const unspool_recording_options *options,
@@ -22,6 +23,7 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     profiler->options.max_frames = options->max_frames ? options->max_frames : DEFAULT_MAX_FRAMES;
     profiler->warner = (struct warner){options->warn, options->warn_context};
     profiler->source = source;
+    profiler->binaries.guard = us_new_guard();
     us_profiler_set_budget(profiler, UINT64_MAX);
     profiler->binaries.options = &profiler->options;
     profiler->binaries.source = source;
@@ -66,6 +68,9 @@ void us_profiler_set_budget(struct profiler *profiler, uint64_t bytes)
 {
     profiler->memory_budget = (size_t)MIN(bytes, SIZE_MAX / 2);
     profiler->binaries.has_budget = bytes < SIZE_MAX / 2;
+    profiler->binaries.guard.memory_limit =
+        profiler->binaries.has_budget ? MAX(profiler->memory_budget, SMALLEST_MEMORY_LIMIT)
+                                      : DEFAULT_MEMORY_BUDGET;
     profiler->eviction_threshold = usual_threshold(profiler);
 }
 

@@ -60,6 +60,7 @@ struct sample_source {
     enum recorded_kernel kernel;
     struct recorded_symbols kernel_symbols; /* By run-time address. They replace kallsyms. */
     struct stored_names *stored_names;      /* Never NULL. They win over this machine's files. */
+    bool is_of_command;                     /* Its recorder started all of its processes. */
     bool has_monotonic_clock;             /* Its times are CLOCK_MONOTONIC's, as a jitdump's are. */
     const struct heap_level *heap_levels; /* In time order, if allocations were recorded. */
     size_t heap_level_count;

@@ -49,6 +49,8 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
         return may_be_folded ? us_open_folded(recording, error)
                              : us_fail(error, failure.status, "%s", failure.message);
     }
+    recording->profiler.binaries.guard.is_live =
+        recording->profiler.binaries.guard.is_on && recording->source.base.origin.is_watched;
     /* Only a pipe gets a memory budget, as it may go on for ever. */
     if (!recording->source.base.total_size)
         us_profiler_set_budget(&recording->profiler, DEFAULT_MEMORY_BUDGET);

@@ -13,6 +13,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/posix/signals.h"
 #include "sampler/alloc/source.h"
 #include "sampler/bpf/source.h"
 #include "sampler/outbox.h"
@@ -355,9 +356,7 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
     if (!sampler->counters.python)
         return us_fail_memory(error);
 
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
+    sigset_t old = block_signals_but_faults();
     add_preface(sampler, options); /* This may start threads too. */
     sampler->is_running =
         !sampler->outbox.newest.failed && pthread_create(&sampler->thread, NULL, run, sampler) == 0;

@@ -1,7 +1,6 @@
 /* The threads and mappings that were there before sampling began, from /proc. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "object/module.h"
 #include "procfs/maps.h"
@@ -10,17 +9,23 @@
 
 enum {
     LONGEST_PATH = 4096,
+    MOST_UNPACKED = 16 << 20,
 };
 
 unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line)
 {
     struct text view = {0};
     unspool_module *module = NULL;
+    struct wanted_part any = {.guard = us_new_guard()};
+    any.guard.is_live = true;
+    any.guard.memory_limit = MOST_UNPACKED;
     for (unsigned i = 0; !module && i < VIEWS_OF_MAPPED_FILE; i++) {
         const char *path = path_of_mapped_file(&view, i, pid, line.start, line.end, line.path);
-        struct stat status;
-        if (i != VIEW_OF_PROGRAM || (stat(path, &status) == 0 && status.st_ino == line.inode))
-            module = unspool_module_open(path, NULL, NULL);
+        struct file_status status;
+        if (i != VIEW_OF_PROGRAM ||
+            (us_guarded_status(&any.guard, path, &status) && status.inode == line.inode))
+            module =
+                us_module_new(us_object_open(path, &any, (struct warner){0}, NULL), NULL, NULL);
     }
     us_text_free(&view);
     return module;

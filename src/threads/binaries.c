@@ -83,6 +83,7 @@ void us_seek_image(struct target *target, struct image *image)
         .read_memory = read_from_memory,
         .context = &(struct image_memory){target, image, header},
         .warner = target->warner,
+        .guard = target->guard,
     };
     if (image->has_file_offsets && image->ranges.count)
         wanted.mapping = image->ranges.items[0];

@@ -1,6 +1,5 @@
 /* The code that runtimes have announced. It is read only once a walk has come to such code. */
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "jit/gdb_interface.h"
@@ -34,15 +33,21 @@ static const char *find_log(struct target *target, const char *path)
         struct text text = {0};
         us_text_format(&text, "%s%s%s", places[i].folder, places[i].middle, places[i].rest);
         const char *place = us_keep_text(target, &text);
-        if (access(place, F_OK) == 0)
+        if (guarded_file_exists(&target->guard, place))
             return place;
     }
     return NULL;
 }
 
+static struct jit_file log_at(const struct target *target, const char *path)
+{
+    return (struct jit_file){
+        .path = path, .warner = target->warner, .guard = target->guard, .has_writer = true};
+}
+
 static void add_jitdump(struct target *target, const char *path)
 {
-    struct jitdump dump = {.file = {.path = find_log(target, path), .warner = target->warner}};
+    struct jitdump dump = {.file = log_at(target, find_log(target, path))};
     struct jit_changes changes = {0};
     if (!dump.file.path) {
         us_warn(&target->warner, "%s: this jitdump was not found", path);
@@ -60,7 +65,7 @@ void us_seek_generated_code(struct target *target)
     /* Perf map, jitdumps, GDB JIT objects: each says more than the last, and overrides it. */
     const char *map = target->perf_map_path ? find_log(target, target->perf_map_path) : NULL;
     if (map)
-        allocated(target, us_add_perf_map(target->space, map, target->warner));
+        allocated(target, us_add_perf_map(target->space, log_at(target, map)));
     if (target->system != SYSTEM_LINUX)
         return;
     enum jit_runtime runtime = JIT_UNKNOWN;

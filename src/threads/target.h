@@ -52,6 +52,7 @@ struct memory_range {
 struct target {
     unspool_threads_options options; /* With the defaults filled in. */
     struct warner warner;
+    struct guard guard; /* With the user of a live process. It is off for a dump. */
     struct arena arena;
     struct shared_modules *shared; /* A reader's, or NULL. */
 

@@ -1,10 +1,13 @@
 #include "unit.h"
 
+#include <unistd.h>
 #include <unspool/threads.h>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "base/sort.h"
+#include "base/temporary.h"
 #include "base/words.h"
 
 TEST(a_cursor_that_runs_out_stays_failed)
@@ -79,6 +82,25 @@ TEST(sorting_is_stable)
     }
 }
 
+#ifndef _WIN32
+TEST(a_string_ends_even_if_its_mapped_file_is_overwritten)
+{
+    static uint8_t letters[256 << 10];
+    memset(letters, 'x', sizeof letters);
+    int file = us_open_temporary_file();
+    assert_int_equal(ftruncate(file, sizeof letters), 0);
+    /* The second tends to lie just below the first. */
+    struct bytes first, second;
+    assert_true(us_file_map_open(file, "first", sizeof letters, &first, NULL));
+    assert_true(us_file_map_open(file, "second", sizeof letters, &second, NULL));
+    assert_true(us_write_at(file, (struct bytes){letters, sizeof letters}, 0));
+    assert_in_range(strlen((const char *)second.data), 0, sizeof letters);
+    us_file_unmap(first);
+    us_file_unmap(second);
+    close(file);
+}
+#endif
+
 TEST(options_of_other_releases)
 {
     struct {
@@ -112,6 +134,9 @@ int main(void)
         cmocka_unit_test(words_of_text),
         cmocka_unit_test(a_map_behaves_like_an_array),
         cmocka_unit_test(sorting_is_stable),
+#ifndef _WIN32
+        cmocka_unit_test(a_string_ends_even_if_its_mapped_file_is_overwritten),
+#endif
         cmocka_unit_test(options_of_other_releases),
 #if UNSPOOL_WITH_THREADS
         cmocka_unit_test(flags_of_later_releases),

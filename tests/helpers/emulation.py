@@ -71,7 +71,8 @@ def compile_parsers(folder, target, flags, turn):
     flags = [*flags.split(), *PARSER_FLAGS, "-w", "-U_WIN32", "-U__APPLE__", "-nostdlibinc"]
     flags += [f"-I{folder}/include", f"-I{FREESTANDING}", "-Wno-implicit", "-Wno-int-conversion"]
     # These need a system or are never reached, so what calls them is left unresolved.
-    unused = {"posix", "file", "once", "jobs", "batch", "kallsyms", "aarch64", "arm", "thumb"}
+    unused = {"posix", "linux", "file", "guard", "once", "jobs", "batch", "kallsyms"}
+    unused |= {"aarch64", "arm", "thumb"}
     sources = [s for s in PARSER_SOURCES if unused.isdisjoint({s.stem, s.parent.name})]
     objects = [
         compile_object(folder, target, source, *LEVELS[(index + turn) % 6].split(), *flags)

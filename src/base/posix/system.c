@@ -35,13 +35,10 @@ int us_open_regular_file(const char *path, uint64_t *size)
     return descriptor;
 }
 
-struct file_birth us_file_birth(const char *path)
+struct file_birth us_descriptor_birth(int descriptor)
 {
     struct file_birth birth = {0};
-    uint64_t size;
-    int descriptor = us_open_regular_file(path, &size);
-    if (descriptor < 0)
-        return birth;
+    (void)descriptor;
 #if defined(STATX_BTIME)
     struct statx status;
     if (statx(descriptor, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
@@ -55,6 +52,16 @@ struct file_birth us_file_birth(const char *path)
     if (syscall(SYS_ioctl, descriptor, GET_INODE_GENERATION, generation) == 0)
         birth.inode_generation = generation[0];
 #endif
+    return birth;
+}
+
+struct file_birth us_file_birth(const char *path)
+{
+    uint64_t size;
+    int descriptor = us_open_regular_file(path, &size);
+    if (descriptor < 0)
+        return (struct file_birth){0};
+    struct file_birth birth = us_descriptor_birth(descriptor);
     close(descriptor);
     return birth;
 }
@@ -74,10 +81,23 @@ char *us_real_path(const char *path)
     return realpath(path, NULL);
 }
 
+/* A page of zeros follows, to end any string whose NUL is overwritten after it was checked. */
+static size_t with_zeros(size_t size)
+{
+    return size + (size_t)sysconf(_SC_PAGESIZE);
+}
+
 const uint8_t *us_map_descriptor(int descriptor, size_t size)
 {
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    return data == MAP_FAILED ? NULL : data;
+    void *data = mmap(NULL, with_zeros(size), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED)
+        return NULL;
+    if (mmap(data, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, 0) != MAP_FAILED)
+        return data;
+    int cause = errno;
+    munmap(data, with_zeros(size));
+    errno = cause;
+    return NULL;
 }
 
 void us_release_pages(struct bytes mapping)
@@ -87,7 +107,7 @@ void us_release_pages(struct bytes mapping)
 
 void us_unmap(struct bytes mapping)
 {
-    munmap((void *)mapping.data, mapping.size);
+    munmap((void *)mapping.data, with_zeros(mapping.size));
 }
 
 bool us_folder_each(const char *folder, path_fn *visit, void *context)

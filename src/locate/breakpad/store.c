@@ -223,7 +223,7 @@ static void fetch(struct search *search, const struct wanted_symbols *wanted, in
         us_search_lacks_memory(search);
     else if (locator->fetch_symbols(locator->fetch_context, us_text_string(&key), path,
                                     sizeof path))
-        us_search_try(search, "%s", path);
+        us_search_try_download(search, path);
     else
         us_text_format(&search->tried, "%s%s on the symbol servers", search->tried.size ? ", " : "",
                        key.data);

@@ -63,7 +63,8 @@ static bool unpack(struct breakpad_file *file, unspool_error *error)
     /* Only unpacking a whole file shows what is in it, which is too costly for every archive. */
     if (!strstr(us_path_base_name(path), ".sym"))
         return refuse(file->object, error);
-    const char *failure = us_decompress(COMPRESSION_GZIP, file->text, 0, &file->text);
+    const char *failure = us_decompress_within(us_room_to_unpack(file->object), COMPRESSION_GZIP,
+                                               file->text, 0, &file->text);
     if (failure)
         return us_fail(error,
                        strcmp(failure, "out of memory") == 0 ? UNSPOOL_ERROR_NO_MEMORY

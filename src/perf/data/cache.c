@@ -23,12 +23,20 @@ static void make_folders_of(char *path)
 }
 
 /* The copy is renamed into place only once it is whole. */
-static bool write_copy(const char *path, struct bytes contents)
+static bool write_copy(const char *path, const struct object *original)
 {
+    enum {
+        NOBODY = 65534
+    };
+    struct bytes contents = original->image;
+    uint32_t author = original->guard.user;
     char *temporary;
     if (asprintf(&temporary, "%s.XXXXXX", path) < 0)
         return false;
     int descriptor = mkstemp(temporary);
+    /* As our own file, it would have the paths in it followed with our rights. */
+    if (descriptor >= 0 && author != TRUSTED_USER && geteuid() == 0)
+        (void)!fchown(descriptor, author == ANY_USER ? NOBODY : author, (gid_t)-1);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
     bool is_written = file && fwrite(contents.data, contents.size, 1, file) == 1;
     is_written = file && fclose(file) == 0 && is_written && rename(temporary, path) == 0;
@@ -56,9 +64,10 @@ static enum worth worth_of(const struct object *file)
                                                   : WORTH_CODE;
 }
 
-static enum worth worth_at(const char *path, struct bytes build_id)
+static enum worth worth_at(const struct profiler *profiler, const char *path, struct bytes build_id)
 {
-    struct object *file = us_object_open(path, NULL, (struct warner){0}, NULL);
+    struct wanted_part any = {.guard = profiler->binaries.guard};
+    struct object *file = us_object_open(path, &any, (struct warner){0}, NULL);
     enum worth worth =
         file && bytes_equal(file->build_id, build_id) ? worth_of(file) : WORTH_NOTHING;
     us_object_close(file);
@@ -133,12 +142,12 @@ static bool cache(const struct profiler *profiler, const struct binary *binary, 
     us_add_build_id_path(&path, root, id);
     bool has_memory = make_entry(root, &path, binary, id);
     text_add_string(&path, is_vdso(binary) ? "/vdso" : "/elf");
-    enum worth cached = worth_at(us_text_string(&path), binary->build_id);
+    enum worth cached = worth_at(profiler, us_text_string(&path), binary->build_id);
     has_memory = has_memory && !path.failed;
     if (has_memory && cached < worth_of(file)) {
         if (is_in_place && cached == WORTH_NOTHING && us_is_package_path(binary->path))
             (void)!link(binary->path, path.data);
-        else if (!write_copy(path.data, file->image) && !is_vdso(binary) && !is_in_place)
+        else if (!write_copy(path.data, file) && !is_vdso(binary) && !is_in_place)
             us_warn(&profiler->warner, "%s: a binary that is gone cannot be kept: %s", path.data,
                     strerror(errno));
     }
@@ -150,8 +159,8 @@ static bool keep(const struct data_request *request, const struct binary *binary
 {
     unspool_module *module = binary->file->module;
     bool has_id = binary->build_id.size;
-    bool is_in_place =
-        has_id && worth_at(binary->path, binary->build_id) >= worth_of(module->binary);
+    bool is_in_place = has_id && worth_at(request->profiler, binary->path, binary->build_id) >=
+                                     worth_of(module->binary);
     if (request->caches_binaries && has_id && !cache(request->profiler, binary, is_in_place))
         return false;
     bool is_whole_file = *binary->path == '/' && !module->binary->image_offset;

@@ -13,7 +13,7 @@ static bool add_perf_map(unspool_space *space, pid_t pid, struct warner warner)
 {
     char path[64];
     (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)pid);
-    return us_add_perf_map(space, path, warner);
+    return us_add_perf_map(space, (struct jit_file){.path = path, .warner = warner});
 }
 
 static bool read_own_memory(void *context, uint64_t address, void *out, size_t size)

@@ -216,6 +216,8 @@ static bool walk_process(struct process *process, int32_t pid, unspool_error *er
     us_add_perf_map_path(&path, read_task_file(process->tid, "status", &process->scratch));
     target->perf_map_path = us_keep_text(target, &path);
     target->pid = process->tid;
+    target->guard = us_new_guard();
+    us_find_process_user(&target->guard, target->pid, &target->guard.user);
     target->is_running = true;
     walk(process);
     target->is_running = false;

@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
@@ -15,13 +14,13 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-import sanitizers
+from agents import intervals_in, running_agent
 from collectors import PATH, folded_points, listening_ports, running_collector
 from gateway import DISCONNECT, HANG, PASS, PROTOBUF, Reply, gateway_to
 from live_targets import own_cgroup
-from recordings import folded, need_sampling
-from support import UNSPOOL, run, unspool
-from waiting import until_it_has_worked, wait_until
+from recordings import folded
+from support import run, unspool
+from waiting import until_it_has_worked
 
 TOKEN = "s3cr3t-t0ken"
 LIMIT = 4096
@@ -32,66 +31,20 @@ VARIABLE = "OTEL_EXPORTER_OTLP_"
 def environment(variables):
     """No request times out unless a test asks for that, as it would then be sent twice."""
     ours = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
-    return sanitizers.watched(ours | {f"{VARIABLE}TIMEOUT": "0"} | variables)
+    return ours | {f"{VARIABLE}TIMEOUT": "0"} | variables
 
 
-def intervals_in(folder):
-    return sorted(folder.glob("*.interval"))
-
-
-class Agent:
-    def __init__(self, process, folder):
-        self.process, self.folder, self.log = process, folder, ""
-        self.reader = threading.Thread(target=self.read_log)
-        self.reader.start()
-
-    def read_log(self):
-        for line in self.process.stderr:
-            self.log += line
-
-    def until(self, condition):
-        def holds():
-            assert self.process.poll() is None, self.log
-            return condition()
-
-        return wait_until(holds)
-
-    def await_log(self, text):
-        self.until(lambda: text in self.log)
-
-    def end_interval(self):
-        before = intervals_in(self.folder)
-        self.process.send_signal(signal.SIGUSR1)
-        self.until(lambda: intervals_in(self.folder) != before)
-
-    def await_sending(self):
-        """Until it has finished with the folder's last interval."""
-        progress = self.folder / ".otlp-sent"
-        self.until(lambda: f"{intervals_in(self.folder)[-1].name} 1/1 " in progress.read_text())
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait() == 0
-        self.reader.join()
-        return self.log
+def await_sending(agent):
+    """Until it has finished with the folder's last interval."""
+    progress = agent.folder / ".otlp-sent"
+    agent.until(lambda: f"{intervals_in(agent.folder)[-1].name} 1/1 " in progress.read_text())
 
 
 @contextmanager
-def running_agent(folder, pid, *options, prefix=(), **variables):
-    """It is killed by SIGKILL at the end, unless it has been stopped."""
-    need_sampling()
-    command = [*prefix, UNSPOOL, "agent", "--source=perf", f"-p{pid}", f"--dir={folder}"]
-    command += ["--interval=1d", "--max-cpu=100", "--max-memory=8G", *options]
-    pipes = {"stderr": subprocess.PIPE, "text": True, "env": environment(variables)}
-    with subprocess.Popen(command, **pipes) as process:
-        agent = Agent(process, folder)
-        try:
-            agent.await_log("writing intervals")
-            yield agent
-        finally:
-            process.kill()
-            agent.reader.join()
-            assert TOKEN not in agent.log
+def agent_with(folder, pid, *options, prefix=(), **variables):
+    with running_agent(folder, pid, *options, prefix=prefix, env=environment(variables)) as agent:
+        yield agent
+    assert TOKEN not in agent.log
 
 
 @contextmanager
@@ -116,7 +69,7 @@ def idle():
 def three_intervals(tmp_path_factory):
     """Each makes a message of several times LIMIT."""
     scratch, folder = tmp_path_factory.mktemp("scratch"), tmp_path_factory.mktemp("intervals")
-    with started(SPINNER) as pid, running_agent(scratch, pid, "-F4999") as agent:
+    with started(SPINNER) as pid, agent_with(scratch, pid, "-F4999") as agent:
         while (count := len(intervals_in(folder))) < 3:
             run(*until_it_has_worked(pid, 0.1))
             agent.end_interval()
@@ -149,7 +102,7 @@ def sending(folder, idle, gateway):
     """Starts an agent whose folder has three intervals to send."""
 
     def start(*options, **variables):
-        return running_agent(folder, idle, f"--otlp={gateway.url}", *options, **variables)
+        return agent_with(folder, idle, f"--otlp={gateway.url}", *options, **variables)
 
     return start
 
@@ -170,7 +123,7 @@ def check_arrived(collector, intervals):
 
 
 def check_all_is_sent(agent, collector):
-    agent.await_sending()
+    await_sending(agent)
     assert "given up so far: 0\n" in agent.stop()
     check_arrived(collector, intervals_in(agent.folder))
 
@@ -187,7 +140,7 @@ def test_the_collector_has_what_the_folder_has(tmp_path, collector):
         pid = stack.enter_context(started(SPINNER))
         (scope / "cgroup.procs").write_text(str(pid))
         options = [f"--otlp={collector.url}", "-F499", "--interval=0.2"]
-        with running_agent(folder, pid, *options, OTEL_RESOURCE_ATTRIBUTES="zone=b") as agent:
+        with agent_with(folder, pid, *options, OTEL_RESOURCE_ATTRIBUTES="zone=b") as agent:
             agent.until(lambda: len(stacks_by_interval(collector.points())) >= 3)
             assert listening_ports(agent.process.pid) == []
     points = [point for point in collector.points() if point.type == "cpu"]
@@ -219,7 +172,7 @@ def test_the_collector_has_what_the_folder_has(tmp_path, collector):
 def test_export_writes_the_same_message(sending, gateway, folder):
     gateway.open()
     with sending(OTEL_SERVICE_NAME="shop") as agent:
-        agent.await_sending()
+        await_sending(agent)
     for request, interval in zip(gateway.requests, intervals_in(folder)[:3], strict=True):
         assert (request.path, request.headers["Content-Encoding"]) == (PATH, "gzip")
         options = {"text": False, "env": environment({"OTEL_SERVICE_NAME": "shop"})}
@@ -280,7 +233,7 @@ def test_after_sigkill_it_goes_on_from_the_very_part(sending, gateway, collector
 def test_what_the_collector_finds_too_large_is_split(tmp_path, folder, idle):
     with (
         running_collector(tmp_path, max_request_body_size=2 * LIMIT) as collector,
-        running_agent(folder, idle, f"--otlp={collector.url}") as agent,
+        agent_with(folder, idle, f"--otlp={collector.url}") as agent,
     ):
         check_all_is_sent(agent, collector)
         assert len(collector.messages()) >= 6
@@ -293,7 +246,7 @@ def test_413_splits_a_message_until_that_cannot_help(sending, gateway, collector
     (folder / ".otlp-sent").unlink()
     gateway.otherwise = Reply(413)
     with sending() as agent:
-        agent.await_sending()
+        await_sending(agent)
         assert agent.stop().count("gave up sending some of") == 3
 
 
@@ -317,7 +270,7 @@ def field(number, contents):
 def test_a_refusal_is_counted_and_not_repeated(sending, gateway, collector, folder, reply, words):
     gateway.open(PASS, reply)
     with sending(**{f"{VARIABLE}HEADERS": f"Authorization=Bearer%20{TOKEN}"}) as agent:
-        agent.await_sending()
+        await_sending(agent)
         log = agent.stop()
     first, second, *rest = intervals_in(folder)
     assert f"gave up sending {second.name} (1 so far): {words}\n" in log
@@ -334,7 +287,7 @@ def test_removed_and_damaged_intervals_are_counted_across_restarts(
     second.write_bytes(second.read_bytes()[:-10])
     gateway.open()
     with sending() as agent:
-        agent.await_sending()
+        await_sending(agent)
         log = agent.stop()
     assert f"gave up sending 1 interval before {second.name} (1 so far)" in log
     assert f"gave up sending {second.name} (2 so far)" in log
@@ -368,7 +321,7 @@ def test_only_sound_progress_is_believed(sending, gateway, collector, folder, te
     (folder / ".otlp-sent").write_text(text.format(intervals[1].name))
     gateway.open()
     with sending() as agent:
-        agent.await_sending()
+        await_sending(agent)
     check_arrived(collector, intervals[-unsent:])
 
 
@@ -394,10 +347,10 @@ def test_only_a_variable_for_profiles_turns_sending_on(folder, idle, gateway, va
         )
         for name, value in variables.items()
     }
-    with running_agent(folder, idle, **given, **{f"{VARIABLE}COMPRESSION": "none"}) as agent:
+    with agent_with(folder, idle, **given, **{f"{VARIABLE}COMPRESSION": "none"}) as agent:
         assert ("libcurl" in Path(f"/proc/{agent.process.pid}/maps").read_text()) == bool(path)
         if path:
-            agent.await_sending()
+            await_sending(agent)
         assert ("nothing is sent" in agent.stop()) == (list(variables) == ["ENDPOINT"])
     seen = [(request.path, request.headers["Content-Encoding"]) for request in gateway.requests]
     assert seen == [(path, None)] * 3 * bool(path)
@@ -406,7 +359,7 @@ def test_only_a_variable_for_profiles_turns_sending_on(folder, idle, gateway, va
 def test_tokens_leave_the_environment(sending, gateway, folder):
     gateway.open()
     with sending(**{f"{VARIABLE}HEADERS": f"api-key={TOKEN}==, tenant = a%2Cb"}) as agent:
-        agent.await_sending()
+        await_sending(agent)
         assert TOKEN not in Path(f"/proc/{agent.process.pid}/environ").read_text()
     headers = gateway.requests[0].headers
     assert (headers["api-key"], headers["tenant"]) == (f"{TOKEN}==", "a,b")
@@ -422,7 +375,7 @@ def test_a_file_of_headers_may_change(tmp_path, sending, gateway):
 
     gateway.open(renew_token)
     with sending(f"--otlp-headers={path}") as agent:
-        agent.await_sending()
+        await_sending(agent)
     seen = [
         (request.headers["Authorization"], request.headers["x"]) for request in gateway.requests
     ]

@@ -8,11 +8,13 @@ import struct
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from measure import ROOT, UNSPOOL, WORK, print_heading, print_row
 
+FOLDER = WORK / "fleet"
 TOOLS = ROOT / "build/tools"
 LOADER = Path("/lib64/ld-linux-x86-64.so.2")
 INTERVAL, SECONDS = 10, 40
@@ -45,6 +47,12 @@ COLLECTOR = {
 }
 
 
+class Frame(NamedTuple):
+    binary: str
+    address: int
+    name: str  # Empty if it has none but a stand-in.
+
+
 def make_programs(folder: Path) -> None:
     """The guest's /programs, with the libraries that they and libcurl need."""
     copies = {
@@ -69,19 +77,19 @@ def make_programs(folder: Path) -> None:
     (folder / "collector.yaml").write_text(json.dumps(COLLECTOR))
 
 
-def stacks_in(message: Any) -> Iterator[tuple[str, list[int], list[tuple[str, int, bool]]]]:
-    """Each sample's thread, times and frames: a binary, an address and whether it has a name."""
+def stacks_in(message: Any) -> Iterator[tuple[str, list[int], list[Frame]]]:
+    """Each sample's thread, times and frames."""
     tables = message["dictionary"]
 
     def entry(table: str, holder: Any, field: str) -> Any:
         return tables[f"{table}Table"][holder.get(field, 0)]
 
-    def frame(location: Any) -> tuple[str, int, bool]:
+    def frame(location: Any) -> Frame:
         binary = entry("string", entry("mapping", location, "mappingIndex"), "filenameStrindex")
         functions = [entry("function", line, "functionIndex") for line in location.get("lines", [])]
         names = [entry("string", function, "nameStrindex") for function in functions]
-        is_named = any(name and not re.search(r"^\[|\+0x", name) for name in names)
-        return Path(binary).name, int(location.get("address", 0)), is_named
+        name = "" if not names or re.search(r"^\[|\+0x", names[-1]) else names[-1]
+        return Frame(Path(binary).name, int(location.get("address", 0)), name)
 
     scopes = [scope for each in message["resourceProfiles"] for scope in each["scopeProfiles"]]
     for profile in (profile for scope in scopes for profile in scope["profiles"]):
@@ -110,38 +118,46 @@ def judge_stacks(collected: str, programs: Path, since: float, until: float) -> 
         for thread, times, frames in stacks_in(json.loads(line)):
             count = sum(since <= time / 1e9 < until for time in times)
             if thread in JOBS:
-                binary, address, _ = frames[-1]
+                binary, address, name = frames[-1]
                 is_whole = binary in entries and 0 <= address - entries[binary] < ENTRY_SIZE
+                # We leave out an interpreter's own frames, and so its entry point.
+                is_whole |= thread == "python3" and name.startswith("__libc_start_main")
                 counts[thread] += count
                 counts[f"whole {thread}"] += count * is_whole
                 counts["frames"] += count * len(frames)
-                counts["named"] += count * sum(is_named for *_, is_named in frames)
+                counts["named"] += count * sum(bool(frame.name) for frame in frames)
     shares = [f"{counts[f'whole {job}']} of {counts[job]}" for job in JOBS]
     return [*shares, f"{counts['named'] / counts['frames']:.0%}"]
 
 
-def compare_agents() -> None:
+def measure_profiler(name: str) -> list[str]:
     from guests import STEADY_CLOCK, booted  # It needs pytest, which other benchmarks do not.
 
-    folder = WORK / "fleet"
-    shutil.rmtree(folder, ignore_errors=True)
-    (programs := folder / "programs").mkdir(parents=True)
-    make_programs(programs)
+    command, ready = PROFILERS[name]
+    (FOLDER / name).mkdir()
+    with booted("amd64", FOLDER / name, FOLDER / "programs", f"{STEADY_CLOCK} -m 2G") as guest:
+        done = guest.run(f"sh /programs/under-load {INTERVAL} {SECONDS} '{ready}' {command}")
+    (FOLDER / name / "output").write_text(done.stdout + done.stderr)
+    before, after, collected = done.stdout.split("\n", 2)
+    start, end = ([float(word) for word in line.split()] for line in (before, after))
+    seconds, cpu, in_bpf, sent = (end[i] - start[i] for i in range(4))
+    return [
+        name,
+        f"{cpu / 1e9 / seconds:.2%}",
+        f"{in_bpf / 1e9 / seconds:.2%}",
+        f"{end[4] / 2**10:.0f}",
+        f"{end[5] / 2**20:.0f}",
+        f"{sent / 2**10 * 60 / seconds:.0f}",
+        *judge_stacks(collected, FOLDER / "programs", start[0], end[0]),
+    ]
+
+
+def compare_agents() -> None:
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    (FOLDER / "programs").mkdir(parents=True)
+    make_programs(FOLDER / "programs")
     costs = ["CPU", "CPU in BPF", "peak MB", "MB of BPF maps", "KB sent a minute"]
     print_heading("Profiler", *costs, *(f"whole: {job}" for job in JOBS.values()), "frames named")
-    with booted("amd64", folder, programs, f"{STEADY_CLOCK} -m 2G") as guest:
-        for name, (command, ready) in PROFILERS.items():
-            done = guest.run(f"sh /programs/under-load {INTERVAL} {SECONDS} '{ready}' {command}")
-            (folder / f"{name}.txt").write_text(done.stdout + done.stderr)
-            before, after, collected = done.stdout.split("\n", 2)
-            start, end = ([float(word) for word in line.split()] for line in (before, after))
-            seconds, cpu, in_bpf, sent = (end[i] - start[i] for i in range(4))
-            print_row(
-                name,
-                f"{cpu / 1e9 / seconds:.2%}",
-                f"{in_bpf / 1e9 / seconds:.2%}",
-                f"{end[4] / 2**10:.0f}",
-                f"{end[5] / 2**20:.0f}",
-                f"{sent / 2**10 * 60 / seconds:.0f}",
-                *judge_stacks(collected, programs, start[0], end[0]),
-            )
+    with ThreadPoolExecutor() as pool:
+        for row in pool.map(measure_profiler, PROFILERS):
+            print_row(*row)

@@ -177,6 +177,8 @@ int run_agent(int argc, char **argv)
     if (!status)
         status = start_sampler(plan, &agent.sampler);
     if (!status)
+        status = drop_privileges();
+    if (!status)
         status = profile(&agent);
 
     unspool_profiler_free(agent.feeder.profiler);

@@ -82,6 +82,11 @@ void collect_intervals(struct interval_feeder *feeder, struct folder *folder);
 /* Once it has ended. */
 void join_interval_feeder(struct interval_feeder *feeder);
 
+/* ---- agent_privileges.c ---- */
+
+/* For all threads, once the sampler has started. Returns the exit status. */
+int drop_privileges(void);
+
 /* ---- agent_warnings.c ---- */
 
 /* As print_warning(), but one that keeps coming back is printed once an hour. */

@@ -56,15 +56,15 @@ enum python_end {
     PYTHON_TORN, /* The chain was being changed, or a part could not be read. */
 };
 
-/* Its entries follow it, leaf first. */
+/* Its entries follow it, leaf first. It has no `bool`, as it is read from input. */
 struct python_trace {
     uint64_t runtime;     /* The layout's. */
     uint64_t first_frame; /* The address of the innermost. */
     uint64_t last_cframe; /* The walk's `cframe` at its end. */
     uint32_t count;
-    uint8_t end;       /* An enum python_end. */
-    bool is_late;      /* The thread may have run on between the sample and the trace. */
-    bool has_new_code; /* The sample carries some. */
+    uint8_t end;          /* An enum python_end. */
+    uint8_t is_late;      /* The thread may have run on between the sample and the trace. */
+    uint8_t has_new_code; /* The sample carries some. */
     uint8_t unused;
 };
 

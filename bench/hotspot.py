@@ -1,5 +1,6 @@
 """What sampling at 999 Hz costs javac, and how many stacks are whole, beside async-profiler."""
 
+import os
 import signal
 import statistics
 import subprocess
@@ -17,7 +18,8 @@ JDK = ROOT / "build/tools/jdk-21/lib/jvm"
 ASYNC_PROFILER = ROOT / "build/tools/async-profiler/async-profiler-4.1.jar"
 FOLDER = WORK / "java"
 STACKS = FOLDER / "stacks.folded"
-WARMING_RUNS, ROUNDS, RUNS_IN_ROUND = 25, 5, 4
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
+WARMING_RUNS, RUNS_IN_ROUND = 25, 4
 
 
 @dataclass

@@ -12,17 +12,17 @@ from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
 
 TOOLS = ROOT / "build/tools/bench-python/bin"
 OUTPUT = WORK / "python.folded"
-ROUNDS = int(os.environ.get("ROUNDS", "5"))
+ROUNDS = int(os.environ.get("ROUNDS", "9"))
 JOBS = {"arrays": "numpy and lxml", "server": "Flask"}
 OURS: Command = [UNSPOOL, "record", "-qN", "-F", "999", "--weight", "count", "-o", OUTPUT]
 THEIRS: Command = [TOOLS / "py-spy", "record", "--native", "-r", "999", "-f", "raw", "-o", OUTPUT]
 # Without the right to a real-time thread, which an ordinary user lacks.
 UNPRIVILEGED: Command = ["setpriv", "--bounding-set=-sys_nice"]
-RECORDERS: dict[str, Command] = {
+OURS_BY_SOURCE: dict[str, Command] = {
     "unspool, BPF": [*OURS, "--source=bpf"],
     "unspool, perf events": [*UNPRIVILEGED, *OURS, "--source=perf"],
-    "py-spy --native": THEIRS,
 }
+RECORDERS = OURS_BY_SOURCE | {"py-spy --native": THEIRS}
 # A thread has no Python frames as it starts and ends, so only stacks with some are judged.
 IN_PYTHON = re.compile(r"_PyEval_EvalFrame|<module>|_bootstrap|\[may be stale\]|\.py:\d")
 FROM_ROOT = re.compile(r"<module>( \(.*python_jobs.py:\d+\))?;main\b|\b_bootstrap\b")
@@ -60,21 +60,25 @@ def compare_on(job: str) -> None:
         do_job(target)
         rows: dict[str, list[tuple[float, float, float]]] = {name: [] for name in RECORDERS}
         before = do_job(target)
-        for _ in range(ROUNDS):
-            results = {name: under(recorder, target) for name, recorder in RECORDERS.items()}
+        # py-spy takes many times as long as the rest, which one round is enough to show.
+        for name in [*OURS_BY_SOURCE] * ROUNDS + ["py-spy --native"]:
+            seconds, cpu_seconds, whole = under(RECORDERS[name], target)
             after = do_job(target)
-            for name, (seconds, cpu_seconds, whole) in results.items():
-                rows[name].append((whole, 2 * seconds / (before + after) - 1, cpu_seconds))
+            rows[name].append((whole, 2 * seconds / (before + after) - 1, cpu_seconds))
             before = after
     for name, rounds in rows.items():
         whole, slowdown, cpu_seconds = map(statistics.median, zip(*rounds, strict=True))
-        print_row(JOBS[job], name, f"{whole:.1%}", f"{slowdown:+.1%}", f"{cpu_seconds:.2f} s")
+        slowdowns = [each for _, each, _ in rounds]
+        spread = f"{min(slowdowns):+.0%} to {max(slowdowns):+.0%}" if len(rounds) > 1 else ""
+        print_row(
+            JOBS[job], name, f"{whole:.1%}", f"{slowdown:+.1%}", spread, f"{cpu_seconds:.2f} s"
+        )
 
 
 def compare_with_py_spy() -> None:
     if os.geteuid():
         print("The benchmark of Python needs root, for BPF and to attach.")
         return
-    print_heading("Job", "Recorder", "Whole stacks", "Slowdown", "Recorder's CPU")
+    print_heading("Job", "Recorder", "Whole stacks", "Slowdown", "Its range", "Recorder's CPU")
     for job in JOBS:
         compare_on(job)

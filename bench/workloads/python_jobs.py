@@ -27,7 +27,7 @@ def arrays() -> Callable[[], None]:
 
 
 def send_requests(port: int) -> None:
-    for number in range(1500):
+    for number in range(700):
         connection = http.client.HTTPConnection("127.0.0.1", port)
         connection.request("GET", f"/table/{number}")
         assert connection.getresponse().read()

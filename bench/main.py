@@ -1,4 +1,4 @@
-"""Runs the benchmarks that are named, or all of them. With --list first, only names them."""
+"""Runs the benchmarks that are named, or all but soak. With --list first, only names them."""
 
 import sys
 
@@ -61,7 +61,7 @@ def main(words: list[str]) -> None:
     is_release = words[:1] == ["release"] and len(words) <= 2
     if not is_release and not set(words) <= BENCHMARKS.keys():
         sys.exit(USAGE)
-    names = ["release"] if is_release else words or list(BENCHMARKS)
+    names = ["release"] if is_release else words or [name for name in BENCHMARKS if name != "soak"]
     WORK.mkdir(parents=True, exist_ok=True)
     if only_lists:
         print(*names)

@@ -25,7 +25,7 @@ enum {
     /* A prime, so that samples do not keep step with work that a timer starts. */
     DEFAULT_FREQUENCY = 19,
     DAY = 24 * 3600,
-    LEAST_MEMORY = 32 << 20,
+    LEAST_MEMORY = 48 << 20,
     USUAL_MEMORY = 100 << 20,
     MEMORY_PER_CPU = 2 << 20,
     SMALLEST_BUFFER = 256 << 10,

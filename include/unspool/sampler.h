@@ -24,7 +24,8 @@ enum {
     UNSPOOL_SAMPLER_OFF_CPU = 1 << 9,
     /*
      * For low rates: samples come up to 0.25 s late, which saves most wake-ups. A process that
-     * lives for under 50 ms may then be gone before its files are opened.
+     * lives for under 50 ms may then be gone before its files are opened. Idle processors are not
+     * sampled.
      */
     UNSPOOL_SAMPLER_UNHURRIED = 1 << 10,
 };

@@ -195,6 +195,7 @@ bool us_add_event(struct counters *counters, struct live_event event, unspool_er
     struct perf_event_attr *attribute = &event.attribute;
     attribute->mmap = attribute->mmap2 = attribute->build_id = !counters->events.count;
     attribute->comm = attribute->comm_exec = attribute->task = !counters->events.count;
+    attribute->exclude_idle |= counters->is_unhurried;
     /* The kernel's ids count up from 1. */
     if ((!event.is_made_up || vec_push(&event.ids, INT64_MAX - counters->events.count)) &&
         vec_push(&counters->events, event))

@@ -268,7 +268,7 @@ void us_warn_of_shortfall(const struct counters *counters, const struct warner *
                 "setuid one; as root, -G or -a would sample it",
                 privileged, privileged == 1 ? " was" : "es were");
     if (!warn_of_brief_threads(counters, totals, warner) && !counters->tally.samples &&
-        !totals.lost && !privileged)
+        !totals.lost && !privileged && !counters->is_unhurried)
         explain_no_samples(counters, totals, warner);
     warn_of_lockstep(counters, totals, warner);
     warn_of_older_children(counters, totals, warner);

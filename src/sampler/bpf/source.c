@@ -196,7 +196,7 @@ static int open_counter(const struct counters *counters, struct perf_event_attr 
     attribute.exclude_user = event.exclude_user;
     attribute.exclude_kernel = event.exclude_kernel;
     attribute.exclude_hv = event.exclude_hv;
-    attribute.exclude_idle = is_clock(&event) && follows_tasks(counters);
+    attribute.exclude_idle = event.exclude_idle || (is_clock(&event) && follows_tasks(counters));
     return counters->scope == SCOPE_CGROUP
                ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
                : perf_event_open(&attribute, -1, cpu, 0);

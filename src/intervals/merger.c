@@ -148,8 +148,9 @@ static bool is_chosen(const struct copier *copier, struct model_sample *stored)
         stored->weights[WEIGHT_OWN] = us_filter_part_of_span(filter, &sample);
     return us_filter_passes(filter, &sample,
                             us_dict_find(&filter->comms, bytes_of_string(strings[thread->name]))) &&
-           us_filter_passes_labels(filter, strings[thread->executable], strings[thread->container],
-                                   strings[thread->unit]);
+           us_filter_passes_labels(
+               filter, strings[thread->executable ? thread->executable : thread->program],
+               strings[thread->container], strings[thread->unit]);
 }
 
 static void count_sample(const struct merger *merger, const struct model_sample *sample,

@@ -21,5 +21,6 @@ def test_the_agent_labels_a_container_and_leaves_idle_time_out(guest, options):
     )
     labelled, everything = map(parse_folded, done.stdout.split("\n\n"))
     assert any(stack.endswith(";main;go_on;leaf") for stack in labelled), done.stderr
-    assert all(stack.startswith(("large_stacks;", "sh;")) for stack in labelled)
+    assert any(stack.startswith("unspool;") for stack in everything)
+    assert not any(stack.startswith("unspool;") for stack in labelled)
     assert not any(stack.startswith("swapper") for stack in everything)

@@ -111,7 +111,7 @@ def print_stacks() -> None:
         stacks = stacks_of("--program", program)
         total = sum(count for _, count in stacks)
         whole = sum(count for frames, count in stacks if not frames[1].startswith("[cut"))
-        unnamed = re.compile(r"\[[^:]*\]|.*\+0x[0-9a-f]+")
+        unnamed = re.compile(r"\[(?!no user stack)[^:]*\]|.*\+0x[0-9a-f]+")
         named = sum(count for frames, count in stacks if not any(map(unnamed.fullmatch, frames)))
         print_row(program, str(total), *(f"{n / max(total, 1):.1%}" for n in (whole, named)))
 

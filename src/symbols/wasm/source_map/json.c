@@ -1,4 +1,5 @@
 /* A source map's JSON. Jansson is loaded only now, so that no other program needs it. */
+#include <errno.h>
 #include <jansson.h>
 
 #include "base/file.h"
@@ -125,11 +126,14 @@ bool us_read_source_map(struct bytes text, struct source_map *map, unspool_error
     if (!load_jansson(&json, error))
         return false;
     json_error_t failure = {0};
+    errno = 0;
     json_t *top =
         json.loadb((const char *)cursor.at, cursor_left(&cursor), JSON_ALLOW_NUL, &failure);
-    /* Jansson gives no message for most of its failed allocations. */
-    if (!top && (!*failure.text || json_error_code(&failure) == json_error_out_of_memory))
+    /* Jansson takes most failed allocations for bad syntax, and after some it drops a character. */
+    if (errno == ENOMEM) {
+        json.delete(top);
         return us_fail_memory(error);
+    }
     if (!top)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "it is not JSON: line %d, column %d: %s",
                        failure.line, failure.column, failure.text);

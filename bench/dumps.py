@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from inputs import PYTHON, WORKLOADS
-from measure import UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
+from measure import UNSPOOL, WORK, Command, measure, print_heading, print_row
 from minidump import LINUX_MAPS, THREADS, Minidump
 
 STOPS = 200
@@ -154,5 +154,5 @@ def measure_many_dumps() -> None:
     together, each = measure(
         [[UNSPOOL, "stack", "--quiet", folder], ["sh", "-c", apart, UNSPOOL, folder]]
     )
-    print_heading("Dumps of CPython", "One run", "A run for each")
-    print_row(str(STOPS), f"{together.seconds:.3g} s", versus(each, together))
+    print_heading("Dumps of CPython", "Processor time: one run", "A run for each")
+    print_row(str(STOPS), f"{together.cpu_seconds:.3g} s", f"{each.cpu_seconds:.3g} s")

@@ -237,7 +237,10 @@ bool us_scan_for_caller(struct scanner *scanner, const unspool_snapshot *thread,
         word = cursor_uint(&words, word_size);
         struct scanned_frame frame = {word & mask,
                                       stack.address + cursor_offset(&words, stack.bytes), 0};
-        if (!may_be_return(scanner, frame.address))
+        /* The callee may have saved the very lr that gave the last frame. */
+        bool is_last =
+            last->method == UNSPOOL_METHOD_LINK_REGISTER && frame.address == last->address;
+        if (is_last || !may_be_return(scanner, frame.address))
             continue;
         if (scanner->callers_tried++ >= MOST_CALLERS_TRIED)
             break;

@@ -52,6 +52,7 @@ COMMANDS = {
     "core": "stack core --jobs=1 --no-lines",
     "minidump": "stack crash.dmp --jobs=1",
     "breakpad": "stack app.dmp --debug-dir store --jobs=1",
+    "crashes": "stack crash.dmp crash.dmp --by-crash --scan --json --jobs=1 --no-lines",
     "maps": "script -i made.data --symfs . --kallsyms kallsyms --jobs=1",
     "names": "export -i notes.data --jobs=1 -o - --format data",
     "heap": "export -i log.data --symfs . --jobs=1 -o - --format data",

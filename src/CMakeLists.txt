@@ -26,6 +26,11 @@ if(UNSPOOL_WITH_BPF)
   add_bpf_program(unspool_objects sampler/bpf/program/sampler.bpf.c)
 endif()
 target_sources(unspool_objects PRIVATE ${sources} ${viewer_source})
+if(UNSPOOL_WITH_SELF)
+  # The crash handler names frames without the program's heap.
+  target_compile_options(unspool_objects PRIVATE "SHELL:-include base/allocation.h")
+  set_source_files_properties(base/spare_heap.c PROPERTIES COMPILE_DEFINITIONS CALLS_REAL_ALLOCATOR)
+endif()
 if(on_linux)
   # A backtrace begins in our own frames, and binding a function late takes kilobytes of stack.
   target_compile_options(unspool_objects PRIVATE -fasynchronous-unwind-tables -fno-plt)

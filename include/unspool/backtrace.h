@@ -1,13 +1,56 @@
 /*
- * Stacks of this very process, on Linux and on Windows for x86-64. examples/crash_handler.c and
- * examples/sampler.c show the whole path. Its state is global, so that a runtime and a profiler
- * need not know of each other.
+ * Stacks of this very process, on Linux and on Windows for x86-64: a crash handler in one call, as
+ * in examples/crash_handler.c, and backtraces at any time, as in examples/sampler.c. Their state is
+ * global, so that a runtime and a profiler need not know of each other.
  */
 #ifndef UNSPOOL_BACKTRACE_H
 #define UNSPOOL_BACKTRACE_H
 
 #include <unspool/code.h>
 #include <unspool/symbolize.h>
+
+/* ---- A crash handler. It needs none of the other calls. ---- */
+
+enum {
+    /* Writes only addresses and build ids. For a sandbox that forbids new processes. */
+    UNSPOOL_CRASH_NO_NAMES = 1 << 0,
+    /* Leaves the calls of pthread_create() and thrd_create() as they are. */
+    UNSPOOL_CRASH_NO_THREAD_HOOK = 1 << 1,
+    /* For earlier handlers that recover from faults: only what they give up on is reported. */
+    UNSPOOL_CRASH_EARLIER_HANDLERS_FIRST = 1 << 2,
+};
+
+typedef struct unspool_crash_handler_options {
+    size_t size;
+    const char *path; /* A file to append to, which is opened or made at the crash. */
+    int descriptor;   /* Serves if there is no such file. The default is 2, standard error. */
+    uint32_t flags;
+    const char *const *debug_dirs; /* As for a locator. */
+    size_t debug_dir_count;
+    /* The default knows C++, if the program is linked with its library. This one may allocate. */
+    unspool_demangle_fn *demangle;
+    void *demangle_context;
+    uint64_t timeout_milliseconds; /* For naming, and for a blocked output. The default is 5000. */
+} unspool_crash_handler_options;
+
+/*
+ * From now on a crash writes its thread's stack: first addresses and build ids, and then functions,
+ * inlined calls and lines. The handlers that were there before run next, and the process dies as it
+ * would have. A crash is SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP or SIGSYS, or on Windows
+ * an unhandled exception or abort(). The heap may be corrupt, and any lock held.
+ *
+ * `options` may be NULL, and is copied. A later call replaces the options.
+ */
+UNSPOOL_API bool unspool_crash_handler_install(const unspool_crash_handler_options *options,
+                                               unspool_error *error);
+
+/*
+ * Gives the calling thread an alternate signal stack until it ends, unless it has one. Without one,
+ * its stack overflow is not reported. The install does this for its own thread, and for those that
+ * are started afterwards, except by a static program or by a library that is loaded later. On
+ * Windows it reserves some of the thread's stack. Thread-safe.
+ */
+UNSPOOL_API bool unspool_crash_handler_add_thread(unspool_error *error);
 
 /* ---- Setting up. All these are thread-safe. ---- */
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/spare_heap.h"
 #include "base/text.h"
 
 const char *unspool_version(void)
@@ -36,7 +37,9 @@ bool us_fail_errno(unspool_error *error, const char *path)
     unspool_status status = errno == ENOENT || errno == ENOTDIR ? UNSPOOL_ERROR_NO_FILE
                             : errno == ENOMEM                   ? UNSPOOL_ERROR_NO_MEMORY
                                                                 : UNSPOOL_ERROR_IO;
-    return us_fail(error, status, "%s: %s", path, strerror(errno));
+    /* strerror() may allocate, and take the locale's lock. */
+    return us_fail(error, status, "%s: %s", path,
+                   us_spare_heap_is_in_use() ? "it cannot be reached" : strerror(errno));
 }
 
 void us_warn(const struct warner *warner, const char *format, ...)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 #include <unspool/text.h>
 
 #include "base/status_of.h"
@@ -78,7 +77,7 @@ bool us_file_map(const char *path, struct bytes *contents, unspool_error *error)
     if (descriptor < 0)
         return false;
     bool mapped = us_file_map_open(descriptor, path, size, contents, error);
-    close(descriptor);
+    us_close_file(descriptor);
     return mapped;
 }
 
@@ -91,7 +90,7 @@ bool us_file_read_part(const char *path, uint64_t offset, size_t size, struct te
         return false;
     size = (size_t)MIN(size, file_size - MIN(file_size, offset));
     bool is_read = us_file_read_open(descriptor, path, offset, size, contents, error);
-    close(descriptor);
+    us_close_file(descriptor);
     return is_read;
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/spare_heap.h"
 
 enum {
     FRONT_SIZE = 1024,
@@ -19,7 +20,9 @@ void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, 
     bool is_copy = facts->is_copy || us_file_heap_size(contents);
     watch->guard = *guard;
     watch->status = facts->status;
-    if (is_copy || (!guard->is_on && !us_file_status(path, &watch->status)))
+    /* A crash report is soon over, and on Windows stat() takes the process's heap. */
+    if (is_copy || us_spare_heap_is_in_use() ||
+        (!guard->is_on && !us_file_status(path, &watch->status)))
         return;
     watch->path = strdup(path);
     watch->front = bytes_slice(contents, 0, FRONT_SIZE);

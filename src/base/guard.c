@@ -98,7 +98,7 @@ bool us_guarded_map(const struct guard *guard, const char *path, struct guarded_
         return false;
     bool is_mapped =
         us_file_map_open(file->descriptor, path, file->facts.status.size, contents, error);
-    close(file->descriptor);
+    us_close_file(file->descriptor);
     file->descriptor = -1;
     return is_mapped;
 }

@@ -16,6 +16,7 @@ enum {
 
 /* Gives a descriptor for reading, or one of those. It never waits for a FIFO or a device. */
 int us_open_regular_file(const char *path, uint64_t *size);
+void us_close_file(int descriptor);
 
 /* What tells a file from an earlier one that had its inode. Each is 0 if it is unknown. */
 struct file_birth {
@@ -31,11 +32,20 @@ FILE *us_open_stream(const char *path);
 ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset);
 char *us_real_path(const char *path); /* With '/' between its parts. The caller frees it. */
 
+/* The file need not exist. The caller frees it. Returns NULL on failure, and sets errno. */
+char *us_absolute_path(const char *path);
+
 /* The mapping outlasts the descriptor. Returns NULL on failure, and sets errno. */
 const uint8_t *us_map_descriptor(int descriptor, size_t size);
 void us_unmap(struct bytes mapping);
 /* Lets a part of such a mapping, from the start of a page, leave memory until it is next read. */
 void us_release_pages(struct bytes part);
+
+/* Pages straight from the kernel, for reading and writing, or NULL. */
+void *us_map_zeros(size_t size);
+
+/* Not 0, and no other living thread's. It allocates nothing. */
+uintptr_t us_thread_identity(void);
 
 /* Whether the system, and not the user, put an entry in a folder. macOS adds the last two. */
 static inline bool is_system_entry(const char *name)

@@ -59,18 +59,24 @@ void us_text_add_hex_bytes(struct text *text, struct bytes bytes)
         us_text_add_hex(text, bytes.data[i], 2, '0');
 }
 
+void us_text_format_list(struct text *text, const char *format, va_list arguments)
+{
+    va_list measured;
+    va_copy(measured, arguments);
+    int size = vsnprintf(NULL, 0, format, measured);
+    va_end(measured);
+    if (size <= 0 || !text_reserve(text, (size_t)size))
+        return;
+    (void)vsnprintf(text->data + text->size, (size_t)size + 1, format, arguments);
+    text->size += (size_t)size;
+}
+
 void us_text_format(struct text *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int size = vsnprintf(NULL, 0, format, arguments);
+    us_text_format_list(text, format, arguments);
     va_end(arguments);
-    if (size <= 0 || !text_reserve(text, (size_t)size))
-        return;
-    va_start(arguments, format);
-    (void)vsnprintf(text->data + text->size, (size_t)size + 1, format, arguments);
-    va_end(arguments);
-    text->size += (size_t)size;
 }
 
 const char *us_text_string(struct text *text)

@@ -5,6 +5,8 @@
 #ifndef UNSPOOL_BASE_TEXT_H
 #define UNSPOOL_BASE_TEXT_H
 
+#include <stdarg.h>
+
 #include "base/cursor.h"
 
 struct text {
@@ -95,6 +97,7 @@ static inline void text_patch(struct text *text, size_t offset, const void *data
 }
 
 PRINTF_LIKE(2) void us_text_format(struct text *text, const char *format, ...);
+void us_text_format_list(struct text *text, const char *format, va_list arguments);
 
 /* The text as a string that lasts until the next change; "" if memory ran out. */
 const char *us_text_string(struct text *text);

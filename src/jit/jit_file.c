@@ -73,7 +73,7 @@ bool us_open_jit_file(struct jit_file *file, const char *path, struct guarded_fi
     if (!file->has_writer || facts->is_contained || facts->owner == TRUSTED_USER ||
         facts->owner == file->guard.user)
         return true;
-    close(opened->descriptor);
+    us_close_file(opened->descriptor);
     return us_fail(error, UNSPOOL_ERROR_IO, "%s: it belongs to another user than the process",
                    path);
 }
@@ -131,7 +131,7 @@ static bool open_and_read(struct jit_file *file, bool is_finished, struct text *
         return false;
     bool is_read =
         read_rest(file, opened.descriptor, opened.facts.status.size, is_finished, rest, error);
-    close(opened.descriptor);
+    us_close_file(opened.descriptor);
     return is_read;
 }
 

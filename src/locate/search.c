@@ -121,14 +121,14 @@ void us_search_try(struct search *search, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    char *path;
-    if (vasprintf(&path, format, arguments) >= 0) {
-        try_path(search, path);
-        free(path);
-    } else {
-        us_search_lacks_memory(search);
-    }
+    struct text path = {0};
+    us_text_format_list(&path, format, arguments);
     va_end(arguments);
+    if (path.failed)
+        us_search_lacks_memory(search);
+    else
+        try_path(search, us_text_string(&path));
+    us_text_free(&path);
 }
 
 void us_search_try_build_id(struct search *search, const char *folder, const char *ending)

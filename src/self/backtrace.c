@@ -240,9 +240,9 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
 }
 
 /* Starts `walk` at the context's frame, or else at the caller of whoever saved the registers. */
-static ALWAYS_INLINE void begin_walk(struct walk *walk, const void *context)
+static ALWAYS_INLINE void begin_walk(struct walk *walk, struct self *self, const void *context)
 {
-    struct self *self = walk->self = current_self();
+    walk->self = self;
     walk->workspace = NULL;
     walk->end = self ? UNSPOOL_END_NONE : UNSPOOL_END_UNAVAILABLE;
     if (!self)
@@ -297,17 +297,29 @@ KEPT_WHOLE size_t unspool_backtrace(const void *context, unspool_frame *frames, 
                                     unspool_end *end)
 {
     struct walk walk;
-    begin_walk(&walk, context);
+    begin_walk(&walk, current_self(), context);
     size_t count = take_frames(&walk, frames, capacity);
     end_walk(&walk, end);
     return count;
+}
+
+unspool_end us_self_walk(struct self *self, const void *context, frame_fn *visit, void *visitor)
+{
+    struct walk walk;
+    begin_walk(&walk, self, context);
+    walk.uses_cache = true; /* The stack may have overflowed. */
+    for (unspool_frame frame; take_frames(&walk, &frame, 1) && visit(visitor, &frame);)
+        continue;
+    unspool_end end;
+    end_walk(&walk, &end);
+    return end;
 }
 
 KEPT_WHOLE size_t unspool_guest_backtrace(const void *context, const unspool_guest_options *options,
                                           unspool_frame *frames, size_t capacity, unspool_end *end)
 {
     struct walk walk;
-    begin_walk(&walk, context);
+    begin_walk(&walk, current_self(), context);
     struct owner_filter filter = {
         .marks = walk.self ? &walk.self->marks : NULL,
         .read = read_memory,

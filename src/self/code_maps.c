@@ -35,6 +35,17 @@ const struct code_map *us_pin_map(struct self *self, struct workspace *workspace
     return pinned;
 }
 
+/* The lender's workspace is never released, so that its map lasts. */
+void us_self_borrow_code(struct self *self, struct self *lender)
+{
+    self->borrowed_code = NULL;
+    struct workspace *workspace = lender ? us_claim_workspace(lender) : NULL;
+    if (workspace)
+        self->borrowed_code = us_pin_map(lender, workspace)->registered;
+    renew_salt(&self->native_salt);
+    renew_salt(&self->registered_salt);
+}
+
 /* In the child of a fork, where the other threads stopped in the middle of anything. */
 void us_release_other_threads(struct self *self)
 {

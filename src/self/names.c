@@ -32,12 +32,11 @@ static void locate(struct found_region found, uint64_t address, unspool_location
     location->line = source.line;
 }
 
-bool unspool_self_locate(const unspool_frame *frame, unspool_location *location)
+bool us_self_locate(struct self *self, const unspool_frame *frame, unspool_location *location)
 {
     if (location->size < sizeof *location)
         return false;
     memset(&location->link_address, 0, sizeof *location - offsetof(unspool_location, link_address));
-    struct self *self = current_self();
     struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
     if (!workspace)
         return false;
@@ -46,6 +45,11 @@ bool unspool_self_locate(const unspool_frame *frame, unspool_location *location)
         locate(found, instruction_of(frame), location);
     us_release_workspace(workspace);
     return found.region != NULL;
+}
+
+bool unspool_self_locate(const unspool_frame *frame, unspool_location *location)
+{
+    return us_self_locate(current_self(), frame, location);
 }
 
 /* A copy that lasts until the close. */
@@ -103,11 +107,10 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
     return entry ? entry->value.pointer : NULL;
 }
 
-void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_source_frame *frames,
-                            size_t capacity, unspool_source_info *info)
+void us_self_symbolize(struct self *self, const unspool_frame *frame, unsigned want,
+                       unspool_source_frame *frames, size_t capacity, unspool_source_info *info)
 {
     *info = (unspool_source_info){.frames = frames, .miss = UNSPOOL_MISS_NOT_CODE};
-    struct self *self = current_self();
     struct workspace *workspace = self ? us_claim_workspace(self) : NULL;
     if (!workspace)
         return;
@@ -142,4 +145,10 @@ void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_s
         info->symbol_address += info->symbol ? load_bias : 0;
         us_self_end_naming();
     }
+}
+
+void unspool_self_symbolize(const unspool_frame *frame, unsigned want, unspool_source_frame *frames,
+                            size_t capacity, unspool_source_info *info)
+{
+    us_self_symbolize(current_self(), frame, want, frames, capacity, info);
 }

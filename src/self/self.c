@@ -47,24 +47,27 @@ static void free_self(struct self *self)
     free(self);
 }
 
-static bool open_first(const unspool_self_options *options, set_up_fn *set_up, const void *context,
-                       unspool_error *error)
+struct self *us_self_new(const unspool_self_options *options, set_up_fn *set_up,
+                         const void *context, unspool_error *error)
 {
-    if (!us_arch(NATIVE_ARCH))
-        return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "this build lacks its own architecture");
+    if (!us_arch(NATIVE_ARCH)) {
+        us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "this build lacks its own architecture");
+        return NULL;
+    }
     struct self *self = calloc(1, sizeof *self);
-    if (!self)
-        return us_fail_memory(error);
+    if (!self) {
+        us_fail_memory(error);
+        return NULL;
+    }
     self->options = *options;
     self->open_count = 1;
     self->address_mask = us_native_address_mask();
     us_measure_marks(&self->marks, self->address_mask);
     if (!set_up(self, context, error)) {
         free_self(self);
-        return false;
+        return NULL;
     }
-    atomic_store(&us_self, self);
-    return true;
+    return self;
 }
 
 bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const void *context,
@@ -77,9 +80,10 @@ bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const vo
     struct self *self = current_self();
     if (self)
         self->open_count++;
-    bool is_open = self || open_first(&options, set_up, context, error);
+    else if ((self = us_self_new(&options, set_up, context, error)))
+        atomic_store(&us_self, self);
     us_self_unlock();
-    return is_open;
+    return self != NULL;
 }
 
 void unspool_self_close(void)

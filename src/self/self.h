@@ -44,6 +44,8 @@ struct self {
     _Atomic uint64_t native_salt, registered_salt;
     atomic_bool has_walked;
     atomic_size_t used_workspaces;
+    /* Only for a private one: whose registered code it sees in place of its own. */
+    const unspool_space *borrowed_code;
 
     /* The lock guards these. */
     unspool_self_options options;
@@ -67,6 +69,12 @@ static inline struct self *current_self(void)
     return atomic_load_explicit(&us_self, memory_order_acquire);
 }
 
+static inline const unspool_space *registered_code(const struct self *self,
+                                                   const struct code_map *map)
+{
+    return self->borrowed_code ? self->borrowed_code : map->registered;
+}
+
 /* ---- self.c ---- */
 
 /* Does what only one kind of system needs, and publishes the first map. */
@@ -75,6 +83,10 @@ typedef bool set_up_fn(struct self *self, const void *context, unspool_error *er
 /* Only the first of nested calls goes on to `set_up`, with the lock held. */
 bool us_self_open(const unspool_self_options *given, set_up_fn *set_up, const void *context,
                   unspool_error *error);
+
+/* Makes one that current_self() does not give. It needs the lock. Returns NULL on failure. */
+struct self *us_self_new(const unspool_self_options *options, set_up_fn *set_up,
+                         const void *context, unspool_error *error);
 
 /* Takes the lock, unless backtraces are not set up. */
 struct self *us_self_lock(unspool_error *error);
@@ -100,7 +112,33 @@ bool us_publish_found(struct self *self, const unspool_space *found, unspool_err
 void us_free_maps(struct self *self);
 void us_release_other_threads(struct self *self);
 
+/*
+ * From now on the private `self` sees the code that `lender` has registered, or with NULL none.
+ * Nothing may be walking `self`. Signal-safe.
+ */
+void us_self_borrow_code(struct self *self, struct self *lender);
+
+/* ---- backtrace.c and names.c: the public functions, for any `self` ---- */
+
+/* Gives `visit` each frame from that of `context` on, until it returns false. */
+typedef bool frame_fn(void *visitor, const unspool_frame *frame);
+unspool_end us_self_walk(struct self *self, const void *context, frame_fn *visit, void *visitor);
+
+bool us_self_locate(struct self *self, const unspool_frame *frame, unspool_location *location);
+void us_self_symbolize(struct self *self, const unspool_frame *frame, unsigned want,
+                       unspool_source_frame *frames, size_t capacity, unspool_source_info *info);
+
 /* ---- Each system has the rest ---- */
+
+/* One for the crash handler, which the program's opens and closes do not affect. */
+struct self *us_self_open_private(const unspool_self_options *options, unspool_error *error);
+
+#if !defined(_WIN32)
+bool us_self_refresh_private(struct self *self);
+
+/* In a child that has one thread, and that no fork handler has run for: drops all locks. */
+void us_self_note_lone_child(void);
+#endif
 
 void us_self_take_lock(void);
 void us_self_unlock(void);

@@ -76,7 +76,9 @@ def test_the_offline_library_calls_only_what_macos_has():
     objects = BUILD / "src/CMakeFiles/unspool_objects.dir"
     sources = [path.relative_to(ROOT / "src") for path in (ROOT / "src").rglob("*.c")]
     portable = [
-        f"{s}.o" for s in sources if not {"linux", "windows", "sampler", "self"} & {*s.parts}
+        f"{s}.o"
+        for s in sources
+        if not {"linux", "windows", "sampler", "self", "crash"} & {*s.parts}
     ]
     called = re.findall(r" U ([a-z]\w+?)(?:64)?\n", run("nm", "-u", *portable, cwd=objects).stdout)
     others = r"(us|unspool|libdeflate|lzma|tep|trace_seq)_"

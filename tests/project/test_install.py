@@ -63,6 +63,13 @@ def check_pkg_config(prefix, folder):
         run("cc", next(prefix.rglob(example)), *static, "-o", folder / "example")
 
 
+def check_crash_library(prefix):
+    library = next(prefix.glob("lib/**/unspool/libunspool-crash.so"))
+    assert f"=> {library.parent}/../libunspool.so" in run("ldd", library).stdout
+    done = run("sh", "-c", "kill -ABRT $$", status=-6, env={"LD_PRELOAD": str(library)})
+    assert "crashed: SIGABRT\n  #0 " in done.stderr
+
+
 def check_man_pages(prefix):
     def read(name):
         done = run("man", "--warnings", "-E", "ascii", "-M", prefix / "share/man", name)
@@ -135,6 +142,7 @@ def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypa
     check_exports(prefix)
     check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_pkg_config(prefix, tmp_path)
+    check_crash_library(prefix)
     check_man_pages(prefix)
     check_unit(package, prefix)
     check_bash(prefix)

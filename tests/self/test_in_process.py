@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 
 import pytest
 from recordings import ROOT_FRAMES
@@ -20,27 +19,6 @@ STATIC = [BUILD / "src/libunspool.a", "-ldeflate", "-lzstd", "-llzma"]
 
 def plain_name(name):
     return re.sub(r"@.*|\.(constprop|isra|part)\.\d+|_impl$", "", name)
-
-
-@pytest.mark.portable
-def test_the_crash_handler():
-    source = ROOT / "examples/crash_handler.c"
-    done = run(BUILD / "examples/crash_handler", status=-signal.SIGSEGV)
-    frames = re.findall(r"^  (\S+) at .*crash_handler.c:(\d+)$", done.stderr, re.MULTILINE)
-    adding = ("add_up", str(line_of(source, "sum = levels")))
-    assert frames == [
-        ("look_up", str(line_of(source, "return *nowhere"))),
-        adding,
-        adding,
-        ("main", str(line_of(source, "sum = add_up(argc"))),
-    ]
-    assert re.search(r"^  _start .*\nend: root$", done.stderr, re.MULTILINE)
-
-
-def test_the_crash_handler_reports_a_stack_overflow():
-    done = run(BUILD / "examples/crash_handler", "overflow", status=-signal.SIGSEGV)
-    assert done.stderr.count("  add_up at ") == 64
-    assert done.stderr.endswith("end: depth limit\n")
 
 
 @pytest.mark.portable

@@ -6,6 +6,7 @@ import shutil
 from collections import namedtuple
 
 import pytest
+from crash_reports import RUNS, names_in, read_reports
 from support import BUILD, ROOT, line_of, need, run
 from wine import MINGW, clang_for_windows, windows_path
 
@@ -174,3 +175,99 @@ def test_a_walk_through_modules_waits_for_no_loader_or_heap(wine, program):
 def test_stack_use(wine, program):
     frame_count, used = map(int, wine(program, "measure").stdout.split())
     assert frame_count == 8 and used < 4096
+
+
+# ---- The crash handler ----
+
+FAULT = ["store", "fault"]
+START = MAIN_ROOT[:3]
+NO_DEBUGGER = {"WINEDLLOVERRIDES": "winedbg.exe=d"}
+ACCESS_VIOLATION, STACK_OVERFLOW = 0x05, 0xFD  # The low bytes of their codes.
+
+
+@pytest.fixture(scope="module")
+def crashes_in(wine, folder):
+    program = build(folder, "crashing")
+
+    def play(*scene, status=ACCESS_VIOLATION, program=program):
+        for _ in range(RUNS):
+            done = wine(program, *scene, status=status, cwd=folder, env=NO_DEBUGGER)
+            yield done.stdout, read_reports(done.stderr)
+
+    return play
+
+
+def own_names(report):
+    return [name.split(".")[0] for name in names_in(report, "crashing.exe", "late.dll")]
+
+
+@pytest.mark.parametrize("scene", ["plain", "locks", "corrupt_heap"])
+def test_a_crash_is_named_with_no_heap_or_lock(crashes_in, scene):
+    for _, (report,) in crashes_in(scene):
+        assert report.reason == "EXCEPTION_ACCESS_VIOLATION (0xc0000005) at address 0x10"
+        assert own_names(report) == [*FAULT, scene, *START]
+        assert int(report.named.frames[0].line) == line_of(TOOLS / "crashing.c", "nowhere = 1")
+
+
+def test_a_crash_is_named_from_a_pdb_with_no_heap_or_lock(crashes_in, folder):
+    compiler = f"{clang_for_windows()} -g -gcodeview -Wl,--pdb=with_pdb.pdb,--strip-all"
+    for _, (report,) in crashes_in(
+        "locks", program=build(folder, "crashing", compiler, "with_pdb")
+    ):
+        assert names_in(report, "with_pdb.exe")[:4] == [*FAULT, "locks", "main"]
+        assert next(iter(report.modules.values())) != ""
+
+
+def test_the_report_of_an_abort(crashes_in):
+    for _, (report,) in crashes_in("aborts", status=3):
+        assert report.reason == "SIGABRT" and own_names(report) == ["aborts", *START]
+
+
+@pytest.mark.parametrize(
+    ("scene", "callers"),
+    [("overflow", ["overflow", *START]), ("thread_overflow", ["descend_on_thread"])],
+)
+def test_the_report_of_an_overflow(crashes_in, scene, callers):
+    for _, (report,) in crashes_in(scene, status=STACK_OVERFLOW):
+        names = own_names(report)
+        assert names == ["descend"] * (len(names) - len(callers)) + callers
+        assert report.raw.left_out > 1000 and report.raw.end == "root"
+
+
+def test_threads_that_crash_at_once_give_one_report(crashes_in):
+    for _, (report,) in crashes_in("at_once"):
+        assert own_names(report) == [*FAULT, "fault_with_others"]
+
+
+def test_a_crash_below_a_dll_that_is_loaded_later(crashes_in, folder):
+    source = ROOT / "tests/tools/in_process/plugin.c"
+    run(MINGW, "-O2", "-shared", "-DFRAME_SIZE=40", source, "-o", folder / "late.dll")
+    for _, (report,) in crashes_in("late_library", "late.dll"):
+        assert own_names(report) == [*FAULT, "call_back", "late_library", *START]
+
+
+def test_naming_that_crashes(crashes_in):
+    for _, (report,) in crashes_in("naming_fails"):
+        assert (report.raw.end, report.remark) == ("root", "naming crashed")
+
+
+def test_naming_that_hangs(crashes_in):
+    for _, (report,) in crashes_in("naming_fails", "10"):
+        assert (report.raw.end, report.remark) == ("root", "the time limit has passed")
+
+
+@pytest.mark.parametrize("scene", ["closed_output", "blocked_output"])
+def test_an_output_that_takes_no_report(crashes_in, scene):
+    assert list(crashes_in(scene)) == [("", [])] * RUNS
+
+
+def test_a_report_in_a_file(crashes_in, folder):
+    assert list(crashes_in("plain", "a crash")) == [("", [])] * RUNS
+    assert len(read_reports((folder / "a crash").read_text())) == RUNS
+
+
+@pytest.mark.parametrize(("how", "report_count"), [([], 1), (["recovers"], 2)])
+def test_an_earlier_filter(crashes_in, how, report_count):
+    for printed, reports in crashes_in("earlier", *how):
+        assert (printed, len(reports)) == ("earlier", report_count)
+        assert own_names(reports[-1]) == [*FAULT, "earlier", *START]

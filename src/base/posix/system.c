@@ -3,11 +3,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/text.h"
+
 #if defined(__linux__)
 #include <sys/auxv.h>
 #include <sys/ioctl.h>
@@ -33,6 +38,11 @@ int us_open_regular_file(const char *path, uint64_t *size)
     }
     *size = (uint64_t)status.st_size;
     return descriptor;
+}
+
+void us_close_file(int descriptor)
+{
+    close(descriptor);
 }
 
 struct file_birth us_descriptor_birth(int descriptor)
@@ -78,7 +88,18 @@ ptrdiff_t us_read_at(int descriptor, void *out, size_t size, uint64_t offset)
 
 char *us_real_path(const char *path)
 {
-    return realpath(path, NULL);
+    char real[PATH_MAX]; /* realpath()'s own allocation would not be of the spare heap. */
+    return realpath(path, real) ? strdup(real) : NULL;
+}
+
+char *us_absolute_path(const char *path)
+{
+    char folder[PATH_MAX] = "";
+    if (*path != '/' && !getcwd(folder, sizeof folder))
+        return NULL;
+    struct text whole = {0};
+    us_text_format(&whole, "%s%s%s", folder, *folder ? "/" : "", path);
+    return whole.data;
 }
 
 /* A page of zeros follows, to end any string whose NUL is overwritten after it was checked. */
@@ -108,6 +129,17 @@ void us_release_pages(struct bytes mapping)
 void us_unmap(struct bytes mapping)
 {
     munmap((void *)mapping.data, with_zeros(mapping.size));
+}
+
+void *us_map_zeros(size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+uintptr_t us_thread_identity(void)
+{
+    return (uintptr_t)pthread_self();
 }
 
 bool us_folder_each(const char *folder, path_fn *visit, void *context)

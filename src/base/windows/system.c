@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <windows.h>
 
+#include "base/spare_heap.h"
+#include "base/windows/nt_files.h"
+
 static void set_errno(void)
 {
     switch (GetLastError()) {
@@ -52,44 +55,41 @@ static HANDLE open_handle(const char *path, DWORD access)
     wchar_t *wide = wide_path(path);
     if (!wide)
         return INVALID_HANDLE_VALUE;
-    HANDLE file = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                              NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
+    HANDLE file =
+        us_spare_heap_is_in_use()
+            ? us_open_nt_file(path, access)
+            : CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+                          NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
     if (file == INVALID_HANDLE_VALUE)
         set_errno();
     free(wide);
     return file;
 }
 
+/* A descriptor is a handle, which fits 32 bits. The C library's own would take its locks. */
 static HANDLE handle_of(int descriptor)
 {
-    return (HANDLE)_get_osfhandle(descriptor); /* NOLINT(performance-no-int-to-ptr) */
-}
-
-static int open_descriptor(const char *path)
-{
-    HANDLE file = open_handle(path, GENERIC_READ);
-    if (file == INVALID_HANDLE_VALUE)
-        return OPEN_FAILED;
-    int descriptor = _open_osfhandle((intptr_t)file, O_RDONLY | O_NOINHERIT);
-    if (descriptor < 0)
-        CloseHandle(file);
-    return descriptor;
+    return LongToHandle(descriptor); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 int us_open_regular_file(const char *path, uint64_t *size)
 {
-    int descriptor = open_descriptor(path);
-    if (descriptor < 0)
+    HANDLE file = open_handle(path, GENERIC_READ);
+    if (file == INVALID_HANDLE_VALUE)
         return OPEN_FAILED;
     BY_HANDLE_FILE_INFORMATION status;
-    if (GetFileType(handle_of(descriptor)) != FILE_TYPE_DISK ||
-        !GetFileInformationByHandle(handle_of(descriptor), &status) ||
+    if (GetFileType(file) != FILE_TYPE_DISK || !GetFileInformationByHandle(file, &status) ||
         status.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) {
-        _close(descriptor);
+        CloseHandle(file);
         return OPEN_NOT_REGULAR;
     }
     *size = (uint64_t)status.nFileSizeHigh << 32 | status.nFileSizeLow;
-    return descriptor;
+    return HandleToLong(file);
+}
+
+void us_close_file(int descriptor)
+{
+    CloseHandle(handle_of(descriptor));
 }
 
 struct file_birth us_file_birth(const char *path)
@@ -100,9 +100,14 @@ struct file_birth us_file_birth(const char *path)
 
 FILE *us_open_stream(const char *path)
 {
-    int descriptor = open_descriptor(path);
+    HANDLE file = open_handle(path, GENERIC_READ);
+    if (file == INVALID_HANDLE_VALUE)
+        return NULL;
+    int descriptor = _open_osfhandle((intptr_t)file, O_RDONLY | O_NOINHERIT);
     FILE *stream = descriptor < 0 ? NULL : _fdopen(descriptor, "rb");
-    if (!stream && descriptor >= 0)
+    if (descriptor < 0)
+        CloseHandle(file);
+    else if (!stream)
         _close(descriptor);
     return stream;
 }
@@ -141,11 +146,25 @@ static const wchar_t *without_prefix(wchar_t *path)
     return path;
 }
 
+char *us_absolute_path(const char *path)
+{
+    wchar_t full[LONGEST_WIDE_PATH];
+    if (us_full_path_without_heap(path, full, COUNT_OF(full)))
+        return narrow_path(without_prefix(full));
+    errno = ENAMETOOLONG;
+    return NULL;
+}
+
 char *us_real_path(const char *path)
 {
     HANDLE file = open_handle(path, 0);
     if (file == INVALID_HANDLE_VALUE)
         return NULL;
+    /* Following links takes the process's heap. */
+    if (us_spare_heap_is_in_use()) {
+        CloseHandle(file);
+        return us_absolute_path(path);
+    }
     DWORD capacity = GetFinalPathNameByHandleW(file, NULL, 0, 0) + 1;
     wchar_t *wide = malloc(capacity * sizeof *wide);
     DWORD length = wide ? GetFinalPathNameByHandleW(file, wide, capacity, 0) : 0;
@@ -177,6 +196,16 @@ void us_release_pages(struct bytes mapping)
 void us_unmap(struct bytes mapping)
 {
     UnmapViewOfFile(mapping.data);
+}
+
+void *us_map_zeros(size_t size)
+{
+    return VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+uintptr_t us_thread_identity(void)
+{
+    return GetCurrentThreadId();
 }
 
 bool us_folder_each(const char *folder, path_fn *visit, void *context)

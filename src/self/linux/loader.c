@@ -36,6 +36,7 @@ enum lock_state {
     LOCK_WORKS,
     LOCK_UNTRIED, /* Since a fork. */
     LOCK_AWAITED, /* By the probe. */
+    LOCK_NEEDLESS,
 };
 
 static _Atomic(enum lock_state) lock_state;
@@ -44,6 +45,11 @@ void us_loader_note_fork(void)
 {
     if (MAY_HAVE_THREADS)
         lock_state = LOCK_UNTRIED;
+}
+
+void us_loader_note_lone_child(void)
+{
+    lock_state = LOCK_NEEDLESS;
 }
 
 /* With no other thread to change it, the list of libraries needs no lock, held or not. */
@@ -127,6 +133,10 @@ void us_each_library(library_fn *visit, void *context)
 #else
 /* musl and Bionic are left to their own handling of forks. */
 void us_loader_note_fork(void)
+{
+}
+
+void us_loader_note_lone_child(void)
 {
 }
 

@@ -14,4 +14,7 @@ void us_each_library(library_fn *visit, void *context);
 /* Call it in the child of each fork. Signal-safe. */
 void us_loader_note_fork(void);
 
+/* The same, for a child that will never have a second thread. */
+void us_loader_note_lone_child(void);
+
 #endif

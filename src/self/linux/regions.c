@@ -97,7 +97,7 @@ static struct found_region find_library(struct self *self, struct workspace *wor
 struct found_region us_find_region(struct self *self, struct workspace *workspace, uint64_t address)
 {
     const struct code_map *map = us_pin_map(self, workspace);
-    const struct region *region = us_space_region(map->registered, address);
+    const struct region *region = us_space_region(registered_code(self, map), address);
     if (region)
         return (struct found_region){region, "", 0, true, true};
     region = us_space_region(map->found, address);

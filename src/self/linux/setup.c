@@ -39,8 +39,12 @@ void us_self_end_naming(void)
     is_naming = false;
 }
 
+static void watch_forks(void);
+
 static bool list_libraries(struct library_list *libraries, unspool_error *error)
 {
+    static pthread_once_t forks_watched = PTHREAD_ONCE_INIT;
+    pthread_once(&forks_watched, watch_forks);
     is_locking = true;
     pthread_mutex_lock(&listing);
     bool is_listed = us_list_libraries(libraries, error);
@@ -110,9 +114,7 @@ static bool set_up(struct self *self, const void *libraries, unspool_error *erro
 /* Asks the loader before taking our lock, as a constructor may call us under the loader's lock. */
 bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
 {
-    static pthread_once_t forks_watched = PTHREAD_ONCE_INIT;
     struct library_list libraries;
-    pthread_once(&forks_watched, watch_forks);
     if (!list_libraries(&libraries, error))
         return false;
     bool is_open = us_self_open(given, set_up, &libraries, error);
@@ -131,4 +133,32 @@ bool unspool_self_refresh(unspool_error *error)
         us_self_unlock();
     us_free_library_list(&libraries);
     return is_done;
+}
+
+struct self *us_self_open_private(const unspool_self_options *options, unspool_error *error)
+{
+    struct library_list libraries;
+    if (!list_libraries(&libraries, error))
+        return NULL;
+    us_self_take_lock();
+    struct self *self = us_self_new(options, set_up, &libraries, error);
+    us_self_unlock();
+    us_free_library_list(&libraries);
+    return self;
+}
+
+bool us_self_refresh_private(struct self *self)
+{
+    struct library_list libraries;
+    if (!us_list_libraries(&libraries, NULL))
+        return false;
+    bool is_done = find_code(self, &libraries, true, NULL);
+    us_free_library_list(&libraries);
+    return is_done;
+}
+
+void us_self_note_lone_child(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    us_loader_note_lone_child();
 }

@@ -1,6 +1,8 @@
 /* What lies at an address now: registered code, a module, or code with a function table. */
 #include <windows.h>
+#include <winternl.h>
 
+#include "base/spare_heap.h"
 #include "object/pe/pe.h"
 #include "self/self.h"
 #include "self/windows/probe.h"
@@ -35,7 +37,8 @@ static const struct region *view_module(struct workspace *workspace, uintptr_t b
 
 struct found_region us_find_region(struct self *self, struct workspace *workspace, uint64_t address)
 {
-    const struct region *region = us_space_region(us_pin_map(self, workspace)->registered, address);
+    const struct region *region =
+        us_space_region(registered_code(self, us_pin_map(self, workspace)), address);
     if (region)
         return find_registered(&workspace->room, region, address);
     uintptr_t base = us_loaded_module_at(address);
@@ -51,13 +54,36 @@ struct found_region us_find_region(struct self *self, struct workspace *workspac
         .region = region ? region : us_view_table_code(&workspace->room.table_code, NULL, address)};
 }
 
+/* For a crash report, which cannot wait for the loader's lock, and survives a fault. */
+static DWORD copy_path_unlocked(HMODULE module, wchar_t *path, DWORD capacity)
+{
+    const TEB *thread = this_thread();
+    const LIST_ENTRY *head = &thread->ProcessEnvironmentBlock->Ldr->InMemoryOrderModuleList;
+    for (const LIST_ENTRY *link = head->Flink; link != head; link = link->Flink) {
+        const LDR_DATA_TABLE_ENTRY *entry =
+            CONTAINING_RECORD(link, LDR_DATA_TABLE_ENTRY, InMemoryOrderLinks);
+        if (entry->DllBase == module) {
+            DWORD length = MIN(entry->FullDllName.Length / (DWORD)sizeof *path, capacity);
+            memcpy(path, entry->FullDllName.Buffer, length * sizeof *path);
+            return length;
+        }
+    }
+    return 0;
+}
+
+static DWORD copy_path(HMODULE module, wchar_t *path, DWORD capacity)
+{
+    return us_spare_heap_is_in_use() ? copy_path_unlocked(module, path, capacity)
+                                     : GetModuleFileNameW(module, path, capacity);
+}
+
 void us_copy_library_path(struct found_region found, bool is_shown, char *path, size_t capacity)
 {
     (void)is_shown;
     wchar_t wide[LONGEST_PATH / WIDEST_UTF8];
     DWORD saved_error = GetLastError();
     HMODULE module = found.region->module ? (HMODULE)pointer_to(found.region->load_bias) : NULL;
-    int length = module ? (int)GetModuleFileNameW(module, wide, COUNT_OF(wide)) : 0, size = 0;
+    int length = module ? (int)copy_path(module, wide, COUNT_OF(wide)) : 0, size = 0;
     while (length && !(size = WideCharToMultiByte(CP_UTF8, 0, wide, length, path, (int)capacity - 1,
                                                   NULL, NULL)))
         length--;

@@ -40,14 +40,29 @@ static bool set_up(struct self *self, const void *host, unspool_error *error)
     return is_published;
 }
 
-/* Asks the loader before taking our lock, as a DllMain may call us under the loader's lock. */
-bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
+/* This comes before taking our lock, as a DllMain may call us under the loader's lock. */
+static struct host ask_loader(void)
 {
     struct host host;
     for (size_t i = 0; i < NTDLL_ROOT_COUNT; i++)
         host.roots[i] = bounds_in_ntdll(us_ntdll_roots[i]);
     us_watch_loader();
+    return host;
+}
+
+bool unspool_self_open(const unspool_self_options *given, unspool_error *error)
+{
+    struct host host = ask_loader();
     return us_self_open(given, set_up, &host, error);
+}
+
+struct self *us_self_open_private(const unspool_self_options *options, unspool_error *error)
+{
+    struct host host = ask_loader();
+    us_self_take_lock();
+    struct self *self = us_self_new(options, set_up, &host, error);
+    us_self_unlock();
+    return self;
 }
 
 bool unspool_self_refresh(unspool_error *error)

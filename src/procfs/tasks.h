@@ -123,7 +123,7 @@ static inline bool read_process_owner(int32_t pid, uint32_t *uid)
     (void)snprintf(path, sizeof path, "/proc/%" PRId32, pid);
     if (stat(path, &status) != 0)
         return false;
-    *uid = status.st_uid;
+    *uid = (uint32_t)status.st_uid;
     return true;
 }
 

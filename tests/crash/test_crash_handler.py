@@ -182,7 +182,6 @@ def test_names_need_no_heap_lock_or_descriptor(tmp_path, scene):
         assert own_names(report) == [*FAULT, scene, *MAIN]
 
 
-@pytest.mark.portable
 def test_an_abort_inside_malloc():
     for report in reports_of("abort_in_malloc", status=-SIGABRT):
         assert own_names(report) == ["abort_in_malloc", *MAIN]
@@ -272,7 +271,7 @@ def test_a_hang_in_the_walk():
 # ---- The output ----
 
 
-@pytest.mark.portable
+# Not for the cross builds: qemu writes its own last words to the same output.
 @pytest.mark.parametrize(
     ("scene", "signal"),
     [("closed_output", SIGSEGV), ("unread_output", SIGABRT), ("blocked_output", SIGSEGV)],

@@ -51,7 +51,10 @@ def read_reports(text):
 
 def names_in(report, *modules):
     """Of the frames in these modules, once the named stack has proved to be the raw one."""
-    physical = [frame for frame in report.named.frames if frame.method != "inlined"]
-    unnamed = [frame._replace(name=None, file=None, line=None) for frame in physical]
-    assert (report.remark, report.named._replace(frames=unnamed)) == ("", report.raw)
+
+    def places(stack):
+        return [(f.depth, f.address, f.offset) for f in stack.frames if f.method != "inlined"]
+
+    assert report.remark == ""
+    assert (places(report.named), *report.named[1:]) == (places(report.raw), *report.raw[1:])
     return [frame.name for frame in report.named.frames if frame.module in modules]

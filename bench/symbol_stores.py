@@ -129,6 +129,7 @@ def compare_stacks(name: str, dump: str) -> None:
 
 
 def compare_with_stackwalk() -> None:
+    os.environ["PERF_BUILDID_DIR"] = str(FOLDER / "no cache")  # It may have libc.
     if not (FOLDER / "done").exists():
         make_dumps()
         make_large_store()

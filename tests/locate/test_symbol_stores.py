@@ -185,10 +185,11 @@ def test_a_store_with_another_age(tmp_path):
 @pytest.mark.parametrize(
     ("code_id", "name"), [("00000000100000", "crash"), ("00000001100000", None)]
 )
-def test_a_pe_with_no_pdb_is_known_by_its_stamps(tmp_path, code_id, name):
-    path = tmp_path / f"app.exe/{'0' * 33}/app.exe.sym"
+@pytest.mark.parametrize("key", [f"app.exe/{'0' * 33}/app.exe.sym", f"app.pdb/{ID}/app.sym"])
+def test_a_pe_with_no_debug_id_is_known_by_its_stamps(tmp_path, key, code_id, name):
+    path = tmp_path / key
     write_symbols(path, f"INFO CODE_ID {code_id} app.exe\n{RECORDS}", MODULES["windows"])
-    path.write_text(path.read_text().replace(ID, "0" * 33))
+    path.write_text(path.read_text().replace(ID, path.parent.name))
     options = {"platform": "windows", "codeview": b""}
     assert name_of_crash(tmp_path, "--debug-dir", tmp_path, **options)[0] == name
 

@@ -157,6 +157,13 @@ def test_a_name_covers_only_its_own_code(tmp_path):
     assert dict(zip(expected, map(places, found), strict=True)) == expected
 
 
+def test_a_function_on_windows_may_have_several_rules(tmp_path):
+    records = "PUBLIC 1000 0 exported\n"
+    records += "".join(f"STACK CFI INIT {at} c .cfa: $rsp 8 +\n" for at in (1000, "100c", 1020))
+    path = write_symbols(tmp_path / "app.sym", records, "windows x86_64")
+    assert places_at(path, 0x1010, 0x1020) == [[("exported", None, 0)], []]
+
+
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "blank lines": lambda text: f"\n{text}\n".replace("\n", " \n\n").encode(),

@@ -26,7 +26,7 @@ struct wanted_symbols {
 
 /* ---- Checks ---- */
 
-/* With no PDB, a PE's debug id is all zeros, and only its code id tells its builds apart. */
+/* For a PE with no PDB, or whose dump does not name that, as Wine's may not. */
 static bool has_code_id(const struct breakpad_file *file, const struct evidence *evidence)
 {
     char code_id[sizeof "0000000000000000"];
@@ -40,10 +40,12 @@ static bool is_of_build(const struct wanted_symbols *wanted, const struct object
 {
     const struct breakpad_file *file = candidate->breakpad;
     struct bytes ours = wanted->evidence->build_id, theirs = candidate->build_id;
-    if (file->format != wanted->format || strcmp(file->debug_id, wanted->debug_id) != 0)
+    if (file->format != wanted->format)
         return false;
-    if (!theirs.size)
-        return wanted->format == DUMPED_PE && has_code_id(file, wanted->evidence);
+    if (!ours.size)
+        return has_code_id(file, wanted->evidence);
+    if (!theirs.size || strcmp(file->debug_id, wanted->debug_id) != 0)
+        return false;
     /* A debug id has only the start of an ELF file's build id. */
     return ours.size <= GUID_BYTES || theirs.size <= GUID_BYTES ||
            us_build_id_matches(ours, theirs);
@@ -191,6 +193,25 @@ static void try_by_id(struct search *search, const char *store, struct store_ind
         us_search_lacks_memory(search);
 }
 
+static void try_build(void *context, const char *folder)
+{
+    if (!us_folder_each(folder, try_indexed_file, context))
+        us_search_lacks_memory(context);
+}
+
+/* With no debug id to go by, each build of the PDB that has the binary's name is tried. */
+static void try_every_build(struct search *search, const char *store, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    struct text folder = {0};
+    us_text_format(&folder, "%s/%.*s.pdb", store, (int)(dot ? (size_t)(dot - name) : strlen(name)),
+                   name);
+    search->is_guessing = true;
+    if (!us_folder_each(us_text_string(&folder), try_build, search) || folder.failed)
+        us_search_lacks_memory(search);
+    us_text_free(&folder);
+}
+
 static void try_local_stores(struct search *search, const struct wanted_symbols *wanted)
 {
     const unspool_locator *locator = search->locator;
@@ -206,6 +227,8 @@ static void try_local_stores(struct search *search, const struct wanted_symbols 
         search->is_guessing = was_refused;
         if (!search->found && wanted->evidence->build_id.size)
             try_by_id(search, store, &locator->stores.items[i], wanted->debug_id);
+        else if (!search->found)
+            try_every_build(search, store, wanted->name);
         search->is_guessing = false;
     }
 }

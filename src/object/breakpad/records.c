@@ -124,6 +124,19 @@ static bool is_end_of_clone(struct breakpad_file *file, const struct record *pub
            !us_bytes_contain(cursor_rest(&rules->rest), bytes_of_string(".ra:"));
 }
 
+/* On Windows a function may have several rules. Each follows the last, with no padding between. */
+static bool is_later_part(struct breakpad_file *file, const struct record *public,
+                          struct record part)
+{
+    for (int i = 0; i < MOST_NESTED_RECORDS && part.index && part.start > public->start; i++) {
+        struct record before = us_record_at(file, RECORD_CFI, part.index - 1);
+        if (before.end != part.start)
+            return false;
+        part = before;
+    }
+    return part.start == public->start;
+}
+
 /* A PUBLIC has no size, and must not name the functions that follow it. */
 static bool reaches(struct breakpad_file *file, const struct record *public, uint64_t address)
 {
@@ -132,11 +145,11 @@ static bool reaches(struct breakpad_file *file, const struct record *public, uin
     if ((offset & -(uint64_t)SMALLEST_PAGE) >= file->index.code_end ||
         (find_nearest(file, RECORD_FUNCTION, address, &other) && other.end > public->start))
         return false;
-    /* On Windows, one function may have several entries in the unwind table. */
-    return file->format == DUMPED_PE || !find_nearest(file, RECORD_CFI, address, &other) ||
-           other.start < public->start ||
-           (address < other.end &&
-            (other.start == public->start || is_end_of_clone(file, public, &other)));
+    if (!find_nearest(file, RECORD_CFI, address, &other) || other.start < public->start)
+        return true;
+    return address < other.end &&
+           (other.start == public->start || is_end_of_clone(file, public, &other) ||
+            (file->format == DUMPED_PE && is_later_part(file, public, other)));
 }
 
 bool us_find_symbol_record(struct breakpad_file *file, uint64_t address, struct record *record)

@@ -6,6 +6,7 @@ import struct
 from signal import SIGABRT, SIGBUS, SIGILL, SIGSEGV, SIGTRAP
 
 import pytest
+from binaries import build_id
 from crash_reports import RUNS, names_in, read_reports
 from java import java_command
 from support import BUILD, PROGRAMS, ROOT, line_of, run
@@ -47,10 +48,6 @@ def own_names(report):
     return names_in(report, "crashing", PLUGIN.name)
 
 
-def build_id_of(binary):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)[1]
-
-
 @pytest.mark.portable
 def test_addresses_build_ids_and_then_names():
     report = report_of("plain")
@@ -58,7 +55,7 @@ def test_addresses_build_ids_and_then_names():
     assert report.thread == report.process
     assert own_names(report) == [*FAULT, "plain", *MAIN]
     assert report.raw.end == "root"
-    assert report.modules[str(PROGRAM.resolve())] == build_id_of(PROGRAM)
+    assert report.modules[str(PROGRAM.resolve())] == build_id(PROGRAM)
     store, fault, _, main = report.named.frames[:4]
     assert (store.method, fault.method) == ("inlined", "registers")
     assert [int(frame.line) for frame in (store, fault, main)] == [
@@ -223,10 +220,10 @@ def test_a_forked_child():
 
 @pytest.mark.portable
 def test_a_library_that_is_loaded_later():
-    build_id = build_id_of(PLUGIN)
+    plugin_id = build_id(PLUGIN)
     for report in reports_of("late_library", f"plugin={PLUGIN}"):
         assert own_names(report) == ["fault_in_plugin", "late_library", *MAIN]
-        assert report.modules[str(PLUGIN)] == build_id
+        assert report.modules[str(PLUGIN)] == plugin_id
 
 
 def test_rules_that_only_a_file_has_serve_the_named_stack(tmp_path):

@@ -89,7 +89,7 @@ def test_a_recording(tmp_path, linking):
     dump_symbols(tmp_path / "store", program)
     program.unlink()
     assert stacks_ending_in(samples_of(data, "--debug-dir", tmp_path / "store")) == expected
-    assert "subject" not in script(data, "--debug-dir", tmp_path / "store").stderr
+    assert "no usable file" not in script(data, "--debug-dir", tmp_path / "store").stderr
 
 
 MMAP2, HAS_BUILD_ID = 10, 1 << 14

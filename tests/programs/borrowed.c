@@ -20,6 +20,14 @@ int fail(int *nowhere)
 #else
 static int *volatile nowhere;
 
+/* What the loader has left on the stack depends on the processor, and on chance. */
+KEPT void clear_stack(void)
+{
+    volatile char room[8192];
+    for (unsigned i = 0; i < sizeof room; i++)
+        room[i] = 0;
+}
+
 KEPT int returned(volatile int depth)
 {
     return depth ? returned(depth - 1) + depth : 1;
@@ -37,6 +45,7 @@ KEPT int outer(int depth)
 
 int main(void)
 {
+    clear_stack();
     /* The C library may have left a frame pointer, which a walk would follow before any scan. */
 #if defined(__x86_64__) || defined(__i386__)
     __asm__ volatile("xor %ebp, %ebp");

@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import shutil
 import struct
 import subprocess
 
 import pytest
+from binaries import build_id
 from minidump import CRASHPAD_INFO, Minidump
 from support import compile_program, library, run, unspool
 from symbol_files import dump_symbols
@@ -19,10 +19,6 @@ BASE, STACK = 0x6000_0000, 0x7000_0000
 
 def report_of(*arguments, **options):
     return json.loads(unspool("stack", "--json", *arguments, **options).stdout)
-
-
-def build_id_of(binary):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", binary).stdout)[1]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +37,8 @@ def cores(tmp_path_factory, program):
 
 def test_a_core(program, cores):
     report = report_of(cores[1])
-    thread, main = report["threads"][0]["id"], min(t["id"] for t in report["threads"] if t["name"])
+    thread = report["threads"][0]["id"]
+    (main,) = [t["id"] for t in report["threads"] if "main" in own_functions(t)]
     crash = {"thread": thread, "reason": "SIGSEGV", "detail": "SEGV_MAPERR", "address": "0x0"}
     assert (report["crash"], report["pid"]) == (crash, main)
     assert (report["system"]["os"], report["system"]["arch"]) == ("Linux", "x86_64")
@@ -51,13 +48,13 @@ def test_a_core(program, cores):
         ("threads", "lines", program),
         ("ld-linux-x86-64.so.2", "unused", library("ld-linux-x86-64.so.2")),
     ]:
-        assert (modules[name]["symbols"], modules[name]["code_id"]) == (state, build_id_of(file))
+        assert (modules[name]["symbols"], modules[name]["code_id"]) == (state, build_id(file))
     leaf = report["threads"][0]["frames"][0]
     assert int(modules["threads"]["base"], 16) == int(leaf["address"], 16) - int(leaf["offset"], 16)
 
     text = unspool("stack", cores[1]).stdout
     assert f"\n\nCrash: SIGSEGV (SEGV_MAPERR) at 0x0 in thread {thread}\nSystem: Linux, x86" in text
-    assert f" lines      {program} ({build_id_of(program)})\n" in text
+    assert f" lines      {program} ({build_id(program)})\n" in text
 
 
 def test_a_signal_that_was_sent_has_no_address(cores):

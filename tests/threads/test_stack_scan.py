@@ -21,8 +21,7 @@ def addresses(thread):
 def test_through_a_missing_library(tmp_path, target):
     compiler = f"{target}-gcc -O1 -fomit-frame-pointer -funwind-tables"
     compiler += " -mpreferred-stack-boundary=2" if target.startswith("i686") else ""
-    # On Arm, what the loader's resolver has left passes the checks.
-    compiler += " -Wl,-z,now" if target.startswith("a") else ""
+    compiler += " -Wl,-z,now"  # What the loader's resolver leaves depends on the processor.
     library = compile_program(tmp_path, "borrowed.c", f"{compiler} -DLIBRARY -shared -fPIC", "l.so")
     program = compile_program(tmp_path, "borrowed.c", f"{compiler} -Wl,--no-as-needed {library}")
     emulator = [] if "86" in target else [f"qemu-{target.split('-')[0]}", "-L", f"/usr/{target}"]

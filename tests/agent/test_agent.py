@@ -89,15 +89,17 @@ def test_labels_are_those_from_after_the_exec(folder, target, brief):
         unit = f"docker-{CONTAINER}.scope"
         (outer / unit).mkdir()
         try:
-            tell(target, f"{brief} 0.05")
+
+            def has_samples(label):
+                agent.end_interval()
+                return any(stack.endswith(";leaf") for stack in folded(folder, label))
+
+            # A child that is gone before it is seen gets the labels that its parent has by then.
+            tell(target, f"{brief} 0.2")
+            agent.until(lambda: has_samples("--program=brief"))
             launch = f"echo $$ > {outer / unit}/cgroup.procs; exec {brief} 0.2 wait"
             print(launch, file=target.stdin, flush=True)
-
-            def has_samples():
-                agent.end_interval()
-                return any(s.endswith(";leaf") for s in folded(folder, "--container=0123abcd"))
-
-            agent.until(has_samples)
+            agent.until(lambda: has_samples("--container=0123abcd"))
         finally:
             target.kill()
             target.wait()

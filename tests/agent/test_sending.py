@@ -69,14 +69,17 @@ def idle():
 def three_intervals(tmp_path_factory):
     """Each makes a message of several times LIMIT."""
     scratch, folder = tmp_path_factory.mktemp("scratch"), tmp_path_factory.mktemp("intervals")
+    seconds = 0.1
     with started(SPINNER) as pid, agent_with(scratch, pid, "-F4999") as agent:
         while (count := len(intervals_in(folder))) < 3:
-            run(*until_it_has_worked(pid, 0.1))
+            run(*until_it_has_worked(pid, seconds))
             agent.end_interval()
             last = intervals_in(scratch)[-1]
             message = unspool("export", "-i", last, "-o-", "--format=otlp", text=False).stdout
             if len(message) > 3 * LIMIT:
                 shutil.copy(last, folder / f"{count + 1:010}{last.name[10:]}")
+            else:  # The kernel may allow a lower frequency.
+                seconds *= 2
     return folder
 
 

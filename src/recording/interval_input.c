@@ -108,6 +108,10 @@ bool us_open_intervals(unspool_recording *recording, const char *folder, unspool
 
 /* ---- Reading ---- */
 
+struct covered_times {
+    VEC(struct number_range) ranges;
+};
+
 /* The chosen time that no interval covers, as when the agent was not running or was killed. */
 struct gaps {
     uint64_t covered_until; /* 0 before the first interval, unless a start was chosen. */
@@ -125,6 +129,19 @@ static void cover(struct gaps *gaps, uint64_t start, uint64_t end)
     gaps->covered_until = MAX(gaps->covered_until, end);
 }
 
+/* A long wait puts its interval early in the catalog, so the covered times need sorting. */
+static bool find_gaps(struct covered_times *covered, struct number_range chosen, struct gaps *gaps)
+{
+    *gaps = (struct gaps){.covered_until = chosen.first};
+    if (!us_sort_by_key(covered->ranges.items, covered->ranges.count, sizeof *covered->ranges.items))
+        return false;
+    for (size_t i = 0; i < covered->ranges.count; i++)
+        cover(gaps, covered->ranges.items[i].first, covered->ranges.items[i].last);
+    if (chosen.last != UINT64_MAX)
+        cover(gaps, MIN(chosen.last, time_by_clock(CLOCK_REALTIME)), 0);
+    return true;
+}
+
 static void warn_of_gaps(const struct catalog *catalog, const struct gaps *gaps)
 {
     struct text more = {0};
@@ -138,8 +155,8 @@ static void warn_of_gaps(const struct catalog *catalog, const struct gaps *gaps)
     us_text_free(&more);
 }
 
-static void add_interval(unspool_recording *recording, struct merger *merger, struct gaps *gaps,
-                         const struct interval *interval)
+static void add_interval(unspool_recording *recording, struct merger *merger,
+                         struct covered_times *covered, const struct interval *interval)
 {
     struct number_range chosen = us_filter_time_bounds(merger->filter);
     const struct model *tables = &interval->tables;
@@ -148,15 +165,15 @@ static void add_interval(unspool_recording *recording, struct merger *merger, st
     uint64_t end = MAX(MIN(tables->end_time, chosen.last), start);
     model->start_time = model->end_time ? MIN(model->start_time, start) : start;
     model->end_time = MAX(model->end_time, end);
-    cover(gaps, start, end);
+    model->is_out_of_memory |= !vec_push(&covered->ranges, (struct number_range){start, end});
     recording->source.base.lost_count = model->lost_count += tables->lost_count;
     recording->source.sample_count += tables->samples.count;
     us_merge_interval(merger, interval);
 }
 
 /* Fails if none of them can be read. */
-static bool add_intervals(unspool_recording *recording, struct merger *merger, struct gaps *gaps,
-                          unspool_error *error)
+static bool add_intervals(unspool_recording *recording, struct merger *merger,
+                          struct covered_times *covered, unspool_error *error)
 {
     struct catalog *catalog = recording->intervals;
     const unspool_recording_options *options = &recording->profiler.options;
@@ -169,7 +186,7 @@ static bool add_intervals(unspool_recording *recording, struct merger *merger, s
             continue;
         struct interval interval;
         if (us_load_interval(catalog, entry, &buffer, &interval, &fault)) {
-            add_interval(recording, merger, gaps, &interval);
+            add_interval(recording, merger, covered, &interval);
             has_any = true;
             goes_on = !merger->model->is_out_of_memory || us_fail_memory(error);
         } else {
@@ -195,9 +212,12 @@ bool us_take_interval_model(void *context, struct model *model, unspool_error *e
         return true;
     struct merger merger = {model, &profiler->filter, &profiler->summary,
                             .skips_inlined = profiler->options.inlining == UNSPOOL_INLINE_NEVER};
-    struct number_range chosen = us_filter_time_bounds(&profiler->filter);
-    struct gaps gaps = {.covered_until = chosen.first};
-    bool is_read = add_intervals(recording, &merger, &gaps, error);
+    struct covered_times covered = {0};
+    struct gaps gaps;
+    bool is_read = add_intervals(recording, &merger, &covered, error) &&
+                   (find_gaps(&covered, us_filter_time_bounds(&profiler->filter), &gaps) ||
+                    us_fail_memory(error));
+    free(covered.ranges.items);
     us_merger_free(&merger);
     if (!is_read)
         return false;
@@ -211,8 +231,6 @@ bool us_take_interval_model(void *context, struct model *model, unspool_error *e
     profiler->has_finished = true;
 
     us_catalog_warn(catalog);
-    if (chosen.last != UINT64_MAX)
-        cover(&gaps, MIN(chosen.last, time_by_clock(CLOCK_REALTIME)), 0);
     warn_of_gaps(catalog, &gaps);
     return true;
 }

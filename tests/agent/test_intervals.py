@@ -180,6 +180,12 @@ def test_time_that_no_interval_covers_is_reported(tmp_path):
     assert "its intervals are from 2024-03-02 00:00:00 to 2024-03-02 00:04:00" in done.stderr
 
 
+def test_a_wait_that_began_intervals_ago_makes_no_gap(tmp_path):
+    wait = Sample(MIDNIGHT + 130 * SECOND, "sleep", 100 * SECOND, state=BLOCKED)
+    save(tmp_path, *(minute(n, *[wait] * (n == 2), event="wall") for n in range(3)))
+    assert "warning" not in export(tmp_path).stderr
+
+
 def with_size(contents, size):
     return contents[:32] + struct.pack("<QQ", size, size) + contents[48:]
 

@@ -38,12 +38,37 @@ static void choose_graph_format(struct diff *diff)
     diff->format = ends_with(diff->output, ".svg") ? "svg" : "html";
 }
 
+static void add_path(struct diff *diff, const char *path)
+{
+    if (diff->paths[1])
+        exit(usage_error(&diff_command, "name two profiles: the old and the new"));
+    diff->paths[diff->paths[0] != NULL] = path;
+}
+
+/* One folder is compared with itself: by default, with as long a time just before. */
+static void settle_one_folder(struct diff *diff)
+{
+    if (!diff->paths[0] || !diff->reading.since || strcmp(diff->paths[0], "-") == 0)
+        exit(usage_error(&diff_command, "name two profiles: the old and the new; or the agent's "
+                                        "folder, with --since"));
+    diff->paths[1] = diff->paths[0];
+    unspool_recording_options *old = &diff->old_times.options;
+    uint64_t since = diff->reading.options.since, until = diff->reading.options.until;
+    uint64_t now = unix_time_now(), end = until && until < now ? until : now;
+    uint64_t length = end > since ? end - since : 0;
+    if (!old->until)
+        old->until = old->since ? old->since + length : since;
+    if (!old->since)
+        old->since = old->until > length ? old->until - length : 1;
+}
+
 static void read_options(struct diff *diff, int argc, char **argv)
 {
     static const struct option long_options[] = {
         NAMING_LONG_OPTIONS,
         SHAPING_LONG_OPTIONS,
         INTERVAL_LONG_OPTIONS,
+        {"input", required_argument, NULL, 'i'},
         {"old-since", required_argument, NULL, OPTION_OLD_SINCE},
         {"old-until", required_argument, NULL, OPTION_OLD_UNTIL},
         {"fail-over", required_argument, NULL, OPTION_FAIL_OVER},
@@ -54,9 +79,11 @@ static void read_options(struct diff *diff, int argc, char **argv)
         {"stitch", no_argument, NULL, OPTION_STITCH},
         {0},
     };
-    for (int option; (option = next_option(&diff_command, argc, argv, ":ho:c:", long_options,
+    for (int option; (option = next_option(&diff_command, argc, argv, ":hi:o:c:", long_options,
                                            &diff->reading.shared)) != -1;) {
-        if (option == 'o')
+        if (option == 'i')
+            add_path(diff, optarg);
+        else if (option == 'o')
             diff->output = optarg;
         else if (option == OPTION_FORMAT)
             diff->format = optarg;
@@ -73,23 +100,23 @@ static void read_options(struct diff *diff, int argc, char **argv)
             take_reading_option(&diff->reading, option == 'c' ? OPTION_COMMS : option);
         diff->has_gate |= option == OPTION_FAIL_OVER;
     }
-    if (argc - optind != 2)
-        exit(usage_error(&diff_command, "name two profiles: the old and the new"));
-    diff->paths[0] = argv[optind];
-    diff->paths[1] = argv[optind + 1];
-    if (strcmp(diff->paths[0], "-") == 0 && strcmp(diff->paths[1], "-") == 0)
-        exit(usage_error(&diff_command, "only one profile can be standard input"));
-    choose_graph_format(diff);
+    while (optind < argc)
+        add_path(diff, argv[optind++]);
     diff->old_times.command = &diff_command;
     settle_times(&diff->old_times);
     settle_times(&diff->reading);
+    if (!diff->paths[1])
+        settle_one_folder(diff);
+    if (strcmp(diff->paths[0], "-") == 0 && strcmp(diff->paths[1], "-") == 0)
+        exit(usage_error(&diff_command, "only one profile can be standard input"));
+    choose_graph_format(diff);
 }
 
 /* Gives the next recording to be opened its times. */
 static void choose_times(struct diff *diff, const unspool_recording_options *both, bool is_old)
 {
-    bool has_own = is_old && (diff->old_times.since || diff->old_times.until);
-    const unspool_recording_options *times = has_own ? &diff->old_times.options : both;
+    const unspool_recording_options *old = &diff->old_times.options;
+    const unspool_recording_options *times = is_old && (old->since || old->until) ? old : both;
     diff->reading.options.since = times->since;
     diff->reading.options.until = times->until;
 }
@@ -170,9 +197,11 @@ const struct command diff_command = {
     /* clang-format off */
     .help =
         "Usage: unspool diff [OPTION...] OLD NEW\n"
+        "       unspool diff [OPTION...] -i DIR --since TIME\n"
         "Compares two recordings or files of folded stacks, by the names of their functions.\n"
         "Each change is judged: 'noise' if sampling could explain it, 'drift' if the rest of the\n"
         "profile changed in step, as on a slower machine, and otherwise 'grew' or 'shrank'.\n\n"
+        "  -i, --input DIR        compare a time in the agent's folder with as long a time before\n"
         "      --fail-over PCT    exit with 3 if a function's total grew by more than PCT percent\n"
         "                         of the old profile's total, beyond noise and drift\n"
         "  -o, --output OUT       also write a differential flame graph, to OUT.html or OUT.svg\n"
@@ -181,8 +210,8 @@ const struct command diff_command = {
         "  -c, --comms LIST       keep only the threads with these names\n"
         "      --stitch           continue cut stacks from other samples, where they all agree\n"
         INTERVAL_OPTIONS_HELP
-        "      --old-since TIME   for OLD, in place of --since and --until, so that two times of\n"
-        "      --old-until TIME   one folder can be compared\n"
+        "      --old-since TIME   for the old profile, in place of --since\n"
+        "      --old-until TIME   and of --until\n"
         SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
     /* clang-format on */
     .run = run,

@@ -206,6 +206,9 @@ int write_recording(const struct reading *reading, unspool_recording *recording,
 /* Sets the options' `since` and `until` from what was typed. Exits if either is not a time. */
 void settle_times(struct reading *reading);
 
+/* In nanoseconds. */
+uint64_t unix_time_now(void);
+
 /* Reads such as "90", "10m", "1h30m" or "2 days". Returns false if it is none. */
 bool parse_duration(const char *text, double *seconds);
 

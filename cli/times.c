@@ -237,12 +237,17 @@ static bool lacks_day(const char *text)
     return text && parse_calendar_time(after_blanks(text), 0, &typed) && !typed.has_day;
 }
 
-/* A time with no day is the last that has passed, or else the nearest to the other end. */
-void settle_times(struct reading *reading)
+uint64_t unix_time_now(void)
 {
     struct timespec clock;
     clock_gettime(CLOCK_REALTIME, &clock);
-    uint64_t now = in_nanoseconds(clock.tv_sec, (uint64_t)clock.tv_nsec);
+    return in_nanoseconds(clock.tv_sec, (uint64_t)clock.tv_nsec);
+}
+
+/* A time with no day is the last that has passed, or else the nearest to the other end. */
+void settle_times(struct reading *reading)
+{
+    uint64_t now = unix_time_now();
     unspool_recording_options *options = &reading->options;
     struct anchor before_now = {now, false};
     if (reading->since && lacks_day(reading->until)) {

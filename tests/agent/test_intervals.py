@@ -162,13 +162,23 @@ def test_events_are_not_mixed(tmp_path):
 
 
 def test_diff_of_two_times(tmp_path):
-    old, new = (
+    minutes = (
         minute(n, *[Sample(MIDNIGHT + n * MINUTE, "main;f", SECOND)] * count)
-        for n, count in [(0, 100), (1, 300)]
+        for n, count in enumerate([100, 200, 400, 50])
     )
-    save(tmp_path, old, new)
-    times = ["--old-until=2024-03-02 00:01", "--since=2024-03-02 00:01"]
-    assert "100s to 300s" in unspool("diff", *times, tmp_path, tmp_path).stdout
+    save(tmp_path, *minutes)
+
+    def diff(*options, **run_options):
+        options = [str(option).replace("=", "=2024-03-02 00:0") for option in options]
+        return unspool("diff", *options, cwd=tmp_path, **run_options)
+
+    assert "100s to 650s" in diff("--old-until=1", "--since=1", ".", ".").stdout
+    assert "200s to 400s" in diff("-i.", "--since=2", "--until=3").stdout
+    assert "300s to 450s" in diff("-i.", "--since=2").stdout
+    assert "100s to 400s" in diff("-i.", "--old-since=0", "--since=2", "--until=3").stdout
+    assert "100s to 400s" in diff("-i.", "--old-until=1", "--since=2", "--until=3").stdout
+    assert "100s to 200s" in diff("-i0.interval", "-i1.interval").stdout
+    assert "with --since" in diff("-i.", status=2).stderr
 
 
 def test_time_that_no_interval_covers_is_reported(tmp_path):

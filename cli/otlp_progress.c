@@ -14,7 +14,7 @@
 
 enum {
     /* The file is overwritten in place, by one small write. So a full disk does not stop that. */
-    FILE_SIZE = 160,
+    FILE_SIZE = 512,
 };
 
 /* Takes a number and the character that ends it. */
@@ -44,6 +44,11 @@ bool parse_otlp_progress(struct otlp_progress *progress, const char *text)
     progress->part = (uint32_t)part;
     progress->part_count = (uint32_t)part_count;
     progress->given_up = given_up;
+    if (take_number(&rest, ' ', INT64_MAX, &progress->retry_at))
+        snprintf(progress->busy_url, sizeof progress->busy_url, "%.*s", (int)strcspn(rest, "\n"),
+                 rest);
+    else
+        progress->retry_at = 0;
     return true;
 }
 
@@ -89,6 +94,9 @@ void save_otlp_progress(struct otlp_progress *progress)
     int size =
         snprintf(text, sizeof text, HEADING "%s %" PRIu32 "/%" PRIu32 " %" PRIu64 "\n",
                  progress->interval.name, progress->part, progress->part_count, progress->given_up);
+    if (progress->retry_at)
+        size += snprintf(text + size, sizeof text - (size_t)size, "%" PRIu64 " %s\n",
+                         progress->retry_at, progress->busy_url);
     memset(text + size, ' ', sizeof text - (size_t)size);
     text[sizeof text - 1] = '\n';
     if (progress->file < 0)

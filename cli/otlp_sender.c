@@ -63,11 +63,12 @@ static void await_signal(struct otlp_sender *sender, int milliseconds)
         eventfd_read(sender->news, &(eventfd_t){0});
 }
 
-/* The order to finish cuts it short. */
-static void rest(struct otlp_sender *sender, double seconds)
+/* Returns false if the order to finish cut it short. */
+static bool rest(struct otlp_sender *sender, double seconds)
 {
-    for (double end = now() + seconds; !sender->must_finish && (seconds = end - now()) > 0;)
+    for (double end = now() + seconds; (seconds = end - now()) > 0 && !sender->must_finish;)
         await_signal(sender, (int)(seconds * 1000) + 1);
+    return seconds <= 0;
 }
 
 /* A fleet's intervals all end at once, so each machine waits a little longer than that. */
@@ -80,12 +81,40 @@ static void await_interval(struct otlp_sender *sender)
     rest(sender, random_share() * at_most(length / 6, LONGEST_SPREAD) - since_end);
 }
 
-static void back_off(struct otlp_sender *sender, uint64_t retry_after)
+/* So that an agent that restarts again and again does not press a busy collector. */
+static void save_retry_after(struct otlp_sender *sender, uint64_t retry_after)
+{
+    struct otlp_progress *progress = &sender->queue.progress;
+    double seconds = at_most((double)retry_after, LONGEST_RETRY_AFTER);
+    progress->retry_at = (uint64_t)(seconds_by_clock(CLOCK_REALTIME) + seconds) + 1;
+    snprintf(progress->busy_url, sizeof progress->busy_url, "%s",
+             shown_otlp_url(sender->queue.client));
+    save_otlp_progress(progress);
+    progress->retry_at = 0; /* The next save comes after that time. */
+}
+
+/* Returns false if the order to finish came first. */
+static bool await_saved_retry_after(struct otlp_sender *sender)
+{
+    struct otlp_progress *progress = &sender->queue.progress;
+    const char *url = shown_otlp_url(sender->queue.client);
+    double seconds = at_most((double)progress->retry_at - seconds_by_clock(CLOCK_REALTIME),
+                             LONGEST_RETRY_AFTER);
+    progress->retry_at = 0;
+    if (seconds <= 0 || strncmp(progress->busy_url, url, sizeof progress->busy_url - 1) != 0)
+        return true;
+    inform_user(progress->folder->shared, "%s asked for a pause, of which %.0f s are left", url,
+                seconds);
+    return rest(sender, seconds);
+}
+
+/* Returns false if the order to finish came first. */
+static bool back_off(struct otlp_sender *sender, uint64_t retry_after)
 {
     sender->backoff =
         sender->backoff > 0 ? at_most(2 * sender->backoff, LONGEST_BACKOFF) : FIRST_BACKOFF;
     double jitter = random_share() * sender->backoff / 2;
-    rest(sender, jitter + (retry_after ? at_most((double)retry_after, LONGEST_RETRY_AFTER)
+    return rest(sender, jitter + (retry_after ? at_most((double)retry_after, LONGEST_RETRY_AFTER)
                                        : sender->backoff / 2));
 }
 
@@ -124,19 +153,21 @@ static void send_folder(struct otlp_sender *sender, struct otlp_answer *answer)
 static void *run_sender(void *context)
 {
     struct otlp_sender *sender = context;
+    if (!await_saved_retry_after(sender))
+        return NULL;
     for (;;) {
         bool is_last_try = sender->must_finish;
         sender->has_news = false;
         struct otlp_answer answer;
         send_folder(sender, &answer);
+        if (answer.retry_after)
+            save_retry_after(sender, answer.retry_after);
         if (is_last_try)
             return NULL;
         /* A refusal backs off too, or one wrong token would lose a whole backlog at once. */
         if (answer.outcome == OTLP_ACCEPTED)
             await_interval(sender);
-        else
-            back_off(sender, answer.retry_after);
-        if (answer.retry_after && sender->must_finish)
+        else if (!back_off(sender, answer.retry_after) && answer.retry_after)
             return NULL;
     }
 }

@@ -165,7 +165,7 @@ def ring_of_allocations() -> bytes:
 OTLP_SEEDS = {
     "answer": b"\x0a\x09\x08\x02\x12\x05quota\x12\x03bad",
     "headers": b"\xef\xbb\xbf# Ours\r\nAuthorization: Bearer token\r\na=b%20c, d = e",
-    "progress": b"unspool otlp-sent 1\n0000000042-20260131T020000Z.interval 3/8 1\n",
+    "progress": b"unspool otlp-sent 1\n0000000042-20260131T020000Z.interval 3/8 1\n9 http://a\n",
 }
 
 

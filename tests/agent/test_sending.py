@@ -201,6 +201,21 @@ def test_intervals_wait_for_a_collector_that_is_down_or_busy(sending, gateway, c
         assert words in agent.log
 
 
+def test_retry_after_holds_across_restarts_for_its_collector(
+    sending, gateway, collector, folder, idle
+):
+    gateway.open(Reply(429, {"Retry-After": 3600}))
+    with sending() as agent:
+        agent.until(lambda: gateway.url in (folder / ".otlp-sent").read_text())
+    for _ in range(2):
+        with sending() as agent:
+            agent.await_log("asked for a pause")
+            agent.stop()
+    assert len(gateway.requests) == 1
+    with agent_with(folder, idle, f"--otlp={collector.url}") as agent:
+        check_all_is_sent(agent, collector)
+
+
 @pytest.mark.threads
 def test_a_hanging_collector_holds_up_neither_sampling_nor_the_end(sending, gateway, collector):
     gateway.open(PASS, HANG)

@@ -1,6 +1,7 @@
 #include "otlp_client.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,7 @@ struct otlp_client {
     bool rereads_headers; /* A token may be replaced at any time, but a pipe can be read once. */
     abort_fn *should_abort;
     void *abort_context;
-    struct otlp_headers headers;
+    struct otlp_headers file_headers, variable_headers;
     size_t response_size;
     char response[MOST_RESPONSE_BYTES + 1];
 };
@@ -107,14 +108,19 @@ static bool set_up_headers(struct otlp_client *client, const struct shared_optio
                            unspool_error *error)
 {
     const char *path = client->settings->headers_path, *list = client->settings->header_list;
-    if (path ? !read_header_file(&client->headers, path, error)
-             : list && !parse_header_list(&client->headers, list, error))
-        return false;
     struct stat status;
-    client->rereads_headers = path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    bool exists = path && stat(path, &status) == 0;
+    /* A header in the place of the path is not quoted. */
+    if (path && !exists && strpbrk(path, ":= "))
+        return set_error(error, "--otlp-headers: %s; it takes a file, not a header",
+                         strerror(errno));
+    if ((path && !read_header_file(&client->file_headers, path, error)) ||
+        (list && !parse_header_list(&client->variable_headers, list, error)))
+        return false;
+    client->rereads_headers = exists && S_ISREG(status.st_mode);
     if (client->rereads_headers && status.st_mode & S_IROTH)
         warn_user(shared, "%s: every user can read these headers", path);
-    if (client->headers.count && !client->is_encrypted && !client->is_loopback)
+    if ((path || list) && !client->is_encrypted && !client->is_loopback)
         warn_user(shared, "the headers go to %s unencrypted", client->shown_url);
     return true;
 }
@@ -224,9 +230,12 @@ static CURLcode perform(struct otlp_client *client, const void *body, size_t siz
                     add_header(client, &list, "Content-Type", PROTOBUF) &&
                     (!(client->settings->profile.flags & UNSPOOL_PROFILE_COMPRESSED) ||
                      add_header(client, &list, "Content-Encoding", "gzip"));
-    for (size_t i = 0; is_ready && i < client->headers.count; i++)
-        is_ready = add_header(client, &list, client->headers.items[i].name,
-                              client->headers.items[i].value);
+    const struct otlp_headers *file = &client->file_headers, *variable = &client->variable_headers;
+    for (size_t i = 0; is_ready && i < file->count; i++)
+        is_ready = add_header(client, &list, file->items[i].name, file->items[i].value);
+    for (size_t i = 0; is_ready && i < variable->count; i++)
+        is_ready = has_header(file, variable->items[i].name) ||
+                   add_header(client, &list, variable->items[i].name, variable->items[i].value);
     is_ready = is_ready && SET(CURLOPT_HTTPHEADER, list) && SET(CURLOPT_POSTFIELDS, body) &&
                SET(CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size);
     client->response_size = 0;
@@ -249,7 +258,8 @@ static uint64_t read_body(struct otlp_client *client, bool is_success, const cha
     if (response.message_size)
         memmove(client->response, response.message, response.message_size);
     client->response[response.message_size] = '\0';
-    hide_header_values(&client->headers, client->response);
+    hide_header_values(&client->file_headers, client->response);
+    hide_header_values(&client->variable_headers, client->response);
     client->response[LONGEST_QUOTE] = '\0';
     return response.rejected_profiles;
 }
@@ -297,7 +307,7 @@ void post_otlp(struct otlp_client *client, const void *body, size_t size,
 {
     *answer = (struct otlp_answer){.outcome = OTLP_TRY_LATER};
     if (client->rereads_headers &&
-        !read_header_file(&client->headers, client->settings->headers_path, &answer->remark))
+        !read_header_file(&client->file_headers, client->settings->headers_path, &answer->remark))
         return;
     CURLcode code = perform(client, body, size);
     if (code == CURLE_OK)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "cli.h"
@@ -98,6 +99,15 @@ bool read_header_file(struct otlp_headers *headers, const char *path, unspool_er
     }
     /* A file that is being rewritten is empty for a moment, and a request without it is refused. */
     return headers->count || set_error(error, "%s: it holds no header", path);
+}
+
+bool has_header(const struct otlp_headers *headers, const char *name)
+{
+    for (size_t i = 0; i < headers->count; i++) {
+        if (strcasecmp(headers->items[i].name, name) == 0)
+            return true;
+    }
+    return false;
 }
 
 void hide_header_values(const struct otlp_headers *headers, char *text)

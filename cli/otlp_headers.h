@@ -24,6 +24,8 @@ bool parse_header_list(struct otlp_headers *headers, const char *list, unspool_e
 /* From a file with lines such as "Name: value". */
 bool read_header_file(struct otlp_headers *headers, const char *path, unspool_error *error);
 
+bool has_header(const struct otlp_headers *headers, const char *name);
+
 /* Overwrites each word of a header's value in `text`, as a server may quote a token it refuses. */
 void hide_header_values(const struct otlp_headers *headers, char *text);
 

@@ -400,6 +400,21 @@ def test_a_file_of_headers_may_change(tmp_path, sending, gateway):
     assert seen == [(f"Bearer {TOKEN}", "a:b"), ("new", None), ("new", None)]
 
 
+def test_headers_come_from_both_the_file_and_the_environment(tmp_path, sending, gateway):
+    (path := tmp_path / "headers").write_text("Key: file\n")
+    gateway.open()
+    with sending(f"--otlp-headers={path}", **{f"{VARIABLE}HEADERS": "key=x,tenant=a"}) as agent:
+        await_sending(agent)
+    headers = gateway.requests[0].headers
+    assert (headers.get_all("key"), headers["tenant"]) == (["file"], "a")
+
+
+def test_a_header_in_the_place_of_its_file_is_not_logged(folder, idle, gateway):
+    options = [f"--otlp={gateway.url}", f"--otlp-headers=Authorization: Bearer {TOKEN}"]
+    said = unspool("agent", f"-p{idle}", f"--dir={folder}", *options, status=1).stderr
+    assert "it takes a file" in said and TOKEN not in said
+
+
 def test_no_redirect_or_proxy_gets_a_token(sending, gateway, collector):
     with gateway_to(collector) as other:
         other.open()

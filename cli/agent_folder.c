@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* A file has this name until all of it is on the disk. */
-static const char partial_name[] = ".partial";
+static const char partial_name[] = ".interval.partial";
 
 enum {
     NUMBER_DIGITS = 10,

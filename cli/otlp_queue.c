@@ -91,14 +91,14 @@ static void finish_part(struct otlp_progress *progress)
     }
 }
 
-/* An interval is counted and logged once, however many of its parts are given up. */
+/* An interval is counted and logged once for all of its parts. Not even --quiet hides that. */
 static void give_up(struct otlp_queue *queue, const char *reason)
 {
     struct otlp_progress *progress = &queue->progress;
     if (queue->last_given_up == progress->interval.number)
         return;
     queue->last_given_up = progress->interval.number;
-    warn_user(progress->folder->shared, "gave up sending %s%s (%" PRIu64 " so far): %s",
+    fail("gave up sending %s%s (%" PRIu64 " so far): %s",
               progress->part_count > 1 ? "some of " : "", progress->interval.name,
               ++progress->given_up, reason);
 }
@@ -169,8 +169,7 @@ static void begin_interval(struct otlp_queue *queue, const struct interval_file 
     uint64_t missing = progress->interval.number ? interval->number - last_done(progress) - 1 : 0;
     progress->given_up += missing;
     if (missing)
-        warn_user(progress->folder->shared,
-                  "gave up sending %" PRIu64 " interval%s before %s (%" PRIu64
+        fail("gave up sending %" PRIu64 " interval%s before %s (%" PRIu64
                   " so far): no longer in the folder",
                   missing, missing == 1 ? "" : "s", interval->name, progress->given_up);
     progress->interval = *interval;

@@ -136,7 +136,7 @@ def test_sigkill_loses_only_the_open_interval(folder, target):
         agent.end_interval()
         agent.end_interval()
     finished = [path.read_bytes() for path in intervals_in(folder)]
-    (folder / ".partial").write_text("as if it had been killed while writing")
+    (folder / ".interval.partial").write_text("as if it had been killed while writing")
     with running_agent(folder, target.pid) as agent:
         agent.stop()
     assert numbers_in(folder) == [1, 2, 3]
@@ -172,7 +172,7 @@ def test_a_full_disk(tmp_path, target):
 def test_the_oldest_intervals_go_and_nothing_else(folder, target):
     folder.mkdir(parents=True)
     names = [f"{number:010}-20240302T000000Z.interval" for number in (7, 8, 9)]
-    for name in [*names, "saved.interval"]:
+    for name in [*names, "saved.interval", ".partial"]:
         (folder / name).write_bytes(bytes(1 << 20))
     for name in (names[0], "saved.interval"):
         os.utime(folder / name, (0, 0))
@@ -185,7 +185,7 @@ def test_the_oldest_intervals_go_and_nothing_else(folder, target):
     assert numbers_after("--max-age=1 week") == [8, 9, 10]
     assert numbers_after("--max-size=1.5MiB") == [9, 10, 11]
     assert numbers_after("--max-size=1") == [12]
-    assert (folder / "saved.interval").exists()
+    assert (folder / "saved.interval").exists() and (folder / ".partial").exists()
 
 
 def test_the_folder_is_private_and_has_one_agent(folder, target):

@@ -19,8 +19,8 @@ from collectors import PATH, folded_points, listening_ports, running_collector
 from gateway import DISCONNECT, HANG, PASS, PROTOBUF, Reply, gateway_to
 from live_targets import own_cgroup
 from recordings import folded
-from support import run, unspool
-from waiting import until_it_has_worked
+from support import UNSPOOL, run, unspool
+from waiting import until_it_has_worked, wait_until
 
 TOKEN = "s3cr3t-t0ken"
 LIMIT = 4096
@@ -312,6 +312,15 @@ def test_removed_and_damaged_intervals_are_counted_across_restarts(
     with sending() as agent:
         assert "given up so far: 2\n" in agent.stop()
     check_arrived(collector, [third])
+
+
+def test_quiet_hides_no_loss(folder, idle, gateway):
+    gateway.open(Reply(400))
+    command = [UNSPOOL, "agent", "--quiet", f"-p{idle}", f"--dir={folder}", f"--otlp={gateway.url}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, env=environment({})) as agent:
+        wait_until(lambda: len(gateway.requests) > 1 or agent.poll() is not None)
+        agent.terminate()
+        assert b"gave up sending" in agent.stderr.read()
 
 
 @pytest.mark.unsanitized(reason="its report could not be written either")

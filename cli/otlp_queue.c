@@ -99,8 +99,8 @@ static void give_up(struct otlp_queue *queue, const char *reason)
         return;
     queue->last_given_up = progress->interval.number;
     fail("gave up sending %s%s (%" PRIu64 " so far): %s",
-              progress->part_count > 1 ? "some of " : "", progress->interval.name,
-              ++progress->given_up, reason);
+         progress->part_count > 1 ? "some of " : "", progress->interval.name, ++progress->given_up,
+         reason);
 }
 
 static void log_remark(struct otlp_queue *queue, const struct otlp_answer *answer)
@@ -170,8 +170,8 @@ static void begin_interval(struct otlp_queue *queue, const struct interval_file 
     progress->given_up += missing;
     if (missing)
         fail("gave up sending %" PRIu64 " interval%s before %s (%" PRIu64
-                  " so far): no longer in the folder",
-                  missing, missing == 1 ? "" : "s", interval->name, progress->given_up);
+             " so far): no longer in the folder",
+             missing, missing == 1 ? "" : "s", interval->name, progress->given_up);
     progress->interval = *interval;
     progress->part = 0;
     progress->part_count = 1;

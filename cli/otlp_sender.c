@@ -98,8 +98,8 @@ static bool await_saved_retry_after(struct otlp_sender *sender)
 {
     struct otlp_progress *progress = &sender->queue.progress;
     const char *url = shown_otlp_url(sender->queue.client);
-    double seconds = at_most((double)progress->retry_at - seconds_by_clock(CLOCK_REALTIME),
-                             LONGEST_RETRY_AFTER);
+    double seconds =
+        at_most((double)progress->retry_at - seconds_by_clock(CLOCK_REALTIME), LONGEST_RETRY_AFTER);
     progress->retry_at = 0;
     if (seconds <= 0 || strncmp(progress->busy_url, url, sizeof progress->busy_url - 1) != 0)
         return true;
@@ -115,7 +115,7 @@ static bool back_off(struct otlp_sender *sender, uint64_t retry_after)
         sender->backoff > 0 ? at_most(2 * sender->backoff, LONGEST_BACKOFF) : FIRST_BACKOFF;
     double jitter = random_share() * sender->backoff / 2;
     return rest(sender, jitter + (retry_after ? at_most((double)retry_after, LONGEST_RETRY_AFTER)
-                                       : sender->backoff / 2));
+                                              : sender->backoff / 2));
 }
 
 /* Catching up at full speed would use up the budget of CPU, and samples would be shed. */

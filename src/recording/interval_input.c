@@ -133,7 +133,8 @@ static void cover(struct gaps *gaps, uint64_t start, uint64_t end)
 static bool find_gaps(struct covered_times *covered, struct number_range chosen, struct gaps *gaps)
 {
     *gaps = (struct gaps){.covered_until = chosen.first};
-    if (!us_sort_by_key(covered->ranges.items, covered->ranges.count, sizeof *covered->ranges.items))
+    if (!us_sort_by_key(covered->ranges.items, covered->ranges.count,
+                        sizeof *covered->ranges.items))
         return false;
     for (size_t i = 0; i < covered->ranges.count; i++)
         cover(gaps, covered->ranges.items[i].first, covered->ranges.items[i].last);

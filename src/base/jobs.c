@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/spare_heap.h"
 #include "base/system.h"
 
 enum {
@@ -32,6 +33,8 @@ static void *run_job(void *argument)
 
 void us_run_jobs(size_t count, void (*work)(void *context, size_t job), void *context)
 {
+    if (us_spare_heap_is_in_use())
+        count = 1; /* It serves one thread, and a process that has crashed cannot start more. */
     struct job jobs[MOST_JOBS];
     size_t started = 1;
     for (; started < count; started++) {

@@ -10,6 +10,7 @@ from binaries import build_id
 from crash_reports import RUNS, names_in, read_reports
 from java import java_command
 from support import BUILD, PROGRAMS, ROOT, line_of, run
+from symbol_files import dump_symbols
 
 from threads import core_of
 
@@ -300,6 +301,14 @@ def stripped(tmp_path):
 def test_a_stripped_program_has_names_only_from_its_debug_file(stripped):
     assert own_names(report_of("plain", program=stripped)) == ["??"] * 4
     report = report_of("malloc_lock", f"debug={stripped.parent}/debug", program=stripped)
+    assert own_names(report) == [*FAULT, "malloc_lock", *MAIN]
+
+
+def test_a_symbol_file_that_is_large_enough_for_threads_to_index(stripped):
+    store = stripped.parent / "store"
+    with dump_symbols(store, PROGRAM).open("a") as file:
+        file.writelines(f"FUNC {number + (1 << 30):x} 1 0 {'f' * 80}\n" for number in range(10**5))
+    report = report_of("malloc_lock", f"debug={store}", program=stripped)
     assert own_names(report) == [*FAULT, "malloc_lock", *MAIN]
 
 

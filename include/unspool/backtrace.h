@@ -23,7 +23,7 @@ enum {
 typedef struct unspool_crash_handler_options {
     size_t size;
     const char *path; /* A file to append to, which is opened or made at the crash. */
-    int descriptor;   /* Serves if there is no such file. The default is 2, standard error. */
+    int descriptor;   /* Serves if no file does. The default is 2, standard error. */
     uint32_t flags;
     const char *const *debug_dirs; /* As for a locator. */
     size_t debug_dir_count;

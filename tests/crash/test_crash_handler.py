@@ -287,7 +287,11 @@ def test_a_file_is_appended_to_where_it_was_at_the_install(tmp_path):
     assert list(plays("plain", "path=a crash", "moves", cwd=tmp_path, runs=2)) == [("", [])] * 2
     reports = read_reports((tmp_path / "a crash").read_text())
     assert [own_names(report) for report in reports] == [[*FAULT, "plain", *MAIN]] * 2
-    assert report_of("plain", f"path={tmp_path}/missing/crash").raw.end == "root"
+
+
+@pytest.mark.parametrize("path", ["missing/crash", "/dev/full"])
+def test_a_file_that_cannot_be_written_leaves_the_report_to_stderr(tmp_path, path):
+    assert own_names(report_of("plain", f"path={path}", cwd=tmp_path)) == [*FAULT, "plain", *MAIN]
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ enum {
     FILE_MODE = 0666,
 };
 
-static int descriptor;
+static int descriptor, given_descriptor;
 static bool is_own_file;
 static uint64_t deadline;
 
@@ -20,13 +20,16 @@ void us_crash_open_output(const struct crash_settings *settings)
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
     int file = settings->path ? open(settings->path, flags, FILE_MODE) : -1;
     is_own_file = file >= 0;
-    descriptor = is_own_file ? file : settings->descriptor;
+    given_descriptor = settings->descriptor;
+    descriptor = is_own_file ? file : given_descriptor;
 }
 
 void us_crash_close_output(void)
 {
     if (is_own_file)
         close(descriptor);
+    is_own_file = false;
+    descriptor = given_descriptor;
 }
 
 int us_crash_output(void)
@@ -62,7 +65,10 @@ bool us_crash_write(const void *data, size_t size)
             done += (size_t)count;
         } else if (count == 0 || !left || (errno != EINTR && errno != EAGAIN)) {
             discard_signal_of_failure();
-            return false;
+            if (!is_own_file)
+                return false;
+            us_crash_close_output(); /* Its disk may be full. */
+            done = 0;
         }
     }
     return true;

@@ -1,6 +1,7 @@
 #include "object/object.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "object/archive.h"
@@ -45,8 +46,15 @@ struct object *us_object_new(const char *name, struct warner warner, unspool_err
     return NULL;
 }
 
-/* Says so if the image begins as a format does that was switched off. */
-static void refuse(const char *name, struct bytes image, unspool_error *error)
+bool us_is_named_as_symbol_file(const char *path)
+{
+    const char *dot = strchr(us_path_base_name(path), '.');
+    while (dot && strncasecmp(dot, ".sym", strlen(".sym")) != 0)
+        dot = strchr(dot + 1, '.');
+    return dot != NULL;
+}
+
+bool us_refuse_format(const char *name, struct bytes image, unspool_error *error)
 {
     static const struct {
         bool is_built;
@@ -63,15 +71,18 @@ static void refuse(const char *name, struct bytes image, unspool_error *error)
     };
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         struct bytes magic = {(const uint8_t *)all[i].magic, all[i].size};
-        if (!all[i].is_built && bytes_equal(bytes_slice(image, 0, magic.size), magic)) {
-            us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
-                    "%s: this build cannot read %s files, as UNSPOOL_WITH_%s was off", name,
-                    all[i].name, all[i].option);
-            return;
-        }
+        if (!all[i].is_built && bytes_equal(bytes_slice(image, 0, magic.size), magic))
+            return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
+                           "%s: this build cannot read %s files, as UNSPOOL_WITH_%s was off", name,
+                           all[i].name, all[i].option);
     }
-    us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: not an executable or library of a known format",
-            name);
+    if (us_is_named_as_symbol_file(name)) {
+        const char *cause = us_why_not_text(image);
+        return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: not a binary or a symbol file: %s", name,
+                       cause ? cause : "it does not begin with a MODULE line");
+    }
+    return us_fail(error, UNSPOOL_ERROR_FORMAT,
+                   "%s: not an executable or library of a known format", name);
 }
 
 static struct object *parse(const char *name, struct bytes image, const struct guard *guard,
@@ -81,7 +92,7 @@ static struct object *parse(const char *name, struct bytes image, const struct g
     while (*format && !(*format)->recognises(image))
         format++;
     if (!*format) {
-        refuse(name, image, error);
+        us_refuse_format(name, image, error);
         return NULL;
     }
 

@@ -134,6 +134,12 @@ struct object {
 struct object *us_object_new(const char *name, struct warner warner, unspool_error *error);
 struct object *us_object_open(const char *path, const struct wanted_part *wanted,
                               struct warner warner, unspool_error *error);
+/* Fails, with the likeliest reason why no format has taken the image. */
+bool us_refuse_format(const char *name, struct bytes image, unspool_error *error);
+
+/* As in "app.sym" and "APP.SYM.GZ". */
+bool us_is_named_as_symbol_file(const char *path);
+
 /* A file of any kind, of which only the image is known. */
 struct object *us_object_open_unparsed(const char *path, const struct guard *guard,
                                        struct warner warner, unspool_error *error);

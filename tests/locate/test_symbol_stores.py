@@ -145,12 +145,13 @@ def name_of_crash(folder, *options, platform="linux", codeview=None, **run_optio
         ("macos", f"app/{ID}/app.sym"),
         ("windows", f"app.pdb/{ID}/app.sym"),
         ("windows", f"APP.PDB/{ID.lower()}/APP.SYM"),
+        ("windows", f"APP.PDB/{ID}/APP.SYM.GZ"),
     ],
 )
 def test_places_in_a_store(tmp_path, platform, path):
     store = tmp_path / "my symbols"
     file = write_symbols(store / path, RECORDS, MODULES[platform])
-    if path.endswith(".gz"):
+    if path.lower().endswith(".gz"):
         file.write_bytes(gzip.compress(file.read_bytes()))
     assert name_of_crash(tmp_path, "--debug-dir", store, platform=platform) == ("crash", "")
     assert name_of_crash(tmp_path, platform=platform)[0] is None

@@ -1,6 +1,7 @@
 """Names, lines and inline chains from Breakpad's symbol files."""
 
 import gzip
+import lzma
 import os
 import re
 
@@ -170,6 +171,7 @@ SAVED_AS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "byte order mark": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "blank line in utf-16": lambda text: f"\r\n{text}".encode("utf-16"),
     "lower case": lambda text: text.replace(ID, ID.lower()).encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "two gzip members": lambda text: b"".join(
@@ -187,13 +189,20 @@ def test_ways_to_save_a_file(tmp_path, way):
     assert places_at(path, 0x1010, 0x1034) == [DEEPEST, [(*PUSH, 21), (*RUN, 10)]]
 
 
+NEITHER = "not a binary or a symbol file"
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
         (b"MODULE Linux x86_64 12345 app\n", "its MODULE line has no valid id"),
         (f"MODULE Linux x86_64 {ID} app\rFUNC 1 1 0 f\r".encode(), "its lines end in CR alone"),
         (gzip.compress(b"MODULE " * 99)[:-12], "its compressed data is damaged"),
-        (gzip.compress(b"<html>"), "not an executable or library of a known format"),
+        (gzip.compress(b"<html>"), f"{NEITHER}: it does not begin with a MODULE line"),
+        (b"FUNC 1 1 0 f\n", f"{NEITHER}: it does not begin with a MODULE line"),
+        ("\ufeffMODULE".encode("utf-16-be"), f"{NEITHER}: it is UTF-16; convert it to UTF-8"),
+        ("MODULE".encode("utf-16-le"), f"{NEITHER}: it is UTF-16; convert it to UTF-8"),
+        (lzma.compress(b"MODULE"), f"{NEITHER}: it is compressed; unpack it first"),
     ],
 )
 def test_files_that_cannot_be_used(tmp_path, contents, cause):

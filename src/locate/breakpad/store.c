@@ -215,7 +215,7 @@ static void try_every_build(struct search *search, const char *store, const char
 static void try_local_stores(struct search *search, const struct wanted_symbols *wanted)
 {
     const unspool_locator *locator = search->locator;
-    if (wanted->named_path && strstr(us_path_base_name(wanted->named_path), ".sym"))
+    if (wanted->named_path && us_is_named_as_symbol_file(wanted->named_path))
         us_search_try(search, "%s", wanted->named_path);
     for (size_t i = 0; i < locator->stores.count && !search->found; i++) {
         const char *store = locator->debug_dirs.items[i];

@@ -42,27 +42,29 @@ static struct cursor start_of_text(struct bytes text)
     return start;
 }
 
-static bool recognises(struct bytes image)
+static bool begins_with_module_in_utf16(struct bytes image)
 {
-    static const uint8_t in_utf16[] = {0xff, 0xfe, 'M', 0, 'O', 0, 'D', 0, 'U', 0, 'L', 0, 'E', 0};
-    struct cursor start = start_of_text(image);
-    return us_skip_word(&start, "MODULE") || bytes_begin_with(image, gzip_magic) ||
-           bytes_equal(bytes_slice(image, 0, sizeof in_utf16),
-                       (struct bytes){in_utf16, sizeof in_utf16});
+    static const uint8_t keyword[] = {'M', 0, 'O', 0, 'D', 0, 'U', 0, 'L', 0, 'E', 0};
+    struct cursor start = cursor_over(bytes_surviving(image, strlen(utf16_mark), LONGEST_HEADER));
+    cursor_skip_blanks(&start);
+    return bytes_begin_with(image, utf16_mark) &&
+           bytes_equal(cursor_bytes(&start, sizeof keyword),
+                       (struct bytes){keyword, sizeof keyword});
 }
 
-static bool refuse(const struct object *object, unspool_error *error)
+static bool recognises(struct bytes image)
 {
-    return us_fail(error, UNSPOOL_ERROR_FORMAT,
-                   "%s: not an executable or library of a known format", object->path);
+    struct cursor start = start_of_text(image);
+    return us_skip_word(&start, "MODULE") || bytes_begin_with(image, gzip_magic) ||
+           begins_with_module_in_utf16(image);
 }
 
 static bool unpack(struct breakpad_file *file, unspool_error *error)
 {
     const char *path = file->object->path;
     /* Only unpacking a whole file shows what is in it, which is too costly for every archive. */
-    if (!strstr(us_path_base_name(path), ".sym"))
-        return refuse(file->object, error);
+    if (!us_is_named_as_symbol_file(path))
+        return us_refuse_format(path, file->text, error);
     const char *failure = us_decompress_within(us_room_to_unpack(file->object), COMPRESSION_GZIP,
                                                file->text, 0, &file->text);
     if (failure)
@@ -177,7 +179,7 @@ static bool read_header(struct breakpad_file *file, unspool_error *error)
     struct object *object = file->object;
     struct cursor header = start_of_text(file->text), line = us_next_line(&header);
     if (!us_skip_word(&line, "MODULE"))
-        return refuse(object, error);
+        return us_refuse_format(object->path, file->text, error);
     file->format = format_of_system(cursor_word(&line));
     object->arch = arch_of_processor(cursor_word(&line));
     object->address_size =

@@ -204,6 +204,7 @@ NEITHER = "not a binary or a symbol file"
         ("MODULE".encode("utf-16-le"), f"{NEITHER}: it is UTF-16; convert it to UTF-8"),
         (lzma.compress(b"MODULE"), f"{NEITHER}: it is compressed; unpack it first"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",  # gzip's bytes hold the time.
 )
 def test_files_that_cannot_be_used(tmp_path, contents, cause):
     path = tmp_path / "app.sym"

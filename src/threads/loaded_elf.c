@@ -16,10 +16,12 @@ struct loaded {
 };
 
 /* Takes over the arena that holds the file. */
-static struct object *object_in_arena(const char *name, struct arena *arena, struct bytes file,
-                                      struct warner warner)
+static struct object *object_in_arena(struct target *target, const char *name, struct arena *arena,
+                                      struct bytes file, struct warner warner)
 {
-    struct object *object = file.size ? us_object_from_image(name, file, warner, NULL) : NULL;
+    unspool_error error = {0};
+    struct object *object = file.size ? us_object_from_image(name, file, warner, &error) : NULL;
+    allocated(target, error.status != UNSPOOL_ERROR_NO_MEMORY);
     if (object)
         object->image_memory = *arena;
     else
@@ -39,7 +41,7 @@ static bool lacks_build_id(void *context, const struct program_header *header)
         return true;
     struct bytes id = us_elf_build_id_in((struct bytes){notes, size});
     id.data = id.size ? us_arena_copy(&loaded->header->image_memory, id.data, id.size) : NULL;
-    if (id.data)
+    if (id.size && allocated(loaded->target, id.data))
         loaded->header->build_id = id;
     return !id.data;
 }
@@ -60,8 +62,9 @@ struct object *us_read_loaded_header(struct target *target, struct image *image)
     uint8_t *page = us_arena_alloc(&arena, SMALLEST_PAGE);
     bool is_read =
         allocated(target, page) && us_read_target(target, image->base, page, SMALLEST_PAGE);
-    struct object *header = object_in_arena(
-        image->path, &arena, (struct bytes){page, is_read ? SMALLEST_PAGE : 0}, (struct warner){0});
+    struct object *header =
+        object_in_arena(target, image->path, &arena,
+                        (struct bytes){page, is_read ? SMALLEST_PAGE : 0}, (struct warner){0});
     if (!header || header->format != &us_elf_format || !header->segments.count) {
         us_object_close(header);
         return NULL;
@@ -124,6 +127,6 @@ struct object *us_read_loaded_elf(struct target *target, const struct image *ima
     bool is_copied =
         file.data && (is_whole ? us_read_target(target, image->base, loaded.file, file.size)
                                : copy_segments(&loaded, header));
-    return object_in_arena(image->path, &arena, is_copied ? file : (struct bytes){0},
+    return object_in_arena(target, image->path, &arena, is_copied ? file : (struct bytes){0},
                            target->warner);
 }

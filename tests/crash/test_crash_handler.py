@@ -227,6 +227,11 @@ def test_a_library_that_is_loaded_later():
         assert report.modules[str(PLUGIN)] == plugin_id
 
 
+def test_a_library_with_a_relative_path_is_named_after_a_change_of_folder():
+    report = report_of("late_library", f"plugin=./{PLUGIN.name}", "moves", cwd=PLUGIN.parent)
+    assert own_names(report) == ["fault_in_plugin", "late_library", *MAIN]
+
+
 def test_rules_that_only_a_file_has_serve_the_named_stack(tmp_path):
     plugin = tmp_path / PLUGIN.name
     flags = ["-O2", "-g", "-shared", "-fPIC", "-fno-asynchronous-unwind-tables"]

@@ -175,6 +175,12 @@ unspool_module *us_open_library_file(struct self *self, const char *path,
         resolved[size] = '\0';
         wanted.path = resolved;
         wanted.program_link = path;
+    } else if (*path != '/' && strchr(path, '/') && loaded->segments.count) {
+        /* The loader keeps a relative path as it is, though the program may have moved since. */
+        us_copy_text(resolved, sizeof resolved, path);
+        copy_mapped_path((uintptr_t)loaded->segments.items[0].contents.data, resolved,
+                         sizeof resolved);
+        wanted.path = resolved;
     }
     return us_self_locate_file(self, wanted, for_names);
 }

@@ -412,6 +412,7 @@ FRAME void late_library(void)
         void *address;
         int (*function)(const volatile int *);
     } symbol = {from_plugin("fault_in_plugin")};
+    check(!option("moves") || chdir("..") == 0);
     symbol.function(nowhere);
 }
 

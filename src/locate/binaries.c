@@ -157,8 +157,8 @@ static void find_symbol_file(const unspool_locator *locator, const struct wanted
         us_fail_memory(trouble);
     } else if (search.tried.size && trouble->status) {
         unspool_error first = *trouble;
-        us_fail(trouble, first.status, "%s; for its symbol file, tried %s", first.message,
-                us_text_string(&search.tried));
+        us_fail(trouble, search.status ? search.status : first.status,
+                "%s; for its symbol file, tried %s", first.message, us_text_string(&search.tried));
     }
     us_text_free(&search.tried);
 #else

@@ -99,7 +99,9 @@ static void try_guarded(struct search *search, const char *path, struct guard gu
     } else {
         const char *cause = strrchr(error.message, ':');
         note_attempt(search, path, cause && cause[1] ? cause + 2 : error.message);
-        if (search->status != UNSPOOL_ERROR_WRONG_BUILD_ID)
+        /* A symbol store has a folder with each binary's name, which is no damaged binary. */
+        if (search->status != UNSPOOL_ERROR_WRONG_BUILD_ID &&
+            !strstr(error.message, ": not a regular file"))
             search->status = error.status;
     }
 }

@@ -37,6 +37,7 @@ CODEVIEW = {
     "macos": b"RSDS" + GUID + bytes(5),
     "windows": b"RSDS" + GUID + bytes(4) + b"C:\\out\\app.pdb\0",
 }
+MODULES = {"linux": "Linux x86_64", "macos": "mac x86_64", "windows": "windows x86_64"}
 BASE, STACK = 0x6000_0000, 0x7000_0000
 
 

@@ -19,6 +19,7 @@ from symbol_files import (
     CODEVIEW,
     GUID,
     ID,
+    MODULES,
     dump_of_stack,
     dump_symbols,
     write_symbols,
@@ -124,7 +125,6 @@ def test_where_code_lies_in_a_recorded_mapping(tmp_path, offset, size, last, fou
 # ---- Which file ----
 
 RECORDS = "FUNC 1000 10 0 crash\n"
-MODULES = {"linux": "Linux x86_64", "macos": "mac x86_64", "windows": "windows x86_64"}
 
 
 def name_of_crash(folder, *options, platform="linux", codeview=None, **run_options):

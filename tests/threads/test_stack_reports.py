@@ -10,11 +10,9 @@ import pytest
 from binaries import build_id
 from minidump import CRASHPAD_INFO, Minidump
 from support import compile_program, library, run, unspool
-from symbol_files import dump_symbols
+from symbol_files import BASE, ID, MODULES, STACK, dump_of_stack, dump_symbols, write_symbols
 
 from threads import CRASHED, build_threads, core_of, own_functions
-
-BASE, STACK = 0x6000_0000, 0x7000_0000
 
 
 def report_of(*arguments, **options):
@@ -160,6 +158,25 @@ def test_the_states_of_symbols(tmp_path, program):
     assert state() == ("unreadable", None)
     path.unlink()
     assert state() == ("missing", None)
+
+
+@pytest.mark.parametrize("platform", MODULES)
+def test_the_states_of_symbols_in_a_store(tmp_path, platform):
+    dump = dump_of_stack(tmp_path / "a.dmp", platform, "x86_64", BASE + 0x1004, [0])
+    folder = tmp_path / "store" / ("app.pdb" if platform == "windows" else "app")
+    other_id = ID.replace("F0", "F1", 1)
+
+    def state():
+        return report_of("--debug-dir", folder.parent, dump)["modules"][0]["symbols"]
+
+    path = write_symbols(folder / ID / "app.sym", "FUNC 1000 10 0 crash\n", MODULES[platform])
+    assert state() == "names"
+    path.write_text(path.read_text().replace(ID, other_id))
+    assert state() == "mismatched"
+    path.write_text("junk")
+    assert state() == "unreadable"
+    path.parent.rename(folder / other_id)
+    assert state() == "missing"
 
 
 # ---- Many dumps ----

@@ -45,7 +45,8 @@ bool us_build_model(const struct export_request *request, struct model *model, u
     struct sink sink = us_model_sink(&builder);
     bool is_built = profiler_feed_all(request->profiler, &sink, error);
     us_model_builder_clear(&builder);
-    model->lost_count = request->profiler->source->lost_count;
+    us_model_add_lost(model, request->profiler->source->lost_count,
+                      request->profiler->source->host);
     us_date_model(model, request->profiler->source);
     return is_built;
 }

@@ -122,6 +122,7 @@ static void add_body(const struct model *model, struct text *out)
     add_locations(model, ids, out);
     add_nodes(model, ids, ids + model->frames.count, out);
     add_samples(model, ids + model->frames.count, out);
+    us_text_add_uleb(out, model->lost_host);
     free(ids);
 }
 

@@ -227,8 +227,7 @@ static bool add_samples(struct writer *writer, const struct model_sample *sample
 static bool add_lost_samples(struct writer *writer)
 {
     const struct model *model = writer->model;
-    const struct dict_entry *host = us_otlp_host_resource(
-        &writer->resources, model->threads.count ? model->threads.items->host : 0);
+    const struct dict_entry *host = us_otlp_host_resource(&writer->resources, model->lost_host);
     if (!host)
         return false;
     proto_add_number(&writer->sample, SAMPLE_STACK,

@@ -186,6 +186,8 @@ bool us_parse_interval(const char *name, const struct interval_header *header, s
     read_locations(&body, model, &locations);
     uint64_t node_count = read_nodes(&body, model, &locations);
     read_samples(&body, header, model);
+    if (cursor_left(&body))
+        model->lost_host = read_below(&body, model->strings.count);
     free(locations.first_frames.items);
 
     if (model->is_out_of_memory)

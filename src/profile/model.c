@@ -27,6 +27,15 @@ uint32_t us_model_string(struct model *model, struct bytes string)
     return is_kept ? id : 0;
 }
 
+void us_model_add_lost(struct model *model, uint64_t count, struct bytes host)
+{
+    if (!count)
+        return;
+    uint32_t id = us_model_string(model, host);
+    model->lost_host = !model->lost_count || model->lost_host == id ? id : 0;
+    model->lost_count += count;
+}
+
 uint32_t us_model_function(struct model *model, struct dict *ids, struct model_function function)
 {
     uint32_t id = us_model_intern(model, ids, (struct bytes){(uint8_t *)&function, sizeof function},

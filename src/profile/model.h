@@ -97,6 +97,7 @@ struct model {
     VEC(struct model_sample) samples; /* In time order, but for records that were stored late. */
     uint64_t sample_count;            /* Before any were added up. */
     uint64_t lost_count;
+    uint32_t lost_host; /* A string: where they were lost. Empty if unknown, or on several hosts. */
     uint64_t first_time, last_time;
     uint64_t start_time, end_time; /* Of the sampling, by the same clock. 0 if it has no clock. */
     uint64_t unix_time_offset;     /* Added to any of its times, gives nanoseconds since 1970. */
@@ -118,6 +119,13 @@ uint32_t us_model_function(struct model *model, struct dict *ids, struct model_f
 /* A thread of another model, with its strings added to this one. */
 struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
                                          uint32_t id);
+
+void us_model_add_lost(struct model *model, uint64_t count, struct bytes host);
+
+static inline struct bytes lost_host_of(const struct model *model)
+{
+    return bytes_of_string(model->lost_host ? model->strings.items[model->lost_host] : "");
+}
 
 /* If it `adds_up`, a like sample that is in `by_stack` takes its weights instead. */
 void us_model_add_sample(struct model *model, struct map *by_stack,

@@ -85,7 +85,7 @@ static void add_counts(struct model *sum, const struct model *part)
         sum->unix_time_offset = part->unix_time_offset;
     }
     sum->sample_count += part->sample_count;
-    sum->lost_count += part->lost_count;
+    us_model_add_lost(sum, part->lost_count, lost_host_of(part));
 }
 
 static void add_part(struct adder *adder, const struct model *part)

@@ -167,7 +167,8 @@ static void add_interval(unspool_recording *recording, struct merger *merger,
     model->start_time = model->end_time ? MIN(model->start_time, start) : start;
     model->end_time = MAX(model->end_time, end);
     model->is_out_of_memory |= !vec_push(&covered->ranges, (struct number_range){start, end});
-    recording->source.base.lost_count = model->lost_count += tables->lost_count;
+    us_model_add_lost(model, tables->lost_count, lost_host_of(tables));
+    recording->source.base.lost_count = model->lost_count;
     recording->source.sample_count += tables->samples.count;
     us_merge_interval(merger, interval);
 }

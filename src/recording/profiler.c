@@ -99,8 +99,10 @@ static unspool_feeding feed(unspool_profiler *profiler, uint64_t most_samples, u
     }
     unspool_feeding result = us_profiler_feed(&recording->profiler, &profiler->sink,
                                               most_samples ? most_samples : UINT64_MAX, error);
-    model->lost_count = recording->source.base.lost_count - profiler->lost_before_reset;
-    us_date_model(model, &recording->source.base);
+    const struct sample_source *source = &recording->source.base;
+    us_model_add_lost(model, source->lost_count - profiler->lost_before_reset - model->lost_count,
+                      source->host);
+    us_date_model(model, source);
     return result;
 }
 

@@ -172,6 +172,16 @@ def test_the_collector_has_what_the_folder_has(tmp_path, collector):
         }
 
 
+def test_an_interval_that_was_all_shed_names_its_host(tmp_path, collector):
+    def has_only_losses():
+        return [m for m in collector.messages() if {point.type for point in m} == {"lost_samples"}]
+
+    options = [f"--otlp={collector.url}", "-F199", "--max-cpu=0.00001", "--interval=0.1"]
+    with started(SPINNER) as pid, agent_with(tmp_path / "folder", pid, *options) as agent:
+        [lost], *_ = agent.until(has_only_losses)
+    assert lost.resource == {"host.name": socket.gethostname()}
+
+
 def test_export_writes_the_same_message(sending, gateway, folder):
     gateway.open()
     with sending(OTEL_SERVICE_NAME="shop") as agent:

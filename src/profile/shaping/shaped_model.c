@@ -176,7 +176,6 @@ static void copy_whole_profile(const struct model *model, struct model *shaped)
         .has_lines = model->has_lines,
         .has_timeline = model->has_timeline,
         .sample_count = model->sample_count,
-        .lost_count = model->lost_count,
         .first_time = model->first_time,
         .last_time = model->last_time,
         .start_time = model->start_time,
@@ -184,6 +183,7 @@ static void copy_whole_profile(const struct model *model, struct model *shaped)
         .unix_time_offset = model->unix_time_offset,
         .is_out_of_memory = model->is_out_of_memory,
     };
+    us_model_add_lost(shaped, model->lost_count, lost_host_of(model));
     for (size_t i = 0; i < model->events.count; i++)
         shaped->is_out_of_memory |= !vec_push(&shaped->events, model->events.items[i]);
     for (size_t i = 0; i < model->heap_levels.count; i++)

@@ -202,6 +202,16 @@ static bool add_intervals(unspool_recording *recording, struct merger *merger,
     return goes_on && (has_any || us_fail(error, fault.status, "%s", fault.message));
 }
 
+static void warn_of_unmatched_labels(const unspool_recording *recording)
+{
+    const struct filter *filter = &recording->profiler.filter;
+    bool has_labels = filter->programs.newest || filter->containers.newest || filter->units.newest;
+    if (has_labels && recording->source.sample_count && !recording->profiler.summary.samples)
+        us_warn(recording->intervals->warner,
+                "%s: no sample is of the chosen program, container or unit",
+                recording->intervals->name);
+}
+
 bool us_take_interval_model(void *context, struct model *model, unspool_error *error)
 {
     unspool_recording *recording = context;
@@ -234,6 +244,7 @@ bool us_take_interval_model(void *context, struct model *model, unspool_error *e
 
     us_catalog_warn(catalog);
     warn_of_gaps(catalog, &gaps);
+    warn_of_unmatched_labels(recording);
     return true;
 }
 

@@ -137,6 +137,7 @@ def test_choosing_by_labels(tmp_path):
     assert leaves(tmp_path, "--unit=web") == leaves(tmp_path, "--unit=web.service") == ["b"]
     assert leaves(tmp_path, "--pid=3") == ["c"]
     assert leaves(tmp_path, "--unit=web", "--container=0123") == []
+    assert "no sample is of the chosen" in export(tmp_path, "--unit=webb").stderr
 
 
 def test_other_input_is_not_read_as_if_it_had_been_chosen_from(tmp_path):

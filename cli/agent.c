@@ -23,6 +23,7 @@ struct agent {
     struct budget budget;
     struct otlp_sender *sender; /* NULL unless it was asked for. */
     uint64_t reported_losses;
+    double reported_at[2]; /* The last time, and the one before. */
 };
 
 /* ---- Running ---- */
@@ -49,16 +50,21 @@ static void take_signal(struct agent *agent)
 
 static void report_losses(struct agent *agent)
 {
-    struct budget *budget = &agent->budget;
+    /* Samples that are shed as an interval ends are counted in the next. */
+    double since = agent->reported_at[1];
+    agent->reported_at[1] = agent->reported_at[0];
+    agent->reported_at[0] = seconds_by_clock(CLOCK_MONOTONIC);
+    const struct budget *budget = &agent->budget;
     uint64_t lost = agent->feeder.lost_count - agent->reported_losses;
     if (!lost)
         return;
     agent->reported_losses += lost;
-    warn_user(&agent->options.plan.reading.shared, "%" PRIu64 " samples were %s", lost,
-              budget->is_over_memory ? "shed to stay within --max-memory"
-              : budget->is_over_cpu  ? "shed to stay within --max-cpu"
-                                     : "lost, as they came faster than they could be read");
-    budget->is_over_cpu = budget->is_over_memory = false;
+    warn_user(&agent->options.plan.reading.shared, "%" PRIu64 " %s %s", lost,
+              lost == 1 ? "sample was" : "samples were",
+              budget->lacked_memory_at > since ? "shed to stay within --max-memory"
+              : budget->lacked_cpu_at > since
+                  ? "shed to stay within --max-cpu"
+                  : "lost, as they came faster than they could be read");
 }
 
 static void store_finished_intervals(struct agent *agent)

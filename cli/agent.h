@@ -33,7 +33,7 @@ struct budget {
 
     double checked_at, used_cpu, saved_cpu; /* In seconds. */
     double relieved_at;
-    bool is_over_cpu, is_over_memory;
+    double lacked_cpu_at, lacked_memory_at; /* The last time, or 0. */
 };
 
 /* What must be done to stay within it. */

@@ -72,8 +72,8 @@ struct verdict check_budget(struct budget *budget)
     /* Shedding begins while a tenth of the savings is left. */
     double reserve = budget->most_cpu * SECONDS_OF_SAVINGS / 10;
     bool lacks_cpu = budget->saved_cpu < reserve, lacks_memory = memory >= PERCENT_TO_SHED;
-    budget->is_over_cpu |= lacks_cpu;
-    budget->is_over_memory |= lacks_memory;
+    budget->lacked_cpu_at = lacks_cpu ? now : budget->lacked_cpu_at;
+    budget->lacked_memory_at = lacks_memory ? now : budget->lacked_memory_at;
 
     bool is_near = budget->saved_cpu < 5 * reserve || memory >= PERCENT_TO_WATCH;
     struct verdict verdict = {.sheds = lacks_cpu || lacks_memory, .next_check = is_near ? 0.2 : 1};

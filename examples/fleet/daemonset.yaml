@@ -40,6 +40,9 @@ spec:
               value: host.name=$(NODE_NAME),k8s.node.name=$(NODE_NAME)
             - name: OTEL_EXPORTER_OTLP_CERTIFICATE
               value: /etc/unspool/ca.crt
+            # For copies of binaries that lie on FUSE or a network, as /tmp is read-only.
+            - name: TMPDIR
+              value: /var/lib/unspool
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -211,8 +211,8 @@ def test_the_folder_is_private_and_has_one_agent(folder, target):
 def test_samples_are_shed_and_counted(folder, target):
     with running_agent(folder, target.pid, "-F199", "--max-cpu=0.00001", "--interval=0.1") as agent:
         print("while :; do :; done", file=target.stdin, flush=True)
-        agent.await_log("samples were shed to stay within --max-cpu")
-        logged = re.findall(r"(\d+) samples were (?:shed|lost)", agent.stop())
+        agent.await_log("shed to stay within --max-cpu")
+        logged = re.findall(r"(\d+) sample(?: was|s were) (?:shed|lost)", agent.stop())
     summary = unspool("report", "-i", folder).stderr
     assert f", {sum(map(int, logged))} lost" in summary
 

@@ -18,7 +18,8 @@ struct diff {
     struct reading reading;
     struct reading old_times; /* Only its times count, and only if either is given. */
     unspool_difference_options options;
-    bool has_gate; /* --fail-over was given. */
+    bool has_gate;          /* --fail-over was given. */
+    bool looks_just_before; /* One folder was given, and no time for the old profile. */
     const char *output, *format;
     const char *paths[2]; /* The old and the new. */
 };
@@ -55,6 +56,7 @@ static void settle_one_folder(struct diff *diff)
     unspool_recording_options *old = &diff->old_times.options;
     uint64_t since = diff->reading.options.since, until = diff->reading.options.until;
     uint64_t now = unix_time_now(), end = until && until < now ? until : now;
+    diff->looks_just_before = !old->since && !old->until;
     uint64_t length = end > since ? end - since : 0;
     if (!old->until)
         old->until = old->since ? old->since + length : since;
@@ -134,6 +136,8 @@ static int compare(struct diff *diff, const struct destination *destination,
         bool is_standard_input = strcmp(diff->paths[i], "-") == 0;
         status = open_recording(reading, is_standard_input ? "standard input" : diff->paths[i],
                                 is_standard_input ? STDIN_FILENO : -1, destination, &recordings[i]);
+        if (status && i == 0 && diff->looks_just_before)
+            fail("the old profile is of the time just before --since, unless --old-since is given");
     }
     if (!status) {
         unspool_error error;

@@ -179,6 +179,7 @@ def test_diff_of_two_times(tmp_path):
     assert "100s to 400s" in diff("-i.", "--old-since=0", "--since=2", "--until=3").stdout
     assert "100s to 400s" in diff("-i.", "--old-until=1", "--since=2", "--until=3").stdout
     assert "100s to 200s" in diff("-i0.interval", "-i1.interval").stdout
+    assert "just before --since" in diff("-i.", "--since", "2024-03-01", status=1).stderr
     assert "with --since" in diff("-i.", status=2).stderr
 
 

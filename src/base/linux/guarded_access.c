@@ -121,11 +121,12 @@ static int open_for_reading(const struct access *access, const char *path,
         return NOT_REGULAR;
     if (!is_entitled(walk))
         return NOT_ENTITLED;
-    if (file->facts.author != TRUSTED_USER && status->st_size > LARGEST_FILE_OF_OTHERS)
+    bool is_of_others = file->facts.author != TRUSTED_USER;
+    if (is_of_others && status->st_size > LARGEST_FILE_OF_OTHERS)
         return TOO_LARGE;
     if ((file->descriptor = reopen(walk, path)) < 0)
         return errno;
-    if (is_too_sparse(file->descriptor, status))
+    if ((is_of_others || access->guard.is_live) && is_too_sparse(file->descriptor, status))
         return TOO_SPARSE;
     file->facts.birth = us_descriptor_birth(file->descriptor);
     if (!file->facts.is_remote || !access->guard.is_live)

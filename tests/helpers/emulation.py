@@ -66,13 +66,13 @@ def build_program(folder, target, flags, *sources):
 
 def compile_parsers(folder, target, flags, turn):
     (folder / "include").mkdir(parents=True)
-    for header in ("ctype", "errno", "inttypes", "pthread", "stdio", "stdlib", "string"):
+    for header in ("ctype", "errno", "inttypes", "pthread", "stdio", "stdlib", "string", "strings"):
         (folder / f"include/{header}.h").write_text("#include <stdint.h>\n#include <libc.h>\n")
     flags = [*flags.split(), *PARSER_FLAGS, "-w", "-U_WIN32", "-U__APPLE__", "-nostdlibinc"]
     flags += [f"-I{folder}/include", f"-I{FREESTANDING}", "-Wno-implicit", "-Wno-int-conversion"]
     # These need a system or are never reached, so what calls them is left unresolved.
     unused = {"posix", "linux", "file", "guard", "once", "jobs", "batch", "kallsyms"}
-    unused |= {"aarch64", "arm", "thumb"}
+    unused |= {"aarch64", "arm", "thumb", "spare_heap", "call_check"}
     sources = [s for s in PARSER_SOURCES if unused.isdisjoint({s.stem, s.parent.name})]
     objects = [
         compile_object(folder, target, source, *LEVELS[(index + turn) % 6].split(), *flags)

@@ -19,8 +19,8 @@ static _Noreturn void refuse_option(const struct command *command, char **argv, 
 static void add_symbol_server(const struct command *command, struct shared_options *shared,
                               const char *url)
 {
-    if (strncasecmp(url, "http://", strlen("http://")) != 0 &&
-        strncasecmp(url, "https://", strlen("https://")) != 0)
+    if (!url || (strncasecmp(url, "http://", strlen("http://")) != 0 &&
+                 strncasecmp(url, "https://", strlen("https://")) != 0))
         exit(usage_error(command,
                          "--symbol-server takes a URL that begins with http:// or https://; "
                          "for a folder, use --debug-dir"));

@@ -380,6 +380,7 @@ def test_a_binary_on_fuse_is_read(folder, program):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("manner", ["mute", "no-reads"])
+@pytest.mark.unsanitized(reason="LeakSanitizer would wait at exit for the thread that is stuck")
 def test_a_mount_that_does_not_answer(folder, program, manner):
     """It is waited for only once: the timeout would not suffice for every file."""
     recording = Here()

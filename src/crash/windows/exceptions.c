@@ -31,6 +31,7 @@ void us_crash_nap(void)
     Sleep(1);
 }
 
+/* NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): abort() calls its handler as any function. */
 static void report(const EXCEPTION_RECORD *exception, const CONTEXT *context)
 {
     us_crash_take_turn();
@@ -95,6 +96,7 @@ static void handle_abort(int number)
     else if (earlier_abort_handler != SIG_IGN)
         earlier_abort_handler(number);
 }
+/* NOLINTEND(bugprone-signal-handler,cert-sig30-c) */
 
 void us_crash_stay_loaded(void)
 {

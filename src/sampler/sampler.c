@@ -58,6 +58,7 @@ struct unspool_sampler {
     struct warner warner;
     atomic_bool is_abandoned, has_finished, must_shed;
     size_t backlog_size; /* 0 for the default. */
+    size_t buffer_size;  /* For each processor, or 0 for the default. */
 
     /* Only the sampler's thread touches these. */
     struct outbox outbox;
@@ -73,8 +74,10 @@ static size_t backlog_limit(const unspool_sampler *sampler)
 {
     if (sampler->backlog_size)
         return sampler->backlog_size;
-    return MAX(MIN(BACKLOG_PER_CPU * sampler->counters.cpus.count, LARGEST_BACKLOG),
-               SMALLEST_BACKLOG);
+    uint64_t cpu_count = sampler->counters.cpus.count;
+    uint64_t usual = MAX(MIN(BACKLOG_PER_CPU * cpu_count, LARGEST_BACKLOG), SMALLEST_BACKLOG);
+    /* One round may empty the kernel's buffers, and must not drop what they were enlarged for. */
+    return (size_t)MIN(MAX(usual, sampler->buffer_size * cpu_count), SIZE_MAX / 4);
 }
 
 /* The size at which samples no longer go into the outbox's newest chunk. */
@@ -377,6 +380,7 @@ unspool_sampler *unspool_sampler_start(const unspool_sampler_options *given, uns
     sampler->pipe_ends[0] = sampler->pipe_ends[1] = sampler->stop_event = -1;
     sampler->warner = (struct warner){options.warn, options.warn_context};
     sampler->backlog_size = (size_t)MIN(options.backlog_size, SIZE_MAX / 4);
+    sampler->buffer_size = options.buffer_size;
     if (start(sampler, &options, error))
         return sampler;
     unspool_sampler_free(sampler);

@@ -1,6 +1,7 @@
 """Making real recordings with perf, and reading the text that is printed for them."""
 
 import functools
+import os
 import re
 from collections import Counter, namedtuple
 
@@ -55,6 +56,11 @@ def need_source(source):
     need_sampling()
     if source == "bpf" and (reason := refusal_of_bpf()):
         unavailable(reason)
+
+
+def buffers_of(megabytes):
+    """The option of `unspool record` for so much room in all, however many processors share it."""
+    return ["-m", f"{max(megabytes // os.cpu_count(), 16)}M"]
 
 
 def record_command(output, options):

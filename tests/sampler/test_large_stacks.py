@@ -6,7 +6,7 @@ import re
 import pytest
 from go_runtime import OLD_GO
 from large_stacks import FIBER, MAIN, SIGNAL, THREAD, THROUGH_C, shortened
-from recordings import folded, need_source, whole_share
+from recordings import buffers_of, folded, need_source, whole_share
 from support import PROGRAMS, compile_program, run, unspool
 
 GCC = "gcc -O2 -pthread"
@@ -82,6 +82,15 @@ def test_samples_of_large_stacks_are_fewer_and_weigh_more(tmp_path, monkeypatch)
     lost = sum(map(int, re.findall(r"(\d+) lost", done.stderr)))
     weight = sum(stacks_in("leaf").values()) + lost * period
     assert weight == pytest.approx(float(done.stdout) * 1e9, rel=0.25)
+
+
+def test_a_recorder_that_was_stopped_keeps_all_that_its_buffer_held(tmp_path, monkeypatch):
+    """The samples come to 100 MB. Without -m, only 64 MB may wait for the reader."""
+    monkeypatch.setenv("SECONDS_IN_LEAF", "0.25")
+    program = compile_program(tmp_path, "large_stacks.c", GCC)
+    command = f"kill -STOP $PPID; {program} recurse=1800; kill -CONT $PPID"
+    done = unspool("record", "--source=bpf", *buffers_of(256), "sh", "-c", command)
+    assert " lost" not in done.stderr and stacks_in("leaf")
 
 
 @pytest.mark.parametrize(

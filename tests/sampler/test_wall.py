@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from live_targets import PERF_EVENTS, as_user, own_cgroup, public_folder, waiting
-from recordings import folded, need_source, parse_folded, perf_script, script
+from recordings import buffers_of, folded, need_source, parse_folded, perf_script, script
 from support import UNSPOOL, compile_program, run, unavailable, unspool
 from waiting import HANG_SECONDS, await_sampling, wait_until
 from waits import MAIN, THREAD, measured, plain, weight_under, weight_without_stack
@@ -28,6 +28,9 @@ CHAINS = {
     "ping_pong": ("exchange", f"{MAIN};ping_pong;timed;exchange"),
     "crowd": ("compete", f"{THREAD};competitor;timed;compete"),
 }
+# Room for the kinds that could overflow the default buffers. Through BPF, each thread may have a
+# wait and its waker sampled every 20 µs. Through perf events, each running sample takes 64 KB.
+MEGABYTES = {"ping_pong": 512, "crowd": 256, "syncs": 256, "short_sleeps": 256}
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +39,12 @@ def waits(tmp_path_factory):
 
 
 def record(*arguments):
-    """Gives the program's own elapsed and processor times, and the summary."""
-    done = unspool("record", "-N", *arguments)
+    """Gives the program's own elapsed and processor times, and the summary.
+
+    The buffers hold the whole recording, however long the recorder waits for a processor.
+    """
+    megabytes = sum(MEGABYTES.get(word, 0) for word in arguments)
+    done = unspool("record", "-N", *(buffers_of(megabytes) if megabytes else []), *arguments)
     assert " lost" not in done.stderr
     return *measured(done.stdout), done.stderr
 

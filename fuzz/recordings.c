@@ -107,13 +107,16 @@ void fuzz_jitdump(struct bytes input)
 
 void fuzz_kallsyms(struct bytes input)
 {
-    struct kallsyms table = {0};
-    bool is_read = us_kallsyms_read(&table, as_file(input), "_text", NULL);
-    for (size_t i = 0; is_read && i < table.symbols.count; i++) {
-        const struct kernel_symbol *symbol =
-            us_kallsyms_before(&table, table.symbols.items[i].address);
-        use_string(kallsyms_string(&table, symbol->name));
-        use_string(symbol->module ? kallsyms_string(&table, symbol->module) : NULL);
+    const char *path = as_file(input);
+    for (int author = KALLSYMS_BY_ANYONE; author <= KALLSYMS_BY_KERNEL; author++) {
+        struct kallsyms table = {0};
+        bool is_read = us_kallsyms_read(&table, path, (enum kallsyms_author)author, "_text", NULL);
+        for (size_t i = 0; is_read && i < table.runs.count; i++) {
+            struct kernel_symbol symbol;
+            us_kallsyms_before(&table, table.runs.items[i].address - 1, &symbol);
+            use_output(NULL, symbol.name.data, symbol.name.size);
+            use_output(NULL, symbol.module.data, symbol.module.size);
+        }
+        us_kallsyms_free(&table);
     }
-    us_kallsyms_free(&table);
 }

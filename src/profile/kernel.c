@@ -1,6 +1,7 @@
 #include "profile/kernel.h"
 
 #include "base/file.h"
+#include "base/words.h"
 #include "locate/locator.h"
 #include "object/elf/elf.h"
 
@@ -23,13 +24,14 @@ static bool is_running_now(const struct kernel_identity *identity, bool has_our_
 }
 
 /* Replaces the kernel's table with the one at `path`, unless that cannot be used. */
-static bool try_table(struct kernel *kernel, const char *path, unspool_error *error)
+static bool try_table(struct kernel *kernel, const char *path, enum kallsyms_author author,
+                      unspool_error *error)
 {
     const struct kernel_identity *identity = &kernel->identity;
     struct kallsyms table = {0};
     bool is_anchored = identity->anchor[0] && identity->anchor_address;
     bool is_usable =
-        us_kallsyms_read(&table, path, identity->anchor, error) &&
+        us_kallsyms_read(&table, path, author, identity->anchor, error) &&
         (!is_anchored || table.anchor_address ||
          us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: it does not list %s", path, identity->anchor));
     us_kallsyms_free(is_usable ? &kernel->table : &table);
@@ -49,13 +51,14 @@ static bool try_known_tables(struct kernel *kernel, const unspool_locator *locat
         us_add_build_id_path(&path, locator->build_id_cache, build_id);
         text_add_string(&path, "/kallsyms");
     }
-    bool is_cached = path.size && try_table(kernel, us_text_string(&path), NULL);
+    bool is_cached =
+        path.size && try_table(kernel, us_text_string(&path), KALLSYMS_BY_KERNEL, NULL);
     us_text_free(&path);
     /* A copy from an earlier boot cannot name modules, so the live table may be better. */
     if (is_cached && !kernel->shift)
         return true;
     if (is_running_now(&kernel->identity, has_our_release))
-        return try_table(kernel, "/proc/kallsyms", error) || is_cached;
+        return try_table(kernel, "/proc/kallsyms", KALLSYMS_BY_KERNEL, error) || is_cached;
     return is_cached ||
            us_fail(error, UNSPOOL_ERROR_NO_FILE,
                    "the running kernel is not known to be the recorded one; use --kallsyms");
@@ -69,7 +72,7 @@ void us_kernel_load(struct kernel *kernel, const unspool_recording_options *opti
     is_needed &= !kernel->stored;
     unspool_error error;
     bool is_loaded = options->kallsyms
-                         ? try_table(kernel, options->kallsyms, &error)
+                         ? try_table(kernel, options->kallsyms, KALLSYMS_BY_ANYONE, &error)
                          : try_known_tables(kernel, options->locator, has_our_release, &error);
     if (!is_loaded && (is_needed || options->kallsyms || error.status == UNSPOOL_ERROR_NO_MEMORY))
         us_warn(&(struct warner){options->warn, options->warn_context},
@@ -77,30 +80,34 @@ void us_kernel_load(struct kernel *kernel, const unspool_recording_options *opti
 }
 
 /* The table has "nf_nat" where the recording has "[nf_nat]" or ".../nf-nat.ko.xz". */
-static bool is_module_named(const struct binary *binary, const char *name)
+static bool is_module_named(const struct binary *binary, struct bytes name)
 {
     const char *file = us_path_base_name(binary->path);
     file += *file == '[';
-    for (; *name; name++, file++) {
-        if (*name != *file && !(*name == '_' && *file == '-'))
+    for (struct cursor rest = cursor_over(name); cursor_left(&rest); file++) {
+        char letter = (char)cursor_u8(&rest);
+        if (letter != *file && !(letter == '_' && *file == '-'))
             return false;
     }
     return *file == '.' || *file == ']';
 }
 
-static const struct kernel_symbol *symbol_at(const struct kernel *kernel,
-                                             const struct binary *binary, uint64_t runtime_address)
+static bool find_symbol(const struct kernel *kernel, const struct binary *binary,
+                        uint64_t runtime_address, struct kernel_symbol *symbol)
 {
-    const struct kallsyms *table = &kernel->table;
     uint64_t address = runtime_address - kernel->shift;
-    const struct kernel_symbol *symbol = us_kallsyms_before(table, address);
-    if (!symbol)
-        return NULL;
+    if (!us_kallsyms_before(&kernel->table, address, symbol))
+        return false;
     if (binary->kind == BINARY_KERNEL)
-        return !symbol->module && address <= table->last_core_address ? symbol : NULL;
-    bool is_inside = symbol->module && !kernel->shift && symbol->address >= binary->start;
-    return is_inside && is_module_named(binary, kallsyms_string(table, symbol->module)) ? symbol
-                                                                                        : NULL;
+        return !symbol->module.size && address <= kernel->table.last_core_address;
+    return symbol->module.size && !kernel->shift && symbol->address >= binary->start &&
+           is_module_named(binary, symbol->module);
+}
+
+static void write_name(const void *context, struct text *name)
+{
+    const struct kernel_symbol *symbol = context;
+    text_add(name, symbol->name.data, symbol->name.size);
 }
 
 static const char *recorded_function(const struct recorded_symbols *symbols,
@@ -123,10 +130,9 @@ static const char *stored_function(struct stored_names *names, struct code_place
     return symbol->name;
 }
 
-const char *us_kernel_symbol(const struct kernel *kernel, const struct binary *binary,
+const char *us_kernel_symbol(struct kernel *kernel, const struct binary *binary,
                              uint64_t runtime_address, bool is_return, uint64_t *start)
 {
-    static const char padding[] = "__pfx_";
     struct code_place place = {binary->path, runtime_address, is_return};
     const char *name = kernel->stored ? stored_function(kernel->stored, place, start) : NULL;
     name = name ? name : recorded_function(&binary->symbols, runtime_address - is_return, start);
@@ -138,15 +144,15 @@ const char *us_kernel_symbol(const struct kernel *kernel, const struct binary *b
      * The kernel's chain does not tell an interrupted pc from a return address, so an address at a
      * function's start is taken for a pc. Padding never runs, so there it is a return address.
      */
-    const struct kallsyms *table = &kernel->table;
-    const struct kernel_symbol *symbol = symbol_at(kernel, binary, runtime_address);
-    if (is_return && symbol && symbol->address + kernel->shift == runtime_address &&
-        strncmp(kallsyms_string(table, symbol->name), padding, strlen(padding)) == 0)
-        symbol = symbol_at(kernel, binary, runtime_address - 1);
-    if (!symbol)
+    struct kernel_symbol symbol;
+    bool is_found = find_symbol(kernel, binary, runtime_address, &symbol);
+    if (is_return && is_found && symbol.address + kernel->shift == runtime_address &&
+        bytes_begin_with(symbol.name, "__pfx_"))
+        is_found = find_symbol(kernel, binary, runtime_address - 1, &symbol);
+    if (!is_found)
         return NULL;
-    *start = symbol->address + kernel->shift;
-    return kallsyms_string(table, symbol->name);
+    *start = symbol.address + kernel->shift;
+    return us_names_composed(&kernel->names, symbol.name.data, NULL, write_name, &symbol);
 }
 
 const char *us_kernel_function(struct kernel *kernel, const struct binary *binary,

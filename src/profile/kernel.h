@@ -46,7 +46,7 @@ void us_kernel_load(struct kernel *kernel, const unspool_recording_options *opti
 /* simpleperf's tables do not count, as a stored file keeps those whole. */
 static inline bool kernel_has_names_to_store(const struct kernel *kernel)
 {
-    return kernel->stored || kernel->table.symbols.count;
+    return kernel->stored || kernel->table.runs.count;
 }
 
 /* The function that holds an address of a kernel binary, or NULL. Thread-safe once loaded. */
@@ -54,7 +54,7 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
                                uint64_t runtime_address, bool is_return, uint64_t *start);
 
 /* The same, but not demangled, and not for a BINARY_KERNEL_FUNCTION. */
-const char *us_kernel_symbol(const struct kernel *kernel, const struct binary *binary,
+const char *us_kernel_symbol(struct kernel *kernel, const struct binary *binary,
                              uint64_t runtime_address, bool is_return, uint64_t *start);
 
 void us_kernel_free(struct kernel *kernel);

@@ -8,71 +8,107 @@
 
 enum {
     LARGEST_TABLE = 256 << 20,
+    RUN_SIZE = 2048, /* Longer runs are fewer to list, and slower to search. */
+    TWO_LINES = 96,
 };
 
-/* Ends a word of the text in place, and gives its offset. */
-static uint32_t keep_word(struct kallsyms *table, struct bytes word)
+/* ADDRESS TYPE NAME, and [MODULE] for some. Any other line gives a symbol with no name. */
+static struct kernel_symbol read_line(struct cursor *lines)
 {
-    size_t offset = (size_t)((const char *)word.data - table->text.data);
-    table->text.data[offset + word.size] = '\0';
-    return (uint32_t)offset;
-}
-
-/* ADDRESS TYPE NAME, and [MODULE] for some. Returns false if memory ran out. */
-static bool read_line(struct kallsyms *table, struct cursor line, struct bytes anchor,
-                      bool *has_hidden_address)
-{
+    struct cursor line = cursor_over(cursor_until(lines, '\n'));
     struct kernel_symbol symbol = {.address = cursor_hex(&line)};
     struct cursor type = cursor_over(cursor_word(&line));
-    struct bytes name = cursor_word(&line);
+    symbol.name = cursor_word(&line);
     struct bytes module = cursor_left(&line) ? cursor_word(&line) : (struct bytes){0};
-    if (line.failed || !name.size)
-        return true;
-    if (!module.size && bytes_equal(name, anchor))
-        table->anchor_address = symbol.address;
-    unsigned letter = cursor_u8(&type) | ('a' ^ 'A');
-    *has_hidden_address |= !symbol.address && letter == 't';
-    if ((letter != 't' && letter != 'w') || !symbol.address || name.data[0] == '$')
-        return true;
-
-    symbol.name = keep_word(table, name);
+    if (line.failed || !symbol.name.size)
+        return (struct kernel_symbol){0};
     if (module.size > 2)
-        symbol.module = keep_word(table, bytes_slice(module, 1, module.size - 2));
-    else
-        table->last_core_address = MAX(table->last_core_address, symbol.address);
-    return vec_push(&table->symbols, symbol);
+        symbol.module = bytes_slice(module, 1, module.size - 2);
+    unsigned letter = cursor_u8(&type) | ('a' ^ 'A');
+    symbol.is_code = (letter == 't' || letter == 'w') && symbol.name.data[0] != '$';
+    return symbol;
+}
+
+/* Skips the lines of a run, if a function of the kernel itself follows them in order. */
+static void skip_run(struct cursor *lines, uint64_t first_address)
+{
+    struct cursor end = *lines;
+    cursor_skip(&end, RUN_SIZE);
+    cursor_until(&end, '\n');
+    struct cursor ahead = end;
+    struct kernel_symbol next = read_line(&ahead);
+    if (next.is_code && !next.module.size && next.address >= first_address)
+        *lines = end;
 }
 
 /* Returns false if memory ran out. */
-static bool read_lines(struct kallsyms *table, struct bytes anchor, bool *has_hidden_address)
+static bool list_runs(struct kallsyms *table, enum kallsyms_author author, struct bytes anchor,
+                      bool *has_hidden_address)
 {
-    us_text_unify_line_ends(&table->text);
-    struct cursor lines = cursor_over(text_bytes(&table->text));
+    struct cursor lines = cursor_over(table->text);
     for (cursor_skip_byte_order_mark(&lines); cursor_left(&lines);) {
-        if (!read_line(table, cursor_over(cursor_until(&lines, '\n')), anchor, has_hidden_address))
+        size_t start = cursor_offset(&lines, table->text);
+        struct kernel_symbol symbol = read_line(&lines);
+        if (symbol.name.size && !symbol.module.size && bytes_equal(symbol.name, anchor))
+            table->anchor_address = symbol.address;
+        *has_hidden_address |= symbol.is_code && !symbol.address;
+        if (!symbol.is_code || !symbol.address)
+            continue;
+
+        if (!symbol.module.size) {
+            table->last_core_address = MAX(table->last_core_address, symbol.address);
+            if (author == KALLSYMS_BY_KERNEL && (table->anchor_address || !anchor.size))
+                skip_run(&lines, symbol.address);
+        }
+        struct kallsyms_run run = {symbol.address, (uint32_t)start,
+                                   (uint32_t)(cursor_offset(&lines, table->text) - start)};
+        if (!vec_push(&table->runs, run))
             return false;
     }
-    return us_sort_by_key(table->symbols.items, table->symbols.count, sizeof *table->symbols.items);
+    return us_sort_by_key(table->runs.items, table->runs.count, sizeof *table->runs.items);
+}
+
+static void use_copy(struct kallsyms *table)
+{
+    us_text_unify_line_ends(&table->copy);
+    table->text = text_bytes(&table->copy);
 }
 
 bool us_kallsyms_parse(struct kallsyms *table, struct bytes text)
 {
-    text_add(&table->text, text.data, text.size);
-    return !table->text.failed && read_lines(table, (struct bytes){0}, &(bool){false});
+    text_add(&table->copy, text.data, text.size);
+    use_copy(table);
+    return !table->copy.failed &&
+           list_runs(table, KALLSYMS_BY_ANYONE, (struct bytes){0}, &(bool){false});
 }
 
-bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anchor,
+/* perf's copy of the kernel's table can be mapped, unlike the one in /proc. */
+static bool load_text(struct kallsyms *table, const char *path, enum kallsyms_author author,
                       unspool_error *error)
 {
-    if (!us_file_read(path, LARGEST_TABLE, &table->text, error))
+    if (author == KALLSYMS_BY_KERNEL && us_file_map(path, &table->mapped_file, NULL) &&
+        table->mapped_file.size <= LARGEST_TABLE) {
+        table->text = table->mapped_file;
+        return true;
+    }
+    bool is_read = us_file_read(path, LARGEST_TABLE, &table->copy, error);
+    if (is_read)
+        use_copy(table);
+    return is_read;
+}
+
+bool us_kallsyms_read(struct kallsyms *table, const char *path, enum kallsyms_author author,
+                      const char *anchor, unspool_error *error)
+{
+    if (!load_text(table, path, author, error))
         return false;
-    const char *obstacle = us_why_not_text(text_bytes(&table->text));
+    const char *obstacle = us_why_not_text(table->text);
     if (obstacle)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path, obstacle);
     bool has_hidden_address = false;
-    if (!read_lines(table, bytes_of_string(anchor), &has_hidden_address))
+    if (!list_runs(table, author, bytes_of_string(anchor), &has_hidden_address))
         return us_fail_memory(error);
-    if (!table->symbols.count)
+    if (!table->runs.count)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", path,
                        has_hidden_address
                            ? "it lists no addresses; only root sees them, by kernel.kptr_restrict"
@@ -81,16 +117,56 @@ bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anch
     return true;
 }
 
-const struct kernel_symbol *us_kallsyms_before(const struct kallsyms *table, uint64_t address)
+static struct bytes lines_of_run(const struct kallsyms *table, size_t run)
 {
-    const struct kernel_symbol *symbols = table->symbols.items;
-    size_t count = count_keys_up_to(symbols, table->symbols.count, sizeof *symbols, address);
-    return count ? &symbols[count - 1] : NULL;
+    return bytes_slice(table->text, table->runs.items[run].offset, table->runs.items[run].size);
+}
+
+struct kernel_symbol us_kallsyms_first_of_run(const struct kallsyms *table, size_t run)
+{
+    struct cursor lines = cursor_over(lines_of_run(table, run));
+    return read_line(&lines);
+}
+
+/* The offset of a line that is at or below an address, and near the last such. The first is one. */
+static size_t bisect(struct bytes lines, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = lines.size; high - low > TWO_LINES;) {
+        size_t middle = low + (high - low) / 2;
+        struct cursor rest = cursor_at(lines, middle);
+        cursor_until(&rest, '\n');
+        size_t start = cursor_offset(&rest, lines);
+        struct kernel_symbol symbol = read_line(&rest);
+        if (start < high && symbol.is_code && symbol.address <= address)
+            low = start;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
+                        struct kernel_symbol *symbol)
+{
+    size_t count =
+        count_keys_up_to(table->runs.items, table->runs.count, sizeof *table->runs.items, address);
+    struct bytes run = count ? lines_of_run(table, count - 1) : (struct bytes){0};
+    *symbol = (struct kernel_symbol){0};
+    for (struct cursor lines = cursor_at(run, bisect(run, address)); cursor_left(&lines);) {
+        struct kernel_symbol next = read_line(&lines);
+        if (next.address > address)
+            break;
+        if (next.is_code)
+            *symbol = next;
+    }
+    return symbol->is_code;
 }
 
 void us_kallsyms_free(struct kallsyms *table)
 {
-    us_text_free(&table->text);
-    free(table->symbols.items);
+    us_file_unmap(table->mapped_file);
+    us_text_free(&table->copy);
+    free(table->runs.items);
     *table = (struct kallsyms){0};
 }

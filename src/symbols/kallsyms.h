@@ -6,34 +6,52 @@
 #include "base/text.h"
 #include "base/vec.h"
 
+/* One line. Symbols have no sizes. */
 struct kernel_symbol {
     uint64_t address;
-    uint32_t name;   /* Offsets into the text. */
-    uint32_t module; /* 0 in the kernel itself. */
+    struct bytes name;
+    struct bytes module; /* Empty in the kernel itself. */
+    bool is_code;
+};
+
+/* Lines in the order of their addresses, of which the first is a symbol of code. */
+struct kallsyms_run {
+    uint64_t address;
+    uint32_t offset, size;
 };
 
 /* A zeroed one is empty. */
 struct kallsyms {
-    struct text text;
-    VEC(struct kernel_symbol) symbols; /* Those of code, by address. */
-    uint64_t anchor_address;           /* 0 if the anchor is not listed. */
-    uint64_t last_core_address;        /* The kernel's own code ends with a marker here. */
+    struct bytes text; /* One of the next two holds it. */
+    struct bytes mapped_file;
+    struct text copy;
+    VEC(struct kallsyms_run) runs; /* By address. */
+    uint64_t anchor_address;       /* 0 if the anchor is not listed. */
+    uint64_t last_core_address;    /* The kernel's own code ends with a marker here. */
+};
+
+/* The kernel lists its own symbols in order, so most of what it wrote need never be parsed. */
+enum kallsyms_author {
+    KALLSYMS_BY_ANYONE,
+    KALLSYMS_BY_KERNEL,
 };
 
 /* Refuses a table whose addresses are hidden. On failure, free it all the same. */
-bool us_kallsyms_read(struct kallsyms *table, const char *path, const char *anchor,
-                      unspool_error *error);
+bool us_kallsyms_read(struct kallsyms *table, const char *path, enum kallsyms_author author,
+                      const char *anchor, unspool_error *error);
 
-/* The same for text in memory. Hidden addresses give no symbols. False if memory ran out. */
+/*
+ * The same for text in memory, with a run for each symbol of code. Hidden addresses give none.
+ * False if memory ran out.
+ */
 bool us_kallsyms_parse(struct kallsyms *table, struct bytes text);
 
-/* The last symbol at or below an address, or NULL. Symbols have no sizes. */
-const struct kernel_symbol *us_kallsyms_before(const struct kallsyms *table, uint64_t address);
+/* Finds the last symbol of code at or below an address. */
+bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
+                        struct kernel_symbol *symbol);
 
-static inline const char *kallsyms_string(const struct kallsyms *table, uint32_t offset)
-{
-    return table->text.data + offset;
-}
+/* The symbol with which a run begins. */
+struct kernel_symbol us_kallsyms_first_of_run(const struct kallsyms *table, size_t run);
 
 void us_kallsyms_free(struct kallsyms *table);
 

@@ -223,15 +223,12 @@ bool us_simpleperf_read_files(struct simpleperf_files *files, struct bytes featu
 /* A function ends at the next. The last one of the kernel or of a module has no known end. */
 static void add_kernel_symbols(struct entry *entry, const struct kallsyms *table)
 {
-    for (size_t i = 0; i + 1 < table->symbols.count; i++) {
-        const struct kernel_symbol *symbol = &table->symbols.items[i], *next = symbol + 1;
-        bool has_same_owner = symbol->module && next->module
-                                  ? strcmp(kallsyms_string(table, symbol->module),
-                                           kallsyms_string(table, next->module)) == 0
-                                  : symbol->module == next->module;
-        if (has_same_owner)
-            add_symbol(entry, symbol->address, next->address - symbol->address,
-                       bytes_of_string(kallsyms_string(table, symbol->name)));
+    struct kernel_symbol symbol = {0};
+    for (size_t i = 0; i < table->runs.count; i++) {
+        struct kernel_symbol next = us_kallsyms_first_of_run(table, i);
+        if (i && bytes_equal(symbol.module, next.module))
+            add_symbol(entry, symbol.address, next.address - symbol.address, symbol.name);
+        symbol = next;
     }
 }
 

@@ -58,7 +58,7 @@ def test_a_smaller_library_builds_and_refuses_what_it_lacks(
 
 
 def test_the_offline_library_calls_only_what_macos_has():
-    """docs/library.md has the real check, which needs Apple's headers."""
+    """docs/macos.md has the real check, which needs Apple's headers."""
     headers = """ctype dirent dlfcn fcntl fnmatch inttypes math poll pthread sched signal stdio
         stdlib string strings sys/mman sys/resource sys/stat sys/statvfs sys/utsname time unistd"""
     source = "".join(f"#include <{header}.h>\n" for header in headers.split())

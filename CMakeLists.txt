@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(unspool VERSION 1.0.0 LANGUAGES C
+project(unspool VERSION 1.1.0 LANGUAGES C
         DESCRIPTION "Exact call stacks, with names and lines")
 
 include(CMakeDependentOption)

@@ -56,11 +56,11 @@ static void add_row(struct table *table, const unspool_difference *difference,
     add_cell(table, "%s", format_share(after, difference->new_total).text);
     add_change_cell(table, change->old_self, change->new_self, difference->unit);
     add_cell(table, "%s",
-             is_regression                             ? "FAILED"
-             : change->verdict == UNSPOOL_CHANGE_NOISE ? "noise"
-             : change->verdict == UNSPOOL_CHANGE_DRIFT ? "drift"
-             : before < after                          ? "grew"
-                                                       : "shrank");
+             is_regression                              ? "FAILED"
+             : change->verdict == UNSPOOL_VERDICT_NOISE ? "noise"
+             : change->verdict == UNSPOOL_VERDICT_DRIFT ? "drift"
+             : before < after                           ? "grew"
+                                                        : "shrank");
     add_cell(table, "%s", change->name);
 }
 
@@ -68,7 +68,7 @@ static bool is_worth_showing(const unspool_difference *difference, const unspool
 {
     uint64_t total = change->old_total > change->new_total ? change->old_total : change->new_total;
     uint64_t whole = difference->old_total ? difference->old_total : difference->new_total;
-    return change->verdict == UNSPOOL_CHANGE_REAL ||
+    return change->verdict == UNSPOOL_VERDICT_REAL ||
            percent_of(total, whole) >= SMALLEST_NOISE_SHOWN;
 }
 
@@ -115,14 +115,14 @@ static void explain_pass(const unspool_difference *difference, double tolerated_
     const unspool_change *change;
     for (size_t i = 0; (change = unspool_difference_change_at(difference, i)); i++) {
         /* A marker, such as that of a cut stack, passes however it has grown. */
-        bool may_be_marker = *change->name == '[' && change->verdict == UNSPOOL_CHANGE_REAL;
+        bool may_be_marker = *change->name == '[' && change->verdict == UNSPOOL_VERDICT_REAL;
         if (may_be_marker || change->new_total <= change->old_total ||
             percent_of(change->new_total - change->old_total, difference->old_total) <=
                 tolerated_percent)
             continue;
         warn_user(shared, "%.200s grew by %.1f%% of the old total, but %s", change->name,
                   percent_of(change->new_total - change->old_total, difference->old_total),
-                  change->verdict == UNSPOOL_CHANGE_NOISE
+                  change->verdict == UNSPOOL_VERDICT_NOISE
                       ? "sampling could explain that; record for longer, or with a higher -F"
                       : "the rest grew too, as it would on a slower machine");
         return;

@@ -113,7 +113,7 @@ static bool add_up(unspool_recording *recording, const void *options, unspool_wr
     (void)write;
     (void)context;
     struct report *report = *(struct report *const *)options;
-    bool needs_lines = report->source_of || (report->view.keys & UNSPOOL_BY_FILE);
+    bool needs_lines = report->source_of || (report->view.keys & UNSPOOL_GROUP_BY_FILE);
     unspool_profiler_options wanted = profiler_options_for(
         &report->choice, UNSPOOL_PROFILER_AWAIT_LOGS | (needs_lines ? UNSPOOL_PROFILER_LINES : 0));
     unspool_profiler *profiler = unspool_profiler_new(recording, &wanted, error);

@@ -22,15 +22,15 @@ static void begin_row(const unspool_function *function, uint64_t keys)
     begin_function(function);
     printf(", \"self\": %" PRIu64 ", \"total\": %" PRIu64 ", \"samples\": %" PRIu64, function->self,
            function->total, function->self_count);
-    if (keys & UNSPOOL_BY_FILE)
+    if (keys & UNSPOOL_GROUP_BY_FILE)
         print_string_field("file", function->file);
-    if (keys & UNSPOOL_BY_LINE)
+    if (keys & UNSPOOL_GROUP_BY_LINE)
         printf(", \"line\": %" PRIu32, function->line);
-    if (keys & UNSPOOL_BY_PROGRAM)
+    if (keys & UNSPOOL_GROUP_BY_PROGRAM)
         print_string_field("program", function->program);
-    if (keys & UNSPOOL_BY_THREAD_NAME)
+    if (keys & UNSPOOL_GROUP_BY_THREAD_NAME)
         print_string_field("thread", function->thread_name);
-    if (keys & UNSPOOL_BY_THREAD)
+    if (keys & UNSPOOL_GROUP_BY_THREAD)
         printf(", \"pid\": %" PRId32 ", \"tid\": %" PRId32, function->pid, function->tid);
 }
 

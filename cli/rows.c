@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    FRAME_KEYS = UNSPOOL_BY_MODULE | UNSPOOL_BY_FILE,
+    FRAME_KEYS = UNSPOOL_GROUP_BY_MODULE | UNSPOOL_GROUP_BY_FILE,
 };
 
 /* ---- Choosing ---- */
@@ -154,13 +154,13 @@ static void add_columns(struct table *table, const struct view *view)
         uint64_t key;
         struct column column;
     } names[] = {
-        {UNSPOOL_BY_THREAD, {.title = "PID", COLUMN_FIGURE}},
-        {UNSPOOL_BY_THREAD, {.title = "TID", COLUMN_FIGURE}},
-        {UNSPOOL_BY_PROGRAM, {.title = "Program", COLUMN_NAME}},
-        {UNSPOOL_BY_THREAD_NAME, {.title = "Thread", COLUMN_NAME}},
-        {UNSPOOL_BY_MODULE, {.title = "Module", COLUMN_TEXT}},
-        {UNSPOOL_BY_FILE, {.title = "Source", COLUMN_NAME}},
-        {UNSPOOL_BY_FUNCTION, {.title = "Function", COLUMN_NAME}},
+        {UNSPOOL_GROUP_BY_THREAD, {.title = "PID", COLUMN_FIGURE}},
+        {UNSPOOL_GROUP_BY_THREAD, {.title = "TID", COLUMN_FIGURE}},
+        {UNSPOOL_GROUP_BY_PROGRAM, {.title = "Program", COLUMN_NAME}},
+        {UNSPOOL_GROUP_BY_THREAD_NAME, {.title = "Thread", COLUMN_NAME}},
+        {UNSPOOL_GROUP_BY_MODULE, {.title = "Module", COLUMN_TEXT}},
+        {UNSPOOL_GROUP_BY_FILE, {.title = "Source", COLUMN_NAME}},
+        {UNSPOOL_GROUP_BY_FUNCTION, {.title = "Function", COLUMN_NAME}},
     };
     bool leads_with_total = view->order == ORDER_BY_TOTAL && shows_total(view);
     for (size_t i = 0; i < (shows_total(view) ? 2 : 1); i++) {
@@ -180,27 +180,28 @@ static void add_name_cells(struct table *table, const unspool_function *function
                            const struct view *view)
 {
     uint64_t keys = view->keys;
-    if (keys & UNSPOOL_BY_THREAD) {
+    if (keys & UNSPOOL_GROUP_BY_THREAD) {
         add_cell(table, "%" PRId32, function->pid);
         add_cell(table, "%" PRId32, function->tid);
     }
-    if (keys & UNSPOOL_BY_PROGRAM)
+    if (keys & UNSPOOL_GROUP_BY_PROGRAM)
         add_text_cell(table, function->program ? function->program : "-");
-    if (keys & UNSPOOL_BY_THREAD_NAME)
+    if (keys & UNSPOOL_GROUP_BY_THREAD_NAME)
         add_text_cell(table, function->thread_name ? function->thread_name : "-");
     /* The last column stands for the row, so it has the row's name if it has nothing else. */
-    if ((keys & UNSPOOL_BY_MODULE) && !function->module &&
-        !(keys & (UNSPOOL_BY_FILE | UNSPOOL_BY_FUNCTION)))
+    if ((keys & UNSPOOL_GROUP_BY_MODULE) && !function->module &&
+        !(keys & (UNSPOOL_GROUP_BY_FILE | UNSPOOL_GROUP_BY_FUNCTION)))
         add_text_cell(table, function->name);
-    else if (keys & UNSPOOL_BY_MODULE)
+    else if (keys & UNSPOOL_GROUP_BY_MODULE)
         add_text_cell(table, shown_path(function->module, view));
     if (function->file && function->line)
         add_cell(table, "%s:%" PRIu32, shown_path(function->file, view), function->line);
-    else if ((keys & UNSPOOL_BY_FILE) && !function->file && !(keys & UNSPOOL_BY_FUNCTION))
+    else if ((keys & UNSPOOL_GROUP_BY_FILE) && !function->file &&
+             !(keys & UNSPOOL_GROUP_BY_FUNCTION))
         add_text_cell(table, function->name);
-    else if (keys & UNSPOOL_BY_FILE)
+    else if (keys & UNSPOOL_GROUP_BY_FILE)
         add_text_cell(table, shown_path(function->file, view));
-    if (keys & UNSPOOL_BY_FUNCTION)
+    if (keys & UNSPOOL_GROUP_BY_FUNCTION)
         add_text_cell(table, function->name);
 }
 

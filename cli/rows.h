@@ -15,14 +15,14 @@ enum row_order {
 };
 
 enum {
-    FUNCTION_KEYS = UNSPOOL_BY_FUNCTION | UNSPOOL_BY_MODULE,
-    LINE_KEYS = FUNCTION_KEYS | UNSPOOL_BY_FILE | UNSPOOL_BY_LINE,
-    THREAD_KEYS = UNSPOOL_BY_THREAD | UNSPOOL_BY_THREAD_NAME,
+    FUNCTION_KEYS = UNSPOOL_GROUP_BY_FUNCTION | UNSPOOL_GROUP_BY_MODULE,
+    LINE_KEYS = FUNCTION_KEYS | UNSPOOL_GROUP_BY_FILE | UNSPOOL_GROUP_BY_LINE,
+    THREAD_KEYS = UNSPOOL_GROUP_BY_THREAD | UNSPOOL_GROUP_BY_THREAD_NAME,
 };
 
 /* Which rows and columns the user wants. */
 struct view {
-    uint64_t keys; /* UNSPOOL_BY_FUNCTION and the like, with all that they imply. */
+    uint64_t keys; /* UNSPOOL_GROUP_BY_FUNCTION and the like, with all that they imply. */
     enum row_order order;
     double least_percent;
     size_t most_rows;                /* 0 for as many as suit the output, SIZE_MAX for all. */

@@ -150,13 +150,13 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
 {
     unspool_recording_summary summary = {.size = sizeof summary};
     unspool_recording_get_summary(recording, &summary);
-    if (summary.samples > unspool_recording_samples_read(recording))
+    if (summary.samples > summary.samples_read)
         return; /* Folded stacks, of which nothing more is known. */
     fprintf(stderr, "unspool: %" PRIu64 " sample%s", summary.samples,
             summary.samples == 1 ? "" : "s");
     if (summary.lost)
         fprintf(stderr, ", %" PRIu64 " lost (%.1f%%)", summary.lost,
-                percent(summary.lost, summary.lost + unspool_recording_samples_read(recording)));
+                percent(summary.lost, summary.lost + summary.samples_read));
     if (summary.unwound)
         fprintf(stderr, "; %.1f%% of %" PRIu64 " unwound stacks are whole",
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);

@@ -76,7 +76,7 @@ static void open_function(struct screen *screen)
 {
     if (screen->chosen >= screen->rows.count)
         return;
-    if (!(screen->keys & UNSPOOL_BY_FUNCTION)) {
+    if (!(screen->keys & UNSPOOL_GROUP_BY_FUNCTION)) {
         say(screen, "only a function has callers; g changes the grouping");
         return;
     }
@@ -97,8 +97,8 @@ static void open_function(struct screen *screen)
 
 static void group_by_next(struct screen *screen)
 {
-    static const uint64_t groupings[] = {FUNCTION_KEYS, LINE_KEYS, UNSPOOL_BY_MODULE, THREAD_KEYS,
-                                         UNSPOOL_BY_PROGRAM};
+    static const uint64_t groupings[] = {FUNCTION_KEYS, LINE_KEYS, UNSPOOL_GROUP_BY_MODULE,
+                                         THREAD_KEYS, UNSPOOL_GROUP_BY_PROGRAM};
     uint64_t next = groupings[0];
     for (size_t i = 1; i < sizeof groupings / sizeof *groupings; i++)
         next = groupings[i - 1] == screen->view.keys ? groupings[i] : next;

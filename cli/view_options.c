@@ -20,11 +20,11 @@ static bool take_sort_key(struct view *view, const char *text, size_t size)
     } groupings[] = {
         {{"function", "sym", "symbol"}, FUNCTION_KEYS},
         {{"line", "srcline"}, LINE_KEYS},
-        {{"file", "srcfile"}, UNSPOOL_BY_FILE},
-        {{"module", "dso"}, UNSPOOL_BY_MODULE},
+        {{"file", "srcfile"}, UNSPOOL_GROUP_BY_FILE},
+        {{"module", "dso"}, UNSPOOL_GROUP_BY_MODULE},
         {{"thread", "pid", "tid"}, THREAD_KEYS},
-        {{"program"}, UNSPOOL_BY_PROGRAM},
-        {{"comm"}, UNSPOOL_BY_THREAD_NAME},
+        {{"program"}, UNSPOOL_GROUP_BY_PROGRAM},
+        {{"comm"}, UNSPOOL_GROUP_BY_THREAD_NAME},
         {{"self", "overhead", "period"}, 0},
     };
     for (size_t i = 0; i < sizeof groupings / sizeof *groupings; i++) {
@@ -105,7 +105,7 @@ void settle_view(struct view *view)
     if (!view->keys || view->functions)
         view->keys |= FUNCTION_KEYS;
     if (view->modules)
-        view->keys |= UNSPOOL_BY_MODULE;
+        view->keys |= UNSPOOL_GROUP_BY_MODULE;
     if (view->order == ORDER_BY_TOTAL)
         view->hides_total = false;
 }

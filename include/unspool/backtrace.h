@@ -39,7 +39,7 @@ typedef struct unspool_crash_handler_options {
  * would have. A crash is SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP or SIGSYS, or on Windows
  * an unhandled exception or abort(). The heap may be corrupt, and any lock held.
  *
- * `options` may be NULL, and is copied. A later call replaces the options.
+ * The options and their strings are copied. A later call replaces them. Thread-safe.
  */
 UNSPOOL_API bool unspool_crash_handler_install(const unspool_crash_handler_options *options,
                                                unspool_error *error);

@@ -7,6 +7,7 @@
  *  - A function that can fail takes an `unspool_error *` last, which may be NULL.
  *  - Functions that free a handle accept NULL, and an `unspool_end *` may be NULL. Other pointers
  *    may be NULL only where a comment says so.
+ *  - A pointer to const that a function returns belongs to the handle that gave it.
  *  - Unless its comment says otherwise, a function is not signal-safe, and a handle is used by one
  *    thread at a time.
  *  - On Windows, paths are UTF-8.

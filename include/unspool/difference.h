@@ -4,19 +4,19 @@
 
 #include <unspool/recording.h>
 
-/* Later releases may add to the end of these structs. */
+/* Later releases may add to the end of these structs. All last until the difference is freed. */
 
 typedef struct unspool_difference {
     uint64_t old_total, new_total;
     const char *event;
-    const char *unit;
+    const char *unit;        /* As in an unspool_profile. */
     size_t regression_count; /* They are the first changes, with the likeliest culprit first. */
 } unspool_difference;
 
 typedef enum unspool_verdict {
-    UNSPOOL_CHANGE_NOISE, /* Sampling could explain it. */
-    UNSPOOL_CHANGE_DRIFT, /* The rest changed in step, as on a machine that ran at another pace. */
-    UNSPOOL_CHANGE_REAL,
+    UNSPOOL_VERDICT_NOISE, /* Sampling could explain it. */
+    UNSPOOL_VERDICT_DRIFT, /* The rest changed in step, as on a machine that ran at another pace. */
+    UNSPOOL_VERDICT_REAL,
 } unspool_verdict;
 
 /* All the frames with one name, in whichever binary. Weights are as in an unspool_function. */
@@ -34,8 +34,9 @@ typedef struct unspool_difference_options {
 } unspool_difference_options;
 
 /*
- * Consumes both recordings, each with its own shape. Either may be of folded stacks. The difference
- * may outlive them. Returns NULL on failure, as when their units differ or one has no samples.
+ * Reads both recordings to their ends, each with its own shape. Either may be of folded stacks. The
+ * caller still closes them, at any time. Returns NULL on failure, as when their units differ or one
+ * has no samples.
  */
 UNSPOOL_API unspool_difference *unspool_difference_new(unspool_recording *old_recording,
                                                        unspool_recording *new_recording,
@@ -44,11 +45,12 @@ UNSPOOL_API unspool_difference *unspool_difference_new(unspool_recording *old_re
 
 UNSPOOL_API void unspool_difference_free(unspool_difference *difference);
 
-/* After the regressions, the largest change of a total is first. NULL past the last. */
+/* After the regressions, the largest change of a total is first. NULL past the last. Thread-safe.
+ */
 UNSPOOL_API const unspool_change *unspool_difference_change_at(const unspool_difference *difference,
                                                                size_t index);
 
-/* Writes a differential flame graph. The format is "html" or "svg". */
+/* Writes a differential flame graph, as "html" or "svg". No other thread may use it meanwhile. */
 UNSPOOL_API bool unspool_difference_write(unspool_difference *difference, const char *format,
                                           unspool_write_fn *write, void *context,
                                           unspool_error *error);

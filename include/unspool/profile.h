@@ -43,7 +43,7 @@ typedef struct unspool_call {
 
 /*
  * These give NULL past the last. Functions are sorted by `self` and then by `total`, and calls by
- * weight, all with the largest first.
+ * weight, all with the largest first. Thread-safe and signal-safe.
  */
 UNSPOOL_API const unspool_function *unspool_profile_function_at(const unspool_profile *profile,
                                                                 size_t index);
@@ -59,8 +59,8 @@ UNSPOOL_API void unspool_profile_free(unspool_profile *profile);
 
 /*
  * A profiler adds up one event of a recording, which may be a sampler's and never end. It can be
- * fed, asked for its profile, reset and fed again, for any length of time. While one thread feeds
- * it, others may only cancel.
+ * fed, asked for its profile, reset and fed again, for any length of time. While one thread uses
+ * it or its recording, others may only cancel.
  */
 typedef struct unspool_profiler unspool_profiler;
 
@@ -80,13 +80,16 @@ typedef struct unspool_profiler_options {
      * dropped, and read again if need be. The profile so far is extra. The default is 1 GiB.
      */
     uint64_t memory_budget;
-    uint64_t weight; /* An index into the event's weight types: 1 counts samples. See samples.h. */
+    uint64_t weight; /* An index into the event's weight types (samples.h). 1 counts samples. */
     uint64_t flags;
     const unspool_module *const *guests; /* As in unspool_profile_options. They must outlive it. */
     size_t guest_count;
 } unspool_profiler_options;
 
-/* Consumes the recording. Free the profiler before closing the recording. NULL on failure. */
+/*
+ * The recording can then be read only through the profiler. The caller still closes it, after
+ * freeing the profiler. Returns NULL on failure.
+ */
 UNSPOOL_API unspool_profiler *unspool_profiler_new(unspool_recording *recording,
                                                    const unspool_profiler_options *options,
                                                    unspool_error *error);
@@ -101,8 +104,8 @@ typedef enum unspool_feeding {
     UNSPOOL_FEEDING_CANCELLED,
 } unspool_feeding;
 
-/* Adds the next `most_samples` samples, or with 0 all. It waits for a live recording's. */
-UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
+/* Adds the next `max_samples` samples, or with 0 all. It waits for a live recording's. */
+UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t max_samples,
                                                   unspool_error *error);
 
 /*
@@ -111,19 +114,22 @@ UNSPOOL_API unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, ui
  */
 UNSPOOL_API void unspool_profiler_cancel(unspool_profiler *profiler);
 
-/* The profile since the last reset, or NULL on failure. It may outlive the profiler. */
+/*
+ * The profile since the last reset, or NULL on failure. The caller frees it with
+ * unspool_profile_free(), and it may outlive the profiler.
+ */
 UNSPOOL_API unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
                                                            unspool_error *error);
 
 /* What a profile's rows can be told apart by. */
 enum {
-    UNSPOOL_BY_MODULE = 1 << 0,
-    UNSPOOL_BY_FUNCTION = 1 << 1, /* And by module. */
-    UNSPOOL_BY_FILE = 1 << 2,
-    UNSPOOL_BY_LINE = 1 << 3,    /* And by file. */
-    UNSPOOL_BY_PROGRAM = 1 << 4, /* The base name of the process's executable. */
-    UNSPOOL_BY_THREAD_NAME = 1 << 5,
-    UNSPOOL_BY_THREAD = 1 << 6, /* By pid and tid, and by name. */
+    UNSPOOL_GROUP_BY_MODULE = 1 << 0,
+    UNSPOOL_GROUP_BY_FUNCTION = 1 << 1, /* And by module. */
+    UNSPOOL_GROUP_BY_FILE = 1 << 2,
+    UNSPOOL_GROUP_BY_LINE = 1 << 3,    /* And by file. */
+    UNSPOOL_GROUP_BY_PROGRAM = 1 << 4, /* The base name of the process's executable. */
+    UNSPOOL_GROUP_BY_THREAD_NAME = 1 << 5,
+    UNSPOOL_GROUP_BY_THREAD = 1 << 6, /* By pid and tid, and by name. */
 };
 
 /*
@@ -135,8 +141,9 @@ UNSPOOL_API unspool_profile *unspool_profiler_copy_groups(const unspool_profiler
                                                           uint64_t keys, unspool_error *error);
 
 /*
- * Writes the profile in any format but "data". Of the options, only the format, those of "otlp"
- * and UNSPOOL_PROFILE_COMPRESSED count, as the profiler's own have settled the rest.
+ * Writes the profile in any format but "data". It needs UNSPOOL_PROFILER_WRITABLE. Of the options,
+ * only the format, those of "otlp" and UNSPOOL_PROFILE_COMPRESSED count, as the profiler's own have
+ * settled the rest.
  */
 UNSPOOL_API bool unspool_profiler_write(const unspool_profiler *profiler,
                                         const unspool_profile_options *options,
@@ -157,9 +164,9 @@ UNSPOOL_API void unspool_profiler_trim(unspool_profiler *profiler, uint64_t byte
 
 /*
  * For a sliding window: like a reset, but the samples stay in the profile as one interval. Only
- * the last `most_intervals` are kept. Returns false if memory ran out.
+ * the last `max_intervals` are kept. Returns false if memory ran out.
  */
-UNSPOOL_API bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t most_intervals,
+UNSPOOL_API bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t max_intervals,
                                             unspool_error *error);
 
 #endif

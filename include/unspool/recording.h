@@ -26,15 +26,10 @@ enum {
      * all agree. The recording is read twice, so it cannot be a pipe.
      */
     UNSPOOL_RECORDING_STITCH = 1 << 0,
-    /*
-     * For a live recording: opening it waits for its end, and unwinds it into a temporary file
-     * meanwhile. Names then come from JIT logs that are complete, and it can be stitched.
-     */
-    UNSPOOL_RECORDING_NAME_AT_END = 1 << 1,
     /* Shows an interpreter's own C frames too, among those of its language. */
-    UNSPOOL_RECORDING_RUNTIME_FRAMES = 1 << 2,
+    UNSPOOL_RECORDING_RUNTIME_FRAMES = 1 << 1,
     /* Continues each blocked stack with that of the thread which woke it, if that was recorded. */
-    UNSPOOL_RECORDING_WAKERS = 1 << 3,
+    UNSPOOL_RECORDING_WAKERS = 1 << 2,
 };
 
 typedef struct unspool_recording_options {
@@ -65,19 +60,19 @@ typedef struct unspool_recording_options {
      * cannot be stored, iterated or written as perf's text.
      */
     const unspool_shape *shape;
-    uint64_t states; /* A bit for each unspool_thread_state to keep. With 0, all. */
+    uint64_t states; /* The bit 1 << state for each unspool_thread_state to keep. With 0, all. */
 
     /* These choose among the samples of the agent's intervals, and are refused for other input. */
     const char *programs;   /* Base names or paths of executables, such as "java,/bin/sh". */
     const char *containers; /* Ids, or the starts of them. */
     const char *units;      /* systemd's, with or without ".service". */
-    uint64_t since, until;  /* Nanoseconds since 1970, in place of `times`. `until` is left out. */
+    uint64_t since, until;  /* Nanoseconds since 1970, in place of `times`. `until` is excluded. */
 } unspool_recording_options;
 
 /*
- * Opens a file, a FIFO or the folder of `perf record --threads`. Returns NULL on failure. A file of
- * folded stacks is read at once. It can be profiled, compared or written as a profile, and so can
- * the agent's folder, or a file of its intervals.
+ * Opens a file, a FIFO or the folder of `perf record --threads`. It also opens folded stacks, the
+ * agent's folder or a file of its intervals, which can only be profiled, compared or written as a
+ * profile. The options' strings are needed only during the call. Returns NULL on failure.
  */
 UNSPOOL_API unspool_recording *unspool_recording_open(const char *path,
                                                       const unspool_recording_options *options,
@@ -188,12 +183,14 @@ typedef struct unspool_recording_summary {
     uint64_t guessed;         /* Unwound stacks with a guessed frame in them. */
     uint64_t stack_copy_size; /* The most that the recorder asked for, in bytes. */
     uint64_t joined;          /* Whole stacks that were stitched. */
-    uint64_t with_language;   /* Stacks with frames of a language, such as Python. */
-    uint64_t with_python;     /* Of those: the language is that one. */
-    uint64_t stale;           /* Of those: some of these frames may be stale. */
+    /* With those that a filter or the choice of event left out. `lost` is a share of these. */
+    uint64_t samples_read;
+    uint64_t with_language; /* Stacks with frames of a language, such as Python or Java. */
+    uint64_t with_python;   /* Of `with_language`: the language is Python. */
+    uint64_t stale;         /* Of `with_language`: some of the language's frames may be stale. */
     /* Nanoseconds of elapsed time by unspool_thread_state, if waits were recorded. */
-    uint64_t state_times[3];
-    uint64_t time_without_stack; /* Of those. */
+    uint64_t state_times[8];
+    uint64_t time_without_stack; /* The part of `state_times` whose stack was not seen. */
     /* The totals of a whole recording of allocations, whatever is filtered or chosen; or else 0. */
     uint64_t alloc_bytes, alloc_count, live_bytes, peak_bytes;
 } unspool_recording_summary;
@@ -201,11 +198,5 @@ typedef struct unspool_recording_summary {
 /* Counts of the samples written, and of how their stacks ended. The caller sets `summary->size`. */
 UNSPOOL_API void unspool_recording_get_summary(const unspool_recording *recording,
                                                unspool_recording_summary *summary);
-
-/*
- * How many samples have been read, with those that a filter or the choice of event left out. The
- * summary's `lost` is a share of these, as nothing says whose the lost samples were.
- */
-UNSPOOL_API uint64_t unspool_recording_samples_read(const unspool_recording *recording);
 
 #endif

@@ -19,9 +19,8 @@ enum {
     UNSPOOL_SAMPLER_CHILDREN = 1 << 5,  /* Also the descendants that the processes have already. */
     UNSPOOL_SAMPLER_THREADS = 1 << 6,   /* `pids` names threads, and only those are sampled. */
     UNSPOOL_SAMPLER_USER_ONLY = 1 << 7, /* No samples in the kernel, as with :u on each event. */
-    /* Adds the event "wall": each thread's elapsed time, or with the second only its waiting. */
-    UNSPOOL_SAMPLER_WALL = 1 << 8,
-    UNSPOOL_SAMPLER_OFF_CPU = 1 << 9,
+    UNSPOOL_SAMPLER_WALL = 1 << 8,      /* Adds the event "wall": each thread's elapsed time. */
+    UNSPOOL_SAMPLER_OFF_CPU = 1 << 9,   /* The same, but only the time that it waits. */
     /*
      * For low rates: samples come up to 0.25 s late, which saves most wake-ups. A process that
      * lives for under 50 ms may then be gone before its files are opened. Idle processors are not
@@ -70,14 +69,15 @@ typedef struct unspool_sampler_options {
 UNSPOOL_API unspool_sampler *unspool_sampler_start(const unspool_sampler_options *options,
                                                    unspool_error *error);
 
-/* Why BPF is not used, as in "it needs Linux 5.17", or NULL if it is. The sampler owns the text. */
+/* The next three give what the sampler owns, which lasts until it is freed. All are thread-safe. */
+
+/* Why BPF is not used, as in "it needs Linux 5.17", or NULL if it is. */
 UNSPOOL_API const char *unspool_sampler_why_not_bpf(const unspool_sampler *sampler);
 
-/* The variables that the process's exec needs, as "NAME=VALUE", up to a NULL. The sampler's own. */
+/* The variables that the process's exec needs, as "NAME=VALUE", up to a NULL. */
 UNSPOOL_API const char *const *unspool_sampler_environment(const unspool_sampler *sampler);
 
-/* Once the pipe has ended: why no allocation could be sampled, or NULL. The sampler owns the text.
- */
+/* Once the pipe has ended: why no allocation could be sampled, or NULL. */
 UNSPOOL_API const char *unspool_sampler_why_no_allocations(const unspool_sampler *sampler);
 
 /* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */

@@ -7,7 +7,7 @@
 /* One of the amounts that each sample of an event has. */
 typedef struct unspool_weight_type {
     const char *name; /* Such as "cpu-clock" or "samples". */
-    const char *unit; /* "nanoseconds" or "count". Later releases may add others. */
+    const char *unit; /* "nanoseconds", "bytes" or "count". Later releases may add others. */
 } unspool_weight_type;
 
 typedef enum unspool_thread_state {
@@ -58,7 +58,7 @@ UNSPOOL_API const unspool_event *unspool_recording_event_at(const unspool_record
 UNSPOOL_API const unspool_sample *unspool_recording_next_sample(unspool_recording *recording,
                                                                 unspool_error *error);
 
-/* The leaf is first, and the kernel's frames come before the user's. NULL past the last. */
+/* The leaf is first, and kernel frames come before the user's. NULL past the last. Thread-safe. */
 UNSPOOL_API const unspool_sample_frame *unspool_sample_frame_at(const unspool_sample *sample,
                                                                 size_t index);
 

@@ -23,10 +23,11 @@ typedef struct unspool_shape_options {
     uint64_t flags;
 } unspool_shape_options;
 
-/* Copies the patterns. Returns NULL on failure: for a bad one, with UNSPOOL_ERROR_ARGUMENT. */
+/* Copies the patterns. Returns NULL on failure, which for a bad one is UNSPOOL_ERROR_ARGUMENT. */
 UNSPOOL_API unspool_shape *unspool_shape_new(const unspool_shape_options *options,
                                              unspool_error *error);
 
+/* Close the recordings that use it first. */
 UNSPOOL_API void unspool_shape_free(unspool_shape *shape);
 
 #endif

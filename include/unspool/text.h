@@ -21,7 +21,7 @@ UNSPOOL_API bool unspool_write_escaped(const char *text, unspool_escape escape,
                                        unspool_write_fn *write, void *context);
 
 /*
- * The part of `path` after its last '/' or '\'. Both count on every host, as a source file or a
+ * Points into `path`, after its last '/' or '\'. Both count on every host, as a source file or a
  * module may come from Windows. Signal-safe.
  */
 UNSPOOL_API const char *unspool_base_name(const char *path);

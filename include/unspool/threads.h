@@ -85,7 +85,7 @@ UNSPOOL_API void unspool_threads_free(unspool_threads *threads);
 /* A crashed thread is first. NULL past the last. Thread-safe and signal-safe. */
 UNSPOOL_API const unspool_thread *unspool_threads_at(const unspool_threads *threads, size_t index);
 
-/* The same for goroutines, with UNSPOOL_THREADS_GOROUTINES. */
+/* The same for goroutines, which need UNSPOOL_THREADS_GOROUTINES. */
 UNSPOOL_API const unspool_thread *unspool_threads_goroutine_at(const unspool_threads *threads,
                                                                size_t index);
 
@@ -157,8 +157,8 @@ UNSPOOL_API unspool_dump_reader *unspool_dump_reader_new(const unspool_threads_o
                                                          unspool_error *error);
 
 /*
- * As unspool_threads_from_dump(). Free the result before the reader. Whenever all results have been
- * freed, the reader cuts what it keeps to 1 GB.
+ * As unspool_threads_from_dump(). Free the result, with unspool_threads_free(), before the reader.
+ * Whenever all results have been freed, the reader cuts what it keeps to 1 GB.
  */
 UNSPOOL_API unspool_threads *unspool_dump_reader_read(unspool_dump_reader *reader, const char *path,
                                                       unspool_error *error);

@@ -29,7 +29,8 @@ struct profile {
 };
 
 enum {
-    KEYS_OF_FRAMES = UNSPOOL_BY_MODULE | UNSPOOL_BY_FUNCTION | UNSPOOL_BY_FILE | UNSPOOL_BY_LINE,
+    KEYS_OF_FRAMES = UNSPOOL_GROUP_BY_MODULE | UNSPOOL_GROUP_BY_FUNCTION | UNSPOOL_GROUP_BY_FILE |
+                     UNSPOOL_GROUP_BY_LINE,
 };
 
 /* What tells the profile's functions apart. Fields that it is not grouped by are 0. */
@@ -99,11 +100,11 @@ static bool copy_string(struct analysis *analysis, uint32_t id, const char **cop
 
 static const char *name_of_group(const unspool_function *group, uint64_t keys)
 {
-    const char *name = keys & UNSPOOL_BY_FUNCTION      ? ""
-                       : keys & UNSPOOL_BY_FILE        ? group->file
-                       : keys & UNSPOOL_BY_MODULE      ? group->module
-                       : keys & UNSPOOL_BY_THREAD_NAME ? group->thread_name
-                                                       : group->program;
+    const char *name = keys & UNSPOOL_GROUP_BY_FUNCTION      ? ""
+                       : keys & UNSPOOL_GROUP_BY_FILE        ? group->file
+                       : keys & UNSPOOL_GROUP_BY_MODULE      ? group->module
+                       : keys & UNSPOOL_GROUP_BY_THREAD_NAME ? group->thread_name
+                                                             : group->program;
     return name ? name : "[unknown]";
 }
 
@@ -130,12 +131,12 @@ static struct key key_of_frame(const struct analysis *analysis, const struct mod
     const struct model_function *function = &model->functions.items[frame->function];
     uint64_t keys = analysis->keys;
     struct key key = analysis->group->key;
-    if (keys & (function->category == CATEGORY_MARKER ? KEYS_OF_FRAMES : UNSPOOL_BY_FUNCTION))
+    if (keys & (function->category == CATEGORY_MARKER ? KEYS_OF_FRAMES : UNSPOOL_GROUP_BY_FUNCTION))
         key.name = function->name;
-    if ((keys & UNSPOOL_BY_MODULE) && function->binary != NO_ID)
+    if ((keys & UNSPOOL_GROUP_BY_MODULE) && function->binary != NO_ID)
         key.module = model->binaries.items[function->binary].path;
-    key.file = keys & UNSPOOL_BY_FILE ? function->file : 0;
-    key.line = keys & UNSPOOL_BY_LINE ? frame->line : 0;
+    key.file = keys & UNSPOOL_GROUP_BY_FILE ? function->file : 0;
+    key.line = keys & UNSPOOL_GROUP_BY_LINE ? frame->line : 0;
     return key;
 }
 
@@ -144,7 +145,7 @@ static uint32_t function_of(struct analysis *analysis, uint32_t frame_id)
 {
     const struct model_frame *frame = &analysis->model->frames.items[frame_id];
     struct known_function *known =
-        &analysis->known[analysis->keys & UNSPOOL_BY_LINE ? frame_id : frame->function];
+        &analysis->known[analysis->keys & UNSPOOL_GROUP_BY_LINE ? frame_id : frame->function];
     if (known->group == analysis->group->number)
         return known->function;
     struct key key = key_of_frame(analysis, frame);
@@ -179,10 +180,10 @@ static struct call *call_of(struct analysis *analysis, const struct function *ca
 static struct group *group_of(struct analysis *analysis, const struct model_thread *thread)
 {
     struct key key = {
-        .program = analysis->keys & UNSPOOL_BY_PROGRAM ? thread->program : 0,
-        .thread_name = analysis->keys & UNSPOOL_BY_THREAD_NAME ? thread->name : 0,
-        .pid = analysis->keys & UNSPOOL_BY_THREAD ? thread->pid : 0,
-        .tid = analysis->keys & UNSPOOL_BY_THREAD ? thread->tid : 0,
+        .program = analysis->keys & UNSPOOL_GROUP_BY_PROGRAM ? thread->program : 0,
+        .thread_name = analysis->keys & UNSPOOL_GROUP_BY_THREAD_NAME ? thread->name : 0,
+        .pid = analysis->keys & UNSPOOL_GROUP_BY_THREAD ? thread->pid : 0,
+        .tid = analysis->keys & UNSPOOL_GROUP_BY_THREAD ? thread->tid : 0,
     };
     struct dict *groups = &analysis->groups;
     struct dict_entry *entry = intern_key(groups, &key);
@@ -401,7 +402,8 @@ static bool analyse(struct analysis *analysis)
 static unspool_profile *make_profile(const struct model *model, uint64_t keys, bool has_calls,
                                      unspool_error *error)
 {
-    size_t known_count = keys & UNSPOOL_BY_LINE ? model->frames.count : model->functions.count;
+    size_t known_count =
+        keys & UNSPOOL_GROUP_BY_LINE ? model->frames.count : model->functions.count;
     struct analysis analysis = {
         .model = model,
         .keys = keys,
@@ -433,14 +435,14 @@ static unspool_profile *make_profile(const struct model *model, uint64_t keys, b
 
 unspool_profile *us_profile_of_model(const struct model *model, unspool_error *error)
 {
-    return make_profile(model, UNSPOOL_BY_FUNCTION | UNSPOOL_BY_MODULE, true, error);
+    return make_profile(model, UNSPOOL_GROUP_BY_FUNCTION | UNSPOOL_GROUP_BY_MODULE, true, error);
 }
 
 unspool_profile *us_groups_of_model(const struct model *model, uint64_t keys, unspool_error *error)
 {
-    keys |= (keys & UNSPOOL_BY_FUNCTION ? UNSPOOL_BY_MODULE : 0) |
-            (keys & UNSPOOL_BY_LINE ? UNSPOOL_BY_FILE : 0) |
-            (keys & UNSPOOL_BY_THREAD ? UNSPOOL_BY_THREAD_NAME : 0);
+    keys |= (keys & UNSPOOL_GROUP_BY_FUNCTION ? UNSPOOL_GROUP_BY_MODULE : 0) |
+            (keys & UNSPOOL_GROUP_BY_LINE ? UNSPOOL_GROUP_BY_FILE : 0) |
+            (keys & UNSPOOL_GROUP_BY_THREAD ? UNSPOOL_GROUP_BY_THREAD_NAME : 0);
     return make_profile(model, keys, false, error);
 }
 

@@ -8,7 +8,7 @@
 
 /* The results do not point into the model. These return NULL on failure. */
 unspool_profile *us_profile_of_model(const struct model *model, unspool_error *error);
-/* `keys` are UNSPOOL_BY_FUNCTION and the like. */
+/* `keys` are UNSPOOL_GROUP_BY_FUNCTION and the like. */
 unspool_profile *us_groups_of_model(const struct model *model, uint64_t keys, unspool_error *error);
 
 #endif

@@ -88,7 +88,7 @@ void unspool_profiler_free(unspool_profiler *profiler)
     free(profiler);
 }
 
-static unspool_feeding feed(unspool_profiler *profiler, uint64_t most_samples, unspool_error *error)
+static unspool_feeding feed(unspool_profiler *profiler, uint64_t max_samples, unspool_error *error)
 {
     unspool_recording *recording = profiler->recording;
     struct model *model = &profiler->model;
@@ -98,7 +98,7 @@ static unspool_feeding feed(unspool_profiler *profiler, uint64_t most_samples, u
         return is_taken ? UNSPOOL_FEEDING_ENDED : UNSPOOL_FEEDING_FAILED;
     }
     unspool_feeding result = us_profiler_feed(&recording->profiler, &profiler->sink,
-                                              most_samples ? most_samples : UINT64_MAX, error);
+                                              max_samples ? max_samples : UINT64_MAX, error);
     const struct sample_source *source = &recording->source.base;
     us_model_add_lost(model, source->lost_count - profiler->lost_before_reset - model->lost_count,
                       source->host);
@@ -106,10 +106,10 @@ static unspool_feeding feed(unspool_profiler *profiler, uint64_t most_samples, u
     return result;
 }
 
-unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t most_samples,
+unspool_feeding unspool_profiler_feed(unspool_profiler *profiler, uint64_t max_samples,
                                       unspool_error *error)
 {
-    unspool_feeding result = feed(profiler, most_samples, error);
+    unspool_feeding result = feed(profiler, max_samples, error);
     if (result == UNSPOOL_FEEDING_ENDED && profiler->warns_of_other_events) {
         us_warn_of_other_events(profiler->recording, profiler->model.event);
         profiler->warns_of_other_events = false;
@@ -164,9 +164,9 @@ unspool_profile *unspool_profiler_copy_profile(const unspool_profiler *profiler,
 unspool_profile *unspool_profiler_copy_groups(const unspool_profiler *profiler, uint64_t keys,
                                               unspool_error *error)
 {
-    if (!us_check_flags(keys, UNSPOOL_BY_THREAD, error))
+    if (!us_check_flags(keys, UNSPOOL_GROUP_BY_THREAD, error))
         return NULL;
-    if ((keys & (UNSPOOL_BY_FILE | UNSPOOL_BY_LINE)) && !profiler->model.has_lines) {
+    if ((keys & (UNSPOOL_GROUP_BY_FILE | UNSPOOL_GROUP_BY_LINE)) && !profiler->model.has_lines) {
         const struct folded_file *folded = profiler->recording->folded;
         if (folded)
             us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: folded stacks have no files or lines",
@@ -186,7 +186,8 @@ bool unspool_profiler_write(const unspool_profiler *profiler, const unspool_prof
                             unspool_write_fn *write, void *context, unspool_error *error)
 {
     unspool_profile_options options;
-    if (!us_read_options(&options, sizeof options, given, error))
+    if (!us_read_options(&options, sizeof options, given, error) ||
+        !us_check_flags(options.flags, UNSPOOL_PROFILE_KEEP_BINARIES, error))
         return false;
     profile_writer_fn *write_format = us_find_format(options.format ? options.format : "folded");
     if (!write_format)
@@ -227,18 +228,18 @@ void unspool_profiler_trim(unspool_profiler *profiler, uint64_t bytes)
     us_profiler_trim(&profiler->recording->profiler, &profiler->sink, (size_t)MIN(bytes, SIZE_MAX));
 }
 
-bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t most_intervals,
+bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t max_intervals,
                                 unspool_error *error)
 {
     struct model *model = &profiler->model;
-    if (most_intervals) {
-        keep_last_intervals(profiler, most_intervals - 1);
+    if (max_intervals) {
+        keep_last_intervals(profiler, max_intervals - 1);
         if (!vec_push(&profiler->intervals, *model))
             return us_fail_memory(error);
         *model = (struct model){model->event, model->weight, model->has_lines,
                                 .has_timeline = model->has_timeline, .end_time = model->end_time};
     }
-    keep_last_intervals(profiler, most_intervals);
+    keep_last_intervals(profiler, max_intervals);
     unspool_profiler_reset(profiler);
     return true;
 }

@@ -2,10 +2,8 @@
 #include "recording/recording.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/words.h"
-#include "perf/data/data.h"
 #include "profile/stitch.h"
 
 static bool set_up_profiler(unspool_recording *recording, const unspool_recording_options *given,
@@ -104,42 +102,14 @@ static bool learn_caller_links(unspool_recording *recording, const char *name, i
     return recording->caller_links != NULL;
 }
 
-/* Unwinds the whole recording into a temporary file. Returns its descriptor, or -1. */
-static int store_unwound(const unspool_recording *recording, const char *name, int descriptor,
-                         unspool_error *error)
-{
-    unspool_recording *first = open_first_reading(recording, name, descriptor, error);
-    if (!first)
-        return -1;
-    profiler_await_logs(&first->profiler, AWAIT_JITDUMPS);
-    first->profiler.processes.jit_logs.late_warner = &recording->profiler.warner;
-    first->profiler.processes.runtime_host.late_warner = &recording->profiler.warner;
-    struct data_request request = {&first->source, &first->profiler, .keeps_binaries = true};
-    int file = us_recording_gives_samples(first, "perf.data", error)
-                   ? us_store_in_temporary_file(&request, error)
-                   : -1;
-    unspool_recording_close(first);
-    return file;
-}
-
 /* ---- The public interface ---- */
 
 static bool open_input(unspool_recording *recording, const char *name, int descriptor,
                        unspool_error *error)
 {
-    uint64_t flags = recording->profiler.options.flags;
-    int stored = -1;
-    if (flags & UNSPOOL_RECORDING_NAME_AT_END) {
-        descriptor = stored = store_unwound(recording, name, descriptor, error);
-        if (stored < 0)
-            return false;
-    }
-    bool is_open = open_source(recording, name, descriptor, error) &&
-                   (!(flags & UNSPOOL_RECORDING_STITCH) ||
-                    learn_caller_links(recording, name, descriptor, error));
-    if (stored >= 0)
-        close(stored); /* The source has its own descriptor. */
-    return is_open;
+    return open_source(recording, name, descriptor, error) &&
+           (!(recording->profiler.options.flags & UNSPOOL_RECORDING_STITCH) ||
+            learn_caller_links(recording, name, descriptor, error));
 }
 
 static unspool_recording *open_recording(const char *name, int descriptor,
@@ -206,6 +176,7 @@ void unspool_recording_get_summary(const unspool_recording *recording,
 {
     unspool_recording_summary ours = recording->profiler.summary;
     const struct events *events = &perf_source_header(&recording->source)->events;
+    ours.samples_read = recording->source.sample_count;
     ours.lost = recording->source.base.lost_count;
     for (size_t i = 0; i < events->list.count; i++)
         ours.stack_copy_size = MAX(ours.stack_copy_size, events->list.items[i]->stack_copy_size);
@@ -215,11 +186,6 @@ void unspool_recording_get_summary(const unspool_recording *recording,
     ours.live_bytes = totals[HEAP_LIVE_BYTES];
     ours.peak_bytes = totals[HEAP_PEAK_BYTES];
     us_write_sized(summary, &ours, sizeof ours);
-}
-
-uint64_t unspool_recording_samples_read(const unspool_recording *recording)
-{
-    return recording->source.sample_count;
 }
 
 void unspool_recording_close(unspool_recording *recording)

@@ -184,7 +184,7 @@ TEST(what_a_profiler_has_not_kept_is_refused)
     open_live(&live, 1);
     unspool_profiler *profiler = unspool_profiler_new(live.recording, NULL, NULL);
     unspool_error error;
-    assert_null(unspool_profiler_copy_groups(profiler, UNSPOOL_BY_LINE, &error));
+    assert_null(unspool_profiler_copy_groups(profiler, UNSPOOL_GROUP_BY_LINE, &error));
     assert_int_equal(error.status, UNSPOOL_ERROR_ARGUMENT);
     assert_null(unspool_profiler_copy_groups(profiler, UINT64_C(1) << 40, &error));
     assert_int_equal(error.status, UNSPOOL_ERROR_UNSUPPORTED);

@@ -19,9 +19,6 @@ struct data_request {
 bool us_store_in_place(const struct data_request *request, unspool_write_at_fn *write_at,
                        void *context, unspool_error *error);
 
-/* Returns the file's descriptor, or -1. */
-int us_store_in_temporary_file(const struct data_request *request, unspool_error *error);
-
 /* For an output that cannot seek: copies a temporary file to it at the end. */
 bool us_store_in_order(const struct data_request *request, struct output output,
                        unspool_error *error);

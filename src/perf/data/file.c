@@ -297,7 +297,8 @@ static bool cache_binaries(const struct data_request *request, unspool_error *er
            us_fail_memory(error);
 }
 
-int us_store_in_temporary_file(const struct data_request *request, unspool_error *error)
+/* Returns the file's descriptor, or -1. */
+static int store_in_temporary_file(const struct data_request *request, unspool_error *error)
 {
     struct spool spool = {.descriptor = us_open_temporary_file()};
     if (spool.descriptor < 0) {
@@ -316,7 +317,7 @@ int us_store_in_temporary_file(const struct data_request *request, unspool_error
 bool us_store_in_order(const struct data_request *request, struct output output,
                        unspool_error *error)
 {
-    int file = us_store_in_temporary_file(request, error);
+    int file = store_in_temporary_file(request, error);
     if (file < 0)
         return false;
     struct text part = {0};

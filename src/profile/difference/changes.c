@@ -94,7 +94,7 @@ static struct finding judge(const struct noise *noise, struct change_rules rules
         .score = us_squared_score(noise, total, change),
         .depth = tally->depth / (double)MAX(total->weights[SIDE_NEW], 1),
         .is_regression =
-            verdict == UNSPOOL_CHANGE_REAL &&
+            verdict == UNSPOOL_VERDICT_REAL &&
             100 * own_change > rules.tolerated_percent * (double)noise->whole.weights[SIDE_OLD],
         .is_nearly_all = us_is_nearly_all(noise, total),
     };
@@ -105,13 +105,13 @@ static void overrule_drift(struct finding *findings, size_t count)
 {
     double most_real = 0;
     for (size_t i = 0; i < count; i++) {
-        if (findings[i].shown.verdict == UNSPOOL_CHANGE_REAL)
+        if (findings[i].shown.verdict == UNSPOOL_VERDICT_REAL)
             most_real = MAX(most_real, findings[i].size);
     }
     for (size_t i = 0; i < count; i++) {
-        if (findings[i].is_nearly_all && findings[i].shown.verdict == UNSPOOL_CHANGE_DRIFT &&
+        if (findings[i].is_nearly_all && findings[i].shown.verdict == UNSPOOL_VERDICT_DRIFT &&
             findings[i].size < 2 * most_real)
-            findings[i].shown.verdict = UNSPOOL_CHANGE_REAL;
+            findings[i].shown.verdict = UNSPOOL_VERDICT_REAL;
     }
 }
 

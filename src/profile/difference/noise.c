@@ -172,9 +172,9 @@ double us_change_beyond_drift(const struct noise *noise, const struct amounts *t
 unspool_verdict us_verdict_on_total(const struct noise *noise, const struct amounts *total)
 {
     if (!is_beyond_sampling(noise, total))
-        return UNSPOOL_CHANGE_NOISE;
+        return UNSPOOL_VERDICT_NOISE;
     double own_change = us_change_beyond_drift(noise, total);
     return own_change / change_in(total) > 0.5 || is_significant(noise, total, own_change, 1)
-               ? UNSPOOL_CHANGE_REAL
-               : UNSPOOL_CHANGE_DRIFT;
+               ? UNSPOOL_VERDICT_REAL
+               : UNSPOOL_VERDICT_DRIFT;
 }

@@ -31,34 +31,32 @@ target_link_libraries(unspool_commands PUBLIC unspool_static ${UNSPOOL_IBERTY_LI
 
 include(${PROJECT_SOURCE_DIR}/cmake/llvm_demangler.cmake)
 
-# The program loads ncurses when top needs it, so building takes only its header.
-option(UNSPOOL_WITH_NCURSES "Give top a screen, and not only snapshots" ON)
-set(has_ncurses OFF)
-if(UNSPOOL_WITH_NCURSES AND UNSPOOL_WITH_SAMPLER)
-  include(CheckSymbolExists)
-  check_symbol_exists(NCURSES_VERSION curses.h UNSPOOL_HAS_NCURSES_HEADER)
-  set(has_ncurses ${UNSPOOL_HAS_NCURSES_HEADER})
-  if(NOT has_ncurses AND NOT CMAKE_CROSSCOMPILING)
-    message(WARNING "top will have no screen. Install libncurses-dev, or configure with "
-                    "-DUNSPOOL_WITH_NCURSES=OFF")
+# The program loads these libraries when it needs them, so building takes only a header of each.
+include(CheckSymbolExists)
+function(find_loaded_library name symbol header package loss)
+  if(NOT UNSPOOL_WITH_${name})
+    return()
   endif()
+  check_symbol_exists(${symbol} ${header} UNSPOOL_HAS_${name}_HEADER)
+  set(has_${name} ${UNSPOOL_HAS_${name}_HEADER} PARENT_SCOPE)
+  if(NOT UNSPOOL_HAS_${name}_HEADER AND NOT CMAKE_CROSSCOMPILING)
+    # An answer of no is not kept, as the package may be installed before the next try.
+    unset(UNSPOOL_HAS_${name}_HEADER CACHE)
+    message(WARNING "${loss}. Install ${package}, or configure with -DUNSPOOL_WITH_${name}=OFF")
+  endif()
+endfunction()
+
+option(UNSPOOL_WITH_NCURSES "Give top a screen, and not only snapshots" ON)
+if(UNSPOOL_WITH_SAMPLER)
+  find_loaded_library(NCURSES NCURSES_VERSION curses.h libncurses-dev "top will have no screen")
 endif()
 set_source_files_properties(top_terminal.c PROPERTIES COMPILE_DEFINITIONS
-                            UNSPOOL_WITH_NCURSES=$<BOOL:${has_ncurses}>)
+                            UNSPOOL_WITH_NCURSES=$<BOOL:${has_NCURSES}>)
 
-# libcurl is loaded in the same way, by a command that is asked to use the network.
 option(UNSPOOL_WITH_CURL "Let the program use HTTP when it is asked to" ON)
-set(has_curl OFF)
-if(UNSPOOL_WITH_CURL)
-  include(CheckSymbolExists)
-  check_symbol_exists(CURLU_NON_SUPPORT_SCHEME curl/curl.h UNSPOOL_HAS_CURL_HEADER)
-  set(has_curl ${UNSPOOL_HAS_CURL_HEADER})
-  if(NOT has_curl AND NOT CMAKE_CROSSCOMPILING)
-    message(WARNING "The program will have no HTTP. Install libcurl4-openssl-dev, or configure with "
-                    "-DUNSPOOL_WITH_CURL=OFF")
-  endif()
-endif()
-target_compile_definitions(unspool_commands PUBLIC UNSPOOL_WITH_CURL=$<BOOL:${has_curl}>)
+find_loaded_library(CURL CURLU_NON_SUPPORT_SCHEME curl/curl.h libcurl4-openssl-dev
+                    "The program will have no HTTP")
+target_compile_definitions(unspool_commands PUBLIC UNSPOOL_WITH_CURL=$<BOOL:${has_CURL}>)
 
 add_executable(unspool main.c)
 target_link_libraries(unspool PRIVATE unspool_commands)

@@ -1,9 +1,7 @@
 /* The command line of unspool agent. */
-#include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -30,25 +28,6 @@ enum {
     MEMORY_PER_CPU = 2 << 20,
     SMALLEST_BUFFER = 256 << 10,
 };
-
-/* Bytes, or with a unit such as "512M" or "2 GiB". */
-static uint64_t size_argument(const char *option, const char *text)
-{
-    static const char units[] = "KMGT";
-    char *end;
-    double size = strtod(text, &end);
-    end += strspn(end, " ");
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        size *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
-        end += tolower((unsigned char)end[1]) == 'i' ? 2 : 1;
-    }
-    if (!isdigit((unsigned char)*text) || (*end && strcasecmp(end, "B") != 0) || size < 1 ||
-        size > (double)INT64_MAX / 2)
-        exit(usage_error(&agent_command, "%s takes a size, such as 500M or 2G, not '%s'", option,
-                         text));
-    return (uint64_t)size;
-}
 
 static double duration_argument(const char *option, const char *text)
 {
@@ -82,11 +61,11 @@ static void take_option(struct agent_options *options, int option)
     else if (option == OPTION_DIR)
         options->folder.path = optarg;
     else if (option == OPTION_MAX_SIZE)
-        options->folder.most_size = size_argument("--max-size", optarg);
+        options->folder.most_size = size_argument(&agent_command, "--max-size", optarg);
     else if (option == OPTION_MAX_AGE)
         options->folder.most_age = duration_argument("--max-age", optarg);
     else if (option == OPTION_MAX_MEMORY)
-        options->most_memory = size_argument("--max-memory", optarg);
+        options->most_memory = size_argument(&agent_command, "--max-memory", optarg);
     else if (option == OPTION_MAX_CPU)
         options->most_cpu = percent_argument(&agent_command, "--max-cpu", optarg) / 100;
     else if (option == OPTION_OTLP)
@@ -94,7 +73,7 @@ static void take_option(struct agent_options *options, int option)
     else if (option == OPTION_OTLP_HEADERS)
         options->otlp.headers_path = optarg;
     else if (option == OPTION_OTLP_MAX_SIZE)
-        options->otlp.most_bytes = size_argument("--otlp-max-size", optarg);
+        options->otlp.most_bytes = size_argument(&agent_command, "--otlp-max-size", optarg);
     else
         take_sampling_option(&options->plan, option);
 

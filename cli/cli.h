@@ -108,10 +108,37 @@ void write_utf8_text(FILE *stream, const char *text);
 void print_json_string(const char *text);
 void write_json_string(FILE *stream, const char *text);
 
+/* As strcmp(), but either may be NULL, which comes last. */
+int compare_texts(const char *one, const char *other);
+
 /* ---- abbreviations.c ---- */
 
 /* getopt_long(), but an abbreviation that fits several options means the one that 1.0.0 had. */
 int get_option(int argc, char **argv, const char *short_options, const struct option *long_options);
+
+/* ---- arguments.c ---- */
+
+/* Reads a whole decimal number from `least` to `most`, or exits with a usage error. */
+unsigned long number_argument(const struct command *command, const char *option, const char *text,
+                              unsigned long least, unsigned long most);
+
+/* Reads such as "5", "0.5" or "5%", or exits with a usage error. */
+double percent_argument(const struct command *command, const char *option, const char *text);
+
+/* Reads bytes, or such as "512M" or "2 GiB", or exits with a usage error. */
+uint64_t size_argument(const struct command *command, const char *option, const char *text);
+
+/* For an option that may be repeated: takes over `list`, which may be NULL, and adds to it. */
+char *extend_list(char *list, const char *more);
+
+/* Whether the `size` bytes at `text` are `word`, in either case of letters. `word` may be NULL. */
+bool spells_word(const char *text, size_t size, const char *word);
+
+/* Cuts the white space off the end, and gives the start of what follows that at the front. */
+char *trim_blanks(char *text);
+
+/* Reads a hexadecimal address, with or without "0x", with blanks around it. */
+bool parse_address(const char *text, uint64_t *address);
 
 /* ---- options.c ---- */
 
@@ -173,22 +200,6 @@ enum {
 int next_option(const struct command *command, int argc, char **argv, const char *short_options,
                 const struct option *long_options, struct shared_options *shared);
 
-/* Reads a whole decimal number from `least` to `most`, or exits with a usage error. */
-unsigned long number_argument(const struct command *command, const char *option, const char *text,
-                              unsigned long least, unsigned long most);
-
-/* Reads such as "5", "0.5" or "5%", or exits with a usage error. */
-double percent_argument(const struct command *command, const char *option, const char *text);
-
-/* For an option that may be repeated: takes over `list`, which may be NULL, and adds to it. */
-char *extend_list(char *list, const char *more);
-
-/* Cuts the white space off the end, and gives the start of what follows that at the front. */
-char *trim_blanks(char *text);
-
-/* Reads a hexadecimal address, with or without "0x", with blanks around it. */
-bool parse_address(const char *text, uint64_t *address);
-
 /* Returns NULL after printing why. */
 unspool_locator *make_locator(const struct shared_options *shared);
 
@@ -199,6 +210,8 @@ unspool_module *try_module(const char *path, unspool_locator *locator,
 /* The same, but it returns NULL after printing why. */
 unspool_module *open_module(const char *path, unspool_locator *locator,
                             struct shared_options *shared);
+
+bool opens_as_module(const char *path);
 
 /* ---- symbol_server.c ---- */
 

@@ -1,5 +1,4 @@
-#include <ctype.h>
-#include <errno.h>
+/* The options that all commands share, and opening binaries as those say. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -68,45 +67,6 @@ int next_option(const struct command *command, int argc, char **argv, const char
     }
 }
 
-unsigned long number_argument(const struct command *command, const char *option, const char *text,
-                              unsigned long least, unsigned long most)
-{
-    char *end;
-    unsigned long number = strtoul(text, &end, 10);
-    if (!isdigit((unsigned char)text[0]) || *end || number < least || number > most)
-        exit(usage_error(command, "%s takes a number from %lu to %lu, not '%s'", option, least,
-                         most, text));
-    return number;
-}
-
-double percent_argument(const struct command *command, const char *option, const char *text)
-{
-    char *end;
-    double percent = strtod(text, &end);
-    if (end == text || end != text + strspn(text, "0123456789.") || end[*end == '%'])
-        exit(usage_error(command, "%s takes a percentage, such as 5, not '%s'", option, text));
-    return percent;
-}
-
-char *trim_blanks(char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t size = strlen(text); size && isspace((unsigned char)text[size - 1]);)
-        text[--size] = '\0';
-    return text;
-}
-
-bool parse_address(const char *text, uint64_t *address)
-{
-    static const char blanks[] = " \t\r\n";
-    text += strspn(text, blanks);
-    char *end;
-    errno = 0;
-    *address = strtoull(text, &end, 16);
-    return isxdigit((unsigned char)text[0]) && errno == 0 && !end[strspn(end, blanks)];
-}
-
 unspool_locator *make_locator(const struct shared_options *shared)
 {
     unspool_locator_options options = {
@@ -148,11 +108,9 @@ unspool_module *open_module(const char *path, unspool_locator *locator,
     return module;
 }
 
-char *extend_list(char *list, const char *more)
+bool opens_as_module(const char *path)
 {
-    char *joined;
-    if (asprintf(&joined, "%s,%s", list ? list : "", more) < 0)
-        exit(fail("out of memory"));
-    free(list);
-    return joined;
+    unspool_module *module = unspool_module_open(path, NULL, NULL);
+    unspool_module_close(module);
+    return module != NULL;
 }

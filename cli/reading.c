@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,8 +16,7 @@ static uint64_t states_of(const struct command *command, const char *list)
     do {
         word += strspn(word, " ");
         size_t size = strcspn(word, ", "), state = 0;
-        while (state < count &&
-               (strlen(names[state]) != size || strncasecmp(word, names[state], size) != 0))
+        while (state < count && !spells_word(word, size, names[state]))
             state++;
         if (state == count)
             exit(usage_error(

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "record_options.h"
@@ -32,7 +31,7 @@ static const char *heap_event_named(const char *name)
     name += strspn(name, " ");
     size_t size = strcspn(name, ", ");
     for (size_t i = 0; i < sizeof events / sizeof *events; i++) {
-        if (size == strlen(events[i]) && strncasecmp(name, events[i], size) == 0)
+        if (spells_word(name, size, events[i]))
             return events[i];
     }
     return NULL;

@@ -17,12 +17,6 @@ enum {
 
 /* ---- Choosing ---- */
 
-/* NULL comes last. */
-static int compare_texts(const char *one, const char *other)
-{
-    return one && other ? strcmp(one, other) : !one - !other;
-}
-
 static int compare_places(const void *a, const void *b)
 {
     const unspool_function *one = ((const struct row *)a)->function,

@@ -43,13 +43,6 @@ static bool is_named_as_dump(const char *path)
     return false;
 }
 
-static bool is_binary(const char *path)
-{
-    unspool_module *module = unspool_module_open(path, NULL, NULL);
-    unspool_module_close(module);
-    return module != NULL;
-}
-
 bool names_program(char **operands, size_t count)
 {
     const char *first = *operands;
@@ -57,7 +50,7 @@ bool names_program(char **operands, size_t count)
         return false;
     bool may_be_dump = is_named_as_dump(first) || strcmp(first, "-") == 0 ||
                        kind_of_file(first) == S_IFIFO || kind_of_file(first) == S_IFDIR;
-    return (count == 2 && !may_be_dump) || is_binary(first);
+    return (count == 2 && !may_be_dump) || opens_as_module(first);
 }
 
 bool names_one_dump(char **operands, size_t count)

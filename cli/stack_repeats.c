@@ -15,11 +15,6 @@ static int compare_numbers(uint64_t left, uint64_t right)
     return (left > right) - (left < right);
 }
 
-static int compare_texts(const char *left, const char *right)
-{
-    return left == right ? 0 : left && right ? strcmp(left, right) : left ? 1 : -1;
-}
-
 static int compare_sources(const unspool_source_frame *left, const unspool_source_frame *right)
 {
     int order = compare_numbers(left->line, right->line);

@@ -1,4 +1,6 @@
-/* Prints names and paths through the library's escaper. */
+/* Printing names and paths through the library's escaper, and comparing them. */
+#include <string.h>
+
 #include <unspool/text.h>
 
 #include "cli.h"
@@ -36,4 +38,9 @@ void write_json_string(FILE *stream, const char *text)
 void print_json_string(const char *text)
 {
     write_json_string(stdout, text);
+}
+
+int compare_texts(const char *one, const char *other)
+{
+    return one == other ? 0 : one && other ? strcmp(one, other) : !one - !other;
 }

@@ -100,14 +100,6 @@ static enum outcome get(const char *url, struct download *download)
     return code == CURLE_OK ? FETCHED : status == 404 || status == 403 ? LACKING : FAILED;
 }
 
-/* A portal may answer every request with a page, which must not stay in the cache. */
-static bool is_readable(const char *path)
-{
-    unspool_module *module = unspool_module_open(path, NULL, NULL);
-    unspool_module_close(module);
-    return module != NULL;
-}
-
 /* Without any password. */
 static const char *host_of(const char *server)
 {
@@ -127,7 +119,8 @@ static enum outcome ask_server(const struct shared_options *shared, size_t index
     enum outcome outcome = make_url(url, server, key, "") ? get(url, &download) : LACKING;
     if (outcome == LACKING && make_url(url, server, key, ".gz"))
         outcome = get(url, &download);
-    if (outcome == FETCHED && !is_readable(draft)) {
+    /* A portal may answer every request with a page, which must not stay in the cache. */
+    if (outcome == FETCHED && !opens_as_module(draft)) {
         warn_user(shared, "%s: what it sent for %s is not a symbol file", host_of(server), key);
         return LACKING;
     }

@@ -1,14 +1,8 @@
 /* The options that `report` and `top` share. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "rows.h"
-
-static bool is_word(const char *text, size_t size, const char *word)
-{
-    return word && strlen(word) == size && strncasecmp(text, word, size) == 0;
-}
 
 /* Returns false if it is no key. */
 static bool take_sort_key(struct view *view, const char *text, size_t size)
@@ -29,15 +23,15 @@ static bool take_sort_key(struct view *view, const char *text, size_t size)
     };
     for (size_t i = 0; i < sizeof groupings / sizeof *groupings; i++) {
         for (size_t j = 0; j < sizeof groupings->names / sizeof *groupings->names; j++) {
-            if (is_word(text, size, groupings[i].names[j])) {
+            if (spells_word(text, size, groupings[i].names[j])) {
                 view->keys |= groupings[i].keys;
                 return true;
             }
         }
     }
-    if (is_word(text, size, "total") || is_word(text, size, "overhead_children"))
+    if (spells_word(text, size, "total") || spells_word(text, size, "overhead_children"))
         view->order = ORDER_BY_TOTAL;
-    else if (is_word(text, size, "sample"))
+    else if (spells_word(text, size, "sample"))
         view->shows_samples = true;
     else
         return false;

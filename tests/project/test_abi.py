@@ -2,9 +2,10 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
-from support import BUILD, ROOT, run
+from support import BUILD, PROGRAMS, ROOT, run, unspool
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it checks what is shipped")]
 
@@ -20,6 +21,25 @@ def breaks(headers, folder):
 
 def test_nothing_that_was_released_has_changed(tmp_path):
     assert breaks(ROOT / "include", tmp_path) == []
+
+
+@pytest.mark.parametrize("version", ["1.0.0"])
+def test_a_program_that_was_built_against_a_release_runs(tmp_path, version):
+    run("tar", "-xf", ROOT / f"tests/stored/headers-{version}.tar.xz", "-C", tmp_path)
+    run("tar", "-xf", ROOT / "examples/demo/recording.tar.xz", "-C", tmp_path)
+    program, recording = tmp_path / "older_caller", tmp_path / "perf.data"
+    linking = [f"-L{BUILD}/src", f"-Wl,-rpath,{BUILD}/src", "-lunspool"]
+    run("gcc", f"-I{tmp_path}/include", PROGRAMS / "older_caller.c", *linking, "-o", program)
+    with subprocess.Popen(
+        ["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as target:
+        target.stdin.write(b".")
+        target.stdout.read(1)  # Its exec is over.
+        *stacks, samples, thread = run(program, recording, tmp_path, target.pid).stdout.splitlines()
+    expected = unspool("export", "-i", recording, "--symfs", tmp_path, "--weight=count", "-o-")
+    assert stacks == expected.stdout.splitlines() and "main;count_primes" in expected.stdout
+    assert samples == f"{sum(int(line.split()[-1]) for line in stacks)} samples"
+    assert thread == f"thread {target.pid}"
 
 
 def test_no_function_joins_a_version_that_was_released():

@@ -358,7 +358,7 @@ const struct command addr2line_command = {
         "                         the 'code' section, or a 'function', written INDEX+OFFSET\n"
         "      --core-module N    in a component, whose code section or functions those are\n"
         "      --json             show all that is known, as one JSON object a line\n"
-        "      --jobs N           use N threads (one a processor, up to 8)\n" ARCH_OPTION_HELP
-            SHARED_OPTIONS_HELP,
+        "      --jobs N           use N threads (one a processor, up to 8)\n"
+        "  -v, -V, --version      show the version\n" ARCH_OPTION_HELP SHARED_OPTIONS_HELP,
     .run = run,
 };

@@ -190,8 +190,10 @@ const struct command agent_command = {
         "                         20 Hz, or 5 with --wall)\n"
         "      --otlp URL         also send the intervals to an OpenTelemetry Collector, by HTTP.\n"
         "                         The standard OTEL_* variables apply\n"
-        "      --otlp-headers F   add the headers in this file, one 'Name: value' a line\n"
-        "      --otlp-max-size N  split messages that are larger before compression (2M)\n"
+        "      --otlp-headers FILE\n"
+        "                         add the headers in this file, one 'Name: value' a line\n"
+        "      --otlp-max-size SIZE\n"
+        "                         split messages that are larger before compression (2M)\n"
         SHARED_OPTIONS_HELP,
     /* clang-format on */
     .run = run_agent,

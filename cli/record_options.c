@@ -240,7 +240,7 @@ void read_record_options(struct plan *plan, int argc, char **argv)
             plan->records_allocations = true;
         else if (option == OPTION_ALLOC_INTERVAL)
             plan->sampling.alloc_interval =
-                number_argument(&record_command, "--alloc-interval", optarg, 1, 1 << 30);
+                size_argument(&record_command, "--alloc-interval", optarg);
         else if (!take_reading_option(&plan->reading, option) &&
                  !take_profile_option(&plan->choice, &record_command, option))
             take_sampling_option(plan, option);
@@ -288,11 +288,15 @@ const struct command record_command = {
         SAMPLING_OPTIONS_HELP
         "      --alloc            sample the command's allocations. -e then picks alloc-bytes (the\n"
         "                         default), alloc-count, live-bytes or peak-bytes, or adds others\n"
-        "      --alloc-interval N\n"
-        "                         one sample in N bytes on average (98304); 1 takes them all\n"
+        "      --alloc-interval SIZE\n"
+        "                         one sample in SIZE bytes on average (96K); 1 takes them all\n"
         "  -N, --no-buildid-cache\n"
         "                         keep no binaries in ~/.debug for a .data file\n"
-        "  -z                     compress a .data file\n" SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
+        "  -z, --compression-level[=N]\n"
+        "                         compress a .data file, at one level whatever N is\n"
+        "      --sample-cpu, --buildid-mmap\n"
+        "                         accepted, as by perf, and ignored\n"
+        SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
     /* clang-format on */
     .run = run_record,
 };

@@ -63,7 +63,8 @@ enum {
     "      --off-cpu          only the time that it waits\n" \
     "  -c, --count N          take a sample every N events\n"                                 \
     "  -e, --event LIST       the events to sample (cpu-clock)\n"                             \
-    "      --call-graph M     dwarf[,SIZE] (the default, as is -g), fp or none\n"             \
+    "      --call-graph M     dwarf[,SIZE] (the default), fp or none\n"                       \
+    "  -g, -q                 the same as --call-graph dwarf, and as --quiet\n"               \
     "      --source S         bpf, perf, or auto (the default) for BPF where it is allowed\n" \
     "  -p, --pid LIST         sample these running processes\n"                               \
     "      --children         and the descendants that they have already\n"                   \

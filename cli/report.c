@@ -12,6 +12,7 @@ enum {
     OPTION_SOURCE,
     OPTION_FULL_PATHS,
     OPTION_EXACT_WEIGHTS,
+    OPTION_COLOR,
     OPTION_IGNORED,
 };
 
@@ -27,13 +28,10 @@ struct report {
 
 /* ---- The command line ---- */
 
-/* perf lets -g take its value from the next word, or do without. */
-static void take_call_graph(struct report *report, int argc, char **argv)
+/* perf lets some options take their value from the next word, or do without. */
+static const char *take_optional_value(int argc, char **argv)
 {
-    const char *value = optarg                                  ? optarg
-                        : optind < argc && *argv[optind] != '-' ? argv[optind++]
-                                                                : "";
-    report->wants_call_graph = strncmp(value, "none", strlen("none")) != 0;
+    return optarg ? optarg : optind < argc && *argv[optind] != '-' ? argv[optind++] : "";
 }
 
 static void take_option(struct report *report, int option)
@@ -70,7 +68,7 @@ static void read_options(struct report *report, int argc, char **argv)
         /* More of perf's, which scripts pass. */
         {"fields", required_argument, NULL, 's'},
         {"call-graph", optional_argument, NULL, 'g'},
-        {"stdio-color", optional_argument, NULL, OPTION_IGNORED},
+        {"stdio-color", optional_argument, NULL, OPTION_COLOR},
         {"show-total-period", no_argument, NULL, OPTION_EXACT_WEIGHTS},
         {"header", no_argument, NULL, OPTION_IGNORED},
         {"no-header", no_argument, NULL, OPTION_IGNORED},
@@ -85,7 +83,10 @@ static void read_options(struct report *report, int argc, char **argv)
                  : option == 'S' ? OPTION_FUNCTIONS
                                  : option;
         if (option == 'g')
-            take_call_graph(report, argc, argv);
+            report->wants_call_graph =
+                strncmp(take_optional_value(argc, argv), "none", strlen("none")) != 0;
+        else if (option == OPTION_COLOR)
+            take_optional_value(argc, argv);
         else if (!take_view_option(&report->view, &report_command, option) &&
                  !take_profile_option(&report->choice, &report_command, option))
             take_option(report, option);
@@ -196,6 +197,12 @@ const struct command report_command = {
         "                         part the columns by S, with no padding and exact weights\n"
         "      --full-source-path\n"
         "                         show the whole paths of sources and modules\n"
+        "      --show-total-period\n"
+        "                         show exact weights\n"
+        "  -d, -S, -q             the same as --dsos, --symbols and --quiet\n"
+        "  -F, --fields KEYS      the same as --sort\n"
+        "  -g, --call-graph, --header, --no-header, --demangle, --stdio-color\n"
+        "                         accepted, as by perf, and ignored\n"
         "      --event NAME       the event to use (the first)\n"
         "      --guest FILE       keep only the frames of this wasm module; may be repeated\n"
         "      --stitch           continue cut stacks from other samples, where they all agree\n"

@@ -67,7 +67,7 @@ static double take_unit(const char **text)
 static bool take_duration(const char **text, bool needs_unit, double *seconds)
 {
     const char *start = *text;
-    for (*seconds = 0; isdigit((unsigned char)**text);) {
+    for (*seconds = 0; isdigit((unsigned char)(*text)[**text == '.']);) {
         bool is_first = *text == start;
         double number = (double)strtoull(*text, (char **)text, 10);
         number += (double)take_fraction(text) / NANOSECONDS;

@@ -53,9 +53,8 @@ struct top {
 
 static double seconds_argument(const char *option, const char *text)
 {
-    char *end;
-    double seconds = strtod(text, &end);
-    if (end == text || *end || !(seconds >= 0.05 && seconds <= MOST_SECONDS))
+    double seconds;
+    if (!parse_duration(text, &seconds) || seconds < 0.05 || seconds > MOST_SECONDS)
         exit(usage_error(&top_command, "%s takes seconds from 0.05 to %d, not '%s'", option,
                          MOST_SECONDS, text));
     return seconds;
@@ -419,8 +418,8 @@ const struct command top_command = {
         "process. To a pipe it prints snapshots. Quitting ends the command.\n"
         "Keys: q quits, the arrows move, Enter opens a function's callers and Esc goes back,\n"
         "/ filters, s sorts, g groups, p pauses, w saves the stacks and z forgets them.\n\n"
-        "  -d, --interval S       refresh every S seconds (1)\n"
-        "      --window S         show the last S seconds (10)\n"
+        "  -d, --interval TIME    refresh this often, in seconds or as in 1m (1)\n"
+        "      --window TIME      show so much of the past (10)\n"
         "      --iterations N     quit after N intervals\n"
         "  -o, --output OUT       what w saves (unspool-top.html), in a format of export but .data.\n"
         "                         With no screen, it is saved at the end. No file is replaced\n"

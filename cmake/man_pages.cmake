@@ -26,10 +26,14 @@ function(write_page name summary help terms see_also)
   if(name MATCHES "^unspool-(record|top)$")
     set(status "The command's own, or 126 or 127 if that could not be run")
   endif()
+  string(APPEND status "; 1 if unspool failed; 2 for wrong usage")
+  if(name STREQUAL "unspool-diff")
+    string(APPEND status "; 3 for a regression past \\-\\-fail\\-over")
+  endif()
   file(WRITE ${FOLDER}/${name}.1
        ".TH ${title} 1 \"\" \"unspool ${VERSION}\"\n.ad l\n.nh\n.SH NAME\n${name} \\- ${summary}\n"
        ".SH SYNOPSIS\n${synopsis}\n.SH DESCRIPTION\n${body}"
-       ".SH EXIT STATUS\n${status}; 1 if unspool failed; 2 for wrong usage.\n"
+       ".SH EXIT STATUS\n${status}.\n"
        ".SH SEE ALSO\n${see_also}the manual in \\fIshare/doc/unspool\\fR.\n")
 endfunction()
 

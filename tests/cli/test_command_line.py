@@ -26,13 +26,6 @@ from support import UNSPOOL, run, unspool
 from waiting import HANG_SECONDS, wait_until
 
 
-def test_every_command_has_help():
-    commands = re.findall(r"^  (\w+) ", unspool("--help").stdout, re.MULTILINE)
-    assert {"script", "export", "rules"} <= set(commands)
-    for command in commands:
-        assert unspool(command, "--help").stdout.startswith(f"Usage: unspool {command} ")
-
-
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [

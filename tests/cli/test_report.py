@@ -128,7 +128,7 @@ def test_keys_combine(made):
             "--children --percent-limit=70%",
             "100.00% 1000 0.00% 0 main|70.00% 700 70.00% 700 lex",
         ),
-        ("-s total --limit 1 -q -f", "100.00% 1000 0.00% 0 main"),
+        ("-s total --stdio-color never --limit 1 -q -f", "100.00% 1000 0.00% 0 main"),
         ("-n --no-children --call-graph=none --header --limit 1", "70.00% 700 7 lex"),
         ("-F overhead,sample,symbol --no-children -S walk,main", "15.00% 150 1 walk"),
         ("--no-children --stdio-color=never --show-total-period -d nothing", ""),

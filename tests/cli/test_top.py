@@ -288,6 +288,7 @@ def test_iterations_leave_another_process_running():
     [
         ("-d 0 true", "--interval takes seconds"),
         ("-d 0.1 --window 3000 true", "at most 1000 intervals"),
+        ("-d .1 --window 2m true", "at most 1000 intervals"),
         ("-o out.data true", "-o must end in"),
         ("-o - true", "-o takes a file"),
         ("-p 1 -a", "unspool top: give -a or -p, not both"),

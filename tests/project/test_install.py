@@ -6,11 +6,12 @@ import re
 import shutil
 
 import pytest
+from help_text import commands_in_help, options_in_help
 from recordings import script
 from support import BUILD, PROGRAMS, ROOT, need, run, unavailable, unspool
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it checks what is shipped")]
-COMMANDS = re.findall(r"^  (\w+)", unspool("--help").stdout, re.MULTILINE)
+COMMANDS = commands_in_help()
 CALLER = "main root\n"
 
 
@@ -25,11 +26,6 @@ def package(tmp_path_factory):
 def prefix(package):
     run("dpkg", "--extract", package, package.parent / "root")
     return package.parent / "root/usr"
-
-
-def options_of(command):
-    terms = re.findall(r"^ {2,6}(-.*?)(?:  |$)", unspool(command, "--help").stdout, re.MULTILINE)
-    return set(re.findall(r"(?<![\w-])--?[a-zA-Z][a-z-]*", " ".join(terms)))
 
 
 def check_consumer(folder, *definitions):
@@ -77,6 +73,7 @@ def check_man_pages(prefix):
         return done.stdout
 
     assert re.findall(r"unspool-(\w+)\(1\)", read("unspool")) == COMMANDS
+    assert "3 for a regression" in " ".join(read("unspool-diff").split())
     for command in COMMANDS:
         words = unspool(command, "--help").stdout.split()[1:]
         assert set(words) <= set(read(f"unspool-{command}").split())
@@ -104,7 +101,7 @@ def check_bash(prefix):
     assert complete("script", "--no") == ["--no-inline"]
     assert complete("record", "--", "ls", "--no") == []
     for command in COMMANDS:
-        assert set(complete(command, "-")) == options_of(command)
+        assert set(complete(command, "-")) == options_in_help(command)
 
 
 def check_zsh(prefix):

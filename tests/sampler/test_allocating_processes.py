@@ -270,11 +270,12 @@ def test_a_setuid_program(lives):
         (f"--alloc -p {os.getpid()}", "cannot hook a process that is already running"),
         ("--alloc -a true", "cannot hook a process that is already running"),
         ("--alloc -D 5 true", "with no delay"),
-        ("--alloc --alloc-interval 0 true", "takes a number from 1"),
+        ("--alloc --alloc-interval 0 true", "takes a size"),
+        ("--alloc --alloc-interval 2G true", "at most 1 GB"),
         ("--alloc-interval 5 true", "--alloc-interval needs --alloc"),
         ("-e cpu-clock,live-bytes true", "live-bytes needs --alloc"),
     ],
-    ids=["pid", "all", "delay", "zero", "interval", "event"],
+    ids=["pid", "all", "delay", "zero", "huge", "interval", "event"],
 )
 def test_wrong_usage(options, message):
     assert message in unspool("record", *options.split(), status=2).stderr

@@ -120,6 +120,7 @@ int open_recording(struct reading *reading, const char *name, int descriptor,
 {
     unspool_recording_options *opening = &reading->options;
     opening->size = sizeof *opening;
+    opening->flags |= UNSPOOL_RECORDING_MAP_FILE;
     opening->demangle = demangle_for_profile;
     opening->warn = warn_above_progress;
     opening->warn_context = &reading->shared;

@@ -30,6 +30,11 @@ enum {
     UNSPOOL_RECORDING_RUNTIME_FRAMES = 1 << 1,
     /* Continues each blocked stack with that of the thread which woke it, if that was recorded. */
     UNSPOOL_RECORDING_WAKERS = 1 << 2,
+    /*
+     * Maps a perf.data file into memory, which is faster than reading it. If the file is cut short
+     * meanwhile, the process may get SIGBUS, as it may for a binary.
+     */
+    UNSPOOL_RECORDING_MAP_FILE = 1 << 3,
 };
 
 typedef struct unspool_recording_options {

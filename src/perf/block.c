@@ -2,15 +2,21 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     SLAB_SIZE = 2 << 20,
 };
 
+struct pooled_block {
+    struct block block;
+    _Alignas(CACHE_LINE) uint8_t data[BLOCK_SIZE];
+};
+
 /* With small pages, each sample's stack would cost a walk of the page tables or two. */
 static void add_slab(struct block_pool *pool)
 {
-    struct block *slab = vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
+    struct pooled_block *slab = vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
     if (!slab)
         return;
 #ifdef MADV_HUGEPAGE
@@ -18,8 +24,9 @@ static void add_slab(struct block_pool *pool)
 #endif
     pool->slabs.items[pool->slabs.count++] = slab;
     for (size_t i = 0; i < SLAB_SIZE / sizeof *slab; i++) {
-        slab[i].next_free = pool->free;
-        pool->free = &slab[i];
+        slab[i].block = (struct block){
+            .pool = pool, .next_free = pool->free, .data = slab[i].data, .size = BLOCK_SIZE};
+        pool->free = &slab[i].block;
     }
 }
 
@@ -35,11 +42,42 @@ struct block *us_block_new(struct block_pool *pool)
 
     if (block) {
         atomic_init(&block->holders, 1);
-        block->pool = pool;
         block->used = block->queued = 0;
         block->last_batch = 0;
     }
     return block;
+}
+
+/* A page of zeros follows a mapping, to end any string whose NUL is overwritten in the file. */
+static size_t offset_of_zeros(size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (size + page - 1) / page * page;
+}
+
+static void unmap(struct block *block)
+{
+    munmap(block->data, offset_of_zeros(block->size) + 1);
+    free(block);
+}
+
+struct block *us_block_map(int descriptor, uint64_t offset, size_t size)
+{
+    /* The file goes first, so that the kernel chooses an address that suits its huge pages. */
+    size_t zeros = offset_of_zeros(size);
+    struct block *block = malloc(sizeof *block);
+    uint8_t *data = block ? mmap(NULL, zeros + 1, PROT_READ, MAP_PRIVATE, descriptor, (off_t)offset)
+                          : MAP_FAILED;
+    if (data == MAP_FAILED) {
+        free(block);
+        return NULL;
+    }
+    *block = (struct block){.holders = 1, .data = data, .size = size, .used = size};
+    if (mmap(data + zeros, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
+        MAP_FAILED)
+        return block;
+    unmap(block);
+    return NULL;
 }
 
 struct block *us_block_hold(struct block *block)
@@ -53,6 +91,10 @@ void us_block_release(struct block *block)
     if (!block || atomic_fetch_sub_explicit(&block->holders, 1, memory_order_acq_rel) > 1)
         return;
     struct block_pool *pool = block->pool;
+    if (!pool) {
+        unmap(block);
+        return;
+    }
     pthread_mutex_lock(&pool->lock);
     block->next_free = pool->free;
     pool->free = block;

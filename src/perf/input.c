@@ -297,6 +297,12 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
         input->lanes.items[i].stream.interruption = interruption;
 }
 
+void us_input_allow_mapping(struct perf_input *input)
+{
+    for (size_t i = 0; i < input->lanes.count; i++)
+        input->lanes.items[i].stream.may_map = input->lanes.items[i].stream.is_seekable;
+}
+
 bool us_input_read_ahead(struct perf_input *input)
 {
     return input->lane && us_stream_read_ahead(&input->lane->stream);

@@ -49,6 +49,9 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored);
 /* From now on, us_input_next() does not wait for more input while `*interruption` is set. */
 void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption);
 
+/* From now on, a file's records are mapped and not copied. */
+void us_input_allow_mapping(struct perf_input *input);
+
 /* See us_stream_read_ahead(). */
 bool us_input_read_ahead(struct perf_input *input);
 

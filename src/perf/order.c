@@ -7,7 +7,7 @@
 
 /* Rounds may be huge or absent. Past these limits, the older half of the queue goes early. */
 enum {
-    MOST_HELD_BLOCKS = (64 << 20) / BLOCK_SIZE,
+    MOST_HELD_BYTES = 64 << 20,
     MOST_QUEUED_RECORDS = 1 << 18,
 };
 
@@ -23,7 +23,7 @@ struct queued_record {
 static void leave_block(struct order *order, struct block *block)
 {
     if (block && --block->queued == 0) {
-        order->held_blocks--;
+        order->held_size -= block->size;
         us_block_release(block);
     }
 }
@@ -76,13 +76,13 @@ bool us_order_add(struct order *order, const struct stored_record *stored, uint6
         return false;
     if (block->queued++ == 0) {
         us_block_hold(block);
-        order->held_blocks++;
+        order->held_size += block->size;
     }
     order->newest_time = MAX(order->newest_time, time);
 
-    if (UNLIKELY(order->held_blocks > MOST_HELD_BLOCKS))
+    if (UNLIKELY(order->held_size > MOST_HELD_BYTES))
         keep_offsets_only(order);
-    if (LIKELY(order->held_blocks <= MOST_HELD_BLOCKS && order->queue.count < MOST_QUEUED_RECORDS))
+    if (LIKELY(order->held_size <= MOST_HELD_BYTES && order->queue.count < MOST_QUEUED_RECORDS))
         return true;
     bool is_sorted = sort(order);
     order->released = (order->queue.count + 1) / 2;

@@ -13,7 +13,7 @@ struct order {
     VEC(struct queued_record) queue;
     size_t next, released;  /* The records between these are sorted, and ready to be taken. */
     size_t first_in_memory; /* Earlier records have released their blocks, if they could. */
-    size_t held_blocks;
+    size_t held_size;       /* Of the blocks that the queue holds. */
     uint64_t newest_time;
     uint64_t promised_time; /* Nothing that comes after the next round is older than this. */
     uint64_t last_time;     /* Of the record that was taken last. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #if UNSPOOL_WITH_ZSTD
@@ -18,6 +19,10 @@ enum {
     /* Longer than our sampler is ever silent, so that its reader never wakes in vain. */
     IDLE_MILLISECONDS = 300,
     MOST_READS_AHEAD = 64,
+    PREFETCHED_RECORDS = 4,
+    LARGEST_PAGE = 64 << 10,
+    MAPPED_AT_ONCE = 4 << 20, /* Whole huge pages. */
+    LEAST_MAPPED = 256 << 10,
 };
 
 static bool is_readable_within(const struct stream *stream, int milliseconds)
@@ -81,7 +86,7 @@ static uint64_t offset_of_untaken(const struct stream *stream)
 /* Moves a partial record to a new block if need be, so that it can be completed in place. */
 static bool make_room(struct stream *stream, struct window *window, size_t padding)
 {
-    if (window->block && BLOCK_SIZE - window->block->used > LONGEST_RECORD)
+    if (window->block && window->block->size - window->block->used > LONGEST_RECORD)
         return true;
     struct block *block = us_block_new(stream->pool);
     if (!block)
@@ -95,8 +100,33 @@ static bool make_room(struct stream *stream, struct window *window, size_t paddi
     return true;
 }
 
+/*
+ * A walk touches a small part of its sample's stack, and what is mapped is not copied. Returns
+ * false if the file must be read instead, as its last bytes are.
+ */
+static bool map_more(struct stream *stream)
+{
+    struct stat status;
+    if (!stream->may_map || fstat(stream->descriptor, &status) != 0)
+        return false;
+    uint64_t first = offset_of_untaken(stream), start = first - first % LARGEST_PAGE;
+    uint64_t end = ((stream->offset + LEAST_MAPPED) / MAPPED_AT_ONCE + 1) * MAPPED_AT_ONCE;
+    end = MIN(end, MIN(stream->end, (uint64_t)status.st_size));
+    struct block *block = end >= stream->offset + LEAST_MAPPED
+                              ? us_block_map(stream->descriptor, start, (size_t)(end - start))
+                              : NULL;
+    if (!block)
+        return false;
+    us_block_release(stream->stored.block);
+    stream->stored = (struct window){block, (size_t)(first - start)};
+    stream->offset = end;
+    return true;
+}
+
 static bool read_more(struct stream *stream)
 {
+    if (map_more(stream))
+        return true;
     /* The kernel copies fastest when both sides are aligned alike. */
     if (!make_room(stream, &stream->stored, offset_of_untaken(stream) % CACHE_LINE))
         return false;
@@ -130,7 +160,11 @@ static bool take_record(struct stream *stream, struct window *window, struct sto
     stored->block = window->block;
     stored->body_offset =
         is_in_file ? offset_of_untaken(stream) + RECORD_HEADER_SIZE : NO_FILE_OFFSET;
-    window->taken += cursor_offset(&cursor, rest);
+    size_t size = cursor_offset(&cursor, rest);
+    window->taken += size;
+    /* Each heading leads to the next, but samples with copies of stacks are all of about one size. */
+    if (size * PREFETCHED_RECORDS < rest.size)
+        __builtin_prefetch(rest.data + size * PREFETCHED_RECORDS);
     return true;
 }
 

@@ -19,7 +19,7 @@ struct window {
 struct stream {
     char *name;
     int descriptor;
-    bool is_seekable;
+    bool is_seekable, may_map;
     uint64_t offset; /* Of the next byte to read. */
     uint64_t end;    /* UINT64_MAX if the records go on for as long as the file does. */
     struct block_pool *pool;

@@ -14,7 +14,7 @@ static bool set_up_profiler(unspool_recording *recording, const unspool_recordin
         return false;
     if (options.inlining > UNSPOOL_INLINE_NEVER)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "no such choice of inlining");
-    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_WAKERS, error))
+    if (!us_check_flags(options.flags, UNSPOOL_RECORDING_MAP_FILE, error))
         return false;
     if (options.kallsyms &&
         !(options.kallsyms = recording->kallsyms_path = strdup(options.kallsyms)))
@@ -47,6 +47,8 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
         return may_be_folded ? us_open_folded(recording, error)
                              : us_fail(error, failure.status, "%s", failure.message);
     }
+    if (recording->profiler.options.flags & UNSPOOL_RECORDING_MAP_FILE)
+        us_input_allow_mapping(&recording->source.reader.input);
     recording->profiler.binaries.guard.is_live =
         recording->profiler.binaries.guard.is_on && recording->source.base.origin.is_watched;
     /* Only a pipe gets a memory budget, as it may go on for ever. */
@@ -85,7 +87,8 @@ static unspool_recording *open_first_reading(const unspool_recording *second, co
     unspool_recording_options options = {.size = sizeof options,
                                          .locator = ours->locator,
                                          .jobs = ours->jobs,
-                                         .max_frames = ours->max_frames};
+                                         .max_frames = ours->max_frames,
+                                         .flags = ours->flags & UNSPOOL_RECORDING_MAP_FILE};
     return open_recording(name, descriptor, &options, error);
 }
 

@@ -5,7 +5,6 @@
 
 enum {
     FLUSH_SIZE = 256 << 10,
-    PREFETCH_DISTANCE = 8,
     RUN_SIZE = 1024 * sizeof(uint32_t),
 };
 
@@ -35,6 +34,9 @@ struct name_chain {
     uint32_t count;
     name_id names[];
 };
+
+/* A lone name is kept in the rendering's pointer itself, above this bit. */
+#define LONE_NAME_BIT 1
 
 /* A sample is rendered as this heading, and then the ids of its stack. */
 struct sample_heading {
@@ -68,8 +70,9 @@ static void replace_with_id(struct folded *folded, struct text *text, size_t sta
     text_add(text, &id, sizeof id);
 }
 
-static const struct name_chain *
-render_location(struct folded *folded, const struct location *location, struct workspace *workspace)
+/* NULL if memory ran out. */
+static const struct name_chain *render_location(struct folded *folded, const struct location *location,
+                                 struct workspace *workspace)
 {
     struct profiler *profiler = folded->request->profiler;
     struct location_names *names = &workspace->names;
@@ -85,28 +88,30 @@ render_location(struct folded *folded, const struct location *location, struct w
             us_add_stand_in_name(location, i + 1 < names->frame_count, text);
         replace_with_id(folded, text, start);
     }
-    return us_keep_rendering(&profiler->binaries, location, text);
+    if (names->frame_count > 1 || text->failed)
+        return us_keep_rendering(&profiler->binaries, location, text);
+    uintptr_t name = ((const struct name_chain *)text->data)->names[0];
+    const void *lone = number_as_pointer(name << 1 | LONE_NAME_BIT);
+    set_location_rendering(location, lone);
+    return lone;
 }
 
-static void add_stack(struct folded *folded, const unspool_frame *frames, size_t count,
+static void add_stack(struct folded *folded, const struct batch *batch, const struct sample *sample,
                       struct workspace *workspace, struct text *out)
 {
-    for (size_t i = count; i--;) {
-        if (i >= PREFETCH_DISTANCE)
-            __builtin_prefetch(frames[i - PREFETCH_DISTANCE].tag);
-        if (i >= PREFETCH_DISTANCE / 2)
-            __builtin_prefetch(location_rendering(frames[i - PREFETCH_DISTANCE / 2].tag));
+    const unspool_frame *frames = frames_of_sample(batch, sample);
+    for (size_t i = sample->frame_count; i--;) {
         const struct name_chain *chain = location_rendering(frames[i].tag);
         if (UNLIKELY(!chain) && !(chain = render_location(folded, frames[i].tag, workspace))) {
             out->failed = true;
             return;
         }
-        if (LIKELY(chain->count == 1))
-            text_add(out, chain->names, sizeof(name_id));
+        if (LIKELY((uintptr_t)chain & LONE_NAME_BIT))
+            text_add_u32(out, (name_id)((uintptr_t)chain >> 1));
         else
             text_add(out, chain->names, chain->count * sizeof(name_id));
         if (UNLIKELY(is_last_joined(frames, i)))
-            text_add(out, &folded->joined_name, sizeof(name_id));
+            text_add_u32(out, folded->joined_name);
     }
 }
 
@@ -124,6 +129,7 @@ static void render(void *context, const struct batch *batch, struct workspace *w
     name_id thread = 0;
     for (size_t i = 0; i < batch->samples.count; i++) {
         const struct sample *sample = &batch->samples.items[i];
+        prefetch_locations(batch, i + 1);
         if (!i || !sample->thread_name || sample->thread_name != sample[-1].thread_name)
             thread = name_of_thread(folded, sample, out);
 
@@ -133,7 +139,7 @@ static void render(void *context, const struct batch *batch, struct workspace *w
         text_add(out, &thread, sizeof thread);
         if (sample->end > UNSPOOL_END_ROOT)
             text_add(out, &folded->end_names[sample->end], sizeof(name_id));
-        add_stack(folded, frames_of_sample(batch, sample), sample->frame_count, workspace, out);
+        add_stack(folded, batch, sample, workspace, out);
         if (out->failed)
             return;
         heading.stack_size = out->size - start - sizeof heading;

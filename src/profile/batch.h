@@ -50,6 +50,16 @@ static inline const unspool_frame *frames_of_sample(const struct batch *batch,
     return batch->frames.items + sample->first_frame;
 }
 
+/* Starts to fetch the locations of a sample, if the batch has one with this index. */
+static inline void prefetch_locations(const struct batch *batch, size_t index)
+{
+    if (index >= batch->samples.count)
+        return;
+    const struct sample *sample = &batch->samples.items[index];
+    for (size_t i = 0; i < sample->frame_count; i++)
+        __builtin_prefetch(frames_of_sample(batch, sample)[i].tag);
+}
+
 /* Frees what only the walks need: the captured stacks and the address spaces. */
 void us_batch_end_walks(struct batch *batch, const struct profiler *profiler);
 

@@ -77,8 +77,7 @@ const void *us_keep_rendering(struct binaries *binaries, const struct location *
         binary->rendered_size += rendering->size;
         binaries->rendered_size += rendering->size;
         count_growth(binaries, binary, arena_size(&binary->rendering_memory) - size_before);
-        atomic_store_explicit(&((struct location *)location)->rendering, kept,
-                              memory_order_release);
+        set_location_rendering(location, kept);
     }
     pthread_mutex_unlock(&binary->rendering_lock);
     return kept ? kept : rendering->data;

@@ -58,6 +58,18 @@ static inline const void *location_rendering(const struct location *location)
     return atomic_load_explicit(&location->rendering, memory_order_acquire);
 }
 
+static inline void set_location_rendering(const struct location *location, const void *rendering)
+{
+    atomic_store_explicit(&((struct location *)location)->rendering, rendering,
+                          memory_order_release);
+}
+
+/* For an output whose rendering is a number, which needs no memory. */
+static inline const void *number_as_pointer(uintptr_t number)
+{
+    return (const void *)number; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Finds or makes the location of an address in a region. Thread-safe. NULL if memory ran out. */
 struct location *us_location_in(struct binaries *binaries, const struct region *region,
                                 uint64_t runtime_address, enum location_kind kind);

@@ -65,11 +65,6 @@ struct path_entry {
     uint32_t node;
 };
 
-static const void *number_as_pointer(uintptr_t number)
-{
-    return (const void *)number; /* NOLINT(performance-no-int-to-ptr) */
-}
-
 /* ---- Rendering, in parallel ---- */
 
 static enum trust trust_of(const unspool_frame *frame)
@@ -318,7 +313,7 @@ static uint32_t first_frame_of_location(struct model_builder *builder, struct lo
     uintptr_t rendering = (uintptr_t)location_rendering(location);
     if (UNLIKELY(rendering < RENDERING_FIRST_FRAME)) {
         rendering = RENDERING_FIRST_FRAME + add_frames_of_location(builder, location);
-        location->rendering = number_as_pointer(rendering);
+        set_location_rendering(location, number_as_pointer(rendering));
     }
     return (uint32_t)(rendering - RENDERING_FIRST_FRAME);
 }

@@ -13,6 +13,7 @@ enum {
     RECENT_LOCATIONS = 1 << 13,
     FRAMES_WITH_NO_STACK = 32, /* How many frames the walker allows to leave sp where it was. */
     MOST_PREFETCHED = 8 << 10,
+    PREFETCHED_PAST_REACH = 512, /* This covers the registers too. */
 };
 
 struct recent_location {
@@ -109,6 +110,14 @@ static size_t size_of_copy(const struct capture *capture)
     return size;
 }
 
+/* The reach grows at once, and shrinks slowly. */
+static void note_reach(struct unwinder *unwinder, const unspool_frame *frames, size_t count)
+{
+    uint64_t depth = count ? frames[count - 1].sp - frames[0].sp : 0;
+    unwinder->reach =
+        MAX(unwinder->reach - unwinder->reach / 16, (size_t)MIN(depth, MOST_PREFETCHED));
+}
+
 /* Returns false if memory ran out. */
 static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct sample *sample,
                      const struct capture *capture)
@@ -158,6 +167,7 @@ static bool add_walk(struct unwinder *unwinder, struct batch *batch, struct samp
         count = us_splice_chain(unwinder->walker, capture->frame_pointer_chain, frames, count, most,
                                 &sample->end);
     batch->frames.count += count;
+    note_reach(unwinder, frames, count);
     return true;
 }
 
@@ -354,15 +364,18 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
     return true;
 }
 
-/* Each load of a walk waits for the one before, so the stack's copy must be in the cache. */
+/*
+ * Each load of a walk waits for the one before, so the stack's copy must be in the cache. It is
+ * used once, and must not push the rules and the names out.
+ */
 static void prefetch_walk(const struct unwinder *unwinder, const struct sample *sample)
 {
     if (sample->walk_input.size)
         us_cache_prefetch(&unwinder->walker->cache, sample->space, sample->pc);
     const uint8_t *data = sample->walk_input.data;
-    size_t size = MIN(sample->walk_input.size, MOST_PREFETCHED);
+    size_t size = MIN(sample->walk_input.size, unwinder->reach + PREFETCHED_PAST_REACH);
     for (size_t i = 0; i < size; i += CACHE_LINE)
-        __builtin_prefetch(data + i);
+        __builtin_prefetch(data + i, 0, 0);
 }
 
 bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, const struct sink *sink)

@@ -12,6 +12,7 @@ struct unwinder {
     struct piece_reader piece_reader;
     struct recent_location *recent; /* A cache for frames that need no walk. */
     struct skid_cache *skid_cache;  /* NULL before the first precise sample. */
+    size_t reach; /* How many bytes of their stacks the last walks went through. */
     struct language_finder languages;
     unspool_recording_summary counts;
     bool is_out_of_memory;

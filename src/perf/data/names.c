@@ -38,8 +38,7 @@ struct listed_frame {
 /* A stored file renders no locations, so that field marks those whose name has been dealt with. */
 static void mark_as_done(const struct location *location)
 {
-    atomic_store_explicit(&((struct location *)location)->rendering, location,
-                          memory_order_relaxed);
+    set_location_rendering(location, location);
 }
 
 /* ---- Listing, in parallel ---- */

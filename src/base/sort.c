@@ -19,6 +19,8 @@ static ALWAYS_INLINE void copy_item(char *to, const char *from, size_t item_size
         memcpy(to, from, 24);
     else if (item_size == 32)
         memcpy(to, from, 32);
+    else if (item_size == 48)
+        memcpy(to, from, 48);
     else
         memcpy(to, from, item_size);
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/prefetch.h"
 #include "base/sort.h"
 #include "perf/writing.h"
 
@@ -9,6 +10,10 @@
 enum {
     MOST_HELD_BYTES = 64 << 20,
     MOST_QUEUED_RECORDS = 1 << 18,
+};
+
+enum {
+    PREFETCH_DISTANCE = 4,
 };
 
 struct queued_record {
@@ -114,9 +119,21 @@ static const uint8_t *read_again(struct order *order, const struct queued_record
     return NULL;
 }
 
+/* A sample ends with the size of its stack, and other records with their time. */
+static void prefetch_record(const struct queued_record *queued)
+{
+    if (!queued->block)
+        return;
+    const uint8_t *body = queued->block->data + queued->offset_in_block;
+    prefetch_bytes((struct bytes){body, MIN(queued->size, USUAL_RECORD_START)});
+    prefetch(body + queued->size - 1);
+}
+
 bool us_order_next(struct order *order, struct stored_record *stored, unspool_error *error)
 {
     const struct queued_record *queued = &order->queue.items[order->next++];
+    if (order->next + PREFETCH_DISTANCE < order->released)
+        prefetch_record(queued + PREFETCH_DISTANCE);
     leave_block(order, order->lent);
     order->lent = queued->block;
     const uint8_t *body = queued->block ? queued->block->data + queued->offset_in_block

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/prefetch.h"
+
 #if UNSPOOL_WITH_ZSTD
 #include <zstd.h>
 #include <zstd_errors.h>
@@ -144,6 +146,16 @@ static bool read_more(struct stream *stream)
     return got > 0;
 }
 
+/*
+ * Each record's heading leads to the next, and a mapped one is not in the processor's cache. The
+ * guess is that the next few records are of the same size, as samples with copies of stacks are.
+ */
+static void prefetch_after(struct bytes rest, size_t size)
+{
+    for (size_t i = 0; i < PREFETCHED_RECORDS; i++)
+        prefetch_bytes(bytes_slice(rest, i * size, i ? CACHE_LINE : USUAL_RECORD_START));
+}
+
 static bool take_record(struct stream *stream, struct window *window, struct stored_record *stored)
 {
     struct bytes rest = untaken(window);
@@ -162,9 +174,7 @@ static bool take_record(struct stream *stream, struct window *window, struct sto
         is_in_file ? offset_of_untaken(stream) + RECORD_HEADER_SIZE : NO_FILE_OFFSET;
     size_t size = cursor_offset(&cursor, rest);
     window->taken += size;
-    /* Each heading leads to the next, but samples with copies of stacks are all of about one size. */
-    if (size * PREFETCHED_RECORDS < rest.size)
-        __builtin_prefetch(rest.data + size * PREFETCHED_RECORDS);
+    prefetch_after(cursor_rest(&cursor), size);
     return true;
 }
 

@@ -10,6 +10,10 @@
 
 #define NO_FILE_OFFSET UINT64_MAX
 
+enum {
+    USUAL_RECORD_START = 320, /* All of a mapping's record, or a sample's up to its stack. */
+};
+
 /* A block, and how much of it has been taken as records. */
 struct window {
     struct block *block;

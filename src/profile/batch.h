@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_PROFILE_BATCH_H
 #define UNSPOOL_PROFILE_BATCH_H
 
+#include "base/prefetch.h"
 #include "profile/kernel.h"
 #include "profile/sample.h"
 
@@ -57,7 +58,7 @@ static inline void prefetch_locations(const struct batch *batch, size_t index)
         return;
     const struct sample *sample = &batch->samples.items[index];
     for (size_t i = 0; i < sample->frame_count; i++)
-        __builtin_prefetch(frames_of_sample(batch, sample)[i].tag);
+        prefetch(frames_of_sample(batch, sample)[i].tag);
 }
 
 /* Frees what only the walks need: the captured stacks and the address spaces. */

@@ -161,22 +161,22 @@ struct binary *us_binary_of_mapping(struct binaries *binaries, const struct mapp
 {
     bool lacks_id = mapping->kind == BINARY_FILE && !mapping->build_id.size;
     uint64_t version = lacks_id ? version_of(binaries, mapping) : 0;
-    struct text identity = {0};
-    add_identity(mapping, &identity);
-    struct binary *binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
+    struct text *identity = &binaries->identity;
+    identity->size = 0;
+    add_identity(mapping, identity);
+    struct binary *binary = identity->failed ? NULL : find_binary(binaries, text_bytes(identity));
     if (binary && lacks_id && !is_same_file(binary, mapping, version)) {
         binary->has_successor |= version && mapping->inode == binary->inode;
-        text_add_u64(&identity, mapping->inode);
-        text_add_u64(&identity, mapping->inode_generation);
-        text_add_u64(&identity, version);
-        binary = identity.failed ? NULL : find_binary(binaries, text_bytes(&identity));
+        text_add_u64(identity, mapping->inode);
+        text_add_u64(identity, mapping->inode_generation);
+        text_add_u64(identity, version);
+        binary = identity->failed ? NULL : find_binary(binaries, text_bytes(identity));
     }
     /* A process that is still there shows the files of its container. */
     if (binary && binary->was_sought_too_late && us_is_watched_and_there(binaries, mapping->pid))
         binary = NULL;
-    if (!binary && !identity.failed)
-        binary = new_binary(binaries, text_bytes(&identity), mapping, version);
-    us_text_free(&identity);
+    if (!binary && !identity->failed)
+        binary = new_binary(binaries, text_bytes(identity), mapping, version);
     if (binary)
         binary->last_used = binaries->batch_number;
     return binary;
@@ -258,6 +258,7 @@ void us_binaries_free(struct binaries *binaries)
         free_binary(binaries, binaries->list.items[--binaries->list.count]);
     free(binaries->list.items);
     us_arena_free(&binaries->unmapped.rendering_memory);
+    us_text_free(&binaries->identity);
     us_map_free(&binaries->by_identity);
     us_map_free(&binaries->files_by_build_id);
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "base/vec.h"
 #include "profile/mapping.h"
 #include "unwind/cache.h"
@@ -93,6 +94,7 @@ struct binaries {
     const struct sample_source *source;
     VEC(struct binary *) list;                 /* Oldest first. */
     struct map by_identity, files_by_build_id; /* Both by hash. */
+    struct text identity;                      /* Room for the one that is looked up. */
     uint64_t batch_number;                     /* Of the batch that is being read. */
     struct guard guard;                        /* For every path that a process chose. */
     size_t warned_count;

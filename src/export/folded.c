@@ -71,8 +71,8 @@ static void replace_with_id(struct folded *folded, struct text *text, size_t sta
 }
 
 /* NULL if memory ran out. */
-static const struct name_chain *render_location(struct folded *folded, const struct location *location,
-                                 struct workspace *workspace)
+static const struct name_chain *
+render_location(struct folded *folded, const struct location *location, struct workspace *workspace)
 {
     struct profiler *profiler = folded->request->profiler;
     struct location_names *names = &workspace->names;

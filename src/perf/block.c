@@ -16,7 +16,8 @@ struct pooled_block {
 /* With small pages, each sample's stack would cost a walk of the page tables or two. */
 static void add_slab(struct block_pool *pool)
 {
-    struct pooled_block *slab = vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
+    struct pooled_block *slab =
+        vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
     if (!slab)
         return;
 #ifdef MADV_HUGEPAGE

@@ -303,6 +303,15 @@ void us_input_allow_mapping(struct perf_input *input)
         input->lanes.items[i].stream.may_map = input->lanes.items[i].stream.is_seekable;
 }
 
+void us_input_check_mappings(struct perf_input *input)
+{
+    for (size_t i = 0; i < input->lanes.count; i++) {
+        const struct stream *stream = &input->lanes.items[i].stream;
+        if (!us_stream_is_intact(stream))
+            fail_as_changed(stream, &input->failure);
+    }
+}
+
 bool us_input_read_ahead(struct perf_input *input)
 {
     return input->lane && us_stream_read_ahead(&input->lane->stream);

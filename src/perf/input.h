@@ -52,6 +52,9 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
 /* From now on, a file's records are mapped and not copied. */
 void us_input_allow_mapping(struct perf_input *input);
 
+/* Sets `failure` if a mapped file has shrunk, as the records that were taken may then be zeros. */
+void us_input_check_mappings(struct perf_input *input);
+
 /* See us_stream_read_ahead(). */
 bool us_input_read_ahead(struct perf_input *input);
 

@@ -115,7 +115,7 @@ static const uint8_t *read_again(struct order *order, const struct queued_record
              got == queued->size)
         return body;
     else
-        us_fail(error, UNSPOOL_ERROR_IO, "%s: it changed while it was being read", source->name);
+        fail_as_changed(source, error);
     return NULL;
 }
 

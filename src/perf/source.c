@@ -180,6 +180,7 @@ static bool fill(struct sample_source *base, struct profiler *profiler, struct b
             return us_fail_memory(error);
     }
     source->is_after_waker = false;
+    us_input_check_mappings(&source->reader.input);
     if (source->switch_waits.is_out_of_memory)
         return us_fail_memory(error);
     struct bytes kernel_id = us_header_build_id(&input->header, KERNEL_PATH);

@@ -121,7 +121,7 @@ static bool map_more(struct stream *stream)
         return false;
     us_block_release(stream->stored.block);
     stream->stored = (struct window){block, (size_t)(first - start)};
-    stream->offset = end;
+    stream->offset = stream->mapped_end = end;
     return true;
 }
 
@@ -279,6 +279,13 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
     }
     stream->has_ended = true;
     return false;
+}
+
+bool us_stream_is_intact(const struct stream *stream)
+{
+    struct stat status;
+    return !stream->mapped_end || (fstat(stream->descriptor, &status) == 0 &&
+                                   (uint64_t)status.st_size >= stream->mapped_end);
 }
 
 bool us_stream_read_ahead(struct stream *stream)

@@ -25,7 +25,8 @@ struct stream {
     int descriptor;
     bool is_seekable, may_map;
     uint64_t offset; /* Of the next byte to read. */
-    uint64_t end;    /* UINT64_MAX if the records go on for as long as the file does. */
+    uint64_t mapped_end;
+    uint64_t end; /* UINT64_MAX if the records go on for as long as the file does. */
     struct block_pool *pool;
     struct backlog backlog;
     void (*on_wait)(void *context); /* See us_input_watch_waits(). */
@@ -57,8 +58,16 @@ bool us_stream_read(struct stream *stream, uint64_t offset, void *out, size_t si
 /* Returns false at the end, or with `has_ended` still false if it was interrupted. */
 bool us_stream_next(struct stream *stream, struct stored_record *stored);
 
+/* Whether the file still has all that was mapped of it. */
+bool us_stream_is_intact(const struct stream *stream);
+
 /* Spends a moment saving what a pipe's writer sends. Returns false if no more can be saved. */
 bool us_stream_read_ahead(struct stream *stream);
+
+static inline bool fail_as_changed(const struct stream *stream, unspool_error *error)
+{
+    return us_fail(error, UNSPOOL_ERROR_IO, "%s: it changed while it was being read", stream->name);
+}
 
 void us_stream_close(struct stream *stream);
 

@@ -12,7 +12,16 @@ from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from measure import ROOT, UNSPOOL, WORK, Command, cpu_seconds_of_children, print_heading, print_row
+from measure import (
+    ROOT,
+    UNSPOOL,
+    WORK,
+    Command,
+    cpu_seconds_of_children,
+    parse_folded,
+    print_heading,
+    print_row,
+)
 
 JDK = ROOT / "build/tools/jdk-21/lib/jvm"
 ASYNC_PROFILER = ROOT / "build/tools/async-profiler/async-profiler-4.1.jar"
@@ -49,8 +58,8 @@ def ask(server: "subprocess.Popen[str]", line: str = "", times: int = 1) -> floa
 
 def whole_share() -> float:
     """Of the compiling thread's samples, those that reach its first method."""
-    rows = [line.rsplit(" ", 1) for line in STACKS.read_text().splitlines()]
-    own = [(stack, int(weight)) for stack, weight in rows if "workload" in stack.split(";")[0]]
+    rows = parse_folded(STACKS.read_text())
+    own = [(stack, weight) for stack, weight in rows if "workload" in stack.split(";")[0]]
     return sum(n for stack, n in own if "Thread.run;" in stack) / sum(n for _, n in own)
 
 

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+from measure import ROOT, UNSPOOL, WORK, Command, parse_folded, print_heading, print_row
 
 TOOLS = ROOT / "build/tools/bench-python/bin"
 OUTPUT = WORK / "python.folded"
@@ -36,8 +36,8 @@ def do_job(target: "subprocess.Popen[str]") -> float:
 
 
 def whole_share(path: Path) -> float:
-    lines = [line.rsplit(" ", 1) for line in path.read_text(errors="replace").splitlines()]
-    judged = [(stack, int(count)) for stack, count in lines if IN_PYTHON.search(stack)]
+    rows = parse_folded(path.read_text(errors="replace"))
+    judged = [(stack, count) for stack, count in rows if IN_PYTHON.search(stack)]
     whole = [n for stack, n in judged if FROM_ROOT.search(stack) and not IN_DOUBT.search(stack)]
     return sum(whole) / max(sum(count for _, count in judged), 1)
 

@@ -1,6 +1,7 @@
-"""Timing commands, and printing the results as tables."""
+"""Timing commands, reading what they give, and printing the results as tables."""
 
 import os
+import re
 import resource
 import subprocess
 import time
@@ -54,6 +55,17 @@ def measure(
             if sum(run.seconds for run in runs) < 5:
                 runs.append(run_once(command, stdin, through_pipe))
     return [sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2] for runs in all_runs]
+
+
+def megabytes_of(pid: int, field: str) -> float:
+    """A field of a running process's status, such as VmRSS."""
+    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def parse_folded(text: str) -> list[tuple[str, int]]:
+    """Each stack with its weight."""
+    rows = (line.rsplit(" ", 1) for line in text.splitlines())
+    return [(stack, int(weight)) for stack, weight in rows]
 
 
 def versus(theirs: Cost, ours: Cost) -> str:

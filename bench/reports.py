@@ -3,7 +3,6 @@
 import fcntl
 import os
 import pty
-import re
 import select
 import struct
 import subprocess
@@ -12,7 +11,7 @@ import time
 from pathlib import Path
 
 from inputs import WORKLOADS, recording
-from measure import UNSPOOL, WORK, measure, print_heading, print_row
+from measure import UNSPOOL, WORK, measure, megabytes_of, print_heading, print_row
 
 RECORDINGS = ["CPython", "clang++", "many processes", "perl", "perl, briefly", "cc1plus"]
 TOP_SECONDS = float(os.environ.get("TOP_SECONDS", 150))
@@ -41,11 +40,6 @@ def cpu_seconds_of(pid: int) -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
-def megabytes_of(pid: int) -> float:
-    resident = re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(resident[0]) / 1024
-
-
 def drain(terminal: int, seconds: float) -> None:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
@@ -63,7 +57,7 @@ def watch(top: int, target: int, terminal: int) -> None:
             f"{reading * step:.0f}",
             f"{(cpu_seconds_of(target) - theirs) / step:.2f}",
             f"{100 * (cpu_seconds_of(top) - ours) / step:.2f}",
-            f"{megabytes_of(top):.1f}",
+            f"{megabytes_of(top, 'VmRSS'):.1f}",
         )
 
 

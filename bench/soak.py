@@ -18,7 +18,16 @@ from subprocess import DEVNULL, PIPE
 from threading import Thread
 
 from hotspot import ask
-from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+from measure import (
+    ROOT,
+    UNSPOOL,
+    WORK,
+    Command,
+    megabytes_of,
+    parse_folded,
+    print_heading,
+    print_row,
+)
 from wall import database
 
 SECONDS = int(os.environ.get("SOAK_SECONDS", "1800"))
@@ -44,10 +53,6 @@ class Reading:
     cpu_seconds: float
     megabytes: float
     descriptors: int
-
-
-def megabytes_of(pid: int, field: str) -> float:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def read_usage(pid: int) -> Reading:
@@ -101,8 +106,8 @@ def soak(agent_pid: int) -> tuple[list[Reading], int]:
 
 def stacks_of(*options: str) -> list[tuple[list[str], int]]:
     export: Command = [UNSPOOL, "export", "--quiet", "-i", INTERVALS, "--weight=count", "-o", "-"]
-    lines = subprocess.check_output([*export, *options], text=True).splitlines()
-    return [(line.rsplit(" ", 1)[0].split(";"), int(line.rsplit(" ", 1)[1])) for line in lines]
+    rows = parse_folded(subprocess.check_output([*export, *options], text=True))
+    return [(stack.split(";"), count) for stack, count in rows]
 
 
 def print_stacks() -> None:

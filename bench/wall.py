@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import UNSPOOL, WORK, Command, print_heading, print_row
+from measure import UNSPOOL, WORK, Command, parse_folded, print_heading, print_row
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -53,12 +53,11 @@ def throughput(pgbench: Command, recorder: Command) -> float:
 def show_stacks() -> list[str]:
     export: Command = [UNSPOOL, "export", "-i", OUTPUT, "-o", "-", "--state=blocked"]
     weights: Counter[str] = Counter()
-    for line in output_of(*export).splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        weights["all"] += int(weight)
-        weights["whole"] += int(weight) * (";_start;" in stack)
+    for stack, weight in parse_folded(output_of(*export)):
+        weights["all"] += weight
+        weights["whole"] += weight * (";_start;" in stack)
         for name, pattern in WAITS.items():
-            weights[name] += int(weight) * bool(re.search(pattern, stack))
+            weights[name] += weight * bool(re.search(pattern, stack))
     return [f"{weights[name] / weights['all']:.1%}" for name in ["whole", *WAITS]]
 
 

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 from help_text import commands_in_help, options_in_help
-from recordings import script
+from recordings import need_source, script
 from support import BUILD, PROGRAMS, ROOT, need, run, unavailable, unspool
 
 pytestmark = [pytest.mark.slow, pytest.mark.unsanitized(reason="it checks what is shipped")]
@@ -39,6 +39,15 @@ def check_main_job(program, recording):
     assert run(program, "script", "-i", recording).stdout == script(recording).stdout != ""
 
 
+def check_dependencies(package):
+    """Debian names a library's package after its soname."""
+    sources = [*(ROOT / "src").rglob("*.c"), *(ROOT / "cli").rglob("*.c")]
+    text = "".join(path.read_text() for path in sources)
+    loaded = re.findall(r'(?:dlopen\(|_FILE )"(lib\w+)\.so\.(\d+)"', text)
+    named = run("dpkg", "--field", package, "Depends", "Recommends").stdout.replace(",", "").split()
+    assert len(loaded) >= 5 and {"libzstd1", *map("".join, loaded)} <= set(named)
+
+
 def check_exports(prefix):
     text = "".join(header.read_text() for header in (prefix / "include/unspool").iterdir())
     declared = set(re.findall(r"^UNSPOOL_API[^(]*?(\w+)\(", text, re.MULTILINE))
@@ -47,6 +56,16 @@ def check_exports(prefix):
     assert set(re.findall(r" T (\w+)@@UNSPOOL_", listing)) == declared
     assert len(re.findall(r" [^A] ", listing)) == len(declared)
     assert re.search(r"SONAME +libunspool\.so\.\d+\n", run("objdump", "-p", library).stdout)
+
+
+def check_recording(folder):
+    def summary(*words):
+        return run("unspool", "record", "-o-", "--format=folded", *words, cwd=folder).stderr
+
+    assert "peak-bytes" in summary("--alloc", "--alloc-interval=1", "ls")
+    need_source("bpf")
+    waits = summary("--source=bpf", "--wall", "sleep", "0.1")
+    assert "sampled through BPF" in waits and "over all threads" in waits
 
 
 def check_pkg_config(prefix, folder):
@@ -120,22 +139,9 @@ def check_zsh(prefix):
 
 def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{prefix}/bin", prepend=":")
-    assert "libzstd1" in run("dpkg", "--field", package, "Depends").stdout
+    check_dependencies(package)
     assert need("unspool") == str(prefix / "bin/unspool")
     check_main_job("unspool", plain_recording)
-    assert (
-        "peak-bytes"
-        in run(
-            "unspool",
-            "record",
-            "--alloc",
-            "--alloc-interval=1",
-            "-o-",
-            "--format=folded",
-            "ls",
-            cwd=tmp_path,
-        ).stderr
-    )
     check_exports(prefix)
     check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     check_pkg_config(prefix, tmp_path)
@@ -144,6 +150,7 @@ def test_the_debian_package(package, prefix, plain_recording, tmp_path, monkeypa
     check_unit(package, prefix)
     check_bash(prefix)
     check_zsh(prefix)
+    check_recording(tmp_path)
 
 
 def test_fetch_content(plain_recording, tmp_path):

@@ -7,35 +7,58 @@
 
 enum {
     CACHED_ROWS = 256,
-    FIRST_ENTRIES = 1 << 13,
+    CACHED_SCOPES = 128,
+    FIRST_ENTRIES = 1 << 11,
+    SCOPE_GRAIN = 1 << 20, /* Addresses this close together share a slot among the scopes. */
     PAIR_SIZE = 2 * sizeof(struct cache_entry),
+};
+
+/*
+ * Addresses of a space whose entries have one key. In a module's mapping, entries go by link-time
+ * address, so they outlive a change of mappings and serve every process. Elsewhere they go by
+ * run-time address, and the key is the space's stamp.
+ */
+struct scope {
+    uint64_t space_stamp;
+    uint64_t start, size;
+    uint64_t load_bias, key;
+    const void *tag; /* For the entries that have none. */
+};
+
+struct cached_scopes {
+    struct scope last, others[CACHED_SCOPES];
 };
 
 bool us_cache_init(struct rule_cache *cache, size_t entry_count)
 {
     /* Entries are cleared as they come into use, so that the rest cost no pages. */
-    char *memory = malloc(PAIR_SIZE + entry_count * sizeof *cache->entries);
+    char *memory = malloc(PAIR_SIZE + (CACHED_FRAMES + entry_count) * sizeof *cache->entries);
     *cache = (struct rule_cache){
         .slot_mask = MIN(entry_count, FIRST_ENTRIES) - 1,
         .capacity = entry_count,
+        .scopes = calloc(1, sizeof *cache->scopes),
         .rows = calloc(CACHED_ROWS, sizeof *cache->rows),
         .row_mask = CACHED_ROWS - 1,
         .allocation = memory,
     };
-    if (!memory || !cache->rows) {
+    if (!memory || !cache->scopes || !cache->rows) {
         us_cache_free(cache);
         return false;
     }
-    cache->entries = (struct cache_entry *)(memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE));
-    memset(cache->entries, 0, (cache->slot_mask + 1) * sizeof *cache->entries);
+    cache->frames = (struct cache_entry *)(memory + (PAIR_SIZE - (uintptr_t)memory % PAIR_SIZE));
+    cache->entries = cache->frames + CACHED_FRAMES;
+    memset(cache->frames, 0, (CACHED_FRAMES + cache->slot_mask + 1) * sizeof *cache->entries);
     return true;
 }
 
 void us_cache_free(struct rule_cache *cache)
 {
     free(cache->allocation);
+    free(cache->scopes);
     free(cache->rows);
 }
+
+/* ---- Steps ---- */
 
 static bool offset_from_base(const struct row *row, struct rule rule, int16_t *offset)
 {
@@ -119,11 +142,31 @@ struct step us_find_step(struct rule_cache *cache, const struct arch *arch,
                                          : (struct step){.kind = STEP_GUESS};
 }
 
-static const struct cache_entry *probe(const struct rule_cache *cache, uint64_t address,
-                                       uint64_t key)
+/* ---- Entries ---- */
+
+/* Spreads the modules and processes that have code at the same addresses. */
+static uint64_t spread(uint64_t key)
 {
-    size_t slot = cache_slot(cache->slot_mask, address, cache_salt(key));
-    return cache_probe(cache->entries, slot, address, key);
+    return key * 0x9e3779b97f4a7c15 >> 40;
+}
+
+/*
+ * As little as can be: this lies on the chain of dependent loads that bounds a walk's speed. The
+ * shift fills the low bits, which are zero in Arm's addresses.
+ */
+static size_t slot_of(size_t slot_mask, uint64_t address, uint64_t key)
+{
+    return (size_t)(address ^ spread(key) ^ address >> 2) & slot_mask;
+}
+
+static ALWAYS_INLINE const struct cache_entry *probe(const struct rule_cache *cache,
+                                                     uint64_t address, uint64_t key)
+{
+    size_t slot = slot_of(cache->slot_mask, address, key);
+    const struct cache_entry *first = &cache->entries[slot], *second = &cache->entries[slot ^ 1];
+    if (LIKELY(first->address == address && first->key == key))
+        return first;
+    return second->address == address && second->key == key ? second : NULL;
 }
 
 /* A small program's rules stay close together, and a large one's do not push each other out. */
@@ -133,7 +176,7 @@ static void use_twice_the_entries(struct rule_cache *cache)
     cache->slot_mask += count;
     memset(cache->entries + count, 0, count * sizeof *cache->entries);
     for (struct cache_entry *entry = cache->entries; entry < cache->entries + count; entry++) {
-        if (entry->key && cache_slot(count, entry->address, cache_salt(entry->key))) {
+        if (entry->key && slot_of(count, entry->address, entry->key)) {
             entry[count] = *entry;
             entry->key = 0;
         }
@@ -144,19 +187,18 @@ static struct cache_entry *insert(struct rule_cache *cache, struct cache_entry e
 {
     if (++cache->insertions > cache->slot_mask / 4 && cache->slot_mask + 1 < cache->capacity)
         use_twice_the_entries(cache);
-    size_t slot = cache_slot(cache->slot_mask, entry.address, cache_salt(entry.key));
+    size_t slot = slot_of(cache->slot_mask, entry.address, entry.key);
     if (cache->entries[slot].key)
         cache->entries[slot ^ 1] = cache->entries[slot];
     cache->entries[slot] = entry;
     return &cache->entries[slot];
 }
 
-static const void *tag_at(const struct rule_cache *cache, const struct region *region,
-                          uint64_t runtime_address, unspool_address_kind kind)
+static struct tag_start *chosen_tag(const struct rule_cache *cache, const struct region *region,
+                                    uint64_t runtime_address, unspool_address_kind kind)
 {
-    if (cache->choose_tag)
-        return cache->choose_tag(cache->tag_context, region, runtime_address, kind);
-    return region ? region->tag : NULL;
+    return cache->choose_tag ? cache->choose_tag(cache->tag_context, region, runtime_address, kind)
+                             : NULL;
 }
 
 /* What identifies the entries by link-time address of a region that has a module or code. */
@@ -168,60 +210,124 @@ static uint64_t stamp_of_entries(const struct rule_cache *cache, const struct re
                              : region->module->stamp;
 }
 
-/* Entries by link-time address outlive a change of mappings, and serve every process. */
-static const struct cache_entry *module_entry(struct rule_cache *cache, const struct arch *arch,
-                                              const struct region *region, uint64_t runtime_address,
-                                              unspool_address_kind kind)
+/* It has a tag only if a `tag_fn` chose one, as a module's mappings may differ in theirs. */
+static const struct cache_entry *link_time_entry(struct rule_cache *cache, const struct arch *arch,
+                                                 const struct region *region,
+                                                 uint64_t runtime_address,
+                                                 unspool_address_kind kind)
 {
-    struct cache_entry entry = {.address = runtime_address - region->load_bias,
-                                .key = stamp_of_entries(cache, region) + kind};
-    const struct cache_entry *found = probe(cache, entry.address, entry.key);
+    uint64_t address = runtime_address - region->load_bias;
+    uint64_t key = stamp_of_entries(cache, region) + kind;
+    const struct cache_entry *found = probe(cache, address, key);
     if (found)
         return found;
-    entry.tag = tag_at(cache, region, runtime_address, kind);
-    struct tag_start *shared = cache->choose_tag ? (struct tag_start *)entry.tag : NULL;
-    union step_bits known = {shared ? atomic_load_explicit(&shared->step, memory_order_relaxed)
-                                    : 0};
+    struct tag_start *tag = chosen_tag(cache, region, runtime_address, kind);
+    union step_bits known = {tag ? atomic_load_explicit(&tag->step, memory_order_relaxed) : 0};
     if (!known.bits) {
         known.step = us_find_step(cache, arch, region, runtime_address, kind);
-        if (shared)
-            atomic_store_explicit(&shared->step, known.bits, memory_order_relaxed);
+        if (tag)
+            atomic_store_explicit(&tag->step, known.bits, memory_order_relaxed);
     }
-    entry.step = known.step;
+    return insert(cache, (struct cache_entry){address, key, tag, known.step});
+}
+
+static const struct cache_entry *
+add_run_time_entry(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
+                   const struct region *region, uint64_t runtime_address, unspool_address_kind kind)
+{
+    struct cache_entry entry;
+    if (stamp_of(arch, region)) {
+        entry = *link_time_entry(cache, arch, region, runtime_address, kind);
+    } else {
+        entry.step = us_find_step(cache, arch, region, runtime_address, kind);
+        entry.tag = chosen_tag(cache, region, runtime_address, kind);
+    }
+    entry.address = runtime_address;
+    entry.key = space->stamp + kind;
+    entry.tag = entry.tag || !region ? entry.tag : region->tag;
     return insert(cache, entry);
+}
+
+/* ---- Scopes ---- */
+
+static bool scope_holds(const struct scope *scope, const unspool_space *space, uint64_t address)
+{
+    return scope->space_stamp == space->stamp && address - scope->start < scope->size;
+}
+
+static struct scope *slot_of_scope(const struct rule_cache *cache, const unspool_space *space,
+                                   uint64_t address)
+{
+    uint64_t grain = address / SCOPE_GRAIN;
+    grain += spread(space->stamp + grain / CACHED_SCOPES);
+    return &cache->scopes->others[grain % CACHED_SCOPES];
+}
+
+static NOINLINE struct scope find_scope(const struct rule_cache *cache, const unspool_space *space,
+                                        const struct arch *arch, uint64_t address)
+{
+    const struct region *region = us_space_region(space, address);
+    /* Generated code comes in many small regions, which may hide parts of a module. */
+    if (!stamp_of(arch, region) ||
+        us_space_overlap(space, LAYER_CODE, region->start, region->end - 1))
+        return (struct scope){space->stamp, address - address % SCOPE_GRAIN, SCOPE_GRAIN,
+                              .key = space->stamp};
+    return (struct scope){space->stamp,
+                          region->start,
+                          region->end - region->start,
+                          region->load_bias,
+                          stamp_of_entries(cache, region),
+                          region->tag};
+}
+
+static const struct scope *enter_scope(struct rule_cache *cache, const unspool_space *space,
+                                       const struct arch *arch, uint64_t address)
+{
+    struct scope *last = &cache->scopes->last;
+    if (!scope_holds(last, space, address)) {
+        struct scope *cached = slot_of_scope(cache, space, address);
+        if (!scope_holds(cached, space, address))
+            *cached = find_scope(cache, space, arch, address);
+        *last = *cached;
+    }
+    return last;
+}
+
+/* ---- Lookups ---- */
+
+void us_cache_look_up(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
+                      uint64_t runtime_address, unspool_address_kind kind,
+                      struct cache_entry *entry)
+{
+    uint64_t instruction = runtime_address - (kind == UNSPOOL_ADDRESS_RETURN);
+    const struct scope *scope = enter_scope(cache, space, arch, instruction);
+    const struct cache_entry *found =
+        probe(cache, runtime_address - scope->load_bias, scope->key + kind);
+    if (UNLIKELY(!found)) {
+        cache->misses++;
+        const struct region *region = us_space_region(space, instruction);
+        found = scope->key == space->stamp
+                    ? add_run_time_entry(cache, space, arch, region, runtime_address, kind)
+                    : link_time_entry(cache, arch, region, runtime_address, kind);
+    }
+    *entry = (struct cache_entry){runtime_address, space->stamp + kind,
+                                  found->tag ? found->tag : scope->tag, found->step};
 }
 
 const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool_space *space,
                                          const struct arch *arch, uint64_t runtime_address,
                                          unspool_address_kind kind)
 {
-    struct cache_entry entry = {.address = runtime_address, .key = space->stamp + kind};
-    const struct cache_entry *found = probe(cache, entry.address, entry.key);
-    if (found)
-        return found;
-
-    cache->misses++;
-    const struct region *region =
-        us_space_region(space, runtime_address - (kind == UNSPOOL_ADDRESS_RETURN));
-    if (stamp_of(arch, region)) {
-        found = module_entry(cache, arch, region, runtime_address, kind);
-        entry.step = found->step;
-        entry.tag = cache->choose_tag ? found->tag : region->tag;
-    } else {
-        entry.step = us_find_step(cache, arch, region, runtime_address, kind);
-        entry.tag = tag_at(cache, region, runtime_address, kind);
-    }
-    return insert(cache, entry);
+    return cache_entry_of_frame(cache, space, arch, runtime_address, kind, 0);
 }
 
 void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc)
 {
-    __builtin_prefetch(&cache->entries[cache_slot(cache->slot_mask, pc, cache_salt(space->stamp))]);
-    const struct region *region = us_space_region(space, pc);
-    if (region && region->module)
-        __builtin_prefetch(
-            &cache->entries[cache_slot(cache->slot_mask, pc - region->load_bias,
-                                       cache_salt(stamp_of_entries(cache, region)))]);
+    const struct scope *scope = slot_of_scope(cache, space, pc);
+    if (!scope_holds(scope, space, pc))
+        scope = &cache->scopes->last;
+    __builtin_prefetch(
+        &cache->entries[slot_of(cache->slot_mask, pc - scope->load_bias, scope->key)]);
 }
 
 const struct row *us_cache_row(struct rule_cache *cache, const struct arch *arch,

@@ -1,4 +1,4 @@
-/* A walker's memory of rules. It holds only what follows from tables, never from a sample. */
+/* A walker's memory of rules. What it answers follows from tables, never from a sample. */
 #ifndef UNSPOOL_UNWIND_CACHE_H
 #define UNSPOOL_UNWIND_CACHE_H
 
@@ -67,10 +67,16 @@ struct cached_row {
     struct row row;
 };
 
+enum {
+    CACHED_FRAMES = 512,
+};
+
 struct rule_cache {
     struct cache_entry *entries; /* In pairs that share a line of memory. */
     size_t slot_mask;            /* Of the front part, which is in use. */
     size_t capacity, insertions;
+    struct cache_entry *frames; /* Copies of recent entries, with run-time addresses, by sp. */
+    struct cached_scopes *scopes;
     struct cached_row *rows;
     size_t row_mask;
     void *allocation;
@@ -84,31 +90,26 @@ struct rule_cache {
 bool us_cache_init(struct rule_cache *cache, size_t entry_count);
 void us_cache_free(struct rule_cache *cache);
 
-/* Spreads the processes that have code at the same addresses. */
-static inline uint64_t cache_salt(uint64_t key)
-{
-    return key * 0x9e3779b97f4a7c15 >> 40;
-}
+/* Fills in the entry for a run-time address. */
+void us_cache_look_up(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
+                      uint64_t runtime_address, unspool_address_kind kind,
+                      struct cache_entry *entry);
 
 /*
- * As little as can be: this lies on the chain of dependent loads that bounds a walk's speed. The
- * shift fills the low bits, which are zero in Arm's addresses.
+ * The entry for a frame, which lasts until the next call. Outer frames mostly lie where those of an
+ * earlier sample did. Found by sp, their entries need not wait for the load of a return address.
  */
-static inline size_t cache_slot(size_t slot_mask, uint64_t address, uint64_t salt)
+static inline const struct cache_entry *
+cache_entry_of_frame(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
+                     uint64_t runtime_address, unspool_address_kind kind, uint64_t sp)
 {
-    return (size_t)(address ^ salt ^ address >> 2) & slot_mask;
+    struct cache_entry *entry = &cache->frames[sp / 16 % CACHED_FRAMES];
+    if (entry->address != runtime_address || entry->key != space->stamp + kind)
+        us_cache_look_up(cache, space, arch, runtime_address, kind, entry);
+    return entry;
 }
 
-static inline const struct cache_entry *cache_probe(const struct cache_entry *entries, size_t slot,
-                                                    uint64_t address, uint64_t key)
-{
-    const struct cache_entry *first = &entries[slot], *second = &entries[slot ^ 1];
-    if (LIKELY(first->address == address && first->key == key))
-        return first;
-    return second->address == address && second->key == key ? second : NULL;
-}
-
-/* The entry for a run-time address, made if need be. It lasts until the next call. */
+/* The same, for an address with no frame. */
 const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool_space *space,
                                          const struct arch *arch, uint64_t runtime_address,
                                          unspool_address_kind kind);

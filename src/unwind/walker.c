@@ -83,8 +83,8 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
 static bool take_frame(unspool_walker *walker, unspool_frame *frame)
 {
     const struct position *at = &walker->at;
-    const struct cache_entry *entry =
-        us_cache_entry(&walker->cache, walker->snapshot.space, walker->arch, at->pc, at->kind);
+    const struct cache_entry *entry = cache_entry_of_frame(&walker->cache, walker->snapshot.space,
+                                                           walker->arch, at->pc, at->kind, at->sp);
     walker->lookups++;
     if (entry->step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
         walker->end = us_try_step_again(walker) ? UNSPOOL_END_NONE : UNSPOOL_END_BAD_DATA;
@@ -103,50 +103,47 @@ static uint64_t load_word(const uint8_t *stack, uint64_t offset)
 }
 
 /*
- * The fast tier: takes callers for as long as their rules are cached and simple, and their slots
- * lie in the copy. Both slots are checked at once, where the cursor would branch for each.
+ * The fast tier: takes frames for as long as their rules are simple, and their slots lie in the
+ * copy. Both slots are checked at once, where the cursor would branch for each.
  */
 static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *first,
                                          const unspool_frame *limit)
 {
     const unspool_snapshot *snapshot = &walker->snapshot;
     struct position *at = &walker->at;
-    if (snapshot->stack_size < sizeof(uint64_t) || at->kind != UNSPOOL_ADDRESS_RETURN ||
-        walker_lacks_sp(walker))
+    if (snapshot->stack_size < sizeof(uint64_t) || walker_lacks_sp(walker))
         return first;
-    const struct cache_entry *entries = walker->cache.entries;
-    const size_t slot_mask = walker->cache.slot_mask;
-    const uint64_t key = snapshot->space->stamp + UNSPOOL_ADDRESS_RETURN, salt = cache_salt(key);
     const uint8_t *stack = snapshot->stack;
     const uint64_t origin = snapshot->stack_address, last = snapshot->stack_size - sizeof(uint64_t);
     const uint64_t word_mask = arch_word_mask(walker->arch), pc_mask = snapshot->address_mask;
 
     /* sp and fp count from the start of the copy here. */
     uint64_t pc = at->pc, sp = at->sp - origin, fp = at->fp - origin;
-    uint8_t method = at->method;
+    uint8_t kind = at->kind, method = at->method;
     unspool_frame *frame = first;
     for (; frame < limit; frame++) {
-        const struct cache_entry *entry =
-            cache_probe(entries, cache_slot(slot_mask, pc, salt), pc, key);
-        if (UNLIKELY(!entry || entry->step.kind > STEP_FROM_FP))
+        const struct cache_entry *entry = cache_entry_of_frame(&walker->cache, snapshot->space,
+                                                               walker->arch, pc, kind, sp + origin);
+        if (UNLIKELY(entry->step.kind > STEP_FROM_FP))
             break;
         const struct step *step = &entry->step;
         uint64_t base = step->kind == STEP_FROM_FP ? fp : sp;
         uint64_t return_slot = base + (uint64_t)step->return_offset;
         uint64_t fp_slot = base + (uint64_t)step->fp_offset;
         uint64_t cfa = base + step->cfa_offset;
-        if (UNLIKELY(MAX(return_slot, fp_slot) > last || cfa <= sp))
+        if (UNLIKELY(MAX(return_slot, fp_slot) > last || return_slot < sp || cfa <= sp))
             break;
 
-        *frame = (unspool_frame){pc, sp + origin, entry->tag, UNSPOOL_ADDRESS_RETURN, method, {0}};
+        *frame = (unspool_frame){pc, sp + origin, entry->tag, kind, method, {0}};
         uint64_t saved_fp = (load_word(stack, fp_slot) & word_mask) - origin;
         fp = fp_slot == return_slot ? fp : saved_fp;
         pc = load_word(stack, return_slot) & pc_mask;
         sp = cfa;
+        kind = UNSPOOL_ADDRESS_RETURN;
         method = step->method;
     }
     size_t count = (size_t)(frame - first);
-    *at = (struct position){pc, sp + origin, fp + origin, at->depth + count, at->kind, method};
+    *at = (struct position){pc, sp + origin, fp + origin, at->depth + count, kind, method};
     walker->lookups += count;
     return frame;
 }
@@ -157,10 +154,9 @@ size_t unspool_walk(unspool_walker *walker, const unspool_snapshot *snapshot, un
     unspool_walk_begin(walker, snapshot);
     size_t count = 0;
     while (!walker->end && count < capacity) {
-        count += take_frame(walker, &frames[count]);
-        if (!walker->end)
-            count =
-                (size_t)(take_simple_frames(walker, frames + count, frames + capacity) - frames);
+        count = (size_t)(take_simple_frames(walker, frames + count, frames + capacity) - frames);
+        if (count < capacity)
+            count += take_frame(walker, &frames[count]);
     }
     if (end)
         *end = walker->end ? walker->end : UNSPOOL_END_DEPTH_LIMIT;

@@ -1,6 +1,7 @@
 /* The walker's public API, on tables and stacks that are written out here. */
 #include "unit.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unspool/code.h>
 
@@ -259,6 +260,67 @@ TEST(a_removed_module_leaves_no_rule_behind)
     EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
 }
 
+TEST(a_modules_mappings_share_its_rules_but_not_their_tags)
+{
+    enum {
+        BIAS = 0x2000
+    };
+    uint64_t link_address;
+    unspool_module *module = unspool_space_find(space, TEXT, &link_address);
+    unspool_mapping again = {sizeof again, TEXT + BIAS, TEXT + BIAS + 0x100, TEXT, module, "again"};
+    EXPECT(3, ROOT, WALK(PLAIN, 0, PLAIN + 4, ROOT + 4));
+    assert_true(unspool_space_map(space, &again, NULL));
+    EXPECT(3, ROOT, WALK(PLAIN + BIAS, 0, PLAIN + 4, ROOT + 4 + BIAS));
+    assert_string_equal(frames[0].tag, "again");
+    assert_string_equal(frames[1].tag, "tag");
+    assert_string_equal(frames[2].tag, "again");
+
+    unspool_walker_stats stats = {.size = sizeof stats};
+    unspool_walker_get_stats(walker, &stats);
+    assert_int_equal(stats.cache_misses, 3);
+}
+
+TEST(generated_code_hides_the_rules_of_a_module_under_it)
+{
+    unspool_code code = {sizeof code, ROOT, ROOT + FUNCTION_SIZE, "over", .tag = "code"};
+    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
+    assert_true(unspool_space_add_code(space, &code, NULL));
+    EXPECT(2, NO_RULE, WALK(PLAIN, 0, ROOT + 1));
+    assert_string_equal(frames[0].tag, "tag");
+    assert_string_equal(frames[1].tag, "code");
+    assert_true(unspool_space_remove_code(space, ROOT, ROOT + FUNCTION_SIZE, NULL));
+    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 1));
+}
+
+TEST(every_function_of_a_large_table_is_found)
+{
+    enum {
+        COUNT = 5000,
+        FIRST = 0x100000,
+    };
+    /* Roots and damaged entries alternate, crowded in some places and far apart in others. */
+    static uint32_t starts[COUNT + 1] = {FIRST};
+    for (size_t i = 0; i < COUNT; i++) {
+        add_fde(starts[i], i % 2 ? "\x0b\x00" : "\x07\x10", 2);
+        starts[i + 1] = starts[i] + FUNCTION_SIZE * (random_below(100) ? 1U : 500U);
+    }
+    unspool_section sections[] = {{".text", FIRST, NULL, starts[COUNT] - FIRST},
+                                  {".debug_frame", 0, table.data, table.size}};
+    sections[0].data = calloc(1, sections[0].data_size);
+    unspool_module *module =
+        unspool_module_from_sections("large", UNSPOOL_ARCH_X86_64, sections, 2, NULL, NULL);
+    unspool_mapping mapping = {sizeof mapping, FIRST, starts[COUNT], FIRST, module, NULL};
+    assert_true(module && unspool_space_map(space, &mapping, NULL));
+    for (size_t i = 0; i < COUNT; i++) {
+        for (uint32_t offset = 0; offset < FUNCTION_SIZE; offset += FUNCTION_SIZE - 1) {
+            assert_int_equal(walk(starts[i] + offset, 0, NULL, 0), 1);
+            assert_int_equal(end, i % 2 ? UNSPOOL_END_BAD_DATA : UNSPOOL_END_ROOT);
+        }
+    }
+    unspool_module_close(module);
+    free((void *)sections[0].data);
+}
+
 TEST(spaces_and_their_copies_behave_like_arrays)
 {
     enum {
@@ -311,6 +373,9 @@ int main(void)
         WITH_MODULE(generated_code_is_named_by_its_lines),
         WITH_MODULE(a_quick_step_does_not_pass_for_a_neighbours_with_another_base),
         WITH_MODULE(a_removed_module_leaves_no_rule_behind),
+        WITH_MODULE(a_modules_mappings_share_its_rules_but_not_their_tags),
+        WITH_MODULE(generated_code_hides_the_rules_of_a_module_under_it),
+        WITH_MODULE(every_function_of_a_large_table_is_found),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

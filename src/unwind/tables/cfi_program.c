@@ -73,19 +73,19 @@ static uint8_t read_base(struct machine *machine)
     return (uint8_t)MIN(number, UNSPOOL_REGISTER_COUNT);
 }
 
-static ALWAYS_INLINE int32_t read_offset(struct machine *machine, bool is_signed, int64_t factor)
+static ALWAYS_INLINE int32_t read_offset(struct cursor *code, bool is_signed, int64_t factor)
 {
-    int64_t number = (int64_t)cursor_leb128(&machine->code, is_signed);
+    int64_t number = (int64_t)cursor_leb128(code, is_signed);
     int32_t offset;
     if (__builtin_mul_overflow(number, factor, &offset))
-        cursor_fail(&machine->code);
+        cursor_fail(code);
     return offset;
 }
 
 static struct rule read_cfa_offset(struct machine *machine, enum rule_kind kind, bool is_signed)
 {
     return (struct rule){(uint8_t)kind, 0,
-                         read_offset(machine, is_signed, machine->fde->data_alignment)};
+                         read_offset(&machine->code, is_signed, machine->fde->data_alignment)};
 }
 
 static struct rule read_expression(struct machine *machine, enum rule_kind kind)
@@ -156,15 +156,13 @@ static void change_state(struct machine *machine, uint8_t opcode)
         break;
     case DW_CFA_def_cfa:
         set_cfa_register(machine);
-        /* fall through */
-    case DW_CFA_def_cfa_offset:
-        now->cfa.offset = read_offset(machine, false, 1);
+        now->cfa.offset = read_offset(&machine->code, false, 1);
         break;
     case DW_CFA_def_cfa_sf:
         set_cfa_register(machine);
         /* fall through */
     case DW_CFA_def_cfa_offset_sf:
-        now->cfa.offset = read_offset(machine, true, machine->fde->data_alignment);
+        now->cfa.offset = read_offset(&machine->code, true, machine->fde->data_alignment);
         break;
     case DW_CFA_def_cfa_register:
         set_cfa_register(machine);
@@ -189,36 +187,59 @@ static void change_state(struct machine *machine, uint8_t opcode)
     }
 }
 
-/* Runs until the row that holds at `target` is complete, and returns where that row ends. */
+/* Runs one of the rarer instructions, and returns the location after it. */
+static NOINLINE uint64_t run_instruction(struct machine *machine, uint8_t opcode)
+{
+    const struct fde *fde = machine->fde;
+    if (opcode == DW_CFA_set_loc)
+        return us_cfi_pointer(machine->section, &machine->code, fde->pointer_encoding);
+    if (opcode == DW_CFA_advance_loc4)
+        return machine->location + cursor_u32(&machine->code) * fde->code_alignment;
+    change_state(machine, opcode);
+    return machine->location;
+}
+
+/*
+ * Runs until the row that holds at `target` is complete, and returns where that row ends. A first
+ * lookup spends most of its time here, so the common instructions have the cursor in registers.
+ */
 static uint64_t run_to(struct machine *machine, uint64_t target)
 {
-    struct cursor *code = &machine->code;
     const struct fde *fde = machine->fde;
-    while (cursor_left(code)) {
-        uint8_t opcode = cursor_u8(code), operand = opcode & 0x3f;
+    struct state *now = &machine->now;
+    struct cursor code = machine->code;
+    uint64_t end = fde->end;
+    while (cursor_left(&code)) {
+        uint8_t opcode = cursor_u8(&code), operand = opcode & 0x3f;
         uint64_t next = machine->location;
-        if (opcode >= DW_CFA_restore)
-            machine->now.registers[column_of(operand)] =
-                machine->initial.registers[column_of(operand)];
-        else if (opcode >= DW_CFA_offset)
-            machine->now.registers[column_of(operand)] =
-                read_cfa_offset(machine, RULE_AT_CFA, false);
-        else if (opcode >= DW_CFA_advance_loc)
+        if (opcode - operand == DW_CFA_advance_loc) {
             next += operand * fde->code_alignment;
-        else if (opcode >= DW_CFA_advance_loc1 && opcode <= DW_CFA_advance_loc4)
-            next += cursor_uint(code, 1U << (opcode - DW_CFA_advance_loc1)) * fde->code_alignment;
-        else if (opcode == DW_CFA_set_loc)
-            next = us_cfi_pointer(machine->section, code, fde->pointer_encoding);
-        else
-            change_state(machine, opcode);
-
-        if (next > target)
-            return MIN(next, fde->end);
+        } else if (opcode == DW_CFA_def_cfa_offset) {
+            now->cfa.offset = read_offset(&code, false, 1);
+        } else if (opcode - operand == DW_CFA_offset) {
+            now->registers[column_of(operand)] =
+                rule_at_cfa(read_offset(&code, false, fde->data_alignment));
+        } else if (opcode - operand == DW_CFA_restore) {
+            now->registers[column_of(operand)] = machine->initial.registers[column_of(operand)];
+        } else if (opcode == DW_CFA_advance_loc1) {
+            next += cursor_u8(&code) * fde->code_alignment;
+        } else if (opcode == DW_CFA_advance_loc2) {
+            next += cursor_u16(&code) * fde->code_alignment;
+        } else {
+            machine->code = code;
+            next = run_instruction(machine, opcode);
+            code = machine->code;
+        }
+        if (next > target) {
+            end = MIN(next, end);
+            break;
+        }
         if (next < machine->location)
-            cursor_fail(code);
+            cursor_fail(&code);
         machine->location = next;
     }
-    return fde->end;
+    machine->code = code;
+    return end;
 }
 
 static void start(struct machine *machine, const struct cfi_section *section, const struct fde *fde)

@@ -7,11 +7,22 @@
 
 enum {
     SEARCH_ENTRY_SIZE = 8,
+    FDES_IN_STRETCH = 16, /* On average, at least. */
+    FEWEST_STRETCHES = 64,
 };
 
 struct indexed_fde {
     uint64_t start;
     uint64_t offset;
+};
+
+/* The code in equal stretches. A search within one waits for two loads from memory, not ten. */
+struct stretches {
+    uint64_t start;
+    size_t count;
+    unsigned size_bits;
+    /* For the start of each, and the end of the last: 1 + what a search gives, or 0 until then. */
+    atomic_uint positions[];
 };
 
 struct cfi_table {
@@ -21,6 +32,7 @@ struct cfi_table {
     struct bytes search_table; /* From .eh_frame_hdr; its numbers count from `search_base`. */
     uint64_t search_base;
     VEC(struct indexed_fde) index;
+    struct stretches *stretches; /* Only for a large table. */
 };
 
 _Static_assert(sizeof(struct cfi_table) <= sizeof(struct table_room), "it must fit");
@@ -80,22 +92,36 @@ static bool read_fde(const struct cfi_table *table, uint64_t offset, struct fde 
     return us_cfi_next_entry(&table->section, &cursor, fde) == CFI_FDE;
 }
 
-/* The last entry that starts at or before an address, or else the first. */
+/* The last of these entries that starts at or before an address, or else the first. */
+static size_t search_among(const struct cfi_table *table, size_t first, size_t count,
+                           uint64_t link_address)
+{
+    for (; count > 1; count -= count / 2)
+        first += (count / 2) & -(size_t)(fde_at(table, first + count / 2).start <= link_address);
+    return first;
+}
+
+static size_t position_of_stretch(const struct cfi_table *table, size_t number)
+{
+    struct stretches *stretches = table->stretches;
+    unsigned known = atomic_load_explicit(&stretches->positions[number], memory_order_relaxed);
+    if (!known) {
+        uint64_t start = stretches->start + ((uint64_t)number << stretches->size_bits);
+        known = 1 + (unsigned)search_among(table, 0, count_fdes(table), start);
+        atomic_store_explicit(&stretches->positions[number], known, memory_order_relaxed);
+    }
+    return known - 1;
+}
+
 static size_t search(const struct cfi_table *table, uint64_t link_address)
 {
-    if (table->index.count) {
-        size_t count = count_keys_up_to(table->index.items, table->index.count,
-                                        sizeof *table->index.items, link_address);
-        return count ? count - 1 : 0;
-    }
-    size_t first = 0;
-    for (size_t count = count_fdes(table); count > 1; count -= count / 2) {
-        __builtin_prefetch(table->search_table.data + (first + count / 4) * SEARCH_ENTRY_SIZE);
-        __builtin_prefetch(table->search_table.data +
-                           (first + count / 2 + count / 4) * SEARCH_ENTRY_SIZE);
-        first += (count / 2) & -(size_t)(fde_at(table, first + count / 2).start <= link_address);
-    }
-    return first;
+    const struct stretches *stretches = table->stretches;
+    uint64_t number = stretches ? (link_address - stretches->start) >> stretches->size_bits : 0;
+    if (!stretches || number >= stretches->count)
+        return search_among(table, 0, count_fdes(table), link_address);
+    size_t first = position_of_stretch(table, (size_t)number);
+    size_t last = position_of_stretch(table, (size_t)number + 1);
+    return search_among(table, first, MAX(first, last) - first + 1, link_address);
 }
 
 static enum lookup find_fde(const struct cfi_table *table, uint64_t link_address, struct fde *fde)
@@ -157,7 +183,28 @@ static bool each_row(const void *opened, row_fn *visit, void *context)
 
 static void close_table(void *opened)
 {
-    free(((struct cfi_table *)opened)->index.items);
+    struct cfi_table *table = opened;
+    free(table->index.items);
+    free(table->stretches);
+}
+
+/* Returns the bytes that they take. A table works without them, so a failure is no error. */
+static size_t add_stretches(struct cfi_table *table)
+{
+    size_t fde_count = count_fdes(table), most = fde_count / FDES_IN_STRETCH;
+    if (most < FEWEST_STRETCHES || fde_count > INT32_MAX)
+        return 0;
+    uint64_t start = fde_at(table, 0).start, span = fde_at(table, fde_count - 1).start - start;
+    unsigned size_bits = 0;
+    while (span >> size_bits > most)
+        size_bits++;
+    size_t count = (size_t)(span >> size_bits);
+    size_t size = sizeof *table->stretches + (count + 1) * sizeof *table->stretches->positions;
+    table->stretches = calloc(1, size);
+    if (!table->stretches)
+        return 0;
+    *table->stretches = (struct stretches){start, count, size_bits};
+    return size;
 }
 
 static bool finish_table(struct cfi_table *table)
@@ -175,7 +222,7 @@ static bool finish_module_table(unspool_module *module, struct cfi_table *table)
 {
     if (!finish_table(table))
         return false;
-    heap_count_add(&module->index_size, vec_size(&table->index));
+    heap_count_add(&module->index_size, vec_size(&table->index) + add_stretches(table));
     return true;
 }
 

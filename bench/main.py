@@ -19,6 +19,7 @@ import soak
 import stacks
 import stitching
 import symbol_stores
+import walkers
 import wall
 from measure import WORK
 
@@ -27,7 +28,7 @@ import viewer
 
 BENCHMARKS = {
     "script": stacks.compare_programs,
-    "walker": stacks.compare_walkers,
+    "walker": walkers.compare_with_framehop,
     "inline": stacks.compare_inline_frames,
     "addr2line": lines.compare_programs,
     "annotate": annotate.compare_with_llvm,

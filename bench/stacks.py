@@ -1,10 +1,9 @@
-"""Recordings to stacks: against perf, samply and cat, and the bare walker against framehop."""
+"""Recordings to stacks, against perf, samply and cat."""
 
 import os
-import subprocess
 
 from inputs import RECIPES, recording
-from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
+from measure import UNSPOOL, Command, measure, print_heading, print_row, versus
 
 
 def compare_programs() -> None:
@@ -47,24 +46,3 @@ def compare_inline_frames() -> None:
     path = recording("CPython")
     ours, perf = measure([[UNSPOOL, "script", "-i", path], ["perf", "script", "-i", path]])
     print_row("CPython", f"{ours.seconds:.3f} s", f"{ours.megabytes:.0f}", versus(perf, ours))
-
-
-def compare_walkers() -> None:
-    library = UNSPOOL.parent / "src"
-    environment = {**os.environ, "RUSTFLAGS": f"-L {library}", "LD_LIBRARY_PATH": str(library)}
-    cargo = ["cargo", "run", "--quiet", "--release", f"--target-dir={WORK}/target", "--"]
-    print_heading("Recording", "Frames: ours, framehop's", "Cold, ns a frame", "Warm, ns a frame")
-    stored = WORK / "arm"
-    stored.mkdir(exist_ok=True)
-    subprocess.check_call(["tar", "-xf", ROOT / "tests/stored/arm.tar.xz", "-C", stored])
-    inputs = {name: [recording(name)] for name in ("CPython", "clang++")}
-    inputs["aarch64, glibc"] = [stored / "eh_frame-library.data", stored / "symfs"]
-    for name, arguments in inputs.items():
-        output = subprocess.check_output(
-            [*cargo, *arguments], cwd=ROOT / "bench/replay", env=environment, text=True
-        )
-        ours, theirs = ([float(word) for word in line.split()[1:]] for line in output.splitlines())
-        times = [
-            f"{ours[i]:.1f} against {theirs[i]:.1f} ({theirs[i] / ours[i]:.1f}x)" for i in (1, 2)
-        ]
-        print_row(name, f"{ours[0]:.0f}, {theirs[0]:.0f}", *times)

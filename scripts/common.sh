@@ -51,17 +51,24 @@ unpack_foreign_packages() {
     done
 }
 
+# unpack_foreign_kernel ARCHITECTURE: its image goes to guest/vmlinuz, and the rest to kernel/.
+unpack_foreign_kernel() {
+    local package
+    package=$(apt-cache "${foreign_apt[@]}" depends "linux-image-$1" | sed -n 's/^ *Depends: //p')
+    unpack_foreign_packages kernel "$package"
+    mkdir -p guest
+    mv kernel/boot/vmlinuz-* guest/vmlinuz
+}
+
 # Unpacks a guest's kernel and programs, which the tests make an initramfs of.
 fetch_guest() (
-    local guest=$tools/guest-$1 kernel
+    local guest=$tools/guest-$1
     [[ -d $guest ]] && return
     enter_foreign_apt "$1" "$guest.part"
-    kernel=$(apt-cache "${foreign_apt[@]}" depends "linux-image-$1" | sed -n 's/^ *Depends: //p')
-    unpack_foreign_packages kernel "$kernel"
+    unpack_foreign_kernel "$1"
     unpack_foreign_packages guest/root busybox-static util-linux libcap-ng0 libc6 libgcc-s1 \
         libstdc++6 libbpf1 libelf1 zlib1g libdeflate0 libzstd1 liblzma5 libtraceevent1
     rm -r guest/root/usr/share guest/root/usr/lib/*/gconv
-    mv kernel/boot/vmlinuz-* guest/vmlinuz
     mv guest "$guest"
     rm -r "$guest.part"
 )

@@ -100,10 +100,10 @@ def unpacked(kernel, folder):
 
 
 @contextmanager
-def booted(name, folder, programs, mode):
-    """The files of the folder `programs` are in the guest's PATH."""
+def booted(name, folder, programs, mode, system=None):
+    """The files of the folder `programs` are in the guest's PATH. `system` has vmlinuz and root."""
     machine = MACHINES[name]
-    system = ROOT / f"build/tools/guest-{machine.architecture}"
+    system = system or ROOT / f"build/tools/guest-{machine.architecture}"
     kernel = os.environ.get(f"UNSPOOL_KERNEL_{machine.architecture.upper()}", system / "vmlinuz")
     settings = f"console={machine.console} loglevel=5 panic=-1 cryptomgr.notests"
     command = [

@@ -184,7 +184,7 @@ bool us_read_heap_log(const char *name, int descriptor, struct heap_fates *fates
     ledger->fates = fates;
     ledger->totals = history->totals;
     struct perf_reader reader = {0};
-    bool is_read = us_input_open(&reader.input, name, descriptor, error);
+    bool is_read = us_input_open(&reader.input, name, descriptor, false, error);
     if (is_read) {
         read_log(ledger, &reader);
         list_levels(ledger, history);

@@ -233,7 +233,8 @@ static bool is_in_folder_of_threads(const char *name)
     return is_part;
 }
 
-bool us_input_open(struct perf_input *input, const char *name, int descriptor, unspool_error *error)
+bool us_input_open(struct perf_input *input, const char *name, int descriptor, bool may_map,
+                   unspool_error *error)
 {
     *input = (struct perf_input){.pool.lock = PTHREAD_MUTEX_INITIALIZER,
                                  .header.stored.names.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -251,6 +252,8 @@ bool us_input_open(struct perf_input *input, const char *name, int descriptor, u
         is_open = add_lane(input, name, open(name, O_RDONLY | O_CLOEXEC), &status, error);
     if (!is_open || !read_header(input, (uint64_t)status.st_size, error))
         return false;
+    for (size_t i = 0; i < input->lanes.count; i++)
+        input->lanes.items[i].stream.may_map = may_map && input->lanes.items[i].stream.is_seekable;
     input->lane = input->lanes.items;
     input->name = input->lane->stream.name;
     input->modified = status.st_mtime;
@@ -295,12 +298,6 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
 {
     for (size_t i = 0; i < input->lanes.count; i++)
         input->lanes.items[i].stream.interruption = interruption;
-}
-
-void us_input_allow_mapping(struct perf_input *input)
-{
-    for (size_t i = 0; i < input->lanes.count; i++)
-        input->lanes.items[i].stream.may_map = input->lanes.items[i].stream.is_seekable;
 }
 
 void us_input_check_mappings(struct perf_input *input)

@@ -36,8 +36,11 @@ struct perf_input {
     size_t recent_size, recent_holds;
 };
 
-/* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
-bool us_input_open(struct perf_input *input, const char *name, int descriptor,
+/*
+ * A negative `descriptor` means the file or folder at `name`. With `may_map`, a file's records are
+ * mapped and not copied. On failure, close it all the same.
+ */
+bool us_input_open(struct perf_input *input, const char *name, int descriptor, bool may_map,
                    unspool_error *error);
 
 /*
@@ -48,9 +51,6 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored);
 
 /* From now on, us_input_next() does not wait for more input while `*interruption` is set. */
 void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption);
-
-/* From now on, a file's records are mapped and not copied. */
-void us_input_allow_mapping(struct perf_input *input);
 
 /* Sets `failure` if a mapped file has shrunk, as the records that were taken may then be zeros. */
 void us_input_check_mappings(struct perf_input *input);

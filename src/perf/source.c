@@ -21,10 +21,11 @@ enum {
 
 /* ---- Samples ---- */
 
-static struct sample neutral_sample(const struct perf_source *source, const struct raw_sample *raw)
+static void make_neutral(const struct perf_source *source, const struct raw_sample *raw,
+                         struct sample *sample)
 {
     const struct neutral_event *event = &source->events[raw->event->index];
-    struct sample sample = {
+    *sample = (struct sample){
         .time = raw->time,
         .weights = {[WEIGHT_OWN] = raw->period, [WEIGHT_COUNT] = 1},
         .event = &event->leader->shown,
@@ -36,18 +37,17 @@ static struct sample neutral_sample(const struct perf_source *source, const stru
     };
     if (UNLIKELY(event->role != ROLE_PLAIN) &&
         !(event->role == ROLE_SWITCH && source->has_perf_sink)) {
-        sample.is_span = event->role != ROLE_WAKER;
-        sample.is_waker = event->role == ROLE_WAKER && !source->has_perf_sink;
-        sample.follows_waker = source->is_after_waker && event->has_lag;
-        sample.time = raw->time < LAST_REAL_TIME ? raw->time : source->last_time;
+        sample->is_span = event->role != ROLE_WAKER;
+        sample->is_waker = event->role == ROLE_WAKER && !source->has_perf_sink;
+        sample->follows_waker = source->is_after_waker && event->has_lag;
+        sample->time = raw->time < LAST_REAL_TIME ? raw->time : source->last_time;
         if (event->has_lag)
-            sample.time -= MIN(sample.time, read_blocked_payload(raw->payload).lag);
+            sample->time -= MIN(sample->time, read_blocked_payload(raw->payload).lag);
     }
     /* In a record, the stack's copy follows the registers. */
     if (raw->registers.size && raw->stack.size)
-        sample.walk_input = (struct bytes){
+        sample->walk_input = (struct bytes){
             raw->registers.data, (size_t)(raw->stack.data - raw->registers.data) + raw->stack.size};
-    return sample;
 }
 
 /* Returns false if memory ran out. */
@@ -91,14 +91,16 @@ static bool take_sample(struct perf_source *source, struct profiler *profiler, s
         if (flags & WAIT_HAS_LATER_PART)
             return true;
     }
-    struct sample sample = neutral_sample(source, raw);
+    struct sample sample;
+    make_neutral(source, raw, &sample);
     return add_sample(source, profiler, batch, raw, &sample);
 }
 
 static bool add_wait(struct perf_source *source, struct profiler *profiler, struct batch *batch,
                      struct ended_wait *wait)
 {
-    struct sample sample = neutral_sample(source, &wait->sample);
+    struct sample sample;
+    make_neutral(source, &wait->sample, &sample);
     sample.state = wait->state;
     return add_sample(source, profiler, batch, &wait->sample, &sample);
 }
@@ -255,11 +257,11 @@ static enum recorded_kernel recorded_kernel_of(const struct perf_header *header)
                : RECORDED_KERNEL_OTHER;
 }
 
-bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor,
+bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor, bool may_map,
                          unspool_error *error)
 {
     const struct perf_input *input = &source->reader.input;
-    if (!us_input_open(&source->reader.input, name, descriptor, error) ||
+    if (!us_input_open(&source->reader.input, name, descriptor, may_map, error) ||
         !us_heap_open(&source->heap, input, descriptor, error))
         return false;
     const struct events *events = &input->header.events;

@@ -55,8 +55,8 @@ static inline bool keep_payload(struct perf_batch *records, struct bytes *payloa
     return payload->data != NULL;
 }
 
-/* A negative `descriptor` means the file or folder at `name`. On failure, close it all the same. */
-bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor,
+/* The arguments are those of us_input_open(). On failure, close it all the same. */
+bool us_perf_source_open(struct perf_source *source, const char *name, int descriptor, bool may_map,
                          unspool_error *error);
 void us_perf_source_close(struct perf_source *source);
 

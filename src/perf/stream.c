@@ -24,7 +24,6 @@ enum {
     PREFETCHED_RECORDS = 4,
     LARGEST_PAGE = 64 << 10,
     MAPPED_AT_ONCE = 4 << 20, /* Whole huge pages. */
-    LEAST_MAPPED = 256 << 10,
 };
 
 static bool is_readable_within(const struct stream *stream, int milliseconds)
@@ -104,39 +103,46 @@ static bool make_room(struct stream *stream, struct window *window, size_t paddi
 
 /*
  * A walk touches a small part of its sample's stack, and what is mapped is not copied. Returns
- * false if the file must be read instead, as its last bytes are.
+ * false if the file must be read instead.
  */
-static bool map_more(struct stream *stream)
+static bool map_more(struct stream *stream, size_t *got)
 {
     struct stat status;
     if (!stream->may_map || fstat(stream->descriptor, &status) != 0)
         return false;
     uint64_t first = offset_of_untaken(stream), start = first - first % LARGEST_PAGE;
-    uint64_t end = ((stream->offset + LEAST_MAPPED) / MAPPED_AT_ONCE + 1) * MAPPED_AT_ONCE;
+    uint64_t end = (stream->offset / MAPPED_AT_ONCE + 1) * MAPPED_AT_ONCE;
     end = MIN(end, MIN(stream->end, (uint64_t)status.st_size));
-    struct block *block = end >= stream->offset + LEAST_MAPPED
-                              ? us_block_map(stream->descriptor, start, (size_t)(end - start))
-                              : NULL;
+    *got = (size_t)(end - MIN(end, stream->offset));
+    if (!*got)
+        return true;
+    struct block *block = us_block_map(stream->descriptor, start, (size_t)(end - start));
     if (!block)
-        return false;
+        return stream->may_map = false;
     us_block_release(stream->stored.block);
     stream->stored = (struct window){block, (size_t)(first - start)};
-    stream->offset = stream->mapped_end = end;
+    stream->mapped_end = end;
+    return true;
+}
+
+static bool copy_more(struct stream *stream, size_t *got)
+{
+    /* The kernel copies fastest when both sides are aligned alike. */
+    if (!make_room(stream, &stream->stored, offset_of_untaken(stream) % CACHE_LINE))
+        return false;
+    struct block *block = stream->stored.block;
+    size_t wanted = (size_t)MIN(block->size - block->used, stream->end - stream->offset);
+    if (!read_some(stream, stream->offset, block->data + block->used, wanted, got))
+        return false;
+    block->used += *got;
     return true;
 }
 
 static bool read_more(struct stream *stream)
 {
-    if (map_more(stream))
-        return true;
-    /* The kernel copies fastest when both sides are aligned alike. */
-    if (!make_room(stream, &stream->stored, offset_of_untaken(stream) % CACHE_LINE))
+    size_t got;
+    if (!map_more(stream, &got) && !copy_more(stream, &got))
         return false;
-    struct block *block = stream->stored.block;
-    size_t wanted = (size_t)MIN(BLOCK_SIZE - block->used, stream->end - stream->offset), got;
-    if (!read_some(stream, stream->offset, block->data + block->used, wanted, &got))
-        return false;
-    block->used += got;
     stream->offset += got;
     bool lacks_promised_bytes = stream->end != UINT64_MAX && stream->offset < stream->end;
     if (!got &&

@@ -31,7 +31,8 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
     if (descriptor < 0 && us_is_folder_of_intervals(name))
         return us_open_intervals(recording, name, error);
     unspool_error failure;
-    bool is_perf = us_perf_source_open(&recording->source, name, descriptor, &failure);
+    bool may_map = recording->profiler.options.flags & UNSPOOL_RECORDING_MAP_FILE;
+    bool is_perf = us_perf_source_open(&recording->source, name, descriptor, may_map, &failure);
     const struct perf_input *input = &recording->source.reader.input;
     if (bytes_begin_with((struct bytes){input->foreign_start, input->foreign_start_size},
                          INTERVAL_MAGIC))
@@ -47,8 +48,6 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
         return may_be_folded ? us_open_folded(recording, error)
                              : us_fail(error, failure.status, "%s", failure.message);
     }
-    if (recording->profiler.options.flags & UNSPOOL_RECORDING_MAP_FILE)
-        us_input_allow_mapping(&recording->source.reader.input);
     recording->profiler.binaries.guard.is_live =
         recording->profiler.binaries.guard.is_on && recording->source.base.origin.is_watched;
     /* Only a pipe gets a memory budget, as it may go on for ever. */

@@ -87,7 +87,7 @@ static void *run(void *context)
     struct preview *preview = context;
     struct perf_source *source = &preview->source;
     const struct perf_source *first = preview->previewer->request->source;
-    if (!us_perf_source_open(source, first->base.name, preview->pipe_ends[0], NULL))
+    if (!us_perf_source_open(source, first->base.name, preview->pipe_ends[0], false, NULL))
         return NULL;
     keep_all_records(source);
     us_input_allow_interruption(&source->reader.input, &preview->profiler.is_cancelled);

@@ -36,6 +36,53 @@ static UNSANITIZED ALWAYS_INLINE uint64_t load_entry(uintptr_t address)
                                                  : load_relaxed(pointer_to(address));
 }
 
+/* Reports the present frame, and moves to the caller whose address is at `base + offset`. */
+static UNSANITIZED ALWAYS_INLINE void leave_frame(const struct quick_run *run, struct state *state,
+                                                  uintptr_t base, uintptr_t offset, uint64_t entry)
+{
+    const uintptr_t mask = NATIVE_HAS_LINK_REGISTER ? run->address_mask : UINTPTR_MAX;
+    const uint64_t labels = UNSPOOL_ADDRESS_RETURN | (uint64_t)run->method << 8;
+    const uintptr_t return_slot = opaque(base) + offset;
+    unspool_frame *frame = state->frame++;
+    frame->address = state->pc;
+    frame->sp = state->sp;
+    state->pc = load_word(base + offset) & mask;
+    frame->tag = NULL;
+    __builtin_memcpy((char *)frame + offsetof(unspool_frame, kind), &labels, sizeof labels);
+    state->sp =
+        return_slot + sizeof(uintptr_t) * (NATIVE_HAS_LINK_REGISTER ? (uint8_t)(entry >> 24) : 1);
+    bool saves_fp = entry & QUICK_FP_BITS;
+    state->fp_return_slot = saves_fp ? return_slot : state->fp_return_slot;
+    state->fp_entry = saves_fp ? entry : state->fp_entry;
+}
+
+/* Whether a step from fp finds the caller's fp there, and the return address just above. */
+static bool is_frame_record(uint64_t entry)
+{
+    return (uint16_t)entry == sizeof(uintptr_t) && (uint8_t)(entry >> 16) == sizeof(uintptr_t);
+}
+
+/*
+ * Follows a chain of frame pointers for as long as the steps agree. They decide only a branch,
+ * which the processor predicts, so it loads the steps of many frames at once.
+ */
+static UNSANITIZED ALWAYS_INLINE void
+take_frame_records(const struct quick_run *run, struct state *state, const unspool_frame *limit)
+{
+    const _Atomic uint64_t *table = run->steps->quick;
+    const uint32_t salt = quick_salt(run->salt, run->method, STEP_FROM_FP);
+    const uintptr_t last_record = run->stack_top - 2 * sizeof(uintptr_t);
+    for (uintptr_t fp = fp_of(state); state->frame < limit && fp >= state->sp && fp <= last_record;
+         fp = load_word(fp)) {
+        size_t slot = quick_slot(state->pc);
+        uint64_t first = load_relaxed(&table[slot]), second = load_relaxed(&table[slot ^ 1]);
+        uint64_t entry = salt_of_quick_step(first, state->pc) == salt ? first : second;
+        if (salt_of_quick_step(opaque(entry), state->pc) != salt || !is_frame_record(entry))
+            return;
+        leave_frame(run, state, fp, sizeof(uintptr_t), entry);
+    }
+}
+
 /* Takes the steps that count from one register. A branch for each would often be mispredicted. */
 static UNSANITIZED ALWAYS_INLINE void take_steps(const struct quick_run *run, enum step_kind kind,
                                                  struct state *state, const unspool_frame *limit)
@@ -43,10 +90,8 @@ static UNSANITIZED ALWAYS_INLINE void take_steps(const struct quick_run *run, en
     const uintptr_t table = (uintptr_t)run->steps->quick;
     const uint32_t salt = quick_salt(run->salt, run->method, kind);
     const uintptr_t last_slot = run->stack_top - sizeof(uintptr_t);
-    const uintptr_t mask = NATIVE_HAS_LINK_REGISTER ? run->address_mask : UINTPTR_MAX;
-    const uint64_t labels = UNSPOOL_ADDRESS_RETURN | (uint64_t)run->method << 8;
     do {
-        uintptr_t pc = state->pc, place = quick_slot(pc) * sizeof(uint64_t);
+        uintptr_t pc = state->pc, place = opaque(quick_slot(pc) * sizeof(uint64_t));
         /* A load of its own gives the offset a cycle sooner. The whole entry then confirms it. */
         uint16_t early;
         __builtin_memcpy(&early, pointer_to(opaque(table) + place), sizeof early);
@@ -65,27 +110,19 @@ static UNSANITIZED ALWAYS_INLINE void take_steps(const struct quick_run *run, en
                      (kind == STEP_FROM_FP && (base < state->sp || base > last_slot))))
             return;
 
-        unspool_frame *frame = state->frame++;
-        frame->address = pc;
-        frame->sp = state->sp;
-        state->pc = load_word(base + offset) & mask;
-        frame->tag = NULL;
-        __builtin_memcpy((char *)frame + offsetof(unspool_frame, kind), &labels, sizeof labels);
-        state->sp = return_slot +
-                    sizeof(uintptr_t) * (NATIVE_HAS_LINK_REGISTER ? (uint8_t)(entry >> 24) : 1);
-        bool saves_fp = entry & QUICK_FP_BITS;
-        state->fp_return_slot = saves_fp ? return_slot : state->fp_return_slot;
-        state->fp_entry = saves_fp ? entry : state->fp_entry;
+        leave_frame(run, state, base, offset, entry);
     } while (state->frame < limit);
 }
 
-UNSANITIZED unspool_frame *us_take_quick_frames(const struct quick_run *run, struct position *at,
+UNSANITIZED unspool_frame *us_take_quick_frames(const struct quick_run *given, struct position *at,
                                                 unspool_frame *first, const unspool_frame *limit)
 {
+    const struct quick_run copy = *given, *run = &copy; /* No store of a frame can change it. */
     struct state state = {(uintptr_t)at->pc, (uintptr_t)at->sp, (uintptr_t)&at->fp, 0, first};
     for (const unspool_frame *turn = NULL; state.frame < limit && state.frame != turn;) {
         take_steps(run, STEP_FROM_SP, &state, limit);
         turn = state.frame;
+        take_frame_records(run, &state, limit);
         if (state.frame < limit)
             take_steps(run, STEP_FROM_FP, &state, limit);
     }

@@ -95,6 +95,20 @@ static bool is_backlog_full(const unspool_sampler *sampler)
            backlog_limit(sampler) + MIN(SIDE_BAND_BACKLOG, backlog_limit(sampler));
 }
 
+/* Returns how many samples were dropped for want of `room`. */
+static uint64_t drain_rings(unspool_sampler *sampler, size_t room, bool is_last)
+{
+    struct counters *counters = &sampler->counters;
+    struct text *out = &sampler->outbox.newest;
+    uint64_t lost = 0;
+    for (size_t i = 0; i < counters->rings.count; i++) {
+        /* A ring that is left alone fills up, and then the kernel counts what it drops. */
+        if (is_last || !is_backlog_full(sampler))
+            lost += us_drain_ring(counters, &counters->rings.items[i], out->size >= room, out);
+    }
+    return lost;
+}
+
 /* Returns how many samples were lost. */
 static uint64_t drain(unspool_sampler *sampler, bool is_last)
 {
@@ -103,15 +117,15 @@ static uint64_t drain(unspool_sampler *sampler, bool is_last)
     size_t room = room_for_samples(sampler);
     uint64_t lost = sampler->dropped_count;
     sampler->dropped_count = 0;
-    if (uses_bpf(sampler))
-        lost = us_bpf_drain(sampler->bpf, room, is_last, out);
-    if (sampler->poller && is_last)
-        lost += us_poller_tick(sampler->poller, room, out);
-    for (size_t i = 0; !sampler->poller && i < counters->rings.count; i++) {
-        /* A ring that is left alone fills up, and then the kernel counts what it drops. */
-        if (is_last || !is_backlog_full(sampler))
-            lost += us_drain_ring(counters, &counters->rings.items[i], out->size >= room, out);
+    if (uses_bpf(sampler)) {
+        /* Mappings go first, as the reader cannot put a very large round in order. */
+        lost += drain_rings(sampler, room, is_last);
+        lost += us_bpf_drain(sampler->bpf, room, is_last, out);
     }
+    if (!sampler->poller)
+        lost += drain_rings(sampler, room, is_last);
+    else if (is_last)
+        lost += us_poller_tick(sampler->poller, room, out);
     return lost + (is_last ? us_unreported_losses(counters) : 0);
 }
 

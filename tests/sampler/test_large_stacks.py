@@ -90,7 +90,9 @@ def test_a_recorder_that_was_stopped_keeps_all_that_its_buffer_held(tmp_path, mo
     program = compile_program(tmp_path, "large_stacks.c", GCC)
     command = f"kill -STOP $PPID; {program} recurse=1800; kill -CONT $PPID"
     done = unspool("record", "--source=bpf", *buffers_of(256), "sh", "-c", command)
-    assert " lost" not in done.stderr and stacks_in("leaf")
+    assert " lost" not in done.stderr and whole_share(done.stderr) > 95
+    [stack] = stacks_in("leaf")
+    assert re.fullmatch(rf"{MAIN};recurse\*1800;go_on;leaf", stack)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from live_targets import as_user, in_time_namespace, public_folder, record_to_its_end, waiting
@@ -46,8 +48,14 @@ def is_labelled(stack):
     return STALE in python_names(stack)
 
 
+def saved(program, name="program.py"):
+    """As an argument, its text would be in the recording, where spin() looks."""
+    Path(name).write_text(program)
+    return name
+
+
 def record_program(source, program, *options, version=DEBIAN):
-    command = [python(version), "-S", "-c", program]
+    command = [python(version), "-S", saved(program)]
     return unspool("record", source, *IN_USER_CODE, *options, "--", *command)
 
 
@@ -122,23 +130,33 @@ def test_without_bpf_a_stack_is_exact_or_labelled(relay, version):
 
 
 def test_an_ordinary_user(relay):
+    def has_caught_it_at_work():
+        done = run(*as_user(4321), *command, *files, 0.3, cwd=folder, input="")
+        assert "not BPF" in done.stderr
+        stacks = stacks_in(shutil.copy(folder / "perf.data", "."))
+        assert verdicts_on_busy(stacks)[False] == 0
+        chains = [";" + ";".join(python_names(stack)) for stack in stacks]
+        return any(";<module>;main;work" in chain for chain in chains) and done.stderr
+
     with public_folder() as folder:
         files = [shutil.copy(path, folder) for path in (BUSY, relay)]
         command = [folder / "unspool", "record", "--", *on_one_cpu(), python(), "-S"]
-        done = run(*as_user(4321), *command, *files, 0.3, cwd=folder, input="")
-        assert "not BPF" in done.stderr
-        assert "Python's were read just after each sample" in done.stderr
-        stacks = stacks_in(shutil.copy(folder / "perf.data", "."))
-    assert verdicts_on_busy(stacks)[False] == 0
-    assert any(";<module>;main;work" in ";" + ";".join(python_names(stack)) for stack in stacks)
+        assert "Python's were read just after each sample" in wait_until(has_caught_it_at_work)
 
 
+# A busy recorder may take any time to find an interpreter. With `awaited`, the function goes on
+# until that name is in the recording.
 SPIN = """
-import time
-def spin(seconds):
-    until = time.process_time() + seconds
-    while time.process_time() < until:
-        for _ in range(1000): pass
+import os, time
+def spin(seconds, awaited=b""):
+    while True:
+        until = time.process_time() + seconds
+        while time.process_time() < until:
+            for _ in range(1000): pass
+        if not awaited: return
+        for name in os.listdir():
+            if name.endswith(".data") and awaited in open(name, "rb").read(): return
+def await_recorder(): spin(0.01, b"await_recorder")
 """
 
 
@@ -148,6 +166,7 @@ def test_new_code_at_the_address_of_freed_code_has_its_own_name(source, version)
     program = f"""{SPIN}
 for n in range(10, 50): exec(f"def helper{{n}}(): spin(0.005)")
 addresses = set()
+await_recorder()
 for n in range(10, 50):
     scope = {{"helper": globals()[f"helper{{n}}"]}}
     exec(compile(f"def made{{n}}(): helper()", f"file{{n}}", "exec"), scope)
@@ -168,22 +187,25 @@ assert len(addresses) < 20"""
 def test_short_processes_have_names_up_to_their_end():
     """Each runs last() too briefly for anything but the sample itself to read its name."""
     need_source("bpf")
-    program = f"{SPIN}\nspin(0.03)\ndef last(): spin(0.005); __import__('os')._exit(0)\nlast()"
+    program = f"{SPIN}\nspin(0.03)\ndef last(): spin(0.005); os._exit(0)\nlast()"
     loop = 'for i in 1 2 3 4 5 6 7 8; do "$0" -S -c "$1"; done'
-    unspool("record", "--source=bpf", *IN_USER_CODE, "--", "sh", "-c", loop, python(), program)
-    chains = [python_names(stack) for stack in stacks_in()]
-    assert ["<module>", "last", "spin"] in chains
-    assert not any("[unknown]" in chain for chain in chains if "spin" in chain or "last" in chain)
+
+    def has_found_one_in_time():
+        unspool("record", "--source=bpf", *IN_USER_CODE, "--", "sh", "-c", loop, python(), program)
+        chains = [python_names(stack) for stack in stacks_in()]
+        assert not any("[unknown]" in each for each in chains if {"spin", "last"} & set(each))
+        return ["<module>", "last", "spin"] in chains
+
+    wait_until(has_found_one_in_time)
 
 
 def test_forks_and_execs(source):
-    second = f"{SPIN}\ndef after_exec(): spin(0.15)\nafter_exec()"
+    second = f"{SPIN}\ndef after_exec(): spin(0.05, b'after_exec')\nafter_exec()"
     program = f"""{SPIN}
-import os
-def in_child(): spin(0.15)
+def in_child(): spin(0.05, b"in_child")
 if os.fork() == 0:
     in_child()
-    os.execv({str(python("3.14"))!r}, ["python3", "-S", "-c", {second!r}])
+    os.execv({str(python("3.14"))!r}, ["python3", "-S", {saved(second, "second.py")!r}])
 os.wait()"""
     record_program(source, program)
     chains = {tuple(n for n in python_names(stack) if n != STALE) for stack in stacks_in()}
@@ -192,25 +214,27 @@ os.wait()"""
 
 
 def test_attaching_to_a_running_process(source):
-    program = f"{SPIN}\ndef later(): spin(0.3)\nprint(flush=True); open(0).read(); later()"
-    with waiting(python(), "-S", "-c", program) as process:
+    program = f"{SPIN}\ndef later(): spin(0.1, b'later')\nprint(); open(0).read(); later()"
+    with waiting(python(), "-Su", saved(program)) as process:
         record_to_its_end(process, source, *IN_USER_CODE, "-p", process.pid)
     assert any(python_names(stack)[-3:] == ["<module>", "later", "spin"] for stack in stacks_in())
 
 
 def test_another_mount_and_pid_namespace(source, tmp_path):
     (tmp_path / "inside").mkdir()
-    program = f"{SPIN}\nimport threading\nthreading.Thread(target=spin, args=[0.3]).start()"
-    enter = 'mount --bind "$0" inside && exec inside/bin/python3 -S -c "$1"'
-    command = [*in_container(), "sh", "-c", enter, python("3.12").parents[1], program]
+    program = f"""{SPIN}
+import threading
+threading.Thread(target=spin, args=[0.1, b"Thread.run"]).start()"""
+    enter = 'mount --bind "$0" inside && exec inside/bin/python3 -S "$1"'
+    command = [*in_container(), "sh", "-c", enter, python("3.12").parents[1], saved(program)]
     unspool("record", source, *IN_USER_CODE, "-o", "out.folded", "--", *command)
     assert ";Thread._bootstrap_inner;Thread.run;spin" in (tmp_path / "out.folded").read_text()
 
 
 @pytest.mark.parametrize("shift", [1000, -1])
 def test_a_time_namespace(shift):
-    command = [UNSPOOL, "record", "--source=perf", *IN_USER_CODE, "--", python(), "-S", "-c"]
-    run(*in_time_namespace(shift), *command, f"{SPIN}\nspin(0.3)")
+    command = [UNSPOOL, "record", "--source=perf", *IN_USER_CODE, "--", python(), "-S"]
+    run(*in_time_namespace(shift), *command, saved(f"{SPIN}\nspin(0.1, b'spin')"))
     assert any(python_names(stack)[-2:] == ["<module>", "spin"] for stack in stacks_in())
 
 
@@ -218,7 +242,7 @@ def test_a_chain_that_is_too_deep_says_so(source):
     program = f"""{SPIN}
 import sys
 sys.setrecursionlimit(9000)
-def descend(depth): return descend(depth - 1) if depth else spin(0.2)
+def descend(depth): return descend(depth - 1) if depth else spin(0.1, b"descend")
 descend(5000)"""
     record_program(source, program, "-F", 200)
     chains = [[name for name in python_names(stack) if name != STALE] for stack in stacks_in()]
@@ -232,8 +256,11 @@ def blocked_time_in(function):
 
 
 def test_waits_that_end(source):
-    program = "import time\ndef napper(): time.sleep(0.1)\nfor _ in range(3): napper()"
-    unspool("record", source, "--wall", "--", python(), "-S", "-c", program)
+    program = """import time
+def napper(): time.sleep(0.1)
+while b"napper" not in open("perf.data", "rb").read(): napper()
+for _ in range(2): napper()"""
+    unspool("record", source, "--wall", "--", python(), "-S", saved(program))
     assert blocked_time_in("napper") > 0.05e9
 
 
@@ -246,17 +273,27 @@ def test_a_wait_that_is_still_open_at_the_end(source):
 
 
 def test_top(source):
-    command = [python(), "-S", "-c", f"{SPIN}\nspin(0.3)"]
-    assert " spin\n" in unspool("top", source, *IN_USER_CODE, "--", *command).stdout
+    program = f"{SPIN}\nwhile not os.path.exists('shown'): spin(0.01)"
+    command = [UNSPOOL, "top", source, *IN_USER_CODE, "-d0.1", "--", python(), "-S", "-c", program]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as top:
+        try:
+            assert any(line.endswith(" spin\n") for line in top.stdout)
+        finally:
+            Path("shown").touch()
+        top.stdout.read()
+    assert top.returncode == 0
 
 
 def test_a_stored_recording_keeps_the_frames_and_suits_perf(relay, source):
-    record_busy([python(), "-S", BUSY, relay, 0.2], source, *IN_USER_CODE)
+    def with_python_frames():
+        record_busy([python(), "-S", BUSY, relay, 0.2], source, *IN_USER_CODE)
+        stacks = stacks_in("perf.data", "--runtime-frames", "--no-inline")
+        return any(map(python_names, stacks)) and stacks
+
+    everything = wait_until(with_python_frames)
     unspool("export", "-o", "again.data")
-    everything = stacks_in("perf.data", "--runtime-frames", "--no-inline")
     assert stacks_in("again.data", "--runtime-frames", "--no-inline") == everything
     native = [[frame for frame in stack if frame[1] != "[python]"] for stack in everything]
-    assert native != everything
     in_perf = script_stacks(perf_script("perf.data", "-F", "ip,sym,dso"))
     assert [[frame[1] for frame in stack] for stack in in_perf] == [
         [frame[1] for frame in stack] for stack in native

@@ -38,13 +38,14 @@ def waits(tmp_path_factory):
     return compile_program(tmp_path_factory.mktemp("waits"), "waits.c", "gcc -O2 -pthread")
 
 
-def record(*arguments):
+def record(*arguments, prefix=()):
     """Gives the program's own elapsed and processor times, and the summary.
 
     The buffers hold the whole recording, however long the recorder waits for a processor.
     """
     megabytes = sum(MEGABYTES.get(word, 0) for word in arguments)
-    done = unspool("record", "-N", *(buffers_of(megabytes) if megabytes else []), *arguments)
+    room = buffers_of(megabytes) if megabytes else []
+    done = run(*prefix, UNSPOOL, "record", "-N", *room, *arguments)
     assert " lost" not in done.stderr
     return *measured(done.stdout), done.stderr
 
@@ -124,8 +125,11 @@ def test_a_long_wait_is_one_exact_sample(waits):
 
 @pytest.mark.slow
 def test_very_many_switches_take_few_samples(waits):
+    """The recorder sets the pace, so the program must not be able to run on without it."""
     need_source("bpf")
-    *_, summary = record(BPF, "--wall", "-F", "100", waits, "ping_pong")
+    first_in_line = ["taskset", "-c", min(os.sched_getaffinity(0)), "nice", "-n", "-20"]
+    command = ["nice", "-n", "20", waits, "ping_pong"]
+    *_, summary = record(BPF, "--wall", "-F", "100", "--", *command, prefix=first_in_line)
     seconds = max(by_thread().values()) / 1e9
     allowance = 100 * 3 * len(os.sched_getaffinity(0)) * (seconds + 5)
     first_burst = 5000
@@ -185,9 +189,11 @@ def stored_weight(chain):
 
 
 def is_asleep(pid):
+    """Off its processors, and not just for a page or for one of the kernel's locks."""
     return all(
-        Path(f"/proc/{pid}/task/{tid}/syscall").read_text().split()[0] != "running"
-        for tid in os.listdir(f"/proc/{pid}/task")
+        (task / "syscall").read_text().split()[0] != "running"
+        and re.search(r"\) [SZ] ", (task / "stat").read_text())
+        for task in Path(f"/proc/{pid}/task").iterdir()
     )
 
 
@@ -241,9 +247,10 @@ def test_many_threads_of_several_processes(waits, source):
     assert weight_under(weights, f"{THREAD};read_for_ever") == pool
 
 
+@pytest.mark.slow
 def test_a_recording_holds_the_last_descendant_and_nothing_of_neighbours(waits, source):
     os.mkfifo("gate")
-    leaves_a_child = f"echo; read _; (read _ <gate; exec {waits} long_sleep) &"
+    leaves_a_child = f"echo; read _; (exec <gate; read _; exec {waits} stuck) &"
     with (
         waiting("sh", "-c", leaves_a_child) as shell,
         attached(source, "-p", shell.pid) as recorder,
@@ -251,9 +258,11 @@ def test_a_recording_holds_the_last_descendant_and_nothing_of_neighbours(waits, 
         shell.stdin.close()
         shell.wait()
         run(shutil.copy("/bin/true", "./neighbour"))
-        Path("gate").write_text("")
+        with open("gate", "w") as gate:
+            print(file=gate, flush=True)
+            wait_until(lambda: stored_weight(f"{MAIN};stuck") or recorder.poll() is not None)
         assert recorder.wait(HANG_SECONDS) == 0
-    assert weight_under(weights_of(), f"{MAIN};long_sleep")
+    assert weight_under(weights_of(), f"{MAIN};stuck")
     assert b"neighbour" not in Path("perf.data").read_bytes().replace(os.getcwdb(), b"")
 
 

@@ -1,8 +1,10 @@
 #include "reading.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -135,6 +137,30 @@ int open_recording(struct reading *reading, const char *name, int descriptor,
     return *recording ? EXIT_DONE : report_failure(reading, &error);
 }
 
+/*
+ * Faults of small pages would take an eighth of the time. So all threads share one heap, whose
+ * start gets huge pages where the system gives those on request.
+ */
+static void use_huge_pages(void)
+{
+#if defined(M_ARENA_MAX) && defined(MADV_HUGEPAGE)
+    enum {
+        HUGE_HEAP_SIZE = 64 << 20,
+        USUAL_MOST_MAPPINGS = 65536,
+    };
+    if (mallopt(M_ARENA_MAX, 1) != 1)
+        return;
+    /* A block that is neither mapped apart nor given back leaves the heap that large. */
+    mallopt(M_TRIM_THRESHOLD, 2 * HUGE_HEAP_SIZE);
+    mallopt(M_MMAP_MAX, 0);
+    char *block = malloc(HUGE_HEAP_SIZE);
+    mallopt(M_MMAP_MAX, USUAL_MOST_MAPPINGS);
+    if (block)
+        madvise(block - (uintptr_t)block % (size_t)getpagesize(), HUGE_HEAP_SIZE, MADV_HUGEPAGE);
+    free(block);
+#endif
+}
+
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path)
 {
@@ -144,6 +170,7 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
         is_same_file(is_standard_input ? "/dev/stdin" : path, output_path))
         return fail("%s: the output would replace the recording", output_path);
     settle_times(reading); /* A mistake exits, so this comes before any file is made. */
+    use_huge_pages();
     struct destination destination;
     int status = EXIT_FAILED;
     unspool_recording *recording = NULL;

@@ -4,8 +4,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 enum {
     SLAB_SIZE = 2 << 20,
+    SLAB_MAPPING_SIZE = 2 * SLAB_SIZE, /* With room to align it. */
 };
 
 struct pooled_block {
@@ -16,14 +19,15 @@ struct pooled_block {
 /* With small pages, each sample's stack would cost a walk of the page tables or two. */
 static void add_slab(struct block_pool *pool)
 {
-    struct pooled_block *slab =
-        vec_reserve(&pool->slabs, 1) ? aligned_alloc(SLAB_SIZE, SLAB_SIZE) : NULL;
-    if (!slab)
+    /* malloc() would write beside an aligned block, and so fill further huge pages of its heap. */
+    uint8_t *pages = vec_reserve(&pool->slabs, 1) ? us_map_zeros(SLAB_MAPPING_SIZE) : NULL;
+    if (!pages)
         return;
+    struct pooled_block *slab = (void *)(pages + -(uintptr_t)pages % SLAB_SIZE);
 #ifdef MADV_HUGEPAGE
     madvise(slab, SLAB_SIZE, MADV_HUGEPAGE); /* Only for speed, so it may fail. */
 #endif
-    pool->slabs.items[pool->slabs.count++] = slab;
+    pool->slabs.items[pool->slabs.count++] = pages;
     for (size_t i = 0; i < SLAB_SIZE / sizeof *slab; i++) {
         slab[i].block = (struct block){
             .pool = pool, .next_free = pool->free, .data = slab[i].data, .size = BLOCK_SIZE};
@@ -117,7 +121,7 @@ uint8_t *us_block_append(struct block_pool *pool, struct block **block, size_t s
 void us_block_pool_free(struct block_pool *pool)
 {
     for (size_t i = 0; i < pool->slabs.count; i++)
-        free(pool->slabs.items[i]);
+        munmap(pool->slabs.items[i], SLAB_MAPPING_SIZE);
     free(pool->slabs.items);
     pthread_mutex_destroy(&pool->lock);
 }

@@ -16,7 +16,7 @@ enum {
 struct block_pool {
     pthread_mutex_t lock;
     struct block *free;
-    VEC(struct pooled_block *) slabs;
+    VEC(void *) slabs;
 };
 
 struct block {

@@ -41,7 +41,7 @@ bool us_find_process_user(const struct guard *guard, int32_t pid, uint32_t *user
 
 bool us_is_surely_missing(int folder, const char *path)
 {
-    return us_probe_path(folder, path) == ENOENT;
+    return us_probe_path(folder, path, NULL) == ENOENT;
 }
 #else
 struct guard us_new_guard(void)

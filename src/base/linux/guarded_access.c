@@ -229,8 +229,11 @@ bool us_access_file(const struct access *access, const char *path, struct guarde
                     unspool_error *error)
 {
     /* Most paths that are tried do not exist, and most others lie on the root's mount. */
-    int failure = us_probe_path(AT_FDCWD, path);
-    if (!failure)
+    struct stat status;
+    int failure = us_probe_path(AT_FDCWD, path, access->purpose == FOR_STATUS ? &status : NULL);
+    if (!failure && access->purpose == FOR_STATUS)
+        file->facts.status = status_of(&status); /* It needs no rights, and so no walk. */
+    else if (!failure)
         failure = attempt(access, path, NULL, file);
     if (failure == EXDEV)
         failure = attempt_in_time(access, path, file);

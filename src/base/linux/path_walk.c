@@ -29,13 +29,14 @@ static int open_on_same_mount(int folder, const char *path, int flags)
     return descriptor;
 }
 
-int us_probe_path(int folder, const char *path)
+int us_probe_path(int folder, const char *path, struct stat *status)
 {
     int descriptor = open_on_same_mount(folder, path, 0);
     if (descriptor < 0)
         return errno;
+    int failure = status && fstat(descriptor, status) != 0 ? errno : 0;
     close(descriptor);
-    return 0;
+    return failure;
 }
 
 static enum file_system file_system_of(int descriptor)

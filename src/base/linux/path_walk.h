@@ -52,8 +52,11 @@ struct path_walk {
     char *real_path; /* PATH_MAX bytes. */
 };
 
-/* Whether a path leads anywhere: 0 or an errno, which is EXDEV if it leaves the folder's mount. */
-int us_probe_path(int folder, const char *path);
+/*
+ * Whether a path leads anywhere: 0 or an errno, which is EXDEV if it leaves the folder's mount.
+ * `status` may be NULL.
+ */
+int us_probe_path(int folder, const char *path, struct stat *status);
 
 /* Set `errand` and `real_path` first. Returns 0 or an errno. It must be ended in either case. */
 int us_walk_path(struct path_walk *walk, const struct guard *guard, const char *path);

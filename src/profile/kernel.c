@@ -163,7 +163,9 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
         return binary->path;
     }
     const char *name = us_kernel_symbol(kernel, binary, runtime_address, is_return, start);
-    return name ? us_names_readable(&kernel->names, name) : NULL;
+    /* Only Rust mangles names in the kernel. */
+    bool is_mangled = name && name[0] == '_' && (name[1] == 'R' || name[1] == 'Z');
+    return is_mangled ? us_names_readable(&kernel->names, name) : name;
 }
 
 void us_kernel_free(struct kernel *kernel)

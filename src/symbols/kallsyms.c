@@ -8,8 +8,8 @@
 
 enum {
     LARGEST_TABLE = 256 << 20,
-    RUN_SIZE = 2048, /* Longer runs are fewer to list, and slower to search. */
-    TWO_LINES = 96,
+    RUN_SIZE = 8192, /* Longer runs are fewer to list, and slower to search. */
+    SHORT_LINE = 32,
 };
 
 /* ADDRESS TYPE NAME, and [MODULE] for some. Any other line gives a symbol with no name. */
@@ -132,18 +132,31 @@ struct kernel_symbol us_kallsyms_first_of_run(const struct kallsyms *table, size
 static size_t bisect(struct bytes lines, uint64_t address)
 {
     size_t low = 0;
-    for (size_t high = lines.size; high - low > TWO_LINES;) {
+    for (size_t high = lines.size; high - low > SHORT_LINE;) {
         size_t middle = low + (high - low) / 2;
+        /* Both of the next probes, while this one's load is under way. */
+        __builtin_prefetch(lines.data + (low + middle) / 2);
+        __builtin_prefetch(lines.data + (middle + high) / 2);
         struct cursor rest = cursor_at(lines, middle);
         cursor_until(&rest, '\n');
         size_t start = cursor_offset(&rest, lines);
-        struct kernel_symbol symbol = read_line(&rest);
-        if (start < high && symbol.is_code && symbol.address <= address)
+        if (start < high && cursor_hex(&rest) <= address && !rest.failed)
             low = start;
         else
             high = middle;
     }
     return low;
+}
+
+static bool scan(struct cursor lines, uint64_t address, struct kernel_symbol *symbol)
+{
+    *symbol = (struct kernel_symbol){0};
+    for (struct kernel_symbol next;
+         cursor_left(&lines) && (next = read_line(&lines)).address <= address;) {
+        if (next.is_code)
+            *symbol = next;
+    }
+    return symbol->is_code;
 }
 
 bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
@@ -152,15 +165,9 @@ bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
     size_t count =
         count_keys_up_to(table->runs.items, table->runs.count, sizeof *table->runs.items, address);
     struct bytes run = count ? lines_of_run(table, count - 1) : (struct bytes){0};
-    *symbol = (struct kernel_symbol){0};
-    for (struct cursor lines = cursor_at(run, bisect(run, address)); cursor_left(&lines);) {
-        struct kernel_symbol next = read_line(&lines);
-        if (next.address > address)
-            break;
-        if (next.is_code)
-            *symbol = next;
-    }
-    return symbol->is_code;
+    /* The nearest lines may be of data. */
+    return scan(cursor_at(run, bisect(run, address)), address, symbol) ||
+           scan(cursor_over(run), address, symbol);
 }
 
 void us_kallsyms_free(struct kallsyms *table)

@@ -104,7 +104,7 @@ bool us_is_stripped_at(unspool_module *module, uint64_t link_address)
 {
     if (!is_elf(module->binary) || !us_object_is_code(module->binary, link_address))
         return false;
-    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
-    return (!symbol || !*symbol->name) && !us_object_section(module->binary, ".debug_info") &&
+    return !us_symbol_at(us_module_symbols(module), link_address) &&
+           !us_object_section(module->binary, ".debug_info") &&
            !us_object_section(us_module_debug_file(module), ".debug_info");
 }

@@ -104,6 +104,11 @@ static void settle_overlaps(struct symbol_list *list)
     list->symbols.count = kept;
 }
 
+static uint64_t address_of_symbol(const void *symbols, size_t index)
+{
+    return key_of_item(symbols, index, sizeof(struct symbol));
+}
+
 bool us_symbol_index_build(struct symbol_index *index, struct object *const *files, size_t count)
 {
     struct symbol_list *list = &index->list;
@@ -120,27 +125,32 @@ bool us_symbol_index_build(struct symbol_index *index, struct object *const *fil
     }
     settle_overlaps(list);
     vec_shrink(&list->symbols);
+    index->buckets = make_buckets(list->symbols.items, list->symbols.count, address_of_symbol);
     return true;
 }
 
 const struct symbol *us_symbol_at(const struct symbol_index *index, uint64_t link_address)
 {
     const struct symbol *symbols = index->list.symbols.items;
-    size_t below =
-        count_keys_up_to(symbols, index->list.symbols.count, sizeof *symbols, link_address);
+    if (!index->list.symbols.count)
+        return NULL;
+    struct item_range range = items_near(&index->buckets, index->list.symbols.count, link_address);
+    size_t below = range.first + count_keys_up_to(symbols + range.first, range.count,
+                                                  sizeof *symbols, link_address);
     return below ? innermost_cover(&symbols[below - 1], link_address) : NULL;
 }
 
 size_t us_symbol_index_size(const struct symbol_index *index)
 {
     return vec_size(&index->list.symbols) + vec_size(&index->rivals) +
-           arena_size(&index->list.names);
+           buckets_size(&index->buckets) + arena_size(&index->list.names);
 }
 
 void us_symbol_index_free(struct symbol_index *index)
 {
     free(index->list.symbols.items);
     free(index->rivals.items);
+    free(index->buckets.starts);
     us_arena_free(&index->list.names);
     *index = (struct symbol_index){0};
 }

@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_OBJECT_SYMBOL_INDEX_H
 #define UNSPOOL_OBJECT_SYMBOL_INDEX_H
 
+#include "base/buckets.h"
 #include "object/object.h"
 
 /* One of the names of an address that can be compared only once they are demangled. */
@@ -13,6 +14,7 @@ struct rival {
 struct symbol_index {
     struct symbol_list list;  /* Sorted, with one symbol an address. */
     VEC(struct rival) rivals; /* Sorted. */
+    struct buckets buckets;   /* Of the list. */
 };
 
 /* Of two aliases that are otherwise equal: fewer leading underscores, then longer. */

@@ -53,6 +53,7 @@ void unspool_symbolizer_free(unspool_symbolizer *symbolizer)
         if (symbolizer->sources[i].state)
             sources[i]->close(symbolizer->sources[i].state);
     }
+    free(symbolizer->symbol_names);
     us_names_free(&symbolizer->names);
     unspool_module_close(symbolizer->module);
     free(symbolizer);
@@ -79,8 +80,6 @@ void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
 static bool lies_in_later_function(unspool_module *module, const struct symbol *symbol,
                                    uint64_t link_address)
 {
-    if (symbol->is_sized)
-        return false;
     struct row row;
     if (us_find_table_row(module, link_address, &row) == LOOKUP_FOUND)
         return row.function_start > symbol->link_address;
@@ -95,7 +94,6 @@ static bool find_thunk(unspool_symbol_cursor *cursor, uint64_t link_address)
     uint64_t start;
     const char *name = us_thunk_name(symbolizer->module, &symbolizer->names, link_address, &start);
     if (name) {
-        cursor->symbol = NULL;
         cursor->symbol_name = name;
         cursor->symbol_address = start;
     }
@@ -120,7 +118,6 @@ static bool find_symbol_in_sources(unspool_symbol_cursor *cursor, uint64_t link_
         uint64_t start;
         const char *name = state ? sources[i]->find_symbol(state, link_address, &start) : NULL;
         if (name) {
-            cursor->symbol = NULL;
             cursor->symbol_name = name;
             cursor->symbol_address = start;
             return true;
@@ -129,25 +126,52 @@ static bool find_symbol_in_sources(unspool_symbol_cursor *cursor, uint64_t link_
     return false;
 }
 
+/* Most addresses share their symbol with an earlier one. This spares them a lock and a search. */
+static const char *name_of_symbol(unspool_symbolizer *symbolizer, const struct symbol *symbol)
+{
+    unspool_module *module = symbolizer->module;
+    const struct symbol_list *list = &us_module_symbols(module)->list;
+    if (once_begin(&symbolizer->has_symbol_names)) {
+        symbolizer->symbol_names = calloc(list->symbols.count, sizeof *symbolizer->symbol_names);
+        if (symbolizer->symbol_names)
+            heap_count_add(&symbolizer->sources_size, list->symbols.count * sizeof(const char *));
+        us_once_end(&symbolizer->has_symbol_names);
+    }
+    _Atomic(const char *) *kept =
+        symbolizer->symbol_names ? &symbolizer->symbol_names[symbol - list->symbols.items] : NULL;
+    const char *name = kept ? atomic_load_explicit(kept, memory_order_acquire) : NULL;
+    if (name || !*symbol->name)
+        return name;
+    name = us_symbol_name(module, &symbolizer->names, symbol);
+    if (kept)
+        atomic_store_explicit(kept, name, memory_order_release);
+    return name;
+}
+
+static bool take_symbol(unspool_symbol_cursor *cursor, const struct symbol *symbol)
+{
+    const char *name = name_of_symbol(cursor->symbolizer, symbol);
+    if (name) {
+        cursor->symbol_name = name;
+        cursor->symbol_address = symbol->link_address;
+    }
+    return name != NULL;
+}
+
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_module *module = cursor->symbolizer->module;
     const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
-    bool is_named = symbol && *symbol->name;
-    if (!(is_named && symbol->is_sized) && find_symbol_in_sources(cursor, link_address))
+    if ((symbol && symbol->is_sized && take_symbol(cursor, symbol)) ||
+        find_symbol_in_sources(cursor, link_address))
         return true;
     /* A symbol with no size may reach over a thunk that follows its code. */
-    if (has_thunks(module->binary) && !(is_named && symbol->is_sized) &&
-        !(is_named && us_thunk_target_name(symbol).size) && find_thunk(cursor, link_address))
+    bool is_named = symbol && *symbol->name;
+    if (has_thunks(module->binary) && !(is_named && us_thunk_target_name(symbol).size) &&
+        find_thunk(cursor, link_address))
         return true;
-    if (!is_named || lies_in_later_function(module, symbol, link_address))
-        return false;
-    if (symbol != cursor->symbol) {
-        cursor->symbol = symbol;
-        cursor->symbol_name = us_symbol_name(module, &cursor->symbolizer->names, symbol);
-        cursor->symbol_address = symbol->link_address;
-    }
-    return true;
+    return is_named && !lies_in_later_function(module, symbol, link_address) &&
+           take_symbol(cursor, symbol);
 }
 
 /* Takes the first answer. If there is none, gives the first reason that says more than "none". */

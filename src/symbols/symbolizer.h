@@ -17,6 +17,8 @@ struct opened_source {
 struct unspool_symbolizer {
     unspool_module *module;
     struct names names;
+    struct once has_symbol_names;
+    _Atomic(const char *) *symbol_names; /* Those found so far, in the index's order; or NULL. */
     struct heap_count sources_size;
     size_t jobs;
     atomic_bool has_lacked_memory;
@@ -26,9 +28,7 @@ struct unspool_symbolizer {
 struct unspool_symbol_cursor {
     unspool_symbolizer *symbolizer;
     struct source_position positions[SOURCE_COUNT];
-    /* The last symbol that was found. One that is not in the index has only a name and an address.
-     */
-    const struct symbol *symbol;
+    /* The last symbol that was found. */
     const char *symbol_name;
     uint64_t symbol_address;
 };

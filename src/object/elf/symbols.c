@@ -14,8 +14,8 @@ enum {
     DT_GNU_HASH = 0x6ffffef5,
 };
 
-struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
-                                uint64_t index)
+static ALWAYS_INLINE struct elf_symbol read_symbol(const struct object *object,
+                                                   struct elf_symbol_table table, uint64_t index)
 {
     size_t word = object->address_size;
     struct cursor cursor = cursor_over(table.entries);
@@ -45,6 +45,12 @@ struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_t
     if (cursor.failed || !name_offset)
         symbol.name = NULL;
     return symbol;
+}
+
+struct elf_symbol us_elf_symbol(const struct object *object, struct elf_symbol_table table,
+                                uint64_t index)
+{
+    return read_symbol(object, table, index);
 }
 
 static struct bytes section_numbers_of(const struct object *object, size_t table_index)
@@ -93,7 +99,7 @@ static bool list_table(const struct object *object, struct elf_symbol_table tabl
     if (!vec_reserve(&list->symbols, count))
         return false;
     for (size_t i = 0; i < count; i++) {
-        struct elf_symbol raw = us_elf_symbol(object, table, i);
+        struct elf_symbol raw = read_symbol(object, table, i);
         bool is_function = raw.type == STT_FUNC || raw.type == STT_GNU_IFUNC;
         const struct section *section = has_sections && raw.section < object->sections.count
                                             ? &object->sections.items[raw.section]

@@ -228,7 +228,7 @@ def test_output_is_the_same_for_any_number_of_jobs(many_processes, command):
 @pytest.mark.unsanitized(reason="a sanitizer holds on to freed memory")
 def test_memory_does_not_grow_with_length(tmp_path, subject):
     def peak(command, path):
-        done = run("time", "-f", "%M", UNSPOOL, *command, "-i", path, "--quiet", "--jobs=2")
+        done = run("time", "-f", "%M", UNSPOOL, *command, "-i", path, "--quiet")
         return int(done.stderr) / 1024
 
     # A round of records is held whole. The size of perf's buffer bounds it.
@@ -236,4 +236,6 @@ def test_memory_does_not_grow_with_length(tmp_path, subject):
     short = record(tmp_path, subject, "plain", "0.4", options=options, name="short")
     long = record(tmp_path, subject, "plain", "4", options=options, name="long")
     for command in (["script"], ["export", "-o", "-"]):
-        assert peak(command, long) < peak(command, short) + 10 < 150
+        # With two jobs, chance decides how many batches and mapped parts of the file are in use.
+        for jobs, leeway in (("--jobs=1", 10), ("--jobs=2", 50)):
+            assert peak([*command, jobs], long) < peak([*command, jobs], short) + leeway < 150

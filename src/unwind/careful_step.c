@@ -1,5 +1,6 @@
 #include "unwind/careful_step.h"
 
+#include "base/map.h"
 #include "object/breakpad/breakpad.h"
 
 enum {
@@ -109,6 +110,33 @@ const unspool_registers *us_all_registers(unspool_walker *walker)
             forget_other_registers(walker);
     }
     return walker->checkpoint_registers;
+}
+
+bool us_try_mended_row(unspool_walker *walker, enum mending reason, mend_fn *mend)
+{
+    const struct position *at = &walker->at;
+    struct rule_cache *cache = &walker->cache;
+    const struct region *region = walker_region(walker, at->pc, at->kind);
+    if (!region || !region->module || region->module->binary->is_generated)
+        return false;
+    uint64_t link_address = at->pc - region->load_bias;
+    /* No stamp grows so large as to reach the reason. */
+    uint64_t key = ((uint64_t)reason << 62) + region->module->stamp + at->kind;
+    struct cached_row *cached = &cache->rows[hash_mix(link_address ^ key) & cache->row_mask];
+    if (cached->link_address != link_address || cached->key != key) {
+        struct row *table_row = &cache->room.row;
+        uint64_t instruction = link_address - (at->kind == UNSPOOL_ADDRESS_RETURN);
+        bool is_mended =
+            us_find_table_row(region->module, instruction, table_row) == LOOKUP_FOUND &&
+            mend(walker, region->module, link_address, table_row, &cached->row);
+        cached->link_address = link_address;
+        cached->key = key;
+        cached->result = is_mended ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
+    }
+    if (cached->result != LOOKUP_FOUND)
+        return false;
+    walker->guessed_row = cached->row; /* Replaying the frames below may reuse the cache's slot. */
+    return us_try_row(walker, &walker->guessed_row);
 }
 
 /* Most rows need no more than the fast tier tracked, and then the frames below need no replay. */

@@ -73,6 +73,19 @@ bool us_replay_to(unspool_walker *walker, size_t depth);
 /* Moves to the caller that a row from the instructions gives, if that caller passes the checks. */
 bool us_try_row(unspool_walker *walker, const struct row *row);
 
+/* Why the instructions are asked for another row than the table's. */
+enum mending {
+    MENDING_WRONG_TABLE = 1,
+    MENDING_UNKNOWN_FP,
+};
+
+/* Makes a row from the table's and the instructions. Returns false if it cannot. */
+typedef bool mend_fn(unspool_walker *walker, unspool_module *module, uint64_t link_address,
+                     const struct row *table_row, struct row *mended);
+
+/* us_try_row() with what `mend` makes of the present frame's row, which is cached. */
+bool us_try_mended_row(unspool_walker *walker, enum mending reason, mend_fn *mend);
+
 /* For a frame whose table needs the frame pointer, which is unknown. See unknown_fp.c. */
 bool us_step_without_fp(unspool_walker *walker);
 

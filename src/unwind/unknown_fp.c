@@ -2,14 +2,9 @@
  * /proc gives only sp and the pc of a blocked thread. Where a table then needs the frame pointer,
  * the function's instructions show how far above sp it lies.
  */
-#include "base/map.h"
 #include "unwind/analysis/paths.h"
 #include "unwind/analysis/values.h"
 #include "unwind/careful_step.h"
-#include "unwind/lookup.h"
-
-/* Sets these rows apart from the others in the cache. No stamp grows so large. */
-#define UNKNOWN_FP_KEY (UINT64_C(1) << 62)
 
 enum {
     MOST_PUSHED = 16, /* By one instruction that only saves registers, or aligns arguments. */
@@ -45,17 +40,20 @@ static bool has_fixed_frame(const struct path_search *search, const struct row *
 }
 
 /* Makes a table's row count from sp. */
-static bool rebase_row(unspool_module *module, const struct arch *arch, uint64_t link_address,
-                       unspool_address_kind kind, struct analysis_room *room, struct row *row)
+static bool rebase_row(unspool_walker *walker, unspool_module *module, uint64_t link_address,
+                       const struct row *table_row, struct row *row)
 {
+    const struct arch *arch = walker->arch;
+    struct analysis_room *room = &walker->cache.room.analysis;
     struct path_search *search = &room->search;
     init_search(search, module, arch, room);
+    *row = *table_row;
     if (row->cfa.kind != RULE_IS_REGISTER || row->cfa.base != arch->fp || !row->function_end ||
         arch->has_thumb || !has_fixed_frame(search, row))
         return false;
     search->function_end = row->function_end;
     us_paths_begin(search, row->function_start, row->function_end, link_address);
-    if (!us_paths_follow_to_goal(search, kind))
+    if (!us_paths_follow_to_goal(search, walker->at.kind))
         return false;
     struct value sp = room->tracker.registers[arch->sp], fp = room->tracker.registers[arch->fp];
     int64_t offset = (int64_t)fp.offset - sp.offset + row->cfa.offset;
@@ -66,26 +64,5 @@ static bool rebase_row(unspool_module *module, const struct arch *arch, uint64_t
 
 bool us_step_without_fp(unspool_walker *walker)
 {
-    const struct position *at = &walker->at;
-    struct rule_cache *cache = &walker->cache;
-    const struct region *region = walker_region(walker, at->pc, at->kind);
-    if (!region || !region->module || region->module->binary->is_generated)
-        return false;
-    uint64_t link_address = at->pc - region->load_bias;
-    uint64_t key = UNKNOWN_FP_KEY + region->module->stamp + at->kind;
-    struct cached_row *cached = &cache->rows[hash_mix(link_address ^ key) & cache->row_mask];
-    if (cached->link_address != link_address || cached->key != key) {
-        uint64_t instruction = link_address - (at->kind == UNSPOOL_ADDRESS_RETURN);
-        bool is_found =
-            us_find_table_row(region->module, instruction, &cached->row) == LOOKUP_FOUND &&
-            rebase_row(region->module, walker->arch, link_address, at->kind, &cache->room.analysis,
-                       &cached->row);
-        cached->link_address = link_address;
-        cached->key = key;
-        cached->result = is_found ? LOOKUP_FOUND : LOOKUP_NOT_COVERED;
-    }
-    if (cached->result != LOOKUP_FOUND)
-        return false;
-    walker->guessed_row = cached->row; /* Replaying the frames below may reuse the cache's slot. */
-    return us_try_row(walker, &walker->guessed_row);
+    return us_try_mended_row(walker, MENDING_UNKNOWN_FP, rebase_row);
 }

@@ -75,9 +75,9 @@ take_frame_records(const struct quick_run *run, struct state *state, const unspo
     for (uintptr_t fp = fp_of(state); state->frame < limit && fp >= state->sp && fp <= last_record;
          fp = load_word(fp)) {
         size_t slot = quick_slot(state->pc);
-        uint64_t first = load_relaxed(&table[slot]), second = load_relaxed(&table[slot ^ 1]);
-        uint64_t entry = salt_of_quick_step(first, state->pc) == salt ? first : second;
-        if (salt_of_quick_step(opaque(entry), state->pc) != salt || !is_frame_record(entry))
+        slot ^= salt_of_quick_step(load_relaxed(&table[slot]), state->pc) != salt;
+        uint64_t entry = load_relaxed(&table[slot]);
+        if (salt_of_quick_step(entry, state->pc) != salt || !is_frame_record(entry))
             return;
         leave_frame(run, state, fp, sizeof(uintptr_t), entry);
     }

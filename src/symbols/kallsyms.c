@@ -8,7 +8,9 @@
 
 enum {
     LARGEST_TABLE = 256 << 20,
-    RUN_SIZE = 8192, /* Longer runs are fewer to list, and slower to search. */
+    /* In bytes. Longer runs are fewer to list, and slower to search. */
+    LONGEST_RUN = 64 << 10,
+    SHORTEST_RUN = 1 << 10,
     SHORT_LINE = 32,
 };
 
@@ -29,16 +31,20 @@ static struct kernel_symbol read_line(struct cursor *lines)
     return symbol;
 }
 
-/* Skips the lines of a run, if a function of the kernel itself follows them in order. */
+/* Skips as long a run of lines as a function of the kernel itself follows in order. */
 static void skip_run(struct cursor *lines, uint64_t first_address)
 {
-    struct cursor end = *lines;
-    cursor_skip(&end, RUN_SIZE);
-    cursor_until(&end, '\n');
-    struct cursor ahead = end;
-    struct kernel_symbol next = read_line(&ahead);
-    if (next.is_code && !next.module.size && next.address >= first_address)
-        *lines = end;
+    for (size_t size = LONGEST_RUN; size >= SHORTEST_RUN; size /= 8) {
+        struct cursor end = *lines;
+        cursor_skip(&end, size);
+        cursor_until(&end, '\n');
+        struct cursor ahead = end;
+        struct kernel_symbol next = read_line(&ahead);
+        if (next.is_code && !next.module.size && next.address >= first_address) {
+            *lines = end;
+            return;
+        }
+    }
 }
 
 /* Returns false if memory ran out. */

@@ -86,8 +86,7 @@ bool us_keep_raw_sample(struct perf_source *source, struct profiler *profiler, s
         !take_language_steps(&source->reader, profiler, batch))
         return false;
     if (!source->reader.pieces.list.count || source->reader.pieces.time != raw->time)
-        batch->captured_size +=
-            (raw->register_abi ? raw->leader->stack_copy_size : 0) + raw->chain.size;
+        batch->captured_size += raw->stack_room + raw->chain.size;
     else if (!attach_pieces(&source->reader.pieces, batch, raw))
         return false;
     if (!source->keeps_payloads) {

@@ -61,6 +61,7 @@ static void read_user_state(const struct event *event, struct cursor *cursor,
     if (event->sample_type & SAMPLE_STACK_USER) {
         sample->stack = cursor_bytes(cursor, cursor_u64(cursor));
         uint64_t copied = sample->stack.size ? cursor_u64(cursor) : 0;
+        sample->stack_room = sample->stack.size;
         sample->stack_is_full = copied && copied >= sample->stack.size;
         sample->stack.size = (size_t)MIN(copied, sample->stack.size);
     }

@@ -27,6 +27,7 @@ struct raw_sample {
     struct bytes branches;
     struct bytes registers;
     struct bytes stack;
+    size_t stack_room;                 /* What the record has for it, used or not. */
     uint32_t first_piece, piece_count; /* In place of `stack`: some of its batch's pieces. */
 };
 

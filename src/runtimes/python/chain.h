@@ -204,9 +204,8 @@ CHAIN_FUNCTION bool read_code_object(const struct python_layout *layout,
     if (layout->code_version) {
         key = mix_word(key, (uint32_t)int_in(code, layout->code_version));
     } else if (address < layout->image_start || address >= layout->image_end) {
-        key = mix_word(key, hash_of_part(layout, memory, walk, CODE_NAME));
-        key = mix_word(key, hash_of_part(layout, memory, walk, CODE_FILE));
-        key = mix_word(key, hash_of_part(layout, memory, walk, CODE_LINES));
+        for (enum code_part part = 0; part < CODE_PARTS; part++)
+            key = mix_word(key, hash_of_part(layout, memory, walk, part));
     }
     walk->last_code = address;
     walk->last_key = (uint32_t)key;

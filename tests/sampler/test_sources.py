@@ -99,7 +99,7 @@ def test_only_the_command_is_sampled_and_its_pids_are_those_that_we_see(subject,
     assert {name for name, _ in samples} <= {"sh", "unshare", "subject"}
     assert {pid for name, pid in samples if name == "sh"} <= {int(done.stdout)}
     [pid] = {pid for name, pid in samples if name == "subject"}
-    assert pid > 1 and (not wrapper or pid < 10)
+    assert pid > 1 and (not wrapper or pid < 50)  # Our own threads take some.
     assert weight_in("leaf", folded("perf.data"))
 
 

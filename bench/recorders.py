@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import statistics
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ TARGETS: dict[str, tuple[Command, list[int]]] = {
     "perl": (["perl", "-e", "$sum += sqrt for 1 .. 4e7"], [999, 9999]),
 }
 ROUNDS = 5
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 OUTPUT = WORK / "recorder.data"
 
 
@@ -86,16 +89,54 @@ def print_runs(heading: list[str], runs: list[Run], alone: float) -> None:
         *heading,
         f"{middle(run.target_seconds for run in runs) / alone - 1:+.1%}",
         f"{middle(run.cpu_seconds for run in runs):.2f} s",
+        f"{middle(run.cpu_seconds / run.target_seconds for run in runs):.1%}",
         f"{middle(run.megabytes for run in runs):.0f}",
         *(stored if runs[0].file_megabytes else ["", "", ""]),
     )
 
 
+def own_seconds(command: Command, folder: str) -> float:
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        seconds, _ = watch(process.pid)
+    assert process.returncode == 0, command
+    return seconds
+
+
+def print_own_costs() -> None:
+    """At the default rate, on a shallow program. The shortest run shows the fixed cost."""
+    lengths = [3, 5, 10]
+    print_heading("Source", "Start and end", "Each second", *(f"{each} s" for each in lengths))
+    sources = [("BPF, as root", [], "bpf"), ("perf events, as nobody", AS_NOBODY, "perf")]
+    for name, wrapper, source in sources:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chmod(folder, 0o777)
+            shutil.copy(UNSPOOL, folder)
+            shutil.copy(ROOT / "bench/workloads/mixed.pl", folder)
+            command = [
+                *wrapper,
+                "./unspool",
+                "record",
+                "-N",
+                "--source",
+                source,
+                "perl",
+                "mixed.pl",
+            ]
+            fixed, *costs = (
+                statistics.median(own_seconds([*command, str(length)], folder) for _ in range(3))
+                for length in [0.01, *lengths]
+            )
+        shares = (f"{cost / length:.2%}" for cost, length in zip(costs, lengths, strict=True))
+        each_second = (costs[-1] - fixed) / lengths[-1]
+        print_row(name, f"{fixed * 1000:.0f} ms", f"{each_second * 1000:.1f} ms", *shares)
+
+
 def compare_recorders() -> None:
+    print_own_costs()
     runs_samply = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 1
     if not runs_samply:
         print("samply is left out: even as root, it needs kernel.perf_event_paranoid at 1 or less.")
-    columns = ["Slowdown", "Its CPU", "Its MB", "File MB", "Whole", "Lost"]
+    columns = ["Slowdown", "Its CPU", "Of a core", "Its MB", "File MB", "Whole", "Lost"]
     print_heading("Target", "Hz", "Recorder", *columns)
     for name, (target, rates) in TARGETS.items():
         for rate in rates:

@@ -71,6 +71,7 @@ struct task_stat {
     uint64_t user_ticks, kernel_ticks; /* These include the children that were waited for. */
     uint64_t start_ticks;              /* Since the machine was booted. */
     uint64_t resident_pages;
+    uint64_t stack_start; /* The sp at the exec, or 0 if we may not know. */
 };
 
 /* The stat file of a thread, or with a tid of 0 of the whole process. See proc_pid_stat(5). */
@@ -85,6 +86,7 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
         CHILDREN_KERNEL_TIME,
         START_TIME = 22,
         RESIDENT_PAGES = 24,
+        STACK_START = 28,
         KERNEL_THREAD_FLAG = 0x200000,
     };
     char name[32] = "stat";
@@ -101,7 +103,7 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
     struct task_stat task = {.name = cursor_bytes(&line, past_name - 1)};
     cursor_skip(&line, strlen(") "));
     task.state = (char)cursor_u8(&line);
-    uint64_t fields[RESIDENT_PAGES + 1];
+    uint64_t fields[STACK_START + 1];
     for (size_t i = PARENT; i < COUNT_OF(fields); i++) {
         struct cursor word = cursor_over(cursor_word(&line));
         fields[i] = cursor_decimal(&word);
@@ -112,6 +114,7 @@ static inline struct task_stat read_task_stat(int32_t pid, int32_t tid, struct t
     task.kernel_ticks = fields[KERNEL_TIME] + fields[CHILDREN_KERNEL_TIME];
     task.start_ticks = fields[START_TIME];
     task.resident_pages = fields[RESIDENT_PAGES];
+    task.stack_start = fields[STACK_START];
     return task;
 }
 

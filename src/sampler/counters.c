@@ -60,12 +60,20 @@ static void set_side_band(struct perf_event_attr *attribute, const struct perf_e
     attribute->task = model->task;
 }
 
-static struct perf_event_attr tracker_attribute(const struct counters *counters)
+struct perf_event_attr us_tracker_attribute(const struct counters *counters)
 {
     struct perf_event_attr tracker = us_dummy_attribute(counters);
     tracker.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
     tracker.sample_id_all = true;
     return tracker;
+}
+
+int us_open_in_scope(const struct counters *counters, const struct perf_event_attr *attribute,
+                     int32_t tid, int cpu)
+{
+    return counters->scope == SCOPE_CGROUP
+               ? perf_event_open(attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
+               : perf_event_open(attribute, tid, cpu, 0);
 }
 
 /* The recording's header has each event's own attribute. The kernel gets this one. */
@@ -74,7 +82,7 @@ static int open_counter(const struct counters *counters, uint32_t event, int32_t
     bool is_tracker = event == TRACKER;
     struct perf_event_attr attribute = counters->events.items[is_tracker ? 0 : event].attribute;
     if (is_tracker || counters->is_tracking_only) {
-        struct perf_event_attr dummy = tracker_attribute(counters);
+        struct perf_event_attr dummy = us_tracker_attribute(counters);
         set_side_band(&dummy, &attribute);
         dummy.inherit = is_tracker ? follows_tasks(counters) : attribute.inherit;
         dummy.enable_on_exec = is_tracker ? counters->is_from_exec : attribute.enable_on_exec;
@@ -85,9 +93,8 @@ static int open_counter(const struct counters *counters, uint32_t event, int32_t
     attribute.disabled =
         (counters->is_from_exec && tid >= 0) || (counters->is_delayed && !is_tracker);
     attribute.read_format = READ_TIME_RUNNING | (counters->reads_losses ? READ_LOST : 0);
-    return counters->scope == SCOPE_CGROUP && !is_tracker
-               ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
-               : perf_event_open(&attribute, tid, cpu, 0);
+    return is_tracker ? perf_event_open(&attribute, tid, cpu, 0)
+                      : us_open_in_scope(counters, &attribute, tid, cpu);
 }
 
 static bool keep_counter(struct counters *counters, struct counter counter, unspool_error *error)
@@ -133,12 +140,12 @@ static enum opening open_event(struct counters *counters, uint32_t event, const 
         cpu = counters->rings.items[ring].cpu;
         int descriptor = open_counter(counters, event, tid, cpu);
         cause = descriptor < 0 ? errno : 0;
-        if (cause && cause != ENODEV && cause != ENOENT) /* Offline, or another kind of core. */
+        if (cause && !is_wrong_processor(cause))
             break;
         if (!cause && !keep_counter(counters, (struct counter){0, descriptor, ring, event}, error))
             return OPENING_FAILED;
     }
-    if (counters->opened.count > old_count && (!cause || cause == ENODEV || cause == ENOENT))
+    if (counters->opened.count > old_count && (!cause || is_wrong_processor(cause)))
         return OPENING_DONE;
     errno = cause;
     if (task && cause == ESRCH)
@@ -152,20 +159,28 @@ static enum opening open_event(struct counters *counters, uint32_t event, const 
     return OPENING_FAILED;
 }
 
-enum opening us_open_for_task(struct counters *counters, const struct task *task,
-                              unspool_error *error)
+static enum opening open_events(struct counters *counters, const struct task *task,
+                                unspool_error *error)
 {
-    bool needs_tracker = task && counters->tracks_processors ? false : counters->has_trackers;
-    enum opening result = needs_tracker ? open_event(counters, TRACKER, task, error) : OPENING_DONE;
-    size_t count = counters->tracks_processors || (task && !task->is_chosen) ? 0
-                   : counters->is_tracking_only                              ? 1
-                                                : counters->events.count;
+    enum opening result =
+        counters->has_trackers ? open_event(counters, TRACKER, task, error) : OPENING_DONE;
+    if (task && !task->is_chosen)
+        return result;
+    size_t count = counters->is_tracking_only ? 1 : counters->events.count;
     for (uint32_t event = 0; result == OPENING_DONE && event < count; event++) {
         if (!counters->events.items[event].is_made_up)
             result = open_event(counters, event, task, error);
     }
+    return result;
+}
+
+enum opening us_open_for_task(struct counters *counters, const struct task *task,
+                              unspool_error *error)
+{
+    enum opening result =
+        counters->tracks_processors ? OPENING_DONE : open_events(counters, task, error);
     /* A thread that has just exited still stands for its process. */
-    if (task && counters->on_attach && (result == OPENING_DONE || result == OPENING_TOO_LATE))
+    if (counters->on_attach && (result == OPENING_DONE || result == OPENING_TOO_LATE))
         counters->on_attach(counters->follower, task);
     return result;
 }
@@ -220,7 +235,7 @@ static void fit_to_kernel(struct counters *counters)
  */
 static bool track_kernel_symbols(struct counters *counters, unspool_error *error)
 {
-    struct perf_event_attr tracker = tracker_attribute(counters);
+    struct perf_event_attr tracker = us_tracker_attribute(counters);
     tracker.disabled = false;
     for (size_t i = 0; i < counters->events.count; i++)
         tracker.ksymbol |= !counters->events.items[i].attribute.exclude_kernel;
@@ -266,11 +281,11 @@ bool us_open_counters(struct counters *counters, const unspool_sampler_options *
     counters->has_trackers = counters->is_delayed || counters->scope == SCOPE_THREADS ||
                              counters->scope == SCOPE_CGROUP || counters->tracks_processors ||
                              counters->cpus.count < counters->rings.count;
-    if ((!follows_tasks(counters) || counters->tracks_processors) &&
-        us_open_for_task(counters, NULL, error) != OPENING_DONE)
+    if (counters->tracks_processors && open_event(counters, TRACKER, NULL, error) != OPENING_DONE)
         return false;
     if (follows_tasks(counters) ? !us_attach(counters, options, error)
-                                : !us_connect_rings(counters, error))
+                                : open_events(counters, NULL, error) != OPENING_DONE ||
+                                      !us_connect_rings(counters, error))
         return false;
     us_take_baseline(counters);
     counters->delay = MIN(options->delay_milliseconds, INT64_MAX / MILLISECOND) * MILLISECOND;
@@ -328,7 +343,8 @@ uint64_t us_unreported_losses(const struct counters *counters)
 
 void us_close_counters(struct counters *counters)
 {
-    us_map_free(&counters->mappers);
+    us_text_free(&counters->changes);
+    us_map_free(&counters->stack_tops);
     for (size_t i = 0; i < counters->opened.count; i++)
         close(counters->opened.items[i].descriptor);
     us_close_rings(counters);

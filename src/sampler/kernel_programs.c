@@ -3,15 +3,13 @@
  * they were. Only CAP_SYS_ADMIN may list them.
  */
 #include <linux/bpf.h>
-#include <linux/btf.h>
 
+#include "sampler/btf.h"
 #include "sampler/sampler.h"
 
 enum {
     MOST_FUNCTIONS = 256, /* The verifier's limit for one program. */
     LONGEST_FUNCTION_NAME = 512,
-    BTF_KIND_OF_ENUM64 = 19, /* Older headers lack these two. */
-    BTF_KIND_OF_DECLARATION_TAG = 17,
 };
 
 struct program {
@@ -49,7 +47,7 @@ static bool read_info(enum bpf_cmd opener, uint32_t id, void *info, uint32_t siz
     return is_read;
 }
 
-/* ---- Names, from a program's BTF. See the kernel's Documentation/bpf/btf.rst. ---- */
+/* ---- Names, from a program's BTF ---- */
 
 static void read_btf(uint32_t id, struct text *btf)
 {
@@ -63,44 +61,15 @@ static void read_btf(uint32_t id, struct text *btf)
     btf->size = read_info(BPF_BTF_GET_FD_BY_ID, id, &info, sizeof info) ? size : 0;
 }
 
-/* The size of what follows a type's three words. */
-static size_t size_of_details(uint32_t info)
-{
-    switch (BTF_INFO_KIND(info)) {
-    case BTF_KIND_INT:
-    case BTF_KIND_VAR:
-    case BTF_KIND_OF_DECLARATION_TAG:
-        return sizeof(uint32_t);
-    case BTF_KIND_ARRAY:
-        return 3 * sizeof(uint32_t);
-    case BTF_KIND_ENUM:
-    case BTF_KIND_FUNC_PROTO:
-        return 2 * sizeof(uint32_t) * BTF_INFO_VLEN(info);
-    case BTF_KIND_STRUCT:
-    case BTF_KIND_UNION:
-    case BTF_KIND_DATASEC:
-    case BTF_KIND_OF_ENUM64:
-        return 3 * sizeof(uint32_t) * BTF_INFO_VLEN(info);
-    default:
-        return 0;
-    }
-}
-
 /* Empty if that type is no function. */
 static struct bytes name_of_function(struct bytes btf, uint32_t type_id)
 {
-    struct cursor header = cursor_at(btf, offsetof(struct btf_header, hdr_len));
-    uint64_t header_size = cursor_u32(&header);
-    struct cursor types = cursor_at(btf, header_size + cursor_u32(&header));
-    cursor_skip(&header, sizeof(uint32_t));
-    uint64_t strings = header_size + cursor_u32(&header);
+    struct btf_sections sections = btf_sections_of(btf);
+    struct cursor types = cursor_over(sections.types);
     for (uint32_t id = 1; id <= type_id && cursor_left(&types); id++) {
-        uint32_t name = cursor_u32(&types), info = cursor_u32(&types);
-        cursor_skip(&types, sizeof(uint32_t) + size_of_details(info));
-        if (id == type_id && BTF_INFO_KIND(info) == BTF_KIND_FUNC) {
-            struct cursor string = cursor_at(btf, strings + name);
-            return cursor_until(&string, 0);
-        }
+        struct btf_type type = cursor_btf_entry(&types).head;
+        if (id == type_id && BTF_INFO_KIND(type.info) == BTF_KIND_FUNC)
+            return btf_string(sections, type.name_off);
     }
     return (struct bytes){0};
 }

@@ -201,7 +201,7 @@ static void add_modules(const struct counters *counters, struct text *out)
     us_text_free(&name);
 }
 
-void us_add_kernel_mappings(const struct counters *counters, struct text *out)
+uint64_t us_add_kernel_mappings(const struct counters *counters, struct text *out)
 {
     const char *anchor;
     uint64_t text = find_kernel_text(&anchor);
@@ -217,4 +217,5 @@ void us_add_kernel_mappings(const struct counters *counters, struct text *out)
     if (id.size)
         add_build_id_record(out, true, id, "[kernel.kallsyms]");
     us_text_free(&notes);
+    return text;
 }

@@ -143,13 +143,42 @@ static size_t find_copy(const struct perf_event_attr *attribute, struct ring_vie
     return (size_t)at;
 }
 
-/* Drops the unused room of the stack's copy, except one word, which shows that it was not full. */
-static void add_sample(const struct perf_event_attr *attribute, struct ring_view ring,
-                       uint64_t position, size_t size, struct text *out)
+/* `copy` is where the size of the sample's copy lies. The registers end there. */
+static uint64_t sp_before(const struct perf_event_attr *attribute, struct ring_view ring,
+                          uint64_t copy)
+{
+    size_t from_sp_on = (size_t)__builtin_popcountll(attribute->sample_regs_user >> SP_REGISTER);
+    return word_at(ring, copy - from_sp_on * sizeof(uint64_t));
+}
+
+/* How many of a copy's `used` bytes may hold frames. */
+static uint64_t size_of_frames(struct counters *counters, struct ring_view ring, uint64_t sample,
+                               uint64_t bytes, uint64_t sp, uint64_t used)
+{
+    const uint64_t word = sizeof(uint64_t);
+    uint64_t thread = word_at(ring, sample + THREAD_IN_SAMPLE);
+    bool is_first_thread = thread >> 32 == (uint32_t)thread;
+    uint64_t top = is_first_thread ? us_top_of_first_stack(counters, (int32_t)thread) : 0;
+    if (top < sp || top - sp + 2 * word > used || (top - sp) % word)
+        return used;
+    /* The process may have called exec since, so argc and argv must be seen to lie there. */
+    uint64_t size = top - sp + 2 * word, argv = bytes + size - word;
+    uint64_t argc = word_at(ring, argv - word);
+    bool has_arguments = argc < (used - size) / word && word_at(ring, argv) - top < used - size &&
+                         !word_at(ring, argv + argc * word);
+    return has_arguments ? size : used;
+}
+
+/* Drops the rest of the copy's room, except one word, which shows that it was not full. */
+static void add_sample(struct counters *counters, const struct perf_event_attr *attribute,
+                       struct ring_view ring, uint64_t position, size_t size, struct text *out)
 {
     size_t start = out->size, at = find_copy(attribute, ring, position);
     uint64_t room = at && at < size ? word_at(ring, position + at) : 0,
              used = word_at(ring, position + size - sizeof used);
+    if (room && used)
+        used = size_of_frames(counters, ring, position, position + at + sizeof room,
+                              sp_before(attribute, ring, position + at), used);
     uint64_t kept = (used / sizeof used + 1) * sizeof used;
     if (kept >= room || at + room + 2 * sizeof used != size) {
         add_part(ring, position, size, out);
@@ -193,28 +222,6 @@ static void tally_execs(struct tally *tally, struct ring *ring, uint64_t header,
     ring->exec_time = time;
 }
 
-/* The values of `mappers`. An exit may be drained before the mappings, from another ring. */
-static const char marks[2];
-#define HAS_MAPPED ((void *)&marks[0])
-#define HAS_EXITED ((void *)&marks[1])
-
-/* Returns false if memory ran out. */
-static bool note_mapper(struct map *mappers, uint32_t type, uint32_t pid, uint32_t tid)
-{
-    if (type == RECORD_EXIT && pid == tid)
-        return us_map_put(mappers, pid, HAS_EXITED);
-    return type != RECORD_MMAP2 || us_map_get(mappers, pid) || us_map_put(mappers, pid, HAS_MAPPED);
-}
-
-bool us_take_new_mappings(struct counters *counters)
-{
-    bool has_any = false;
-    for (size_t i = 0; i < counters->mappers.capacity; i++)
-        has_any |= counters->mappers.slots[i].value == HAS_MAPPED;
-    us_map_free(&counters->mappers);
-    return has_any;
-}
-
 static bool admit_side_band(struct counters *counters, struct ring *origin, struct ring_view ring,
                             uint64_t position, size_t size, struct text *out)
 {
@@ -241,11 +248,7 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
     }
     if (type == RECORD_SWITCH)
         return true;
-    add_part(ring, position, size, us_python_inbox(counters->python));
-    uint64_t body = position + RECORD_HEADER_SIZE; /* An exit has its pid, its parent's, its tid. */
-    if (counters->is_unhurried)
-        out->failed |= !note_mapper(&counters->mappers, type, (uint32_t)word_at(ring, body),
-                                    (uint32_t)word_at(ring, body + sizeof(uint64_t)));
+    add_part(ring, position, size, &counters->changes);
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
     tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
                 word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));
@@ -271,8 +274,7 @@ static bool peek(const struct perf_event_attr *attribute, struct ring_view ring,
     sample->pid = (int32_t)thread;
     sample->tid = (int32_t)(thread >> 32);
     sample->time = word_at(ring, position + TIME_IN_SAMPLE);
-    size_t from_sp_on = (size_t)__builtin_popcountll(attribute->sample_regs_user >> SP_REGISTER);
-    sample->sp = word_at(ring, copy - from_sp_on * sizeof sample->sp);
+    sample->sp = sp_before(attribute, ring, copy);
     sample->is_copy_full = used == room;
     sample->stack_size = (size_t)MIN(used, sizeof sample->stack);
     size_t offset = (size_t)((copy + sizeof room) % ring.size);
@@ -326,7 +328,7 @@ size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_sa
             us_add_python_pieces(counters->python,
                                  (int32_t)(word_at(view, position + THREAD_IN_SAMPLE) >> 32),
                                  word_at(view, position + TIME_IN_SAMPLE), out);
-        add_sample(attribute, view, position, size, out);
+        add_sample(counters, attribute, view, position, size, out);
     }
     __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
     return dropped;

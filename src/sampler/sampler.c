@@ -16,7 +16,7 @@
 #include "base/posix/signals.h"
 #include "sampler/alloc/source.h"
 #include "sampler/bpf/source.h"
-#include "sampler/outbox.h"
+#include "sampler/holding.h"
 #include "sampler/python/watch.h"
 #include "sampler/wall/poller.h"
 
@@ -32,8 +32,6 @@ enum {
     BRIEF_ROUND_MILLISECONDS = 2,
     /* Unhurried, some round still falls within the life of a process that lives for 50 ms. */
     UNHURRIED_ROUND_MILLISECONDS = 40,
-    /* Then the reader is woken only for a new mapping, or once this much is waiting for it. */
-    LONGEST_HOLDING = 200 * MILLISECOND,
     MOST_HELD_BYTES = 256 << 10,
     WATCH_STOP = 0,
     WATCH_PIPE,
@@ -65,7 +63,7 @@ struct unspool_sampler {
     bool is_out_of_memory;
     bool is_shedding; /* In this round. */
     bool is_holding;  /* The outbox is not to be sent yet. */
-    uint64_t sent_at;
+    struct holding holding;
     VEC(struct pollfd) watched;
     uint64_t dropped_count; /* By the poller, in this round. */
 };
@@ -129,13 +127,28 @@ static uint64_t drain(unspool_sampler *sampler, bool is_last)
     return lost + (is_last ? us_unreported_losses(counters) : 0);
 }
 
+/* Returns false if memory ran out. */
+static bool take_changes(unspool_sampler *sampler)
+{
+    struct counters *counters = &sampler->counters;
+    struct bytes changes = text_bytes(&counters->changes);
+    bool has_memory = !counters->changes.failed &&
+                      us_update_python_watch(counters->python, changes) &&
+                      us_note_changes(&sampler->holding, changes);
+    sampler->holding.has_runtime |= us_has_met_runtime(counters->python);
+    if (changes.size)
+        us_map_free(&counters->stack_tops);
+    counters->changes.size = 0;
+    return has_memory;
+}
+
 static void take_round(unspool_sampler *sampler, bool is_last)
 {
     struct counters *counters = &sampler->counters;
     struct text *out = &sampler->outbox.newest;
     size_t whole_size = out->size;
     uint64_t dropped = counters->events.count ? drain(sampler, is_last) : 0;
-    out->failed |= !us_update_python_watch(counters->python);
+    out->failed |= !take_changes(sampler);
     if (dropped) {
         size_t start =
             begin_record(out, RECORD_LOST, sampler->is_shedding ? MISC_LOST_TO_SHEDDING : 0);
@@ -197,20 +210,15 @@ static bool wait_for_samples(unspool_sampler *sampler)
             (sampler->alloc && !us_alloc_has_ended(sampler->alloc)));
 }
 
-/* After a round. Waking the reader costs more than all that it does with a few samples. */
-static void decide_on_holding(unspool_sampler *sampler)
+static void send_unless_held(unspool_sampler *sampler)
 {
-    const struct outbox *outbox = &sampler->outbox;
-    uint64_t now = monotonic_time();
-    sampler->is_holding = !us_take_new_mappings(&sampler->counters) && !outbox->older.count &&
-                          !outbox->sent_size && outbox->newest.size < MOST_HELD_BYTES &&
-                          now - sampler->sent_at < LONGEST_HOLDING;
+    sampler->is_holding = us_should_hold(&sampler->holding, &sampler->outbox);
     if (sampler->is_holding)
         return;
-    sampler->sent_at = now;
-    /* The reader holds each round until the next, in case that has earlier records. */
-    if (!sampler->poller && !sampler->is_out_of_memory)
+    /* The reader keeps each round until the next, in case that has earlier records. */
+    if (sampler->counters.is_unhurried && !sampler->poller && !sampler->is_out_of_memory)
         take_round(sampler, false);
+    us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
 }
 
 static void *run(void *context)
@@ -221,10 +229,7 @@ static void *run(void *context)
         if (uses_bpf(sampler))
             us_bpf_switch(sampler->bpf, !sampler->counters.is_delayed);
         take_round(sampler, false);
-        if (sampler->counters.is_unhurried)
-            decide_on_holding(sampler);
-        if (!sampler->is_holding)
-            us_outbox_send(&sampler->outbox, sampler->pipe_ends[1]);
+        send_unless_held(sampler);
         sampler->is_shedding = sampler->must_shed;
     }
     if (uses_bpf(sampler))
@@ -248,21 +253,22 @@ static void *run(void *context)
 /* The counters are on by now, so that no change falls between this and their records. */
 static void add_preface(unspool_sampler *sampler, const unspool_sampler_options *options)
 {
-    const struct counters *counters = &sampler->counters;
-    us_add_pipe_header(counters, options->command_line, &sampler->outbox.newest);
+    struct counters *counters = &sampler->counters;
+    struct text *out = &sampler->outbox.newest;
+    us_add_pipe_header(counters, options->command_line, out);
     if (sampler->alloc)
-        us_add_heap_events(&sampler->alloc->translator, &sampler->outbox.newest);
+        us_add_heap_events(&sampler->alloc->translator, out);
     bool has_kernel = false;
     for (size_t i = 0; i < counters->events.count; i++)
         has_kernel |= !counters->events.items[i].attribute.exclude_kernel;
-    if (has_kernel)
-        us_add_kernel_mappings(counters, &sampler->outbox.newest);
+    uint64_t kernel_code = has_kernel ? us_add_kernel_mappings(counters, out) : 0;
+    if (kernel_code && uses_bpf(sampler))
+        us_bpf_offer_kernel_names(sampler->bpf, kernel_code, out);
     if (counters->is_from_exec)
         return;
-    struct text *tasks = us_python_inbox(counters->python);
-    us_add_tasks(counters, tasks);
-    text_add(&sampler->outbox.newest, tasks->data, tasks->size);
-    sampler->outbox.newest.failed |= !us_update_python_watch(counters->python);
+    us_add_tasks(counters, &counters->changes);
+    text_add(out, counters->changes.data, counters->changes.size);
+    out->failed |= !take_changes(sampler);
 }
 
 static bool open_pipe(unspool_sampler *sampler, unspool_error *error)
@@ -372,6 +378,10 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
         &sampler->counters, uses_bpf(sampler) ? us_bpf_note_interpreter : NULL, sampler->bpf);
     if (!sampler->counters.python)
         return us_fail_memory(error);
+    sampler->holding.is_unhurried = sampler->counters.is_unhurried;
+    /* The changes of a program whose allocations are sampled come by another way. */
+    sampler->holding.most_size =
+        sampler->alloc ? 0 : MIN(MOST_HELD_BYTES, backlog_limit(sampler) / 8);
 
     sigset_t old = block_signals_but_faults();
     add_preface(sampler, options); /* This may start threads too. */
@@ -467,6 +477,7 @@ void unspool_sampler_free(unspool_sampler *sampler)
     }
     us_close_counters(&sampler->counters);
     us_outbox_free(&sampler->outbox);
+    us_holding_free(&sampler->holding);
     free(sampler->watched.items);
     free(sampler);
 }

@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_SAMPLER_SAMPLER_H
 #define UNSPOOL_SAMPLER_SAMPLER_H
 
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -46,6 +47,12 @@ static inline int perf_event_open(const struct perf_event_attr *attribute, int t
 {
     return (int)syscall(SYS_perf_event_open, attribute, target, cpu, -1,
                         flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+/* Whether perf_event_open() failed only as the processor is offline, or another kind of core. */
+static inline bool is_wrong_processor(int cause)
+{
+    return cause == ENODEV || cause == ENOENT;
 }
 
 enum scope {
@@ -114,7 +121,7 @@ struct counters {
     void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
-    struct map mappers;          /* See us_take_new_mappings(). */
+    struct text changes;         /* This round's records of mappings, forks, execs and exits. */
 
     VEC(struct live_event) events;
     VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */
@@ -136,6 +143,7 @@ struct counters {
     struct ticks {
         uint64_t user, kernel; /* The processes' own account of their time. */
     } ticks_at_start;
+    struct map stack_tops;      /* By pid. It is emptied after a round with `changes`. */
     bool leaves_children;       /* The named processes' older children are not sampled. */
     struct map older_processes; /* By pid: those that were seen while attaching, and left out. */
     VEC(int32_t) exited_tids;
@@ -195,7 +203,7 @@ void us_tend_counters(struct counters *counters);
 uint64_t us_unreported_losses(const struct counters *counters);
 void us_close_counters(struct counters *counters);
 
-/* Opens every event on every processor for a thread, or with NULL for the cgroup or machine. */
+/* Opens every event on every processor for a thread. */
 enum opening {
     OPENING_DONE,
     OPENING_TOO_LATE,  /* The thread has exited. */
@@ -207,6 +215,13 @@ enum opening us_open_for_task(struct counters *counters, const struct task *task
 
 /* An event that counts nothing and is off. It needs the least permission of any. */
 struct perf_event_attr us_dummy_attribute(const struct counters *counters);
+
+/* The same, for records that end with the fields which those of our events have. */
+struct perf_event_attr us_tracker_attribute(const struct counters *counters);
+
+/* Opens an event for a thread, or with a tid of -1 for the cgroup or the machine. */
+int us_open_in_scope(const struct counters *counters, const struct perf_event_attr *attribute,
+                     int32_t tid, int cpu);
 
 /* Whether the kernel opens such an event for our own thread. Sets errno if it does not. */
 bool us_would_open(struct perf_event_attr attribute, int cpu);
@@ -222,11 +237,13 @@ long us_kernel_setting(const char *name);
 bool us_attach(struct counters *counters, const unspool_sampler_options *options,
                unspool_error *error);
 
-/* ---- survivor.c. These give a pidfd, or -1. ---- */
+/* ---- pidfds.c. Those that open one give -1 on failure. ---- */
 
+int us_open_pidfd(int32_t pid);
+bool us_has_exited(int pidfd);
 int us_open_if_alive(int32_t pid);
 
-/* With `tracks_processors`: of any followed process that is alive. */
+/* With `tracks_processors`: opens any followed process that is alive. */
 int us_open_survivor(const struct counters *counters);
 
 /* ---- refusals.c: why perf_event_open() failed. These take errno and return false. ---- */
@@ -265,12 +282,6 @@ const struct counter *us_counter_of(const struct counters *counters, uint64_t id
 size_t us_drain_ring(struct counters *counters, struct ring *ring, bool drops_samples,
                      struct text *out);
 
-/*
- * If unhurried: whether a process that is still there has mapped code since the last call. Its
- * files must be opened soon, as they may be in a container, or be deleted.
- */
-bool us_take_new_mappings(struct counters *counters);
-
 enum {
     PEEKED_STACK_SIZE = 2048,
 };
@@ -290,6 +301,11 @@ struct ring_sample {
 bool us_peek_at_sample(const struct counters *counters, const struct ring *ring, uint64_t *position,
                        uint64_t head, struct ring_sample *sample);
 
+/* ---- stack_tops.c ---- */
+
+/* Call it for each sample. Gives the sp that the process started with, or 0. It may be stale. */
+uint64_t us_top_of_first_stack(struct counters *counters, int32_t pid);
+
 /* ---- duplicates.c. Memory that runs out marks `out` as failed. ---- */
 
 /* Whether another counter already gives this thread's records for this event and processor. */
@@ -303,7 +319,8 @@ void us_forget_exited_threads(struct counters *counters);
 void us_add_pipe_header(const struct counters *counters, const char *const *command_line,
                         struct text *out);
 void us_describe_event(const struct live_event *event, size_t index, struct text *out);
-void us_add_kernel_mappings(const struct counters *counters, struct text *out);
+/* Returns where the kernel's code starts, or 0 if that is hidden. */
+uint64_t us_add_kernel_mappings(const struct counters *counters, struct text *out);
 void us_add_kernel_programs(const struct counters *counters, struct text *out);
 
 /* The file that a process maps there, or NULL. It may be another by now. */

@@ -117,11 +117,11 @@ def test_a_hardware_event(steady_guest):
     assert cycles == pytest.approx(1e9, rel=0.1)  # Its counter runs at 1 GHz.
 
 
-@pytest.mark.parametrize("source", ["bpf", "perf"])
+@pytest.mark.parametrize("source", ["bpf", "bpf -a", "perf -a"])
 @pytest.mark.parametrize("program", ["brief_work", "narrow_work"])
 def test_kernel_frames_have_names_and_their_callers(steady_guest, source, program):
-    """Without -a, perf events would miss these brief turns of the first thread."""
-    weights, _ = record(steady_guest, f"--source={source} -a -F 1999 {program} threads 300")
+    """Without -a, perf events would miss these brief turns, and BPF does not read kallsyms."""
+    weights, _ = record(steady_guest, f"--source={source} -F 1999 {program} threads 300")
     stacks = [stack for stack in weights if re.match(f"{program};.*;kernel_clone;", stack)]
     truth = rf"{program};_start;\w+;\w+;main;\w*pthread_create\w*;[\w.;]+;kernel_clone;[\w.;]+"
     assert stacks and [stack for stack in stacks if not re.fullmatch(truth, stack)] == []

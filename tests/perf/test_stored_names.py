@@ -113,6 +113,20 @@ def test_with_no_table_at_hand_the_names_are_sought_later(made_kernel):
     assert text_of(stored, "--kallsyms", table) == text_of(path, "--kallsyms", table)
 
 
+def agree_but_for_aliases(one, other):
+    """Through BPF, a function with several names has the first. From kallsyms it has the last."""
+    lines = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
+    listed = {(int(words[0], 16), words[2]) for words in lines if words[-1] != "[bpf]"}
+
+    def blank(frame):
+        address, name, offset = frame.groups()
+        is_listed = (int(address, 16) - int(offset, 16), name) in listed
+        return f"{address} listed+0x{offset}" if is_listed else frame[0]
+
+    frames = re.compile(r"\b([0-9a-f]{16}) (\S+)\+0x(\w+)")
+    return frames.sub(blank, one) == frames.sub(blank, other)
+
+
 def with_kallsyms(table, *command):
     mount = 'mount --bind "$0" /proc/kallsyms && exec "$@"'
     return run("unshare", "--mount", "sh", "-c", mount, table, UNSPOOL, *command)
@@ -136,8 +150,25 @@ def test_the_running_kernel_is_not_asked_again(tmp_path, source, event):
     false.write_text(Path("/proc/kallsyms").read_text().replace(" vfs_read\n", " false\n"))
     for table in (false, os.devnull):
         done = with_kallsyms(table, "script", "-i", path)
-        assert done.stdout == truth and "kernel" not in done.stderr
+        assert "kernel" not in done.stderr
+        assert done.stdout == truth or (
+            source == "bpf" and agree_but_for_aliases(done.stdout, truth)
+        )
     check_that_perf_reads(path)
+
+
+def test_through_bpf_the_kernel_names_its_own_frames(tmp_path):
+    """On x86-64, getppid has one function for both ABIs, and the 32-bit name may come first."""
+    need_kernel_samples()
+    need_source("bpf")
+    need_namespaces()
+    path, table = tmp_path / "perf.data", tmp_path / "kallsyms"
+    table.write_text(re.search(r"(?m)^\w+ . _s?text\n", Path("/proc/kallsyms").read_text())[0])
+    work = ["perl", "-e", "until ((times)[1] > 0.1) { getppid for 1 .. 1000 }"]
+    with_kallsyms(table, "record", "--source=bpf", "-N", "-F", "5003", "-o", path, *work)
+    ours, truth = script(path).stdout, script(path, "--kallsyms", "/proc/kallsyms").stdout
+    assert agree_but_for_aliases(ours, truth)
+    assert "sys_getppid+" in ours and "__ia32_sys_getppid" not in ours
 
 
 def test_a_recorder_that_is_killed_has_stored_names(tmp_path):

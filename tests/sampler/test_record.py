@@ -262,6 +262,13 @@ def test_lost_samples_are_reported(subject, is_used_again, monkeypatch, source):
     assert "PERF_RECORD_LOST lost " in script("perf.data", "--show-lost-events").stdout
 
 
+def test_the_top_of_a_stack_moves_at_an_exec(subject):
+    """The environment is cut from copies. Here the next program has frames where that was."""
+    spin = "1 until (times)[0] > 0.1; delete $ENV{ROOM}; exec @ARGV"
+    first = ["setarch", "-R", "env", "ROOM=" + "x" * 200, "perl", "-e", spin]
+    assert stacks_ending_in(recorded("--source=perf", *first, subject, "plain")) == [PLAIN]
+
+
 def test_a_tracepoint_keeps_its_payload():
     need_sampling("-e", "sched:sched_process_exec")
     unspool("record", "-e", "sched:sched_process_exec", "sh", "-c", "/bin/true")

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -113,15 +112,14 @@ void us_alloc_warn(const struct alloc_source *source, const struct warner *warne
 
 static struct watched_process watch(int32_t pid)
 {
-    return (struct watched_process){pid, (int)syscall(SYS_pidfd_open, pid, 0), false};
+    return (struct watched_process){pid, us_open_pidfd(pid), false};
 }
 
 /* With no pidfd, as before Linux 5.3, a process seems to live until it has been waited for. */
 static void check_for_exit(struct watched_process *process)
 {
-    process->has_exited |= process->descriptor >= 0
-                               ? poll(&(struct pollfd){process->descriptor, POLLIN, 0}, 1, 0) > 0
-                               : kill(process->pid, 0) != 0 && errno == ESRCH;
+    process->has_exited |= process->descriptor >= 0 ? us_has_exited(process->descriptor)
+                                                    : kill(process->pid, 0) != 0 && errno == ESRCH;
 }
 
 static void close_if_open(int descriptor)

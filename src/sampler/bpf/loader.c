@@ -1,10 +1,13 @@
 #include "sampler/bpf/loader.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "sampler/bpf/kernel_types.h"
 
 enum {
     BELL_SIZE = 256 << 10,
@@ -25,9 +28,9 @@ static bool explain_refusal(const char *step, unspool_error *error)
                        geteuid() ? "it needs root, or CAP_BPF and CAP_PERFMON"
                                  : "the kernel refuses it; a container needs CAP_BPF, CAP_PERFMON "
                                    "and a seccomp profile with bpf");
-    if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+    if (access(KERNEL_BTF_PATH, R_OK) != 0)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
-                       "it needs /sys/kernel/btf/vmlinux, from CONFIG_DEBUG_INFO_BTF");
+                       "it needs " KERNEL_BTF_PATH ", from CONFIG_DEBUG_INFO_BTF");
     if (cause >= __LIBBPF_ERRNO__START)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "libbpf fails with its error %d", cause);
     /* EACCES is how the verifier rejects a program, and no matter of permissions. */
@@ -83,13 +86,22 @@ static bool choose_parts(const struct loaded_program *program, uint32_t buffer_s
 static bool load_object(struct loaded_program *program, uint32_t buffer_size, unspool_error *error)
 {
     const struct libbpf *libbpf = &program->libbpf;
+    int types = us_extract_kernel_types();
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", types);
+    struct bpf_object_open_opts options;
+    memset(&options, 0, sizeof options); /* libbpf checks the padding too. */
+    options.sz = sizeof options;
+    options.btf_custom_path = access(path, R_OK) == 0 ? path : NULL;
     /* libbpf would print its failures, and we never print. */
     libbpf_print_fn_t printer = libbpf->libbpf_set_print(NULL);
-    program->object = libbpf->bpf_object__open_mem(us_bpf_program, us_bpf_program_size, NULL);
+    program->object = libbpf->bpf_object__open_mem(us_bpf_program, us_bpf_program_size, &options);
     bool is_loaded = (program->object && choose_parts(program, buffer_size) &&
                       libbpf->bpf_object__load(program->object) == 0) ||
                      explain_refusal("its program", error);
     libbpf->libbpf_set_print(printer);
+    if (types >= 0)
+        close(types);
     return is_loaded;
 }
 
@@ -199,6 +211,16 @@ bool us_set_interpreter(const struct loaded_program *program, uint32_t pid, cons
     int map = descriptor_of_map(program, "interpreters");
     return (layout ? program->libbpf.bpf_map_update_elem(map, &pid, layout, BPF_ANY)
                    : program->libbpf.bpf_map_delete_elem(map, &pid)) == 0;
+}
+
+const char *us_describe_kernel_address(const struct loaded_program *program, uint64_t address)
+{
+    struct bpf_test_run_opts run = {
+        .sz = sizeof run, .ctx_in = &address, .ctx_size_in = sizeof address};
+    int function = descriptor_of(program, "describe_address");
+    return program->libbpf.bpf_prog_test_run_opts(function, &run) == 0 && run.retval
+               ? program->control->symbol_text
+               : NULL;
 }
 
 void us_take_messages(const struct loaded_program *program)

@@ -35,6 +35,9 @@ void us_list_threads(const struct loaded_program *program, struct text *listing)
 /* Returns false if the task has no timer. */
 bool us_read_timer(const struct loaded_program *program, uint64_t task, struct thread_timer *timer);
 
+/* As the kernel prints it for "%pS", or NULL. It lasts until the next call. */
+const char *us_describe_kernel_address(const struct loaded_program *program, uint64_t address);
+
 /* Passes the buffer's new messages to the loader's `take`. */
 void us_take_messages(const struct loaded_program *program);
 

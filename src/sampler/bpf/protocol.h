@@ -14,6 +14,7 @@ enum {
     MOST_TIMED_THREADS = 1 << 16,
     MOST_INTERPRETERS = 2048,
     MOST_LINUX_PIDS = 1 << 22,
+    LONGEST_SYMBOL_TEXT = 1024,
 };
 
 /* Indexes into the kernel's struct pt_regs, which is part of its interface. */
@@ -97,6 +98,7 @@ struct bpf_control {
     __u64 namespace_address;
     __u64 lost_count, scaled_count;
     __u64 untimed_count; /* Switches of threads that the map of timers had no room for. */
+    char symbol_text[LONGEST_SYMBOL_TEXT];
 
     __u32 pid_states[MOST_LINUX_PIDS / PIDS_IN_WORD];
 };

@@ -68,6 +68,14 @@ static void add_registers(const struct bpf_sample *sample, struct text *out)
 #endif
 }
 
+static void name_kernel_frames(struct translator *translator, const struct whole_sample *sample)
+{
+    us_name_kernel_address(&translator->namer, sample->head.ip, translator->out);
+    struct cursor chain = cursor_over(sample->chain);
+    for (uint32_t i = 0; i < sample->head.kernel_frame_count; i++)
+        us_name_kernel_address(&translator->namer, cursor_u64(&chain), translator->out);
+}
+
 void us_add_bpf_sample(struct translator *translator, const struct whole_sample *whole)
 {
     const struct bpf_sample *sample = &whole->head;
@@ -76,6 +84,8 @@ void us_add_bpf_sample(struct translator *translator, const struct whole_sample 
     uint64_t time = sample->time + translator->clock_offset;
     translator->sample_count++;
     translator->without_user_count += !sample->word_size;
+    if (sample->is_in_kernel)
+        name_kernel_frames(translator, whole);
     add_held_pieces(whole->pieces, time, out);
 
     uint64_t fields = event->attribute.sample_type;
@@ -136,4 +146,5 @@ void us_translator_free(struct translator *translator)
     for (size_t i = 0; i < translator->by_sender.count; i++)
         us_text_free(&translator->by_sender.items[i].records);
     free(translator->by_sender.items);
+    us_kernel_namer_free(&translator->namer);
 }

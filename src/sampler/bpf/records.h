@@ -2,7 +2,7 @@
 #ifndef UNSPOOL_SAMPLER_BPF_RECORDS_H
 #define UNSPOOL_SAMPLER_BPF_RECORDS_H
 
-#include "sampler/bpf/protocol.h"
+#include "sampler/bpf/kernel_names.h"
 #include "sampler/sampler.h"
 
 /* Processors send at once, so each hook's pieces of stack wait here until their sample comes. */
@@ -14,6 +14,7 @@ struct held_pieces {
 struct translator {
     const struct counters *counters;
     VEC(struct held_pieces) by_sender;
+    struct kernel_namer namer;
     uint64_t clock_offset; /* From CLOCK_MONOTONIC to the recording's clock. */
 
     struct text *out;

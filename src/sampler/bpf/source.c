@@ -185,21 +185,17 @@ static uint64_t budget_of(const struct perf_event_attr *attribute)
 /* The BPF program makes the samples, so `sample_type` only serves the records of throttling. */
 static int open_counter(const struct counters *counters, struct perf_event_attr event, int cpu)
 {
-    struct perf_event_attr attribute = us_dummy_attribute(counters);
+    struct perf_event_attr attribute = us_tracker_attribute(counters);
     attribute.type = event.type;
     /* The task's clock stands still for a counter that belongs to no task. */
     attribute.config = is_clock(&event) ? PERF_COUNT_SW_CPU_CLOCK : event.config;
     attribute.sample_period = event.sample_period;
     attribute.freq = event.freq;
-    attribute.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
-    attribute.sample_id_all = true;
     attribute.exclude_user = event.exclude_user;
     attribute.exclude_kernel = event.exclude_kernel;
     attribute.exclude_hv = event.exclude_hv;
     attribute.exclude_idle = event.exclude_idle || (is_clock(&event) && follows_tasks(counters));
-    return counters->scope == SCOPE_CGROUP
-               ? perf_event_open(&attribute, counters->cgroup, cpu, PERF_FLAG_PID_CGROUP)
-               : perf_event_open(&attribute, -1, cpu, 0);
+    return us_open_in_scope(counters, &attribute, -1, cpu);
 }
 
 static bool keep_counter(struct bpf_source *source, int descriptor, size_t event_index, int cpu,
@@ -232,7 +228,7 @@ static bool open_event(struct bpf_source *source, size_t index, unspool_error *e
     for (size_t i = 0; i < counters->cpus.count; i++) {
         cpu = counters->cpus.items[i];
         int descriptor = open_counter(counters, event->attribute, cpu);
-        if (descriptor < 0 && errno != ENODEV && errno != ENOENT) /* Offline, or another kind. */
+        if (descriptor < 0 && !is_wrong_processor(errno))
             return us_explain_refusal(counters, event, -1, cpu, error);
         if (descriptor >= 0 && !keep_counter(source, descriptor, index, cpu, error))
             return false;
@@ -265,6 +261,14 @@ bool us_bpf_start(struct bpf_source *source, unspool_error *error)
     }
     us_bpf_switch(source, !counters->is_delayed);
     return true;
+}
+
+/* A whole machine, or a recording without end, would meet more addresses than kallsyms has lines.
+ */
+void us_bpf_offer_kernel_names(struct bpf_source *source, uint64_t start_of_code, struct text *out)
+{
+    if (follows_tasks(source->counters) && !source->counters->is_unhurried)
+        us_begin_kernel_names(&source->translator.namer, &source->program, start_of_code, out);
 }
 
 void us_bpf_switch(struct bpf_source *source, bool is_on)

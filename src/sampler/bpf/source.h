@@ -21,6 +21,9 @@ struct bpf_source *us_bpf_load(struct counters *counters, const unspool_sampler_
 /* Call it once the counters are open. */
 bool us_bpf_start(struct bpf_source *source, unspool_error *error);
 
+/* Adds to the preface the promise of names for the kernel's frames, where that pays. */
+void us_bpf_offer_kernel_names(struct bpf_source *source, uint64_t start_of_code, struct text *out);
+
 void us_bpf_switch(struct bpf_source *source, bool is_on);
 
 /* This becomes readable when the buffer is filling. */

@@ -7,6 +7,7 @@
 #include "object/module.h"
 #include "procfs/maps.h"
 #include "runtimes/python/versions.h"
+#include "runtimes/runtime.h"
 
 enum {
     MOST_FILES = 1 << 14,
@@ -107,6 +108,8 @@ static bool find_file(struct interpreters *interpreters, int32_t pid, struct map
         if (interpreters->files.by_hash.count == MOST_FILES)
             us_dict_free(&interpreters->files);
         entry = us_dict_intern(&interpreters->files, text_bytes(key));
+        interpreters->has_met_runtime |=
+            us_runtime_in(module, (const char *)line.path.data) != NULL;
         has_memory = entry && describe_file(interpreters, entry, module->binary, line);
     }
     unspool_module_close(module);

@@ -22,7 +22,6 @@ struct catches {
 struct python_watch {
     const struct counters *counters;
     struct interpreters interpreters;
-    struct text inbox;
     uint64_t expected_until;
     bool is_out_of_memory;
 
@@ -63,17 +62,11 @@ void us_python_watch_free(struct python_watch *watch)
     free_catches(&watch->older);
     free(watch->tracer);
     free(watch->settler);
-    us_text_free(&watch->inbox);
     us_interpreters_free(&watch->interpreters);
     free(watch);
 }
 
 /* ---- Finding interpreters ---- */
-
-struct text *us_python_inbox(struct python_watch *watch)
-{
-    return &watch->inbox;
-}
 
 static bool prepare_to_trace(struct python_watch *watch)
 {
@@ -101,12 +94,10 @@ static void forget_old_catches(struct python_watch *watch, uint64_t now)
     watch->newer_since = now;
 }
 
-bool us_update_python_watch(struct python_watch *watch)
+bool us_update_python_watch(struct python_watch *watch, struct bytes changes)
 {
     struct interpreters *interpreters = &watch->interpreters;
-    watch->is_out_of_memory |=
-        watch->inbox.failed || !us_watch_interpreters(interpreters, text_bytes(&watch->inbox));
-    watch->inbox.size = 0;
+    watch->is_out_of_memory |= !us_watch_interpreters(interpreters, changes);
     if (LIKELY(!interpreters->last_start) || watch->is_out_of_memory)
         return !watch->is_out_of_memory;
     watch->expected_until = interpreters->last_start + TIME_OF_EXPECTING;
@@ -122,6 +113,11 @@ bool us_update_python_watch(struct python_watch *watch)
 bool us_expects_python(const struct python_watch *watch)
 {
     return monotonic_time() < watch->expected_until;
+}
+
+bool us_has_met_runtime(const struct python_watch *watch)
+{
+    return watch->interpreters.has_met_runtime;
 }
 
 /* ---- Traces ---- */

@@ -13,14 +13,17 @@ void us_python_watch_free(struct python_watch *watch);
 
 /* ---- Finding interpreters ---- */
 
-/* Records of mappings, forks, execs and exits are to be copied here. */
-struct text *us_python_inbox(struct python_watch *watch);
-
-/* Takes those, after a round. Returns false if memory has run out in any of these functions. */
-bool us_update_python_watch(struct python_watch *watch);
+/*
+ * Takes a round's records of mappings, forks, execs and exits. Returns false if memory has run out
+ * in any of these functions.
+ */
+bool us_update_python_watch(struct python_watch *watch, struct bytes changes);
 
 /* Rounds should be brief for now, as a new interpreter has no frames until it is found. */
 bool us_expects_python(const struct python_watch *watch);
+
+/* Whether any file that was searched for Python holds a runtime, be it of another language. */
+bool us_has_met_runtime(const struct python_watch *watch);
 
 /* ---- Traces ---- */
 

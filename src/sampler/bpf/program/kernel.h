@@ -1,4 +1,7 @@
-/* The kernel's fields that the program reads. libbpf finds their offsets when it loads it. */
+/*
+ * The kernel's fields that the program reads. libbpf finds their offsets when it loads it, among
+ * the types that ../kernel_types.c lists.
+ */
 #ifndef UNSPOOL_SAMPLER_BPF_PROGRAM_KERNEL_H
 #define UNSPOOL_SAMPLER_BPF_PROGRAM_KERNEL_H
 

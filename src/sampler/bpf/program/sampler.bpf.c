@@ -54,6 +54,19 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
     return 0;
 }
 
+/* ---- The kernel's names ---- */
+
+/* The sampler runs this on its own thread. Returns whether the whole text had room. */
+SEC("raw_tp")
+int describe_address(struct bpf_raw_tracepoint_args *context)
+{
+    static const char format[] = "%pS";
+    struct bpf_control *control = value_at(&controls, 0);
+    __u64 address = context->args[0];
+    return control && (__u64)bpf_snprintf(control->symbol_text, LONGEST_SYMBOL_TEXT, format,
+                                          &address, sizeof address) <= LONGEST_SYMBOL_TEXT;
+}
+
 /* ---- Samples of a counter ---- */
 
 /*

@@ -41,16 +41,6 @@ static __always_inline bool is_timed(struct bpf_control *control, struct task_st
     return identify(control, task, pid, tid) && *tid != IDLE_TID;
 }
 
-/* Most tasks that are not timed are told by this, which every switch on the machine pays for. */
-static __always_inline bool is_surely_untimed(struct bpf_control *control, struct task_struct *task)
-{
-    if (task->pid == IDLE_TID)
-        return true;
-    __u32 id = control->scope == SAMPLES_THREADS ? task->pid : task->tgid;
-    return control->scope != SAMPLES_ANY_TASK && !control->namespace_level &&
-           state_of(control, id) != PID_SAMPLED;
-}
-
 /* Tasks outside the cgroup are timed too, as one may be moved into it while it waits. */
 static __always_inline bool is_sampled(struct bpf_control *control, struct task_struct *task,
                                        __u32 *pid, __u32 *tid)
@@ -197,20 +187,16 @@ int on_switch(__u64 *arguments)
     bool is_dead = previous->__state & TASK_DEAD;
     if (is_dead)
         bpf_map_delete_elem(&timers, &(__u64){(__u64)previous});
-    bool skips_previous = is_dead || is_surely_untimed(control, previous);
-    bool skips_next = is_surely_untimed(control, next);
-    if (skips_previous && skips_next)
-        return 0;
 
     __u64 now = recording_time(control);
     struct thread_timer *timer;
-    if (!skips_previous && (timer = ensure_timer(control, previous, false, now))) {
+    if (!is_dead && (timer = ensure_timer(control, previous, false, now))) {
         timer->run_time += timer->is_waiting ? 0 : span(timer->since, now);
         timer->since = now;
         timer->was_preempted = (__u8)arguments[0];
         timer->is_waiting = true;
     }
-    if (!skips_next && (timer = ensure_timer(control, next, true, now)) && timer->is_waiting)
+    if ((timer = ensure_timer(control, next, true, now)) && timer->is_waiting)
         end_wait(control, work, next, timer, now);
     return 0;
 }
@@ -302,7 +288,7 @@ int on_waking(__u64 *arguments)
 {
     struct task_struct *woken = (void *)arguments[0];
     struct bpf_control *control = value_at(&controls, 0);
-    if (!control || !control->start_time || is_surely_untimed(control, woken))
+    if (!control || !control->start_time)
         return 0;
     __u64 now = recording_time(control);
     struct thread_timer *timer = timer_of(woken);

@@ -1,4 +1,4 @@
-/* Where processes have no counters to hang up, a recording lasts while one of them is alive. */
+/* Where processes have no counters to hang up, pidfds tell when they have exited. */
 #include <poll.h>
 
 #include "procfs/tasks.h"
@@ -9,10 +9,20 @@ enum {
     LISTINGS = 2,
 };
 
+int us_open_pidfd(int32_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+bool us_has_exited(int pidfd)
+{
+    return poll(&(struct pollfd){pidfd, POLLIN, 0}, 1, 0) > 0;
+}
+
 int us_open_if_alive(int32_t pid)
 {
-    int process = (int)syscall(SYS_pidfd_open, pid, 0);
-    if (process < 0 || poll(&(struct pollfd){process, POLLIN, 0}, 1, 0) == 0)
+    int process = us_open_pidfd(pid);
+    if (process < 0 || !us_has_exited(process))
         return process;
     close(process);
     return -1;

@@ -1,0 +1,30 @@
+/*
+ * When to wake the reader. That costs more than all that it does with a few samples, so rounds are
+ * held back while nothing in them needs its process to be still there.
+ */
+#ifndef UNSPOOL_SAMPLER_HOLDING_H
+#define UNSPOOL_SAMPLER_HOLDING_H
+
+#include "base/map.h"
+#include "sampler/outbox.h"
+
+struct holding {
+    bool is_unhurried;
+    size_t most_size; /* Of what is held. */
+    /* Some process has a runtime or generated code, which the reader looks at as samples come. */
+    bool has_runtime;
+
+    uint64_t sent_at, changed_at;
+    struct map
+        mappers; /* If unhurried: the processes that have mapped code since the last round. */
+};
+
+/* Takes records of mappings, forks, execs and exits. Returns false if memory ran out. */
+bool us_note_changes(struct holding *holding, struct bytes records);
+
+/* Call it after each round. If it says no, the outbox must be sent. */
+bool us_should_hold(struct holding *holding, const struct outbox *outbox);
+
+void us_holding_free(struct holding *holding);
+
+#endif

@@ -18,7 +18,8 @@ CALLER = "main root\n"
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    done = run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", folder)
+    assert "CMake Warning" not in done.stderr
     return next(folder.glob("unspool_*.deb"))
 
 

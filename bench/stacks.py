@@ -1,6 +1,7 @@
 """Recordings to stacks, against perf, samply and cat."""
 
 import os
+import statistics
 
 from inputs import RECIPES, recording
 from measure import UNSPOOL, Command, measure, print_heading, print_row, versus
@@ -17,6 +18,7 @@ def compare_programs() -> None:
         "samply",
         "`export` over `cat`",
     )
+    over_cat = []
     for name, recipe in RECIPES.items():
         path, is_piped = recording(name), recipe.is_piped
         options = ["--no-inline", "-i", "-" if is_piped else str(path)]
@@ -26,9 +28,12 @@ def compare_programs() -> None:
             [UNSPOOL, "export", "-o", "-", *options],
             ["perf", "script", *options],
         ]
-        if not is_piped and "-z" not in recipe.options:
+        is_plain = not is_piped and "-z" not in recipe.options
+        if is_plain:
             commands.append(["samply", "import", "--save-only", "-o", os.devnull, path])
         cat, script, export, perf, *samply = measure(commands, path, is_piped)
+        if is_plain:
+            over_cat.append(export.seconds / cat.seconds)
         print_row(
             name,
             f"{path.stat().st_size / 1e6:.0f}",
@@ -39,6 +44,9 @@ def compare_programs() -> None:
             versus(samply[0], export) if samply else "",
             f"{export.seconds / cat.seconds:.1f}",
         )
+    print(
+        f"\nThe geometric mean over the plain files is {statistics.geometric_mean(over_cat):.2f}."
+    )
 
 
 def compare_inline_frames() -> None:

@@ -165,10 +165,14 @@ def test_a_difference_has_the_functions_of_both_profiles(viewer, tmp_path):
 
 def test_pythons_frames_have_their_colour_and_source(viewer, tmp_path):
     script = tmp_path / "job.py"
-    script.write_text("def add_up():\n    for i in range(3_000_000): i += i\n\n\nadd_up()\n")
+    script.write_text(
+        "def add_up():\n    for i in range(1_500_000): i += i\n"
+        # A busy recorder may take any time to find the interpreter.
+        f"while b'add_up' not in open('{tmp_path}/made.data', 'rb').read(): add_up()\nadd_up()\n"
+    )
     viewer.open(page_of(record(tmp_path, "/usr/bin/python3", "-S", script)))
     viewer.search("add_up")
     viewer.press("f", on="#flame")
     assert "[python]" in viewer.tooltip(0.5, 1) and hue(viewer.color(0.5, 1)) == "violet"
     assert "Language" in viewer.texts("#legend li")
-    assert viewer.rows("#lines")[0][2:] == ["job.py:2", "for i in range(3_000_000): i += i"]
+    assert viewer.rows("#lines")[0][2:] == ["job.py:2", "for i in range(1_500_000): i += i"]

@@ -15,6 +15,7 @@ from recordings import (
     whole_share,
 )
 from stepping import PARSER_FLAGS, PARSER_SOURCES, stacks_from, step_through, step_under_qemu
+from store import built_once
 from support import BUILD, PROGRAMS, compile_program, run, unspool
 
 STEPPERS = BUILD / "tests/tools/single_step"
@@ -22,6 +23,14 @@ AARCH64, ARM, X86 = "aarch64-linux-gnu", "arm-linux-gnueabihf", "i686-linux-gnu"
 
 TOO_LONG = pytest.mark.unsanitized(reason="each takes ten seconds or more")
 PARSERS = [*PARSER_SOURCES, *PARSER_FLAGS]
+# The subject links these but never runs them, so one quick build serves all those of its target.
+NEVER_RUN = """
+    ada analysis archive batch call_check callees dead_ends decompress errand escape exidx
+    expression frame_edge go guarded_access guess jump_tables kallsyms new_threads objc path_walk
+    prologues relocatable repairs sframe stack_switch temporary thunks tracked_rows unknown_fp
+    wasm_offsets x86
+"""
+THE_REST = [source for source in PARSER_SOURCES if source.stem in NEVER_RUN.split()]
 
 
 def clang(target):
@@ -34,9 +43,15 @@ def small_input(tmp_path_factory):
     return compile_program(tmp_path_factory.mktemp("input"), "plugin.c", build)
 
 
-def build_static(folder, build):
-    program = folder / "awkward"
-    run(*build.split(), "-static", "-DEMULATED", PROGRAMS / "awkward.c", *PARSERS, "-o", program)
+def build_the_rest(folder, target):
+    run(f"{target}-gcc", "-funwind-tables", "-r", *THE_REST, *PARSER_FLAGS, "-o", folder / "rest.o")
+
+
+def build_static(folder, target, build):
+    program, rest = folder / "awkward", built_once(build_the_rest, target) / "rest.o"
+    sources = [source for source in PARSER_SOURCES if source not in THE_REST]
+    flags = ["-static", "-DEMULATED", *PARSER_FLAGS]
+    run(*build.split(), *flags, PROGRAMS / "awkward.c", *sources, rest, "-o", program)
     return program
 
 
@@ -69,7 +84,7 @@ def check_arm(report):
 @pytest.mark.parametrize("build", [f"{X86}-gcc -O2", f"{clang(X86)} -O2"])
 @TOO_LONG
 def test_x86(tmp_path, small_input, build):
-    program = build_static(tmp_path, build)
+    program = build_static(tmp_path, X86, build)
     report = step_through(STEPPERS / "single_step", "--loader", program, small_input)
     faults = [
         fault for fault in report.faults if not ("clang" in build and is_late(program, fault))
@@ -85,7 +100,7 @@ def test_x86(tmp_path, small_input, build):
 @TOO_LONG
 def test_aarch64(tmp_path, small_input, compiler, signing):
     program = build_static(
-        tmp_path, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}"
+        tmp_path, AARCH64, f"{compiler} -O2 -march=armv8-a+sve -mbranch-protection={signing}"
     )
     # glibc's table for _start also covers the jump to main, and not its own first instruction.
     check(step_under_qemu(AARCH64, program, small_input), {"_start"})
@@ -96,7 +111,7 @@ def test_aarch64(tmp_path, small_input, compiler, signing):
 @pytest.mark.parametrize("compiler", [f"{ARM}-gcc", clang(ARM)])
 @TOO_LONG
 def test_arm_with_exidx(tmp_path, small_input, compiler, mode):
-    program = build_static(tmp_path, f"{compiler} -O2 -funwind-tables {mode}")
+    program = build_static(tmp_path, ARM, f"{compiler} -O2 -funwind-tables {mode}")
     check_arm(step_under_qemu(ARM, program, small_input))
 
 

@@ -291,6 +291,11 @@ def test_unnamed_functions_are_told_apart_only_within_one_build(tmp_path):
     assert diff(old, renamed).blamed == f"copy+{starts['plan']:#x}"
     outcome = diff(old, rebuilt)
     assert verdicts(outcome) == {"[app]": "noise"} and "count as one" in outcome.stderr
+    assert "app has other addresses in each profile" in outcome.stderr
+    other, _ = stripped_recording(tmp_path / "other", "tool", "-O1", counts)
+    outcome = diff(old, other)
+    assert verdicts(outcome) == {"[unnamed code]": "noise"}
+    assert "tool is in only one profile" in outcome.stderr
 
 
 # ---- The command line ----

@@ -211,10 +211,10 @@ static void make_common_name(struct namer *namer, enum side side,
     }
     us_text_format(&namer->name, "[%s]", code->is_in[!side] ? entry->key : "unnamed code");
     if (code->has_notable_address && !code->was_warned_of)
-        us_warn(warner,
-                "the addresses in %s differ between the profiles, so its functions with no name "
-                "count as one, %s",
-                entry->key, us_text_string(&namer->name));
+        us_warn(warner, "%s %s, so its functions with no name count as one, %s", entry->key,
+                code->is_in[!side] ? "has other addresses in each profile"
+                                   : "is in only one profile, but may have been renamed",
+                us_text_string(&namer->name));
     code->was_warned_of = true;
 }
 

@@ -8,6 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from recordings import record
 from stored_data import DeepRecording
 from support import PROGRAMS, compile_program, need, unspool
+from waiting import HANG_SECONDS
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,7 @@ def known_page(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
+    expect.set_options(timeout=1000 * HANG_SECONDS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=need("chromium"))
 
@@ -60,6 +62,7 @@ def browser():
 @pytest.fixture
 def page(browser, known_page):
     page, troubles = browser.new_page(viewport={"width": 1200, "height": 800}), []
+    page.set_default_timeout(1000 * HANG_SECONDS)
     page.on("pageerror", lambda error: troubles.append(error))
     page.on("request", lambda request: request.url.endswith(".html") or troubles.append(request))
     page.goto(known_page.as_uri())

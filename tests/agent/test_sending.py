@@ -22,6 +22,8 @@ from recordings import folded
 from support import UNSPOOL, run, unspool
 from waiting import until_it_has_worked, wait_until
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "s3cr3t-t0ken"
 LIMIT = 4096
 SPINNER = ["sh", "-c", "while :; do :; done"]
@@ -196,7 +198,6 @@ def test_export_writes_the_same_message(sending, gateway, folder):
 # ---- When the collector is down ----
 
 
-@pytest.mark.slow
 def test_intervals_wait_for_a_collector_that_is_down_or_busy(sending, gateway, collector):
     with sending() as agent:
         agent.await_log("intervals wait in the folder")

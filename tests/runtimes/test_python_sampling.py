@@ -26,7 +26,7 @@ from waiting import wait_until
 
 from threads import await_states
 
-pytestmark = pytest.mark.usefixtures("in_own_folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_own_folder")]
 
 IN_USER_CODE = ["-e", "cpu-clock:u"]
 
@@ -78,7 +78,6 @@ def record_busy(command, *options):
         return record_to_its_end(process, *options, "-p", int(process.first_line))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_through_bpf_are_whole_and_exact(relay, version):
     need_source("bpf")
@@ -93,7 +92,6 @@ def test_stacks_through_bpf_are_whole_and_exact(relay, version):
     assert seen >= {"run", "main", "numbers", "leaf", "__init__", "relay", "arithmetic"}
 
 
-@pytest.mark.slow
 @pytest.mark.unsanitized(reason="it takes 70,000 samples")
 @pytest.mark.parametrize("version", [DEBIAN, "3.12"])
 def test_no_instruction_shows_a_wrong_stack(tmp_path, version):

@@ -19,6 +19,8 @@ from recordings import need_sampling, need_source, parse, parse_folded, perf_scr
 from support import UNSPOOL, compile_program, run, unavailable, unspool
 from waiting import HANG_SECONDS, wait_until
 
+pytestmark = pytest.mark.slow
+
 # Every page fault is sampled, so the program decides how many samples there are.
 RECORD = [UNSPOOL, "record", "-N", "-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,2048"]
 RECORD += ["--source", "perf"]  # It starts sooner. A later option overrides it.

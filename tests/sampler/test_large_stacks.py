@@ -9,6 +9,8 @@ from large_stacks import FIBER, MAIN, SIGNAL, THREAD, THROUGH_C, shortened
 from recordings import buffers_of, folded, need_source, whole_share
 from support import PROGRAMS, compile_program, run, unspool
 
+pytestmark = pytest.mark.slow
+
 GCC = "gcc -O2 -pthread"
 
 
@@ -110,7 +112,6 @@ def test_a_stack_past_the_limit_says_that_it_is_cut(tmp_path, options, depth, ad
     assert advice in done.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["clang++", "g++"])
 def test_compilers_at_work_on_templates(tmp_path, compiler):
     """Nested templates take a compiler far past 64 KB."""
@@ -126,7 +127,6 @@ def test_compilers_at_work_on_templates(tmp_path, compiler):
     assert max(stack.count(";") for stack in folded("perf.data", "--no-inline")) > 1000
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("go", ["go", OLD_GO])
 def test_go_is_followed_through_c_and_back(tmp_path, go):
     source = PROGRAMS / "go/switches.go"

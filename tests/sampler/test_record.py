@@ -185,6 +185,7 @@ def test_a_running_process_whose_binary_is_deleted_until_it_exits(tmp_path):
     assert stacks_ending_in(samples, "spin")[0][:3] == ["spin", "run_thread", "start_thread"]
 
 
+@pytest.mark.slow
 def test_the_whole_machine(subject, source):
     need_kernel_samples()
     with subprocess.Popen([subject, "plain", "20"]) as process:
@@ -246,6 +247,7 @@ def test_one_event_of_two_reads_back(subject, source):
     assert stacks_ending_in(parse(perf_script("one.data"))) == [PLAIN]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_used_again", [True, False])
 def test_lost_samples_are_reported(subject, is_used_again, monkeypatch, source):
     """The kernel mentions a loss only when it next writes to that processor's buffer."""

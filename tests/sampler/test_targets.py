@@ -64,6 +64,7 @@ def test_the_processes_of_a_user(source):
     assert [stack[:2] for stack in stacks_ending_in(samples, "work")] == [["work", "main"]]
 
 
+@pytest.mark.slow
 def test_a_cgroup_that_a_process_joins_after_it_has_mapped_its_code(tmp_path, subject, source):
     joining = f"""
         {subject} plain 0.02

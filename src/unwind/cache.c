@@ -20,6 +20,7 @@ enum {
  */
 struct scope {
     uint64_t space_stamp;
+    const struct arch *arch; /* A module has no rules for a walk of another architecture. */
     uint64_t start, size;
     uint64_t load_bias, key;
     const void *tag; /* For the entries that have none. */
@@ -270,23 +271,24 @@ static NOINLINE struct scope find_scope(const struct rule_cache *cache, const un
     /* Generated code comes in many small regions, which may hide parts of a module. */
     if (!stamp_of(arch, region) ||
         us_space_overlap(space, LAYER_CODE, region->start, region->end - 1))
-        return (struct scope){space->stamp, address - address % SCOPE_GRAIN, SCOPE_GRAIN,
+        return (struct scope){space->stamp, arch, address - address % SCOPE_GRAIN, SCOPE_GRAIN,
                               .key = space->stamp};
-    return (struct scope){space->stamp,
-                          region->start,
-                          region->end - region->start,
-                          region->load_bias,
-                          stamp_of_entries(cache, region),
-                          region->tag};
+    return (struct scope){.space_stamp = space->stamp,
+                          .arch = arch,
+                          .start = region->start,
+                          .size = region->end - region->start,
+                          .load_bias = region->load_bias,
+                          .key = stamp_of_entries(cache, region),
+                          .tag = region->tag};
 }
 
 static const struct scope *enter_scope(struct rule_cache *cache, const unspool_space *space,
                                        const struct arch *arch, uint64_t address)
 {
     struct scope *last = &cache->scopes->last;
-    if (!scope_holds(last, space, address)) {
+    if (!scope_holds(last, space, address) || last->arch != arch) {
         struct scope *cached = slot_of_scope(cache, space, address);
-        if (!scope_holds(cached, space, address))
+        if (!scope_holds(cached, space, address) || cached->arch != arch)
             *cached = find_scope(cache, space, arch, address);
         *last = *cached;
     }

@@ -280,6 +280,20 @@ TEST(a_modules_mappings_share_its_rules_but_not_their_tags)
     assert_int_equal(stats.cache_misses, 3);
 }
 
+TEST(a_walk_of_another_architecture_neither_uses_nor_spoils_a_modules_rules)
+{
+    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 4));
+    unspool_registers registers = {1 << UNSPOOL_X86_EIP | 1 << UNSPOOL_X86_ESP,
+                                   {[UNSPOOL_X86_EIP] = PUSHES_RBX, [UNSPOOL_X86_ESP] = STACK}};
+    const uint64_t stack[] = {0, ROOT + 4};
+    unspool_snapshot snapshot = {sizeof snapshot, UNSPOOL_ARCH_X86,      space, &registers, stack,
+                                 sizeof stack,    .stack_address = STACK};
+    EXPECT(1, NO_RULE, unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end));
+
+    assert_true(unspool_space_unmap(space, JIT, JIT + 0x100, NULL));
+    EXPECT(2, ROOT, WALK(PUSHES_RBX, 0, 0, ROOT + 4));
+}
+
 TEST(generated_code_hides_the_rules_of_a_module_under_it)
 {
     unspool_code code = {sizeof code, ROOT, ROOT + FUNCTION_SIZE, "over", .tag = "code"};
@@ -374,6 +388,7 @@ int main(void)
         WITH_MODULE(a_quick_step_does_not_pass_for_a_neighbours_with_another_base),
         WITH_MODULE(a_removed_module_leaves_no_rule_behind),
         WITH_MODULE(a_modules_mappings_share_its_rules_but_not_their_tags),
+        WITH_MODULE(a_walk_of_another_architecture_neither_uses_nor_spoils_a_modules_rules),
         WITH_MODULE(generated_code_hides_the_rules_of_a_module_under_it),
         WITH_MODULE(every_function_of_a_large_table_is_found),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),

@@ -203,7 +203,10 @@ static size_t add_stretches(struct cfi_table *table)
     table->stretches = calloc(1, size);
     if (!table->stretches)
         return 0;
-    *table->stretches = (struct stretches){start, count, size_bits};
+    /* Assigning the whole struct could write its padding over the first position. */
+    table->stretches->start = start;
+    table->stretches->count = count;
+    table->stretches->size_bits = size_bits;
     return size;
 }
 

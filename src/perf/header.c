@@ -265,8 +265,7 @@ unspool_arch us_header_arch(const struct perf_header *header)
 
     unspool_arch guess = UNSPOOL_ARCH_UNKNOWN;
     for (size_t i = 0; i < COUNT_OF(machines); i++) {
-        struct bytes prefix = bytes_of_string(machines[i].prefix);
-        if (bytes_equal(bytes_slice(name, 0, prefix.size), prefix))
+        if (bytes_begin_with(name, machines[i].prefix))
             return machines[i].arch;
         if (!name.size && mask == machines[i].register_mask)
             guess = machines[i].arch;

@@ -15,13 +15,6 @@ static uint64_t nanoseconds(int64_t seconds, int64_t rest)
     return (uint64_t)MAX(seconds, 0) * NANOSECONDS_IN_SECOND + (uint64_t)rest;
 }
 
-static uint64_t now(clockid_t clock)
-{
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return nanoseconds(time.tv_sec, time.tv_nsec);
-}
-
 /* A recorder makes its file before it starts, and writes it until the end. */
 static void read_times_of_file(const struct perf_input *input, struct recording_origin *origin)
 {
@@ -60,8 +53,9 @@ uint64_t us_time_of_day(const struct perf_source *source, uint64_t time)
     if (!time)
         return origin->is_watched ? origin->began : 0;
     if (origin->is_watched) {
-        uint64_t delay = now(CLOCK_MONOTONIC) - origin->clock_shift - time;
-        return delay < LONGEST_DELAY * NANOSECONDS_IN_SECOND ? now(CLOCK_REALTIME) - delay : 0;
+        uint64_t delay = monotonic_time() - origin->clock_shift - time;
+        return delay < LONGEST_DELAY * NANOSECONDS_IN_SECOND ? time_by_clock(CLOCK_REALTIME) - delay
+                                                             : 0;
     }
     struct cursor times = cursor_over(perf_source_header(source)->features[FEATURE_SAMPLE_TIME]);
     cursor_skip(&times, sizeof(uint64_t));

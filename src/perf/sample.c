@@ -1,10 +1,10 @@
 #include "perf/sample.h"
 
+#include "base/posix/clock.h"
 #include "perf/labels.h"
 
 enum {
     SHORTEST_TIMER_PERIOD = 10000,
-    NANOSECONDS = 1000000000,
 };
 
 static size_t word_if(uint64_t flag)
@@ -72,7 +72,7 @@ static uint64_t true_period(const struct event *event, uint64_t reported)
 {
     if (LIKELY(reported >= SHORTEST_TIMER_PERIOD) || !event_counts_time(event) || !event->period)
         return reported;
-    uint64_t asked = event->flags & ATTR_FREQUENCY ? NANOSECONDS / event->period : event->period;
+    uint64_t asked = event->flags & ATTR_FREQUENCY ? SECOND / event->period : event->period;
     return reported == asked ? SHORTEST_TIMER_PERIOD : reported;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
+#include "base/posix/clock.h"
 #include "perf/keeping.h"
 #include "perf/origin.h"
 #include "perf/retelling.h"
@@ -13,7 +14,6 @@
 
 enum {
     LINUX_CLOCK_MONOTONIC = 1,
-    NANOSECONDS_PER_MILLISECOND = 1000000,
 };
 
 /* `perf record --off-cpu` adds its totals at the end, with times from here on. */
@@ -239,7 +239,7 @@ static void warn(struct sample_source *base, const struct warner *warner)
         us_warn(warner,
                 "%s: %" PRIu64 " ms of long waits are left out, as their ends are missing; "
                 "they show without --wakers",
-                base->name, source->wait_parts.held_length / NANOSECONDS_PER_MILLISECOND);
+                base->name, source->wait_parts.held_length / MILLISECOND);
         source->wait_parts.held_length = 0;
     }
 }

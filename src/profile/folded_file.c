@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/posix/clock.h"
 #include "base/sort.h"
+#include "base/words.h"
 #include "profile/folded_threads.h"
 
 enum {
@@ -14,7 +16,6 @@ enum {
     LONGEST_PERIOD = 100000000,
     MOST_LIKELY_SAMPLES = 10000000,
     ROUND_COUNT = 100000,
-    SECOND = 1000000000,
     USUAL_PERIOD = 1000000,
     FEWEST_STACKS_TO_GUESS_FROM = 20,
     FEWEST_ROUND_PERIODS = 100,
@@ -24,11 +25,6 @@ static const unspool_weight_type count_types[] = {{"samples", UNIT_COUNT}, {"sam
 static const unspool_weight_type period_types[] = {{"weight", UNIT_COUNT}, {"samples", UNIT_COUNT}};
 static const unspool_event counts = {"samples", count_types, COUNT_OF(count_types)};
 static const unspool_event periods = {"weight", period_types, COUNT_OF(period_types)};
-
-static bool starts_with(struct bytes bytes, const char *start)
-{
-    return bytes_equal(bytes_slice(bytes, 0, strlen(start)), bytes_of_string(start));
-}
 
 /* ---- Lines ---- */
 
@@ -75,8 +71,9 @@ static bool take_weight(struct bytes *line, uint64_t *weight)
 static uint32_t frame_of(struct folded_file *file, struct bytes name)
 {
     static const char kernel_mark[] = "_[k]"; /* Of stackcollapse-perf.pl --kernel. */
-    bool is_marker = starts_with(name, "[cut: ") || starts_with(name, "[no user stack]") ||
-                     starts_with(name, "[joined]") || starts_with(name, "[woken by ");
+    bool is_marker = bytes_begin_with(name, "[cut: ") ||
+                     bytes_begin_with(name, "[no user stack]") ||
+                     bytes_begin_with(name, "[joined]") || bytes_begin_with(name, "[woken by ");
     bool is_kernel =
         bytes_equal(bytes_slice(name, name.size - strlen(kernel_mark), strlen(kernel_mark)),
                     bytes_of_string(kernel_mark));
@@ -105,12 +102,11 @@ static void add_stack(struct folded_file *file, struct bytes stack, uint64_t wei
 
 static bool add_line(struct folded_file *file, struct bytes line, unspool_error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (starts_with(line, byte_order_mark))
-        line = bytes_slice(line, strlen(byte_order_mark), line.size - strlen(byte_order_mark));
-    line = without_last_blanks(line);
+    struct cursor text = cursor_over(line);
+    cursor_skip_byte_order_mark(&text);
+    line = without_last_blanks(cursor_rest(&text));
     uint64_t weight;
-    if (line.size && !starts_with(line, "# ") && !bytes_equal(line, bytes_of_string("#"))) {
+    if (line.size && !bytes_begin_with(line, "# ") && !bytes_equal(line, bytes_of_string("#"))) {
         file->seems_folded |= memchr(line.data, ';', line.size) != NULL;
         if (!take_weight(&line, &weight))
             return refuse(file, "does not end in a whole number, as a folded stack must", error);

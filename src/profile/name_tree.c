@@ -31,6 +31,19 @@ uint32_t us_name_tree_child(struct name_tree *tree, uint32_t parent, uint32_t fr
     return node;
 }
 
+uint32_t *us_name_tree_add_nodes(struct name_tree *tree, const struct model *model,
+                                 const uint32_t *frames)
+{
+    uint32_t *nodes = calloc(model->nodes.count + 1, sizeof *nodes);
+    for (size_t i = 0; nodes && i < model->nodes.count && !tree->model->is_out_of_memory; i++) {
+        const struct model_node *node = &model->nodes.items[i];
+        nodes[i] = us_name_tree_child(tree, node->parent == NO_ID ? NO_ID : nodes[node->parent],
+                                      frames[model->frames.items[node->frame].function]);
+    }
+    tree->model->is_out_of_memory |= !nodes;
+    return nodes;
+}
+
 void us_name_tree_add_thread(struct name_tree *tree)
 {
     struct model *model = tree->model;
@@ -49,18 +62,13 @@ uint32_t *us_merge_by_name(const struct model *model, struct model *names)
 {
     struct name_tree tree = {.model = names};
     uint32_t *frames = calloc(model->functions.count + 1, sizeof *frames);
-    uint32_t *nodes = calloc(model->nodes.count + 1, sizeof *nodes);
-    names->is_out_of_memory |= !frames || !nodes;
+    names->is_out_of_memory |= !frames;
     for (size_t i = 0; i < model->functions.count && !names->is_out_of_memory; i++) {
         const struct model_function *function = &model->functions.items[i];
         frames[i] = us_name_tree_frame(&tree, bytes_of_string(model->strings.items[function->name]),
                                        function->category);
     }
-    for (size_t i = 0; i < model->nodes.count && !names->is_out_of_memory; i++) {
-        const struct model_node *node = &model->nodes.items[i];
-        nodes[i] = us_name_tree_child(&tree, node->parent == NO_ID ? NO_ID : nodes[node->parent],
-                                      frames[model->frames.items[node->frame].function]);
-    }
+    uint32_t *nodes = frames ? us_name_tree_add_nodes(&tree, model, frames) : NULL;
     us_name_tree_free(&tree);
     free(frames);
     if (!names->is_out_of_memory)

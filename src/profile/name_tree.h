@@ -17,6 +17,13 @@ struct name_tree {
 uint32_t us_name_tree_frame(struct name_tree *tree, struct bytes name, enum category category);
 uint32_t us_name_tree_child(struct name_tree *tree, uint32_t parent, uint32_t frame);
 
+/*
+ * Adds another model's call tree, given the tree's frame for each of its functions. Returns the
+ * tree's node for each of its nodes, for the caller to free. It sets `is_out_of_memory` likewise.
+ */
+uint32_t *us_name_tree_add_nodes(struct name_tree *tree, const struct model *model,
+                                 const uint32_t *frames);
+
 /* Adds the one thread that such a model has: the first, with no name. */
 void us_name_tree_add_thread(struct name_tree *tree);
 

@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
+#include "base/posix/clock.h"
+
 enum {
     FIRST_PERF_WITH_ADDRESSES = 604,
     FIRST_PERF_WITH_WIDE_IDS = 605,
     COMM_WIDTH = 16,
-    NANOSECONDS = 1000000000,
 };
 
 struct script {
@@ -52,12 +53,12 @@ static void add_ids(struct text *out, unsigned fields, const struct raw_sample *
 
 static void add_time(struct text *out, uint64_t time, bool shows_nanoseconds)
 {
-    us_text_add_decimal(out, time / NANOSECONDS, 5, ' ');
+    us_text_add_decimal(out, time / SECOND, 5, ' ');
     text_add_char(out, '.');
     if (shows_nanoseconds)
-        us_text_add_decimal(out, time % NANOSECONDS, 9, '0');
+        us_text_add_decimal(out, time % SECOND, 9, '0');
     else
-        us_text_add_decimal(out, time % NANOSECONDS / 1000, 6, '0');
+        us_text_add_decimal(out, time % SECOND / 1000, 6, '0');
     text_add_string(out, ": ");
 }
 

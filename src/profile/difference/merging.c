@@ -26,19 +26,6 @@ static double variance_of(const struct compared_model *side, const struct model_
     return (double)weight * (double)period;
 }
 
-/* Returns the tree's node for each of the model's, or NULL if memory ran out. */
-static uint32_t *add_nodes(struct name_tree *tree, const struct model *model,
-                           const uint32_t *frames)
-{
-    uint32_t *nodes = calloc(model->nodes.count + 1, sizeof *nodes);
-    for (size_t i = 0; nodes && i < model->nodes.count && !tree->model->is_out_of_memory; i++) {
-        const struct model_node *node = &model->nodes.items[i];
-        nodes[i] = us_name_tree_child(tree, node->parent == NO_ID ? NO_ID : nodes[node->parent],
-                                      frames[model->frames.items[node->frame].function]);
-    }
-    return nodes;
-}
-
 static void add_samples(struct difference *difference, const struct compared_model *compared,
                         enum side side, const uint32_t *nodes)
 {
@@ -92,7 +79,7 @@ bool us_merge_sides(struct difference *difference, const struct compared_model *
     copy_event(difference, sides[sides[SIDE_NEW].period ? SIDE_OLD : SIDE_NEW].model);
     bool is_done = us_name_in_common(sides, &tree, frames, warner);
     for (enum side side = 0; is_done && side < SIDES; side++)
-        is_done = (nodes[side] = add_nodes(&tree, sides[side].model, frames[side])) &&
+        is_done = (nodes[side] = us_name_tree_add_nodes(&tree, sides[side].model, frames[side])) &&
                   !merged->is_out_of_memory;
     is_done =
         is_done && (difference->stacks = calloc(merged->nodes.count + 1, sizeof(struct amounts)));

@@ -5,14 +5,14 @@ import statistics
 import subprocess
 import time
 
-from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+from inputs import TEMPLATES, WORKLOADS
+from measure import UNSPOOL, WORK, Command, print_heading, print_row
 
 LOOP = WORK / "malloc_loop"
 FOLDER = WORK / "allocations"
 ROUNDS = 5
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 CALLS = int(1e8 * SCALE)
-TEMPLATES = ROOT / "bench/workloads/templates.cpp"
 JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
 OURS: Command = [UNSPOOL, "record", "--alloc", "-q", "-N", "-o", "heap.data", "--"]
 # Each is compared with the same allocator, unprofiled.
@@ -53,7 +53,7 @@ def print_heaptrack(name: str, target: Command) -> None:
 
 def compare_heap_profilers() -> None:
     FOLDER.mkdir(exist_ok=True)
-    subprocess.run(["gcc", "-O2", ROOT / "bench/workloads/malloc_loop.c", "-o", LOOP], check=True)
+    subprocess.run(["gcc", "-O2", WORKLOADS / "malloc_loop.c", "-o", LOOP], check=True)
     print_heading("Target", "Profiler", "Alone", "The target takes", "Until the profile is written")
     for largest in ("128", "1024"):
         name = f"malloc and free, 16 to {largest} bytes"

@@ -11,10 +11,9 @@ import subprocess
 import time
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from inputs import PYTHON, WORKLOADS
+from inputs import PYTHON, TEMPLATES, WORKLOADS, build_id_of
 from measure import UNSPOOL, WORK, Command, measure, print_heading, print_row
 from minidump import LINUX_MAPS, THREADS, Minidump
 
@@ -64,12 +63,6 @@ def stop_often(command: Command) -> list[Stop]:
             ptrace(PTRACE_CONT, process.pid)
         process.send_signal(signal.SIGKILL)
     return stops
-
-
-@cache
-def build_id_of(path: str) -> bytes:
-    notes = subprocess.run(["readelf", "-n", path], capture_output=True, text=True).stdout
-    return bytes.fromhex("".join(re.findall(r"Build ID: (\w+)", notes)))
 
 
 def write_dump(stop: Stop, path: Path, hidden: str, keeps_ids: bool) -> None:
@@ -131,7 +124,7 @@ def compare_scan(name: str, truths: list[list[tuple[str, bool]]], folder: Path) 
 def measure_scan() -> None:
     compiler = subprocess.check_output(["g++", "-print-prog-name=cc1plus"], text=True).strip()
     source = WORK / "templates.ii"
-    subprocess.check_call(["g++", "-E", "-DKINDS=15", WORKLOADS / "templates.cpp", "-o", source])
+    subprocess.check_call(["g++", "-E", "-DKINDS=15", TEMPLATES, "-o", source])
     programs: dict[str, Command] = {
         "python3": PYTHON,
         "perl": ["/usr/bin/perl", WORKLOADS / "mixed.pl", "10"],

@@ -1,14 +1,29 @@
-"""The perf recordings that the benchmarks read."""
+"""What the benchmarks read: workloads, perf recordings of them, and debug files."""
 
 import os
+import re
 import shlex
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from measure import ROOT, WORK, Command
 
 WORKLOADS = ROOT / "bench/workloads"
+TEMPLATES = WORKLOADS / "templates.cpp"
+
+
+@cache
+def build_id_of(binary: str | Path) -> bytes:
+    """Empty if it has none."""
+    notes = subprocess.run(["readelf", "-n", binary], capture_output=True, text=True).stdout
+    return bytes.fromhex("".join(re.findall(r"Build ID: (\w+)", notes)))
+
+
+def debug_file_of(binary: str | Path) -> Path:
+    name = build_id_of(binary).hex()
+    return Path(f"/usr/lib/debug/.build-id/{name[:2]}/{name[2:]}.debug")
 
 
 @dataclass
@@ -31,7 +46,7 @@ def compile_sources_forever() -> Command:
 def compile_templates(compiler: str, kinds: int, seconds: int) -> Command:
     """The compiler is killed when it has used that much processor time."""
     flags = ["-std=c++17", "-O2", f"-DKINDS={kinds}", "-S", "-o", os.devnull]
-    return ["prlimit", f"--cpu={seconds}", compiler, *flags, WORKLOADS / "templates.cpp"]
+    return ["prlimit", f"--cpu={seconds}", compiler, *flags, TEMPLATES]
 
 
 # No workload ends by the clock, so that a busy machine makes recordings of the same size.

@@ -6,27 +6,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from inputs import TEMPLATES, debug_file_of
 from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
 
 PEERS: list[str | Path] = ["addr2line", "llvm-addr2line", ROOT / "build/tools/gimli/bin/addr2line"]
 
 
-def debug_file(binary: str) -> Path:
-    """Not every peer finds it by itself."""
-    name = (
-        subprocess.check_output(["readelf", "-n", binary], text=True)
-        .split("Build ID: ")[1]
-        .split()[0]
-    )
-    return Path(f"/usr/lib/debug/.build-id/{name[:2]}/{name[2:]}.debug")
-
-
 def templates() -> Path:
     path = WORK / "templates"
     if not path.exists():
-        source = ROOT / "bench/workloads/templates.cpp"
         subprocess.check_call(
-            ["clang++", "-std=c++17", "-O2", "-g", "-DKINDS=8", source, "-o", path]
+            ["clang++", "-std=c++17", "-O2", "-g", "-DKINDS=8", TEMPLATES, "-o", path]
         )
     return path
 
@@ -62,9 +52,10 @@ def write_addresses(binary: Path, count: int) -> Path:
 
 
 def binaries() -> dict[str, Path]:
+    """Not every peer finds a debug file by itself."""
     return {
-        "CPython": debug_file("/usr/bin/python3"),
-        "libc": debug_file("/lib/x86_64-linux-gnu/libc.so.6"),
+        "CPython": debug_file_of("/usr/bin/python3"),
+        "libc": debug_file_of("/lib/x86_64-linux-gnu/libc.so.6"),
         "C++ templates": templates(),
         "Linux": kernel(),
     }

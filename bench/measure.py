@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 WORK = (ROOT / "build/bench").resolve()
 UNSPOOL = ROOT / "build/release/unspool"
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 Command = Sequence[str | Path]
 

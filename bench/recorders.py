@@ -10,9 +10,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+from inputs import TEMPLATES, WORKLOADS
+from measure import AS_NOBODY, UNSPOOL, WORK, Command, print_heading, print_row
 
-TEMPLATES = ROOT / "bench/workloads/templates.cpp"
 # Each does a fixed amount of work. The first has deep stacks, and the second shallow ones.
 TARGETS: dict[str, tuple[Command, list[int]]] = {
     "clang++": (
@@ -22,7 +22,6 @@ TARGETS: dict[str, tuple[Command, list[int]]] = {
     "perl": (["perl", "-e", "$sum += sqrt for 1 .. 4e7"], [999, 9999]),
 }
 ROUNDS = 5
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 OUTPUT = WORK / "recorder.data"
 
 
@@ -111,7 +110,7 @@ def print_own_costs() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.chmod(folder, 0o777)
             shutil.copy(UNSPOOL, folder)
-            shutil.copy(ROOT / "bench/workloads/mixed.pl", folder)
+            shutil.copy(WORKLOADS / "mixed.pl", folder)
             command = [
                 *wrapper,
                 "./unspool",

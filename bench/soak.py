@@ -6,7 +6,6 @@ each use (0.5). Only this process and what it starts are sampled.
 
 import os
 import re
-import resource
 import shutil
 import subprocess
 import time
@@ -18,11 +17,13 @@ from subprocess import DEVNULL, PIPE
 from threading import Thread
 
 from hotspot import ask
+from inputs import WORKLOADS
 from measure import (
     ROOT,
     UNSPOOL,
     WORK,
     Command,
+    cpu_seconds_of_children,
     megabytes_of,
     parse_folded,
     print_heading,
@@ -34,7 +35,6 @@ SECONDS = int(os.environ.get("SOAK_SECONDS", "1800"))
 LOAD = float(os.environ.get("SOAK_LOAD", "0.5"))
 FOLDER = WORK / "soak"
 INTERVALS = FOLDER / "intervals"
-WORKLOADS = ROOT / "bench/workloads"
 PROCESSES_A_SECOND = 100_000 / 1800
 PARTS = 6
 SHORT_COMMANDS = [["true"], ["date"], ["ls", "/usr"], ["cat", "/etc/passwd"], ["sh", "-c", ":"]]
@@ -134,12 +134,11 @@ def soak_agent() -> None:
         try:
             readings, process_count = soak(agent.pid)
             peak = megabytes_of(agent.pid, "VmHWM")
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
+            before = cpu_seconds_of_children()
         finally:
             agent.terminate()
         print(agent.stderr.read(), end="")
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu_seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    cpu_seconds = cpu_seconds_of_children() - before
 
     print_heading("After", "CPU, of one core", "Resident", "Descriptors")
     for last, now in zip(readings, readings[1:], strict=False):

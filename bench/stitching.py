@@ -4,10 +4,10 @@ import struct
 import subprocess
 from pathlib import Path
 
-from measure import ROOT, UNSPOOL, WORK, Command, print_heading, print_row
+from inputs import TEMPLATES
+from measure import UNSPOOL, WORK, Command, print_heading, print_row
 
-SOURCE = ROOT / "bench/workloads/templates.cpp"
-CLANG: Command = ["clang++", "-std=c++17", "-O2", "-DKINDS=6", "-c", SOURCE, "-o", "/dev/null"]
+CLANG: Command = ["clang++", "-std=c++17", "-O2", "-DKINDS=6", "-c", TEMPLATES, "-o", "/dev/null"]
 PERF: Command = ["perf", "record", "-q", "-F", "1000", "-e", "cpu-clock", "--call-graph"]
 SAMPLE = 9
 

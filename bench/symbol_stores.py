@@ -2,12 +2,12 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import tarfile
 from pathlib import Path
 
+from inputs import debug_file_of
 from measure import ROOT, UNSPOOL, WORK, Command, measure, print_heading, print_row, versus
 
 from threads import threads_program
@@ -22,12 +22,6 @@ Frame = tuple[int, str | None, int | None]  # The offset in its module, the func
 
 def dump_symbols(store: Path, *files: Path) -> None:
     subprocess.check_call(["dump_syms", "--inlines", "--store", store, *files])
-
-
-def debug_file_of(binary: Path) -> Path:
-    found = re.search(r"Build ID: (\w\w)(\w+)", subprocess.getoutput(f"readelf -n {binary}"))
-    assert found
-    return Path(f"/usr/lib/debug/.build-id/{found[1]}/{found[2]}.debug")
 
 
 def make_dumps() -> None:

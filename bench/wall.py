@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import UNSPOOL, WORK, Command, parse_folded, print_heading, print_row
+from measure import AS_NOBODY, UNSPOOL, WORK, Command, parse_folded, print_heading, print_row
 
 PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 SECONDS, ROUNDS = 10, int(os.environ.get("ROUNDS", "5"))
 OUTPUT = WORK / "wall.data"
 # A stack counts if it has these functions, in this order.

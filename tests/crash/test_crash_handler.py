@@ -168,7 +168,8 @@ def test_a_signal_stack_goes_with_its_thread():
 def static_program(tmp_path_factory):
     program = tmp_path_factory.mktemp("static") / "crashing"
     flags = ["-g", "-D_GNU_SOURCE", "-D_FILE_OFFSET_BITS=64", "-static", "-I", ROOT / "include"]
-    run("gcc", *flags, SOURCE, *STATIC, "-o", program)
+    sources = sorted(path for path in SOURCE.parent.glob("*.c") if path.name != "plugin.c")
+    run("gcc", *flags, *sources, *STATIC, "-o", program)
     return program
 
 

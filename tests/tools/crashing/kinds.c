@@ -1,0 +1,69 @@
+/* Kinds of crash. */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "crashing.h"
+
+FRAME void plain(void)
+{
+    install();
+    check(!option("moves") || chdir("..") == 0);
+    fault();
+}
+
+FRAME void aborts(void)
+{
+    install();
+    abort();
+}
+
+FRAME void traps(void)
+{
+    install();
+    __builtin_trap();
+}
+
+FRAME void read_only(void)
+{
+    install();
+    volatile char *page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *page = 1;
+}
+
+FRAME void past_file(void)
+{
+    install();
+    volatile char *page = mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0);
+    *page = 1;
+}
+
+FRAME void sent(void)
+{
+    install();
+    kill(getpid(), SIGSEGV);
+}
+
+FRAME void ignored(void)
+{
+    signal(SIGSEGV, SIG_IGN);
+    install();
+    kill(getpid(), SIGSEGV);
+    say("went on\n");
+    fault();
+}
+
+FRAME void twice_installed(void)
+{
+    check(unspool_self_open(NULL, NULL) && unspool_crash_handler_install(NULL, NULL));
+    install();
+    unspool_self_close();
+    fault();
+}
+
+const struct scene kind_scenes[] = {
+    SCENE(plain),     SCENE(aborts),          SCENE(traps),
+    SCENE(read_only), SCENE(past_file),       SCENE(sent),
+    SCENE(ignored),   SCENE(twice_installed), {0},
+};

@@ -7,10 +7,17 @@ set(viewer_scripts
     format names dom colors describe tooltip rows cells
     flame_layout flame_paint flame histogram timeline table details quality pickers heading toolbar
     search_box main)
+# A later one overrides an earlier.
+set(viewer_styles
+    base controls timeline flame tables details quality difference overlays small_screens)
 
-file(GLOB viewer_files ${viewer}/*)
+file(GLOB_RECURSE viewer_files ${viewer}/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${viewer_files})
-file(READ ${viewer}/style.css style)
+set(style "")
+foreach(name IN LISTS viewer_styles)
+  file(READ ${viewer}/styles/${name}.css sheet)
+  string(APPEND style "${sheet}")
+endforeach()
 set(script "")
 foreach(name IN LISTS viewer_scripts)
   file(READ ${viewer}/${name}.js module)

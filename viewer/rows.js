@@ -1,7 +1,7 @@
 // A table's body of any length, of which only the rows near the window exist.
 import { hasModifier } from "./dom.js";
 
-/** As in style.css. */
+/** The height of a cell in styles/tables.css. */
 const TABLE_ROW = 23;
 const SPARE_ROWS = 10;
 

@@ -1,7 +1,7 @@
 // The chosen function: its whole name, its source lines, its callers and its callees.
 import { NONE } from "./call_tree.js";
 import { cell, functionCells, weightCell } from "./cells.js";
-import { element, hasModifier, keepingEnd, setText } from "./dom.js";
+import { arrowDirection, element, keepingEnd, setText } from "./dom.js";
 import { amount, grouped, percent } from "./format.js";
 import { baseName } from "./profile.js";
 import { findRelatives, Tally } from "./relatives.js";
@@ -86,8 +86,8 @@ export class Details {
 
   /** @param {KeyboardEvent} event @param {number} index */
   onTabKey(event, index) {
-    const direction = event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
-    if (!direction || hasModifier(event)) return;
+    const direction = arrowDirection(event);
+    if (!direction) return;
     const tab = this.tabs[(index + direction + this.tabs.length) % this.tabs.length];
     this.store.update({ tab }, "tab");
     element(`${tab}-tab`).focus();

@@ -50,3 +50,9 @@ export function freshContext(canvas) {
 
 /** @param {KeyboardEvent} event */
 export const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
+
+/** -1 for a plain left arrow, 1 for a right one, and else 0. @param {KeyboardEvent} event */
+export function arrowDirection(event) {
+  if (hasModifier(event)) return 0;
+  return event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
+}

@@ -1,6 +1,6 @@
 // Samples and the heap over time, on which a range is chosen.
 import { stateFill, themeColor } from "./colors.js";
-import { element, freshContext, hasModifier, make, setText } from "./dom.js";
+import { arrowDirection, element, freshContext, make, setText } from "./dom.js";
 import { amount, byteSize, instant } from "./format.js";
 import { heapOverTime, weightsOverTime } from "./histogram.js";
 import { MICROSECOND, THREAD_STATES } from "./profile.js";
@@ -88,8 +88,8 @@ export class Timeline {
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    const direction = event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
-    if (!direction || hasModifier(event)) return;
+    const direction = arrowDirection(event);
+    if (!direction) return;
     event.preventDefault();
     const [start = 0, end = this.duration] = this.range;
     const step = this.duration / KEY_STEPS;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/posix/clock.h"
 #include "base/sort.h"
 #include "export/firefox_waits.h"
 #include "export/formats.h"
@@ -14,7 +15,6 @@
 
 enum {
     RESOURCE_LIBRARY = 1,
-    NANOSECONDS = 1000 * 1000, /* In a millisecond. */
 };
 
 /* A thread's rows of one of the model's tables. */
@@ -69,9 +69,9 @@ static void choose_nodes(const struct model *model, const struct thread_sample *
 
 static void add_milliseconds(struct text *out, uint64_t nanoseconds)
 {
-    us_text_add_decimal(out, nanoseconds / NANOSECONDS, 0, ' ');
+    us_text_add_decimal(out, nanoseconds / MILLISECOND, 0, ' ');
     text_add_char(out, '.');
-    us_text_add_decimal(out, nanoseconds % NANOSECONDS, 6, '0');
+    us_text_add_decimal(out, nanoseconds % MILLISECOND, 6, '0');
 }
 
 static void add_or_null(struct text *out, bool exists, int64_t value)
@@ -284,7 +284,7 @@ static void write_profile(struct model *model, struct text *out)
                        model->samples.count ? model->strings.items[model->threads.items->name]
                                             : "unspool");
     json_key(out, "interval");
-    add_milliseconds(out, has_period ? model->samples.items->weights[WEIGHT_OWN] : NANOSECONDS);
+    add_milliseconds(out, has_period ? model->samples.items->weights[WEIGHT_OWN] : MILLISECOND);
     if (has_waits)
         json_member(out, "sampleUnits",
                     "{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"\\u00b5s\"}");

@@ -88,9 +88,10 @@ static bool place_boxes(struct flame_layout *layout, struct flame_box *boxes)
     for (uint32_t i = 0; i < layout->names.nodes.count; i++) {
         if (is_shown(layout, &boxes[i]))
             *next++ = (struct place){layout->names.nodes.items[i].parent, i, boxes[i].name};
+        else if (boxes[i].width >= layout->least_width)
+            layout->omits_deep = true;
         else if (boxes[i].width)
-            *(boxes[i].width < layout->least_width ? &layout->omits_narrow : &layout->omits_deep) =
-                true;
+            layout->omits_narrow = true;
     }
     qsort(places, count, sizeof *places, compare_places);
     uint64_t start = 0;

@@ -57,8 +57,7 @@ bool us_read_perf_map(struct jit_file *file, bool is_finished, struct jit_change
     struct cursor lines = cursor_over(text_bytes(&text));
     cursor_skip_byte_order_mark(&lines);
     if (!file->done_size)
-        file->has_hex_prefixes =
-            bytes_equal(bytes_slice(cursor_rest(&lines), 0, 2), bytes_of_string("0x"));
+        file->has_hex_prefixes = bytes_begin_with(cursor_rest(&lines), "0x");
     size_t done = text.size - cursor_left(&lines);
     while (is_whole && cursor_left(&lines) && us_has_room_for_entry(file, changes)) {
         size_t left = cursor_left(&lines);

@@ -48,14 +48,17 @@ static struct maps_line see_through_overlay(const struct mapping_list *list, siz
     bool fills_hole = line[-1].end == line->start && line[1].start == line->end &&
                       bytes_equal(line[-1].path, line[1].path) &&
                       line[1].start - line[1].file_offset == bias;
-    return fills_hole ? (struct maps_line){line->start,
-                                           line->end,
-                                           line->start - bias,
-                                           line[-1].inode,
-                                           true,
-                                           line[-1].path,
-                                           true}
-                      : *line;
+    if (!fills_hole)
+        return *line;
+    return (struct maps_line){
+        .start = line->start,
+        .end = line->end,
+        .file_offset = line->start - bias,
+        .inode = line[-1].inode,
+        .is_executable = true,
+        .path = line[-1].path,
+        .is_readable = true,
+    };
 }
 
 static struct image *image_of_line(struct target *target, const struct mapping_list *list,

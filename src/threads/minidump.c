@@ -21,7 +21,7 @@ enum {
 
 bool us_is_minidump(struct bytes file)
 {
-    return bytes_equal(bytes_slice(file, 0, 4), bytes_of_string("MDMP"));
+    return bytes_begin_with(file, "MDMP");
 }
 
 static struct bytes part_of_file(struct minidump *dump, uint64_t offset, uint64_t size)
@@ -88,8 +88,7 @@ static const char *name_of_platform(uint32_t platform)
                                  : "Unix";
 }
 
-/* On Linux the text is uname's: all of it from Breakpad, and what follows the numbers from
- * Crashpad. */
+/* On Linux the text is uname's. Breakpad writes all of it, and Crashpad leaves out the numbers. */
 static void read_system_version(struct minidump *dump, struct cursor info)
 {
     uint32_t major = cursor_u32(&info), minor = cursor_u32(&info), build = cursor_u32(&info);

@@ -32,10 +32,10 @@ static struct bytes uuid_of_guid(struct target *target, struct bytes guid)
 static struct bytes build_id_in(struct target *target, struct bytes codeview)
 {
     static const uint8_t zeros[LONGEST_BUILD_ID];
-    struct bytes signature = bytes_slice(codeview, 0, 4), id = {0};
-    if (bytes_equal(signature, bytes_of_string("LEpB")))
+    struct bytes id = {0};
+    if (bytes_begin_with(codeview, "LEpB"))
         id = bytes_surviving(codeview, 4, LONGEST_BUILD_ID);
-    else if (bytes_equal(signature, bytes_of_string("RSDS")))
+    else if (bytes_begin_with(codeview, "RSDS"))
         id = bytes_slice(codeview, 4, target->system == SYSTEM_WINDOWS ? GUID_SIZE + 4 : GUID_SIZE);
     if (bytes_equal(id, (struct bytes){zeros, id.size}))
         return (struct bytes){0};

@@ -20,8 +20,7 @@ struct shared_module {
 struct shared_modules {
     VEC(struct shared_module) list;
     uint64_t use_count;
-    struct dict
-        unpacked; /* By the build id that they were found for, the stamps of .sym.gz files. */
+    struct dict unpacked; /* The stamps of .sym.gz files, by the build id that each served. */
     struct dict warnings; /* Of missing files, which are given once. */
 };
 

@@ -36,8 +36,7 @@ static bool is_entitled(const struct path_walk *walk)
 {
     const struct stat *file = &walk->node.status;
     uint32_t chooser = walk->chooser;
-    /* Unless fs.protected_hardlinks is set, whoever may write in a folder can link any file there.
-     */
+    /* Without fs.protected_hardlinks, whoever may write in a folder can link any file there. */
     if (file->st_nlink > 1 && !is_readable_to_all(file) && walk->folder.system != FILE_SYSTEM_PROC)
         chooser = lesser_user(chooser, us_writer_of(&walk->folder.status));
     return chooser == TRUSTED_USER || chooser == file->st_uid ||

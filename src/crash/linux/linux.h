@@ -21,8 +21,7 @@ void us_crash_note_child(void);
 
 bool us_crash_map_stacks(unspool_error *error);
 
-/* One thread at a time may call it, with all signals blocked. It needs little of that one's stack.
- */
+/* One thread at a time may call it, with all signals blocked. It needs little of its stack. */
 void us_crash_report(const siginfo_t *signal, const void *context);
 
 /* Abandons the innermost step of us_crash_try(), if one is under way. */

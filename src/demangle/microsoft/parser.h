@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "demangle/schemes.h"
 
 enum {
     ROOM_FOR_TEXTS = 256 << 10,
@@ -57,9 +58,7 @@ static inline const char *give_up(struct parser *parser)
 
 static inline bool take(struct parser *parser, const char *prefix)
 {
-    bool is_there = strncmp(parser->at, prefix, strlen(prefix)) == 0;
-    parser->at += is_there ? strlen(prefix) : 0;
-    return is_there;
+    return skip_prefix(&parser->at, prefix);
 }
 
 /* Takes the next character if it is among `characters`, and returns its index there, or -1. */

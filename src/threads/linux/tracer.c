@@ -116,10 +116,8 @@ static bool seize_new_threads(struct tracer *tracer)
     if (!folder)
         return false;
     bool is_seized = true;
-    for (const struct dirent *entry; is_seized && (entry = readdir(folder));) {
-        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
-        is_seized = tid <= 0 || seize(tracer, tid);
-    }
+    for (int32_t tid; is_seized && (tid = next_task_id(folder));)
+        is_seized = seize(tracer, tid);
     closedir(folder);
     return is_seized;
 }
@@ -146,12 +144,11 @@ static bool reap_dead_threads(int32_t pid)
 {
     DIR *folder = open_task_list(pid, NULL);
     bool has_reaped = false;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
+    for (int32_t tid; folder && (tid = next_task_id(folder));) {
         siginfo_t info = {0};
         const int options = WEXITED | WNOHANG | __WALL;
-        if (tid > 0 && tid != pid && waitid(P_PID, (id_t)tid, &info, options | WNOWAIT) == 0 &&
-            info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+        if (tid != pid && waitid(P_PID, (id_t)tid, &info, options | WNOWAIT) == 0 && info.si_pid &&
+            info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
             has_reaped |= waitid(P_PID, (id_t)tid, &info, options) == 0;
     }
     if (folder)

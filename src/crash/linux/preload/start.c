@@ -1,5 +1,4 @@
-/* libunspool-crash.so, which installs the crash handler in whatever program it is preloaded into.
- */
+/* libunspool-crash.so, which installs the crash handler in any program it is preloaded into. */
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdio.h>

@@ -103,7 +103,8 @@ def own_seconds(command: Command, folder: str) -> float:
 
 def print_own_costs() -> None:
     """At the default rate, on a shallow program. The shortest run shows the fixed cost."""
-    lengths = [3, 5, 10]
+    runs_by_seconds = {0.01: 5, 3: 3, 10: 1}
+    _, *lengths = runs_by_seconds
     print_heading("Source", "Start and end", "Each second", *(f"{each} s" for each in lengths))
     sources = [("BPF, as root", [], "bpf"), ("perf events, as nobody", AS_NOBODY, "perf")]
     for name, wrapper, source in sources:
@@ -122,8 +123,8 @@ def print_own_costs() -> None:
                 "mixed.pl",
             ]
             fixed, *costs = (
-                statistics.median(own_seconds([*command, str(length)], folder) for _ in range(3))
-                for length in [0.01, *lengths]
+                statistics.median(own_seconds([*command, str(length)], folder) for _ in range(runs))
+                for length, runs in runs_by_seconds.items()
             )
         shares = (f"{cost / length:.2%}" for cost, length in zip(costs, lengths, strict=True))
         each_second = (costs[-1] - fixed) / lengths[-1]

@@ -58,13 +58,17 @@ static bool has_living_mapper(struct map *mappers)
     return has_any;
 }
 
+bool us_is_quiet(const struct holding *holding)
+{
+    return !holding->has_runtime && monotonic_time() - holding->changed_at >= HASTE_AFTER_CHANGE;
+}
+
 bool us_should_hold(struct holding *holding, const struct outbox *outbox)
 {
     uint64_t now = monotonic_time(), age = now - holding->sent_at;
     bool is_due = holding->is_unhurried
                       ? has_living_mapper(&holding->mappers) || age >= LONGEST_UNHURRIED_HOLDING
-                      : holding->has_runtime || now - holding->changed_at < HASTE_AFTER_CHANGE ||
-                            age >= LONGEST_HOLDING;
+                      : !us_is_quiet(holding) || age >= LONGEST_HOLDING;
     if (!is_due && !outbox->older.count && !outbox->sent_size &&
         outbox->newest.size < holding->most_size)
         return true;

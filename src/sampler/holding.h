@@ -22,6 +22,9 @@ struct holding {
 /* Takes records of mappings, forks, execs and exits. Returns false if memory ran out. */
 bool us_note_changes(struct holding *holding, struct bytes records);
 
+/* Whether no process has a runtime, and none has changed for a while. */
+bool us_is_quiet(const struct holding *holding);
+
 /* Call it after each round. If it says no, the outbox must be sent. */
 bool us_should_hold(struct holding *holding, const struct outbox *outbox);
 

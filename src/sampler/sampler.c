@@ -30,6 +30,7 @@ enum {
     /* A binary must be opened before its process is gone, and records are released a round late. */
     ROUND_MILLISECONDS = 10,
     BRIEF_ROUND_MILLISECONDS = 2,
+    DOZING_ROUND_MILLISECONDS = 25,
     /* Unhurried, some round still falls within the life of a process that lives for 50 ms. */
     UNHURRIED_ROUND_MILLISECONDS = 40,
     MOST_HELD_BYTES = 256 << 10,
@@ -164,14 +165,23 @@ static void take_round(unspool_sampler *sampler, bool is_last)
     }
 }
 
+/* Returns its length in milliseconds. */
+static int plan_round(unspool_sampler *sampler)
+{
+    if (sampler->counters.is_unhurried)
+        return UNHURRIED_ROUND_MILLISECONDS;
+    bool is_quiet = !sampler->alloc && us_is_quiet(&sampler->holding);
+    if (uses_bpf(sampler) && us_bpf_doze(sampler->bpf, is_quiet))
+        return DOZING_ROUND_MILLISECONDS;
+    return us_expects_python(sampler->counters.python) ? BRIEF_ROUND_MILLISECONDS
+                                                       : ROUND_MILLISECONDS;
+}
+
 /* Waits for a round's time, or until a descriptor is ready. The poller ticks meanwhile. */
 static void wait_for_round(unspool_sampler *sampler)
 {
     struct pollfd *watched = sampler->watched.items;
-    int milliseconds =
-        us_expects_python(sampler->counters.python) ? BRIEF_ROUND_MILLISECONDS : ROUND_MILLISECONDS;
-    if (sampler->counters.is_unhurried)
-        milliseconds = UNHURRIED_ROUND_MILLISECONDS;
+    int milliseconds = plan_round(sampler);
     if (!sampler->poller || is_backlog_full(sampler)) {
         poll(watched, sampler->watched.count, milliseconds);
         return;
@@ -378,6 +388,7 @@ static bool start(unspool_sampler *sampler, const unspool_sampler_options *optio
         &sampler->counters, uses_bpf(sampler) ? us_bpf_note_interpreter : NULL, sampler->bpf);
     if (!sampler->counters.python)
         return us_fail_memory(error);
+    sampler->holding.changed_at = monotonic_time();
     sampler->holding.is_unhurried = sampler->counters.is_unhurried;
     /* The changes of a program whose allocations are sampled come by another way. */
     sampler->holding.most_size =

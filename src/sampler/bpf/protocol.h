@@ -85,6 +85,7 @@ struct bpf_control {
     __u32 longest_chain;     /* 0 for no chain. */
     __u32 has_python;        /* Some process has run it. */
     __u32 tracks_processors; /* Mappings are known without perf events of the process's own. */
+    __u32 wakes_at_exec;
 
     /* And these, to have waits measured. */
     __u32 shortest_kept_wait; /* Shorter waits are sampled, and each sample weighs this much. */

@@ -288,6 +288,14 @@ int us_bpf_descriptor(const struct bpf_source *source)
     return source->program.libbpf.ring_buffer__epoll_fd(source->program.messages);
 }
 
+bool us_bpf_doze(struct bpf_source *source, bool is_quiet)
+{
+    const struct counters *counters = source->counters;
+    bool dozes = is_quiet && source->is_on && follows_tasks(counters) && !counters->measures_waits;
+    __atomic_store_n(&source->program.control->wakes_at_exec, dozes, __ATOMIC_RELAXED);
+    return dozes;
+}
+
 /* The BPF program reads the monotonic clock. Returns how far `clock` is ahead of that one. */
 static uint64_t offset_of_clock(clockid_t clock)
 {

@@ -26,8 +26,11 @@ void us_bpf_offer_kernel_names(struct bpf_source *source, uint64_t start_of_code
 
 void us_bpf_switch(struct bpf_source *source, bool is_on);
 
-/* This becomes readable when the buffer is filling. */
+/* This becomes readable when the buffer is filling, and at an exec while dozing. */
 int us_bpf_descriptor(const struct bpf_source *source);
+
+/* Returns whether the next round may be a long one. If so, an exec will end it at once. */
+bool us_bpf_doze(struct bpf_source *source, bool is_quiet);
 
 /* Moves the new samples to `out` while that is under `most_size`. Returns how many were lost. */
 uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last, struct text *out);

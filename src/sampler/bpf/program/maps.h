@@ -23,4 +23,12 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } messages SEC(".maps");
 
+/* Wakes the reader of a ring buffer, with no message. */
+static __always_inline void wake_reader(void *buffer)
+{
+    void *record = bpf_ringbuf_reserve(buffer, sizeof(__u64), 0);
+    if (record)
+        bpf_ringbuf_discard(record, BPF_RB_FORCE_WAKEUP);
+}
+
 #endif

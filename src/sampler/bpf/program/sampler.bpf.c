@@ -51,6 +51,8 @@ int on_exec(struct bpf_raw_tracepoint_args *context)
         return 0;
     bool is_tracked = control->tracks_processors || has_perf_events(task);
     set_state(control, pid, is_tracked ? PID_SAMPLED : PID_IGNORED);
+    if (control->wakes_at_exec)
+        wake_reader(&messages);
     return 0;
 }
 

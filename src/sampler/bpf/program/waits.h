@@ -139,13 +139,6 @@ static __always_inline bool is_waker_stale(const struct thread_timer *timer)
     return waker && BPF_CORE_READ(waker, self_exec_id) != timer->waker_exec_id;
 }
 
-static __always_inline void ring_bell(void)
-{
-    void *record = bpf_ringbuf_reserve(&bell, sizeof(__u64), 0);
-    if (record)
-        bpf_ringbuf_discard(record, BPF_RB_FORCE_WAKEUP);
-}
-
 static __always_inline void end_wait(struct bpf_control *control, struct workspace *work,
                                      struct task_struct *task, struct thread_timer *timer,
                                      __u64 now)
@@ -169,7 +162,7 @@ static __always_inline void end_wait(struct bpf_control *control, struct workspa
     describe_waiter(control, task, work);
     work->resuming_task = (__u64)task;
     if (control->needs_interrupt)
-        ring_bell();
+        wake_reader(&bell);
 }
 
 SEC("tp_btf/sched_switch")

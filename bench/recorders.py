@@ -46,15 +46,20 @@ def recorders(rate: int) -> dict[str, Command]:
     }
 
 
+def cpu_seconds_of(pid: int) -> float:
+    """A process's own, once it has exited. rusage would add its children's."""
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    return time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) makes it.
+
+
 def watch(pid: int) -> tuple[float, float]:
-    """A process's CPU seconds and peak MB, once it has exited. rusage would add its children's."""
+    """A process's CPU seconds and peak MB, once it has exited."""
     megabytes = 0.0
     while not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
         if peak := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             megabytes = int(peak[1]) / 1024
         time.sleep(0.02)
-    process_clock = ~pid << 3 | 2  # As clock_getcpuclockid(3) makes it.
-    return time.clock_gettime(process_clock), megabytes
+    return cpu_seconds_of(pid), megabytes
 
 
 def run_under(recorder: Command, target: Command) -> Run:
@@ -96,7 +101,7 @@ def print_runs(heading: list[str], runs: list[Run], alone: float) -> None:
 
 def own_seconds(command: Command, folder: str) -> float:
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
-        seconds, _ = watch(process.pid)
+        seconds = cpu_seconds_of(process.pid)
     assert process.returncode == 0, command
     return seconds
 

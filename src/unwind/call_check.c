@@ -65,9 +65,8 @@ static bool may_be_tail_call(const struct code_view *view, uint64_t address,
                              const struct instruction *jump)
 {
     const struct row *row = row_at(view, us_space_region(view->space, address), address);
-    int32_t pushed = arch_has_link_register(view->arch) ? 0 : view->arch->word_size;
-    return !jump->is_switch && (!row || row->cfa.kind != RULE_IS_REGISTER ||
-                                (row->cfa.base == view->arch->sp && row->cfa.offset == pushed));
+    return !jump->is_switch &&
+           (!row || row->cfa.kind != RULE_IS_REGISTER || !row_has_frame(view->arch, row));
 }
 
 /* A search through the jumps between functions: tail calls, and those to cold parts. */

@@ -117,7 +117,7 @@ static bool begin_in_stub(struct path_search *search, uint64_t address, int32_t 
         return false;
     uint64_t start = arch->stub_size ? offset - offset % arch->stub_size : 0;
     /* Where a call pushes its return address, the stub that comes to the first has pushed too. */
-    *pushed = start || arch_has_link_register(arch) ? 0 : arch->word_size;
+    *pushed = start ? 0 : arch_call_size(arch);
     us_paths_begin(search, stubs->link_address + start, stubs->link_address + stubs->size, address);
     return true;
 }

@@ -1,12 +1,6 @@
 /* Turns what the tracker saw along a path into a row. */
 #include "unwind/analysis/values.h"
 
-/* The room that a call takes on the stack. */
-static int32_t size_of_call(const struct arch *arch)
-{
-    return arch_has_link_register(arch) ? 0 : arch->word_size;
-}
-
 /* ---- Looking back to the entry ---- */
 
 /* How to find a slot of a realigned frame. RULE_UNDEFINED if it is none, or has been popped. */
@@ -100,7 +94,7 @@ static bool find_cfa_after_entry(const struct tracker *tracker, int32_t cfa, int
         is_same(us_tracker_load(tracker, tracker->registers[arch->fp]), initial(arch->fp));
     struct value sp = plus(tracker->registers[arch->sp], -cfa);
     if (!has_record && counts_from(sp, arch->sp))
-        return sp.offset <= -size_of_call(arch) &&
+        return sp.offset <= -arch_call_size(arch) &&
                find_cfa_in_registers(tracker, UINT64_C(1) << arch->sp, cfa, row);
     /* A slot comes before a register, which a later round of a loop may have changed. */
     return find_cfa_in_registers(tracker, UINT64_C(1) << arch->fp, cfa, row) ||
@@ -123,7 +117,7 @@ bool us_row_after_entry(const struct tracker *tracker, int32_t pushed, struct ro
     }
     struct value sp = tracker->registers[arch->sp];
     row->has_left_stack = sp.base < ROW_REGISTERS && sp.base != arch->sp;
-    int32_t cfa = pushed + size_of_call(arch), shift = 0;
+    int32_t cfa = pushed + arch_call_size(arch), shift = 0;
     struct rule link = arch_has_link_register(arch)
                            ? rule_after_entry(tracker, arch->return_column, cfa)
                            : rule_at_cfa(-arch->word_size);
@@ -187,7 +181,7 @@ static bool find_row_at_start(const struct tracker *tracker, const struct row *a
     const struct arch *arch = tracker->arch;
     struct value target = callers_value(tracker, at_end, arch->return_column, cfa);
     struct rule link = rule_before_return(arch, target, arch->return_column, cfa);
-    int32_t least = rule_is_in_memory(link) && cfa.base == arch->sp ? size_of_call(arch) : 0;
+    int32_t least = rule_is_in_memory(link) && cfa.base == arch->sp ? arch_call_size(arch) : 0;
     struct value slot = tracker->saved_sp;
     bool is_saved = counts_from(cfa, BASE_SAVED_SP);
     if ((!is_saved && !counts_from_register(cfa)) || cfa.offset < least ||
@@ -209,7 +203,7 @@ static bool find_row_at_start(const struct tracker *tracker, const struct row *a
 bool us_row_before_return(const struct tracker *tracker, struct row *row)
 {
     struct value sp = tracker->registers[tracker->arch->sp];
-    return find_row_at_start(tracker, NULL, plus(sp, size_of_call(tracker->arch)), row);
+    return find_row_at_start(tracker, NULL, plus(sp, arch_call_size(tracker->arch)), row);
 }
 
 bool us_row_before_call(const struct tracker *tracker, const struct row *at_call, struct row *row)

@@ -7,12 +7,6 @@ enum {
     MOST_IN_HELPER = 400,       /* Instructions. */
 };
 
-static bool has_frame(const struct arch *arch, const struct row *row)
-{
-    return row->cfa.base != arch->sp ||
-           row->cfa.offset != (arch_has_link_register(arch) ? 0 : arch->word_size);
-}
-
 static bool can_be_checked(const struct row *row)
 {
     return row->function_end && row->cfa.kind == RULE_IS_REGISTER && !row->is_signal_frame &&
@@ -21,7 +15,7 @@ static bool can_be_checked(const struct row *row)
 
 static bool may_be_outlined(const struct arch *arch, const struct row *row)
 {
-    return arch_has_link_register(arch) && !has_frame(arch, row) &&
+    return arch_has_link_register(arch) && !row_has_frame(arch, row) &&
            row->start == row->function_start && row->end == row->function_end &&
            row->end - row->start <= LONGEST_OUTLINED_RUN;
 }
@@ -29,7 +23,7 @@ static bool may_be_outlined(const struct arch *arch, const struct row *row)
 bool us_is_doubtful(const struct arch *arch, const struct row *row)
 {
     return row->start == row->function_start && can_be_checked(row) &&
-           (has_frame(arch, row) || may_be_outlined(arch, row));
+           (row_has_frame(arch, row) || may_be_outlined(arch, row));
 }
 
 bool us_misses_saved_link(const unspool_module *module, const struct arch *arch,
@@ -100,6 +94,6 @@ bool us_overrule_table(unspool_module *module, const struct arch *arch, uint64_t
         return false;
     /* Rules from different registers may well be equal, but not if only one has a frame. */
     if (better->cfa.base != row->cfa.base)
-        return proven_wrong || !has_frame(arch, better);
+        return proven_wrong || !row_has_frame(arch, better);
     return memcmp(&better->cfa, &row->cfa, sizeof row->cfa) != 0;
 }

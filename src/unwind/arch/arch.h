@@ -75,6 +75,18 @@ static inline bool arch_has_link_register(const struct arch *arch)
     return arch->return_column != arch->pc;
 }
 
+/* The room that a call takes on the stack. */
+static inline int32_t arch_call_size(const struct arch *arch)
+{
+    return arch_has_link_register(arch) ? 0 : arch->word_size;
+}
+
+/* Whether its CFA is any other than at a function's first instruction. */
+static inline bool row_has_frame(const struct arch *arch, const struct row *row)
+{
+    return row->cfa.base != arch->sp || row->cfa.offset != arch_call_size(arch);
+}
+
 static inline bool arch_preserves(const struct arch *arch, unsigned number)
 {
     return arch->preserved >> number & 1;
@@ -95,7 +107,7 @@ static inline void begin_row(const struct arch *arch, uint64_t link_address, uns
 static inline void describe_entry(const struct arch *arch, uint64_t link_address,
                                   unspool_method method, struct row *row)
 {
-    int32_t pushed = arch_has_link_register(arch) ? 0 : arch->word_size;
+    int32_t pushed = arch_call_size(arch);
     begin_row(arch, link_address, method, row);
     row->cfa = rule_is_register(arch->sp, pushed);
     if (pushed)

@@ -174,8 +174,7 @@ static bool is_sure(const unspool_walker *walker, const struct row *row, struct 
     /* A function with no frame has no prologue or epilogue for the pc to be in. */
     bool is_only_row =
         !row->function_end || (row->start == row->function_start && row->end == row->function_end);
-    return is_only_row && row->cfa.kind == RULE_IS_REGISTER && row->cfa.base == arch->sp &&
-           row->cfa.offset == (arch_has_link_register(arch) ? 0 : arch->word_size) &&
+    return is_only_row && row->cfa.kind == RULE_IS_REGISTER && !row_has_frame(arch, row) &&
            !own.is_part_of_edge;
 }
 

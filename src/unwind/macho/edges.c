@@ -17,18 +17,12 @@ struct inquiry {
     bool has_frame_pointer; /* At the pc, by the latest analysis that gave a row. */
 };
 
-static bool has_no_frame(const struct arch *arch, const struct row *row)
-{
-    return row->cfa.base == arch->sp &&
-           row->cfa.offset == (arch_has_link_register(arch) ? 0 : arch->word_size);
-}
-
 /* A function with no frame may be the outlined end of others, which jump to it with theirs. */
 static bool makes_own_frame(const struct path_search *search, uint64_t function)
 {
     struct row row;
     return us_find_table_row(search->module, function, &row) == LOOKUP_FOUND &&
-           (row.method != UNSPOOL_METHOD_COMPACT_UNWIND || !has_no_frame(search->arch, &row));
+           (row.method != UNSPOOL_METHOD_COMPACT_UNWIND || row_has_frame(search->arch, &row));
 }
 
 /* An indirect jump that follows this is a tail call, and any other goes to a label. */

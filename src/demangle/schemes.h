@@ -29,6 +29,11 @@ static inline bool skip_prefix(const char **at, const char *prefix)
     return is_there;
 }
 
+static inline bool is_of_cpp_or_rust(const char *name)
+{
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
 static inline bool is_between(char character, char first, char last)
 {
     return character >= first && character <= last;

@@ -2,11 +2,11 @@
 #ifndef UNSPOOL_OBJECT_ARCHIVE_H
 #define UNSPOOL_OBJECT_ARCHIVE_H
 
-#include "base/cursor.h"
+#include "base/words.h"
 
 static inline bool is_archive(struct bytes file)
 {
-    return bytes_equal(bytes_slice(file, 0, 4), bytes_of_string("PK\3\4"));
+    return bytes_begin_with(file, "PK\3\4");
 }
 
 /*

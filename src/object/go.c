@@ -52,7 +52,7 @@ struct module_data {
     uint64_t words[MODULE_FUNCTION_DATA + 1];
 };
 
-static bool begins_module(const struct object *object, uint64_t table, uint64_t names)
+bool us_go_begins_module(const struct object *object, uint64_t table, uint64_t names)
 {
     return names - table - 1 < LONGEST_HEADER && names_of_table(object, table) == names;
 }
@@ -63,7 +63,7 @@ static bool find_module_in_place(struct module_data *module, const struct sectio
     struct cursor cursor = cursor_over(data->stored);
     for (uint64_t table = cursor_uint(&cursor, word), names; cursor_left(&cursor); table = names) {
         names = cursor_uint(&cursor, word);
-        if (begins_module(module->object, table, names)) {
+        if (us_go_begins_module(module->object, table, names)) {
             size_t offset = cursor_offset(&cursor, data->stored) - 2 * word;
             module->link_address = data->link_address + offset;
             for (size_t i = 0; i < COUNT_OF(module->words); i++)
@@ -95,7 +95,7 @@ static bool find_module_in_relocations(struct module_data *module, const struct 
     if (module->link_address)
         us_elf_visit_pointers(object, module->link_address,
                               COUNT_OF(module->words) * object->address_size, note_word, module);
-    return begins_module(object, module->words[MODULE_TABLE], module->words[MODULE_NAMES]);
+    return us_go_begins_module(object, module->words[MODULE_TABLE], module->words[MODULE_NAMES]);
 }
 #endif
 

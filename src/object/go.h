@@ -61,6 +61,9 @@ bool us_go_call_at(const struct object *object, const struct go_table *table,
                    const struct go_function *function, uint64_t *link_address,
                    struct go_call *call);
 
+/* Whether two words begin the runtime's moduledata: the addresses of a table and of its names. */
+bool us_go_begins_module(const struct object *object, uint64_t table, uint64_t names);
+
 /* Adds a symbol for each function. Returns false if memory ran out. */
 bool us_go_list_symbols(const struct object *object, struct symbol_list *list);
 

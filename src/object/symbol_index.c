@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sort.h"
+#include "demangle/schemes.h"
 
 enum {
     DEEPEST_NESTING = 16,
@@ -27,22 +28,17 @@ static int rank_of(const struct symbol *symbol)
     return symbol->is_sized * (SYMBOL_GLOBAL + 1) + symbol->binding;
 }
 
-static bool is_mangled(const char *name)
-{
-    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-}
-
 /* Returns false if memory ran out. */
 static bool choose_alias(struct symbol_index *index, const struct symbol *aliases, size_t count,
                          struct symbol *chosen)
 {
     struct symbol best = aliases[0];
-    bool has_mangled = is_mangled(best.name);
+    bool has_mangled = is_of_cpp_or_rust(best.name);
     for (size_t i = 1; i < count; i++) {
         int lead = rank_of(&aliases[i]) - rank_of(&best);
         if (lead > 0 || (lead == 0 && us_is_better_name(aliases[i].name, best.name)))
             best = aliases[i];
-        has_mangled |= is_mangled(aliases[i].name);
+        has_mangled |= is_of_cpp_or_rust(aliases[i].name);
     }
     for (size_t i = 0; has_mangled && i < MIN(count, MOST_RIVALS); i++) {
         if (rank_of(&aliases[i]) != rank_of(&best))

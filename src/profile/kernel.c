@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/words.h"
+#include "demangle/schemes.h"
 #include "locate/locator.h"
 #include "object/elf/elf.h"
 
@@ -164,8 +165,7 @@ const char *us_kernel_function(struct kernel *kernel, const struct binary *binar
     }
     const char *name = us_kernel_symbol(kernel, binary, runtime_address, is_return, start);
     /* Only Rust mangles names in the kernel. */
-    bool is_mangled = name && name[0] == '_' && (name[1] == 'R' || name[1] == 'Z');
-    return is_mangled ? us_names_readable(&kernel->names, name) : name;
+    return name && is_of_cpp_or_rust(name) ? us_names_readable(&kernel->names, name) : name;
 }
 
 void us_kernel_free(struct kernel *kernel)

@@ -31,7 +31,7 @@ static struct kernel_symbol read_line(struct cursor *lines)
     return symbol;
 }
 
-/* Skips as long a run of lines as a function of the kernel itself follows in order. */
+/* Skips many lines, if the one after them is still one of the kernel's own functions, in order. */
 static void skip_run(struct cursor *lines, uint64_t first_address)
 {
     for (size_t size = LONGEST_RUN; size >= SHORTEST_RUN; size /= 8) {

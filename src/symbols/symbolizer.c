@@ -88,16 +88,20 @@ static bool lies_in_later_function(unspool_module *module, const struct symbol *
            !us_is_in_signal_trampoline(module, symbol->link_address + 1);
 }
 
+/* Returns false if there is no name. */
+static bool take_name(unspool_symbol_cursor *cursor, const char *name, uint64_t start)
+{
+    cursor->symbol_name = name;
+    cursor->symbol_address = start;
+    return name != NULL;
+}
+
 static bool find_thunk(unspool_symbol_cursor *cursor, uint64_t link_address)
 {
     unspool_symbolizer *symbolizer = cursor->symbolizer;
-    uint64_t start;
+    uint64_t start = 0;
     const char *name = us_thunk_name(symbolizer->module, &symbolizer->names, link_address, &start);
-    if (name) {
-        cursor->symbol_name = name;
-        cursor->symbol_address = start;
-    }
-    return name != NULL;
+    return take_name(cursor, name, start);
 }
 
 static const struct opened_source *open_source(unspool_symbolizer *symbolizer, size_t index)
@@ -115,13 +119,10 @@ static bool find_symbol_in_sources(unspool_symbol_cursor *cursor, uint64_t link_
 {
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         void *state = sources[i]->find_symbol ? open_source(cursor->symbolizer, i)->state : NULL;
-        uint64_t start;
+        uint64_t start = 0;
         const char *name = state ? sources[i]->find_symbol(state, link_address, &start) : NULL;
-        if (name) {
-            cursor->symbol_name = name;
-            cursor->symbol_address = start;
+        if (take_name(cursor, name, start))
             return true;
-        }
     }
     return false;
 }
@@ -150,12 +151,7 @@ static const char *name_of_symbol(unspool_symbolizer *symbolizer, const struct s
 
 static bool take_symbol(unspool_symbol_cursor *cursor, const struct symbol *symbol)
 {
-    const char *name = name_of_symbol(cursor->symbolizer, symbol);
-    if (name) {
-        cursor->symbol_name = name;
-        cursor->symbol_address = symbol->link_address;
-    }
-    return name != NULL;
+    return take_name(cursor, name_of_symbol(cursor->symbolizer, symbol), symbol->link_address);
 }
 
 static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)

@@ -1,5 +1,7 @@
 #include "object/elf/elf.h"
 
+#include "base/words.h"
+
 enum {
     ELFCLASS32 = 1,
     ELFCLASS64 = 2,
@@ -36,7 +38,7 @@ struct section_header {
 
 static bool recognises(struct bytes image)
 {
-    return bytes_equal(bytes_slice(image, 0, 4), bytes_of_string("\177ELF"));
+    return bytes_begin_with(image, "\177ELF");
 }
 
 static unspool_arch arch_of(uint16_t machine)

@@ -1,5 +1,7 @@
 #include "object/macho/macho.h"
 
+#include "base/words.h"
+
 enum {
     FILE_OBJECT = 1,
     FILE_DYNAMIC_LINKER = 7,
@@ -100,7 +102,7 @@ static const char *elf_name_of(struct object *object, struct bytes name)
         if (bytes_equal(name, bytes_of_string(irregular[i][0])))
             return irregular[i][1];
     }
-    size_t dropped = bytes_equal(bytes_slice(name, 0, 2), bytes_of_string("__"));
+    size_t dropped = bytes_begin_with(name, "__");
     name = bytes_surviving(name, dropped, NAME_SIZE);
     char *copy = us_arena_string(&object->arena, name.data, name.size);
     if (copy && dropped)

@@ -201,7 +201,7 @@ const struct pdb_units *us_pdb_units(struct pdb *pdb)
         struct cursor dbi = cursor_at(us_msf_stream(&pdb->msf, PDB_DBI_STREAM), DBI_HEADER_SIZE);
         if (!list_units(&pdb->units, cursor_bytes(&dbi, pdb->unit_list_size)) ||
             !map_units(pdb, cursor_take(&dbi, pdb->contributions_size)))
-            us_warn(&pdb->object->warner, "%s: out of memory for its units", pdb->object->path);
+            us_object_lacks_memory(pdb->object, "its units");
         if (dbi.failed)
             us_warn(&pdb->object->warner, "%s: its list of units is damaged", pdb->object->path);
         us_once_end(&pdb->units_listed);

@@ -1,10 +1,10 @@
 /* Go's linker gives its tables no sections in a PE, and stripping takes their symbols. */
+#include "object/go.h"
 #include "object/pe/pe.h"
 
 enum {
     MARK_ALIGNMENT = 16,
     FURTHEST_MARK = 64 << 10, /* As far as Go's own debug/buildinfo looks. */
-    WORDS_BEFORE_NAMES = 3,   /* In the table's header, after its first eight bytes. */
 };
 
 static bool has_build_info(struct bytes data)
@@ -17,15 +17,6 @@ static bool has_build_info(struct bytes data)
     return false;
 }
 
-static bool is_table(const struct object *object, uint64_t link_address, uint64_t names)
-{
-    size_t word = object->address_size;
-    struct cursor header = cursor_over(us_object_bytes_at(object, link_address));
-    uint32_t magic = cursor_u32(&header);
-    cursor_skip(&header, 4 + WORDS_BEFORE_NAMES * word);
-    return magic >> 4 == 0xfffffff && link_address + cursor_uint(&header, word) == names;
-}
-
 static bool add_rest_as_section(struct object *object, const char *name, uint64_t link_address)
 {
     struct bytes rest = us_object_bytes_at(object, link_address);
@@ -33,7 +24,6 @@ static bool add_rest_as_section(struct object *object, const char *name, uint64_
                     (struct section){name, link_address, rest.size, .stored = rest});
 }
 
-/* The runtime's moduledata begins with the addresses of the table and of the names in it. */
 bool us_pe_add_go_sections(struct object *object)
 {
     const struct section *data = us_object_section(object, ".data");
@@ -44,7 +34,7 @@ bool us_pe_add_go_sections(struct object *object)
     for (uint64_t table = 0, names; cursor_left(&cursor); table = names) {
         uint64_t module = data->link_address + cursor_offset(&cursor, data->stored) - word;
         names = cursor_uint(&cursor, word);
-        if (names > table && is_table(object, table, names))
+        if (us_go_begins_module(object, table, names))
             return add_rest_as_section(object, ".gopclntab", table) &&
                    add_rest_as_section(object, ".go.module", module);
     }

@@ -1,5 +1,7 @@
 #include "object/pe/pe.h"
 
+#include "base/words.h"
+
 enum {
     MACHINE_X86 = 0x14c,
     MACHINE_X86_64 = 0x8664,
@@ -38,8 +40,7 @@ static struct cursor find_header(struct bytes image)
 
 static bool recognises(struct bytes image)
 {
-    return bytes_equal(bytes_slice(image, 0, 2), bytes_of_string("MZ")) &&
-           !find_header(image).failed;
+    return bytes_begin_with(image, "MZ") && !find_header(image).failed;
 }
 
 static bool read_header(struct bytes image, struct header *header)

@@ -1,4 +1,5 @@
 /* The sections of a core module (WebAssembly 3.0, section 5.5, and the tool conventions). */
+#include "base/words.h"
 #include "object/wasm/wasm.h"
 
 enum {
@@ -129,7 +130,6 @@ static bool read_names(struct object *object, struct wasm_core *core, struct cur
 static bool take_custom_section(struct object *object, struct cursor contents,
                                 struct wasm_core *core, struct parts *parts)
 {
-    static const char debug_prefix[] = ".debug_";
     struct bytes name = cursor_name(&contents);
     if (bytes_equal(name, bytes_of_string("build_id"))) {
         core->build_id = cursor_name(&contents);
@@ -142,8 +142,7 @@ static bool take_custom_section(struct object *object, struct cursor contents,
             struct cursor part = us_wasm_next_section(&contents, &id);
             parts->names = id == FUNCTION_NAMES ? part : parts->names;
         }
-    } else if (bytes_equal(bytes_slice(name, 0, strlen(debug_prefix)),
-                           bytes_of_string(debug_prefix)) &&
+    } else if (bytes_begin_with(name, ".debug_") &&
                parts->debug_section_count < MOST_DEBUG_SECTIONS) {
         const char *copy = us_arena_string(&object->arena, name.data, name.size);
         parts->debug_sections[parts->debug_section_count++] =

@@ -4,8 +4,7 @@
 
 static bool cursor_skip_prefix(struct cursor *cursor, const char *prefix)
 {
-    bool is_there =
-        bytes_equal(bytes_slice(cursor_rest(cursor), 0, strlen(prefix)), bytes_of_string(prefix));
+    bool is_there = bytes_begin_with(cursor_rest(cursor), prefix);
     cursor_skip(cursor, is_there ? strlen(prefix) : 0);
     return is_there;
 }

@@ -80,7 +80,10 @@ UNSPOOL_API const char *const *unspool_sampler_environment(const unspool_sampler
 /* Once the pipe has ended: why no allocation could be sampled, or NULL. */
 UNSPOOL_API const char *unspool_sampler_why_no_allocations(const unspool_sampler *sampler);
 
-/* The pipe, which stays the sampler's. It ends after a stop, or when the last process exits. */
+/*
+ * The pipe, which stays the sampler's. It ends after a stop, or when the last process exits.
+ * Samples may wait for about 0.2 s before they are sent.
+ */
 UNSPOOL_API int unspool_sampler_descriptor(const unspool_sampler *sampler);
 
 /* Takes no more samples. Those already taken still come. Thread-safe and signal-safe. */

@@ -5,8 +5,7 @@
 #include "perf/writing.h"
 
 enum {
-    LONGEST_HOLDING = 100 * MILLISECOND,
-    LONGEST_UNHURRIED_HOLDING = 200 * MILLISECOND,
+    LONGEST_HOLDING = 200 * MILLISECOND,
     /* A new binary's debug files are sought at its first sample, and its process may be brief. */
     HASTE_AFTER_CHANGE = 100 * MILLISECOND,
     PATH_IN_MAPPING = 8 * sizeof(uint64_t),
@@ -65,12 +64,11 @@ bool us_is_quiet(const struct holding *holding)
 
 bool us_should_hold(struct holding *holding, const struct outbox *outbox)
 {
-    uint64_t now = monotonic_time(), age = now - holding->sent_at;
-    bool is_due = holding->is_unhurried
-                      ? has_living_mapper(&holding->mappers) || age >= LONGEST_UNHURRIED_HOLDING
-                      : !us_is_quiet(holding) || age >= LONGEST_HOLDING;
-    if (!is_due && !outbox->older.count && !outbox->sent_size &&
-        outbox->newest.size < holding->most_size)
+    uint64_t now = monotonic_time();
+    bool is_urgent =
+        holding->is_unhurried ? has_living_mapper(&holding->mappers) : !us_is_quiet(holding);
+    if (!is_urgent && now - holding->sent_at < LONGEST_HOLDING && !outbox->older.count &&
+        !outbox->sent_size && outbox->newest.size < holding->most_size)
         return true;
     holding->sent_at = now;
     return false;

@@ -58,6 +58,8 @@ static bool take_continuation(struct perf_reader *reader, struct batch *batch,
         us_text_free(&whole);
         if (!is_kept)
             return false;
+    } else if (!keep_payload(batch->source_data, &raw->labels)) {
+        return false; /* It is checked before it is expanded, and a mapped file could change. */
     }
     size_t count = us_find_continuation(raw->labels, depth, &(struct bytes){0});
     reader->broken_continuation_count += !count;

@@ -45,8 +45,7 @@ UNSPOOL_API unspool_difference *unspool_difference_new(unspool_recording *old_re
 
 UNSPOOL_API void unspool_difference_free(unspool_difference *difference);
 
-/* After the regressions, the largest change of a total is first. NULL past the last. Thread-safe.
- */
+/* Regressions come first, then the largest changes of totals. NULL past the last. Thread-safe. */
 UNSPOOL_API const unspool_change *unspool_difference_change_at(const unspool_difference *difference,
                                                                size_t index);
 

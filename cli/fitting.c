@@ -46,13 +46,14 @@ void use_utf8_locale(void)
 /* Moves past one character, and gives its width. */
 static size_t take_character(const char **text)
 {
-    wchar_t character;
-    size_t size = 0;
-    if ((unsigned char)**text >= 0x80) {
-        use_utf8_locale();
-        size = mbrtowc(&character, *text, strnlen(*text, 4), &(mbstate_t){0});
+    if ((unsigned char)**text < 0x80) {
+        ++*text;
+        return 1;
     }
-    int width = size && size <= 4 ? wcwidth(character) : 1;
+    use_utf8_locale();
+    wchar_t character;
+    size_t size = mbrtowc(&character, *text, strnlen(*text, 4), &(mbstate_t){0});
+    int width = size <= 4 ? wcwidth(character) : 1;
     do
         ++*text;
     while ((**text & 0xc0) == 0x80);

@@ -64,18 +64,18 @@ def describe_types(area: Area) -> None:
     struct_of("*runtime.g", first + plain(G_FIELDS[1:]))
 
 
-def function_table() -> bytes:
-    """Each function is 64 bytes long, with a frame of 8, all of line 1."""
-    names = b"".join(name.encode() + b"\0" for name in FUNCTIONS)
-    parts = [names, bytes(4), b"a.go\0", bytes([0, 18, 64, 0, 2, 64, 0, 4, 64, 0])]
+def function_table(functions: list[str], frame_size: int = 8) -> bytes:
+    """Each function is 64 bytes long, and all of line 1."""
+    names = b"".join(name.encode() + b"\0" for name in functions)
+    parts = [names, bytes(4), b"a.go\0", bytes([0, 2 * frame_size + 2, 64, 0, 2, 64, 0, 4, 64, 0])]
     index, entries = b"", b""
-    for i, name in enumerate(FUNCTIONS):
-        index += struct.pack("<2I", 64 * i, 8 * len(FUNCTIONS) + 8 + len(entries))
-        flags = name == "runtime.goexit"
-        entries += struct.pack("<2I8x3I13xB2x", 64 * i, names.index(name.encode()), 1, 4, 7, flags)
-    parts.append(index + struct.pack("<2I", 64 * len(FUNCTIONS), 0) + entries)
+    for i, name in enumerate(functions):
+        index += struct.pack("<2I", 64 * i, 8 * len(functions) + 8 + len(entries))
+        flags, place = name == "runtime.goexit", names.index(name.encode() + b"\0")
+        entries += struct.pack("<2I8x3I13xB2x", 64 * i, place, 1, 4, 7, flags)
+    parts.append(index + struct.pack("<2I", 64 * len(functions), 0) + entries)
     offsets = [72 + sum(map(len, parts[:i])) for i in range(len(parts))]
-    header = struct.pack("<I2x2B", 0xFFFFFFF1, 1, 8) + words(len(FUNCTIONS), 1, TEXT, *offsets)
+    header = struct.pack("<I2x2B", 0xFFFFFFF1, 1, 8) + words(len(functions), 1, TEXT, *offsets)
     return header + b"".join(parts)
 
 
@@ -99,7 +99,7 @@ def seed() -> bytes:
     module = dict.fromkeys(range(41), 0) | {0: TABLE, 1: TABLE + 72, 22: TEXT, 24: DATA, 26: DATA}
     module |= {27: BSS, 28: BSS, 29: HEAP, 37: TYPES, 38: TYPES + len(types.data)}
     sections = [
-        (".gopclntab", TABLE, function_table()),
+        (".gopclntab", TABLE, function_table(FUNCTIONS)),
         (".rodata", TYPES, types.data),
         (".go.module", 0x7000, words(*module.values())),
         (".go.buildinfo", 0x7800, bytes(15) + b"\2" + bytes(16) + b"\6go1.26"),

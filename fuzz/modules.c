@@ -6,6 +6,7 @@
 #include "fuzz.h"
 #include "object/archive.h"
 #include "object/module.h"
+#include "object/pe/pe.h"
 
 enum {
     MOST_RULES = 2000,
@@ -62,8 +63,7 @@ static void symbolize(unspool_module *module, const uint64_t *addresses, size_t 
     unspool_symbolizer_free(symbolizer);
 }
 
-/* Takes over the module, which may be NULL. */
-static void use_module(unspool_module *module)
+void use_module(unspool_module *module)
 {
     if (!module)
         return;
@@ -86,6 +86,14 @@ void fuzz_image(struct bytes input)
     use_message(NULL, error.message);
 }
 
+/* As a file, and as Windows has loaded it into a process that a minidump holds. */
+void fuzz_pe(struct bytes input)
+{
+    fuzz_image(input);
+    struct warner warner = {use_message, NULL};
+    use_module(us_module_new(us_pe_from_loaded_image("input", input, warner, NULL), NULL, NULL));
+}
+
 void fuzz_archive(struct bytes input)
 {
     struct bytes member;
@@ -95,13 +103,33 @@ void fuzz_archive(struct bytes input)
         use_output(NULL, member.data, member.size);
 }
 
-/* A byte for the architecture, then parts that each have a name, a NUL, an address and bytes. */
+/* Any .dwo file, package or supplement that a module asks for has the sections after its own. */
+static struct object *find_among_parts(const struct finder *finder, const struct file_query *query,
+                                       unspool_error *error)
+{
+    const struct copies *copies = (const struct copies *)finder;
+    struct object *file = NULL;
+    if (query->role != FILE_DEBUG && copies->own_count < copies->count)
+        file = us_object_from_sections(
+            "other", query->referrer->arch, copies->sections + copies->own_count,
+            copies->count - copies->own_count, query->referrer->warner, error);
+    if (file && (!query->accept || query->accept(query->accept_context, file)))
+        return file;
+    us_object_close(file);
+    us_fail(error, UNSPOOL_ERROR_NO_FILE, "no such file");
+    return NULL;
+}
+
+/*
+ * A byte for the architecture, then parts that each have a name, a NUL, an address and bytes. A
+ * part named "other" begins the sections of a further file.
+ */
 unspool_module *module_from_parts(struct bytes input, struct copies *copies)
 {
-    unspool_section sections[MOST_PARTS];
+    *copies = (struct copies){{find_among_parts}, .own_count = MOST_PARTS};
     struct cursor rest = cursor_over(input);
     unspool_arch arch = cursor_u8(&rest) % (UNSPOOL_ARCH_ARM + 1);
-    for (copies->count = 0; copies->count < MOST_PARTS && cursor_left(&rest); copies->count++) {
+    for (; copies->count < MOST_PARTS && cursor_left(&rest); copies->count++) {
         struct bytes stored = next_part(&rest);
         size_t size = stored.size;
         /* A block of its own lets ASan see a read past the section's end. */
@@ -110,9 +138,15 @@ unspool_module *module_from_parts(struct bytes input, struct copies *copies)
         const char *name = cursor_string(&part);
         uint64_t address = cursor_u64(&part);
         struct bytes data = cursor_rest(&part);
-        sections[copies->count] = (unspool_section){name, address, data.data, data.size};
+        copies->sections[copies->count] = (unspool_section){name, address, data.data, data.size};
+        if (strcmp(name, "other") == 0)
+            copies->own_count = copies->count;
     }
-    return unspool_module_from_sections("input", arch, sections, copies->count, &options, NULL);
+    copies->own_count = MIN(copies->own_count, copies->count);
+    struct object *binary =
+        us_object_from_sections("input", arch, copies->sections, copies->own_count,
+                                (struct warner){use_message, NULL}, NULL);
+    return us_module_new(binary, &copies->finder, NULL);
 }
 
 void free_copies(struct copies *copies)

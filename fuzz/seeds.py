@@ -8,10 +8,12 @@ import re
 import struct
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 
+import binary_seeds
 import goroutine_seeds
 import hotspot_seeds
 import python_seeds
@@ -19,6 +21,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 LARGEST = 128 << 10
+MOST_SECTIONS = 100
 GO_FUNCTIONS = 30
 GO_PART_SIZES = (2048, 512, 1024, 4096)  # Names, each unit's files, paths and values.
 STACK_ADDRESS = 0x70000000
@@ -90,12 +93,49 @@ def small_go_table(sections: Sections, word: str) -> bytes:
     return seed
 
 
-def seeds_of_sections(path: Path) -> Iterator[tuple[str, bytes]]:
+def go_stack_switches() -> Iterator[bytes]:
+    """Walks that come to each of Go's switches. The stack holds the goroutine and its thread."""
+    switches = ["asmcgocall", "systemstack", "morestack", "cgocallback", "callCgoMmap", "sigpanic"]
+    text, g, thread = goroutine_seeds.TEXT, STACK_ADDRESS + 0x100, STACK_ADDRESS + 0x100
+    for switch, arch, frame_size in product(switches, (1, 2), (0, 16)):
+        names = ["main.leaf", f"runtime.{switch}", "runtime.goexit"]
+        leaf, in_switch, goexit = (text + 64 * i + 8 for i in range(len(names)))
+        stack = [goexit] * 64
+        at = frame_size // 8 + (arch == 1)  # The sp of the switch's frame.
+        stack[at - 1 if arch == 1 else 0] = in_switch
+        stack[at : at + 2] = 64, g
+        stack[32:42] = STACK_ADDRESS, g, 0, 0, 0, 0, thread, STACK_ADDRESS + 0x80, goexit, g
+        stack[32 + 168 // 8] = g
+        values = [STACK_ADDRESS + 0x80] * 33
+        sp, pc = STACK_AND_PC[arch]
+        values[sp], values[pc], values[14], values[28] = STACK_ADDRESS, leaf, g, g
+        values[30] = in_switch
+        table = goroutine_seeds.function_table(names, frame_size)
+        module = part(".text", text, bytes(64 * len(names))) + part(".gopclntab", 0x100, table)
+        yield struct.pack("<98QB", 2**33 - 1, *values, *stack, arch) + module
+
+
+def read_sections(path: Path) -> tuple[int, Sections]:
+    """Also gives the architecture, or 0."""
     with path.open("rb") as file:
         elf = ELFFile(file)  # type: ignore[no-untyped-call]
-        arch = ARCHES.get(elf["e_machine"], 0)
+        if not 0 < elf["e_shnum"] < MOST_SECTIONS:
+            return 0, {}
         stored = [s for s in elf.iter_sections() if s["sh_type"] != "SHT_NOBITS"]  # type: ignore[no-untyped-call]
-        sections: Sections = {s.name: (s["sh_addr"], s.data()) for s in stored}
+        return ARCHES.get(elf["e_machine"], 0), {s.name: (s["sh_addr"], s.data()) for s in stored}
+
+
+def dwarf_in_two_files(binary: Path, other: Path) -> bytes:
+    def parts(path: Path) -> bytes:
+        pattern = r"\.text|\.gnu_debugaltlink|" + SECTIONS["dwarf"]
+        sections = read_sections(path)[1]
+        return b"".join(part(n, *sections[n]) for n in sections if re.fullmatch(pattern, n))
+
+    return bytes([ARCHES["EM_X86_64"]]) + parts(binary) + part("other", 0, b"") + parts(other)
+
+
+def seeds_of_sections(path: Path) -> Iterator[tuple[str, bytes]]:
+    arch, sections = read_sections(path)
     if not arch or ".text" not in sections:
         return
     code_address, code = sections[".text"]
@@ -162,27 +202,48 @@ def ring_of_allocations() -> bytes:
     return b"".join(struct.pack("<2IQ", kind, len(body), 9) + body for kind, body in messages)
 
 
-OTLP_SEEDS = {
-    "answer": b"\x0a\x09\x08\x02\x12\x05quota\x12\x03bad",
-    "headers": b"\xef\xbb\xbf# Ours\r\nAuthorization: Bearer token\r\na=b%20c, d = e",
-    "progress": b"unspool otlp-sent 1\n0000000042-20260131T020000Z.interval 3/8 1\n9 http://a\n",
-}
+OTLP_SEEDS = [
+    b"\x0a\x09\x08\x02\x12\x05quota\x12\x03bad",
+    b"\xef\xbb\xbf# Ours\r\nAuthorization: Bearer token\r\na=b%20c, d = e",
+    b"unspool otlp-sent 1\n0000000042-20260131T020000Z.interval 3/8 1\n9 http://a\n",
+]
+TEXT_SEEDS = [
+    b"1:name=systemd:/a.service\n0::/system.slice/docker-" + b"0f" * 32 + b".scope\n",
+    b"1h 30.5 minutes",
+    b"file://localhost/a%20b.map",
+    b"eyJ2ZXJzaW9uIjozfQ==",
+    'a::b<int>::\u6f22\u202e\U0001f600("\x1b[1m")'.encode(),
+]
+
+
+def made_seeds() -> Iterator[tuple[str, bytes]]:
+    """What the tests leave in no file, or only in large ones."""
+    yield "ring", ring_of_allocations()
+    yield from (("otlp", seed) for seed in OTLP_SEEDS)
+    yield from (("text", seed) for seed in TEXT_SEEDS)
+    yield from (("walker", seed) for seed in go_stack_switches())
+    with tempfile.TemporaryDirectory() as work:
+        for binary, other in binary_seeds.programs_with_other_files(Path(work)):
+            yield "debug_link", binary_seeds.as_folder(binary, other)
+            yield "dwarf", dwarf_in_two_files(binary, other)
+        yield from (("core", core) for core in binary_seeds.cores_of_loaded_images(Path(work)))
+        yield "pe", binary_seeds.loaded_pe(Path(work))
+
+
+def save(corpus: Path, seeds: Iterator[tuple[str, bytes]]) -> None:
+    for target, seed in seeds:
+        (corpus / target).mkdir(parents=True, exist_ok=True)
+        (corpus / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed[:LARGEST])
 
 
 def main(test_files: Path, corpus: Path) -> None:
-    (corpus / "ring").mkdir(parents=True, exist_ok=True)
-    (corpus / "ring/messages").write_bytes(ring_of_allocations())
-    (corpus / "otlp").mkdir(exist_ok=True)
-    for name, seed in OTLP_SEEDS.items():
-        (corpus / "otlp" / name).write_bytes(seed)
+    save(corpus, made_seeds())
     goroutine_seeds.write(corpus / "goroutines")
     hotspot_seeds.write(corpus / "hotspot")
     python_seeds.write(corpus / "python")
     for path in test_files.rglob("*"):
         if path.is_file() and not path.is_symlink() and "drive_c" not in path.parts:
-            for target, seed in seeds_of(path):
-                (corpus / target).mkdir(parents=True, exist_ok=True)
-                (corpus / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed[:LARGEST])
+            save(corpus, seeds_of(path))
 
 
 if __name__ == "__main__":

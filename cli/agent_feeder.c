@@ -35,8 +35,9 @@ static bool end_interval(struct interval_feeder *feeder, time_t *start, unspool_
 {
     const unspool_profile_options options = {.size = sizeof options, .format = "interval"};
     struct finished_interval *interval = calloc(1, sizeof *interval);
-    *error = (unspool_error){UNSPOOL_ERROR_NO_MEMORY, "out of memory"};
     if (!interval || !unspool_profiler_write(feeder->profiler, &options, append, interval, error)) {
+        if (!interval || error->status == UNSPOOL_ERROR_IO) /* Only append() writes. */
+            *error = (unspool_error){UNSPOOL_ERROR_NO_MEMORY, "out of memory"};
         free_finished_interval(interval);
         return false;
     }

@@ -138,12 +138,17 @@ static void print_snapshot(struct top *top)
     view.keys = screen->keys;
     size_t width = view.is_plain ? 0 : size_of_terminal(STDOUT_FILENO).width;
     struct rows rows;
-    if (!choose_rows(&rows, screen->profile, &view,
-                     view.most_rows ? view.most_rows : SNAPSHOT_ROWS))
-        exit(fail("out of memory"));
-    if (!print_rows(&rows, &view, heading_of_screen(screen).text, stdout, width))
-        exit(EXIT_FAILED);
+    bool has_rows =
+        choose_rows(&rows, screen->profile, &view, view.most_rows ? view.most_rows : SNAPSHOT_ROWS);
+    if (!has_rows)
+        fail("out of memory");
+    bool is_printed = has_rows && print_rows(&rows, &view, heading_of_screen(screen).text, stdout, width);
     free(rows.items);
+    if (!is_printed) {
+        top->has_output_failed = true;
+        top->status = EXIT_FAILED;
+        return;
+    }
     putchar('\n');
     if (fflush(stdout) != 0 || ferror(stdout)) {
         top->has_output_failed = true;
@@ -389,8 +394,10 @@ static int run(int argc, char **argv)
     top.had_screen = top.has_screen = can_have_screen(&top);
     if (optind < argc && wants_jit_names(&top.plan))
         ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
-    if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output))
+    if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output)) {
+        free_plan(&top.plan);
         return EXIT_FAILED;
+    }
     aim_at_command(&top.plan, top.child.pid);
 
     struct reading *reading = &top.plan.reading;

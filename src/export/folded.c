@@ -187,25 +187,36 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     return true;
 }
 
-static void add_names(const struct folded *folded, struct cursor ids, struct text *text)
+/* A deep stack of long names is too large to be held, so this may write part of a line. */
+static bool add_names(const struct folded *folded, struct cursor ids, struct text *text,
+                      unspool_error *error)
 {
     while (cursor_left(&ids)) {
+        if (text->size >= FLUSH_SIZE && !output_flush(&folded->request->output, text, error))
+            return false;
         const struct dict_entry *name = folded->names_by_id.items[cursor_u32(&ids)];
         text_add(text, name->key, name->key_size);
         text_add_char(text, ';');
     }
+    return true;
 }
 
-static void add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text)
+static bool add_line(const struct folded *folded, const struct dict_entry *stack, struct text *text,
+                     unspool_error *error)
 {
     struct cursor ids = cursor_over(dict_key(stack)), ahead = ids;
-    for (name_id id; (id = cursor_u32(&ahead)) & RUN_BIT; ids = ahead)
-        add_names(folded, cursor_over(dict_key(folded->runs_by_index.items[id - RUN_BIT])), text);
-    add_names(folded, ids, text);
+    for (name_id id; (id = cursor_u32(&ahead)) & RUN_BIT; ids = ahead) {
+        struct bytes run = dict_key(folded->runs_by_index.items[id - RUN_BIT]);
+        if (!add_names(folded, cursor_over(run), text, error))
+            return false;
+    }
+    if (!add_names(folded, ids, text, error))
+        return false;
     if (text->size)
         text->data[text->size - 1] = ' '; /* In place of the last ';'. */
     us_text_add_decimal(text, stack->value.number, 0, ' ');
     text_add_char(text, '\n');
+    return true;
 }
 
 /* The lines are in the order in which the stacks first appeared. */
@@ -220,11 +231,9 @@ static bool write_lines(const struct folded *folded, unspool_error *error)
 
     struct text text = {0};
     bool is_written = true;
-    for (size_t i = unfilled; is_written && i < count; i++) {
-        add_line(folded, stacks[i], &text);
-        if (text.size >= FLUSH_SIZE || i + 1 == count)
-            is_written = output_flush(&folded->request->output, &text, error);
-    }
+    for (size_t i = unfilled; is_written && i < count; i++)
+        is_written = add_line(folded, stacks[i], &text, error);
+    is_written = is_written && output_flush(&folded->request->output, &text, error);
     us_text_free(&text);
     free(stacks);
     return is_written;

@@ -16,6 +16,7 @@ struct line {
 
 struct folder {
     const struct model *model;
+    const struct output *output;
     struct model names;
     uint32_t *name_nodes;   /* By the model's nodes. */
     VEC(struct line) lines; /* In order of first appearance. */
@@ -56,7 +57,9 @@ static void add_name(struct text *out, const char *name, char separator)
     text_add_char(out, separator);
 }
 
-static void add_line(struct folder *folder, const struct line *line, struct text *out)
+/* A deep stack of long names is too large to be held, so this may write part of a line. */
+static bool add_line(struct folder *folder, const struct line *line, struct text *out,
+                     unspool_error *error)
 {
     const struct model *names = &folder->names;
     if (line->thread_name)
@@ -64,25 +67,26 @@ static void add_line(struct folder *folder, const struct line *line, struct text
     for (uint32_t node = line->node; node != NO_ID; node = names->nodes.items[node].parent)
         out->failed |= !vec_push(&folder->path, function_of_node(names, node)->name);
     while (folder->path.count) {
+        if (out->size >= FLUSH_SIZE && !output_flush(folder->output, out, error))
+            return false;
         uint32_t name = folder->path.items[--folder->path.count];
         add_name(out, names->strings.items[name], folder->path.count ? ';' : ' ');
     }
     us_text_add_decimal(out, line->weight, 0, ' ');
     text_add_char(out, '\n');
+    return true;
 }
 
 static bool stream_lines(const struct model *model, const struct output *output,
                          unspool_error *error)
 {
-    struct folder folder = {.model = model};
+    struct folder folder = {.model = model, .output = output};
     folder.name_nodes = us_merge_by_name(model, &folder.names);
     bool is_written = (folder.name_nodes && list_lines(&folder)) || us_fail_memory(error);
     struct text text = {0};
-    for (size_t i = 0; is_written && i < folder.lines.count; i++) {
-        add_line(&folder, &folder.lines.items[i], &text);
-        if (text.size >= FLUSH_SIZE || i + 1 == folder.lines.count)
-            is_written = output_flush(output, &text, error);
-    }
+    for (size_t i = 0; is_written && i < folder.lines.count; i++)
+        is_written = add_line(&folder, &folder.lines.items[i], &text, error);
+    is_written = is_written && output_flush(output, &text, error);
     us_text_free(&text);
     us_model_clear(&folder.names);
     free(folder.name_nodes);

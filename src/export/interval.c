@@ -21,6 +21,13 @@ static void add_numbers(struct text *out, const uint32_t *numbers, size_t count)
         us_text_add_uleb(out, numbers[i]);
 }
 
+/* There are fewer binaries than strings, and no more functions than frames. */
+static size_t most_rows(const struct model *model)
+{
+    return MAX(MAX(model->strings.count, model->frames.count),
+               MAX(model->nodes.count, model->samples.count));
+}
+
 static void add_names(const struct model *model, struct text *out)
 {
     us_text_add_uleb(out, MAX(model->strings.count, 1) - 1);
@@ -180,7 +187,7 @@ static bool write_interval(const struct model *model, const struct output *outpu
     add_header(model, body.size, packed.size, &header);
     header.failed |= body.failed || packed.failed;
     bool is_written =
-        ((body.size <= LARGEST_INTERVAL_BODY && model->nodes.count <= MOST_INTERVAL_NODES) ||
+        ((body.size <= LARGEST_INTERVAL_BODY && most_rows(model) <= MOST_INTERVAL_ROWS) ||
          us_fail(error, UNSPOOL_ERROR_LIMIT, "the profile is too large for one interval")) &&
         output_flush(output, &header, error) &&
         output_flush(output, packed.size ? &packed : &body, error);

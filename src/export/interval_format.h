@@ -17,7 +17,7 @@ enum {
     INTERVAL_HEADER_SIZE = 48, /* Without the event's name. */
     LONGEST_INTERVAL_EVENT = 255,
     LARGEST_INTERVAL_BODY = 1 << 30,
-    MOST_INTERVAL_NODES = 1 << 25, /* With one for each inlined function. */
+    MOST_INTERVAL_ROWS = 1 << 25, /* Of any table, with a node for each inlined function. */
 };
 
 enum interval_packing {

@@ -59,6 +59,11 @@ static uint64_t read_step(struct cursor *body, uint64_t from)
     return from + (zigzag >> 1 ^ -(zigzag & 1));
 }
 
+static uint64_t read_row_count(struct cursor *body)
+{
+    return read_below(body, MOST_INTERVAL_ROWS + 1);
+}
+
 /* Counts down a table's rows. */
 static bool has_row(const struct cursor *body, const struct model *model, uint64_t *count)
 {
@@ -68,15 +73,15 @@ static bool has_row(const struct cursor *body, const struct model *model, uint64
 static void read_names(struct cursor *body, struct model *model)
 {
     model->is_out_of_memory = !vec_push(&model->strings, "");
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);)
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);)
         model->is_out_of_memory = !vec_push(&model->strings, cursor_string(body));
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);) {
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
         struct model_binary binary = {.path = read_below(body, model->strings.count)};
         binary.build_id = read_below(body, model->strings.count);
         model->is_out_of_memory = !vec_push(&model->binaries, binary);
     }
     struct model_function function = {0};
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);) {
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
         function.name = checked(body, read_step(body, function.name), model->strings.count);
         function.file = read_below(body, model->strings.count);
         function.binary = read_below(body, model->binaries.count + 1) - 1;
@@ -106,7 +111,7 @@ struct locations {
 static void read_locations(struct cursor *body, struct model *model, struct locations *locations)
 {
     struct model_frame frame = {0};
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);) {
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
         model->is_out_of_memory =
             !vec_push(&locations->first_frames, (uint32_t)model->frames.count);
         frame.address = cursor_uleb(body);
@@ -117,6 +122,7 @@ static void read_locations(struct cursor *body, struct model *model, struct loca
             frame.line = read_below(body, UINT64_C(1) << 32);
             model->is_out_of_memory |= !vec_push(&model->frames, frame);
         }
+        checked(body, model->frames.count, MOST_INTERVAL_ROWS + 1);
     }
 }
 
@@ -126,7 +132,7 @@ static uint64_t read_nodes(struct cursor *body, struct model *model,
 {
     uint64_t expanded_count = 0;
     uint32_t location = 0;
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);) {
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
         uint64_t link = cursor_uleb(body);
         uint32_t distance = checked(body, link >> 2, model->nodes.count + 1);
         struct model_node node = {distance ? (uint32_t)model->nodes.count - distance : NO_ID,
@@ -145,7 +151,7 @@ static void read_samples(struct cursor *body, const struct interval_header *head
                          struct model *model)
 {
     struct model_sample sample = {.time = model->start_time, .weights[WEIGHT_COUNT] = 1};
-    for (uint64_t count = cursor_uleb(body); has_row(body, model, &count);) {
+    for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
         sample.time = read_step(body, sample.time);
         sample.node = checked(body, read_step(body, sample.node), model->nodes.count);
         sample.thread = read_below(body, model->threads.count) & (MOST_MODEL_THREADS - 1U);
@@ -194,9 +200,9 @@ bool us_parse_interval(const char *name, const struct interval_header *header, s
         return us_fail_memory(error);
     if (body.failed)
         return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: its tables are damaged", name);
-    return node_count <= MOST_INTERVAL_NODES ||
+    return node_count <= MOST_INTERVAL_ROWS ||
            us_fail(error, UNSPOOL_ERROR_LIMIT, "%s: its call tree has over %d nodes", name,
-                   MOST_INTERVAL_NODES);
+                   MOST_INTERVAL_ROWS);
 }
 
 void us_interval_free(struct interval *interval)

@@ -47,14 +47,15 @@ bool us_list_samples(const struct model *model, uint64_t flags, const struct out
             add_frame(model, sample->node, &out);
         } else {
             text_add_char(&out, '\n');
-            for (uint32_t node = sample->node; node != NO_ID;
+            for (uint32_t node = sample->node; is_written && node != NO_ID;
                  node = model->nodes.items[node].parent) {
                 text_add_char(&out, '\t');
                 add_frame(model, node, &out);
+                is_written = out.size < FLUSH_SIZE || output_flush(output, &out, error);
             }
             text_add_char(&out, '\n');
         }
-        if (out.size >= FLUSH_SIZE || i + 1 == model->samples.count)
+        if (is_written && (out.size >= FLUSH_SIZE || i + 1 == model->samples.count))
             is_written = output_flush(output, &out, error);
     }
     us_text_free(&out);

@@ -13,12 +13,17 @@ struct copier {
     struct merger *merger;
     struct model *model;
     const struct model *tables;
-    struct copy *frames, *nodes, *threads;
+    struct copy *frames, *nodes, *threads, *strings;
 };
 
 static uint32_t copy_string(const struct copier *copier, uint32_t id)
 {
-    return us_model_string(copier->model, bytes_of_string(copier->tables->strings.items[id]));
+    struct copy *copy = &copier->strings[id];
+    if (!copy->is_made)
+        copy->id =
+            us_model_string(copier->model, bytes_of_string(copier->tables->strings.items[id]));
+    copy->is_made = true;
+    return copy->id;
 }
 
 static uint32_t copy_binary(const struct copier *copier, uint32_t id)
@@ -190,13 +195,15 @@ void us_merge_interval(struct merger *merger, const struct interval *interval)
 {
     const struct model *tables = &interval->tables;
     struct copier copier = {merger, merger->model, .tables = tables};
-    copier.frames = calloc(tables->frames.count + tables->nodes.count + tables->threads.count + 1,
+    copier.frames = calloc(tables->frames.count + tables->nodes.count + tables->threads.count +
+                               tables->strings.count,
                            sizeof(struct copy));
     merger->model->is_out_of_memory |= !copier.frames;
     if (!copier.frames)
         return;
     copier.nodes = copier.frames + tables->frames.count;
     copier.threads = copier.nodes + tables->nodes.count;
+    copier.strings = copier.threads + tables->threads.count;
     for (size_t i = 0; i < tables->samples.count && !merger->model->is_out_of_memory; i++)
         merge_sample(&copier, tables->samples.items[i]);
     free(copier.frames);

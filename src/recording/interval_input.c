@@ -5,12 +5,14 @@
 
 #include "base/posix/clock.h"
 #include "base/sort.h"
+#include "export/interval_format.h"
 #include "intervals/merger.h"
 #include "recording/recording.h"
 
 enum {
     READ_SIZE = 256 << 10,
     LARGEST_INPUT = 1 << 30, /* Of one file or pipe, which is held whole. */
+    MOST_NODES_A_BYTE = 64,  /* Real intervals have about one for each stored byte. */
     SHORTEST_GAP = SECOND / 10,
 };
 
@@ -173,6 +175,17 @@ static void add_interval(unspool_recording *recording, struct merger *merger,
     us_merge_interval(merger, interval);
 }
 
+/* Each of many tiny intervals could add the largest tree that one may have. */
+static bool check_growth(const struct catalog *catalog, const struct model *model,
+                         uint64_t stored_size, unspool_error *error)
+{
+    if (model->is_out_of_memory)
+        return us_fail_memory(error);
+    return model->nodes.count <= MOST_INTERVAL_ROWS + stored_size * MOST_NODES_A_BYTE ||
+           us_fail(error, UNSPOOL_ERROR_LIMIT, "%s: its call tree has over %d nodes", catalog->name,
+                   MOST_INTERVAL_ROWS);
+}
+
 /* Fails if none of them can be read. */
 static bool add_intervals(unspool_recording *recording, struct merger *merger,
                           struct covered_times *covered, unspool_error *error)
@@ -181,6 +194,7 @@ static bool add_intervals(unspool_recording *recording, struct merger *merger,
     const unspool_recording_options *options = &recording->profiler.options;
     struct text buffer = {0};
     unspool_error fault = {0};
+    uint64_t stored_size = 0;
     bool goes_on = true, has_any = false;
     for (size_t i = 0; goes_on && i < catalog->entries.count; i++) {
         const struct catalog_entry *entry = &catalog->entries.items[i];
@@ -190,7 +204,8 @@ static bool add_intervals(unspool_recording *recording, struct merger *merger,
         if (us_load_interval(catalog, entry, &buffer, &interval, &fault)) {
             add_interval(recording, merger, covered, &interval);
             has_any = true;
-            goes_on = !merger->model->is_out_of_memory || us_fail_memory(error);
+            stored_size += entry->header.stored_size;
+            goes_on = check_growth(catalog, merger->model, stored_size, error);
         } else {
             goes_on = us_catalog_fault(catalog, &fault, error);
         }

@@ -1,15 +1,17 @@
-"""Input past a limit of docs/limits.md is refused in words, under a 1 GB cap on memory."""
+"""Input past a limit of docs/limits.md is refused in words, under a cap on memory."""
 
 import lzma
 import resource
 import struct
+import subprocess
 import zlib
 
 import perf_data
 import pytest
+from interval_files import SECOND, Sample, interval, numbers, table
 from perf_data import KERNEL_CONTEXT, Recording, pack
 from stack_copies import CopyRecording
-from stored_data import NAMES, entry, note
+from stored_data import NAMES, DeepRecording, entry, note
 from support import run, symbol_address, unspool
 from wasm_binary import COMPONENT_HEADER, MODULE_HEADER, component, number
 
@@ -19,9 +21,9 @@ pytestmark = [
 ]
 
 
-def capped(*arguments, **options):
+def capped(*arguments, most=1 << 30, **options):
     def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_AS, (most, most))
 
     return unspool(*arguments, preexec_fn=cap, **options)
 
@@ -98,6 +100,53 @@ def test_stored_names_that_each_of_many_programs_would_copy(tmp_path):
     done = capped("export", "-i", recording.save(tmp_path), "-o", "-", "--jobs=1")
     assert done.stderr.count("later ones get no stored names") == 1
     assert "1000 samples" in done.stderr
+
+
+def long_and_deep(folder, depth):
+    """The options that read a small file, whose one stack has 30 KB of names for each frame."""
+    recording = DeepRecording(folder)
+    recording.recursion(depth)
+    names = folder / "perf-7.map"
+    names.write_text(names.read_text().replace("even", "e" * 60_000))
+    return ["-i", recording.save(folder), "--symfs", folder, "--jobs=1"]
+
+
+def test_a_stack_that_is_too_large_to_hold_as_text(tmp_path):
+    recorded, stored = long_and_deep(tmp_path, 10_000), tmp_path / "deep.interval"
+    capped("export", *recorded, "-o", stored)
+    assert "e" * 60_000 in capped("report", "-i", stored, "--json").stdout
+    for command in (
+        ["export", *recorded, "-o", "-"],
+        ["export", "-i", stored, "-o", "-"],
+        ["script", "-i", stored],
+    ):
+        assert "1 sample" in capped(*command, most=1 << 29, stdout=subprocess.DEVNULL).stderr
+
+
+def test_a_stack_with_too_much_text_for_script(tmp_path):
+    done = capped("script", *long_and_deep(tmp_path, 1_000_000), most=4 << 30, status=1)
+    assert "its deepest stacks take over 1024 MB of text" in done.stderr
+
+
+def chain_interval(name, depth, levels):
+    """One stack, each of whose frames has `levels` inlined functions."""
+    header = interval(SECOND, SECOND, [Sample(SECOND, name)])[:48]
+    body = numbers(SECOND, 0, 0, 1) + name.encode() + b"\0"
+    tables = [[], [(2, 0, 0, 0)], [(0,) * 8], [(0, levels, *[0, 0] * levels)]]
+    body += b"".join(map(table, tables)) + numbers(depth, 0, 0) + numbers(4, 0) * (depth - 1)
+    body += table([(0, 2 * (depth - 1), 0, 8, 1)])
+    packed = run("zstd", "-c", "-1", input=body, text=False).stdout
+    sizes = struct.pack("<2Q", len(body), len(packed))
+    return header[:12] + b"\1" + header[13:32] + sizes + b"cpu-clock" + packed
+
+
+def test_tiny_intervals_that_add_up_to_too_large_a_tree(tmp_path):
+    path = tmp_path / "many.interval"
+    path.write_bytes(chain_interval("small", 2, 2))
+    assert capped("export", "-i", path, "-o", "-").stdout == "small;small;small;small 1\n"
+    path.write_bytes(b"".join(chain_interval(name, 70_000, 256) for name in "abcdefghij"))
+    done = capped("report", "-i", path, most=3 << 29, status=1)
+    assert "many.interval: its call tree has over 33554432 nodes" in done.stderr
 
 
 def test_a_perf_map_or_kallsyms_that_is_too_large(tmp_path):

@@ -122,7 +122,7 @@ static void replace_addresses(char *text, const struct frame_lines *lines, uint6
 void us_add_frame_lines(const struct frame_style *style, const unspool_frame *frames, size_t count,
                         struct workspace *workspace, struct text *out)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && out->size <= LARGEST_BATCH_TEXT; i++) {
         if (i + PREFETCH_DISTANCE < count)
             __builtin_prefetch(frames[i + PREFETCH_DISTANCE].tag);
         const struct location *location = frames[i].tag;

@@ -152,7 +152,12 @@ static void render(void *context, const struct batch *batch, struct workspace *w
 
 static bool commit(void *context, struct bytes rendered, unspool_error *error)
 {
-    return output_write(&((const struct script *)context)->output, rendered, error);
+    const struct script *script = context;
+    if (rendered.size > LARGEST_BATCH_TEXT)
+        return us_fail(error, UNSPOOL_ERROR_LIMIT,
+                       "%s: its deepest stacks take over %d MB of text; --max-stack cuts them",
+                       script->source->base.name, LARGEST_BATCH_TEXT >> 20);
+    return output_write(&script->output, rendered, error);
 }
 
 static bool choose_fields(struct script *script, const char *list, unspool_error *error)

@@ -53,7 +53,11 @@ struct frame_style {
     bool shows_file_offsets; /* As perf did before 6.4. */
 };
 
-/* Adds the lines of these frames. */
+enum {
+    LARGEST_BATCH_TEXT = 1 << 30, /* A few KB can hold a million frames, each with a long name. */
+};
+
+/* Adds the lines of these frames. It stops once `out` is larger than LARGEST_BATCH_TEXT. */
 void us_add_frame_lines(const struct frame_style *style, const unspool_frame *frames, size_t count,
                         struct workspace *workspace, struct text *out);
 

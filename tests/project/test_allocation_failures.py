@@ -1,18 +1,28 @@
-"""Each allocation of a command fails in turn: the output is unchanged, or a message says why."""
+"""Each allocation of a command fails in turn: the output is unchanged, or a message says why.
+
+An allocation is known by its site, which stands for its call stack: see failing_allocator.c. A site
+that several commands share fails only in the first of them.
+"""
 
 import os
 import re
 import shutil
+import signal
 import struct
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 import simpleperf_data
 from emulation import MACOS_ARM64, WINDOWS_X86, build_program
+from go_runtime import build_goroutines
+from java import java_command
 from mach_o import code_of
 from pdb_files import DEBUG, text_range
 from perf_data import IN_KERNEL, KERNEL_CONTEXT, RAW, SAMPLE_ID_ALL, USER_CONTEXT, Recording, words
 from profiles import TOOLS
-from recordings import DWARF, record
+from pythons import python
+from recordings import DWARF, need_source, record
 from support import BUILD, PROGRAMS, ROOT, UNSPOOL, compile_program, line_of, run
 from symbol_files import BASE, ID, dump_of_stack, write_symbols
 
@@ -24,7 +34,6 @@ pytestmark = [
 ]
 
 COMMANDS = {
-    "script": "script -i perf.data --symfs . --jobs=2 -F +srcline --header --show-mmap-events",
     "folded": "export -i perf.data --symfs . --jobs=1 -o - --stitch --comms primes",
     "pprof": "export -i perf.data --symfs . --jobs=1 -o - --format pprof",
     "otlp": "export -i waits/made.data --jobs=1 -o - --format otlp",
@@ -61,11 +70,40 @@ COMMANDS = {
     "kernel": "export -i made.data --kallsyms kallsyms --jobs=1 -o - --format data",
     "simpleperf": "script -i simpleperf.data --jobs=1",
     "jitdump": "script -i jit/perf.data --symfs jit --jobs=1 -F +srcline",
+    "source-map": "addr2line -fipe optimised.wasm 0x800 0x1000",
+    "wall": "export -i bpf.data --kallsyms kallsyms --jobs=1 -o - --format html --state blocked",
+    "heap-report": "report -i heap.data --symfs . --jobs=1 --no-inline --event live-bytes",
+    "report-json": "report -i intervals --jobs=1 --json",
+    "diff-picture": "diff old.folded new.folded -o - --format svg",
+    "resources": "export -i intervals --jobs=1 -o - --format otlp",
+    "script": "script -i perf.data --symfs . --jobs=2 -F +srcline --header --show-mmap-events",
 }
-STORED = [
-    "examples/demo/recording",
-    *(f"tests/stored/{n}" for n in ("arm", "wasm", "breakpad", "heap", "notes", "intervals")),
-]
+STORED = ["wall", "arm", "wasm", "breakpad", "heap", "notes", "intervals", "source-maps"]
+# The last two are how the dynamic loader and pthread_create() say it.
+LACK_OF_MEMORY = (
+    rb"out of memory|Cannot allocate memory"
+    rb"|cannot create shared object descriptor|thread: Resource temporarily unavailable"
+)
+# Live commands take longer. They share most code with those above, but not their outer frames.
+LIVE_DEPTH = 7
+QUICKLY = "--no-inline --jobs=1 --kallsyms kallsyms"
+FOLDED = f"{QUICKLY} -N -o - --format folded"
+PAGE_FAULTS = "-e page-faults:u -c 1"
+MAIN = rb"(?m)^(\w+;_start;.*;main) "
+# Each with what must be the same in its output. When a wait is sampled is up to the scheduler.
+LIVE_COMMANDS = {
+    "stack": ("stack -p {c} --jobs=1 --no-lines", rb"(?s).+"),
+    "python-stack": ("stack -p {python} --jobs=1 --no-lines", rb"(?s).+"),
+    "java-stack": ("stack -p {java} --jobs=1 --no-lines", rb"Parked\.\w+"),
+    "goroutines": ("stack -p {go} --jobs=1 --no-lines", rb"\bmain\.\w+"),
+    "perf": (f"record --source=perf {PAGE_FAULTS} {FOLDED} ./touch", MAIN),
+    "bpf": (f"record --source=bpf {PAGE_FAULTS} {FOLDED} ./touch", MAIN),
+    "alloc": (f"record --alloc --alloc-interval=1 {FOLDED} ./allocate", MAIN),
+    "top": (f"top --source=perf {PAGE_FAULTS} {QUICKLY} -d 600 --limit 0 ./touch", rb"\bmain\b"),
+    "polled-waits": (f"record --source=perf --wall {FOLDED} -p {{python}} true", rb"^"),
+    "bpf-waits": (f"record --source=bpf --wall {FOLDED} -p {{python}} true", rb"^"),
+    "agent": ("agent --source=perf --wall -p {python} --dir agent", rb"^"),
+}
 
 
 def make_binaries(folder):
@@ -143,7 +181,7 @@ def make_symbol_store(folder):
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
-    for archive in STORED:
+    for archive in [*(f"tests/stored/{name}" for name in STORED), "examples/demo/recording"]:
         run("tar", "-xf", ROOT / f"{archive}.tar.xz", "-C", folder)
     (folder / "addresses").write_text("".join(f"{at:x}\n" for at in make_binaries(folder)))
     make_recordings(folder)
@@ -152,45 +190,73 @@ def inputs(tmp_path_factory):
     make_symbol_store(folder)
     crashes = tmp_path_factory.mktemp("crashes")
     core_of(crashes, build_threads(crashes), "write").rename(folder / "core")
-    compile_program(folder, "failing_allocator.c", "gcc -O2 -shared -fPIC")
+    compile_program(folder, "failing_allocator.c", "gcc -O2 -shared -fPIC -static-libgcc")
+    for name, flag, body in [
+        ("touch", "-static", "static char page[1 << 16]; page[1 << 15] = 1;"),
+        ("allocate", "-pie", "void *volatile block = __builtin_malloc(1);"),
+    ]:
+        run("gcc", flag, "-xc", "-", "-o", folder / name, input=f"int main(void) {{ {body} }}")
     return folder
 
 
-def faults_of(command, folder, addresses=b"", result=lambda done: done.stdout):
-    def attempt(number):
-        preload = {"LD_PRELOAD": str(folder / "failing_allocator"), "MALLOC_PERTURB_": "165"}
-        environment = os.environ | preload | {"FAIL_AT": str(number)}
-        done = run(
-            *command,
-            cwd=folder,
-            env=environment,
-            input=addresses,
-            text=False,
-            status=None,
-            timeout=60,
-        )
-        counts = re.search(rb"asked (\d+) held (-?\d+)\n$", done.stderr)
-        return done, *(map(int, counts.groups()) if counts else (0, 0))
+def stop_at_once():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    signal.raise_signal(signal.SIGTERM)
 
-    whole, count, held_by_loader = attempt(0)
+
+def attempt(command, folder, depth, site=""):
+    """Gives how the command ended, the blocks that it never freed, and with no `site` all sites."""
+    settings = {"LD_PRELOAD": str(folder / "failing_allocator"), "FAIL_AT": site}
+    settings["SITE_DEPTH"] = str(depth)
+    settings["TMPDIR"] = str(folder)  # A `record` that fails keeps its recording there.
+    if "--source=bpf" in command:
+        settings["ONLY_PROGRAM"] = "1"  # libbpf and the loader make hundreds, and leak.
+    done = run(
+        *command,
+        cwd=folder,
+        env=os.environ | settings,
+        input=(folder / "addresses").read_bytes(),
+        preexec_fn=stop_at_once if "agent" in command else None,
+        text=False,
+        status=None,
+    )
+    report = re.search(rb"sites([ \w]*) held (-?\d+)\n$", done.stderr)
+    return (done, int(report[2]), set(report[1].decode().split())) if report else (done, 0, set())
+
+
+@cache
+def sites_of(words, folder, depth):
+    return attempt([UNSPOOL, *words.split()], folder, depth)[2]
+
+
+def faults_of(command, folder, result=lambda done: done.stdout, after=(), depth=0):
+    """It leaves out the sites of the commands `after`, which are arguments for unspool."""
+    whole, held_by_loader, sites = attempt(command, folder, depth)
     expected = result(whole)
-    assert whole.returncode == 0 and expected and count > 10, whole.stderr
-    for number in range(1, count + 1):
-        done, _, held = attempt(number)
+    assert whole.returncode == 0 and expected and len(sites) > 10, whole.stderr
+    has_complained = False
+    for site in sorted(sites.difference(*(sites_of(other, folder, depth) for other in after))):
+        done, held, _ = attempt(command, folder, depth, site)
         is_same = result(done) == expected
-        is_explained = re.search(rb"out of memory|Cannot allocate memory", done.stderr)
+        is_explained = re.search(LACK_OF_MEMORY, done.stderr)
+        has_complained |= bool(is_explained)
         if done.returncode not in (0, 1):
-            yield number, f"status {done.returncode}"
+            yield site, f"status {done.returncode}"
         elif held > held_by_loader:
-            yield number, "leak"
+            yield site, f"leak: {done.stderr[:200]}"
         elif not is_explained and (done.returncode or not is_same):
-            yield number, f"unexplained: {done.stderr[:200]}"
+            yield site, f"unexplained: {done.stderr[:200]}"
+    assert has_complained, "no allocation was seen to fail"
+
+
+def before(name, commands):
+    return list(commands.values())[: list(commands).index(name)]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_allocation_fails_in_turn(inputs, name):
-    addresses = (inputs / "addresses").read_bytes()
-    assert list(faults_of([UNSPOOL, *COMMANDS[name].split()], inputs, addresses)) == []
+    command = [UNSPOOL, *COMMANDS[name].split()]
+    assert list(faults_of(command, inputs, after=before(name, COMMANDS))) == []
 
 
 @pytest.mark.parametrize(
@@ -204,31 +270,38 @@ def test_while_samples_and_profiles_are_read(inputs, command):
     assert list(faults_of([TOOLS / tool, *arguments], inputs, result=without_heap)) == []
 
 
-def test_while_a_live_process_is_read(inputs, tmp_path):
-    with running(build_threads(tmp_path), "wait") as process:
+@pytest.fixture(scope="module")
+def parked(tmp_path_factory):
+    """The pid of a waiting program in each language."""
+    folder = tmp_path_factory.mktemp("parked")
+    commands = {
+        "c": [build_threads(folder), "wait"],
+        "python": [python(), "-S", "-c", "input('ready\\n')"],
+        "java": java_command(17, "Parked", flags=["-Xbatch", "-XX:+PerfDisableSharedMem"]),
+        "go": [build_goroutines(folder, "-ldflags=-s -w"), "0"],
+    }
+    with ExitStack() as programs:
+        yield {
+            name: programs.enter_context(running(*c, states="S")).pid
+            for name, c in commands.items()
+        }
 
-        def once_parked(done):
-            await_states(process.pid, "S")  # No thread may be left stopped.
-            return done.stdout
 
-        command = [UNSPOOL, "stack", "-p", process.pid, "--jobs=1", "--no-lines"]
-        assert list(faults_of(command, inputs, result=once_parked)) == []
+@pytest.mark.parametrize("name", LIVE_COMMANDS)
+def test_while_live_programs_are_read(inputs, parked, name):
+    words, pattern = LIVE_COMMANDS[name]
+    if not words.startswith("stack"):
+        need_source("bpf" if "bpf" in words else "perf")
 
+    def once_parked(done):
+        for language in ("c", "python"):
+            await_states(parked[language], "S")  # No thread may be left stopped.
+        return set(re.findall(pattern, done.stdout))
 
-def test_while_recording(inputs, tmp_path, monkeypatch, source):
-    """The program is static, so its own allocations succeed."""
-    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A run that fails keeps its recording there.
-    if "bpf" in source:
-        monkeypatch.setenv("ONLY_PROGRAM", "1")  # libbpf and the loader make hundreds, and leak.
-    text = "int main(void) { static char page[1 << 16]; page[1 << 15] = 1; }"
-    run("gcc", "-static", "-xc", "-", "-o", tmp_path / "program", input=text)
-    options = "-N -e page-faults:u -c 1 --no-inline -o - --format folded"
-
-    def stack_of_main(done):
-        return re.findall(rb"(?m)^(program;_start;.*;main) ", done.stdout)
-
-    command = [UNSPOOL, "record", source, *options.split(), tmp_path / "program"]
-    assert list(faults_of(command, inputs, result=stack_of_main)) == []
+    earlier = [other.format(**parked) for other, _ in before(name, LIVE_COMMANDS)]
+    command = [UNSPOOL, *words.format(**parked).split()]
+    faults = faults_of(command, inputs, once_parked, [*COMMANDS.values(), *earlier], LIVE_DEPTH)
+    assert list(faults) == []
 
 
 def test_while_listings_are_rewritten(inputs, tmp_path):

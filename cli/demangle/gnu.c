@@ -34,7 +34,8 @@ static void append(const char *text, size_t size, void *opaque)
     struct output *output = opaque;
     if (size >= output->room)
         longjmp(output->on_overflow, 1);
-    memcpy(output->at, text, size);
+    if (size) /* The text of an empty Rust identifier is NULL. */
+        memcpy(output->at, text, size);
     output->at += size;
     output->room -= size;
 }

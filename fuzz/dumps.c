@@ -1,4 +1,6 @@
 /* Cores and minidumps. */
+#include <stdio.h>
+
 #include <unspool/threads.h>
 
 #include "fuzz.h"
@@ -28,15 +30,31 @@ static void use_dump_info(const unspool_threads *threads)
     }
 }
 
+static bool fetch_symbols(void *file, const char *key, char *path, size_t capacity)
+{
+    use_string(key);
+    return file && snprintf(path, capacity, "%s", (const char *)file) > 0;
+}
+
+/* A dump, and perhaps a symbol file, which is offered for each of its modules. */
 void fuzz_dump(struct bytes input)
 {
+    struct cursor rest = cursor_over(input);
+    struct bytes dump = next_part(&rest), symbols = cursor_rest(&rest);
+    unspool_locator_options places = {
+        .size = sizeof places,
+        .symfs = "/dev/null",
+        .build_id_cache = "/dev/null",
+        .fetch_symbols = fetch_symbols,
+        .fetch_context = symbols.size ? (void *)as_second_file(symbols) : NULL,
+    };
     unspool_threads_options options = {.size = sizeof options,
-                                       .locator = new_empty_locator(),
+                                       .locator = unspool_locator_new(&places, NULL),
                                        .warn = use_message,
                                        .jobs = 1,
                                        .flags = UNSPOOL_THREADS_SCAN};
     unspool_error error = {0};
-    unspool_threads *threads = unspool_threads_from_dump(as_file(input), &options, &error);
+    unspool_threads *threads = unspool_threads_from_dump(as_file(dump), &options, &error);
     for (size_t i = 0; threads && unspool_threads_at(threads, i); i++)
         use_thread(unspool_threads_at(threads, i));
     if (threads)

@@ -21,6 +21,7 @@ fuzz_fn fuzz_goroutines, fuzz_hotspot, fuzz_python;
 
 /* Puts the input in a file, in place of the last one. Gives its path. */
 const char *as_file(struct bytes input);
+const char *as_second_file(struct bytes input);
 
 /* No file lies under its root, so a run depends on its input alone. */
 unspool_locator *new_empty_locator(void);

@@ -50,18 +50,33 @@ static const struct {
 static fuzz_fn *chosen;
 static volatile size_t sink;
 
+struct memory_file {
+    char path[32];
+    int descriptor;
+};
+
+static const char *fill(struct memory_file *file, struct bytes input)
+{
+    if (!*file->path) {
+        file->descriptor = memfd_create("input", 0);
+        (void)snprintf(file->path, sizeof file->path, "/proc/self/fd/%d", file->descriptor);
+    }
+    if (ftruncate(file->descriptor, (off_t)input.size) != 0 ||
+        pwrite(file->descriptor, input.data, input.size, 0) != (ssize_t)input.size)
+        abort();
+    return file->path;
+}
+
 const char *as_file(struct bytes input)
 {
-    static char path[32];
-    static int descriptor;
-    if (!*path) {
-        descriptor = memfd_create("input", 0);
-        (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    }
-    if (ftruncate(descriptor, (off_t)input.size) != 0 ||
-        pwrite(descriptor, input.data, input.size, 0) != (ssize_t)input.size)
-        abort();
-    return path;
+    static struct memory_file file;
+    return fill(&file, input);
+}
+
+const char *as_second_file(struct bytes input)
+{
+    static struct memory_file file;
+    return fill(&file, input);
 }
 
 struct bytes next_part(struct cursor *rest)

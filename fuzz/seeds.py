@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from itertools import accumulate, product
+from itertools import accumulate, islice, product
 from pathlib import Path
 
 import binary_seeds
@@ -169,6 +169,10 @@ def seeds_of(path: Path) -> Iterator[tuple[str, bytes]]:
     if re.match(BEGINNINGS["elf"], contents, re.DOTALL):
         mangled = re.findall(rb"(?<=\0)(?:_[ZRD]|caml|L\w+[/;]|[a-z]+__)[!-~]+", contents)
         yield from (("name", name) for name in mangled[:50])
+    if re.match(BEGINNINGS["minidump"], contents) and len(contents) < LARGEST // 4:
+        for symbols in islice(path.parent.glob("**/*.sym"), 4):
+            if symbols.is_file():
+                yield "minidump", contents + b"<part>" + symbols.read_bytes()
     if path.suffix == ".interval":
         yield from (("interval", contents), ("interval", contents + b"<part>" + contents))
     if path.name.endswith(".sym.gz"):

@@ -93,7 +93,6 @@ def print_runs(heading: list[str], runs: list[Run], alone: float) -> None:
         *heading,
         f"{middle(run.target_seconds for run in runs) / alone - 1:+.1%}",
         f"{middle(run.cpu_seconds for run in runs):.2f} s",
-        f"{middle(run.cpu_seconds / run.target_seconds for run in runs):.1%}",
         f"{middle(run.megabytes for run in runs):.0f}",
         *(stored if runs[0].file_megabytes else ["", "", ""]),
     )
@@ -141,7 +140,7 @@ def compare_recorders() -> None:
     runs_samply = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 1
     if not runs_samply:
         print("samply is left out: even as root, it needs kernel.perf_event_paranoid at 1 or less.")
-    columns = ["Slowdown", "Its CPU", "Of a core", "Its MB", "File MB", "Whole", "Lost"]
+    columns = ["Slowdown", "Its CPU", "Its MB", "File MB", "Whole", "Lost"]
     print_heading("Target", "Hz", "Recorder", *columns)
     for name, (target, rates) in TARGETS.items():
         for rate in rates:

@@ -96,7 +96,7 @@ def test_names_are_demangled_without_parameters_or_hashes(tmp_path, source, buil
 @pytest.mark.slow
 def test_stubs_are_named_after_their_targets(tmp_path):
     for build in ("gcc -O2", "gcc -O2 -fuse-ld=lld", "gcc -O2 -fcf-protection -Wl,-z,ibtplt"):
-        program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin")
+        program = compile_program(tmp_path, "stubs.c", f"{build} -s -fno-builtin -Wl,-z,lazy")
         stacks = folded(record(tmp_path, program, options=f"{DWARF} -F 4000"), "--no-inline")
         in_stubs = [stack.split(";") for stack in stacks if stack.endswith("@plt")]
         ends = [";".join(stack[-3:]) for stack in in_stubs]

@@ -1,14 +1,32 @@
-/* Spends its time on the way to a tiny function of libc. */
+/*
+ * Spends its time in the stub that leads to labs(). A timer may never interrupt a jump that is only
+ * passed through, so this one is made to jump to itself.
+ */
+#define _GNU_SOURCE
+#include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
 
-#include "spin.h"
-
-int main(void)
+static void finish(int number)
 {
-    FOR_SECONDS(0.2)
-    {
-        for (long i = 0; i < 100000; i++)
-            sink += (unsigned)labs(i);
-    }
-    return 0;
+    (void)number;
+    _exit(0);
+}
+
+int main(int count, char **arguments)
+{
+    (void)arguments;
+    char *stub;
+    __asm__("lea labs@PLT(%%rip), %0" : "=r"(stub));
+    char *jump = memmem(stub, 16, "\xff\x25", 2); /* jmp *slot(%rip) */
+    int32_t distance;
+    memcpy(&distance, jump + 2, sizeof distance);
+    memcpy(jump + 6 + distance, &stub, sizeof stub);
+
+    signal(SIGVTALRM, finish);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 100000}, NULL);
+    return labs(count) != 0;
 }

@@ -142,7 +142,8 @@ static void print_snapshot(struct top *top)
         choose_rows(&rows, screen->profile, &view, view.most_rows ? view.most_rows : SNAPSHOT_ROWS);
     if (!has_rows)
         fail("out of memory");
-    bool is_printed = has_rows && print_rows(&rows, &view, heading_of_screen(screen).text, stdout, width);
+    bool is_printed =
+        has_rows && print_rows(&rows, &view, heading_of_screen(screen).text, stdout, width);
     free(rows.items);
     if (!is_printed) {
         top->has_output_failed = true;

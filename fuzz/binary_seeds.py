@@ -10,7 +10,8 @@ volatile int total;
 static inline void add(int n) { total += n; if (total > 9) total *= n; }
 __attribute__((noinline)) void work(int n) { while (n--) add(n); }
 void _start(void) { for (;;) work(total), add(2); }
-struct { int version, action; long relevant, first; } __jit_debug_descriptor = {1, 0, 0, 0x70000000};
+struct { int version, action; long relevant, first; }
+    __jit_debug_descriptor = {1, 0, 0, 0x70000000};
 """
 SMALL = "-O2 -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,--build-id"
 BUILD = f"gcc -g {SMALL} -static -fdebug-prefix-map=$PWD=. a.c -o program"

@@ -51,6 +51,11 @@ struct known_range {
 
 /* A forked child finds this all zeros, and so starts afresh. */
 struct process_state {
+    struct frame_slot {
+        _Alignas(64) atomic_bool is_taken;
+        struct frame_buffer *buffer;
+    } frame_slots[FRAME_BUFFERS];
+
     pthread_mutex_t lock; /* Guards the ring, the writing of blocks, and the ranges. */
     struct shared_ring *ring;
     int32_t pid;
@@ -60,11 +65,6 @@ struct process_state {
     _Atomic(struct block_table *) blocks;
     atomic_uint blocks_version; /* Odd during a change. */
     size_t last_serial;
-
-    struct frame_slot {
-        _Alignas(64) atomic_bool is_taken;
-        struct frame_buffer *buffer;
-    } frame_slots[FRAME_BUFFERS];
 
     char *python_memory; /* NULL until the first trace. */
 

@@ -2,7 +2,6 @@
  * Spends its time in the stub that leads to labs(). A timer may never interrupt a jump that is only
  * passed through, so this one is made to jump to itself.
  */
-#define _GNU_SOURCE
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -21,7 +20,7 @@ int main(int count, char **arguments)
     (void)arguments;
     char *stub;
     __asm__("lea labs@PLT(%%rip), %0" : "=r"(stub));
-    char *jump = memmem(stub, 16, "\xff\x25", 2); /* jmp *slot(%rip) */
+    char *jump = memchr(stub, 0xff, 16); /* jmp *slot(%rip), after any prefixes */
     int32_t distance;
     memcpy(&distance, jump + 2, sizeof distance);
     memcpy(jump + 6 + distance, &stub, sizeof stub);

@@ -44,8 +44,17 @@ static void right(void)
     descend_shared(12);
 }
 
+/* A sample during the first fault on a page of the stack would have no copy. */
+static void touch_stack(void)
+{
+    volatile char pages[1 << 16];
+    for (size_t i = 0; i < sizeof pages; i++)
+        pages[i] = 0;
+}
+
 int main(void)
 {
+    touch_stack();
     alone();
     left();
     right();

@@ -33,9 +33,10 @@ static void on_bus_error(int signal_number, siginfo_t *info, void *context)
 {
     (void)context;
     static _Thread_local char *last_page;
-    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % (size_t)getpagesize();
-    FILE *maps =
-        info->si_code == BUS_ADRERR && page != last_page ? fopen("/proc/self/maps", "re") : NULL;
+    char *page = NULL;
+    if (info->si_code == BUS_ADRERR) /* A signal that was sent has a pid in place of the address. */
+        page = (char *)info->si_addr - (uintptr_t)info->si_addr % (size_t)getpagesize();
+    FILE *maps = page && page != last_page ? fopen("/proc/self/maps", "re") : NULL;
     if (!maps) {
         signal(signal_number, on_other_bus_error);
         raise(signal_number);

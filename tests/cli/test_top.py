@@ -100,7 +100,9 @@ def test_sorting_filtering_grouping_and_callers(terminal, program, source):
 def test_pausing_saving_and_forgetting(terminal, program, tmp_path):
     os.mkfifo("go")
     Path("out.folded").write_text("older")
-    start(terminal, "-o", "out.folded", then="while read x <go; do ./shares; echo ran >>runs; done")
+    # Opened for writing too, the FIFO gives no end of file when the last line's writer closes late.
+    loop = "while read x <>go; do ./shares; echo ran >>runs; done"
+    start(terminal, "-o", "out.folded", then=loop)
     terminal.press("p")
     terminal.wait_for("PAUSED")
     Path("go").write_text("\n")

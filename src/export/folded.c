@@ -6,6 +6,7 @@
 enum {
     FLUSH_SIZE = 256 << 10,
     RUN_SIZE = 1024 * sizeof(uint32_t),
+    SHORT_NAME = 64,
 };
 
 typedef uint32_t name_id;
@@ -27,6 +28,10 @@ struct folded {
     struct dict runs; /* Each value is the run's index plus one. */
     VEC(const struct dict_entry *) runs_by_index;
     struct text key;
+
+    /* For the output: every name with a ';' after it, and where each starts, by id. */
+    struct text spellings;
+    size_t *spelling_starts;
 };
 
 /* A location's rendering: the names of its inline chain, outermost first. */
@@ -187,6 +192,22 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
     return true;
 }
 
+/* Returns false if memory ran out. */
+static bool spell_names(struct folded *folded)
+{
+    size_t count = folded->names_by_id.count;
+    if (!(folded->spelling_starts = calloc(count + 1, sizeof(size_t))))
+        return false;
+    for (size_t id = 0; id < count; id++) {
+        const struct dict_entry *name = folded->names_by_id.items[id];
+        text_add(&folded->spellings, name->key, name->key_size);
+        text_add_char(&folded->spellings, ';');
+        folded->spelling_starts[id + 1] = folded->spellings.size;
+    }
+    text_add_zeros(&folded->spellings, SHORT_NAME);
+    return !folded->spellings.failed;
+}
+
 /* A deep stack of long names is too large to be held, so this may write part of a line. */
 static bool add_names(const struct folded *folded, struct cursor ids, struct text *text,
                       unspool_error *error)
@@ -194,9 +215,16 @@ static bool add_names(const struct folded *folded, struct cursor ids, struct tex
     while (cursor_left(&ids)) {
         if (text->size >= FLUSH_SIZE && !output_flush(&folded->request->output, text, error))
             return false;
-        const struct dict_entry *name = folded->names_by_id.items[cursor_u32(&ids)];
-        text_add(text, name->key, name->key_size);
-        text_add_char(text, ';');
+        const size_t *start = &folded->spelling_starts[cursor_u32(&ids)];
+        const char *name = folded->spellings.data + start[0];
+        size_t size = start[1] - start[0];
+        /* A copy of one fixed size has no branch to mispredict. */
+        if (size <= SHORT_NAME && text_reserve(text, SHORT_NAME)) {
+            memcpy(text->data + text->size, name, SHORT_NAME);
+            text->size += size;
+        } else {
+            text_add(text, name, size);
+        }
     }
     return true;
 }
@@ -261,7 +289,9 @@ bool us_write_folded(const struct export_request *request, unspool_error *error)
     struct sink sink = {&folded, render, .commit = commit};
     bool is_done = (name_ends(&folded) || us_fail_memory(error)) &&
                    profiler_feed_all(request->profiler, &sink, error) &&
-                   write_lines(&folded, error);
+                   (spell_names(&folded) || us_fail_memory(error)) && write_lines(&folded, error);
+    us_text_free(&folded.spellings);
+    free(folded.spelling_starts);
     us_dict_free(&folded.weights);
     us_dict_free(&folded.runs);
     free(folded.runs_by_index.items);

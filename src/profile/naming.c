@@ -110,6 +110,21 @@ void us_name_location(struct profiler *profiler, const struct location *location
         names->frames[names->frame_count - 1].function = names->symbol;
 }
 
+void us_index_symbols_of_batch(const struct batch *batch)
+{
+    if (!batch->samples.count)
+        return;
+    const struct sample *last = &batch->samples.items[batch->samples.count - 1];
+    for (size_t i = 0; i < last->frame_count; i++) {
+        const struct location *location = frames_of_sample(batch, last)[i].tag;
+        if (location_rendering(location) || !location->is_in_module)
+            continue;
+        unspool_module *module = location->binary->file->module;
+        if (!once_is_running(&module->symbols_indexed))
+            us_module_symbols(module);
+    }
+}
+
 static bool find_start_of_function(const struct location *location, uint64_t *start)
 {
     const struct binary *binary = location->binary;

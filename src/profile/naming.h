@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_PROFILE_NAMING_H
 #define UNSPOOL_PROFILE_NAMING_H
 
+#include "profile/batch.h"
 #include "profile/locations.h"
 #include "profile/stored_names.h"
 
@@ -50,5 +51,11 @@ static inline bool is_last_joined(const unspool_frame *frames, size_t index)
     return frames[index].method == UNSPOOL_METHOD_JOINED && index &&
            frames[index - 1].method != UNSPOOL_METHOD_JOINED;
 }
+
+/*
+ * Indexes the symbols of the files in one of a batch's stacks, but for those that another thread is
+ * indexing. Threads that name the same stacks would otherwise wait for each other at every file.
+ */
+void us_index_symbols_of_batch(const struct batch *batch);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/jobs.h"
+#include "profile/naming.h"
 #include "profile/stacks.h"
 #include "profile/unnamed.h"
 
@@ -140,6 +141,8 @@ static bool try_render(struct worker *worker)
     pthread_mutex_unlock(&pipeline->lock);
 
     output->size = 0;
+    if (!pipeline->sink->skips_names)
+        us_index_symbols_of_batch(slot->batch);
     pipeline->sink->render(pipeline->sink->context, slot->batch, &worker->workspace, output);
     struct binaries *binaries = &pipeline->profiler->binaries;
     if (binaries->reports_unnamed)

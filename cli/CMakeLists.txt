@@ -5,24 +5,23 @@ if(NOT UNSPOOL_IBERTY_LIBRARY OR NOT UNSPOOL_IBERTY_INCLUDE_DIR)
   message(FATAL_ERROR "Install libiberty-dev, or configure with -DUNSPOOL_BUILD_PROGRAM=OFF")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c demangle/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(REMOVE_ITEM sources main.c)
 if(NOT UNSPOOL_WITH_SAMPLER)
-  list(FILTER sources EXCLUDE REGEX "/(agent|agent_[a-z]+|record|record_[a-z]+|child|draft|jit_[a-z]+|top|top_[a-z]+)\\.c$")
-  list(FILTER sources EXCLUDE REGEX "/otlp_(client|headers|progress|queue|response|sender|settings)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "^(sampling|commands/(agent|record|top))/")
 endif()
 if(NOT UNSPOOL_WITH_THREADS)
-  list(FILTER sources EXCLUDE REGEX "/stack(_[a-z]+)?\\.c$")
+  list(FILTER sources EXCLUDE REGEX "^commands/stack/")
 endif()
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 
 # The fuzzer links these too.
 add_library(unspool_commands OBJECT ${sources})
 target_compile_definitions(unspool_commands PUBLIC
                            UNSPOOL_WITH_SAMPLER=$<BOOL:${UNSPOOL_WITH_SAMPLER}>
                            UNSPOOL_WITH_THREADS=$<BOOL:${UNSPOOL_WITH_THREADS}>)
-# It counts from the program, so that any prefix will do.
+# The path to the preloaded library is relative to the program, so that any prefix will do.
 file(RELATIVE_PATH to_preload ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/unspool)
-set_source_files_properties(record_alloc.c PROPERTIES
+set_source_files_properties(commands/record/alloc.c PROPERTIES
                             COMPILE_DEFINITIONS UNSPOOL_TO_PRELOAD_FOLDER="${to_preload}")
 target_compile_options(unspool_commands PRIVATE -Wno-overlength-strings) # A command's help is long.
 target_include_directories(unspool_commands PUBLIC .)
@@ -50,7 +49,7 @@ option(UNSPOOL_WITH_NCURSES "Give top a screen, and not only snapshots" ON)
 if(UNSPOOL_WITH_SAMPLER)
   find_loaded_library(NCURSES NCURSES_VERSION curses.h libncurses-dev "top will have no screen")
 endif()
-set_source_files_properties(top_terminal.c PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(commands/top/terminal.c PROPERTIES COMPILE_DEFINITIONS
                             UNSPOOL_WITH_NCURSES=$<BOOL:${has_NCURSES}>)
 
 option(UNSPOOL_WITH_CURL "Let the program use HTTP when it is asked to" ON)

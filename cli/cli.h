@@ -1,4 +1,4 @@
-/* What the commands share. Each command is a file, and a row in main.c. */
+/* What the commands share. Each command is a file or a folder in commands/, and a row in main.c. */
 #ifndef UNSPOOL_CLI_CLI_H
 #define UNSPOOL_CLI_CLI_H
 
@@ -36,7 +36,7 @@ bool demangle_for_profile(void *context, const char *name, char *out, size_t cap
 /* As `addr2line -C` shows them. */
 bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
 
-/* ---- inherited.c ---- */
+/* ---- common/inherited.c ---- */
 
 /* Makes signals and the standard descriptors fit for our use, whatever our parent left them as. */
 void set_up_process(void);
@@ -44,7 +44,7 @@ void set_up_process(void);
 /* For a child, before its exec: gives it the signal mask and actions that we were started with. */
 void restore_inherited_signals(void);
 
-/* ---- messages.c ---- */
+/* ---- common/messages.c ---- */
 
 /* Each prints one line to stderr, in which control characters become '?'. */
 
@@ -78,7 +78,7 @@ int finish_stdout(void);
 /* Returns the exit status. */
 int print_version(void);
 
-/* ---- shrinking.c ---- */
+/* ---- common/shrinking.c ---- */
 
 /*
  * Turns the SIGBUS of a read past a mapped file's new end into a warning. Any other goes to
@@ -86,7 +86,7 @@ int print_version(void);
  */
 void survive_shrinking_files(void (*otherwise)(int));
 
-/* ---- streams.c ---- */
+/* ---- common/streams.c ---- */
 
 /* read() and write() that wait even if the descriptor is non-blocking. They set errno. */
 ssize_t read_some(int descriptor, void *buffer, size_t capacity);
@@ -97,7 +97,7 @@ bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t si
 /* Makes stdout and stderr write through write_fully(). */
 void make_standard_streams_wait(void);
 
-/* ---- strings.c ---- */
+/* ---- common/strings.c ---- */
 
 /* Control characters become '?'. */
 void print_plain_text(const char *text);
@@ -111,12 +111,12 @@ void write_json_string(FILE *stream, const char *text);
 /* As strcmp(), but either may be NULL, which comes last. */
 int compare_texts(const char *one, const char *other);
 
-/* ---- abbreviations.c ---- */
+/* ---- common/abbreviations.c ---- */
 
 /* getopt_long(), but an abbreviation that fits several options means the one that 1.0.0 had. */
 int get_option(int argc, char **argv, const char *short_options, const struct option *long_options);
 
-/* ---- arguments.c ---- */
+/* ---- common/arguments.c ---- */
 
 /* Reads a whole decimal number from `least` to `most`, or exits with a usage error. */
 unsigned long number_argument(const struct command *command, const char *option, const char *text,
@@ -140,7 +140,7 @@ char *trim_blanks(char *text);
 /* Reads a hexadecimal address, with or without "0x", with blanks around it. */
 bool parse_address(const char *text, uint64_t *address);
 
-/* ---- options.c ---- */
+/* ---- common/options.c ---- */
 
 enum {
     MOST_DEBUG_DIRS = 64,
@@ -213,7 +213,7 @@ unspool_module *open_module(const char *path, unspool_locator *locator,
 
 bool opens_as_module(const char *path);
 
-/* ---- symbol_server.c ---- */
+/* ---- common/symbol_server.c ---- */
 
 /* Has a locator ask the servers in `shared`, which must outlive it. Prints why, if it cannot. */
 bool use_symbol_servers(const struct shared_options *shared, unspool_locator_options *options);

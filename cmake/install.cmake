@@ -30,7 +30,7 @@ if(UNSPOOL_BUILD_PROGRAM)
   install(TARGETS unspool)
   if(UNSPOOL_WITH_SAMPLER)
     # The package has no script that enables it.
-    install(FILES cli/unspool-agent.service DESTINATION lib/systemd/system)
+    install(FILES cli/commands/agent/unspool-agent.service DESTINATION lib/systemd/system)
   endif()
   install(FILES cli/completion/unspool.bash RENAME unspool
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

@@ -1,10 +1,10 @@
 /* What the agent's sender parses: a collector's answer, the user's headers and its own progress. */
 #include <stdlib.h>
 
+#include "commands/agent/otlp/headers.h"
+#include "commands/agent/otlp/progress.h"
+#include "commands/agent/otlp/response.h"
 #include "fuzz.h"
-#include "otlp_headers.h"
-#include "otlp_progress.h"
-#include "otlp_response.h"
 
 static void use_response(struct otlp_response response)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "annotate.h"
+#include "commands/annotate/annotate.h"
 #include "demangle/schemes.h"
 #include "fuzz.h"
 

@@ -3,12 +3,12 @@
 
 #include <unspool/text.h>
 
-#include "fitting.h"
 #include "fuzz.h"
 #include "profile/cgroups.h"
-#include "reading.h"
+#include "reading/reading.h"
 #include "symbols/wasm/source_map/source_map.h"
 #include "symbols/wasm/urls.h"
+#include "tables/fitting.h"
 
 static bool refuse_controls(void *context, const void *data, size_t size)
 {

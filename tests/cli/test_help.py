@@ -10,14 +10,15 @@ pytestmark = pytest.mark.unsanitized(reason="it only reads fixed text")
 
 SOURCES = {
     name: path
-    for path in sorted((ROOT / "cli").glob("*.c"))
+    for path in sorted((ROOT / "cli/commands").rglob("*.c"))
     for name in re.findall(r"^const struct command (\w+)_command = ", path.read_text(), re.M)
 }
 
 
 def options_in_source(path):
     """Those of the tables for getopt_long(). A long option that gives '?' is refused."""
-    text = run("gcc", "-E", "-P", "-D_GNU_SOURCE", f"-I{ROOT}/include", path).stdout
+    includes = [f"-I{ROOT}/include", f"-I{ROOT}/cli"]
+    text = run("gcc", "-E", "-P", "-D_GNU_SOURCE", *includes, path).stdout
     long = re.findall(r"""\{"([a-z-]+)",\s*[012]\s*,[^,]*,\s*+(?!'\?')""", text)
     [short] = re.findall(r'"\+?:h[\w:]*"(?:\s*"[\w:]+")*', text)
     return {f"--{name}" for name in long} | {f"-{letter}" for letter in short if letter.isalpha()}

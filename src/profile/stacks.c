@@ -9,7 +9,9 @@
 #include "runtimes/python/python.h"
 
 enum {
-    CACHED_RULES = 1 << 16,
+    /* A large cache costs a brief recording a tenth of its time, just to clear the pages. */
+    FIRST_CACHED_RULES = 1 << 13,
+    MOST_CACHED_RULES = 1 << 16,
     RECENT_LOCATIONS = 1 << 13,
     FRAMES_WITH_NO_STACK = 32, /* How many frames the walker allows to leave sp where it was. */
     MOST_PREFETCHED = 8 << 10,
@@ -39,17 +41,31 @@ static struct tag_start *choose_tag(void *context, const struct region *region,
     return &location_of(context, region, runtime_address, (enum location_kind)kind)->tag;
 }
 
-static bool make_caches(struct unwinder *unwinder)
+/* Returns false if memory ran out. */
+static bool replace_walker(struct unwinder *unwinder, size_t cached_rules)
 {
-    unspool_walker_options options = {sizeof options, CACHED_RULES};
-    unwinder->walker = unspool_walker_new(&options, NULL);
-    unwinder->recent = calloc(RECENT_LOCATIONS, sizeof *unwinder->recent);
-    if (!unwinder->walker || !unwinder->recent)
+    unspool_walker_free(unwinder->walker);
+    unspool_walker_options options = {sizeof options, cached_rules};
+    unspool_walker *walker = unwinder->walker = unspool_walker_new(&options, NULL);
+    if (!walker)
         return false;
-    unwinder->walker->reads_only_stacks = true;
-    unwinder->walker->cache.choose_tag = choose_tag;
-    unwinder->walker->cache.tag_context = unwinder;
+    walker->reads_only_stacks = true;
+    walker->cache.choose_tag = choose_tag;
+    walker->cache.tag_context = unwinder;
     return true;
+}
+
+/* Returns false if memory ran out. */
+static bool prepare_caches(struct unwinder *unwinder)
+{
+    if (!unwinder->recent &&
+        !(unwinder->recent = calloc(RECENT_LOCATIONS, sizeof *unwinder->recent)))
+        return false;
+    if (!unwinder->walker)
+        return replace_walker(unwinder, FIRST_CACHED_RULES);
+    const struct rule_cache *cache = &unwinder->walker->cache;
+    bool is_outgrown = cache->capacity < MOST_CACHED_RULES && cache->insertions > cache->capacity / 4;
+    return !is_outgrown || replace_walker(unwinder, MOST_CACHED_RULES);
 }
 
 void us_unwinder_clear_caches(struct unwinder *unwinder)
@@ -380,7 +396,7 @@ static void prefetch_walk(const struct unwinder *unwinder, const struct sample *
 
 bool us_unwind_batch(struct unwinder *unwinder, struct batch *batch, const struct sink *sink)
 {
-    if (!unwinder->walker && !make_caches(unwinder))
+    if (!prepare_caches(unwinder))
         return false;
     for (size_t i = 0; i < batch->samples.count; i++) {
         if (i + 1 < batch->samples.count && !sink->skips_stacks)

@@ -51,8 +51,7 @@ void fuzz_folded(struct bytes input)
     unspool_locator_free(options.locator);
 }
 
-/* The agent's intervals. Some are chosen from, and listed; the others go the way of folded stacks.
- */
+/* Of the agent's intervals, some are filtered and listed. The rest are used like folded stacks. */
 void fuzz_interval(struct bytes input)
 {
     if (input.size % 5) {

@@ -1,5 +1,4 @@
-/* Works out, from a log of allocations and frees, which blocks were live at the peak and the end.
- */
+/* Finds in a log of allocations and frees which blocks were live at the peak and at the end. */
 #ifndef UNSPOOL_PERF_HEAP_LEDGER_H
 #define UNSPOOL_PERF_HEAP_LEDGER_H
 

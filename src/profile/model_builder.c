@@ -111,8 +111,7 @@ static void add_token(struct text *out, token value)
     text_add(out, &value, sizeof value);
 }
 
-/* A hybrid processor's events for its other kinds of core are not listed, and count as the first.
- */
+/* An unlisted event is a hybrid processor's for another kind of core, and counts as the first. */
 static uint8_t index_of_event(const struct model *model, const unspool_event *event)
 {
     for (size_t i = 1; i < model->events.count; i++) {

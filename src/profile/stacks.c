@@ -64,7 +64,8 @@ static bool prepare_caches(struct unwinder *unwinder)
     if (!unwinder->walker)
         return replace_walker(unwinder, FIRST_CACHED_RULES);
     const struct rule_cache *cache = &unwinder->walker->cache;
-    bool is_outgrown = cache->capacity < MOST_CACHED_RULES && cache->insertions > cache->capacity / 4;
+    bool is_outgrown =
+        cache->capacity < MOST_CACHED_RULES && cache->insertions > cache->capacity / 4;
     return !is_outgrown || replace_walker(unwinder, MOST_CACHED_RULES);
 }
 

@@ -56,8 +56,7 @@ static bool open_source(unspool_recording *recording, const char *name, int desc
     const struct events *events = &perf_source_header(&recording->source)->events;
     for (size_t i = 0; i < events->list.count; i++) {
         const struct neutral_event *neutral = &recording->source.events[i];
-        /* perf writes the totals of --off-cpu after all else, when their processes are long gone.
-         */
+        /* perf writes the totals of --off-cpu last, when their processes are long gone. */
         recording->profiler.processes.keeps_exited |= events->list.items[i]->is_off_cpu;
         if (event_is_dummy(events->list.items[i]) || neutral->leader != neutral)
             continue;

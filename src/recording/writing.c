@@ -66,8 +66,7 @@ static bool prepare_to_store(unspool_recording *recording, const unspool_profile
                           : us_recording_use(recording, error);
 }
 
-/* A second reading finds the same troubles again, except for late JIT logs and those of runtimes.
- */
+/* A second reading repeats every warning, except those about late JIT logs and runtimes. */
 static void leave_warnings_to_second_reading(unspool_recording *recording)
 {
     struct profiler *profiler = &recording->profiler;

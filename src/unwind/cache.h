@@ -16,8 +16,7 @@ enum step_kind {
     STEP_FULL,         /* Needs its whole row. */
     STEP_END,          /* `method` holds an unspool_end. */
     STEP_SWITCH,       /* Its callers are on another stack. */
-    STEP_SYMBOL_FILE,  /* There is no binary, and its symbol file has no rule that is sure to hold.
-                        */
+    STEP_SYMBOL_FILE,  /* The binary is missing, and its symbol file has no sure rule. */
     STEP_GUESS,        /* Code with no rule. */
     STEP_UNKNOWN_CODE, /* Nor is it known what the code is. */
     STEP_UNMAPPED,

@@ -137,8 +137,7 @@ static enum lookup find(const void *table, uint64_t link_address, struct row *ro
                                                    : LOOKUP_NOT_COVERED;
 }
 
-/* Linkers merge neighbours whose entries are equal. Only those that point to .ARM.extab never are.
- */
+/* Linkers merge neighbouring functions with equal entries, but never entries in .ARM.extab. */
 static bool find_function(const void *opened, uint64_t link_address, uint64_t *start)
 {
     const struct exidx *table = opened;

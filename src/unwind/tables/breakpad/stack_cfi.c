@@ -98,8 +98,7 @@ static bool finish_row(const struct row_reader *reader, struct row *row)
     const struct arch *arch = reader->table->arch;
     *row = reader->state;
     struct rule *link = &row->registers[arch->return_column], *sp = &row->registers[arch->sp];
-    /* For arm64 Windows, dump_syms omits frame pointers, and may say that lr is saved but not .ra.
-     */
+    /* For arm64 Windows, dump_syms omits frame pointers, and may give lr's rule but not .ra's. */
     row->is_rough = reader->table->file->format == DUMPED_PE && arch_has_link_register(arch);
     if (reader->has_return_address && !(row->is_rough && rule_is_in_memory(*link)))
         *link = reader->return_address;

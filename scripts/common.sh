@@ -73,12 +73,29 @@ fetch_guest() (
     rm -r "$guest.part"
 )
 
+# conda_install FOLDER PACKAGE=VERSION [OPTION...]: a program from conda-forge, under build/tools.
+conda_install() {
+    [[ $(cat "$tools/$1/installed" 2>/dev/null) != "$2" ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "micromamba is not installed, so the tests that need $2 will be skipped" >&2
+        return 0
+    fi
+    rm -rf "${tools:?}/$1"
+    micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "${@:2}"
+    echo "$2" >"$tools/$1/installed"
+}
+
 # An OpenTelemetry Collector, to send profiles to. Unoptimised, it compiles sooner.
 build_collector() {
-    local version
+    local version go=go
     version=$(cat tests/tools/collector/* | cksum)
     [[ $(cat "$tools/otel-collector.version" 2>/dev/null) != "$version" ]] || return 0
-    CGO_ENABLED=0 go build -C tests/tools/collector -gcflags='all=-N -l -dwarf=false' \
+    if ! go list -C tests/tools/collector -m &>/dev/null; then # Debian 12's Go is too old for it.
+        go=$tools/go/bin/go
+        conda_install go go=1.26.3 --no-deps
+        [[ -x $go ]] || return 0
+    fi
+    CGO_ENABLED=0 "$go" build -C tests/tools/collector -gcflags='all=-N -l -dwarf=false' \
         -ldflags='-s -w' -o "$tools/bin/otel-collector"
     echo "$version" >"$tools/otel-collector.version"
 }

@@ -1,6 +1,7 @@
 /*
  * Shortens the search of a large sorted table, whose probes would each miss the processor's cache.
  * The keys' range is cut into buckets of equal width, and each knows where its items begin.
+ * Making them reads every key, so they suit a table that was just built in memory.
  */
 #ifndef UNSPOOL_BASE_BUCKETS_H
 #define UNSPOOL_BASE_BUCKETS_H

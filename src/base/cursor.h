@@ -177,6 +177,14 @@ static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
     return cursor_fixed(cursor, size);
 }
 
+/* An item of an array of such integers, or 0 if it is not all there. */
+static inline uint64_t bytes_uint_item(struct bytes array, uint64_t index, size_t item_size)
+{
+    struct cursor cursor = cursor_over(array);
+    cursor_array(&cursor, index, item_size);
+    return cursor_uint(&cursor, item_size);
+}
+
 /* The low `bits` bits of `value`, 1 to 64 of them, as a signed number. */
 static inline int64_t sign_extend(uint64_t value, unsigned bits)
 {

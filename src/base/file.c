@@ -63,7 +63,7 @@ bool us_file_map_open(int descriptor, const char *path, uint64_t size, struct by
             us_text_free(&copy);
         return is_read;
     }
-    const uint8_t *data = us_map_descriptor(descriptor, (size_t)size);
+    const uint8_t *data = us_map_descriptor(descriptor, 0, (size_t)size);
     if (!data)
         return us_fail_errno(error, path);
     *contents = (struct bytes){data, (size_t)size};

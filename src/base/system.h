@@ -35,8 +35,11 @@ char *us_real_path(const char *path); /* With '/' between its parts. The caller 
 /* The file need not exist. The caller frees it. Returns NULL on failure, and sets errno. */
 char *us_absolute_path(const char *path);
 
-/* The mapping outlasts the descriptor. Returns NULL on failure, and sets errno. */
-const uint8_t *us_map_descriptor(int descriptor, size_t size);
+/*
+ * Maps a part of a file for reading. `offset` is a multiple of 64 KB, the largest size of a page.
+ * The mapping outlasts the descriptor. Returns NULL on failure, and sets errno.
+ */
+const uint8_t *us_map_descriptor(int descriptor, uint64_t offset, size_t size);
 void us_unmap(struct bytes mapping);
 /* Lets a part of such a mapping, from the start of a page, leave memory until it is next read. */
 void us_release_pages(struct bytes part);

@@ -9,6 +9,11 @@ static inline bool bytes_begin_with(struct bytes bytes, const char *prefix)
     return bytes_equal(bytes_slice(bytes, 0, strlen(prefix)), bytes_of_string(prefix));
 }
 
+static inline bool string_begins_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
 /* Skips UTF-8's byte order mark, which editors on Windows put first. */
 static inline void cursor_skip_byte_order_mark(struct cursor *cursor)
 {

@@ -4,7 +4,6 @@
 #include "export/formats.h"
 
 enum {
-    FLUSH_SIZE = 256 << 10,
     RUN_SIZE = 1024 * sizeof(uint32_t),
     SHORT_NAME = 64,
 };
@@ -213,7 +212,7 @@ static bool add_names(const struct folded *folded, struct cursor ids, struct tex
                       unspool_error *error)
 {
     while (cursor_left(&ids)) {
-        if (text->size >= FLUSH_SIZE && !output_flush(&folded->request->output, text, error))
+        if (!output_flush_if_full(&folded->request->output, text, error))
             return false;
         const size_t *start = &folded->spelling_starts[cursor_u32(&ids)];
         const char *name = folded->spellings.data + start[0];

@@ -4,10 +4,6 @@
 #include "export/formats.h"
 #include "profile/name_tree.h"
 
-enum {
-    FLUSH_SIZE = 256 << 10,
-};
-
 struct line {
     uint64_t weight;
     uint32_t thread_name; /* A string of the model. */
@@ -67,7 +63,7 @@ static bool add_line(struct folder *folder, const struct line *line, struct text
     for (uint32_t node = line->node; node != NO_ID; node = names->nodes.items[node].parent)
         out->failed |= !vec_push(&folder->path, function_of_node(names, node)->name);
     while (folder->path.count) {
-        if (out->size >= FLUSH_SIZE && !output_flush(folder->output, out, error))
+        if (!output_flush_if_full(folder->output, out, error))
             return false;
         uint32_t name = folder->path.items[--folder->path.count];
         add_name(out, names->strings.items[name], folder->path.count ? ';' : ' ');

@@ -28,4 +28,14 @@ static inline bool output_flush(const struct output *output, struct text *text,
     return text->failed ? us_fail_memory(error) : output_write(output, bytes, error);
 }
 
+/* The same, but only once the text is large enough to be worth a write. */
+static inline bool output_flush_if_full(const struct output *output, struct text *text,
+                                        unspool_error *error)
+{
+    enum {
+        FULL_SIZE = 256 << 10
+    };
+    return text->size < FULL_SIZE || output_flush(output, text, error);
+}
+
 #endif

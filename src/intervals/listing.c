@@ -5,10 +5,6 @@
 #include "base/posix/clock.h"
 #include "export/interval_format.h"
 
-enum {
-    FLUSH_SIZE = 256 << 10,
-};
-
 static void add_heading(const struct model *model, const struct model_sample *sample,
                         bool in_nanoseconds, struct text *out)
 {
@@ -51,13 +47,13 @@ bool us_list_samples(const struct model *model, uint64_t flags, const struct out
                  node = model->nodes.items[node].parent) {
                 text_add_char(&out, '\t');
                 add_frame(model, node, &out);
-                is_written = out.size < FLUSH_SIZE || output_flush(output, &out, error);
+                is_written = output_flush_if_full(output, &out, error);
             }
             text_add_char(&out, '\n');
         }
-        if (is_written && (out.size >= FLUSH_SIZE || i + 1 == model->samples.count))
-            is_written = output_flush(output, &out, error);
+        is_written = is_written && output_flush_if_full(output, &out, error);
     }
+    is_written = is_written && output_flush(output, &out, error);
     us_text_free(&out);
     return is_written;
 }

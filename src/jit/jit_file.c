@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "demangle/schemes.h"
 
 #define LARGEST_JIT_FILE (SIZE_MAX / 4 < UINT32_MAX ? SIZE_MAX / 4 : UINT32_MAX + (size_t)1)
@@ -38,7 +39,7 @@ const char *us_why_no_jit_names(enum jit_runtime runtime)
 enum jit_runtime us_jit_runtime_in(const char *path)
 {
     const char *name = us_path_base_name(path);
-    if (strcmp(name, "node") == 0 || strncmp(name, "libnode.so", strlen("libnode.so")) == 0)
+    if (strcmp(name, "node") == 0 || string_begins_with(name, "libnode.so"))
         return JIT_NODE;
     return strcmp(name, "libcoreclr.so") == 0 ? JIT_DOTNET : JIT_UNKNOWN;
 }
@@ -49,7 +50,7 @@ bool us_names_anonymous_memory(const char *path, bool has_build_id)
                                            "/SYSV",   "[anon",  "[stack",    "[heap]"};
     /* Most paths are told apart by their second character, which saves a call for each prefix. */
     for (size_t i = has_build_id; *path && i < COUNT_OF(prefixes); i++) {
-        if (path[1] == prefixes[i][1] && strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+        if (path[1] == prefixes[i][1] && string_begins_with(path, prefixes[i]))
             return true;
     }
     return false;

@@ -1,5 +1,6 @@
 #include "locate/binaries.h"
 
+#include "base/words.h"
 #include "locate/binary_search.h"
 #include "locate/breakpad/store.h"
 #include "locate/pe/store.h"
@@ -8,7 +9,7 @@ bool us_names_vdso(const char *path)
 {
     static const char *const prefixes[] = {"[vdso", "linux-gate.so", "linux-vdso.so"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(path, prefixes[i], strlen(prefixes[i])) == 0)
+        if (string_begins_with(path, prefixes[i]))
             return true;
     }
     return false;
@@ -16,8 +17,7 @@ bool us_names_vdso(const char *path)
 
 bool us_is_package_path(const char *path)
 {
-    return strncmp(path, "/usr/", strlen("/usr/")) == 0 &&
-           strncmp(path, "/usr/local/", strlen("/usr/local/")) != 0;
+    return string_begins_with(path, "/usr/") && !string_begins_with(path, "/usr/local/");
 }
 
 struct bytes us_without_deleted_mark(struct bytes path)

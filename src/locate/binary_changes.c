@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "base/system.h"
+#include "base/words.h"
 #include "locate/binary_search.h"
 
 /* What the file system says of a candidate. All zeros for one that lies in memory. */
@@ -40,8 +41,7 @@ static struct history history_of(const struct wanted_binary *wanted, const struc
 /* Any other file is the user's choice, such as the unstripped build under a symfs. */
 static bool claims_to_be_original(const struct wanted_binary *wanted, const struct object *file)
 {
-    return strcmp(file->path, wanted->path) == 0 ||
-           strncmp(file->path, "/proc/", strlen("/proc/")) == 0;
+    return strcmp(file->path, wanted->path) == 0 || string_begins_with(file->path, "/proc/");
 }
 
 static bool is_during(const struct recording_origin *recording, uint64_t time)

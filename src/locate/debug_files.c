@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/words.h"
+
 #if UNSPOOL_WITH_ZLIB
 #include <libdeflate.h>
 #endif
@@ -31,7 +33,7 @@ static char *folder_of(const struct object *object)
 static const char *without_symfs(const unspool_locator *locator, const char *folder)
 {
     char *root = *locator->symfs ? us_real_path(locator->symfs) : NULL;
-    size_t size = root && strncmp(folder, root, strlen(root)) == 0 ? strlen(root) : 0;
+    size_t size = root && string_begins_with(folder, root) ? strlen(root) : 0;
     free(root);
     return folder[size] == '/' ? folder + size : folder;
 }

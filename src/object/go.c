@@ -26,13 +26,6 @@ enum {
     LONGEST_HEADER = 1024,         /* With its padding. */
 };
 
-static uint64_t item_at(struct bytes bytes, uint64_t index, size_t size)
-{
-    struct cursor cursor = cursor_over(bytes);
-    cursor_array(&cursor, index, size);
-    return cursor_uint(&cursor, size);
-}
-
 /* The address of the names in the table at this address, or 0 if there is no table. */
 static uint64_t names_of_table(const struct object *object, uint64_t link_address)
 {
@@ -67,7 +60,7 @@ static bool find_module_in_place(struct module_data *module, const struct sectio
             size_t offset = cursor_offset(&cursor, data->stored) - 2 * word;
             module->link_address = data->link_address + offset;
             for (size_t i = 0; i < COUNT_OF(module->words); i++)
-                module->words[i] = item_at(data->stored, offset / word + i, word);
+                module->words[i] = bytes_uint_item(data->stored, offset / word + i, word);
             return true;
         }
     }
@@ -164,13 +157,13 @@ bool us_go_sections(const struct object *object, struct go_sections *sections)
 
 static uint64_t start_of(const struct go_table *table, uint64_t index)
 {
-    return table->text + item_at(table->functions, 2 * index, 4);
+    return table->text + bytes_uint_item(table->functions, 2 * index, 4);
 }
 
 bool us_go_function(const struct go_table *table, uint64_t index, struct go_function *function)
 {
     struct cursor cursor =
-        cursor_at(table->functions, item_at(table->functions, 2 * index + 1, 4) + 4);
+        cursor_at(table->functions, bytes_uint_item(table->functions, 2 * index + 1, 4) + 4);
     *function =
         (struct go_function){.start = start_of(table, index), .end = start_of(table, index + 1)};
     function->name = bytes_string_at(table->names, cursor_u32(&cursor));
@@ -187,8 +180,8 @@ bool us_go_function(const struct go_table *table, uint64_t index, struct go_func
     function->switches_stacks = flags & FLAG_WRITES_SP;
 
     function->inline_values =
-        (uint32_t)item_at(cursor_array(&cursor, table_count, 4), INLINE_VALUES, 4);
-    uint64_t tree = item_at(cursor_array(&cursor, data_count, 4), INLINE_TREE, 4);
+        (uint32_t)bytes_uint_item(cursor_array(&cursor, table_count, 4), INLINE_VALUES, 4);
+    uint64_t tree = bytes_uint_item(cursor_array(&cursor, data_count, 4), INLINE_TREE, 4);
     if (data_count > INLINE_TREE && tree != UINT32_MAX && table->function_data)
         function->inline_tree = table->function_data + tree;
     return !cursor.failed && function->name && function->start < function->end;

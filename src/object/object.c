@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "object/archive.h"
 #include "object/breakpad/breakpad.h"
 #include "object/elf/elf.h"
@@ -233,7 +234,7 @@ static bool add_loose_section(struct object *object, const unspool_section *give
         .link_address = given->link_address,
         .size = given->data_size,
         .stored = {given->data, given->data ? given->data_size : 0},
-        .executable = strncmp(given->name, ".text", strlen(".text")) == 0,
+        .executable = string_begins_with(given->name, ".text"),
     };
     struct segment segment = {
         .link_address = section.link_address,
@@ -340,7 +341,7 @@ void us_object_trim(struct object *object)
 
 bool us_section_adopt_zdebug(struct object *object, struct section *section)
 {
-    if (strncmp(section->name, ".zdebug_", strlen(".zdebug_")) != 0)
+    if (!string_begins_with(section->name, ".zdebug_"))
         return true;
     struct cursor cursor = cursor_over(section->stored);
     if (bytes_equal(cursor_bytes(&cursor, 4), bytes_of_string("ZLIB"))) {

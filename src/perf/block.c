@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/system.h"
 
@@ -53,36 +52,16 @@ struct block *us_block_new(struct block_pool *pool)
     return block;
 }
 
-/* A page of zeros follows a mapping, to end any string whose NUL is overwritten in the file. */
-static size_t offset_of_zeros(size_t size)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    return (size + page - 1) / page * page;
-}
-
-static void unmap(struct block *block)
-{
-    munmap(block->data, offset_of_zeros(block->size) + 1);
-    free(block);
-}
-
 struct block *us_block_map(int descriptor, uint64_t offset, size_t size)
 {
-    /* The file goes first, so that the kernel chooses an address that suits its huge pages. */
-    size_t zeros = offset_of_zeros(size);
     struct block *block = malloc(sizeof *block);
-    uint8_t *data = block ? mmap(NULL, zeros + 1, PROT_READ, MAP_PRIVATE, descriptor, (off_t)offset)
-                          : MAP_FAILED;
-    if (data == MAP_FAILED) {
+    const uint8_t *data = block ? us_map_descriptor(descriptor, offset, size) : NULL;
+    if (!data) {
         free(block);
         return NULL;
     }
-    *block = (struct block){.holders = 1, .data = data, .size = size, .used = size};
-    if (mmap(data + zeros, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
-        MAP_FAILED)
-        return block;
-    unmap(block);
-    return NULL;
+    *block = (struct block){.holders = 1, .data = (uint8_t *)data, .size = size, .used = size};
+    return block;
 }
 
 struct block *us_block_hold(struct block *block)
@@ -97,7 +76,8 @@ void us_block_release(struct block *block)
         return;
     struct block_pool *pool = block->pool;
     if (!pool) {
-        unmap(block);
+        us_unmap((struct bytes){block->data, block->size});
+        free(block);
         return;
     }
     pthread_mutex_lock(&pool->lock);

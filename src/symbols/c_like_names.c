@@ -1,6 +1,7 @@
 #include "symbols/c_like_names.h"
 
 #include "base/system.h"
+#include "base/words.h"
 #include "demangle/schemes.h"
 #include "object/elf/elf.h"
 
@@ -99,7 +100,7 @@ bool us_demangle_c_like(struct c_like_names *names, const char *name, char *out,
 {
     bool may_be_method = name[0] == '_' && (name[1] == 'i' || name[1] == 'c') && name[2] == '_';
     bool may_be_ada = is_between(name[0], 'a', 'z') ? strstr(name, "__") != NULL
-                                                    : strncmp(name, "_ada_", strlen("_ada_")) == 0;
+                                                    : string_begins_with(name, "_ada_");
     if (!names->module || (!may_be_method && !may_be_ada))
         return false;
     list_scopes(names);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/words.h"
 #include "jit/perf_map.h"
 #include "procfs/status.h"
 #include "threads/crash.h"
@@ -94,7 +95,7 @@ static void read_system_version(struct minidump *dump, struct cursor info)
     uint32_t major = cursor_u32(&info), minor = cursor_u32(&info), build = cursor_u32(&info);
     cursor_skip(&info, 4);
     const char *more = us_minidump_string(dump, cursor_u32(&info));
-    if (strncmp(more, "Linux ", strlen("Linux ")) == 0)
+    if (string_begins_with(more, "Linux "))
         more += strlen("Linux ");
     struct text version = {0};
     if (major || minor || build)

@@ -10,6 +10,7 @@
 
 #include "base/posix/clock.h"
 #include "base/posix/signals.h"
+#include "base/words.h"
 
 enum {
     LOOK_INTERVAL = 100 * MILLISECOND,
@@ -66,7 +67,7 @@ static bool is_blocked(int tid)
         close(file);
     }
     const char *name_end = strrchr(line, ')');
-    return tid && !(name_end && strncmp(name_end, ") R", strlen(") R")) == 0);
+    return tid && !(name_end && string_begins_with(name_end, ") R"));
 }
 
 /* It counts looks and not time, so that a process that was stopped meanwhile loses only one. */

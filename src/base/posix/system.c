@@ -102,21 +102,25 @@ char *us_absolute_path(const char *path)
     return whole.data;
 }
 
-/* A page of zeros follows, to end any string whose NUL is overwritten after it was checked. */
-static size_t with_zeros(size_t size)
+/* A page of zeros follows a mapping, to end any string whose NUL is overwritten in the file. */
+static size_t offset_of_zeros(size_t size)
 {
-    return size + (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    return (size + page - 1) / page * page;
 }
 
-const uint8_t *us_map_descriptor(int descriptor, size_t size)
+const uint8_t *us_map_descriptor(int descriptor, uint64_t offset, size_t size)
 {
-    void *data = mmap(NULL, with_zeros(size), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* The file goes first, so that the kernel chooses an address that suits its huge pages. */
+    size_t zeros = offset_of_zeros(size);
+    uint8_t *data = mmap(NULL, zeros + 1, PROT_READ, MAP_PRIVATE, descriptor, (off_t)offset);
     if (data == MAP_FAILED)
         return NULL;
-    if (mmap(data, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, descriptor, 0) != MAP_FAILED)
+    if (mmap(data + zeros, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) !=
+        MAP_FAILED)
         return data;
     int cause = errno;
-    munmap(data, with_zeros(size));
+    us_unmap((struct bytes){data, size});
     errno = cause;
     return NULL;
 }
@@ -128,7 +132,7 @@ void us_release_pages(struct bytes mapping)
 
 void us_unmap(struct bytes mapping)
 {
-    munmap((void *)mapping.data, with_zeros(mapping.size));
+    munmap((void *)mapping.data, offset_of_zeros(mapping.size) + 1);
 }
 
 void *us_map_zeros(size_t size)

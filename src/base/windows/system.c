@@ -176,10 +176,12 @@ char *us_real_path(const char *path)
     return real;
 }
 
-const uint8_t *us_map_descriptor(int descriptor, size_t size)
+const uint8_t *us_map_descriptor(int descriptor, uint64_t offset, size_t size)
 {
     HANDLE section = CreateFileMappingW(handle_of(descriptor), NULL, PAGE_READONLY, 0, 0, NULL);
-    const uint8_t *data = section ? MapViewOfFile(section, FILE_MAP_READ, 0, 0, size) : NULL;
+    const uint8_t *data =
+        section ? MapViewOfFile(section, FILE_MAP_READ, (DWORD)(offset >> 32), (DWORD)offset, size)
+                : NULL;
     if (!data)
         set_errno();
     if (section)

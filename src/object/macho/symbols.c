@@ -1,5 +1,6 @@
 /* Names for code. None has a size, so each ends at the next, or at a nameless function. */
 #include "base/text.h"
+#include "base/words.h"
 #include "object/go.h"
 #include "object/macho/macho.h"
 
@@ -44,7 +45,7 @@ static bool list_table(const struct object *object, const struct tables *tables,
         uint64_t address = cursor_u64(&cursor);
         /* The assembler marks the start of each section of an object, and strip leaves a note. */
         if (cursor.failed || !name || (type & TYPE_KIND) != KIND_IN_SECTION ||
-            index >= object->sections.count || strncmp(name, "ltmp", strlen("ltmp")) == 0 ||
+            index >= object->sections.count || string_begins_with(name, "ltmp") ||
             strcmp(name, "<redacted>") == 0)
             continue;
         if (!add_function(list, &object->sections.items[index], address, name,

@@ -2,15 +2,16 @@
  * MSVC spells an anonymous namespace in three ways. One spelling makes a function's inlined calls
  * and its own code the same function in a profile.
  */
+#include "base/words.h"
 #include "object/pdb/records.h"
 
 /* The length of the odd spelling that begins here, or 0. */
 static size_t odd_spelling_at(const char *name)
 {
     static const char hyphenated[] = "`anonymous-namespace'", numbered[] = "?A0x";
-    if (strncmp(name, hyphenated, strlen(hyphenated)) == 0)
+    if (string_begins_with(name, hyphenated))
         return strlen(hyphenated);
-    if (strncmp(name, numbered, strlen(numbered)) != 0)
+    if (!string_begins_with(name, numbered))
         return 0;
     size_t size = strlen(numbered) + strspn(name + strlen(numbered), "0123456789abcdefABCDEF");
     return strncmp(name + size, "::", 2) == 0 ? size : 0; /* In a mangled name, '@' follows. */

@@ -1,6 +1,7 @@
 /* A function's name may lie some references away, in another unit or another file. */
 #include <inttypes.h>
 
+#include "base/words.h"
 #include "symbols/dwarf/dwarf.h"
 
 enum {
@@ -85,8 +86,7 @@ static struct declaration find_declaration(struct location location, bool stops_
 static void add_unnamed_class(struct text *text, const struct declaration *class,
                               const char *member)
 {
-    bool is_lambda = strncmp(member, "operator()", strlen("operator()")) == 0 ||
-                     strcmp(member, "_FUN") == 0 ||
+    bool is_lambda = string_begins_with(member, "operator()") || strcmp(member, "_FUN") == 0 ||
                      strcmp(member + (*member == '~'), "<lambda>") == 0;
     text_add_string(text, is_lambda ? "{lambda" : "{unnamed type");
     if (class->line)

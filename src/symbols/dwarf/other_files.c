@@ -114,13 +114,6 @@ static bool adopt_from_object(void *context, struct object *candidate)
     return false;
 }
 
-static uint64_t item_of(struct bytes table, uint64_t index, size_t size)
-{
-    struct cursor cursor = cursor_over(table);
-    cursor_array(&cursor, index, size);
-    return cursor_uint(&cursor, size);
-}
-
 /* Looks a unit up in a package's index (DWARF 5, section 7.3.5.3). */
 static bool find_shares(struct bytes index, uint64_t id, struct share shares[SECTION_COUNT])
 {
@@ -136,19 +129,19 @@ static bool find_shares(struct bytes index, uint64_t id, struct share shares[SEC
 
     uint64_t mask = slot_count - 1, slot = id & mask, row = 0;
     for (uint32_t tries = slot_count;
-         tries-- && (row = item_of(rows, slot, 4)) && item_of(ids, slot, 8) != id;)
+         tries-- && (row = bytes_uint_item(rows, slot, 4)) && bytes_uint_item(ids, slot, 8) != id;)
         slot = (slot + ((id >> 32 & mask) | 1)) & mask;
     for (uint32_t column = 0; row && column < column_count; column++) {
-        uint64_t kind = item_of(offsets, column, 4);
+        uint64_t kind = bytes_uint_item(offsets, column, 4);
         enum dwarf_section section = kind == DW_SECT_INFO          ? SECTION_INFO
                                      : kind == DW_SECT_ABBREV      ? SECTION_ABBREV
                                      : kind == DW_SECT_STR_OFFSETS ? SECTION_STR_OFFSETS
                                      : kind == DW_SECT_RNGLISTS && version == 5 ? SECTION_RNGLISTS
                                                                                 : SECTION_COUNT;
         if (section != SECTION_COUNT)
-            shares[section] =
-                (struct share){(uint32_t)item_of(offsets, row * column_count + column, 4),
-                               (uint32_t)item_of(sizes, (row - 1) * column_count + column, 4)};
+            shares[section] = (struct share){
+                (uint32_t)bytes_uint_item(offsets, row * column_count + column, 4),
+                (uint32_t)bytes_uint_item(sizes, (row - 1) * column_count + column, 4)};
     }
     return row && shares[SECTION_INFO].size;
 }

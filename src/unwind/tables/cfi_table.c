@@ -16,7 +16,10 @@ struct indexed_fde {
     uint64_t offset;
 };
 
-/* The code in equal stretches. A search within one waits for two loads from memory, not ten. */
+/*
+ * The code in equal stretches. A search within one waits for two loads from memory, not ten. Unlike
+ * base/buckets.h, they are filled in on demand: a short run reads few pages of the linker's table.
+ */
 struct stretches {
     uint64_t start;
     size_t count;

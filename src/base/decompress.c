@@ -13,6 +13,7 @@
 #include <lzma.h>
 #endif
 
+#include "base/error.h"
 #include "base/text.h"
 
 /* Real debug info shrinks 3 to 10 times. Small inputs are exempt from the ratio. */
@@ -21,7 +22,6 @@
 #define LARGEST_PLAIN_SIZE MIN(UINT64_C(16) << 30, SIZE_MAX / 2)
 
 static const char too_large[] = "it is past the limit on decompressed size";
-static const char no_memory[] = "out of memory";
 __attribute__((unused)) static const char damaged[] = "its compressed data is damaged";
 
 static const char *unpack_zlib(struct bytes packed, struct text *plain, size_t size)
@@ -29,7 +29,7 @@ static const char *unpack_zlib(struct bytes packed, struct text *plain, size_t s
 #if UNSPOOL_WITH_ZLIB
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     if (!inflater)
-        return no_memory;
+        return us_out_of_memory;
     enum libdeflate_result result =
         libdeflate_zlib_decompress(inflater, packed.data, packed.size, plain->data, size, NULL);
     libdeflate_free_decompressor(inflater);
@@ -48,12 +48,12 @@ static const char *unpack_gzip(struct bytes packed, struct text *plain, uint64_t
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     struct cursor end = cursor_at(packed, packed.size - sizeof(uint32_t));
     uint64_t room = cursor_u32(&end);
-    const char *failure = inflater ? NULL : no_memory;
+    const char *failure = inflater ? NULL : us_out_of_memory;
     for (struct cursor rest = cursor_over(packed); !failure && cursor_left(&rest);) {
         room = MIN(room, limit - plain->size);
         size_t taken, made;
         if (!text_reserve(plain, (size_t)room)) {
-            failure = no_memory;
+            failure = us_out_of_memory;
             break;
         }
         enum libdeflate_result result =
@@ -84,7 +84,7 @@ static const char *unpack_zstd(struct bytes packed, struct text *plain, size_t s
     plain->size = size;
     size_t result = ZSTD_decompress(plain->data, size, packed.data, packed.size);
     if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
-        return no_memory;
+        return us_out_of_memory;
     return result == size ? NULL : damaged;
 #else
     (void)packed, (void)plain, (void)size;
@@ -111,7 +111,7 @@ static const char *unpack_xz(struct bytes packed, struct text *plain, uint64_t l
     }
     lzma_end(&stream);
     if (plain->failed || result == LZMA_MEM_ERROR)
-        return no_memory;
+        return us_out_of_memory;
     if (result == LZMA_OK || result == LZMA_MEMLIMIT_ERROR)
         return too_large;
     return result == LZMA_STREAM_END ? NULL : damaged;
@@ -137,7 +137,7 @@ const char *us_decompress_within(uint64_t limit, enum compression kind, struct b
     if (plain_size > limit)
         failure = too_large;
     else if (!text_reserve(&out, (size_t)plain_size))
-        failure = no_memory;
+        failure = us_out_of_memory;
     else if (kind == COMPRESSION_ZLIB)
         failure = unpack_zlib(packed, &out, (size_t)plain_size);
     else if (kind == COMPRESSION_ZSTD)

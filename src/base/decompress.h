@@ -15,7 +15,8 @@ enum compression {
 
 /*
  * Gives the plain bytes, which the caller frees. `plain_size` is the size that the container
- * promises; xz and gzip need none. Returns NULL on success, or the cause of failure in words.
+ * promises; xz and gzip need none. Returns NULL on success, or the cause of failure in words,
+ * which may be us_out_of_memory.
  */
 const char *us_decompress(enum compression kind, struct bytes packed, uint64_t plain_size,
                           struct bytes *plain);

@@ -42,6 +42,15 @@ bool us_fail_errno(unspool_error *error, const char *path)
                    us_spare_heap_is_in_use() ? "it cannot be reached" : strerror(errno));
 }
 
+const char us_out_of_memory[] = "out of memory";
+
+bool us_fail_to_parse(unspool_error *error, const char *path, const char *cause)
+{
+    return us_fail(error,
+                   cause == us_out_of_memory ? UNSPOOL_ERROR_NO_MEMORY : UNSPOOL_ERROR_FORMAT,
+                   "%s: %s", path, cause);
+}
+
 void us_warn(const struct warner *warner, const char *format, ...)
 {
     if (!warner->warn)

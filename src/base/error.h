@@ -10,6 +10,12 @@
 PRINTF_LIKE(3) bool us_fail(unspool_error *error, unspool_status status, const char *format, ...);
 bool us_fail_errno(unspool_error *error, const char *path);
 
+/* Functions that return a cause in words give this very pointer if memory ran out. */
+extern const char us_out_of_memory[];
+
+/* For such a cause. Any other than us_out_of_memory is taken for a fault in the file's format. */
+bool us_fail_to_parse(unspool_error *error, const char *path, const char *cause);
+
 static inline bool us_fail_memory(unspool_error *error)
 {
     us_fail(error, UNSPOOL_ERROR_NO_MEMORY, "out of memory");

@@ -14,6 +14,9 @@ struct file_status {
 
 bool us_file_status(const char *path, struct file_status *status);
 
+/* How the message about a FIFO, a device or a folder ends. */
+#define NOT_A_REGULAR_FILE ": not a regular file"
+
 /* Gives a descriptor for reading, or a negative one. A FIFO, a device or a folder is not opened. */
 int us_file_open(const char *path, uint64_t *size, unspool_error *error);
 

@@ -9,12 +9,13 @@ enum {
     FRONT_SIZE = 1024,
 };
 
-void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents)
+bool us_file_watch(struct file_watch *watch, const char *path, struct bytes contents)
 {
-    us_file_watch_guarded(watch, &(struct guard){0}, path, &(struct file_facts){0}, contents);
+    return us_file_watch_guarded(watch, &(struct guard){0}, path, &(struct file_facts){0},
+                                 contents);
 }
 
-void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
+bool us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
                            const struct file_facts *facts, struct bytes contents)
 {
     bool is_copy = facts->is_copy || us_file_heap_size(contents);
@@ -23,10 +24,11 @@ void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, 
     /* A crash report is soon over, and on Windows stat() takes the process's heap. */
     if (is_copy || us_spare_heap_is_in_use() ||
         (!guard->is_on && !us_file_status(path, &watch->status)))
-        return;
+        return true;
     watch->path = strdup(path);
     watch->front = bytes_slice(contents, 0, FRONT_SIZE);
     watch->front_hash = us_hash_bytes(watch->front);
+    return watch->path != NULL;
 }
 
 bool us_file_is_intact(const struct file_watch *watch, unspool_error *error)

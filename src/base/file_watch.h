@@ -18,11 +18,11 @@ struct file_watch {
     uint64_t front_hash;
 };
 
-/* `contents` comes from us_file_map(). */
-void us_file_watch(struct file_watch *watch, const char *path, struct bytes contents);
+/* `contents` comes from us_file_map(). Returns false if memory ran out. */
+bool us_file_watch(struct file_watch *watch, const char *path, struct bytes contents);
 
 /* The same for a file that a guard has opened. */
-void us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
+bool us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, const char *path,
                            const struct file_facts *facts, struct bytes contents);
 
 /* Fails if the file has been overwritten. It costs one stat(). Thread-safe. */

@@ -174,9 +174,7 @@ bool us_parse_interval(const char *name, const struct interval_header *header, s
         const char *cause =
             us_decompress(COMPRESSION_ZSTD, stored, header->body_size, &interval->unpacked);
         if (cause)
-            return strcmp(cause, "out of memory") == 0
-                       ? us_fail_memory(error)
-                       : us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", name, cause);
+            return us_fail_to_parse(error, name, cause);
     }
     struct cursor body = cursor_over(header->packing ? interval->unpacked : stored);
     struct model *model = &interval->tables;

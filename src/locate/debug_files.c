@@ -17,7 +17,7 @@
 #include "object/elf/elf.h"
 
 /* The folder that really holds a file, or NULL. The caller frees it. */
-static char *folder_of(const struct object *object)
+static char *folder_of(struct search *search, const struct object *object)
 {
     if (!object->mapped_file.size)
         return NULL;
@@ -25,14 +25,17 @@ static char *folder_of(const struct object *object)
     if (path)
         *strrchr(path, '/') = '\0';
     else if (errno == ENOMEM)
-        us_object_lacks_memory(object, "finding its debug info");
+        us_search_lacks_memory(search);
     return path;
 }
 
 /* The folder as the target machine knows it. */
-static const char *without_symfs(const unspool_locator *locator, const char *folder)
+static const char *without_symfs(struct search *search, const char *folder)
 {
-    char *root = *locator->symfs ? us_real_path(locator->symfs) : NULL;
+    const char *symfs = search->locator->symfs;
+    char *root = *symfs ? us_real_path(symfs) : NULL;
+    if (*symfs && !root && errno == ENOMEM)
+        us_search_lacks_memory(search);
     size_t size = root && string_begins_with(folder, root) ? strlen(root) : 0;
     free(root);
     return folder[size] == '/' ? folder + size : folder;
@@ -114,13 +117,13 @@ static void follow_debug_link(struct search *search, const struct object *binary
     const char *name = read_debug_link(binary, &checksum);
     if (search->found || !name)
         return;
-    char *folder = folder_of(binary);
+    char *folder = folder_of(search, binary);
     search->build_id.size = 0;
     search->find_fault = check_debug_link;
     if (folder) {
         us_search_try(search, "%s/%s", folder, name);
         us_search_try(search, "%s/.debug/%s", folder, name);
-        try_debug_dirs(search, without_symfs(search->locator, folder), name);
+        try_debug_dirs(search, without_symfs(search, folder), name);
     }
     try_debug_dirs(search, "", name);
     free(folder);
@@ -155,7 +158,7 @@ static void search_for_debug_file(struct search *search, const struct object *bi
     search->find_fault = check_it_adds_something;
 #if UNSPOOL_WITH_MACHO
     if (binary->is_apple && !search->guard.is_on) {
-        char *folder = folder_of(binary);
+        char *folder = folder_of(search, binary);
         us_search_for_dsym(search, us_path_base_name(binary->path), folder);
         free(folder);
     }
@@ -193,7 +196,7 @@ static const char *ask_the_caller(struct search *search, struct object *candidat
 
 void us_search_try_beside(struct search *search, const struct object *file, const char *name)
 {
-    char *folder = file && !search->found ? folder_of(file) : NULL;
+    char *folder = file && !search->found ? folder_of(search, file) : NULL;
     if (folder)
         us_search_try(search, "%s/%s", folder, name);
     free(folder);
@@ -234,17 +237,20 @@ static void search_by_build_id(struct search *search)
 static void search_for_package(struct search *search, const struct file_query *query)
 {
     const struct object *binary = query->binary ? query->binary : query->referrer;
-    struct text name = {0};
+    struct text text = {0};
+    us_text_format(&text, "%s.dwp", us_path_base_name(binary->path));
+    const char *name = us_search_string(search, &text);
+    if (!name)
+        return;
     search->guard.is_from_file = false;
-    us_text_format(&name, "%s.dwp", us_path_base_name(binary->path));
     us_search_try(search, "%s.dwp", binary->path);
-    us_search_try_beside(search, binary, us_text_string(&name));
+    us_search_try_beside(search, binary, name);
     if (binary != query->referrer) {
         us_search_try(search, "%s.dwp", query->referrer->path);
-        us_search_try_beside(search, query->referrer, us_text_string(&name));
+        us_search_try_beside(search, query->referrer, name);
     }
-    try_debug_dirs(search, "", us_text_string(&name));
-    us_text_free(&name);
+    try_debug_dirs(search, "", name);
+    us_text_free(&text);
 }
 
 struct object *us_find_debug_file(const struct finder *finder, const struct file_query *query,

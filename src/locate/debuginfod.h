@@ -15,8 +15,8 @@ struct debuginfod *us_debuginfod_load(uint64_t seconds, unspool_error *error);
 void us_debuginfod_free(struct debuginfod *debuginfod);
 
 /*
- * Gives a path in debuginfod's cache, which the caller frees. On NULL, `*failure` is the cause, or
- * NULL if the servers just lack the file. Thread-safe.
+ * Gives a path in debuginfod's cache, which the caller frees. On NULL, `*failure` is the cause,
+ * which may be us_out_of_memory, or NULL if the servers just lack the file. Thread-safe.
  */
 char *us_debuginfod_fetch(struct debuginfod *debuginfod, enum debuginfod_file kind,
                           struct bytes build_id, const char **failure);

@@ -76,7 +76,14 @@ void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind);
 /* Takes over a file that is already open. */
 void us_search_consider(struct search *search, struct object *candidate);
 
+/* Warns, and keeps that as the reason if nothing is found. */
 void us_search_lacks_memory(struct search *search);
+
+/* The text as a string. If memory ran out for it, this says so and gives NULL. */
+const char *us_search_string(struct search *search, struct text *text);
+
+/* As us_folder_each(), with the search as the context. It too reports a lack of memory. */
+void us_search_each_in(struct search *search, const char *folder, path_fn *visit);
 
 /* Gives what was found, or says where `wanted` was looked for. */
 struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error);

@@ -1,3 +1,4 @@
+/* One search: trying paths, judging what lies there, and saying what was tried. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,13 @@ static void note_attempt(struct search *search, const char *path, const char *fa
         us_warn(&search->warner, "%s: not used: %s", path, fault);
 }
 
+/* A lack of memory outranks a wrong build, and that outranks any other reason. */
+static void note_status(struct search *search, unspool_status status)
+{
+    if (search->status != UNSPOOL_ERROR_NO_MEMORY && search->status != UNSPOOL_ERROR_WRONG_BUILD_ID)
+        search->status = status;
+}
+
 void us_search_consider(struct search *search, struct object *candidate)
 {
     const char *fault = NULL;
@@ -51,7 +59,7 @@ void us_search_consider(struct search *search, struct object *candidate)
         return;
     }
     if (fault && *fault && !search->is_guessing) {
-        search->status = UNSPOOL_ERROR_WRONG_BUILD_ID;
+        note_status(search, UNSPOOL_ERROR_WRONG_BUILD_ID);
         note_attempt(search, candidate->path, fault);
     }
     us_object_close(candidate);
@@ -61,6 +69,19 @@ void us_search_lacks_memory(struct search *search)
 {
     us_warn(&search->warner, "out of memory while looking for a file");
     search->status = UNSPOOL_ERROR_NO_MEMORY;
+}
+
+const char *us_search_string(struct search *search, struct text *text)
+{
+    if (text->failed)
+        us_search_lacks_memory(search);
+    return text->failed ? NULL : us_text_string(text);
+}
+
+void us_search_each_in(struct search *search, const char *folder, path_fn *visit)
+{
+    if (!us_folder_each(folder, visit, search))
+        us_search_lacks_memory(search);
 }
 
 static bool is_below(const char *path, const char *folder)
@@ -100,15 +121,18 @@ static void try_guarded(struct search *search, const char *path, struct guard gu
         const char *cause = strrchr(error.message, ':');
         note_attempt(search, path, cause && cause[1] ? cause + 2 : error.message);
         /* A symbol store has a folder with each binary's name, which is no damaged binary. */
-        if (search->status != UNSPOOL_ERROR_WRONG_BUILD_ID &&
-            !strstr(error.message, ": not a regular file"))
-            search->status = error.status;
+        if (!strstr(error.message, NOT_A_REGULAR_FILE))
+            note_status(search, error.status);
     }
 }
 
-static void try_path(struct search *search, const char *path)
+/* Frees the text. */
+static void try_path(struct search *search, struct text *text)
 {
-    try_guarded(search, path, guard_for(search, path));
+    const char *path = us_search_string(search, text);
+    if (path)
+        try_guarded(search, path, guard_for(search, path));
+    us_text_free(text);
 }
 
 void us_search_try_download(struct search *search, const char *path)
@@ -126,11 +150,7 @@ void us_search_try(struct search *search, const char *format, ...)
     struct text path = {0};
     us_text_format_list(&path, format, arguments);
     va_end(arguments);
-    if (path.failed)
-        us_search_lacks_memory(search);
-    else
-        try_path(search, us_text_string(&path));
-    us_text_free(&path);
+    try_path(search, &path);
 }
 
 void us_search_try_build_id(struct search *search, const char *folder, const char *ending)
@@ -140,12 +160,7 @@ void us_search_try_build_id(struct search *search, const char *folder, const cha
     struct text path = {0};
     us_add_build_id_path(&path, folder, search->build_id);
     text_add_string(&path, ending);
-    const char *whole_path = us_text_string(&path);
-    if (path.failed)
-        us_search_lacks_memory(search);
-    else
-        try_path(search, whole_path);
-    us_text_free(&path);
+    try_path(search, &path);
 }
 
 void us_search_try_indexes(struct search *search, struct bytes build_id)
@@ -187,9 +202,18 @@ void us_search_try_debuginfod(struct search *search, enum debuginfod_file kind)
     char *path = us_debuginfod_fetch(search->locator->debuginfod, kind, search->build_id, &failure);
     if (path)
         us_search_try_download(search, path);
+    else if (failure == us_out_of_memory)
+        us_search_lacks_memory(search);
     else
         note_attempt(search, "debuginfod", failure);
     free(path);
+}
+
+static const char *why_none_was_found(unspool_status status)
+{
+    return status == UNSPOOL_ERROR_NO_MEMORY        ? us_out_of_memory
+           : status == UNSPOOL_ERROR_WRONG_BUILD_ID ? "only another build was found"
+                                                    : "no usable file was found";
 }
 
 struct object *us_search_finish(struct search *search, const char *wanted, unspool_error *error)
@@ -203,10 +227,8 @@ struct object *us_search_finish(struct search *search, const char *wanted, unspo
         search->found->guard.user = lesser_user(search->found->guard.user, search->guard.user);
     else
         us_fail(error, search->status ? search->status : UNSPOOL_ERROR_NO_FILE, "%s: %s%s%s",
-                wanted,
-                search->status == UNSPOOL_ERROR_WRONG_BUILD_ID ? "only another build was found"
-                                                               : "no usable file was found",
-                search->tried.size ? "; tried " : "", us_text_string(&search->tried));
+                wanted, why_none_was_found(search->status), search->tried.size ? "; tried " : "",
+                us_text_string(&search->tried));
     us_text_free(&search->tried);
     return search->found;
 }

@@ -142,30 +142,45 @@ static bool map_file(const struct guard *guard, const char *path, struct mapped_
     bool is_mapped = guard->is_on
                          ? us_guarded_map(guard, path, &file->opened, &file->contents, error)
                          : us_file_map(path, &file->contents, error);
-    if (is_mapped)
-        us_file_watch_guarded(&file->watch, guard, path, &file->opened.facts, file->contents);
-    return is_mapped;
+    if (!is_mapped)
+        return false;
+    if (us_file_watch_guarded(&file->watch, guard, path, &file->opened.facts, file->contents))
+        return true;
+    us_file_unmap(file->contents);
+    return us_fail_memory(error);
 }
 
-/* Android's loader and simpleperf write a member's path as "base.apk!/lib/x.so". */
-static bool map_file_or_archive(const struct guard *guard, const char *path,
-                                struct mapped_file *file, const char **member_name,
-                                unspool_error *error)
+/*
+ * A path that is no file may still stand for one: a dSYM bundle for the file inside it, and
+ * "base.apk!/lib/x.so", as Android's loader and simpleperf write it, for a member of an archive.
+ */
+static bool map_file_or_container(const struct guard *guard, const char *path,
+                                  struct mapped_file *file, const char **member_name,
+                                  unspool_error *error)
 {
-    const char *mark = strstr(path, "!/");
+    unspool_error failure;
     *member_name = NULL;
-    if (map_file(guard, path, file, error))
+    if (map_file(guard, path, file, &failure))
         return true;
+    if (error)
+        *error = failure;
+
+    struct text other = {0};
 #if UNSPOOL_WITH_MACHO
-    if (!guard->is_on && us_dsym_map(path, &file->contents, &file->watch))
-        return true;
+    if (!guard->is_on && failure.status == UNSPOOL_ERROR_IO)
+        other = us_dsym_only_file(path);
 #endif
-    struct text archive = {0};
-    text_add(&archive, path, mark ? (size_t)(mark - path) : 0);
-    if (archive.size && map_file(guard, us_text_string(&archive), file, NULL))
+    const char *mark = strstr(path, "!/");
+    if (mark && !other.size) {
+        text_add(&other, path, (size_t)(mark - path));
         *member_name = mark + strlen("!/");
-    us_text_free(&archive);
-    return *member_name != NULL;
+    }
+    bool is_mapped =
+        other.size && !other.failed && map_file(guard, us_text_string(&other), file, &failure);
+    if (!is_mapped && (other.failed || failure.status == UNSPOOL_ERROR_NO_MEMORY))
+        us_fail_memory(error);
+    us_text_free(&other);
+    return is_mapped;
 }
 
 /* Returns the object, which takes the file over. If it is NULL, the file is unmapped. */
@@ -196,7 +211,7 @@ struct object *us_object_open(const char *path, const struct wanted_part *wanted
     struct mapped_file mapped;
     mapped.watch = (struct file_watch){0};
     const char *member_name;
-    if (!map_file_or_archive(&part.guard, path, &mapped, &member_name, error))
+    if (!map_file_or_container(&part.guard, path, &mapped, &member_name, error))
         return NULL;
     part.guard.user = mapped.opened.facts.author;
     struct bytes file = mapped.contents, image = file;

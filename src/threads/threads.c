@@ -125,8 +125,7 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
     if (!us_file_map(path, file, error))
         return false;
     threads->mapped_dump = *file;
-    us_file_watch(watch, path, *file);
-    return true;
+    return us_file_watch(watch, path, *file) || us_fail_memory(error);
 }
 
 static bool read_dump(struct target *target, struct bytes file, unspool_error *error)

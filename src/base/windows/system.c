@@ -7,6 +7,7 @@
 #include <windows.h>
 
 #include "base/spare_heap.h"
+#include "base/text.h"
 #include "base/windows/nt_files.h"
 
 static void set_errno(void)
@@ -127,8 +128,10 @@ static char *narrow_path(const wchar_t *wide)
 {
     int size = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
     char *path = size ? malloc((size_t)size) : NULL;
-    if (!path)
+    if (!path) {
+        errno = ENOMEM;
         return NULL;
+    }
     WideCharToMultiByte(CP_UTF8, 0, wide, -1, path, size, NULL, NULL);
     for (char *slash = path; (slash = strchr(slash, '\\'));)
         *slash = '/';
@@ -168,9 +171,13 @@ char *us_real_path(const char *path)
     DWORD capacity = GetFinalPathNameByHandleW(file, NULL, 0, 0) + 1;
     wchar_t *wide = malloc(capacity * sizeof *wide);
     DWORD length = wide ? GetFinalPathNameByHandleW(file, wide, capacity, 0) : 0;
-    char *real = length && length < capacity ? narrow_path(without_prefix(wide)) : NULL;
-    if (!real)
+    char *real = NULL;
+    if (length && length < capacity)
+        real = narrow_path(without_prefix(wide));
+    else if (wide)
         set_errno();
+    else
+        errno = ENOMEM;
     free(wide);
     CloseHandle(file);
     return real;
@@ -212,26 +219,27 @@ uintptr_t us_thread_identity(void)
 
 bool us_folder_each(const char *folder, path_fn *visit, void *context)
 {
-    char *path;
-    if (asprintf(&path, "%s/*", folder) < 0)
-        return false;
-    wchar_t *pattern = wide_path(path);
+    struct text path = {0};
+    us_text_format(&path, "%s/*", folder);
+    wchar_t *pattern = path.failed ? NULL : wide_path(us_text_string(&path));
+    bool has_memory = pattern || (!path.failed && errno != ENOMEM);
     WIN32_FIND_DATAW entry;
     HANDLE entries = pattern ? FindFirstFileW(pattern, &entry) : INVALID_HANDLE_VALUE;
     free(pattern);
-    free(path);
-    if (entries == INVALID_HANDLE_VALUE)
-        return true;
-    bool has_memory = true;
+    if (entries == INVALID_HANDLE_VALUE) {
+        us_text_free(&path);
+        return has_memory;
+    }
     do {
         char *name = narrow_path(entry.cFileName);
-        if (name && !is_system_entry(name) &&
-            (has_memory = asprintf(&path, "%s/%s", folder, name) >= 0)) {
-            visit(context, path);
-            free(path);
-        }
+        path.size = 0;
+        us_text_format(&path, "%s/%s", folder, name ? name : "");
+        has_memory = name && !path.failed;
+        if (has_memory && !is_system_entry(name))
+            visit(context, us_text_string(&path));
         free(name);
     } while (has_memory && FindNextFileW(entries, &entry));
+    us_text_free(&path);
     FindClose(entries);
     return has_memory;
 }

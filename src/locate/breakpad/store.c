@@ -80,13 +80,10 @@ static int stem_size(const char *name)
     return (int)(strlen(name) - (has_ending(name, ".pdb") ? strlen(".pdb") : 0));
 }
 
-static bool exists(struct search *search, struct text *path)
+static bool exists(struct search *search, struct text *text)
 {
-    struct file_status status;
-    bool is_there = us_file_status(us_text_string(path), &status);
-    if (path->failed)
-        us_search_lacks_memory(search);
-    return is_there;
+    const char *path = us_search_string(search, text);
+    return path && us_file_status(path, &(struct file_status){0});
 }
 
 /* Returns false if the file is there neither plain nor gzipped. */
@@ -116,12 +113,10 @@ static void try_by_name(struct search *search, const char *store,
         folder.size--;
         text_add_string(&folder, wanted->debug_id);
         /* The store has other builds, so the message is to say which one it lacks. */
-        if (!try_in_folder(search, us_text_string(&folder), wanted->name))
-            us_search_try(search, "%s/%.*s.sym", us_text_string(&folder), stem_size(wanted->name),
-                          wanted->name);
+        const char *build = us_search_string(search, &folder);
+        if (build && !try_in_folder(search, build, wanted->name))
+            us_search_try(search, "%s/%.*s.sym", build, stem_size(wanted->name), wanted->name);
     }
-    if (folder.failed)
-        us_search_lacks_memory(search);
     us_text_free(&folder);
     try_in_folder(search, store, wanted->name);
 }
@@ -186,17 +181,17 @@ static void try_by_id(struct search *search, const char *store, struct store_ind
     }
     const struct dict_entry *entry = us_dict_find(&index->by_id, bytes_of_string(debug_id));
     const char *path = entry ? entry->value.pointer : NULL;
-    if (path)
+    if (path) {
         try_indexed_file(search, path);
-    if ((path && !us_folder_each(path, try_indexed_file, search)) ||
-        (!search->found && index->lacks_memory))
+        us_search_each_in(search, path, try_indexed_file);
+    }
+    if (!search->found && index->lacks_memory)
         us_search_lacks_memory(search);
 }
 
-static void try_build(void *context, const char *folder)
+static void try_build(void *search, const char *folder)
 {
-    if (!us_folder_each(folder, try_indexed_file, context))
-        us_search_lacks_memory(context);
+    us_search_each_in(search, folder, try_indexed_file);
 }
 
 /* With no debug id to go by, each build of the PDB that has the binary's name is tried. */
@@ -207,8 +202,8 @@ static void try_every_build(struct search *search, const char *store, const char
     us_text_format(&folder, "%s/%.*s.pdb", store, (int)(dot ? (size_t)(dot - name) : strlen(name)),
                    name);
     search->is_guessing = true;
-    if (!us_folder_each(us_text_string(&folder), try_build, search) || folder.failed)
-        us_search_lacks_memory(search);
+    if (us_search_string(search, &folder))
+        us_search_each_in(search, folder.data, try_build);
     us_text_free(&folder);
 }
 

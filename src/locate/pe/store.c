@@ -8,73 +8,94 @@
 #include "base/system.h"
 #include "object/pe/pe.h"
 
-/* Windows ignores case, so its tools do not agree on it. Gives NULL if it makes no difference. */
-static char *in_lower_case(const char *text)
+/*
+ * Windows ignores case, so its tools do not agree on it. Gives a copy for the caller to free, or
+ * NULL if the text has no capitals or memory ran out.
+ */
+static char *in_lower_case(struct search *search, const char *text)
 {
-    char *copy = strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") ? strdup(text) : NULL;
+    if (!strpbrk(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+        return NULL;
+    char *copy = strdup(text);
+    if (!copy)
+        us_search_lacks_memory(search);
     for (char *at = copy; at && *at; at++)
         *at = (char)(*at >= 'A' && *at <= 'Z' ? *at - 'A' + 'a' : *at);
     return copy;
 }
 
-static bool may_exist(const char *folder, const char *name)
+/* Asking first keeps paths that no store has out of the list of what was tried. */
+static bool exists(struct search *search, const char *folder, const char *name)
 {
     struct text path = {0};
     us_text_format(&path, "%s/%s", folder, name);
-    char *real = us_real_path(us_text_string(&path));
-    bool may_be_there = real || path.failed || errno == ENOMEM;
+    char *real = path.failed ? NULL : us_real_path(us_text_string(&path));
+    bool is_there = real != NULL;
+    if (path.failed || (!real && errno == ENOMEM))
+        us_search_lacks_memory(search);
     free(real);
     us_text_free(&path);
-    return may_be_there;
+    return is_there;
+}
+
+/* STORE/NAME is the file itself, or a folder that has a folder for each key. */
+static void try_entry(struct search *search, const char *entry, const char *name, const char *key)
+{
+    if (!exists(search, entry, ".")) {
+        us_search_try(search, "%s", entry);
+        return;
+    }
+    us_search_try(search, "%s/%s/%s", entry, key, name);
+    char *lower_key = search->found ? NULL : in_lower_case(search, key);
+    if (lower_key)
+        us_search_try(search, "%s/%s/%s", entry, lower_key, name);
+    free(lower_key);
 }
 
 static void try_in_store(struct search *search, const char *store, const char *name,
                          const char *key)
 {
-    char *lower_key = in_lower_case(key);
-    if (may_exist(store, "index2.txt")) /* A large store has one more level. */
+    if (exists(search, store, "index2.txt")) /* A large store has one more level. */
         us_search_try(search, "%s/%.2s/%s/%s/%s", store, name, name, key, name);
-    if (may_exist(store, name)) {
-        struct text folder = {0};
-        us_text_format(&folder, "%s/%s", store, name);
-        if (may_exist(us_text_string(&folder), ".")) {
-            us_search_try(search, "%s/%s/%s", us_text_string(&folder), key, name);
-            if (lower_key)
-                us_search_try(search, "%s/%s/%s", us_text_string(&folder), lower_key, name);
-        } else {
-            us_search_try(search, "%s", us_text_string(&folder));
-        }
-        us_text_free(&folder);
-    }
-    free(lower_key);
+    if (search->found || !exists(search, store, name))
+        return;
+    struct text text = {0};
+    us_text_format(&text, "%s/%s", store, name);
+    const char *entry = us_search_string(search, &text);
+    if (entry)
+        try_entry(search, entry, name, key);
+    us_text_free(&text);
 }
 
-/* Each folder may be a store, or hold the file itself. */
-static void try_folders(struct search *search, const char *name, struct text *key)
+/* Each folder may be a store, or hold the file itself. Frees `key_text`. */
+static void try_folders(struct search *search, const char *name, struct text *key_text)
 {
     const unspool_locator *locator = search->locator;
-    char *lower_name = in_lower_case(name);
-    for (size_t i = 0; *name && !search->found && i <= locator->debug_dirs.count; i++) {
+    const char *key = *name && !search->found ? us_search_string(search, key_text) : NULL;
+    char *lower_name = key ? in_lower_case(search, name) : NULL;
+    for (size_t i = 0; key && !search->found && i <= locator->debug_dirs.count; i++) {
         const char *folder = i ? locator->debug_dirs.items[i - 1] : locator->symfs;
         if (*folder)
-            try_in_store(search, folder, name, us_text_string(key));
-        if (*folder && lower_name)
-            try_in_store(search, folder, lower_name, us_text_string(key));
+            try_in_store(search, folder, name, key);
+        if (*folder && lower_name && !search->found)
+            try_in_store(search, folder, lower_name, key);
     }
     free(lower_name);
-    us_text_free(key);
+    us_text_free(key_text);
 }
 
 /* A path that begins with two separators would take Windows to the network. */
 static void try_recorded_path(struct search *search, const char *path)
 {
-    if (strspn(path, "/\\") >= 2)
+    if (search->found || strspn(path, "/\\") >= 2)
         return;
     char *local = strdup(path);
-    for (char *at = local; at && (at = strchr(at, '\\'));)
-        *at = '/';
-    if (!local)
+    if (!local) {
+        us_search_lacks_memory(search);
         return;
+    }
+    for (char *at = local; (at = strchr(at, '\\'));)
+        *at = '/';
     const char *rooted = local + (*local && local[1] == ':' ? 2 : 0);
     if (*search->locator->symfs && *rooted == '/')
         us_search_try(search, "%s%s", search->locator->symfs, rooted);

@@ -133,9 +133,13 @@ char *us_debuginfod_fetch(struct debuginfod *debuginfod, enum debuginfod_file ki
                           struct bytes build_id, const char **failure)
 {
     *failure = NULL;
-    client *session = build_id.size <= LONGEST_BUILD_ID ? debuginfod->begin() : NULL;
-    if (!session)
+    if (build_id.size > LONGEST_BUILD_ID)
         return NULL;
+    client *session = debuginfod->begin();
+    if (!session) {
+        *failure = us_out_of_memory;
+        return NULL;
+    }
     /* Even during a pause, the cache can answer. */
     bool is_paused = (uint64_t)now() < debuginfod->paused_until;
     struct fetch fetch = {.deadline = is_paused ? 0 : now() + (double)debuginfod->seconds};
@@ -155,7 +159,7 @@ char *us_debuginfod_fetch(struct debuginfod *debuginfod, enum debuginfod_file ki
         forget_miss(kind, build_id);
         *failure = is_paused ? "the servers have stopped answering" : "it took too long";
     } else if (descriptor != -ENOENT) {
-        *failure = strerror(-descriptor);
+        *failure = descriptor == -ENOMEM ? us_out_of_memory : strerror(-descriptor);
     }
     return NULL;
 }

@@ -68,10 +68,7 @@ static bool unpack(struct breakpad_file *file, unspool_error *error)
     const char *failure = us_decompress_within(us_room_to_unpack(file->object), COMPRESSION_GZIP,
                                                file->text, 0, &file->text);
     if (failure)
-        return us_fail(error,
-                       strcmp(failure, "out of memory") == 0 ? UNSPOOL_ERROR_NO_MEMORY
-                                                             : UNSPOOL_ERROR_FORMAT,
-                       "%s: %s", path, failure);
+        return us_fail_to_parse(error, path, failure);
     file->own_text =
         (struct text){(char *)file->text.data, file->text.size, file->text.size, false};
     return true;

@@ -18,11 +18,14 @@ extern const struct object_format us_macho_format;
 bool us_macho_choose_slice(const char *path, struct bytes *image, const struct wanted_part *wanted,
                            struct warner warner, unspool_error *error);
 
-/* Gives the path of each file of DWARF in a dSYM bundle. Any other path has none. */
-void us_dsym_each_file(const char *bundle, path_fn *visit, void *context);
+/*
+ * Gives the path of each file of DWARF in a dSYM bundle. Any other path has none. Returns false if
+ * memory ran out.
+ */
+bool us_dsym_each_file(const char *bundle, path_fn *visit, void *context);
 
-/* Maps the one file of a bundle. Returns false if it has none that can be read, or several. */
-bool us_dsym_map(const char *bundle, struct bytes *file, struct file_watch *watch);
+/* The path of a bundle's one file, for the caller to free. Empty if it has none, or several. */
+struct text us_dsym_only_file(const char *bundle);
 
 enum {
     /* A section's type. Its `link` is then its first indirect symbol, and `info` a stub's size. */

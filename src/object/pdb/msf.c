@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/error.h"
+
 enum {
     SMALLEST_BLOCK = 512,
     LARGEST_BLOCK = 64 << 10,
@@ -101,7 +103,7 @@ const char *us_msf_open(struct msf *msf, struct bytes image)
         return "its list of streams is cut short or damaged";
     msf->streams = calloc(count, sizeof *msf->streams);
     if (!msf->streams)
-        return "out of memory";
+        return us_out_of_memory;
     heap_count_add(&msf->heap_size, count * sizeof *msf->streams);
     uint64_t total = 0;
     while (msf->stream_count < count) {

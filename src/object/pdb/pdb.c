@@ -98,7 +98,7 @@ static bool parse(struct object *object, unspool_error *error)
     if (!fault && us_msf_stream(&pdb->msf, dbi.extras[EXTRA_ADDRESS_MAP]).size)
         fault = "its program was reordered after linking (OMAP), which is not supported";
     if (fault)
-        return us_fail(error, UNSPOOL_ERROR_FORMAT, "%s: %s", object->path, fault);
+        return us_fail_to_parse(error, object->path, fault);
     if (pdb->msf.is_cut_short)
         us_warn(&object->warner, "%s: its streams are cut short or damaged", object->path);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/stamp.h"
+#include "demangle/schemes.h"
 #include "unwind/tables/cfi.h"
 
 enum {
@@ -218,4 +219,15 @@ bool unspool_space_find_code(const unspool_space *space, uint64_t runtime_addres
     if (region && region->code)
         *source = us_code_source(region->code, runtime_address - region->load_bias);
     return region && region->code;
+}
+
+struct bytes us_readable_jit_name(struct bytes name, struct jit_name_room *room)
+{
+    char raw[sizeof room->text];
+    if (!name.size || name.data[0] != 'L' || name.size >= sizeof raw)
+        return name;
+    memcpy(raw, name.data, name.size);
+    raw[name.size] = '\0';
+    return us_demangle_java(raw, room->text, sizeof room->text) ? bytes_of_string(room->text)
+                                                                : name;
 }

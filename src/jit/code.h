@@ -15,4 +15,14 @@ struct generated_code *us_code_named(uint64_t start, struct bytes name);
 /* Its `function` is never NULL. */
 unspool_code_line us_code_source(const struct generated_code *code, uint64_t link_address);
 
+struct jit_name_room {
+    char text[4096];
+};
+
+/*
+ * Runtimes write readable names, but JVMTI agents write Java's descriptors. Returns `name`, or its
+ * demangled form as a string in `room`.
+ */
+struct bytes us_readable_jit_name(struct bytes name, struct jit_name_room *room);
+
 #endif

@@ -130,36 +130,17 @@ struct object {
     const struct wasm_core *wasm_core; /* In a view of one of its core modules. */
 };
 
-/* These give NULL on failure. Bytes in memory stay the caller's. `wanted` may be NULL. */
+/* What makes an object gives NULL on failure. Bytes in memory stay the caller's. */
+
+/* ---- object.c ---- */
+
 struct object *us_object_new(const char *name, struct warner warner, unspool_error *error);
-struct object *us_object_open(const char *path, const struct wanted_part *wanted,
-                              struct warner warner, unspool_error *error);
-/* Fails, with the likeliest reason why no format has taken the image. */
-bool us_refuse_format(const char *name, struct bytes image, unspool_error *error);
-
-/* As in "app.sym" and "APP.SYM.GZ". */
-bool us_is_named_as_symbol_file(const char *path);
-
-/* A file of any kind, of which only the image is known. */
-struct object *us_object_open_unparsed(const char *path, const struct guard *guard,
-                                       struct warner warner, unspool_error *error);
-struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
-                                    unspool_error *error);
-struct object *us_object_from_part(const char *name, struct bytes image,
-                                   const struct wanted_part *wanted, struct warner warner,
-                                   unspool_error *error);
 struct object *us_object_from_sections(const char *name, unspool_arch arch,
                                        const unspool_section *sections, size_t count,
                                        struct warner warner, unspool_error *error);
 
 /* Warns if the object's file has been overwritten, unless us_object_is_intact() has said so. */
 void us_object_close(struct object *object);
-
-/* Fails if the object's file has been overwritten since it was opened. Accepts NULL. */
-bool us_object_is_intact(struct object *object, unspool_error *error);
-
-/* As it was when the file was mapped, which spares a system call. False if there is no file. */
-bool us_object_file_status(const struct object *object, struct file_status *status);
 
 /* The bytes of heap that an object holds now. Accepts NULL. */
 size_t us_object_size(const struct object *object);
@@ -169,6 +150,43 @@ size_t us_object_size(const struct object *object);
  * No other thread may have the object yet. Accepts NULL.
  */
 void us_object_charge(struct object *object, struct heap_count *owner_size);
+
+/* Warns that answers are missing, as in "out of memory for its symbols". */
+void us_object_lacks_memory(const struct object *object, const char *purpose);
+
+/* ---- formats.c ---- */
+
+struct object *us_object_from_image(const char *name, struct bytes image, struct warner warner,
+                                    unspool_error *error);
+
+/* The same, but of a universal Mach-O file it takes the slice that is wanted. */
+struct object *us_object_from_part(const char *name, struct bytes image,
+                                   const struct wanted_part *wanted, struct warner warner,
+                                   unspool_error *error);
+
+/* Fails, with the likeliest reason why no format has taken the image. */
+bool us_refuse_format(const char *name, struct bytes image, unspool_error *error);
+
+/* As in "app.sym" and "APP.SYM.GZ". */
+bool us_is_named_as_symbol_file(const char *path);
+
+/* ---- files.c ---- */
+
+/* `wanted` may be NULL. */
+struct object *us_object_open(const char *path, const struct wanted_part *wanted,
+                              struct warner warner, unspool_error *error);
+
+/* A file of any kind, of which only the image is known. */
+struct object *us_object_open_unparsed(const char *path, const struct guard *guard,
+                                       struct warner warner, unspool_error *error);
+
+/* Fails if the object's file has been overwritten since it was opened. Accepts NULL. */
+bool us_object_is_intact(struct object *object, unspool_error *error);
+
+/* As it was when the file was mapped, which spares a system call. False if there is no file. */
+bool us_object_file_status(const struct object *object, struct file_status *status);
+
+/* ---- sections.c ---- */
 
 /* Frees the sections that were decompressed on first use. No other thread may use the object. */
 void us_object_trim(struct object *object);
@@ -196,6 +214,8 @@ static inline struct bytes object_section_bytes(const struct object *object, con
     return us_section_bytes(object, us_object_section(object, name));
 }
 
+/* ---- addresses.c ---- */
+
 const struct segment *us_object_segment_at(const struct object *object, uint64_t link_address);
 
 /* The loaded bytes from this address to the end of its segment; empty if there are none. */
@@ -216,8 +236,5 @@ bool us_object_is_fixed_at(const struct object *object, uint64_t start, uint64_t
  */
 bool us_object_link_address_of(const struct object *object, uint64_t file_offset, uint64_t size,
                                uint64_t *link_address);
-
-/* Warns that answers are missing, as in "out of memory for its symbols". */
-void us_object_lacks_memory(const struct object *object, const char *purpose);
 
 #endif

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "jit/jit_file.h"
+#include "jit/paths.h"
 #include "perf/continuation.h"
 #include "perf/fingerprints.h"
 #include "perf/notes.h"

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/posix/clock.h"
+#include "jit/paths.h"
 #include "jit/perf_map.h"
 #include "profile/jit_log_files.h"
 #include "profile/jit_log_reading.h"

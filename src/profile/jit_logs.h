@@ -3,6 +3,7 @@
 #define UNSPOOL_PROFILE_JIT_LOGS_H
 
 #include "jit/jitdump.h"
+#include "jit/paths.h"
 #include "profile/binaries.h"
 #include "profile/guests.h"
 #include "profile/stored_names.h"

@@ -5,6 +5,7 @@
 
 #include "base/posix/clock.h"
 #include "base/text.h"
+#include "jit/paths.h"
 #include "unwind/space.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "sampler/holding.h"
 
 #include "base/posix/clock.h"
-#include "jit/jit_file.h"
+#include "jit/paths.h"
 #include "perf/writing.h"
 
 enum {

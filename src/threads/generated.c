@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "jit/gdb_interface.h"
 #include "jit/jitdump.h"
+#include "jit/paths.h"
 #include "jit/perf_map.h"
 #include "locate/locator.h"
 #include "threads/target.h"

@@ -1,5 +1,6 @@
 /* From a Linux process's mappings to the binaries that it has loaded. */
-#include "jit/jit_file.h"
+#include "jit/changes.h"
+#include "jit/paths.h"
 #include "threads/target.h"
 #include "unwind/lookup.h"
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "jit/paths.h"
 #include "perf/data/used_code.h"
 #include "perf/name_entries.h"
 #include "perf/notes.h"

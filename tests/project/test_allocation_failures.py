@@ -18,7 +18,7 @@ from emulation import MACOS_ARM64, WINDOWS_X86, build_program
 from go_runtime import build_goroutines
 from java import java_command
 from mach_o import code_of
-from pdb_files import DEBUG, text_range
+from pdb_files import DEBUG, read_streams, store_key, text_range
 from perf_data import IN_KERNEL, KERNEL_CONTEXT, RAW, SAMPLE_ID_ALL, USER_CONTEXT, Recording, words
 from profiles import TOOLS
 from pythons import python
@@ -57,6 +57,8 @@ COMMANDS = {
     "sources": "annotate -e names --source names.txt",
     "macho": "addr2line -fipe macos/program --jobs=1",
     "pdb": "addr2line -fipCe windows/program.exe --jobs=1",
+    "pdb-store": "addr2line -fe alone/program.exe --debug-dir pdbs --jobs=1",
+    "other-dsym": "addr2line -fe alone/program --debug-dir dsyms --jobs=1",
     "pe": "rules windows/program.exe",
     "core": "stack core --jobs=1 --no-lines",
     "minidump": "stack crash.dmp --jobs=1",
@@ -119,6 +121,18 @@ def make_binaries(folder):
     pe = build_program(folder / "windows", WINDOWS_X86, flags, "classes.cpp")
     pe = pe.rename(folder / "windows/program.exe")
     return [*range(0x1000, 0x1400, 16), *code_of(mach_o)[::40], *text_range(pe)[::40]]
+
+
+def put_debug_files_apart(folder):
+    """A store whose key is in lower case, and a dSYM that is not named after its binary."""
+    (folder / "alone").mkdir()
+    shutil.copy(folder / "windows/program.exe", folder / "alone")
+    shutil.copy(folder / "macos/program", folder / "alone")
+    pdb = folder / "windows/classes.pdb"
+    build = folder / "pdbs" / pdb.name / store_key(read_streams(pdb)).lower()
+    build.mkdir(parents=True)
+    shutil.copy(pdb, build)
+    shutil.copytree(folder / "macos/program.dSYM", folder / "dsyms/other.dSYM")
 
 
 def make_simpleperf_recording(folder):
@@ -184,6 +198,7 @@ def inputs(tmp_path_factory):
     for archive in [*(f"tests/stored/{name}" for name in STORED), "examples/demo/recording"]:
         run("tar", "-xf", ROOT / f"{archive}.tar.xz", "-C", folder)
     (folder / "addresses").write_text("".join(f"{at:x}\n" for at in make_binaries(folder)))
+    put_debug_files_apart(folder)
     make_recordings(folder)
     make_recordings_of_waits(folder)
     make_simpleperf_recording(folder)

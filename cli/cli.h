@@ -4,7 +4,9 @@
 
 #include <getopt.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/types.h>
+#include <time.h>
 
 #include <unspool/locate.h>
 #include <unspool/text.h>
@@ -35,6 +37,32 @@ extern const struct command report_command, top_command, script_command, export_
 bool demangle_for_profile(void *context, const char *name, char *out, size_t capacity);
 /* As `addr2line -C` shows them. */
 bool demangle_in_full(void *context, const char *name, char *out, size_t capacity);
+
+/* ---- common/clock.c ---- */
+
+double seconds_by_clock(clockid_t clock);
+
+/*
+ * For a handler to call on each request to quit. Programs such as timeout send one request twice:
+ * to us, and to our whole group. Signal-safe.
+ */
+bool closely_follows_last_signal(void);
+
+/* ---- common/files.c ---- */
+
+/* The operand "-" becomes "/dev/stdin". */
+const char *path_of_input(const char *operand);
+
+/* S_IFREG, S_IFDIR or the like, or 0 if there is no such file. Links are followed. */
+mode_t kind_of_file(const char *path);
+
+bool is_same_inode(const struct stat *one, const struct stat *other);
+
+/* Whether both name one regular file. */
+bool is_same_file(const char *path, const char *other_path);
+
+/* Makes the folders above `path`. A failure shows when the path is used. */
+void make_parent_folders(const char *path, mode_t mode);
 
 /* ---- common/inherited.c ---- */
 
@@ -72,8 +100,11 @@ __attribute__((format(printf, 2, 3))) bool set_error(unspool_error *error, const
 /* From now on, warnings go to `warn` and are not printed. Call it before any thread starts. */
 void divert_warnings(unspool_warn_fn *warn, void *context);
 
-/* Flushes stdout, and turns a failed write into a message and an exit status. */
-int finish_stdout(void);
+/* Warnings that differ only in their figures, such as pids, have the same hash. */
+uint64_t hash_of_warning(const char *message);
+
+/* Prints why a write failed with the errno `cause`, unless the reader has merely left. */
+int status_of_failed_write(const char *name, int cause);
 
 /* Returns the exit status. */
 int print_version(void);
@@ -91,13 +122,25 @@ void survive_shrinking_files(void (*otherwise)(int));
 /* read() and write() that wait even if the descriptor is non-blocking. They set errno. */
 ssize_t read_some(int descriptor, void *buffer, size_t capacity);
 bool write_fully(int descriptor, const void *data, size_t size);
-/* Does what an unspool_write_at_fn must, to a regular file. Sets errno. */
+/* pwrite() of all the bytes. As for an unspool_write_at_fn, a size of 0 cuts the file there. */
 bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t size);
 
 /* Makes stdout and stderr write through write_fully(). */
 void make_standard_streams_wait(void);
 
+/* Flushes stdout, and turns a failed write into a message and an exit status. */
+int finish_stdout(void);
+
 /* ---- common/strings.c ---- */
+
+/* An unspool_write_fn, whose context is a FILE. It does not lock that. */
+bool write_to_stream(void *stream, const void *data, size_t size);
+
+/* A failure of those that follow stays in the stream's error flag. */
+
+/* In base 10 or 16, and many times as fast as printf(). */
+void write_number(FILE *stream, const char *prefix, uint64_t value, unsigned base,
+                  int least_digits);
 
 /* Control characters become '?'. */
 void print_plain_text(const char *text);
@@ -110,6 +153,10 @@ void write_json_string(FILE *stream, const char *text);
 
 /* As strcmp(), but either may be NULL, which comes last. */
 int compare_texts(const char *one, const char *other);
+
+/* These ignore the case of letters. A `text` of NULL starts with nothing. */
+bool starts_with(const char *text, const char *start);
+bool ends_with(const char *path, const char *ending);
 
 /* ---- common/abbreviations.c ---- */
 

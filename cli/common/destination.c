@@ -12,6 +12,7 @@
 
 enum {
     PIPE_CAPACITY = 1 << 20,
+    LONGEST_TEMPORARY_STEM = NAME_MAX + 1 - sizeof ".XXXXXX",
 };
 
 static const char *volatile unfinished_file;
@@ -31,13 +32,6 @@ void catch_ending_signals(void (*handler)(int))
         if (signal(signals[i], handler) == SIG_IGN)
             signal(signals[i], SIG_IGN);
     }
-}
-
-bool is_same_file(const char *path, const char *other_path)
-{
-    struct stat one, other;
-    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && S_ISREG(one.st_mode) &&
-           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 /* ---- Opening ---- */
@@ -79,8 +73,11 @@ bool begin_destination(struct destination *destination)
 {
     if (!destination->final_path)
         return true;
+    /* A name that is near the limit is cut, to leave room for the ending. */
+    const char *name = basename(destination->final_path);
+    size_t kept = (size_t)(name - destination->final_path) + strnlen(name, LONGEST_TEMPORARY_STEM);
     char *path;
-    if (asprintf(&path, "%s.XXXXXX", destination->final_path) < 0)
+    if (asprintf(&path, "%.*s.XXXXXX", (int)kept, destination->final_path) < 0)
         return refuse(destination->name);
     if ((destination->descriptor = mkostemp(path, O_CLOEXEC)) < 0) {
         refuse(destination->name);
@@ -98,10 +95,7 @@ bool open_destination(struct destination *destination, const char *path)
         return false;
     if (destination->final_path)
         catch_ending_signals(abandon_destination);
-    if (begin_destination(destination))
-        return true;
-    free(destination->final_path);
-    return false;
+    return begin_destination(destination);
 }
 
 static void forget_temporary_file(struct destination *destination)
@@ -189,6 +183,11 @@ bool write_to_destination_at(void *context, uint64_t offset, const void *data, s
     if (!destination->failure && !write_fully_at(destination->descriptor, offset, data, size))
         destination->failure = errno;
     return !destination->failure;
+}
+
+int report_failed_write(const struct destination *destination)
+{
+    return status_of_failed_write(destination->name, destination->failure);
 }
 
 bool move_to_destination(const struct destination *destination, const char *path)

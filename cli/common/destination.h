@@ -14,9 +14,6 @@ struct destination {
     int failure;      /* An errno. */
 };
 
-/* Whether both name one regular file. */
-bool is_same_file(const char *path, const char *other_path);
-
 /* These four return false after printing why. Call finish_destination() in any case. */
 
 /* Opens a stream or a device. Of a file, it only settles the path. */
@@ -31,6 +28,9 @@ bool check_destination(struct destination *destination);
 bool write_to_destination(void *context, const void *data, size_t size);
 /* Only for a file that has been begun. */
 bool write_to_destination_at(void *context, uint64_t offset, const void *data, size_t size);
+
+/* Prints why a write has failed, unless the reader has left. Returns the exit status. */
+int report_failed_write(const struct destination *destination);
 
 /* Renames a whole file in the destination's folder to its final path. Sets errno on failure. */
 bool move_to_destination(const struct destination *destination, const char *path);

@@ -1,9 +1,16 @@
-/* Finding the ends of lines, which may be LF, CRLF or a lone CR. */
+/* Text as users save it: lines may end in LF, CRLF or a lone CR, and a mark may come first. */
 #ifndef UNSPOOL_CLI_COMMON_LINES_H
 #define UNSPOOL_CLI_COMMON_LINES_H
 
 #include <stdbool.h>
 #include <string.h>
+
+/* The size of the mark with which some editors begin a file of UTF-8, or 0. */
+static inline size_t size_of_byte_order_mark(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+}
 
 struct line_finder {
     const char *end;

@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <string.h>
@@ -11,33 +12,44 @@ enum {
 static unspool_warn_fn *diversion;
 static void *diversion_context;
 
-/* Messages quote the user's words and paths, which must not drive a terminal. */
-__attribute__((format(printf, 1, 0))) static void print_message(const char *format,
-                                                                va_list arguments)
+/*
+ * Messages quote the user's words and paths, which must not drive a terminal. The lock keeps the
+ * lines of two threads apart.
+ */
+static void print_message(const char *start, const char *message, const char *ending)
+{
+    flockfile(stderr);
+    fputs(start, stderr);
+    write_utf8_text(stderr, message);
+    fputs(ending, stderr);
+    funlockfile(stderr);
+}
+
+__attribute__((format(printf, 2, 0))) static void
+print_formatted(const char *start, const char *format, va_list arguments, const char *ending)
 {
     char message[LONGEST_MESSAGE];
     vsnprintf(message, sizeof message, format, arguments);
-    write_utf8_text(stderr, message);
+    print_message(start, message, ending);
 }
 
 int fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("unspool: ", stderr);
-    print_message(format, arguments);
-    fputc('\n', stderr);
+    print_formatted("unspool: ", format, arguments, "\n");
     va_end(arguments);
     return EXIT_FAILED;
 }
 
 int usage_error(const struct command *command, const char *format, ...)
 {
+    char start[64], ending[64];
+    snprintf(start, sizeof start, "unspool %s: ", command->name);
+    snprintf(ending, sizeof ending, "; see 'unspool %s --help'\n", command->name);
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "unspool %s: ", command->name);
-    print_message(format, arguments);
-    fprintf(stderr, "; see 'unspool %s --help'\n", command->name);
+    print_formatted(start, format, arguments, ending);
     va_end(arguments);
     return EXIT_USAGE;
 }
@@ -62,15 +74,10 @@ void warn_user(const struct shared_options *shared, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (diversion) {
+    if (diversion)
         diversion(diversion_context, message);
-        return;
-    }
-    flockfile(stderr);
-    fputs("unspool: warning: ", stderr);
-    write_utf8_text(stderr, message);
-    fputc('\n', stderr);
-    funlockfile(stderr);
+    else
+        print_message("unspool: warning: ", message, "\n");
 }
 
 void inform_user(const struct shared_options *shared, const char *format, ...)
@@ -79,11 +86,7 @@ void inform_user(const struct shared_options *shared, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    flockfile(stderr);
-    fputs("unspool: ", stderr);
-    print_message(format, arguments);
-    fputc('\n', stderr);
-    funlockfile(stderr);
+    print_formatted("unspool: ", format, arguments, "\n");
     va_end(arguments);
 }
 
@@ -96,12 +99,19 @@ bool set_error(unspool_error *error, const char *format, ...)
     return false;
 }
 
-int finish_stdout(void)
+/* FNV-1a. */
+uint64_t hash_of_warning(const char *message)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return EXIT_DONE;
+    uint64_t hash = 0xcbf29ce484222325;
+    for (const unsigned char *byte = (const unsigned char *)message; *byte; byte++)
+        hash = isdigit(*byte) || *byte == '.' ? hash : (hash ^ *byte) * 0x100000001b3;
+    return hash;
+}
+
+int status_of_failed_write(const char *name, int cause)
+{
     /* A reader such as `head` may leave once it has seen enough. */
-    return errno == EPIPE ? EXIT_DONE : fail("standard output: %s", strerror(errno));
+    return cause == EPIPE ? EXIT_DONE : fail("%s: %s", name, strerror(cause));
 }
 
 int print_version(void)

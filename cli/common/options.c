@@ -1,25 +1,25 @@
 /* The options that all commands share, and opening binaries as those say. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "cli.h"
 
-static _Noreturn void refuse_option(const struct command *command, char **argv, int problem)
+/* `was_at` is what optind was. getopt_long() leaves it on a word such as "-xy" until the "y". */
+static _Noreturn void refuse_option(const struct command *command, char **argv, int was_at,
+                                    int problem)
 {
-    const char *argument = argv[optind - 1];
+    const char *word = argv[optind - 1];
     if (problem == ':')
-        exit(usage_error(command, "option '%s' needs a value", argument));
-    if (optopt > 0 && optopt < OPTION_SYMFS && strncmp(argument, "--", 2) != 0)
-        exit(usage_error(command, "option '-%c' is not supported", optopt));
-    exit(usage_error(command, "option '%s' is not supported", argument));
+        exit(usage_error(command, "option '%s' needs a value", word));
+    if (optind > was_at && strncmp(word, "--", 2) == 0)
+        exit(usage_error(command, "option '%s' is not supported", word));
+    exit(usage_error(command, "option '-%c' is not supported", optopt));
 }
 
 static void add_symbol_server(const struct command *command, struct shared_options *shared,
                               const char *url)
 {
-    if (!url || (strncasecmp(url, "http://", strlen("http://")) != 0 &&
-                 strncasecmp(url, "https://", strlen("https://")) != 0))
+    if (!starts_with(url, "http://") && !starts_with(url, "https://"))
         exit(usage_error(command,
                          "--symbol-server takes a URL that begins with http:// or https://; "
                          "for a folder, use --debug-dir"));
@@ -32,7 +32,7 @@ int next_option(const struct command *command, int argc, char **argv, const char
                 const struct option *long_options, struct shared_options *shared)
 {
     for (;;) {
-        int option = get_option(argc, argv, short_options, long_options);
+        int was_at = optind, option = get_option(argc, argv, short_options, long_options);
         switch (option) {
         case OPTION_SYMFS:
             shared->symfs = optarg;
@@ -60,7 +60,7 @@ int next_option(const struct command *command, int argc, char **argv, const char
             exit(finish_stdout());
         case ':':
         case '?':
-            refuse_option(command, argv, option);
+            refuse_option(command, argv, was_at, option);
         default:
             return option;
         }

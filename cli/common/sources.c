@@ -59,7 +59,10 @@ static size_t read_text(struct sources *sources, struct source_file *file)
         file->text = malloc((size_t)status.st_size + 1);
     ssize_t size = file->text ? read(descriptor, file->text, (size_t)status.st_size) : 0;
     close(descriptor);
-    return size > 0 ? (size_t)size : 0;
+    if (size <= 0)
+        return 0;
+    file->text[size] = '\0';
+    return (size_t)size;
 }
 
 /* Ends the line with a NUL, and returns where it is shown from. */
@@ -99,7 +102,8 @@ static void read_lines(struct sources *sources, struct source_file *file)
     if (size && reserve(sources, (uint64_t)count * sizeof *file->lines))
         file->lines = malloc(count * sizeof *file->lines);
     struct line_finder finder = find_lines_in(size ? file->text : "", size);
-    for (size_t done = 0; file->lines && done < size;) {
+    for (size_t done = size ? size_of_byte_order_mark(file->text) : 0;
+         file->lines && done < size;) {
         char *start = file->text + done;
         size_t line_size = size_of_line(&finder, start);
         char *end = line_size ? start + line_size - 1 : file->text + size;

@@ -52,24 +52,39 @@ bool write_fully_at(int descriptor, uint64_t offset, const void *data, size_t si
     return true;
 }
 
-#ifdef __GLIBC__
-static ssize_t write_for_stdio(void *descriptor, const char *data, size_t size)
+/* The errno of stdout's first failed write. The stream itself remembers only that one failed. */
+static int stdout_failure;
+
+int finish_stdout(void)
 {
-    return write_fully(*(int *)descriptor, data, size) ? (ssize_t)size : 0;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return EXIT_DONE;
+    return status_of_failed_write("standard output", stdout_failure ? stdout_failure : errno);
+}
+
+#ifdef __GLIBC__
+static ssize_t write_to_stdout(__attribute__((unused)) void *cookie, const char *data, size_t size)
+{
+    if (!stdout_failure && !write_fully(STDOUT_FILENO, data, size))
+        stdout_failure = errno;
+    return stdout_failure ? 0 : (ssize_t)size;
+}
+
+static ssize_t write_to_stderr(__attribute__((unused)) void *cookie, const char *data, size_t size)
+{
+    return write_fully(STDERR_FILENO, data, size) ? (ssize_t)size : 0;
 }
 
 void make_standard_streams_wait(void)
 {
-    static int output = STDOUT_FILENO, messages = STDERR_FILENO;
-    const cookie_io_functions_t functions = {.write = write_for_stdio};
-    FILE *stream = fopencookie(&output, "w", functions);
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_to_stdout});
     if (stream) {
         if (isatty(STDOUT_FILENO))
             setvbuf(stream, NULL, _IOLBF, 0);
         __fsetlocking(stream, FSETLOCKING_BYCALLER); /* Only the main thread prints results. */
         stdout = stream;
     }
-    if ((stream = fopencookie(&messages, "w", functions))) {
+    if ((stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_to_stderr}))) {
         setvbuf(stream, NULL, _IONBF, 0);
         stderr = stream;
     }

@@ -1,15 +1,25 @@
-/* Printing names and paths through the library's escaper, and comparing them. */
+/* Printing numbers, printing names and paths through the library's escaper, and comparing them. */
 #include <string.h>
+#include <strings.h>
 
 #include <unspool/text.h>
 
 #include "cli.h"
 
-/* A failure stays in the stream's error flag, which the command checks when it ends. */
-static bool write_to_stream(void *stream, const void *data, size_t size)
+bool write_to_stream(void *stream, const void *data, size_t size)
 {
-    fwrite_unlocked(data, 1, size, stream);
-    return true;
+    return fwrite_unlocked(data, 1, size, stream) == size;
+}
+
+void write_number(FILE *stream, const char *prefix, uint64_t value, unsigned base, int least_digits)
+{
+    char digits[24], *first = digits + sizeof digits;
+    for (; value || least_digits > 0; least_digits--) {
+        *--first = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
+        value = base == 16 ? value / 16 : value / 10;
+    }
+    fputs_unlocked(prefix, stream);
+    fwrite_unlocked(first, 1, (size_t)(digits + sizeof digits - first), stream);
 }
 
 void write_plain_text(FILE *stream, const char *text)
@@ -43,4 +53,15 @@ void print_json_string(const char *text)
 int compare_texts(const char *one, const char *other)
 {
     return one == other ? 0 : one && other ? strcmp(one, other) : !one - !other;
+}
+
+bool starts_with(const char *text, const char *start)
+{
+    return text && strncasecmp(text, start, strlen(start)) == 0;
+}
+
+bool ends_with(const char *path, const char *ending)
+{
+    size_t size = strlen(path), ending_size = strlen(ending);
+    return size >= ending_size && strcasecmp(path + size - ending_size, ending) == 0;
 }

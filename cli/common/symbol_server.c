@@ -132,27 +132,19 @@ static enum outcome ask_server(const struct shared_options *shared, size_t index
     return outcome;
 }
 
-static void make_folders_of(char *path)
-{
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0777);
-    }
-}
-
 /* A draft lies in the cache's own folder, so that a miss leaves nothing behind. */
 static enum outcome fetch_from(const struct shared_options *shared, size_t index, const char *key,
-                               char *path)
+                               const char *path)
 {
     char *draft;
     if (asprintf(&draft, "%.*s.XXXXXX.sym", (int)(strlen(path) - strlen(key)), path) < 0)
         return FAILED;
-    make_folders_of(draft);
+    make_parent_folders(draft, 0777);
     int descriptor = mkostemps(draft, (int)strlen(".sym"), O_CLOEXEC);
     enum outcome outcome =
         descriptor < 0 ? FAILED : ask_server(shared, index, key, draft, descriptor);
     if (outcome == FETCHED)
-        make_folders_of(path);
+        make_parent_folders(path, 0777);
     if (descriptor < 0 || (outcome == FETCHED && rename(draft, path) != 0)) {
         warn_user(shared, "%s: cannot be written: %s", path, strerror(errno));
         outcome = FAILED;
@@ -171,7 +163,7 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static bool fetch(const struct shared_options *shared, const char *key, char *path)
+static bool fetch(const struct shared_options *shared, const char *key, const char *path)
 {
     if (tfind(key, &lacking_keys, compare_keys))
         return false;

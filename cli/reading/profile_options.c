@@ -43,12 +43,6 @@ bool take_profile_option(struct profile_choice *choice, const struct command *co
     return true;
 }
 
-bool ends_with(const char *path, const char *ending)
-{
-    size_t size = strlen(path), ending_size = strlen(ending);
-    return size >= ending_size && strcasecmp(path + size - ending_size, ending) == 0;
-}
-
 void choose_format(struct profile_choice *choice, const struct command *command,
                    const char *otherwise)
 {

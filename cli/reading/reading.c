@@ -106,10 +106,8 @@ int write_recording(const struct reading *reading, unspool_recording *recording,
     unspool_error error;
     bool is_whole = writer(recording, options, write_to_destination, destination, &error);
     clear_progress();
-    if (destination->failure == EPIPE)
-        return EXIT_DONE; /* A reader such as `head` may leave once it has seen enough. */
     if (destination->failure)
-        return fail("%s: %s", destination->name, strerror(destination->failure));
+        return report_failed_write(destination);
     if (!is_whole)
         return report_failure(reading, &error);
     if (!reading->shared.quiet)
@@ -166,8 +164,7 @@ int convert_recording(struct reading *reading, writer_fn *writer, const void *op
 {
     const char *path = input_path(reading);
     bool is_standard_input = strcmp(path, "-") == 0;
-    if (strcmp(output_path, "-") != 0 &&
-        is_same_file(is_standard_input ? "/dev/stdin" : path, output_path))
+    if (strcmp(output_path, "-") != 0 && is_same_file(path_of_input(path), output_path))
         return fail("%s: the output would replace the recording", output_path);
     settle_times(reading); /* A mistake exits, so this comes before any file is made. */
     use_huge_pages();

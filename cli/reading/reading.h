@@ -240,9 +240,6 @@ struct profile_choice {
 /* Returns false if it is not one of these options. */
 bool take_profile_option(struct profile_choice *choice, const struct command *command, int option);
 
-/* In either case of letters. */
-bool ends_with(const char *path, const char *ending);
-
 /* Settles the format, by the output's ending unless it was given. Exits if there is none. */
 void choose_format(struct profile_choice *choice, const struct command *command,
                    const char *otherwise);

@@ -136,6 +136,17 @@ static void print_languages(const struct reading *reading, const unspool_recordi
                     : "the runtime was changing them, or had moved on");
 }
 
+static void explain_empty_result(const struct reading *reading,
+                                 const unspool_recording_summary *summary)
+{
+    const unspool_recording_options *options = &reading->options;
+    bool is_filtered = options->pids || options->tids || options->comms || options->cpus ||
+                       options->times || options->states;
+    if (is_filtered && !summary->samples && summary->samples_read)
+        fprintf(stderr, "  the filters left out all samples, of which there are %" PRIu64 "\n",
+                summary->samples_read);
+}
+
 static void print_heap(const unspool_recording_summary *summary)
 {
     if (summary->alloc_count)
@@ -161,6 +172,7 @@ void print_summary(const struct reading *reading, const unspool_recording *recor
         fprintf(stderr, "; %.1f%% of %" PRIu64 " unwound stacks are whole",
                 percent(summary.ends[UNSPOOL_END_ROOT], summary.unwound), summary.unwound);
     fputc('\n', stderr);
+    explain_empty_result(reading, &summary);
     print_shares(reading, &summary);
     print_times(&summary);
     print_heap(&summary);

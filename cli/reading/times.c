@@ -137,7 +137,8 @@ static bool parse_calendar_time(const char *text, time_t now, struct typed_time 
     localtime_r(&now, fields);
     fields->tm_hour = fields->tm_min = fields->tm_sec = 0;
     typed->has_day = take_day(&text, typed);
-    bool has_clock = take_fields(&text, "%I:%M %p", fields) ||
+    bool has_clock = take_fields(&text, "%I:%M:%S %p", fields) ||
+                     take_fields(&text, "%I:%M %p", fields) ||
                      take_fields(&text, "%I %p", fields) ||
                      take_fields(&text, "%H:%M:%S", fields) || take_fields(&text, "%H:%M", fields);
     typed->fraction = has_clock ? take_fraction(&text) : 0;

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "commands/record/draft.h"
@@ -15,7 +14,6 @@
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
-    ECHO_MILLISECONDS = 250,
     MOST_INTERRUPTIONS = 2, /* One for the child, and one for the sampler. */
 };
 
@@ -144,14 +142,10 @@ int finish_child(struct child *child, int our_status)
     return EXIT_BY_SIGNAL + killer;
 }
 
-/* Programs such as timeout send one request twice: to us, and to our whole group. */
+/* Whether the signal is only the second copy of one request. */
 static bool is_echo(int number, const siginfo_t *details)
 {
-    static atomic_uint last_time;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    unsigned time = (unsigned)now.tv_sec * 1000 + (unsigned)now.tv_nsec / 1000000;
-    bool is_soon = time - atomic_exchange(&last_time, time) < ECHO_MILLISECONDS;
+    bool is_soon = closely_follows_last_signal();
     return atomic_exchange(&last_interruption, number) == number && is_soon &&
            details->si_code != SI_KERNEL;
 }

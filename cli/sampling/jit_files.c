@@ -63,11 +63,6 @@ static bool is_plain_file(int folder, const char *name, struct stat *status)
     return fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode);
 }
 
-static bool is_same(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
 static int watch_folder(int descriptor, uint32_t events)
 {
     char path[64];
@@ -104,7 +99,7 @@ static int remove_open_logs(pid_t pid)
         struct stat named, held;
         count += is_plain_file(folder, slash + 1, &named) &&
                  fstatat(dirfd(descriptors), entry->d_name, &held, 0) == 0 &&
-                 is_same(&named, &held) && unlinkat(folder, slash + 1, 0) == 0;
+                 is_same_inode(&named, &held) && unlinkat(folder, slash + 1, 0) == 0;
         if (folder >= 0)
             close(folder);
     }
@@ -222,7 +217,7 @@ static void remove_file(const struct names_file *file)
 {
     struct stat status;
     if (is_plain_file(file->folder->descriptor, file->name, &status) &&
-        is_same(&status, &file->status) && status.st_mtime >= state.began &&
+        is_same_inode(&status, &file->status) && status.st_mtime >= state.began &&
         (!file->must_be_v8s || is_v8s_map(file)))
         unlinkat(file->folder->descriptor, file->name, 0);
 }

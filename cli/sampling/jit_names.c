@@ -43,8 +43,7 @@ static bool is_node(const char *command)
 
 static bool is_program(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+    return kind_of_file(path) == S_IFREG && access(path, X_OK) == 0;
 }
 
 static bool find_program(const char *name, char path[PATH_MAX])

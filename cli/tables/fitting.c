@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <wchar.h>
 
@@ -138,11 +139,6 @@ static const char *skip_scopes(const char *name)
     return own;
 }
 
-static size_t lesser(size_t one, size_t other)
-{
-    return one < other ? one : other;
-}
-
 size_t write_fitted_name(FILE *stream, const char *name, size_t width)
 {
     if (width < 3 || width_of_text(name) <= width)
@@ -150,13 +146,13 @@ size_t write_fitted_name(FILE *stream, const char *name, size_t width)
     const char *own = skip_scopes(name);
     size_t own_width = width_of_text(own), used = 0;
     if (own_width < width)
-        return write_both_ends(stream, name, lesser(width / 3, width - 1 - own_width), width);
+        return write_both_ends(stream, name, MIN(width / 3, width - 1 - own_width), width);
     if (own != name) {
         fputs(ellipsis, stream);
         used++;
     }
     /* What is too long is then most often a template's arguments. */
     const char *arguments = strchr(own, '<');
-    size_t start = arguments ? lesser(width_between(own, arguments + 1), width * 2 / 3) : width / 3;
-    return used + write_both_ends(stream, own, lesser(start, width - used - 1), width - used);
+    size_t start = arguments ? MIN(width_between(own, arguments + 1), width * 2 / 3) : width / 3;
+    return used + write_both_ends(stream, own, MIN(start, width - used - 1), width - used);
 }

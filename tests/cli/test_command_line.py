@@ -32,6 +32,7 @@ from waiting import HANG_SECONDS, wait_until
         ("frobnicate", "'frobnicate'"),
         ("script --itrace=i", "'--itrace=i' is not supported"),
         ("script -s", "'-s' is not supported"),
+        ("script --ns -sG", "'-s' is not supported"),
         ("script -F +brstack", "'brstack' is not supported"),
         ("script --jobs 0", "--jobs takes a number"),
         ("script --max-stack", "'--max-stack' needs a value"),
@@ -81,6 +82,16 @@ def test_a_file_that_is_no_recording(tmp_path, contents, cause):
 def test_a_recording_with_no_samples(tmp_path):
     done = script(Recording().save(tmp_path))
     assert (done.stdout, done.stderr) == ("", "unspool: 0 samples\n")
+
+
+@pytest.mark.parametrize("option", ["--pid=8", "--comms=nobody", "--state=blocked"])
+def test_a_filter_that_leaves_nothing_is_blamed(tmp_path, option):
+    made = Recording()
+    made.sample(0x1234)
+    made.sample(0x1234)
+    assert script(made.save(tmp_path), option).stderr == (
+        "unspool: 0 samples\n  the filters left out all samples, of which there are 2\n"
+    )
 
 
 def test_a_pipe_on_standard_input_needs_no_option(plain_recording):
@@ -166,6 +177,33 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, plain_recording):
     )
     assert done.stderr == f"unspool: {output}: File too large\n"
     assert (output.read_text(), os.listdir(tmp_path)) == ("old\n", ["out.folded"])
+
+
+@pytest.mark.parametrize("command", ["export", "diff", "annotate", "record", "top"])
+def test_an_output_in_a_missing_folder_stops_all_work(tmp_path, plain_recording, subject, command):
+    operands = {
+        "export": ["-i", plain_recording],
+        "diff": [plain_recording, plain_recording],
+        "annotate": ["-e", subject, "/dev/null"],
+    }.get(command, ["touch", "ran"])
+    done = unspool(command, "-o", "no folder/out.svg", *operands, status=1, cwd=tmp_path)
+    assert done.stderr == "unspool: no folder/out.svg: No such file or directory\n"
+    assert (done.stdout, os.listdir(tmp_path)) == ("", [])
+
+
+def test_an_output_with_the_longest_name(tmp_path, plain_recording):
+    output = tmp_path / ".folded".rjust(os.pathconf(tmp_path, "PC_NAME_MAX"), "x")
+    unspool("export", "-i", plain_recording, "-o", output)
+    assert output.read_text() == unspool("export", "-i", plain_recording, "-o", "-").stdout
+    assert os.listdir(tmp_path) == [output.name]
+
+
+def test_a_closed_pipe_is_no_failure_for_a_differential_graph(plain_recording):
+    reader, writer = os.pipe()
+    os.close(reader)
+    options = ["--quiet", "-o", "-", "--format", "svg"]
+    assert unspool("diff", *options, plain_recording, plain_recording, stdout=writer).stderr == ""
+    os.close(writer)
 
 
 def test_export_never_replaces_its_input(plain_recording):

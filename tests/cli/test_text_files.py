@@ -138,3 +138,12 @@ def test_line_ends_of_sources(tmp_path, endings, compiler):
     recording.sample(symbol_address(program, "second"))
     page = unspool("export", "-i", recording.save(tmp_path), "-o", "-", "--format", "html").stdout
     assert '"int second(void) { return 2; }"' in page
+
+
+def test_a_source_with_a_byte_order_mark(tmp_path):
+    (tmp_path / "a.c").write_text("int main(void) { return 1; }\n", encoding="utf-8-sig")
+    program = tmp_path / "a"
+    run("gcc", "-g", "-static", "-nostdlib", "-Wl,-emain", tmp_path / "a.c", "-o", program)
+    listing = run("objdump", "-d", program).stdout
+    annotated = unspool("annotate", "--source", "-e", program, input=listing).stdout
+    assert ";;> | int main(void) { return 1; }\n" in annotated

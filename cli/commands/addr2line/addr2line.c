@@ -149,9 +149,8 @@ static uint64_t link_address_of(struct session *session, uint64_t address)
 /* Every line gets an answer, as callers count them. perf ends its questions with ",". */
 static bool ask(struct session *session, char *text)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf", blanks[] = " \t\r";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    static const char blanks[] = " \t\r";
+    text += size_of_byte_order_mark(text);
     text += strspn(text, blanks);
     text[strcspn(text, blanks)] = '\0';
     uint64_t address;

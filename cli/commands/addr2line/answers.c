@@ -1,23 +1,9 @@
-#include <inttypes.h>
-#include <string.h>
-
+/* One answer, in GNU's layout or as JSON. */
 #include "addr2line.h"
 
 static void print(const char *text)
 {
     fputs_unlocked(text, stdout);
-}
-
-/* Many times as fast as printf(). */
-static void print_number(const char *prefix, uint64_t value, unsigned base, int least_digits)
-{
-    char digits[24], *first = digits + sizeof digits;
-    for (; value || least_digits > 0; least_digits--) {
-        *--first = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
-        value = base == 16 ? value / 16 : value / 10;
-    }
-    print(prefix);
-    fwrite_unlocked(first, 1, (size_t)(digits + sizeof digits - first), stdout);
 }
 
 static const char *shown_path(const struct answer_style *style, const char *path)
@@ -31,9 +17,9 @@ static void print_place(const struct answer_style *style, const unspool_source_f
     if (!frame->line)
         print(":?");
     else
-        print_number(":", frame->line, 10, 1);
+        write_number(stdout, ":", frame->line, 10, 1);
     if (frame->line && frame->discriminator) {
-        print_number(" (discriminator ", frame->discriminator, 10, 1);
+        write_number(stdout, " (discriminator ", frame->discriminator, 10, 1);
         print(")");
     }
     putchar_unlocked('\n');
@@ -43,7 +29,7 @@ static void print_as_gnu(const struct answer_style *style, uint64_t address,
                          const unspool_source_frame *frames, size_t count)
 {
     if (style->shows_addresses) {
-        print_number("0x", address, 16, style->address_digits);
+        write_number(stdout, "0x", address, 16, style->address_digits);
         print(style->is_pretty ? ": " : "\n");
     }
     if (!count)
@@ -62,7 +48,7 @@ static void print_as_gnu(const struct answer_style *style, uint64_t address,
 static void print_json_number(const char *prefix, uint32_t number, bool is_known)
 {
     if (is_known)
-        print_number(prefix, number, 10, 1);
+        write_number(stdout, prefix, number, 10, 1);
     else
         printf("%snull", prefix);
 }
@@ -75,7 +61,7 @@ static void print_as_json(const struct answer_style *style, uint64_t address,
         [UNSPOOL_MISS_NO_FILE] = "no file",   [UNSPOOL_MISS_WRONG_BUILD_ID] = "wrong build id",
         [UNSPOOL_MISS_DAMAGED] = "damaged",   [UNSPOOL_MISS_NO_MEMORY] = "no memory",
     };
-    print_number("{\"address\":\"0x", address, 16, 1);
+    write_number(stdout, "{\"address\":\"0x", address, 16, 1);
     print("\",\"frames\":[");
     for (size_t i = 0; i < count; i++) {
         const unspool_source_frame *frame = &info->frames[i];

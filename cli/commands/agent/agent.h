@@ -42,8 +42,6 @@ struct verdict {
     double next_check; /* In so many seconds. */
 };
 
-double seconds_by_clock(clockid_t clock);
-
 /* What was used before this call is not counted. */
 void start_budget(struct budget *budget, const struct agent_options *options);
 

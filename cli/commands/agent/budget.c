@@ -16,13 +16,6 @@ enum {
     PERCENT_TO_SHED = 90,
 };
 
-double seconds_by_clock(clockid_t clock)
-{
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* 0 without /proc. */
 static uint64_t percent_of_memory(uint64_t most_memory)
 {

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -70,18 +69,6 @@ bool list_intervals(int folder_descriptor, uint64_t after_number, struct interva
 
 /* ---- Opening ---- */
 
-/* A failure shows when the folder is opened. Returns its cause, or 0. */
-static int make_folders(const char *path)
-{
-    char parent[PATH_MAX];
-    snprintf(parent, sizeof parent, "%s", path);
-    for (char *slash = parent; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(parent, S_IRWXU);
-    }
-    return mkdir(path, S_IRWXU) == 0 || errno == EEXIST ? 0 : errno;
-}
-
 static int is_foreign(const struct dirent *entry)
 {
     return entry->d_name[0] != '.' && !is_interval(entry);
@@ -121,7 +108,8 @@ static const char *find_fault(struct folder *folder)
 
 bool open_folder(struct folder *folder)
 {
-    int cause = make_folders(folder->path);
+    make_parent_folders(folder->path, S_IRWXU);
+    int cause = mkdir(folder->path, S_IRWXU) == 0 || errno == EEXIST ? 0 : errno;
     folder->descriptor = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const char *fault =
         folder->descriptor < 0 ? strerror(cause ? cause : errno) : find_fault(folder);

@@ -1,6 +1,4 @@
 /* Keeping the agent's log short. Every interval would otherwise repeat the profiler's warnings. */
-#include <ctype.h>
-
 #include "agent.h"
 
 enum {
@@ -13,18 +11,9 @@ static uint64_t printed[MOST_IN_AN_HOUR];
 static size_t printed_count;
 static double start_of_hour;
 
-/* FNV-1a. Warnings that differ only in their figures, such as pids, count as one. */
-static uint64_t hash_of(const char *message)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (const unsigned char *byte = (const unsigned char *)message; *byte; byte++)
-        hash = isdigit(*byte) ? hash : (hash ^ *byte) * 0x100000001b3;
-    return hash;
-}
-
 void print_new_warning(void *context, const char *message)
 {
-    uint64_t hash = hash_of(message);
+    uint64_t hash = hash_of_warning(message);
     double now = seconds_by_clock(CLOCK_MONOTONIC);
     pthread_mutex_lock(&lock);
     if (!printed_count || now - start_of_hour > HOUR) {

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -39,22 +38,19 @@ static char *join_path(const char *folder, const char *name)
 
 static bool is_folder(const char *path)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    return kind_of_file(path) == S_IFDIR;
 }
 
 /* Such as /dev/null, or a pipe. */
 static bool is_stream(const char *path)
 {
-    struct stat status;
-    return strcmp(path, "-") == 0 ||
-           (stat(path, &status) == 0 && !S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode));
+    mode_t kind = kind_of_file(path);
+    return strcmp(path, "-") == 0 || (kind && kind != S_IFDIR && kind != S_IFREG);
 }
 
 static int is_clif(const struct dirent *entry)
 {
-    const char *ending = strrchr(entry->d_name, '.');
-    return ending && strcasecmp(ending, ".clif") == 0;
+    return ends_with(entry->d_name, ".clif");
 }
 
 /* These two return false after printing why. */
@@ -100,7 +96,7 @@ static bool would_lose_input(const struct job *job, const char *output_path, cha
 {
     const char *output = strcmp(output_path, "-") == 0 ? "/dev/stdout" : output_path;
     for (size_t i = 0; !job->is_in_place && i < count; i++) {
-        if (is_same_file(strcmp(listings[i], "-") == 0 ? "/dev/stdin" : listings[i], output))
+        if (is_same_file(path_of_input(listings[i]), output))
             return fail("%s: the output would replace it; --in-place does that", listings[i]);
     }
     const char *module = job->annotator.module_path;
@@ -117,9 +113,10 @@ static int write_listings(struct job *job, const char *output_path, char **listi
 {
     static char buffer[OUTPUT_SIZE];
     struct destination destination;
-    if (would_lose_input(job, output_path, listings, count) ||
-        !open_destination(&destination, output_path))
+    if (would_lose_input(job, output_path, listings, count))
         return EXIT_FAILED;
+    if (!open_destination(&destination, output_path))
+        return finish_destination(&destination, EXIT_FAILED);
     FILE *output = fopencookie(&destination, "w", (cookie_io_functions_t){.write = write_out});
     if (!output)
         return finish_destination(&destination, fail("out of memory"));
@@ -131,10 +128,8 @@ static int write_listings(struct job *job, const char *output_path, char **listi
     fclose(output);
 
     int status = done == count ? EXIT_DONE : EXIT_FAILED;
-    if (destination.failure == EPIPE)
-        status = EXIT_DONE; /* A reader such as `head` may leave once it has seen enough. */
-    else if (destination.failure)
-        status = fail("%s: %s", destination.name, strerror(destination.failure));
+    if (destination.failure)
+        status = report_failed_write(&destination);
     else if (status == EXIT_DONE && listings + count == job->listings + job->listing_count)
         status = judge_annotations(&job->annotator);
     return finish_destination(&destination, status);

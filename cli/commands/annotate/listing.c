@@ -45,17 +45,6 @@ static void close_line(struct listing *listing)
     listing->annotator->is_line_open = false;
 }
 
-/* printf() would take longer than all the rest. */
-static void write_position(FILE *output, uint32_t number)
-{
-    char text[sizeof ":4294967295"], *start = text + sizeof text;
-    do
-        *--start = (char)('0' + number % 10);
-    while (number /= 10);
-    *--start = ':';
-    fwrite_unlocked(start, 1, (size_t)(text + sizeof text - start), output);
-}
-
 static void write_level(const struct listing *listing, const unspool_source_frame *level)
 {
     FILE *output = listing->output;
@@ -63,8 +52,8 @@ static void write_level(const struct listing *listing, const unspool_source_fram
         write_utf8_text(output, listing->annotator->shows_base_names
                                     ? unspool_base_name(level->file)
                                     : level->file);
-        write_position(output, level->line);
-        write_position(output, level->column);
+        write_number(output, ":", level->line, 10, 1);
+        write_number(output, ":", level->column, 10, 1);
     } else {
         fputs_unlocked("no line", output);
     }
@@ -95,15 +84,10 @@ static void write_comment(struct listing *listing, const char *mark)
     }
 }
 
-static bool is_same_text(const char *one, const char *other)
-{
-    return one == other || (one && other && strcmp(one, other) == 0);
-}
-
 static bool is_same_level(const unspool_source_frame *one, const unspool_source_frame *other)
 {
     return one->line == other->line && one->column == other->column &&
-           is_same_text(one->file, other->file) && is_same_text(one->function, other->function);
+           !compare_texts(one->file, other->file) && !compare_texts(one->function, other->function);
 }
 
 /* Returns whether the address has another location than the one that was shown last. */

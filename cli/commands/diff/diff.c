@@ -161,8 +161,7 @@ static int write_graph(const struct diff *diff, unspool_difference *difference,
     if (unspool_difference_write(difference, diff->format, write_to_destination, destination,
                                  &error))
         return EXIT_DONE;
-    return destination->failure ? fail("%s: %s", destination->name, strerror(destination->failure))
-                                : fail("%s", error.message);
+    return destination->failure ? report_failed_write(destination) : fail("%s", error.message);
 }
 
 static int run(int argc, char **argv)
@@ -171,8 +170,7 @@ static int run(int argc, char **argv)
                         .options.size = sizeof diff.options};
     read_options(&diff, argc, argv);
     for (size_t i = 0; diff.output && i < 2; i++) {
-        if (is_same_file(strcmp(diff.paths[i], "-") == 0 ? "/dev/stdin" : diff.paths[i],
-                         diff.output))
+        if (is_same_file(path_of_input(diff.paths[i]), diff.output))
             return fail("%s: the output would replace a profile", diff.output);
     }
     struct destination destination;

@@ -140,7 +140,7 @@ static bool is_in_place(const struct draft *draft)
 {
     struct stat open, named;
     return fstat(draft->descriptor, &open) == 0 && stat(draft->path, &named) == 0 &&
-           open.st_dev == named.st_dev && open.st_ino == named.st_ino;
+           is_same_inode(&open, &named);
 }
 
 static bool is_deleted(const struct draft *draft)
@@ -253,10 +253,8 @@ int deliver_draft(struct draft *draft, struct destination *output)
     }
     if (!begin_destination(output))
         return EXIT_FAILED;
-    /* A reader such as `head` may leave once it has seen enough. */
-    return copy_out(draft, output->descriptor) || errno == EPIPE
-               ? EXIT_DONE
-               : fail("%s: %s", output->name, strerror(errno));
+    return copy_out(draft, output->descriptor) ? EXIT_DONE
+                                               : status_of_failed_write(output->name, errno);
 }
 
 const char *rescue_draft(struct draft *draft)

@@ -1,6 +1,7 @@
 /* Finding a function by as much of its name as the user has typed. */
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "report.h"
@@ -36,15 +37,10 @@ static bool has_whole_word(const char *name, const char *typed, bool must_end_it
     return false;
 }
 
-static size_t least(size_t one, size_t other)
-{
-    return one < other ? one : other;
-}
-
 /* Whether a few edits make `typed` a part of `name`, by Sellers's form of the edit distance. */
 static bool is_misspelt(const char *name, const char *typed)
 {
-    size_t size = strlen(typed), allowed = least(size / 3, MOST_TYPOS), edits[LONGEST_GUESSED + 1];
+    size_t size = strlen(typed), allowed = MIN(size / 3, MOST_TYPOS), edits[LONGEST_GUESSED + 1];
     if (size > LONGEST_GUESSED)
         return false;
     for (size_t i = 0; i <= size; i++)
@@ -53,7 +49,7 @@ static bool is_misspelt(const char *name, const char *typed)
         for (size_t i = 1, diagonal = 0; i <= size; i++) {
             size_t replaced = diagonal + (*name != typed[i - 1]);
             diagonal = edits[i];
-            edits[i] = least(replaced, least(edits[i], edits[i - 1]) + 1);
+            edits[i] = MIN(replaced, MIN(edits[i], edits[i - 1]) + 1);
         }
     }
     return edits[size] <= allowed;
@@ -74,7 +70,8 @@ struct candidates {
 
 static void add_candidate(struct candidates *found, const unspool_function *function)
 {
-    size_t at = least(found->count++, MOST_LISTED);
+    size_t at = MIN(found->count, MOST_LISTED);
+    found->count++;
     for (; at && found->heaviest[at - 1]->total < function->total; at--) {
         if (at < MOST_LISTED)
             found->heaviest[at] = found->heaviest[at - 1];
@@ -89,7 +86,7 @@ static void list_candidates(const struct candidates *found, const unspool_profil
     add_column(&table, "Total%", COLUMN_FIGURE);
     add_column(&table, "Module", COLUMN_NAME);
     add_column(&table, "Function", COLUMN_NAME);
-    for (size_t i = 0; i < least(found->count, MOST_LISTED); i++) {
+    for (size_t i = 0; i < MIN(found->count, MOST_LISTED); i++) {
         const unspool_function *function = found->heaviest[i];
         add_text_cell(&table, format_share(function->total, profile->total).text);
         add_text_cell(&table, function->module ? function->module : "-");

@@ -13,13 +13,6 @@
 
 /* ---- Operands ---- */
 
-/* The kind of file, as S_IFMT masks it, or 0. */
-static mode_t kind_of_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_mode & S_IFMT : 0;
-}
-
 static bool begins_as_dump(const char *path)
 {
     uint8_t front[EI_NIDENT + 2] = {0};
@@ -56,11 +49,6 @@ bool names_program(char **operands, size_t count)
 bool names_one_dump(char **operands, size_t count)
 {
     return count == 1 && kind_of_file(*operands) != S_IFDIR;
-}
-
-const char *path_of_dump(const char *operand)
-{
-    return strcmp(operand, "-") == 0 ? "/dev/stdin" : operand;
 }
 
 /* ---- Many dumps ---- */
@@ -103,7 +91,7 @@ static bool use_dump(struct batch *batch, const char *path, unspool_threads *thr
 static void read_dump(struct batch *batch, const char *path)
 {
     unspool_error error;
-    unspool_threads *threads = unspool_dump_reader_read(batch->reader, path_of_dump(path), &error);
+    unspool_threads *threads = unspool_dump_reader_read(batch->reader, path_of_input(path), &error);
     if (!threads)
         note_failure(batch, path, error.message);
     else if (!use_dump(batch, path, threads))

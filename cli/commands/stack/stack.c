@@ -62,7 +62,7 @@ static void add_pids(struct request *request, char *list)
 
 static bool names_any_file(char **words, int count)
 {
-    while (count && access(path_of_dump(words[count - 1]), F_OK) != 0)
+    while (count && access(path_of_input(words[count - 1]), F_OK) != 0)
         count--;
     return count > 0;
 }
@@ -134,7 +134,7 @@ static void read_request(struct request *request, int argc, char **argv)
 /* Gives no threads after printing why. */
 static struct subject read_subject(const struct request *request, size_t index)
 {
-    const char *dump = request->dump_count ? path_of_dump(*request->dumps) : NULL;
+    const char *dump = request->dump_count ? path_of_input(*request->dumps) : NULL;
     unspool_error error;
     struct subject subject = {
         dump ? unspool_threads_from_dump(dump, &request->options, &error)

@@ -128,7 +128,6 @@ void finish_crash_groups(struct crash_groups *groups);
 /* Whether the first operand is the program of the dumps that follow. */
 bool names_program(char **operands, size_t count);
 bool names_one_dump(char **operands, size_t count);
-const char *path_of_dump(const char *operand);
 
 /* Reads dumps and folders of them, and goes on past any that fails. Returns the exit status. */
 int show_dumps(char **operands, size_t count, const unspool_threads_options *options,

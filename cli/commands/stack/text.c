@@ -71,9 +71,7 @@ void write_frames_as_text(FILE *stream, const unspool_thread *thread, bool folds
 
 static bool continues_range(const unspool_thread *last, const unspool_thread *next)
 {
-    return next->id == last->id + 1 &&
-           (last->name && next->name ? strcmp(last->name, next->name) == 0
-                                     : last->name == next->name);
+    return next->id == last->id + 1 && !compare_texts(last->name, next->name);
 }
 
 /* As in: 7 "main", 9-40 "worker" */

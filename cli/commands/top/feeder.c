@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "top.h"
@@ -14,27 +13,17 @@ enum {
 
 /* ---- Warnings ---- */
 
-static bool differ_only_in_figures(const char *one, const char *other)
-{
-    static const char figure[] = "0123456789.";
-    for (;; one++, other++) {
-        one += strspn(one, figure);
-        other += strspn(other, figure);
-        if (*one != *other || !*one)
-            return *one == *other;
-    }
-}
-
 void keep_warning(void *context, const char *message)
 {
     struct feeder *feeder = context;
     char kept[LONGEST_MESSAGE];
     snprintf(kept, sizeof kept, "%s", message);
+    uint64_t hash = hash_of_warning(kept);
     pthread_mutex_lock(&feeder->lock);
     size_t count = feeder->warning_count;
     bool is_new = count < MOST_WARNINGS;
     for (size_t i = 0; is_new && i < count; i++)
-        is_new = !differ_only_in_figures(feeder->warnings[i], kept);
+        is_new = hash_of_warning(feeder->warnings[i]) != hash;
     if (is_new) {
         snprintf(feeder->warnings[feeder->warning_count++], LONGEST_MESSAGE, "%s",
                  count + 1 < MOST_WARNINGS ? kept : "further warnings are left out");
@@ -71,6 +60,17 @@ static int create_new_file(const char *wanted, char path[PATH_MAX])
             errno = ENAMETOOLONG;
     }
     return descriptor;
+}
+
+bool check_saving(const struct profile_choice *saving)
+{
+    char path[PATH_MAX];
+    int descriptor = create_new_file(saving->output, path);
+    if (descriptor < 0)
+        return !fail("%s: %s", saving->output, strerror(errno));
+    close(descriptor);
+    unlink(path);
+    return true;
 }
 
 static void save(const struct feeder *feeder, struct news *news)
@@ -121,18 +121,11 @@ struct window {
     double start_of_interval;
 };
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 /* Returns false if memory ran out. */
 static bool move_window(const struct feeder *feeder, const struct orders *orders,
                         struct window *window, struct news *news)
 {
-    double now = seconds_now();
+    double now = seconds_by_clock(CLOCK_MONOTONIC);
     if (orders->forgets) {
         unspool_profiler_set_aside(feeder->profiler, 0, NULL);
         *window = (struct window){.start_of_interval = now};
@@ -184,7 +177,7 @@ static void *feed(void *context)
 {
     struct feeder *feeder = context;
     struct news news = {0};
-    struct window window = {.start_of_interval = seconds_now()};
+    struct window window = {.start_of_interval = seconds_by_clock(CLOCK_MONOTONIC)};
     struct orders orders;
     while (!news.failure.status) {
         bool had_ended = news.has_ended;

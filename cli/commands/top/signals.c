@@ -3,17 +3,12 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "top.h"
 
-enum {
-    ECHO_MILLISECONDS = 250,
-};
-
 static int bell = -1;
-static atomic_uint events, time_of_request;
+static atomic_uint events;
 static atomic_int command_group, request_to_quit;
 
 void post_event(enum top_event event)
@@ -55,13 +50,9 @@ static void die(int number)
     raise(number);
 }
 
-/* Programs such as timeout send one request twice: to us, and to our whole group. */
 static void on_request_to_quit(int number)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    unsigned time = (unsigned)now.tv_sec * 1000 + (unsigned)now.tv_nsec / 1000000;
-    bool is_soon = time - atomic_exchange(&time_of_request, time) < ECHO_MILLISECONDS;
+    bool is_soon = closely_follows_last_signal();
     int earlier = atomic_exchange(&request_to_quit, number);
     if (earlier && !(earlier == number && is_soon))
         die(number);

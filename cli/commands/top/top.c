@@ -393,6 +393,11 @@ static int run(int argc, char **argv)
     };
     read_options(&top, argc, argv);
     top.had_screen = top.has_screen = can_have_screen(&top);
+    /* With no screen, a failure to save would show only when the samples are lost. */
+    if (top.saves_at_end && !top.has_screen && !check_saving(&top.plan.choice)) {
+        free_plan(&top.plan);
+        return EXIT_FAILED;
+    }
     if (optind < argc && wants_jit_names(&top.plan))
         ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
     if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output)) {

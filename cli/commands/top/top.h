@@ -99,7 +99,8 @@ struct feeder {
 void keep_warning(void *context, const char *message);
 size_t count_warnings(struct feeder *feeder);
 
-/* Returns false after printing why. */
+/* These two return false after printing why. The first tries whether the file can be made. */
+bool check_saving(const struct profile_choice *saving);
 bool start_feeder(struct feeder *feeder);
 /* Clears the orders that are done once. */
 void give_orders(struct feeder *feeder, struct orders *orders);

@@ -37,11 +37,6 @@ struct otlp_client {
     char response[MOST_RESPONSE_BYTES + 1];
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return text && strncasecmp(text, start, strlen(start)) == 0;
-}
-
 /* ---- The URL. It may hold a secret by mistake, so messages do not quote it as given. ---- */
 
 static bool is_loopback(const char *host)

@@ -8,9 +8,8 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "common/lines.h"
 #include "reading/otlp_environment.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     SHORTEST_SECRET = 4,
@@ -87,9 +86,7 @@ bool read_header_file(struct otlp_headers *headers, const char *path, unspool_er
     headers->count = 0;
     if (!read_text(headers, path, error))
         return false;
-    char *rest = headers->text;
-    if (strncmp(rest, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        rest += strlen(BYTE_ORDER_MARK);
+    char *rest = headers->text + size_of_byte_order_mark(headers->text);
     const char *line_end = strchr(rest, '\n') ? "\n" : "\r";
     for (size_t number = 1; rest; number++) {
         char *line = trim_blanks(strsep(&rest, line_end));

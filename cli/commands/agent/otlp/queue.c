@@ -16,11 +16,6 @@ struct message {
 
 /* ---- Making a message ---- */
 
-static bool add_to_stream(void *stream, const void *data, size_t size)
-{
-    return fwrite(data, 1, size, stream) == size;
-}
-
 static bool write_message(unspool_recording *recording, const unspool_profile_options *options,
                           struct message *message, unspool_error *error)
 {
@@ -29,7 +24,7 @@ static bool write_message(unspool_recording *recording, const unspool_profile_op
     if (!stream)
         return false;
     bool is_written =
-        unspool_recording_write_profile(recording, options, add_to_stream, stream, error);
+        unspool_recording_write_profile(recording, options, write_to_stream, stream, error);
     if (fclose(stream) != 0 || !message->data || !is_written)
         return false;
     /* gzip ends with the size. */

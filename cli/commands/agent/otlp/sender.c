@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -33,11 +34,6 @@ struct otlp_sender {
 static double now(void)
 {
     return seconds_by_clock(CLOCK_MONOTONIC);
-}
-
-static double at_most(double value, double most)
-{
-    return value < most ? value : most;
 }
 
 /* From 0 to 1. It keeps the machines of a fleet from acting in step. */
@@ -78,14 +74,14 @@ static void await_interval(struct otlp_sender *sender)
         await_signal(sender, -1);
     double length = sender->options->interval, time = seconds_by_clock(CLOCK_REALTIME);
     double since_end = time - (double)(int64_t)(time / length) * length;
-    rest(sender, random_share() * at_most(length / 6, LONGEST_SPREAD) - since_end);
+    rest(sender, random_share() * MIN(length / 6, LONGEST_SPREAD) - since_end);
 }
 
 /* So that an agent that restarts again and again does not press a busy collector. */
 static void save_retry_after(struct otlp_sender *sender, uint64_t retry_after)
 {
     struct otlp_progress *progress = &sender->queue.progress;
-    double seconds = at_most((double)retry_after, LONGEST_RETRY_AFTER);
+    double seconds = MIN((double)retry_after, LONGEST_RETRY_AFTER);
     progress->retry_at = (uint64_t)(seconds_by_clock(CLOCK_REALTIME) + seconds) + 1;
     snprintf(progress->busy_url, sizeof progress->busy_url, "%s",
              shown_otlp_url(sender->queue.client));
@@ -98,8 +94,8 @@ static bool await_saved_retry_after(struct otlp_sender *sender)
 {
     struct otlp_progress *progress = &sender->queue.progress;
     const char *url = shown_otlp_url(sender->queue.client);
-    double seconds =
-        at_most((double)progress->retry_at - seconds_by_clock(CLOCK_REALTIME), LONGEST_RETRY_AFTER);
+    double seconds = (double)progress->retry_at - seconds_by_clock(CLOCK_REALTIME);
+    seconds = MIN(seconds, LONGEST_RETRY_AFTER);
     progress->retry_at = 0;
     if (seconds <= 0 || strncmp(progress->busy_url, url, sizeof progress->busy_url - 1) != 0)
         return true;
@@ -112,16 +108,16 @@ static bool await_saved_retry_after(struct otlp_sender *sender)
 static bool back_off(struct otlp_sender *sender, uint64_t retry_after)
 {
     sender->backoff =
-        sender->backoff > 0 ? at_most(2 * sender->backoff, LONGEST_BACKOFF) : FIRST_BACKOFF;
+        sender->backoff > 0 ? MIN(2 * sender->backoff, LONGEST_BACKOFF) : FIRST_BACKOFF;
     double jitter = random_share() * sender->backoff / 2;
-    return rest(sender, jitter + (retry_after ? at_most((double)retry_after, LONGEST_RETRY_AFTER)
+    return rest(sender, jitter + (retry_after ? MIN((double)retry_after, LONGEST_RETRY_AFTER)
                                               : sender->backoff / 2));
 }
 
 /* Catching up at full speed would use up the budget of CPU, and samples would be shed. */
 static void pace(struct otlp_sender *sender, double used_cpu)
 {
-    rest(sender, at_most(4 * used_cpu / sender->options->most_cpu, sender->options->interval / 4));
+    rest(sender, MIN(4 * used_cpu / sender->options->most_cpu, sender->options->interval / 4));
 }
 
 /* ---- Sending ---- */

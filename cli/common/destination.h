@@ -10,7 +10,7 @@ struct destination {
     int descriptor;                    /* -1 for a file that has not been begun. */
     char *final_path, *temporary_path; /* NULL for a stream or a device. */
     mode_t mode;
-    bool keeps_older; /* As PATH.old. */
+    bool keeps_older; /* A file that is already there becomes PATH.old. */
     int failure;      /* An errno. */
 };
 
@@ -20,13 +20,14 @@ struct destination {
 bool find_destination(struct destination *destination, const char *path);
 /* Creates a file under its temporary name. */
 bool begin_destination(struct destination *destination);
-/* Both of those. A signal that ends the program then removes the temporary file. */
+/* Finds and begins it. A signal that ends the program then removes the temporary file. */
 bool open_destination(struct destination *destination, const char *path);
 /* In place of beginning: finds out now what would stop the output from being written later. */
 bool check_destination(struct destination *destination);
 
+/* An unspool_write_fn, whose context is the destination. */
 bool write_to_destination(void *context, const void *data, size_t size);
-/* Only for a file that has been begun. */
+/* An unspool_write_at_fn, only for a file that has been begun. */
 bool write_to_destination_at(void *context, uint64_t offset, const void *data, size_t size);
 
 /* Prints why a write has failed, unless the reader has left. Returns the exit status. */

@@ -1,5 +1,4 @@
-/* libcurl, which is loaded at run time: only a command that is asked to use the network needs it.
- */
+/* libcurl is loaded at run time, as only a command that is asked to use the network needs it. */
 #ifndef UNSPOOL_CLI_COMMON_LIBCURL_H
 #define UNSPOOL_CLI_COMMON_LIBCURL_H
 

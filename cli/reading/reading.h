@@ -33,7 +33,7 @@ struct reading {
     const char *states;        /* As --state gave them. */
     const char *since, *until; /* As they were typed. */
     bool is_live;       /* The terminal is the recorded program's, so there is no progress bar. */
-    bool prints_at_end; /* So a progress bar cannot get in the way of an output on the terminal. */
+    bool prints_at_end; /* The output comes after the reading, so a progress bar is never in it. */
     /* For the summary of `record`. */
     enum {
         SOURCE_UNKNOWN,
@@ -182,7 +182,7 @@ bool take_reading_option(struct reading *reading, int option);
 int next_reading_option(struct reading *reading, int argc, char **argv, const char *short_options,
                         const struct option *long_options);
 
-/* Its context is a struct destination. */
+/* Writes a recording in some format. The context of `write` is a struct destination. */
 typedef bool writer_fn(unspool_recording *recording, const void *options, unspool_write_fn *write,
                        void *context, unspool_error *error);
 
@@ -191,7 +191,7 @@ typedef bool writer_fn(unspool_recording *recording, const void *options, unspoo
 /* Prints an error of the library, which may be one of usage. */
 int report_failure(const struct reading *reading, const unspool_error *error);
 
-/* Writes the input to a path, or with "-" to stdout, by means of the other two. */
+/* Opens the reading's input, and writes it to a path, or with "-" to stdout. */
 int convert_recording(struct reading *reading, writer_fn *writer, const void *options,
                       const char *output_path);
 /* A negative descriptor means the path `name`. The reading's options must have their locator. */

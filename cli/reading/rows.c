@@ -55,7 +55,7 @@ static bool is_wanted(const unspool_function *function, const unspool_profile *p
            (!view->search || matches_search(function, view->search));
 }
 
-/* Meanwhile a row's weight is its rank in the profile, which settles ties. */
+/* While rows are sorted, each one's `weight` is its rank in the profile, which settles ties. */
 static int compare_rows(const void *a, const void *b, void *order)
 {
     const struct row *first = a, *second = b;

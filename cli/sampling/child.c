@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "commands/record/draft.h"
-
 enum {
     EXIT_CANNOT_RUN = 126,
     EXIT_NOT_FOUND = 127,
@@ -18,6 +16,7 @@ enum {
 };
 
 static _Atomic(unspool_sampler *) stopped_sampler;
+static void (*_Atomic on_last_interruption)(int);
 static atomic_int watched_pid, interruptions, last_interruption;
 
 static void add_variable(struct child *child, const char *name, const char *first,
@@ -172,16 +171,17 @@ static void on_signal(int number, siginfo_t *details, __attribute__((unused)) vo
     if (ends && sampler)
         unspool_sampler_stop(sampler);
     if (number != SIGCHLD && interruptions > MOST_INTERRUPTIONS)
-        abandon_draft(number);
+        on_last_interruption(number);
     errno = saved_errno;
 }
 
-void stop_on_signals(unspool_sampler *sampler, const struct child *child)
+void stop_on_signals(unspool_sampler *sampler, const struct child *child, void (*give_up)(int))
 {
     static const int signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     struct sigaction action = {.sa_sigaction = on_signal,
                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_NOCLDSTOP},
                      old;
+    on_last_interruption = give_up;
     stopped_sampler = sampler;
     watched_pid = child->pid;
     if (!sampler)

@@ -13,7 +13,7 @@ enum {
     EXIT_BY_SIGNAL = 128, /* Plus its number, as in a shell. */
 };
 
-/* It waits before its exec, so that sampling can be set up. */
+/* The command's process. It waits before its exec, so that sampling can be set up. */
 struct child {
     pid_t pid; /* 0 if there is no command. */
     const char *name;
@@ -25,7 +25,7 @@ struct child {
     bool lacks_variable; /* Memory ran out. */
 };
 
-/* These change its environment, not ours, and come before fork_child(), which fails if they did. */
+/* These change its environment, not ours. If memory runs out, the later fork_child() fails. */
 
 void set_child_variable(struct child *child, const char *name, const char *value);
 /* For a list such as LD_PRELOAD: puts `item` before whatever the user has there. */
@@ -47,7 +47,10 @@ int release_child(struct child *child, const char *const *variables);
  */
 int finish_child(struct child *child, int our_status);
 
-/* Until this is given NULL, the sampler stops when the child exits or the user interrupts. */
-void stop_on_signals(unspool_sampler *sampler, const struct child *child);
+/*
+ * Until this is given NULL, the sampler stops when the child exits or the user interrupts. A third
+ * interruption calls `give_up`, which must end the program.
+ */
+void stop_on_signals(unspool_sampler *sampler, const struct child *child, void (*give_up)(int));
 
 #endif

@@ -212,7 +212,7 @@ static bool is_v8s_map(const struct names_file *file)
     return false;
 }
 
-/* One that was only read is left from an earlier process with the same pid. */
+/* A file that has not been written since we began is an earlier process's, and stays. */
 static void remove_file(const struct names_file *file)
 {
     struct stat status;

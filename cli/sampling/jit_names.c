@@ -12,12 +12,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* A perf map, since node buffers its jitdump, loses the end of it to Ctrl-C, and puts it in ".". */
+/* We ask node for a perf map: it buffers a jitdump, loses its end to Ctrl-C, and puts it in ".". */
 #define ALL_CODE "--perf-basic-prof"
 #define ONLY_FUNCTIONS "--perf-basic-prof-only-functions"
 #define INTERPRETED_FRAMES "--interpreted-frames-native-stack"
 
-/* A jitdump alone. The 0 tells our setting from one that a script of the user's makes later. */
+/* 2 asks .NET for a jitdump alone. The 0 tells our setting from one that a user's script makes. */
 #define DOTNET_VALUE "02"
 
 enum {

@@ -1,5 +1,4 @@
-/* Having the node and .NET runtimes that a command starts name their code, and clearing up after.
- */
+/* Asking the node and .NET runtimes of a command to name their code, and removing their files. */
 #ifndef UNSPOOL_CLI_SAMPLING_JIT_NAMES_H
 #define UNSPOOL_CLI_SAMPLING_JIT_NAMES_H
 
@@ -34,8 +33,7 @@ bool has_perf_option(const char *options);
 
 /* ---- jit_files.c ---- */
 
-/* Readies the clearing up, and keeps `request`. Returns false, with errno, if that is impossible.
- */
+/* Prepares to remove the files, and keeps `request`. Returns false, with errno, if it cannot. */
 bool expect_jit_files(const struct jit_request *request);
 
 /* These do nothing unless files are expected. */

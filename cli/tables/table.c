@@ -113,8 +113,7 @@ static void narrow_names(struct table *table, size_t width, size_t least, size_t
     }
 }
 
-/* Gives up ever more until it fits: the spare figures, then side texts, then all but two columns.
- */
+/* Drops columns until the table fits: the spare figures, then side texts, then all but two. */
 static void fit_to_terminal(struct table *table, size_t width)
 {
     static const struct {

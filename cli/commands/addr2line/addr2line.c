@@ -1,218 +1,17 @@
+/* unspool addr2line: its command line, and opening the binary. */
 #include "addr2line.h"
 
-#include <errno.h>
-#include <poll.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-#include <unspool/wasm.h>
-
-#include "common/lines.h"
 
 enum {
     OPTION_JSON = FIRST_COMMAND_OPTION,
     OPTION_JOBS,
     OPTION_OFFSETS,
     OPTION_CORE_MODULE,
-    MOST_IN_BATCH = 1 << 15, /* More is no faster, and their answers take memory. */
-    INPUT_SIZE = 1 << 16,    /* No line is longer. */
-    LONGEST_BUILD_ID = 64,
-    MOST_REOPENINGS = 3, /* For one batch, as the file may never stop changing. */
-    OUTPUT_SIZE = 1 << 17,
-    FLUSHED_SIZE = 48 << 10, /* With one more answer, it fits an empty pipe. */
 };
 
-#define NO_ADDRESS UINT64_MAX
 #define NO_CORE_MODULE UINT32_MAX
-
-struct session {
-    struct shared_options shared;
-    struct answer_style style;
-    const char *path, *section_name;
-    unspool_symbolizer_options options;
-    unspool_wasm_offset wasm_place; /* What addresses count from. */
-
-    unspool_locator *locator;
-    unspool_module *module;
-    unspool_symbolizer *symbolizer;
-    uint8_t build_id[LONGEST_BUILD_ID]; /* A copy, as the file may be overwritten. */
-    size_t build_id_size;
-    bool is_stale;                /* The file has been overwritten with another build. */
-    unspool_section section;      /* Addresses count from its start. */
-    bool follows_carriage_return; /* So an LF that comes next ends no further line. */
-    size_t count;
-    uint64_t asked[MOST_IN_BATCH], link_addresses[MOST_IN_BATCH];
-};
-
-/* Goes over to what the file holds now, if that is the build that the addresses are of. */
-static bool reopen_same_build(struct session *session)
-{
-    unspool_module *module = try_module(session->path, session->locator, &session->shared, NULL);
-    size_t size = 0;
-    const uint8_t *id = module ? unspool_module_build_id(module, &size) : NULL;
-    bool is_same = id && size == session->build_id_size && memcmp(id, session->build_id, size) == 0;
-    unspool_symbolizer *symbolizer =
-        is_same ? unspool_symbolizer_new(module, &session->options, NULL) : NULL;
-    if (symbolizer) {
-        unspool_symbolizer_free(session->symbolizer);
-        session->symbolizer = symbolizer;
-        session->module = module;
-    }
-    unspool_module_close(module); /* The symbolizer keeps it alive. */
-    return symbolizer != NULL;
-}
-
-/* Returns whether the answers that were looked up so far still hold. */
-static bool check_file(struct session *session)
-{
-    unspool_error change;
-    if (session->is_stale || unspool_module_is_intact(session->module, &change))
-        return true;
-    warn_user(&session->shared,
-              "%s, so addresses are answered as unknown unless it has the same build id",
-              change.message);
-    session->is_stale = true;
-    return false;
-}
-
-/*
- * Prints the answers from `first` on, and returns where to go on. Their strings lie in the mapped
- * file, so that is checked before each write, and answers from an overwritten file are taken back.
- */
-static size_t print_answers(struct session *session, const unspool_symbol_batch *batch,
-                            size_t first)
-{
-    static const unspool_source_info unknown = {.miss = UNSPOOL_MISS_WRONG_BUILD_ID};
-    size_t unwritten = first;
-    for (size_t i = first; i < session->count && !ferror_unlocked(stdout); i++) {
-        print_answer(&session->style, session->asked[i],
-                     batch ? unspool_symbol_batch_at(batch, i - first) : &unknown);
-        if (i + 1 < session->count && __fpending(stdout) < FLUSHED_SIZE)
-            continue;
-        if (!check_file(session)) {
-            __fpurge(stdout);
-            return unwritten;
-        }
-        fflush(stdout);
-        unwritten = i + 1;
-    }
-    return session->count;
-}
-
-/* Returns false after printing why. */
-static bool answer_all(struct session *session)
-{
-    const struct answer_style *style = &session->style;
-    bool wants_functions = style->shows_functions || style->shows_inlines || style->is_json;
-    unsigned want = UNSPOOL_WANT_LINES | (wants_functions ? UNSPOOL_WANT_FUNCTIONS : 0U);
-    for (size_t done = 0, tries = 0; done < session->count; tries++) {
-        check_file(session);
-        if (session->is_stale && tries < MOST_REOPENINGS)
-            session->is_stale = !reopen_same_build(session);
-        unspool_error error;
-        unspool_symbol_batch *batch = NULL;
-        if (!session->is_stale &&
-            !(batch = unspool_symbolize_batch(session->symbolizer, session->link_addresses + done,
-                                              session->count - done, want, &error)))
-            return !fail("%s", error.message);
-        done = print_answers(session, batch, done);
-        unspool_symbol_batch_free(batch);
-    }
-    session->count = 0;
-    return true;
-}
-
-/* Takes the "12+" off the front of an offset into function 12. NULL if it is not there. */
-static const char *take_function_index(const char *text, uint32_t *index)
-{
-    char *end;
-    unsigned long long number = strtoull(text, &end, 10);
-    *index = (uint32_t)number;
-    return *text >= '0' && *text <= '9' && *end == '+' && number == *index ? end + 1 : NULL;
-}
-
-static uint64_t link_address_of(struct session *session, uint64_t address)
-{
-    uint64_t file_offset;
-    session->wasm_place.offset = address;
-    if (session->wasm_place.origin != UNSPOOL_WASM_FROM_FILE)
-        return unspool_wasm_file_offset(session->module, &session->wasm_place, &file_offset)
-                   ? file_offset
-                   : NO_ADDRESS;
-    return !session->section_name || address < session->section.data_size
-               ? session->section.link_address + address
-               : NO_ADDRESS;
-}
-
-/* Every line gets an answer, as callers count them. perf ends its questions with ",". */
-static bool ask(struct session *session, char *text)
-{
-    static const char blanks[] = " \t\r";
-    text += size_of_byte_order_mark(text);
-    text += strspn(text, blanks);
-    text[strcspn(text, blanks)] = '\0';
-    uint64_t address;
-    bool has_index = session->wasm_place.origin == UNSPOOL_WASM_FROM_FUNCTION;
-    const char *digits =
-        has_index ? take_function_index(text, &session->wasm_place.function) : text;
-    bool is_address = digits && parse_address(digits, &address);
-    if (!is_address && *text && strcmp(text, ",") != 0)
-        print_warning(&session->shared,
-                      has_index
-                          ? "a line that is not INDEX+OFFSET is answered as unknown"
-                          : "a line that is not a hexadecimal address is answered as unknown");
-    session->asked[session->count] = is_address ? address : 0;
-    session->link_addresses[session->count++] =
-        is_address ? link_address_of(session, address) : NO_ADDRESS;
-    return session->count < MOST_IN_BATCH || answer_all(session);
-}
-
-/* Asks each whole line, and moves the rest to the front. */
-static bool ask_lines(struct session *session, char *input, size_t *size)
-{
-    char *line = input;
-    struct line_finder finder = find_lines_in(input, *size);
-    for (size_t line_size; (line_size = size_of_line(&finder, line)); line += line_size) {
-        char *last = line + line_size - 1;
-        bool is_rest_of_ending =
-            session->follows_carriage_return && *last == '\n' && line_size == 1U + (*line == '\r');
-        session->follows_carriage_return = *last == '\r';
-        *last = '\0';
-        if (!is_rest_of_ending && !ask(session, line))
-            return false;
-    }
-    *size -= (size_t)(line - input);
-    memmove(input, line, *size);
-    return *size < INPUT_SIZE ||
-           !fail("standard input: a line is longer than %d bytes", INPUT_SIZE);
-}
-
-/* What has come is answered together, but never held back to wait for more. */
-static bool ask_standard_input(struct session *session)
-{
-    static char input[INPUT_SIZE + 1];
-    size_t size = 0;
-    for (ssize_t got = 1; got && !ferror_unlocked(stdout);) {
-        struct pollfd request = {.fd = STDIN_FILENO, .events = POLLIN};
-        if (poll(&request, 1, 0) == 0 && !answer_all(session))
-            return false;
-        if (ferror_unlocked(stdout))
-            break;
-        got = read_some(STDIN_FILENO, input + size, INPUT_SIZE - size);
-        if (got < 0)
-            return !fail("standard input: %s", strerror(errno));
-        /* Otherwise each line would be cut at its first NUL, and answered as another address. */
-        if (got >= 2 && (memcmp(input, "\xff\xfe", 2) == 0 || memcmp(input, "\xfe\xff", 2) == 0))
-            return !fail("standard input: it is UTF-16; convert it to UTF-8");
-        size += (size_t)got;
-        if (!ask_lines(session, input, &size))
-            return false;
-    }
-    input[size] = '\0';
-    return !size || ask(session, input);
-}
 
 /* Returns false after printing why. */
 static bool choose_core_module(struct session *session)
@@ -229,7 +28,7 @@ static bool choose_core_module(struct session *session)
 
 static int serve(struct session *session, unspool_module *module, char **arguments)
 {
-    static char output[OUTPUT_SIZE];
+    static char output[STDOUT_BUFFER_SIZE];
     unspool_arch arch = unspool_module_arch(module);
     session->style.address_digits =
         arch == UNSPOOL_ARCH_X86 || arch == UNSPOOL_ARCH_ARM || arch == UNSPOOL_ARCH_WASM ? 8 : 16;
@@ -314,7 +113,7 @@ static int run(int argc, char **argv)
         {"core-module", required_argument, NULL, OPTION_CORE_MODULE},
         {0},
     };
-    /* Static, so that it is still in use at the exit, which frees it far faster than we could. */
+    /* The exit frees the symbolizer far faster than we could. Being static, it is no leak. */
     static struct session session;
     session.path = "a.out";
     session.wasm_place =

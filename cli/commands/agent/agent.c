@@ -158,7 +158,7 @@ static int catch_signals(struct agent *agent)
     return agent->signals < 0 ? fail("cannot catch signals: %s", strerror(errno)) : EXIT_DONE;
 }
 
-/* The other commands trade memory for speed. */
+/* Undoes main()'s settings, which trade memory for speed. */
 static void keep_heap_small(void)
 {
 #ifdef M_TOP_PAD

@@ -8,8 +8,8 @@
 #include <unspool/profile.h>
 
 #include "commands/agent/otlp/settings.h"
-#include "commands/record/options.h"
 #include "folder.h"
+#include "sampling/plan.h"
 
 /* ---- options.c ---- */
 
@@ -36,7 +36,7 @@ struct budget {
     double lacked_cpu_at, lacked_memory_at; /* The last time, or 0. */
 };
 
-/* What must be done to stay within it. */
+/* What must be done to stay within the budget. */
 struct verdict {
     bool sheds, frees_memory;
     double next_check; /* In so many seconds. */

@@ -41,12 +41,12 @@ struct folder {
     struct interval_file *files; /* The oldest first. */
     size_t file_count;
     uint64_t last_number;
-    struct finished_interval *held; /* The same. */
+    struct finished_interval *held; /* The oldest first. */
     int failure;                    /* The errno of the last write, or 0. */
     uint64_t lost_count;            /* Of intervals. */
 };
 
-/* Makes it if need be, and locks it against other agents. Returns false after printing why. */
+/* Makes the folder if need be, and locks out other agents. Returns false after printing why. */
 bool open_folder(struct folder *folder);
 
 /* Takes over the next interval, which the next store_intervals() tries to write. */

@@ -83,7 +83,7 @@ static void take_option(struct agent_options *options, int option)
         exit(usage_error(&agent_command, "--max-cpu must be above 0"));
 }
 
-/* Of each processor. It is a power of two, so that the sampler need not round it up. */
+/* The size of each processor's buffer: a power of two, so that the sampler need not round it up. */
 static size_t buffer_size_for(uint64_t most_memory, uint64_t cpu_count)
 {
     uint64_t total = most_memory / 24;
@@ -155,7 +155,7 @@ void read_agent_options(struct agent_options *options, int argc, char **argv)
                          argv[optind]));
     plan->is_system_wide |= !has_target(plan);
     settle_sampling(plan, argv, false);
-    /* It may hold a collector's address with a password, and no interval needs it. */
+    /* The command line may hold a collector's token, and no interval needs it. */
     plan->sampling.command_line = NULL;
     if (!options->folder.path)
         options->folder.path = default_folder();

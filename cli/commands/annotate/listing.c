@@ -6,7 +6,7 @@
 #include "annotate.h"
 #include "common/lines.h"
 
-/* A comment in CLIF and in wasm's text, which no tool writes: so a later run can replace it. */
+/* Begins our comments. No other tool writes it, so annotating again can replace them. */
 #define MARK ";;> "
 #define FRAME_INDENT "        "
 
@@ -112,7 +112,7 @@ static bool move_to(struct listing *listing, uint64_t link_address)
     while (count == listing->shown_count && same < count &&
            is_same_level(&chain[same], &listing->shown[same]))
         same++;
-    /* So a module with no lines at all leaves the listing as it was. */
+    /* Nothing is written before the first known line, so a module with none changes nothing. */
     if (same == count || (!annotator->located_count && !listing->fitter.follows_frame))
         return false;
     memcpy(listing->shown, chain, count * sizeof *chain);

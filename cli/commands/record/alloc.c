@@ -5,10 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "options.h"
+#include "record.h"
 
-/* The library lies beside the program in a build tree, and in a folder of its own once installed.
- */
+/* The library lies beside the program in a build tree, and in its own folder once installed. */
 static char *find_library(void)
 {
     static const char *const folders[] = {".", UNSPOOL_TO_PRELOAD_FOLDER};

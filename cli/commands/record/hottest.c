@@ -1,9 +1,9 @@
-#include "hottest.h"
-
+/* The few rows with which `record` ends on a terminal. */
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "reading/rows.h"
+#include "record.h"
 
 enum {
     HOTTEST_ROWS = 5,

@@ -2,12 +2,10 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "draft.h"
-#include "hottest.h"
-#include "options.h"
+#include "record.h"
 #include "sampling/child.h"
 #include "sampling/jit_names.h"
 
@@ -75,29 +73,6 @@ static int store_samples(struct session *session)
     return status;
 }
 
-int start_sampler(struct plan *plan, unspool_sampler **sampler)
-{
-    /* Each thread needs a descriptor for each processor. The child keeps the old limit. */
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-
-    unspool_error error;
-    *sampler = unspool_sampler_start(&plan->sampling, &error);
-    if (!*sampler)
-        return error.status == UNSPOOL_ERROR_ARGUMENT
-                   ? usage_error(plan->reading.command, "%s", error.message)
-                   : fail("%s", error.message);
-    struct reading *reading = &plan->reading;
-    const char *reason = unspool_sampler_why_not_bpf(*sampler);
-    if (!plan->records_only_allocations)
-        reading->source = reason ? SOURCE_PERF_EVENTS : SOURCE_BPF;
-    snprintf(reading->why_not_bpf, sizeof reading->why_not_bpf, "%s", reason ? reason : "");
-    reading->has_waits = plan->sampling.flags & (UNSPOOL_SAMPLER_WALL | UNSPOOL_SAMPLER_OFF_CPU);
-    reading->wanted_copy_size = plan->sampling.stack_copy_size;
-    return EXIT_DONE;
-}
-
 static int check_allocations(struct session *session)
 {
     const char *reason = unspool_sampler_why_no_allocations(session->sampler);
@@ -114,7 +89,7 @@ static int sample(struct session *session)
     int status = start_sampler(session->plan, &session->sampler);
     if (status)
         return status;
-    stop_on_signals(session->sampler, &session->child);
+    stop_on_signals(session->sampler, &session->child, abandon_draft);
     watch_jit_files();
     status = release_child(&session->child, unspool_sampler_environment(session->sampler));
     if (!status)
@@ -122,7 +97,7 @@ static int sample(struct session *session)
     clear_jit_files(!session->is_recorded_whole);
     if (!status)
         status = check_allocations(session);
-    stop_on_signals(NULL, &session->child);
+    stop_on_signals(NULL, &session->child, abandon_draft);
     unspool_sampler_free(session->sampler);
     return status;
 }
@@ -154,73 +129,7 @@ static int write_output(struct session *session)
                                        : deliver_draft(&session->draft, &session->output);
 }
 
-/* ---- After a failure ---- */
-
-static void print_quoted(const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:_";
-    if (!word[strspn(word, plain)]) {
-        fputs(word, stderr);
-        return;
-    }
-    fputc('\'', stderr);
-    for (; *word; word++) {
-        if (*word == '\'')
-            fputs("'\\''", stderr);
-        else
-            fputc((unsigned char)*word < ' ' ? '?' : *word, stderr);
-    }
-    fputc('\'', stderr);
-}
-
-/* Prints nothing if the value is NULL. */
-static void print_option(const char *option, const char *value)
-{
-    if (value) {
-        fprintf(stderr, " %s ", option);
-        print_quoted(value);
-    }
-}
-
-static void print_shaping_option(const char *option, const char *value)
-{
-    if (value)
-        print_option(option, value);
-    else
-        fprintf(stderr, " %s", option);
-}
-
-static void print_export_command(const struct plan *plan, const char *path)
-{
-    const unspool_recording_options *reading = &plan->reading.options;
-    const struct shared_options *shared = &plan->reading.shared;
-    const struct profile_choice *choice = &plan->choice;
-    fputs("  unspool export", stderr);
-    print_option("-i", path);
-    print_option("-o", choice->output);
-    print_option("--format", choice->options.format);
-    print_option("--event", choice->options.event);
-    print_option("--weight", choice->options.flags & UNSPOOL_PROFILE_BY_COUNT ? "count" : NULL);
-    for (size_t i = 0; i < choice->options.guest_count; i++)
-        print_option("--guest", choice->guest_paths[i]);
-    list_shaping_options(&plan->reading.shaping, print_shaping_option);
-    print_option("--kallsyms", reading->kallsyms);
-    print_option("--symfs", shared->symfs);
-    for (size_t i = 0; i < shared->debug_dir_count; i++)
-        print_option("--debug-dir", shared->debug_dirs[i]);
-    print_option("--state", plan->reading.states);
-    if (reading->flags & UNSPOOL_RECORDING_WAKERS)
-        fputs(" --wakers", stderr);
-    if (reading->flags & UNSPOOL_RECORDING_RUNTIME_FRAMES)
-        fputs(" --runtime-frames", stderr);
-    fprintf(stderr, "%s%s\n", reading->flags & UNSPOOL_RECORDING_STITCH ? " --stitch" : "",
-            reading->inlining == UNSPOOL_INLINE_ALWAYS  ? " --inline"
-            : reading->inlining == UNSPOOL_INLINE_NEVER ? " --no-inline"
-                                                        : "");
-}
-
-/* Says where the recording is, and how to export it. Returns false if there is none. */
+/* After a failure: says where the recording is, and how to export it. False if there is none. */
 static bool keep_recording(struct session *session)
 {
     const char *path = rescue_draft(&session->draft);
@@ -236,7 +145,7 @@ static bool keep_recording(struct session *session)
 
 /* ---- The command ---- */
 
-/* Nothing runs unless its result can be kept. */
+/* The command is not started unless the output can be written. */
 static int record(struct session *session)
 {
     struct plan *plan = session->plan;

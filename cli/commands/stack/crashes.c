@@ -56,7 +56,7 @@ static bool begin_capture(struct capture *capture)
     return capture->stream != NULL;
 }
 
-/* The caller frees the text. NULL if memory ran out, which shows in the lack of the last byte. */
+/* The caller frees the text. NULL if memory ran out, which writing one more byte reveals. */
 static char *end_capture(struct capture *capture)
 {
     bool is_whole = !ferror(capture->stream) && fputc('\0', capture->stream) != EOF;

@@ -157,7 +157,7 @@ static void carry_out(const struct feeder *feeder, const struct orders *orders, 
                         : unspool_profiler_copy_groups(profiler, orders->keys, &news->failure);
 }
 
-/* News that has not been taken is replaced, but for what is told only once. */
+/* Replaces news that has not been taken, but keeps its message and its end of an interval. */
 static void publish(struct feeder *feeder, struct news *news)
 {
     pthread_mutex_lock(&feeder->lock);

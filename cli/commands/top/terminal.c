@@ -79,7 +79,7 @@ const char *check_terminal(void)
 
 bool open_terminal(void)
 {
-    /* Or $LINES and $COLUMNS would overrule the true size after Ctrl-Z. */
+    /* Without these, $LINES and $COLUMNS would overrule the true size after Ctrl-Z. */
     curses.use_env(false);
     curses.use_tioctl(true);
     use_utf8_locale();

@@ -10,27 +10,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "commands/record/options.h"
 #include "sampling/jit_names.h"
 
 enum {
-    OPTION_WINDOW = FIRST_VIEWER_OPTION,
-    OPTION_ITERATIONS,
-};
-
-enum {
-    DEFAULT_FREQUENCY = 99,
-    DEFAULT_WINDOW_SECONDS = 10,
-    MOST_SECONDS = 3600,
     SNAPSHOT_ROWS = 20,
     MEMORY_BUDGET = 256 << 20,
 };
 
 struct top {
-    struct plan plan;
-    double interval_seconds;
-    unsigned long iterations_left; /* 0 for no end. */
-    bool saves_at_end;
+    struct top_options options;
 
     struct child child;
     struct kept_output output;
@@ -41,82 +29,14 @@ struct top {
 
     bool had_screen, has_screen;
     bool is_quitting;       /* The screen is gone, and we wait for the feeder and the command. */
-    bool has_ended_command; /* So its exit status says nothing. */
+    bool has_ended_command; /* We have, so its exit status says nothing. */
     bool has_output_failed; /* Or nobody reads the snapshots any more. */
     bool has_counted_down, has_new_output;
     int status;
+    uint64_t interval_count;
     size_t warnings_shown;
     char last_saving[LONGEST_MESSAGE];
 };
-
-/* ---- The command line ---- */
-
-static double seconds_argument(const char *option, const char *text)
-{
-    double seconds;
-    if (!parse_duration(text, &seconds) || seconds < 0.05 || seconds > MOST_SECONDS)
-        exit(usage_error(&top_command, "%s takes seconds from 0.05 to %d, not '%s'", option,
-                         MOST_SECONDS, text));
-    return seconds;
-}
-
-static void settle_saving(struct top *top)
-{
-    struct profile_choice *choice = &top->plan.choice;
-    top->saves_at_end = choice->output != NULL;
-    choice->output = choice->output ? choice->output : "unspool-top.html";
-    if (strcmp(choice->output, "-") == 0)
-        exit(usage_error(&top_command, "-o takes a file, as the table goes to standard output"));
-    choose_format(choice, &top_command, "data");
-    if (strcmp(choice->options.format, "data") == 0)
-        exit(usage_error(&top_command, "-o must end in .html, .svg, .folded, .pb.gz or .json"));
-}
-
-static void read_options(struct top *top, int argc, char **argv)
-{
-    static const struct option long_options[] = {
-        NAMING_LONG_OPTIONS,
-        SHAPING_LONG_OPTIONS,
-        SAMPLING_LONG_OPTIONS,
-        VIEW_LONG_OPTIONS,
-        {"interval", required_argument, NULL, 'd'},
-        {"window", required_argument, NULL, OPTION_WINDOW},
-        {"iterations", required_argument, NULL, OPTION_ITERATIONS},
-        {"output", required_argument, NULL, 'o'},
-        {0},
-    };
-    struct plan *plan = &top->plan;
-    struct screen *screen = &top->screen;
-    double window = DEFAULT_WINDOW_SECONDS;
-    top->interval_seconds = 1;
-    for (int option; (option = next_option(&top_command, argc, argv,
-                                           SAMPLING_SHORT_OPTIONS VIEW_SHORT_OPTIONS "d:o:",
-                                           long_options, &plan->reading.shared)) != -1;) {
-        if (option == 'd')
-            top->interval_seconds = seconds_argument("--interval", optarg);
-        else if (option == OPTION_WINDOW)
-            window = seconds_argument("--window", optarg);
-        else if (option == OPTION_ITERATIONS)
-            top->iterations_left =
-                number_argument(&top_command, "--iterations", optarg, 1, INT32_MAX);
-        else if (!take_reading_option(&plan->reading, option) &&
-                 !take_profile_option(&plan->choice, &top_command, option) &&
-                 !take_view_option(&screen->view, &top_command, option))
-            take_sampling_option(plan, option);
-    }
-    plan->is_system_wide |= optind == argc && !has_target(plan);
-    settle_sampling(plan, argv, optind < argc);
-    settle_view(&screen->view);
-    settle_saving(top);
-    /* A tracepoint still counts every hit. */
-    if (!plan->sampling.frequency && !plan->sampling.period && !plan->sampling.events)
-        plan->sampling.frequency = DEFAULT_FREQUENCY;
-    size_t intervals = (size_t)(window / top->interval_seconds + 0.5);
-    if (intervals > MOST_INTERVALS)
-        exit(usage_error(&top_command, "--window may hold at most %d intervals", MOST_INTERVALS));
-    top->feeder.most_intervals = intervals ? intervals : 1;
-    top->feeder.orders.keys = screen->orders.keys = screen->view.keys;
-}
 
 static bool can_have_screen(const struct top *top)
 {
@@ -124,8 +44,8 @@ static bool can_have_screen(const struct top *top)
         return false;
     const char *reason = check_terminal();
     if (reason)
-        warn_user(&top->plan.reading.shared, "printing snapshots, as there is no screen: %s",
-                  reason);
+        warn_user(&top->options.plan.reading.shared,
+                  "printing snapshots, as there is no screen: %s", reason);
     return !reason;
 }
 
@@ -157,7 +77,7 @@ static void print_snapshot(struct top *top)
     }
 }
 
-/* Those that the screen shows are printed again after it. */
+/* Warnings that the screen shows are printed again once it is closed. */
 static void show_warnings(struct top *top)
 {
     for (size_t count = count_warnings(&top->feeder); top->warnings_shown < count;) {
@@ -234,7 +154,7 @@ static bool follow_feeder(struct top *top)
         memcpy(top->screen.message, news.message, sizeof news.message);
     }
     if (news.ends_interval && news.profile && !news.has_ended && !top->is_quitting) {
-        top->has_counted_down = top->iterations_left && !--top->iterations_left;
+        top->has_counted_down = ++top->interval_count == top->options.iterations;
         if (!top->had_screen)
             print_snapshot(top);
     }
@@ -300,7 +220,7 @@ static void watch(struct top *top)
 
 static bool start_timer(struct top *top)
 {
-    double seconds = top->interval_seconds;
+    double seconds = top->options.interval_seconds;
     struct timespec step = {(time_t)seconds, (long)((seconds - (double)(time_t)seconds) * 1e9)};
     top->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     return top->timer >= 0 &&
@@ -310,7 +230,7 @@ static bool start_timer(struct top *top)
 /* The screen is gone, so what it last showed is printed. */
 static int finish(struct top *top)
 {
-    if (top->saves_at_end && !top->had_screen) {
+    if (top->options.saves_at_end && !top->had_screen) {
         top->screen.orders.saves = true;
         give_orders(&top->feeder, &top->screen.orders);
     }
@@ -328,7 +248,7 @@ static int finish(struct top *top)
     const char *saving = *news.message ? news.message : top->last_saving;
     if (news.has_failed_to_save)
         return fail("%s", saving);
-    if (*saving && !top->plan.reading.shared.quiet)
+    if (*saving && !top->options.plan.reading.shared.quiet)
         print_line(stderr, 0, "unspool: %s", saving);
     return top->status;
 }
@@ -336,7 +256,7 @@ static int finish(struct top *top)
 static int profile(struct top *top, unspool_recording *recording)
 {
     unspool_profiler_options options =
-        profiler_options_for(&top->plan.choice, UNSPOOL_PROFILER_WRITABLE);
+        profiler_options_for(&top->options.plan.choice, UNSPOOL_PROFILER_WRITABLE);
     options.memory_budget = MEMORY_BUDGET;
     unspool_error error;
     if (!(top->feeder.profiler = unspool_profiler_new(recording, &options, &error)))
@@ -351,19 +271,19 @@ static int profile(struct top *top, unspool_recording *recording)
         watch(top);
         status = finish(top);
     }
-    if (!status && !top->has_output_failed && !top->plan.reading.shared.quiet)
-        print_summary(&top->plan.reading, recording);
+    if (!status && !top->has_output_failed && !top->options.plan.reading.shared.quiet)
+        print_summary(&top->options.plan.reading, recording);
     unspool_profiler_free(top->feeder.profiler);
     return status;
 }
 
 static int sample(struct top *top)
 {
-    struct reading *reading = &top->plan.reading;
+    struct reading *reading = &top->options.plan.reading;
     if ((top->bell = catch_signals(top->child.pid)) < 0)
         return fail("cannot wait for signals: %s", strerror(errno));
     divert_warnings(keep_warning, &top->feeder);
-    int status = start_sampler(&top->plan, &top->sampler);
+    int status = start_sampler(&top->options.plan, &top->sampler);
     if (status)
         return status;
     reading->is_live = true;
@@ -382,31 +302,34 @@ static int sample(struct top *top)
     return status;
 }
 
-static int run(int argc, char **argv)
+int run_top(int argc, char **argv)
 {
     static struct top top = {
-        .plan.reading.command = &top_command,
         .output.descriptor = -1,
-        .feeder = {.saving = &top.plan.choice,
+        .feeder = {.saving = &top.options.plan.choice,
                    .lock = PTHREAD_MUTEX_INITIALIZER,
                    .has_orders = PTHREAD_COND_INITIALIZER},
     };
-    read_options(&top, argc, argv);
+    struct plan *plan = &top.options.plan;
+    read_top_options(&top.options, argc, argv);
+    top.screen.view = top.options.view;
+    top.feeder.orders.keys = top.screen.orders.keys = top.options.view.keys;
+    top.feeder.most_intervals = top.options.most_intervals;
     top.had_screen = top.has_screen = can_have_screen(&top);
     /* With no screen, a failure to save would show only when the samples are lost. */
-    if (top.saves_at_end && !top.has_screen && !check_saving(&top.plan.choice)) {
-        free_plan(&top.plan);
+    if (top.options.saves_at_end && !top.has_screen && !check_saving(&plan->choice)) {
+        free_plan(plan);
         return EXIT_FAILED;
     }
-    if (optind < argc && wants_jit_names(&top.plan))
-        ask_for_jit_names(&top.child, argv + optind, &top.plan.reading.shared);
+    if (optind < argc && wants_jit_names(plan))
+        ask_for_jit_names(&top.child, argv + optind, &plan->reading.shared);
     if (optind < argc && !fork_command(&top.child, argv + optind, top.has_screen, &top.output)) {
-        free_plan(&top.plan);
+        free_plan(plan);
         return EXIT_FAILED;
     }
-    aim_at_command(&top.plan, top.child.pid);
+    aim_at_command(plan, top.child.pid);
 
-    struct reading *reading = &top.plan.reading;
+    struct reading *reading = &plan->reading;
     int status =
         (reading->options.locator = make_locator(&reading->shared)) ? sample(&top) : EXIT_FAILED;
     clear_jit_files(false);
@@ -414,31 +337,8 @@ static int run(int argc, char **argv)
     show_warnings(&top);
     unspool_locator_free(reading->options.locator);
     free_screen(&top.screen);
-    free_plan(&top.plan);
+    free_plan(plan);
     forget_command();
     int commands_status = finish_child(&top.child, status);
     return top.has_ended_command ? status : commands_status;
 }
-
-const struct command top_command = {
-    .name = "top",
-    .summary = "show the hottest functions of running programs, live",
-    /* clang-format off */
-    .help =
-        "Usage: unspool top [OPTION...] [-p PID | -t TID | -u USER | -G NAME | -a]\n"
-        "       unspool top [OPTION...] [--] COMMAND [ARGUMENT...]\n"
-        "Shows the table of 'unspool report' for the last few seconds, by default of every\n"
-        "process. To a pipe it prints snapshots. Quitting ends the command.\n"
-        "Keys: q quits, the arrows move, Enter opens a function's callers and Esc goes back,\n"
-        "/ filters, s sorts, g groups, p pauses, w saves the stacks and z forgets them.\n\n"
-        "  -d, --interval TIME    refresh this often, in seconds or as in 1m (1)\n"
-        "      --window TIME      show so much of the past (10)\n"
-        "      --iterations N     quit after N intervals\n"
-        "  -o, --output OUT       what w saves (unspool-top.html), in a format of export but .data.\n"
-        "                         With no screen, it is saved at the end. No file is replaced\n"
-        VIEW_OPTIONS_HELP
-        "  -F, --freq N           take N samples a second (99; with -e, as record does)\n"
-        SAMPLING_OPTIONS_HELP SHAPING_OPTIONS_HELP NAMING_OPTIONS_HELP,
-    /* clang-format on */
-    .run = run,
-};

@@ -9,12 +9,27 @@
 
 #include "reading/rows.h"
 #include "sampling/child.h"
+#include "sampling/plan.h"
 
 enum {
     LONGEST_MESSAGE = 1024,
     MOST_WARNINGS = 32,
     MOST_INTERVALS = 1000,
 };
+
+/* ---- options.c ---- */
+
+struct top_options {
+    struct plan plan;
+    struct view view;
+    double interval_seconds;
+    size_t most_intervals;    /* In the window. */
+    unsigned long iterations; /* 0 for no end. */
+    bool saves_at_end;        /* -o was given. With a screen, only the key w saves. */
+};
+
+/* Exits on a mistake. Leaves optind at the command to run. */
+void read_top_options(struct top_options *options, int argc, char **argv);
 
 /* ---- signals.c ---- */
 
@@ -163,5 +178,9 @@ struct heading heading_of_screen(const struct screen *screen);
 void press_key(struct screen *screen, int key);
 void draw_screen(struct screen *screen);
 void free_screen(struct screen *screen);
+
+/* ---- top.c ---- */
+
+int run_top(int argc, char **argv);
 
 #endif

@@ -105,7 +105,7 @@ static bool set_up_headers(struct otlp_client *client, const struct shared_optio
     const char *path = client->settings->headers_path, *list = client->settings->header_list;
     struct stat status;
     bool exists = path && stat(path, &status) == 0;
-    /* A header in the place of the path is not quoted. */
+    /* The user may have given a header in place of a path, and its token must not be printed. */
     if (path && !exists && strpbrk(path, ":= "))
         return set_error(error, "--otlp-headers: %s; it takes a file, not a header",
                          strerror(errno));
@@ -149,7 +149,7 @@ static bool set_up_handle(struct otlp_client *client)
     if (!(client->handle = client->curl->easy_init()))
         return false;
 #if LIBCURL_VERSION_NUM >= 0x075700
-    /* Or a name server that hangs would hold up the end of a request. Older libraries refuse it. */
+    /* Keeps a hung name server from holding up a request's end. An older libcurl refuses it. */
     (void)SET(CURLOPT_QUICK_EXIT, 1L);
 #endif
     if (settings->authorities)
@@ -220,7 +220,7 @@ static bool add_header(const struct otlp_client *client, struct curl_slist **lis
 static CURLcode perform(struct otlp_client *client, const void *body, size_t size)
 {
     struct curl_slist *list = NULL;
-    /* An empty value takes libcurl's own header away. This one would cost a round trip. */
+    /* An empty value removes libcurl's own Expect header, which would cost a round trip. */
     bool is_ready = add_header(client, &list, "Expect", "") &&
                     add_header(client, &list, "Content-Type", PROTOBUF) &&
                     (!(client->settings->profile.flags & UNSPOOL_PROFILE_COMPRESSED) ||
@@ -239,8 +239,7 @@ static CURLcode perform(struct otlp_client *client, const void *body, size_t siz
     return code;
 }
 
-/* Leaves only the body's words, fit for a log, in `response`. Gives how many profiles it rejects.
- */
+/* Reduces `response` to a message that is fit for a log. Returns the count of rejected profiles. */
 static uint64_t read_body(struct otlp_client *client, bool is_success, const char *type)
 {
     const uint8_t *body = (const uint8_t *)client->response;

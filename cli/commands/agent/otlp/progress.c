@@ -52,7 +52,7 @@ bool parse_otlp_progress(struct otlp_progress *progress, const char *text)
     return true;
 }
 
-/* Numbers begin again if all the intervals were removed. Ours would then hide the new ones. */
+/* Numbering starts over if all intervals are removed, and the saved number would skip new ones. */
 static bool is_of_this_folder(const struct otlp_progress *progress)
 {
     struct interval_file *files;

@@ -27,7 +27,7 @@ static bool write_message(unspool_recording *recording, const unspool_profile_op
         unspool_recording_write_profile(recording, options, write_to_stream, stream, error);
     if (fclose(stream) != 0 || !message->data || !is_written)
         return false;
-    /* gzip ends with the size. */
+    /* The last four bytes of a gzip stream are its uncompressed size. */
     uint32_t plain_size = (uint32_t)message->size;
     if (options->flags & UNSPOOL_PROFILE_COMPRESSED && message->size >= sizeof plain_size)
         memcpy(&plain_size, message->data + message->size - sizeof plain_size, sizeof plain_size);
@@ -38,7 +38,7 @@ static bool write_message(unspool_recording *recording, const unspool_profile_op
     return true;
 }
 
-/* Of the next part. The caller frees its data, even after a failure. */
+/* Makes the message for the next part. The caller frees its data, even after a failure. */
 static bool make_message(const struct otlp_queue *queue, struct message *message,
                          unspool_error *error)
 {
@@ -76,7 +76,7 @@ static void split_part(struct otlp_progress *progress)
     progress->part_count *= 2;
 }
 
-/* After both halves of a part, the next is of that part's size again. */
+/* Once both halves of a split part are sent, the next part has the size from before the split. */
 static void finish_part(struct otlp_progress *progress)
 {
     progress->part++;

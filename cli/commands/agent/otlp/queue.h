@@ -1,5 +1,4 @@
-/* The folder as a queue: sends its intervals in order, splits large ones, and counts what is lost.
- */
+/* The folder as a queue: sends its intervals in order, splits large ones and counts losses. */
 #ifndef UNSPOOL_CLI_AGENT_OTLP_QUEUE_H
 #define UNSPOOL_CLI_AGENT_OTLP_QUEUE_H
 

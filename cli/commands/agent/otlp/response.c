@@ -16,7 +16,7 @@ struct span {
     size_t size;
 };
 
-/* One of its members is set, by the field's type. */
+/* A varint sets `number`, and a string or a message sets `bytes`. */
 struct field {
     uint64_t number;
     struct span bytes;

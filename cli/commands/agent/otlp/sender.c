@@ -77,7 +77,7 @@ static void await_interval(struct otlp_sender *sender)
     rest(sender, random_share() * MIN(length / 6, LONGEST_SPREAD) - since_end);
 }
 
-/* So that an agent that restarts again and again does not press a busy collector. */
+/* The pause is saved, so that an agent that keeps restarting does not press a busy collector. */
 static void save_retry_after(struct otlp_sender *sender, uint64_t retry_after)
 {
     struct otlp_progress *progress = &sender->queue.progress;

@@ -1,5 +1,4 @@
-/* The agent's thread that sends the folder to a collector. It decides when, and never holds up
- * others. */
+/* The thread that sends the agent's folder to a collector. No other thread waits for it. */
 #ifndef UNSPOOL_CLI_AGENT_OTLP_SENDER_H
 #define UNSPOOL_CLI_AGENT_OTLP_SENDER_H
 

@@ -1,6 +1,6 @@
-/* The command line of unspool record. Other commands that sample share its sampling options. */
-#ifndef UNSPOOL_CLI_RECORD_OPTIONS_H
-#define UNSPOOL_CLI_RECORD_OPTIONS_H
+/* What record, top and agent are to sample, and the options that say so. */
+#ifndef UNSPOOL_CLI_SAMPLING_PLAN_H
+#define UNSPOOL_CLI_SAMPLING_PLAN_H
 
 #include <unspool/sampler.h>
 
@@ -17,9 +17,14 @@ struct plan {
     char *events, *cpus, *cgroup;
     uint32_t uid;
     int32_t pids[MOST_PIDS];
-    bool names_processes, is_system_wide, is_stored, is_packed, skips_cache, skips_jit_names;
+    bool names_processes, is_system_wide, skips_jit_names;
+    /* The rest are for record alone. */
+    bool is_stored; /* The output is in the format of perf.data. */
+    bool is_packed, skips_cache;
     bool records_allocations, records_only_allocations;
 };
+
+/* ---- options.c ---- */
 
 enum {
     OPTION_CALL_GRAPH = FIRST_PROFILER_OPTION,
@@ -84,25 +89,20 @@ enum {
 void take_sampling_option(struct plan *plan, int option);
 void settle_sampling(struct plan *plan, char **argv, bool has_command);
 
+/* ---- plan.c ---- */
+
 /* Whether an option has said what to sample. */
 bool has_target(const struct plan *plan);
 
 /* Whether the command is to be asked for the names of generated code. */
 bool wants_jit_names(const struct plan *plan);
 
-/* Exits on a mistake. Leaves optind at the command to run. */
-void read_record_options(struct plan *plan, int argc, char **argv);
-
 /* Makes the command's process the target, unless an option has named another. */
 void aim_at_command(struct plan *plan, int32_t pid);
 
-void free_plan(struct plan *plan);
-
-/* In alloc.c, for after the last option and the choice of format. Exits on a mistake. */
-void settle_allocations(struct plan *plan, char **command);
-
-/* In record.c. These return the exit status. */
+/* Returns the exit status. */
 int start_sampler(struct plan *plan, unspool_sampler **sampler);
-int run_record(int argc, char **argv);
+
+void free_plan(struct plan *plan);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sort.h"
+#include "names/crashes.h"
 #include "object/elf/elf.h"
 #include "threads/crash.h"
 #include "unwind/arch/arch.h"

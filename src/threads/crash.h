@@ -16,7 +16,4 @@ struct exception {
 /* Fills in the crash of `target->dump`, unless the dump was asked for by its program. */
 void us_describe_crash(struct target *target, const struct exception *exception);
 
-/* The name of a signal that dumps core on Linux, or NULL. */
-const char *us_fatal_signal_name(uint32_t number);
-
 #endif

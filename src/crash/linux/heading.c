@@ -3,41 +3,17 @@
 #include <unistd.h>
 
 #include "crash/linux/linux.h"
+#include "names/crashes.h"
 
 enum {
     LONGEST_THREAD_NAME = 16,
 };
 
-#define NAMED(signal, code) \
-    {                       \
-        signal, code, #code \
-    }
-
-/* A code of 0 stands for the signal itself. */
-static const struct {
-    int signal, code;
-    const char *name;
-} names[] = {
-    {SIGSEGV, 0, "SIGSEGV"},   {SIGBUS, 0, "SIGBUS"},       {SIGILL, 0, "SIGILL"},
-    {SIGFPE, 0, "SIGFPE"},     {SIGABRT, 0, "SIGABRT"},     {SIGTRAP, 0, "SIGTRAP"},
-    {SIGSYS, 0, "SIGSYS"},     NAMED(SIGSEGV, SEGV_MAPERR), NAMED(SIGSEGV, SEGV_ACCERR),
-    NAMED(SIGSEGV, SI_KERNEL), NAMED(SIGBUS, BUS_ADRALN),   NAMED(SIGBUS, BUS_ADRERR),
-    NAMED(SIGBUS, BUS_OBJERR), NAMED(SIGILL, ILL_ILLOPC),   NAMED(SIGILL, ILL_ILLOPN),
-    NAMED(SIGILL, ILL_PRVOPC), NAMED(SIGFPE, FPE_INTDIV),   NAMED(SIGFPE, FPE_INTOVF),
-    NAMED(SIGFPE, FPE_FLTDIV), NAMED(SIGFPE, FPE_FLTOVF),   NAMED(SIGFPE, FPE_FLTUND),
-    NAMED(SIGFPE, FPE_FLTINV), NAMED(SIGTRAP, TRAP_BRKPT),  NAMED(SIGTRAP, SI_KERNEL),
-};
-
-static void add_name(struct crash_report *report, int signal, int code)
+static void add_name(struct crash_report *report, const char *name, int number)
 {
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (names[i].signal == signal && names[i].code == code) {
-            us_crash_add(report, names[i].name);
-            return;
-        }
-    }
-    us_crash_add(report, "code ");
-    us_crash_add_decimal(report, (uint64_t)code);
+    us_crash_add(report, name ? name : "code ");
+    if (!name)
+        us_crash_add_decimal(report, (uint64_t)number);
 }
 
 void us_crash_write_heading(struct crash_report *report, const siginfo_t *signal)
@@ -51,10 +27,11 @@ void us_crash_write_heading(struct crash_report *report, const siginfo_t *signal
     us_crash_add(report, "\" of process ");
     us_crash_add_decimal(report, us_crash_process_id());
     us_crash_add(report, " crashed: ");
-    add_name(report, signal->si_signo, 0);
+    uint32_t number = (uint32_t)signal->si_signo;
+    add_name(report, us_fatal_signal_name(number), signal->si_signo);
     if (!was_sent(signal)) {
         us_crash_add(report, " (");
-        add_name(report, signal->si_signo, signal->si_code);
+        add_name(report, us_signal_code_name(number, (uint32_t)signal->si_code), signal->si_code);
         us_crash_add(report, ")");
         if (signal->si_code != SI_KERNEL) {
             us_crash_add(report, " at address 0x");

@@ -5,6 +5,7 @@
 #include "base/spare_heap.h"
 #include "base/windows/nt_files.h"
 #include "crash/windows/workers.h"
+#include "names/crashes.h"
 
 static struct crash_report report;
 static const EXCEPTION_RECORD *crash;
@@ -38,24 +39,8 @@ static void open_output(const struct crash_settings *settings)
 
 static void add_exception(struct crash_report *of)
 {
-#define NAMED(code) \
-    {               \
-        code, #code \
-    }
-    static const struct {
-        DWORD code;
-        const char *name;
-    } names[] = {
-        NAMED(EXCEPTION_ACCESS_VIOLATION), NAMED(EXCEPTION_IN_PAGE_ERROR),
-        NAMED(EXCEPTION_STACK_OVERFLOW),   NAMED(EXCEPTION_ILLEGAL_INSTRUCTION),
-        NAMED(EXCEPTION_PRIV_INSTRUCTION), NAMED(EXCEPTION_INT_DIVIDE_BY_ZERO),
-        NAMED(EXCEPTION_INT_OVERFLOW),     NAMED(EXCEPTION_BREAKPOINT),
-        NAMED(STATUS_HEAP_CORRUPTION),
-    };
-    size_t i = 0;
-    while (i < COUNT_OF(names) && names[i].code != crash->ExceptionCode)
-        i++;
-    us_crash_add(of, i < COUNT_OF(names) ? names[i].name : "exception");
+    const char *name = us_windows_exception_name(crash->ExceptionCode);
+    us_crash_add(of, name ? name : "exception");
     us_crash_add(of, " (0x");
     us_crash_add_hex(of, crash->ExceptionCode, 1);
     us_crash_add(of, ")");

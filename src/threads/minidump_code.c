@@ -5,12 +5,12 @@
 #include <unspool/code.h>
 
 #include "base/sort.h"
+#include "object/debug_id.h"
 #include "threads/minidump.h"
 
 enum {
     MODULE_SIZE = 108,
     FIXED_FILE_INFO_SIZE = 52,
-    GUID_SIZE = 16,
     LONGEST_BUILD_ID = 64,
     MEMORY_COMMITTED = 0x1000,
     PAGE_EXECUTABLE = 0xf0,
@@ -21,12 +21,11 @@ enum {
 /* A UUID is big-endian, and was written as if its first three fields were a GUID's numbers. */
 static struct bytes uuid_of_guid(struct target *target, struct bytes guid)
 {
-    static const uint8_t order[GUID_SIZE] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
-    uint8_t *uuid = guid.size ? us_arena_alloc(&target->arena, GUID_SIZE) : NULL;
+    uint8_t *uuid = guid.size ? us_arena_alloc(&target->arena, GUID_BYTES) : NULL;
     allocated(target, uuid || !guid.size);
-    for (size_t i = 0; uuid && i < GUID_SIZE; i++)
-        uuid[i] = guid.data[order[i]];
-    return (struct bytes){uuid, uuid ? GUID_SIZE : 0};
+    for (size_t i = 0; uuid && i < GUID_BYTES; i++)
+        uuid[i] = guid.data[swapped_guid_place(i)];
+    return (struct bytes){uuid, uuid ? GUID_BYTES : 0};
 }
 
 static struct bytes build_id_in(struct target *target, struct bytes codeview)
@@ -36,10 +35,11 @@ static struct bytes build_id_in(struct target *target, struct bytes codeview)
     if (bytes_begin_with(codeview, "LEpB"))
         id = bytes_surviving(codeview, 4, LONGEST_BUILD_ID);
     else if (bytes_begin_with(codeview, "RSDS"))
-        id = bytes_slice(codeview, 4, target->system == SYSTEM_WINDOWS ? GUID_SIZE + 4 : GUID_SIZE);
+        id = bytes_slice(codeview, 4,
+                         target->system == SYSTEM_WINDOWS ? GUID_BYTES + 4 : GUID_BYTES);
     if (bytes_equal(id, (struct bytes){zeros, id.size}))
         return (struct bytes){0};
-    return target->system == SYSTEM_APPLE ? uuid_of_guid(target, bytes_slice(id, 0, GUID_SIZE))
+    return target->system == SYSTEM_APPLE ? uuid_of_guid(target, bytes_slice(id, 0, GUID_BYTES))
                                           : id;
 }
 
@@ -70,7 +70,7 @@ static void add_module(struct minidump *dump, struct cursor entry)
     if (target->system == SYSTEM_WINDOWS)
         evidence.pdb_path = bytes_string_at(codeview, sizeof(uint32_t) + evidence.build_id.size);
     evidence.may_be_text_hash =
-        target->system == SYSTEM_LINUX && evidence.build_id.size == GUID_SIZE;
+        target->system == SYSTEM_LINUX && evidence.build_id.size == GUID_BYTES;
     struct image *image = us_image_at(target, bytes_of_string(path), base);
     if (image) {
         target->program = target->program ? target->program : image; /* It is listed first. */

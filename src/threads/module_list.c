@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/sort.h"
-#include "object/breakpad/breakpad.h"
+#include "object/debug_id.h"
 #include "threads/target.h"
 
 const char *unspool_symbol_state_name(unspool_symbol_state state)
@@ -60,15 +60,13 @@ static void add_ids(struct target *target, const struct image *image, struct byt
         us_text_add_hex_bytes(&id, build_id);
     if (id.size || id.failed)
         shown->code_id = us_keep_text(target, &id);
-#if UNSPOOL_WITH_BREAKPAD
     static const enum dumped_format formats[] = {
         [SYSTEM_LINUX] = DUMPED_ELF, [SYSTEM_WINDOWS] = DUMPED_PE, [SYSTEM_APPLE] = DUMPED_MACHO};
     char debug_id[DEBUG_ID_ROOM];
     if (build_id.size) {
-        us_write_debug_id(debug_id, formats[target->system], build_id);
+        write_debug_id(debug_id, formats[target->system], build_id);
         shown->debug_id = us_keep_bytes(target, bytes_of_string(debug_id));
     }
-#endif
 }
 
 /* Up to the end of its last segment if those are known, and else to that of its code. */

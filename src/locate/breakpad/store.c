@@ -272,7 +272,7 @@ static void search_stores(struct search *search, struct wanted_symbols *wanted,
     if (search->found || !is_plain_name || (!evidence->build_id.size && !evidence->image_size) ||
         (!evidence->build_id.size && wanted->format != DUMPED_PE))
         return;
-    us_write_debug_id(wanted->debug_id, wanted->format, evidence->build_id);
+    write_debug_id(wanted->debug_id, wanted->format, evidence->build_id);
 
     struct search outer = *search;
     search->build_id = (struct bytes){0};

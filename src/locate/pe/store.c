@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/system.h"
+#include "object/debug_id.h"
 #include "object/pe/pe.h"
 
 /*
@@ -117,11 +118,9 @@ static const char *check_pdb(struct search *search, struct object *candidate)
 
 static void add_pdb_key(struct text *key, struct bytes build_id)
 {
-    static const uint8_t field_sizes[] = {4, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1};
-    struct cursor id = cursor_over(build_id);
-    for (size_t i = 0; i < COUNT_OF(field_sizes); i++)
-        us_text_format(key, "%0*" PRIX64, 2 * field_sizes[i], cursor_uint(&id, field_sizes[i]));
-    us_text_format(key, "%" PRIX32, cursor_u32(&id));
+    char id[DEBUG_ID_ROOM];
+    write_debug_id(id, DUMPED_PE, build_id);
+    text_add_string(key, id);
 }
 
 void us_search_stores_for_pdb(struct search *search, const char *name, struct bytes build_id)

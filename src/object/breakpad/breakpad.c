@@ -1,8 +1,6 @@
 /* A symbol file's encoding and its first lines, which say what binary it describes. */
 #include "object/breakpad/breakpad.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -14,25 +12,6 @@ enum {
 };
 
 static const char gzip_magic[] = "\x1f\x8b", utf16_mark[] = "\xff\xfe";
-
-/* A GUID's first three fields are little-endian numbers. This swaps them, in either direction. */
-static const uint8_t guid_order[GUID_BYTES] = {3, 2, 1,  0,  5,  4,  7,  6,
-                                               8, 9, 10, 11, 12, 13, 14, 15};
-
-static size_t place_in_build_id(enum dumped_format format, size_t place_in_debug_id)
-{
-    return format == DUMPED_MACHO ? place_in_debug_id : guid_order[place_in_debug_id];
-}
-
-void us_write_debug_id(char id[DEBUG_ID_ROOM], enum dumped_format format, struct bytes build_id)
-{
-    for (size_t i = 0; i < GUID_BYTES; i++) {
-        struct cursor byte = cursor_at(build_id, place_in_build_id(format, i));
-        id += snprintf(id, sizeof "00", "%02X", cursor_u8(&byte));
-    }
-    struct cursor age = cursor_at(build_id, GUID_BYTES);
-    (void)snprintf(id, sizeof "00000000", "%" PRIX32, format == DUMPED_PE ? cursor_u32(&age) : 0);
-}
 
 static struct cursor start_of_text(struct bytes text)
 {
@@ -167,7 +146,7 @@ static struct bytes complete_build_id(const struct breakpad_file *file, struct b
         !read_hex_bytes(bytes_slice(file->code_id, 0, 2 * whole.size), room))
         return start;
     char debug_id[DEBUG_ID_ROOM];
-    us_write_debug_id(debug_id, file->format, whole);
+    write_debug_id(debug_id, file->format, whole);
     return strcmp(debug_id, file->debug_id) == 0 ? whole : start;
 }
 
@@ -193,7 +172,7 @@ static bool read_header(struct breakpad_file *file, unspool_error *error)
                        object->path);
     file->body_offset = cursor_offset(&header, file->text);
     file->code_id = find_code_id(header);
-    us_write_debug_id(file->debug_id, file->format, id);
+    write_debug_id(file->debug_id, file->format, id);
     if (!file->debug_id[strspn(file->debug_id, "0")])
         return true; /* The binary had no id. */
     id = complete_build_id(file, id, long_room);

@@ -7,19 +7,8 @@
 #define UNSPOOL_OBJECT_BREAKPAD_BREAKPAD_H
 
 #include "base/text.h"
+#include "object/debug_id.h"
 #include "object/module.h"
-
-enum {
-    GUID_BYTES = 16,
-    DEBUG_ID_ROOM = 2 * GUID_BYTES + 8 + 1, /* A GUID, an age and a NUL. */
-};
-
-/* What kind of binary was dumped, which decides what its id means and how exact its rules are. */
-enum dumped_format {
-    DUMPED_ELF,
-    DUMPED_MACHO,
-    DUMPED_PE,
-};
 
 /* The records that are indexed. Others are read with the FUNC or STACK CFI INIT before them. */
 enum record_kind {
@@ -77,9 +66,6 @@ static inline struct breakpad_file *us_module_breakpad(unspool_module *module)
         module->binary->breakpad ? module->binary : us_module_debug_file(module);
     return file ? file->breakpad : NULL;
 }
-
-/* The id that Breakpad gives a binary with this build id, as `struct object` has those. */
-void us_write_debug_id(char id[DEBUG_ID_ROOM], enum dumped_format format, struct bytes build_id);
 
 /* ---- index.c ---- */
 

@@ -1,5 +1,4 @@
 /* Telling locate/ what a dump or a live process knows of a loaded binary. */
-#include "object/pe/pe.h"
 #include "threads/shared_modules.h"
 #include "threads/target.h"
 
@@ -9,35 +8,11 @@ struct image_memory {
     const struct object *header; /* May be NULL. */
 };
 
-/* Only a dump with full memory has the whole image. */
-static struct object *read_loaded_pe(struct target *target, const struct image *image)
-{
-    struct object *object = NULL;
-#if UNSPOOL_WITH_PE
-    size_t size = image->evidence.image_size;
-    if (size > target->copy_budget || !us_saved_memory_at(target, image->base).size)
-        return NULL;
-    target->copy_budget -= size;
-    struct arena arena = {0};
-    uint8_t *copy = us_arena_alloc(&arena, size);
-    if (allocated(target, copy) && us_read_saved_memory(target, image->base, copy, size))
-        object =
-            us_pe_from_loaded_image(image->path, (struct bytes){copy, size}, target->warner, NULL);
-    if (object)
-        object->image_memory = arena;
-    else
-        us_arena_free(&arena);
-#else
-    (void)target, (void)image;
-#endif
-    return object;
-}
-
 static struct object *read_from_memory(void *context)
 {
     const struct image_memory *memory = context;
     if (memory->target->system == SYSTEM_WINDOWS)
-        return read_loaded_pe(memory->target, memory->image);
+        return us_read_loaded_pe(memory->target, memory->image);
     return memory->header ? us_read_loaded_elf(memory->target, memory->image, memory->header)
                           : NULL;
 }

@@ -173,16 +173,6 @@ static void add_code(struct core *core)
         us_add_linked_images(core);
 }
 
-/* The kernel lists threads in the order in which they stopped. */
-static void sort_threads(struct target *target)
-{
-    struct thread *threads = target->threads.items;
-    size_t first = target->threads.count && threads->shown.crash;
-    if (target->threads.count > first)
-        allocated(target,
-                  us_sort_by_key(threads + first, target->threads.count - first, sizeof *threads));
-}
-
 static void describe_process(const struct core *core)
 {
     struct target *target = core->target;
@@ -218,7 +208,8 @@ bool us_read_core(struct target *target, struct bytes file, unspool_error *error
     us_index_memory(target);
     add_code(&core);
     describe_process(&core);
-    sort_threads(target);
+    /* The kernel lists threads in the order in which they stopped. */
+    us_sort_threads(target, target->threads.items, target->threads.count);
     free(core.segments.lines.items);
     return true;
 }

@@ -79,6 +79,9 @@ void us_seek_generated_code(struct target *target)
     }
     if (runtime && target->perf_map_path && !map && !target->jitdump_paths.count)
         us_warn(&target->warner, "%s: %s", target->perf_map_path, us_why_no_jit_names(runtime));
+    if (target->jitdump_paths.count > MOST_JITDUMPS)
+        us_warn(&target->warner, "%s: only its first %d jitdumps are read", target->name,
+                MOST_JITDUMPS);
     for (size_t i = 0; i < MIN(target->jitdump_paths.count, MOST_JITDUMPS); i++)
         add_jitdump(target, target->jitdump_paths.items[i]);
     struct gdb_reader reader = {us_read_target, target, target->warner, target->copy_budget, false};

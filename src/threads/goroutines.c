@@ -156,20 +156,6 @@ static void read_runtime(struct reader *reader, struct goroutine_listing listing
     free(listing.goroutines.items);
 }
 
-/* By id, but with the one that crashed first. */
-static void sort_stacks(struct target *target, struct thread *stacks, size_t count)
-{
-    allocated(target, us_sort_by_key(stacks, count, sizeof *stacks));
-    for (size_t i = 1; i < count; i++) {
-        if (stacks[i].shown.crash) {
-            struct thread crashed = stacks[i];
-            memmove(stacks + 1, stacks, i * sizeof *stacks);
-            *stacks = crashed;
-            return;
-        }
-    }
-}
-
 void us_add_goroutines(struct target *target, struct target_runtimes *runtimes, struct walks *walks)
 {
     size_t count = target->threads.count;
@@ -194,8 +180,8 @@ void us_add_goroutines(struct target *target, struct target_runtimes *runtimes, 
         us_warn(&target->warner, "%s: Go's list of goroutines is not in what can be read of it",
                 target->name);
     if (had_crash && !target->threads.items->shown.crash)
-        sort_stacks(target, target->threads.items, count);
-    sort_stacks(target, target->goroutines.items, target->goroutines.count);
+        us_sort_threads(target, target->threads.items, count);
+    us_sort_threads(target, target->goroutines.items, target->goroutines.count);
     free(reader.scratch.frames.items);
     free(reader.stack_copy);
     free(threads);

@@ -225,15 +225,14 @@ static void read_exception(struct minidump *dump)
         (index == target->threads.count && (!context.size || !us_add_thread(target, id))))
         return;
 
-    struct thread *threads = target->threads.items, crashed = threads[index];
+    us_put_first(target->threads.items, index);
+    struct thread *crashed = target->threads.items;
     unspool_registers registers = {0};
     us_read_context_record(target->arch, context, &registers);
     if (registers.known)
-        crashed.registers = registers;
+        crashed->registers = registers;
     us_describe_crash(target, &exception);
-    crashed.shown.crash = target->dump.crash_reason;
-    memmove(threads + 1, threads, index * sizeof *threads);
-    threads[0] = crashed;
+    crashed->shown.crash = target->dump.crash_reason;
 }
 
 static void read_process(struct minidump *dump)

@@ -22,7 +22,7 @@ static unspool_symbol_state state_of(const struct image *image)
         return UNSPOOL_SYMBOLS_UNUSED;
     if (image->has_lines || image->has_names)
         return image->has_lines ? UNSPOOL_SYMBOLS_LINES : UNSPOOL_SYMBOLS_NAMES;
-    const unspool_module *found = image->module ? image->module : image->debug_only;
+    const unspool_module *found = naming_module(image);
     /* A binary that was rebuilt from the dump's memory does not count as a file. */
     if (found && (found->binary->mapped_file.size || !image->trouble))
         return UNSPOOL_SYMBOLS_STRIPPED;
@@ -40,7 +40,7 @@ static const char *path_of_file(const struct object *object)
 
 static void add_files(const struct image *image, unspool_dump_module *shown)
 {
-    const unspool_module *module = image->module ? image->module : image->debug_only;
+    const unspool_module *module = naming_module(image);
     if (!module || !image->is_used)
         return;
     bool is_binary = image->module && !module->binary->breakpad;

@@ -30,6 +30,24 @@ struct thread *us_add_thread(struct target *target, uint64_t id)
     return &target->threads.items[target->threads.count - 1];
 }
 
+void us_put_first(struct thread *threads, size_t index)
+{
+    struct thread moved = threads[index];
+    memmove(threads + 1, threads, index * sizeof *threads);
+    *threads = moved;
+}
+
+void us_sort_threads(struct target *target, struct thread *threads, size_t count)
+{
+    allocated(target, us_sort_by_key(threads, count, sizeof *threads));
+    for (size_t i = 1; i < count; i++) {
+        if (threads[i].shown.crash) {
+            us_put_first(threads, i);
+            return;
+        }
+    }
+}
+
 /* ---- Memory ---- */
 
 void us_add_memory(struct target *target, uint64_t address, struct bytes bytes)

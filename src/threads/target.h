@@ -106,6 +106,12 @@ static inline struct thread *stack_at(const struct target *target, size_t index)
     return index < target->goroutines.count ? &target->goroutines.items[index] : NULL;
 }
 
+/* The module that names an image's addresses, or NULL. */
+static inline unspool_module *naming_module(const struct image *image)
+{
+    return image->module ? image->module : image->debug_only;
+}
+
 /* Memory that is only presumed to be code has the target itself as its tag, and no image. */
 static inline struct image *image_of_tag(const struct target *target, const void *tag)
 {
@@ -120,6 +126,11 @@ const char *us_keep_text(struct target *target, struct text *text); /* Frees the
 
 /* The result lasts until the next is added. NULL if there is no room. */
 struct thread *us_add_thread(struct target *target, uint64_t id);
+
+/* Moves a thread to the front, and keeps the others in order. */
+void us_put_first(struct thread *threads, size_t index);
+/* By id, but with the one that crashed first. */
+void us_sort_threads(struct target *target, struct thread *threads, size_t count);
 
 void us_add_memory(struct target *target, uint64_t address, struct bytes bytes);
 /* Must come between adding memory and reading it. */
@@ -157,16 +168,17 @@ void us_parse_maps(struct target *target, struct bytes text, struct mapping_list
 /* Adds the code among a Linux process's mappings, which are in order. Memory must be readable. */
 void us_add_mappings(struct target *target, const struct mapping_list *list);
 
-/* ---- binaries.c and loaded_elf.c ---- */
+/* ---- binaries.c and loaded_images.c ---- */
 
 /* Looks for the image's file, once, and maps it. */
 void us_seek_image(struct target *target, struct image *image);
 
 /* The segments and the build id, if the target's memory has them. May correct `image->base`. */
 struct object *us_read_loaded_header(struct target *target, struct image *image);
-/* The whole binary, if the target's memory has all of it. */
+/* These two give the whole binary, if the target's memory has all of it, or else NULL. */
 struct object *us_read_loaded_elf(struct target *target, const struct image *image,
                                   const struct object *header);
+struct object *us_read_loaded_pe(struct target *target, const struct image *image);
 
 /* ---- generated.c ---- */
 

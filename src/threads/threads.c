@@ -100,6 +100,14 @@ static bool is_dump(struct bytes front)
     return us_is_core(front) || us_is_minidump(front);
 }
 
+static const char *folder_of_dump(struct target *target, const char *path)
+{
+    size_t size = (size_t)(us_path_base_name(path) - path); /* With its last separator. */
+    if (!size || strcmp(path, "/dev/stdin") == 0)
+        return ".";
+    return size == 1 ? "/" : us_keep_bytes(target, (struct bytes){(const uint8_t *)path, size - 1});
+}
+
 static bool open_dump(unspool_threads *threads, const char *path, struct bytes *file,
                       struct file_watch *watch, unspool_error *error)
 {
@@ -116,12 +124,7 @@ static bool open_dump(unspool_threads *threads, const char *path, struct bytes *
         *file = text_bytes(&threads->piped_dump);
         return is_read;
     }
-    struct bytes folder = {(const uint8_t *)path, (size_t)(us_path_base_name(path) - path)};
-    folder.size = strcmp(path, "/dev/stdin") == 0 ? 0 : folder.size;
-    target->dump_folder = folder.size > 1
-                              ? us_keep_bytes(target, bytes_slice(folder, 0, folder.size - 1))
-                          : folder.size ? "/"
-                                        : ".";
+    target->dump_folder = folder_of_dump(target, path);
     if (!us_file_map(path, file, error))
         return false;
     threads->mapped_dump = *file;
@@ -158,7 +161,7 @@ static void seek_named_program(struct target *target)
     if (!path || !image)
         return;
     us_seek_image(target, image);
-    const unspool_module *found = image->module ? image->module : image->debug_only;
+    const unspool_module *found = naming_module(image);
     if (!found || strcmp(found->binary->path, path) != 0)
         us_warn(&target->warner, "%s is not used: it is not the build of %s that ran", path,
                 image->path);

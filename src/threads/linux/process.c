@@ -101,7 +101,9 @@ static void read_blocked_registers(struct process *process, struct thread *threa
 
 static unspool_arch arch_of_program(struct process *process)
 {
-    unspool_module *program = unspool_module_open(path_in_process(process, "/exe"), NULL, NULL);
+    unspool_error error;
+    unspool_module *program = unspool_module_open(path_in_process(process, "/exe"), NULL, &error);
+    allocated(process->target, program || error.status != UNSPOOL_ERROR_NO_MEMORY);
     unspool_arch arch = program ? unspool_module_arch(program) : UNSPOOL_ARCH_UNKNOWN;
     unspool_module_close(program);
     return arch;

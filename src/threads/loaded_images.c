@@ -1,5 +1,6 @@
-/* What can be learnt of an ELF binary from the memory that it is loaded in. */
+/* What can be learnt of a binary from the memory that it is loaded in. */
 #include "object/elf/elf.h"
+#include "object/pe/pe.h"
 #include "threads/target.h"
 
 enum {
@@ -15,12 +16,15 @@ struct loaded {
     uint64_t file_size;
 };
 
-/* Takes over the arena that holds the file. */
-static struct object *object_in_arena(struct target *target, const char *name, struct arena *arena,
-                                      struct bytes file, struct warner warner)
+typedef struct object *parse_fn(const char *name, struct bytes file, struct warner warner,
+                                unspool_error *error);
+
+/* Takes over the arena that holds the file. An empty file gives NULL. */
+static struct object *object_in_arena(struct target *target, parse_fn *parse, const char *name,
+                                      struct arena *arena, struct bytes file, struct warner warner)
 {
     unspool_error error = {0};
-    struct object *object = file.size ? us_object_from_image(name, file, warner, &error) : NULL;
+    struct object *object = file.size ? parse(name, file, warner, &error) : NULL;
     allocated(target, error.status != UNSPOOL_ERROR_NO_MEMORY);
     if (object)
         object->image_memory = *arena;
@@ -28,6 +32,19 @@ static struct object *object_in_arena(struct target *target, const char *name, s
         us_arena_free(arena);
     return object;
 }
+
+/* Room for the copy of a whole binary. NULL if memory or the target's budget has run out. */
+static uint8_t *room_for_copy(struct target *target, struct arena *arena, uint64_t size)
+{
+    if (size > target->copy_budget)
+        return NULL;
+    target->copy_budget -= size;
+    uint8_t *room = us_arena_alloc(arena, (size_t)size);
+    allocated(target, room);
+    return room;
+}
+
+/* ---- ELF ---- */
 
 /* patchelf moves the notes far from the header. */
 static bool lacks_build_id(void *context, const struct program_header *header)
@@ -63,7 +80,7 @@ struct object *us_read_loaded_header(struct target *target, struct image *image)
     bool is_read =
         allocated(target, page) && us_read_target(target, image->base, page, SMALLEST_PAGE);
     struct object *header =
-        object_in_arena(target, image->path, &arena,
+        object_in_arena(target, us_object_from_image, image->path, &arena,
                         (struct bytes){page, is_read ? SMALLEST_PAGE : 0}, (struct warner){0});
     if (!header || header->format != &us_elf_format || !header->segments.count) {
         us_object_close(header);
@@ -118,15 +135,31 @@ struct object *us_read_loaded_elf(struct target *target, const struct image *ima
     bool is_whole = image->is_vdso && image->has_file_offsets && image->ranges.count;
     if (is_whole)
         loaded.file_size = image->ranges.items->end - image->base;
-    if (loaded.file_size > target->copy_budget)
-        return NULL;
-    target->copy_budget -= loaded.file_size;
     struct arena arena = {0};
-    struct bytes file = {loaded.file = us_arena_alloc(&arena, (size_t)loaded.file_size),
-                         (size_t)loaded.file_size};
+    loaded.file = room_for_copy(target, &arena, loaded.file_size);
+    size_t size = (size_t)loaded.file_size;
     bool is_copied =
-        file.data && (is_whole ? us_read_target(target, image->base, loaded.file, file.size)
-                               : copy_segments(&loaded, header));
-    return object_in_arena(target, image->path, &arena, is_copied ? file : (struct bytes){0},
-                           target->warner);
+        loaded.file && (is_whole ? us_read_target(target, image->base, loaded.file, size)
+                                 : copy_segments(&loaded, header));
+    return object_in_arena(target, us_object_from_image, image->path, &arena,
+                           (struct bytes){loaded.file, is_copied ? size : 0}, target->warner);
+}
+
+/* ---- PE ---- */
+
+struct object *us_read_loaded_pe(struct target *target, const struct image *image)
+{
+#if UNSPOOL_WITH_PE
+    if (!us_saved_memory_at(target, image->base).size)
+        return NULL;
+    struct arena arena = {0};
+    size_t size = image->evidence.image_size;
+    uint8_t *copy = room_for_copy(target, &arena, size);
+    bool is_copied = copy && us_read_saved_memory(target, image->base, copy, size);
+    return object_in_arena(target, us_pe_from_loaded_image, image->path, &arena,
+                           (struct bytes){copy, is_copied ? size : 0}, target->warner);
+#else
+    (void)target, (void)image;
+    return NULL;
+#endif
 }

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -117,13 +119,10 @@ static bool finish(struct catalog *catalog, unspool_error *error)
 
 bool us_is_folder_of_intervals(const char *path)
 {
-    struct text data = {0};
+    char data[PATH_MAX];
     struct stat status;
-    us_text_format(&data, "%s/data", path);
-    bool is_ours = stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
-                   access(us_text_string(&data), F_OK) != 0;
-    us_text_free(&data);
-    return is_ours;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           (snprintf(data, sizeof data, "%s/data", path) >= PATH_MAX || access(data, F_OK) != 0);
 }
 
 static int is_interval_file(const struct dirent *entry)

@@ -1,5 +1,7 @@
 #include "object/thunks.h"
 
+#include "base/words.h"
+
 enum {
     LONGEST_THUNK = 24,
 };
@@ -116,7 +118,7 @@ bool us_thunk_at(const struct object *object, uint64_t link_address, struct thun
 static struct bytes between(const char *name, const char *prefix, const char *suffix)
 {
     size_t size = strlen(name), before = strlen(prefix), after = strlen(suffix);
-    bool fits = size > before + after && strncmp(name, prefix, before) == 0 &&
+    bool fits = size > before + after && string_begins_with(name, prefix) &&
                 strcmp(name + size - after, suffix) == 0;
     return fits ? bytes_slice(bytes_of_string(name), before, size - before - after)
                 : (struct bytes){0};
@@ -136,9 +138,9 @@ struct bytes us_thunk_target_name(const struct symbol *symbol)
     if (symbol->binding != SYMBOL_LOCAL || (symbol->is_sized && symbol->size > LONGEST_THUNK))
         return (struct bytes){0};
     /* lld's begin as __AArch64ADRPThunk_, __ARMV7PILongThunk_ and __Thumbv7ABSLongThunk_ do. */
-    if (strncmp(name, "__A", 3) == 0 || strncmp(name, "__Thumb", 7) == 0) {
+    if (string_begins_with(name, "__A") || string_begins_with(name, "__Thumb")) {
         const char *end = name + 2 + strcspn(name + 2, "_");
-        if (*end && end - name > 5 && strncmp(end - 5, "Thunk", 5) == 0)
+        if (*end && end - name > 5 && string_begins_with(end - 5, "Thunk"))
             return bytes_of_string(end + 1);
     }
     struct bytes target = {0};

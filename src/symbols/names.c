@@ -7,8 +7,8 @@
 
 enum {
     LONGEST_READABLE_NAME = 64 << 10,
-    MOST_BYTES_FOR_COMPOSING =
-        1 << 30, /* Names repeat their scopes, so they can outgrow the file. */
+    /* Composed names repeat their scopes, so they can outgrow the file. */
+    MOST_BYTES_FOR_COMPOSING = 1 << 30,
 };
 
 struct name {
@@ -56,15 +56,25 @@ static const char *keep(struct names *names, const char *name, size_t size)
     return kept;
 }
 
+/* The caller's demangler tells of a lack of memory only through errno. */
+static bool call_demangler(struct names *names, const char *raw, char *buffer, bool *lacks_memory)
+{
+    errno = 0;
+    bool is_demangled = names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME);
+    *lacks_memory = !is_demangled && errno == ENOMEM;
+    return is_demangled;
+}
+
 static const char *demangle(struct names *names, const char *raw)
 {
     char *buffer = malloc(LONGEST_READABLE_NAME);
     if (!buffer)
         return leave_raw(names, raw);
-    errno = 0;
-    bool is_demangled = names->demangle(names->context, raw, buffer, LONGEST_READABLE_NAME);
-    const char *kept = errno == ENOMEM ? NULL : raw;
-    if (is_demangled || us_demangle_c_like(&names->c_like, raw, buffer, LONGEST_READABLE_NAME))
+    bool lacks_memory;
+    bool is_demangled = call_demangler(names, raw, buffer, &lacks_memory) ||
+                        us_demangle_c_like(&names->c_like, raw, buffer, LONGEST_READABLE_NAME);
+    const char *kept = lacks_memory ? NULL : raw;
+    if (is_demangled)
         kept = keep(names, buffer, strnlen(buffer, LONGEST_READABLE_NAME));
     free(buffer);
     return kept ? kept : leave_raw(names, raw);
@@ -93,10 +103,12 @@ void us_names_add_readable(struct names *names, struct bytes raw, struct text *t
     }
     char *copy = memcpy(buffer + LONGEST_READABLE_NAME, raw.data, raw.size);
     copy[raw.size] = '\0';
-    if (names->demangle(names->context, copy, buffer, LONGEST_READABLE_NAME))
+    bool lacks_memory;
+    if (call_demangler(names, copy, buffer, &lacks_memory))
         text_add(text, buffer, strnlen(buffer, LONGEST_READABLE_NAME));
     else
         text_add_string(text, copy);
+    text->failed |= lacks_memory;
     free(buffer);
 }
 

@@ -36,14 +36,10 @@ static void *keep(struct inquiry *inquiry, const void *data, size_t size)
     struct breakpad_source *source = inquiry->source;
     pthread_mutex_lock(&source->lock);
     size_t old_size = arena_size(&source->arena);
-    char *copy = us_arena_alloc(&source->arena, size + 1);
+    char *copy = us_arena_string(&source->arena, data, size);
     heap_count_add(source->heap_size, arena_size(&source->arena) - old_size);
     pthread_mutex_unlock(&source->lock);
     inquiry->lacks_memory |= !copy;
-    if (copy && size)
-        memcpy(copy, data, size);
-    if (copy)
-        copy[size] = '\0';
     return copy;
 }
 

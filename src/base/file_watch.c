@@ -21,7 +21,8 @@ bool us_file_watch_guarded(struct file_watch *watch, const struct guard *guard, 
     bool is_copy = facts->is_copy || us_file_heap_size(contents);
     watch->guard = *guard;
     watch->status = facts->status;
-    /* A crash report is soon over, and on Windows stat() takes the process's heap. */
+    /* A copy cannot change. A crash report is soon over, and on Windows stat() takes the process's
+     * heap. */
     if (is_copy || us_spare_heap_is_in_use() ||
         (!guard->is_on && !us_file_status(path, &watch->status)))
         return true;

@@ -15,7 +15,7 @@ enum {
 
 /* ---- Walking ---- */
 
-/* After the inner frames comes a ring, which the outermost ones are left in. */
+/* The inner frames have fixed slots. The rest share a ring, which ends up with the outermost. */
 static unspool_frame *frame_at(struct crash_stack *stack, size_t depth)
 {
     return &stack->frames[depth < INNER_FRAMES ? depth
@@ -72,7 +72,7 @@ static void locate(struct crash_report *report, void *context)
     us_self_locate(report->settings->self, shown->frame, &shown->location);
 }
 
-/* The loader keeps its paths in the heap, too. */
+/* The loader keeps libraries' paths in the program's heap, so reading one may fault. */
 static void find_frame(struct crash_report *report, size_t depth, struct shown_frame *shown)
 {
     shown->depth = depth;

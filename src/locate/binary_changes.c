@@ -12,7 +12,10 @@ struct history {
     bool is_other_inode; /* Than the recorded one. */
 };
 
-/* With mounts of its own, a process can give a file the path of one that it may not read. */
+/*
+ * A private file must be proved to be the one that was mapped: with mounts of its own, a process
+ * can give any file the path of one that it may not read.
+ */
 static bool needs_proof(const struct wanted_binary *wanted, const struct object *file)
 {
     return wanted->recording->is_watched && file->facts.is_private && is_at_own_path(wanted, file);
@@ -38,7 +41,10 @@ static struct history history_of(const struct wanted_binary *wanted, const struc
     return history;
 }
 
-/* Any other file is the user's choice, such as the unstripped build under a symfs. */
+/*
+ * Whether a file was found where the process had it. Any other is the user's choice, such as the
+ * unstripped build under a symfs.
+ */
 static bool claims_to_be_original(const struct wanted_binary *wanted, const struct object *file)
 {
     return strcmp(file->path, wanted->path) == 0 || string_begins_with(file->path, "/proc/");

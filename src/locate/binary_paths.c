@@ -48,7 +48,7 @@ static void try_below(struct binary_search *binary, const char *folder, const ch
     us_text_free(&lower);
 }
 
-/* A process shows its program, its container's files and, to root, those that were deleted. */
+/* /proc/PID leads to a process's program, its container's files and, for root, deleted ones. */
 static void try_in_process(struct binary_search *binary)
 {
     const struct wanted_binary *wanted = binary->wanted;
@@ -70,7 +70,7 @@ static void try_in_process(struct binary_search *binary)
     us_text_free(&view);
 }
 
-/* Crashpad gives only a library's soname. */
+/* Crashpad gives only a library's soname, so the usual folders are tried. */
 static void try_library_folders(struct binary_search *binary, const char *root)
 {
     static const struct {

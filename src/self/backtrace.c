@@ -307,7 +307,7 @@ unspool_end us_self_walk(struct self *self, const void *context, frame_fn *visit
 {
     struct walk walk;
     begin_walk(&walk, self, context);
-    walk.uses_cache = true; /* The stack may have overflowed. */
+    walk.uses_cache = true; /* A stack that has overflowed has many frames, and few addresses. */
     for (unspool_frame frame; take_frames(&walk, &frame, 1) && visit(visitor, &frame);)
         continue;
     unspool_end end;

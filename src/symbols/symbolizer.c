@@ -127,7 +127,7 @@ static bool find_symbol_in_sources(unspool_symbol_cursor *cursor, uint64_t link_
     return false;
 }
 
-/* Most addresses share their symbol with an earlier one. This spares them a lock and a search. */
+/* Keeps each symbol's readable name, which spares later addresses in it a lock and a search. */
 static const char *name_of_symbol(unspool_symbolizer *symbolizer, const struct symbol *symbol)
 {
     unspool_module *module = symbolizer->module;

@@ -46,7 +46,7 @@ static void read_thread(struct core *core, struct bytes status)
         thread->shown.crash = target->dump.crash_reason = us_fatal_signal_name(signal);
 }
 
-/* gdb writes one for each thread. */
+/* Reads NT_SIGINFO. gdb writes one for each thread, but only the first thread's is the crash. */
 static void read_signal(struct core *core, struct bytes info)
 {
     struct target *target = core->target;

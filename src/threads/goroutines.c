@@ -65,7 +65,10 @@ static uint64_t root_of(const struct thread *thread)
                : 0;
 }
 
-/* Its thread also shows the C code that it has called, if that walk comes back to its stack. */
+/*
+ * A goroutine in a call of C code is walked from its thread, which shows that code too, but only if
+ * that walk comes back to the goroutine's own stack.
+ */
 static unspool_frame *walk(struct reader *reader, const struct goroutine *goroutine)
 {
     if (goroutine->thread && !goroutine->sp)
@@ -118,7 +121,7 @@ static void add_goroutine(struct reader *reader, const struct goroutine *gorouti
     if (!target->is_out_of_memory)
         us_add_goroutine_frames(target, reader->runtimes, reader->runtime, &reader->scratch,
                                 native);
-    /* There may be millions of these. Only in a thread's walk do they help to name a neighbour. */
+    /* Hidden frames may number millions, and help to name a neighbour only in a thread's walk. */
     if (!runner)
         us_drop_hidden_frames(target, &reader->scratch);
     keep_frames(reader, &added);

@@ -26,7 +26,7 @@ static uint64_t word_at(const struct core *core, uint64_t address)
     return us_read_saved_memory(core->target, address, &word, core->word_size) ? word : 0;
 }
 
-/* Gives an image the code from its base up to `last`. */
+/* Gives an image the code from its base up to `last`. `budget` bounds the segments visited. */
 static void claim_code(const struct core *core, struct image *image, uint64_t last, size_t *budget)
 {
     const struct maps_line *segments = core->segments.lines.items;

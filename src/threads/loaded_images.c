@@ -46,7 +46,7 @@ static uint8_t *room_for_copy(struct target *target, struct arena *arena, uint64
 
 /* ---- ELF ---- */
 
-/* patchelf moves the notes far from the header. */
+/* Looks in a segment of notes, which patchelf moves far from the header. False ends the visit. */
 static bool lacks_build_id(void *context, const struct program_header *header)
 {
     struct loaded *loaded = context;
@@ -93,7 +93,7 @@ struct object *us_read_loaded_header(struct target *target, struct image *image)
     return header;
 }
 
-/* Also looks at the segment's last byte, since most dumps lack code. */
+/* Fails if a segment's last byte cannot be read: most dumps lack code, and then need no copy. */
 static bool measure_segment(void *context, const struct program_header *header)
 {
     struct loaded *loaded = context;

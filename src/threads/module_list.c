@@ -69,7 +69,7 @@ static void add_ids(struct target *target, const struct image *image, struct byt
     }
 }
 
-/* Up to the end of its last segment if those are known, and else to that of its code. */
+/* An image reaches to the end of its last segment if the header is known, or else of its code. */
 static uint64_t size_of(const struct image *image, const struct object *header)
 {
     uint64_t size = 0;

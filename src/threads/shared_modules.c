@@ -12,7 +12,7 @@ enum {
     WARNINGS_BUDGET = 16 << 20,
 };
 
-/* The path counts too, as debug files are sought beside it. */
+/* The paths must be equal too, as a binary's debug files are sought beside it. */
 static bool is_same_file(const struct object *ours, const struct file_status *our_status,
                          const struct object *theirs)
 {

@@ -26,7 +26,7 @@ struct walks {
     struct scanner scanner;
     unspool_frame last;               /* Of the frames that the last walk kept. */
     struct target_runtimes *runtimes; /* NULL until they are open. */
-    VEC(unspool_frame) native;        /* For them: the frames of the thread in hand. */
+    VEC(unspool_frame) native;        /* The current thread's frames, for the runtimes. */
 };
 
 static bool read_for_walk(void *context, uint64_t address, void *out, size_t size)
@@ -40,6 +40,7 @@ static bool read_for_walk(void *context, uint64_t address, void *out, size_t siz
     return is_read;
 }
 
+/* For a dump with no memory map, where generated code may lie anywhere between the modules. */
 static void presume_code_in_gaps(struct target *target, uint64_t last)
 {
     for (uint64_t start = LOWEST_CODE; start < last;) {
@@ -58,7 +59,7 @@ static void presume_code_in_gaps(struct target *target, uint64_t last)
         allocated(target, us_space_remove(target->space, LAYER_MAPPINGS, pc, pc + 1, NULL));
 }
 
-/* Returns true if the walk may have gone otherwise with what is known now. */
+/* Opens the binary or the JIT's log that a frame needs. True if that has changed the space. */
 static bool seek_code(struct target *target, const unspool_frame *frame)
 {
     struct image *image = image_of_tag(target, frame->tag);
@@ -87,7 +88,7 @@ static size_t depth_limit(const struct walks *walks)
                MOST_FRAMES - MIN(walks->frame_count, MOST_FRAMES - 1));
 }
 
-/* These three return UNSPOOL_END_NONE if the walk must start again. */
+/* The next three functions return UNSPOOL_END_NONE if the walk must start again. */
 
 /* Adds the frames of the walk that has been begun. */
 static unspool_end take_frames(struct walks *walks, struct thread *thread, size_t limit)

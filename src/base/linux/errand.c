@@ -70,7 +70,10 @@ static bool is_blocked(int tid)
     return tid && !(name_end && string_begins_with(name_end, ") R"));
 }
 
-/* It counts looks and not time, so that a process that was stopped meanwhile loses only one. */
+/*
+ * Returns false if the errand stays blocked. The limit is on looks at its thread and not on time,
+ * so a pause of the whole process, as by Ctrl-Z, does not use it up.
+ */
 static bool wait_for(struct errand *errand)
 {
     for (unsigned blocked_looks = 0; blocked_looks < MOST_BLOCKED_LOOKS;) {
@@ -98,7 +101,7 @@ static bool leave_behind(struct errand *errand)
 
 enum errand_end us_run_errand(struct errand *errand)
 {
-    if (!us_is_place_stuck(0)) { /* No entry is free. */
+    if (!us_is_place_stuck(0)) { /* A free entry of `stuck_places` is 0, and none is left. */
         errno = ETIMEDOUT;
         return ERRAND_NOT_STARTED;
     }

@@ -63,7 +63,10 @@ static struct file_facts facts_of(const struct path_walk *walk)
 
 /* ---- Opening ---- */
 
-/* Unless the path is settled, it may lead to a device by now, so it serves only without /proc. */
+/*
+ * Opens the walk's file for reading. Another user may since have made the path lead to a device, so
+ * the file is opened through its descriptor, unless the path is settled or /proc is not mounted.
+ */
 static int reopen(const struct path_walk *walk, const char *path)
 {
     const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY; /* A lease would block it. */

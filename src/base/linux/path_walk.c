@@ -63,7 +63,7 @@ static enum file_system file_system_of(int descriptor)
     }
 }
 
-/* It asks no server. 0 if it is unknown. */
+/* A file's device, without asking its server, which may be dead. 0 if it is unknown. */
 static dev_t cached_device_of(int descriptor)
 {
 #ifdef STATX_BTIME
@@ -164,7 +164,7 @@ static int add_to_real_path(char *path, const char *name)
 
 /* ---- Links ---- */
 
-/* The walk is in /proc/PID, or in a folder of that. */
+/* Whether a process has our root folder. The walk must be in its /proc/PID, or one level below. */
 static bool has_our_root(struct path_walk *walk)
 {
     struct walk_node theirs;
@@ -238,7 +238,8 @@ static bool may_be_replaced(const struct stat *entry, const struct stat *folder)
     return us_writer_of(folder) != TRUSTED_USER;
 }
 
-static void search_folder(struct path_walk *walk)
+/* A folder that not everyone may search admits only its owner. */
+static void narrow_admitted(struct path_walk *walk)
 {
     const struct stat *folder = &walk->node.status;
     uint32_t owner = folder->st_uid;
@@ -256,7 +257,7 @@ static int step(struct path_walk *walk)
     if (!*walk->name || strcmp(walk->name, ".") == 0 ||
         (is_at_root && strcmp(walk->name, "..") == 0))
         return 0;
-    search_folder(walk);
+    narrow_admitted(walk);
     /* Only O_DIRECTORY makes an automounter mount what lies there. */
     struct walk_node next;
     int failure = open_node(walk, walk->name, O_NOFOLLOW | (*walk->rest ? O_DIRECTORY : 0), &next);

@@ -43,9 +43,10 @@ struct path_walk {
     struct walk_node root;   /* Of the process that it went through, or of none. */
     char name[NAME_MAX + 1]; /* Of `node` in `folder`. */
 
-    uint32_t chooser;
-    uint32_t admitted; /* Who may search every folder so far, beside trusted users. */
-    bool is_settled;   /* Only trusted users can change where the path leads. */
+    uint32_t chooser; /* Who had a say in the path: the guard's user, and the owners of links. */
+    /* Who else than trusted users may search every folder so far: a uid, or ANY_USER for all. */
+    uint32_t admitted;
+    bool is_settled; /* Only trusted users can change where the path leads. */
     bool may_enter_process, is_contained;
     unsigned link_count;
     char rest[2 * PATH_MAX];

@@ -19,7 +19,7 @@ enum {
     NAPS_AFTER_KILL = 1000, /* A read from a dead disk or server cannot be ended. */
 };
 
-/* For the C library, the decompressors and the demangler. */
+/* Makes the C library, the decompressors and the demangler allocate from the spare heap too. */
 static void lend_spare_heap(struct crash_report *report, void *context)
 {
     (void)report, (void)context;
@@ -43,7 +43,7 @@ static _Noreturn void run_child(struct crash_report *report)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     us_crash_note_child();
-    /* The program may have run out of descriptors. */
+    /* Naming opens files, and the program may have run out of descriptors. */
     for (int descriptor = STDERR_FILENO + 1; descriptor < FREED_DESCRIPTORS; descriptor++) {
         if (descriptor != us_crash_output())
             close(descriptor);

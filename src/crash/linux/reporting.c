@@ -17,7 +17,7 @@ static struct crash_report report;
 static const siginfo_t *crash_signal;
 static sigjmp_buf *volatile innermost_step;
 
-/* The thread's signal stack may be as small as SIGSTKSZ. */
+/* A report runs on a stack of ours, as the thread's signal stack may be as small as SIGSTKSZ. */
 void us_call_on_stack(void (*function)(void), char *top);
 
 #if defined(__x86_64__)

@@ -81,7 +81,7 @@ void us_crash_note_child(void)
 
 /* ---- Dying ---- */
 
-/* qemu-user takes a queued fault for one of its own. It also refuses to speak of seccomp. */
+/* False under qemu-user, which takes a queued fault for its own. It also refuses this prctl. */
 static bool can_queue_faults(void)
 {
     return prctl(PR_GET_SECCOMP) >= 0;
@@ -156,7 +156,10 @@ static NOINLINE bool report_before_earlier(struct fatal_signal *fatal, const sig
     return has_reported;
 }
 
-/* The kernel would begin that stack anew for each further fault, without end. */
+/*
+ * An overflow of the signal stack must not go to the earlier handler: the kernel would begin that
+ * stack anew for each further fault, without end.
+ */
 static bool overflows_signal_stack(const siginfo_t *signal, const ucontext_t *context)
 {
     return signal->si_signo == SIGSEGV && !was_sent(signal) && context->uc_stack.ss_size &&
@@ -210,7 +213,7 @@ static void handle_signal(int number, siginfo_t *signal, void *context)
 
 /* ---- Installing ---- */
 
-/* Go's and HotSpot's handlers, which recover from faults as a matter of course, are set so. */
+/* Go's and HotSpot's handlers recover from faults as a matter of course, and have these flags. */
 static bool is_like_a_runtimes(const struct sigaction *action)
 {
     return action->sa_flags & SA_SIGINFO && action->sa_flags & SA_RESTART &&
@@ -250,7 +253,7 @@ bool us_crash_set_handlers(const struct crash_settings *settings, unspool_error 
 {
     if (!us_crash_map_stacks(error))
         return false;
-    /* But for the handler, a process that has crashed would not live to exit. */
+    /* Other threads run on during a report, and their exit() must not cut it short. */
     if (!fatal_signals[0].is_taken && atexit(us_crash_await_others) != 0)
         return us_fail_memory(error);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++) {

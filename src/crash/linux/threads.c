@@ -11,7 +11,7 @@
 /* Older C libraries lack it. */
 extern create_c11_thread_fn thrd_create __attribute__((weak));
 
-/* Our own imports are redirected too, so the functions' addresses are taken before. */
+/* The real functions. Our own imports get redirected too, so these are noted beforehand. */
 static create_thread_fn *original_create;
 static create_c11_thread_fn *original_create_c11;
 

@@ -194,7 +194,7 @@ static bool parse(struct object *object, unspool_error *error)
            read_header(file, error);
 }
 
-/* Its names would all have to be copied, so the symbolizer asks its debug source for them. */
+/* Lists none, as each name would have to be copied. symbols/breakpad/ finds them on demand. */
 static bool list_symbols(struct object *object, struct symbol_list *list)
 {
     (void)object, (void)list;

@@ -39,7 +39,7 @@ static bool is_better_alias(const struct symbol *a, const struct symbol *b)
     return a_underscores != b_underscores ? a_underscores < b_underscores : a->binding > b->binding;
 }
 
-/* The list has the symbols of the debug file too. */
+/* Indexes the ifuncs by address. `list` has the symbols of the debug file too. */
 static bool list_resolvers(struct stub_names *names, const struct symbol_list *list)
 {
     for (size_t i = 0; i < list->symbols.count; i++) {

@@ -81,7 +81,7 @@ static void *probe(void *unused)
     return unused;
 }
 
-/* The loader has no way to try its lock, so a thread that we can do without waits for it. */
+/* The loader's lock cannot be tested, so a spare thread takes it, and is left behind if stuck. */
 static void try_lock(void)
 {
     sigset_t all, before;

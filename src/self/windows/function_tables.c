@@ -56,7 +56,7 @@ static enum lookup find_table_row(void *context, uint64_t address, unspool_addre
                         row);
 }
 
-/* No table vouches for it, so it is labelled as a guess, and checked. */
+/* No table says that unknown code is a leaf, so its row is labelled as a guess, and checked. */
 static enum lookup find_leaf_row(void *context, uint64_t address, unspool_address_kind kind,
                                  struct row *row)
 {

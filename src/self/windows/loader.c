@@ -97,7 +97,10 @@ ntdll_fn *us_find_in_ntdll(const char *name)
     return (ntdll_fn *)GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name);
 }
 
-/* A second caller does not wait, as it may hold the loader's lock. Walks only cache less. */
+/*
+ * A second caller does not wait for the first, as it may hold the loader's lock. Until the first is
+ * done, walks are right but cache less.
+ */
 void us_watch_loader(void)
 {
     static atomic_flag has_begun = ATOMIC_FLAG_INIT;

@@ -109,7 +109,7 @@ static bool seize(struct tracer *tracer, int32_t tid)
     return true;
 }
 
-/* Seizing stops nothing yet. */
+/* PTRACE_SEIZE only attaches, so the threads run on. */
 static bool seize_new_threads(struct tracer *tracer)
 {
     DIR *folder = open_task_list(tracer->pid, tracer->error);
@@ -166,7 +166,7 @@ static void nap(void)
     nanosleep(&(struct timespec){.tv_nsec = NAP * 1000}, NULL);
 }
 
-/* A wait that blocked could hold the other threads for ever. */
+/* Polls, as a blocking wait for a stuck thread would keep the others stopped for ever. */
 static void await_stop(struct tracer *tracer, struct tracee *tracee, int64_t start)
 {
     for (look_at(tracee); tracee->state == TRACEE_STOPPING; look_at(tracee)) {

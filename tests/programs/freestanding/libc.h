@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#define PRIX32 "X"
 #define PRId32 "d"
 #define PRIu32 "u"
 #define PRIx32 "x"

@@ -138,10 +138,6 @@ bool write_to_stream(void *stream, const void *data, size_t size);
 
 /* A failure of those that follow stays in the stream's error flag. */
 
-/* In base 10 or 16, and many times as fast as printf(). */
-void write_number(FILE *stream, const char *prefix, uint64_t value, unsigned base,
-                  int least_digits);
-
 /* Control characters become '?'. */
 void print_plain_text(const char *text);
 void write_plain_text(FILE *stream, const char *text);

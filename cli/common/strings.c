@@ -1,4 +1,4 @@
-/* Printing numbers, printing names and paths through the library's escaper, and comparing them. */
+/* Printing names and paths through the library's escaper, and comparing them. */
 #include <string.h>
 #include <strings.h>
 
@@ -9,17 +9,6 @@
 bool write_to_stream(void *stream, const void *data, size_t size)
 {
     return fwrite_unlocked(data, 1, size, stream) == size;
-}
-
-void write_number(FILE *stream, const char *prefix, uint64_t value, unsigned base, int least_digits)
-{
-    char digits[24], *first = digits + sizeof digits;
-    for (; value || least_digits > 0; least_digits--) {
-        *--first = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
-        value = base == 16 ? value / 16 : value / 10;
-    }
-    fputs_unlocked(prefix, stream);
-    fwrite_unlocked(first, 1, (size_t)(digits + sizeof digits - first), stream);
 }
 
 void write_plain_text(FILE *stream, const char *text)

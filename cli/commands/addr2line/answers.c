@@ -1,5 +1,6 @@
 /* One answer, in GNU's layout or as JSON. */
 #include "addr2line.h"
+#include "common/numbers.h"
 
 static void print(const char *text)
 {

@@ -5,6 +5,7 @@
 
 #include "annotate.h"
 #include "common/lines.h"
+#include "common/numbers.h"
 
 /* Begins our comments. No other tool writes it, so annotating again can replace them. */
 #define MARK ";;> "

@@ -55,10 +55,11 @@ static bool is_wanted(struct btf_sections kernel, struct btf_type type)
 {
     if (BTF_INFO_KIND(type.info) != BTF_KIND_STRUCT && BTF_INFO_KIND(type.info) != BTF_KIND_ENUM)
         return false;
-    struct bytes name = btf_string(kernel, type.name_off);
-    for (size_t i = 0; name.size && i < COUNT_OF(wanted_names); i++) {
-        if ((char)*name.data == *wanted_names[i] &&
-            bytes_equal(name, bytes_of_string(wanted_names[i])))
+    struct cursor name = cursor_at(kernel.strings, type.name_off);
+    char initial = (char)cursor_u8(&name);
+    for (size_t i = 0; i < COUNT_OF(wanted_names); i++) {
+        if (initial == *wanted_names[i] &&
+            bytes_equal(btf_string(kernel, type.name_off), bytes_of_string(wanted_names[i])))
             return true;
     }
     return false;

@@ -61,7 +61,8 @@ static int descriptor_of_map(const struct loaded_program *program, const char *n
 /* What only waits need takes time to verify, and memory. */
 static bool choose_parts(const struct loaded_program *program, uint32_t buffer_size)
 {
-    static const char *const for_waits[] = {"on_switch", "on_resume", "on_waking", "list_threads"};
+    static const char *const for_waits[] = {"on_timed_sample", "on_switch", "on_resume",
+                                            "on_waking", "list_threads"};
     bool has_waits = program->measures_waits, is_done = true;
     const struct {
         const char *name;
@@ -80,7 +81,8 @@ static bool choose_parts(const struct loaded_program *program, uint32_t buffer_s
     for (size_t i = 0; i < COUNT_OF(for_waits); i++)
         is_done &= !program->libbpf.bpf_program__set_autoload(function_named(program, for_waits[i]),
                                                               has_waits);
-    return is_done;
+    return is_done && !program->libbpf.bpf_program__set_autoload(
+                          function_named(program, "on_sample"), !has_waits);
 }
 
 static bool load_object(struct loaded_program *program, uint32_t buffer_size, unspool_error *error)
@@ -237,8 +239,10 @@ bool us_attach_program(struct loaded_program *program, int event_descriptor, uin
     memset(&options, 0, sizeof options); /* libbpf checks the rest of the union too. */
     options.sz = sizeof options;
     options.perf_event.bpf_cookie = cookie;
-    int link = program->libbpf.bpf_link_create(descriptor_of(program, "on_sample"),
-                                               event_descriptor, BPF_PERF_EVENT, &options);
+    int function =
+        descriptor_of(program, program->measures_waits ? "on_timed_sample" : "on_sample");
+    int link =
+        program->libbpf.bpf_link_create(function, event_descriptor, BPF_PERF_EVENT, &options);
     return keep_link(program, link, error);
 }
 

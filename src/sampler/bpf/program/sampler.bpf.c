@@ -100,9 +100,7 @@ static __always_inline bool are_registers_saved(const struct bpf_perf_event_data
             sp - address_of_registers(task, work) - 1 >= sizeof work->sample.registers);
 }
 
-/* Returning 0 keeps the perf event from writing a sample of its own. */
-SEC("perf_event")
-int on_sample(struct bpf_perf_event_data *context)
+static __always_inline void take_sample(struct bpf_perf_event_data *context, bool measures_waits)
 {
     struct bpf_control *control = value_at(&controls, 0);
     struct workspace *work = value_at(&workspaces, HOOK_COUNTER);
@@ -110,7 +108,7 @@ int on_sample(struct bpf_perf_event_data *context)
     struct task_struct *task = bpf_get_current_task_btf();
     if (!control || !work || !piece ||
         !identify(control, task, &work->sample.pid, &work->sample.tid))
-        return 0;
+        return;
 
     struct bpf_sample *sample = &work->sample;
     __u64 cookie = bpf_get_attach_cookie(context);
@@ -125,12 +123,29 @@ int on_sample(struct bpf_perf_event_data *context)
     if (sample->word_size && control->copy_limit) {
         make_plan(task, sample, user_sp(sample), control->copy_limit, &work->plan);
         if (!fits_budget(control, work, cookie >> COOKIE_BUDGET_SHIFT))
-            return 0;
+            return;
     }
-    if (control->start_time && sample->event_index == WALL_RUNNING)
+    if (measures_waits && control->start_time && sample->event_index == WALL_RUNNING)
         sample->run_time = take_run_time(control, task);
     if (sample->is_in_kernel)
-        sample->kernel_frame_count = add_chain(context, control, work, 0);
+        add_kernel_chain(context, control, work, 0);
     send_sample(context, control, work, piece);
+}
+
+/*
+ * The loader chooses one of these, so that the timers are verified only if waits are measured.
+ * Returning 0 keeps the perf event from writing a sample of its own.
+ */
+SEC("perf_event")
+int on_sample(struct bpf_perf_event_data *context)
+{
+    take_sample(context, false);
+    return 0;
+}
+
+SEC("perf_event")
+int on_timed_sample(struct bpf_perf_event_data *context)
+{
+    take_sample(context, true);
     return 0;
 }

@@ -14,7 +14,8 @@ struct workspace {
     __u32 credit;        /* Toward the next large sample, in units of 2^-32. */
     bool is_lost;
     struct bpf_sample sample;
-    __u64 chain[2 * LONGEST_BPF_CHAIN]; /* The verifier wants room for two whole ones. */
+    __u64 chain[LONGEST_BPF_CHAIN];
+    __u64 user_chain[LONGEST_BPF_CHAIN]; /* Until it is moved behind the kernel's frames. */
 };
 
 struct {
@@ -153,19 +154,37 @@ static __always_inline __u32 count_of_frames(long size)
     return size > 0 ? (__u64)size / sizeof(__u64) : 0;
 }
 
-/* Adds the current task's frames to the chain, and gives their number. */
-static __always_inline __u32 add_chain(void *context, const struct bpf_control *control,
-                                       struct workspace *work, __u64 flags)
+/*
+ * Puts the current task's frames at `chain`, and gives how many of them fit in `room`. Unless the
+ * helper's buffer and size are constants, Linux 7.3 verifies the whole program twice.
+ */
+static __always_inline __u32 take_chain(void *context, __u64 *chain, __u32 room, __u64 flags)
+{
+    if (!room)
+        return 0;
+    __u32 count =
+        count_of_frames(bpf_get_stack(context, chain, LONGEST_BPF_CHAIN * sizeof *chain, flags));
+    return count < room ? count : room;
+}
+
+static __always_inline void add_kernel_chain(void *context, const struct bpf_control *control,
+                                             struct workspace *work, __u32 skipped_count)
+{
+    work->sample.kernel_frame_count =
+        take_chain(context, work->chain, control->longest_chain, skipped_count);
+}
+
+static __always_inline void add_user_chain(void *context, const struct bpf_control *control,
+                                           struct workspace *work)
 {
     __u64 used = work->sample.kernel_frame_count;
-    __u64 size = (control->longest_chain - used) * sizeof *work->chain;
-    if (!size)
-        return 0;
-    barrier_var(used);
-    barrier_var(size);
-    if (used > LONGEST_BPF_CHAIN || size > LONGEST_BPF_CHAIN * sizeof *work->chain)
-        return 0;
-    return count_of_frames(bpf_get_stack(context, work->chain + used, size, flags));
+    __u64 count =
+        take_chain(context, work->user_chain, control->longest_chain - used, BPF_F_USER_STACK);
+    barrier_var(used); /* The verifier must see the checks below. */
+    barrier_var(count);
+    if (used <= LONGEST_BPF_CHAIN && count <= LONGEST_BPF_CHAIN &&
+        !bpf_probe_read_kernel(work->chain + used, count * sizeof *work->chain, work->user_chain))
+        work->sample.user_frame_count = count;
 }
 
 /* With its chain. */
@@ -188,7 +207,7 @@ static __always_inline void send_sample(void *context, struct bpf_control *contr
         work->is_lost = !copy_python_frames(sample->message.hook, sample->pid, sample->tid);
     /* Following frame pointers is costly where there are none, and a whole copy needs none. */
     if (sample->word_size && (!control->copy_limit || work->plan.is_cut || work->plan.go.thread))
-        sample->user_frame_count = add_chain(context, control, work, BPF_F_USER_STACK);
+        add_user_chain(context, control, work);
     /* Taken last, so that a long copy does not make the sample arrive out of order. */
     sample->time = bpf_ktime_get_ns();
 

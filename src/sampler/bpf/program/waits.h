@@ -256,7 +256,7 @@ static __always_inline void send_waker(void *context, struct bpf_control *contro
     sample->wait = (struct bpf_wait){.task = (__u64)woken, .woken_at = timer->woken_at};
     sample->name[0] = '\0';
     sample->is_in_kernel = true;
-    sample->kernel_frame_count = add_chain(context, control, work, TRACING_FRAMES);
+    add_kernel_chain(context, control, work, TRACING_FRAMES);
     sample->ip = sample->kernel_frame_count ? work->chain[0] : 0;
     read_registers(task, work);
     if (is_in_interrupt(context, task, work)) {

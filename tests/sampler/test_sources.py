@@ -103,6 +103,14 @@ def test_only_the_command_is_sampled_and_its_pids_are_those_that_we_see(subject,
     assert weight_in("leaf", folded("perf.data"))
 
 
+def test_chains_are_taken_where_the_kernels_settings_are_hidden(source):
+    program = compile_program(Path.cwd(), "large_stacks.c", "gcc -O2 -fno-omit-frame-pointer")
+    hiding = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/sys && exec "$@"', "sh"]
+    run(*hiding, UNSPOOL, "record", "-N", source, "--call-graph", "fp", program, "recurse=5")
+    in_leaf = [stack for stack in folded("perf.data") if stack.endswith(";leaf")]
+    assert any(";recurse" * 4 in stack for stack in in_leaf), in_leaf
+
+
 @pytest.mark.parametrize("means", ["setuid", "capability"])
 def test_a_program_that_gains_privileges_is_left_alone(subject, means):
     """The kernel tells nothing of its mappings, so its frames would get the old program's names."""

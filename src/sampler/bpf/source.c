@@ -242,7 +242,10 @@ static void describe_samples(const struct bpf_source *source, struct perf_event_
 {
     struct bpf_control *control = source->program.control;
     attribute->sample_type |= SAMPLE_PERIOD;
-    attribute->sample_max_stack = MIN(attribute->sample_max_stack, LONGEST_BPF_CHAIN);
+    /* The kernel's limit is 0 if /proc/sys is hidden, as it may be from a service. */
+    attribute->sample_max_stack = attribute->sample_max_stack
+                                      ? MIN(attribute->sample_max_stack, LONGEST_BPF_CHAIN)
+                                      : PERF_MAX_STACK_DEPTH;
     if (attribute->sample_type & SAMPLE_CALLCHAIN)
         control->longest_chain = attribute->sample_max_stack;
     if (attribute->sample_type & SAMPLE_STACK_USER)

@@ -223,8 +223,13 @@ bool us_parse_events(struct counters *counters, const unspool_sampler_options *o
     const char *usual = wants_waits ? "" : "cpu-clock";
     struct cursor list = cursor_over(bytes_of_string(options->events ? options->events : usual));
     while (cursor_left(&list)) {
-        struct cursor item = cursor_over(cursor_until(&list, ','));
+        struct bytes text = cursor_until(&list, ',');
+        struct cursor item = cursor_over(text);
         struct bytes name = cursor_word(&item);
+        if (cursor_word(&item).size)
+            return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                           "'%.*s': events are separated by commas, not by spaces", (int)text.size,
+                           (const char *)text.data);
         struct live_event event = {0};
         if (!name.size || is_listed(counters, name))
             continue;

@@ -307,6 +307,11 @@ def test_as_an_ordinary_user_with_little_locked_memory(subject):
             assert f"sysctl kernel.perf_event_paranoid={level}" in refusal
 
 
+def test_events_that_spaces_separate_are_refused():
+    refusal = unspool("record", "-e", "cpu-clock faults", "true", status=2).stderr
+    assert "'cpu-clock faults': events are separated by commas" in refusal
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

@@ -218,6 +218,14 @@ def test_attaching_to_a_running_process(source):
     assert any(python_names(stack)[-3:] == ["<module>", "later", "spin"] for stack in stacks_in())
 
 
+def test_a_program_with_dot_so_inside_its_name():
+    need_source("bpf")
+    program = saved(f"{SPIN}\nprint(); open(0).read(); spin(0.1)")
+    with waiting(shutil.copy(python(), "./app.solver"), "-Su", program) as process:
+        record_to_its_end(process, "--source=bpf", *IN_USER_CODE, "-p", process.pid)
+    assert ["<module>", "spin"] in map(python_names, stacks_in())
+
+
 def test_another_mount_and_pid_namespace(source, tmp_path):
     (tmp_path / "inside").mkdir()
     program = f"""{SPIN}

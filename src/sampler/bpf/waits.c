@@ -108,6 +108,7 @@ static void hold_waker(struct bpf_waits *waits, const struct whole_sample *sampl
     if (waker) {
         text_add(&waker->chain, sample->chain.data, sample->chain.size);
         text_add(&waker->pieces, sample->pieces->data, sample->pieces->size);
+        waker->pieces.failed |= sample->pieces->failed;
         waker->sample = (struct whole_sample){sample->head, text_bytes(&waker->chain),
                                               .pieces = &waker->pieces};
     }

@@ -69,11 +69,23 @@ static void remove_process(struct interpreters *interpreters, int32_t pid, uint6
 
 /* ---- Mappings ---- */
 
-/* An interpreter is a program, or a library that says so. Other libraries are not even opened. */
+/* Such as libc.so.6 or _ssl.so, but not app.solver. */
+static bool is_named_like_library(const char *path)
+{
+    const char *ending = us_path_base_name(path);
+    while ((ending = strstr(ending, ".so"))) {
+        ending += strlen(".so");
+        if (!*ending || *ending == '.' || *ending == ' ') /* " (deleted)" may follow. */
+            return true;
+    }
+    return false;
+}
+
+/* An interpreter is a program, or a library with Python's name. Other libraries are not opened. */
 static bool may_hold_python(const char *path)
 {
     return *path == '/' && path[1] != '/' &&
-           (us_is_named_like_python(path) || !strstr(us_path_base_name(path), ".so"));
+           (us_is_named_like_python(path) || !is_named_like_library(path));
 }
 
 /* Returns false if memory ran out. */

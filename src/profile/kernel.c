@@ -148,7 +148,7 @@ const char *us_kernel_symbol(struct kernel *kernel, const struct binary *binary,
     struct kernel_symbol symbol;
     bool is_found = find_symbol(kernel, binary, runtime_address, &symbol);
     if (is_return && is_found && symbol.address + kernel->shift == runtime_address &&
-        bytes_begin_with(symbol.name, "__pfx_"))
+        us_is_kernel_padding(symbol.name))
         is_found = find_symbol(kernel, binary, runtime_address - 1, &symbol);
     if (!is_found)
         return NULL;

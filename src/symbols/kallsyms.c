@@ -176,6 +176,12 @@ bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
            scan(cursor_over(run), address, symbol);
 }
 
+bool us_is_kernel_padding(struct bytes name)
+{
+    /* The second is for kernels with control-flow integrity. */
+    return bytes_begin_with(name, "__pfx_") || bytes_begin_with(name, "__cfi_");
+}
+
 void us_kallsyms_free(struct kallsyms *table)
 {
     us_file_unmap(table->mapped_file);

@@ -50,6 +50,9 @@ bool us_kallsyms_parse(struct kallsyms *table, struct bytes text);
 bool us_kallsyms_before(const struct kallsyms *table, uint64_t address,
                         struct kernel_symbol *symbol);
 
+/* Whether a symbol names the bytes that the compiler puts before each function of the kernel. */
+bool us_is_kernel_padding(struct bytes name);
+
 /* The symbol with which a run begins. */
 struct kernel_symbol us_kallsyms_first_of_run(const struct kallsyms *table, size_t run);
 

@@ -88,6 +88,12 @@ def made_kernel(tmp_path):
     return made.save(tmp_path), tmp_path / "kallsyms"
 
 
+def test_a_return_into_the_padding_of_control_flow_integrity(made_kernel):
+    path, table = made_kernel
+    table.write_text(table.read_text().replace("__pfx_", "__cfi_"))
+    assert "first+0x100" in text_of(path, "--kallsyms", table)
+
+
 @pytest.mark.portable
 def test_the_kernel_its_modules_and_its_bpf_programs(made_kernel):
     path, table = made_kernel

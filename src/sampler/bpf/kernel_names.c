@@ -7,6 +7,7 @@
 #include "perf/name_entries.h"
 #include "perf/notes.h"
 #include "profile/binaries.h"
+#include "symbols/kallsyms.h"
 
 struct named_address {
     char name[LONGEST_SYMBOL_TEXT], path[LONGEST_SYMBOL_TEXT];
@@ -26,7 +27,7 @@ static void prefer_native_name(char *name)
         "pause",   "restart_syscall", "rt_sigreturn", "sched_yield",  "setsid",     "sync",
         "uprobe",  "uretprobe",       "vfork",        "vhangup",
     };
-    if (!bytes_begin_with(bytes_of_string(name), narrow))
+    if (!string_begins_with(name, narrow))
         return;
     for (size_t i = 0; i < COUNT_OF(without_arguments); i++) {
         if (strcmp(name + strlen(narrow), without_arguments[i]) == 0) {
@@ -83,7 +84,7 @@ void us_name_kernel_address(struct kernel_namer *namer, uint64_t address, struct
     us_add_symbol_entry(&namer->entries, (struct code_place){symbol.path, address, false},
                         symbol.offset, symbol.name);
     /* As in us_kernel_symbol(): a return into padding is from a call that ends a function. */
-    if (!symbol.offset && bytes_begin_with(bytes_of_string(symbol.name), "__pfx_") &&
+    if (!symbol.offset && us_is_kernel_padding(bytes_of_string(symbol.name)) &&
         look_up(namer, address - 1, &symbol))
         symbol.offset++;
     us_add_symbol_entry(&namer->entries, (struct code_place){symbol.path, address, true},

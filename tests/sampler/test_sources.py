@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from live_targets import as_user, public_folder
 from recordings import folded, need_source
-from support import UNSPOOL, compile_program, run, unspool
+from support import ROOT, UNSPOOL, compile_program, run, unspool
 
 AS_NOBODY = as_user(65534)
 WITH_CAPABILITIES = ["--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
@@ -76,6 +76,16 @@ def test_the_summary_says_why_bpf_was_not_used(wrapper, options, reason):
     summary = run(*wrapper, UNSPOOL, "record", *options, "true").stderr
     assert f"sampled through perf events, not BPF: {reason}" in summary
     assert WHAT_BPF_ADDS not in summary or "% (" in summary
+
+
+def test_libbpf_is_given_every_kernel_type_that_the_program_declares():
+    """One that is left out may matter only on another kernel or architecture."""
+    header = (ROOT / "src/sampler/bpf/program/kernel.h").read_text()
+    relocated = header[: header.index("#pragma clang attribute pop")]
+    declared = set(re.findall(r"(?:struct|enum) (\w+?)(?:___\w+)? {", relocated))
+    source = (ROOT / "src/sampler/bpf/kernel_types.c").read_text()
+    [listed] = re.findall(r"wanted_names\[\] = {(.*?)}", source, re.S)
+    assert set(re.findall(r'"(\w+)"', listed)) == declared
 
 
 def test_perf_events_take_over_if_the_program_cannot_be_attached(subject):

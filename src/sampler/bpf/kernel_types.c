@@ -10,7 +10,7 @@
 #include "base/vec.h"
 #include "sampler/btf.h"
 
-/* All that program/kernel.h declares. The types of their members come with them. */
+/* All that program/kernel.h declares, as a test checks. Their members' types come with them. */
 static const char *const wanted_names[] = {
     "bpf_iter__task",
     "bpf_iter_meta",

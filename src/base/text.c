@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/utf8.h"
 #include "base/vec.h"
 
 bool us_text_grow(struct text *text, size_t extra)
@@ -103,15 +104,6 @@ void us_text_free(struct text *text)
     *text = (struct text){0};
 }
 
-static void add_utf8(struct text *text, uint32_t character)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    text_add_char(text, (char)(leads[more] | character >> 6 * more));
-    while (more--)
-        text_add_char(text, (char)(0x80 | (character >> 6 * more & 0x3f)));
-}
-
 void us_text_add_utf16(struct text *text, struct bytes units)
 {
     struct cursor rest = cursor_over(units);
@@ -122,7 +114,7 @@ void us_text_add_utf16(struct text *text, struct bytes units)
             unit = 0x10000 + ((unit & 0x3ff) << 10 | (next & 0x3ff));
             rest = ahead;
         }
-        add_utf8(text, unit >> 11 == 0x1b ? 0xfffd : unit);
+        text_add_utf8(text, unit >> 11 == 0x1b ? 0xfffd : unit);
     }
 }
 

@@ -27,8 +27,8 @@ static inline struct maps_line cursor_maps_line(struct cursor *lines)
     mapping.is_executable = cursor_u8(&rights) == 'x';
     mapping.file_offset = cursor_hex(&line);
     cursor_word(&line);
-    for (struct cursor digits = cursor_over(cursor_word(&line)); cursor_left(&digits);)
-        mapping.inode = mapping.inode * 10 + (cursor_u8(&digits) & 15);
+    struct cursor inode = cursor_over(cursor_word(&line));
+    mapping.inode = cursor_decimal(&inode);
     cursor_skip_blanks(&line);
     mapping.path = cursor_rest(&line);
     return line.failed || start.failed ? (struct maps_line){0} : mapping;

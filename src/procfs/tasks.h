@@ -131,6 +131,7 @@ static inline bool read_process_owner(int32_t pid, uint32_t *uid)
 }
 
 /* The namespaces that the machine starts with have fixed inode numbers. */
+#define FIRST_TIME_NAMESPACE 0xeffffffaU
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define FIRST_USER_NAMESPACE 0xeffffffdU
 

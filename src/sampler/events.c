@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/words.h"
 #include "perf/events.h"
+#include "sampler/record_layout.h"
 #include "sampler/wall/wall.h"
 
 enum {
@@ -13,19 +14,6 @@ enum {
     DEFAULT_WALL_FREQUENCY = 299, /* Lower, to leave room for the cost of the waits. */
     LARGEST_TRACING_FILE = 16 << 20,
 };
-
-/* The general registers, by the kernel's numbers. It refuses x86-64's data segments. */
-#if defined(__x86_64__)
-#define REGISTER_MASK 0xff0fff
-#elif defined(__i386__)
-#define REGISTER_MASK 0xfff
-#elif defined(__aarch64__)
-#define REGISTER_MASK 0x1ffffffff
-#elif defined(__arm__)
-#define REGISTER_MASK 0xffff
-#else
-#define REGISTER_MASK 0
-#endif
 
 static const char *const tracing_roots[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
 

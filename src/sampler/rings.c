@@ -6,6 +6,7 @@
 
 #include "base/sort.h"
 #include "sampler/python/watch.h"
+#include "sampler/record_layout.h"
 
 enum {
     LARGEST_RING = 8 << 20,
@@ -13,18 +14,6 @@ enum {
     UNHURRIED_SIDE_BAND_RING = 256 << 10,
     SMALLEST_RING = 64 << 10,
     MOST_RING_BYTES = 512 << 20,
-    /* A side-band record ends with the pid and tid, the time, the processor and the id. */
-    TRAILER_SIZE = 4 * sizeof(uint64_t),
-    /* A sample starts with the id and the pc. */
-    THREAD_IN_SAMPLE = RECORD_HEADER_SIZE + 2 * sizeof(uint64_t),
-    TIME_IN_SAMPLE = THREAD_IN_SAMPLE + sizeof(uint64_t),
-#if defined(__aarch64__)
-    SP_REGISTER = 31,
-#elif defined(__arm__)
-    SP_REGISTER = 13,
-#else
-    SP_REGISTER = 7,
-#endif
 };
 
 /* ---- Making them ---- */
@@ -169,7 +158,7 @@ static uint64_t size_of_frames(struct counters *counters, struct ring_view ring,
     return has_arguments ? size : used;
 }
 
-/* Drops the rest of the copy's room, except one word, which shows that it was not full. */
+/* Leaves out the unused room after the stack's copy, but for a word that shows it was not full. */
 static void add_sample(struct counters *counters, const struct perf_event_attr *attribute,
                        struct ring_view ring, uint64_t position, size_t size, struct text *out)
 {
@@ -194,12 +183,11 @@ static void add_sample(struct counters *counters, const struct perf_event_attr *
 static const struct perf_event_attr *admit_sample(struct counters *counters, struct ring_view ring,
                                                   uint64_t position, struct text *out)
 {
-    uint64_t body = position + RECORD_HEADER_SIZE; /* The id, the pc, and then the pid and tid. */
-    const struct counter *counter = us_counter_of(counters, word_at(ring, body));
+    const struct counter *counter = us_counter_of(counters, word_at(ring, position + ID_IN_SAMPLE));
     counters->tally.first_seen += counter->event == 0;
     if (counters->may_have_duplicates &&
         us_is_duplicate(counters, counter,
-                        (int32_t)(word_at(ring, body + 2 * sizeof(uint64_t)) >> 32), out))
+                        (int32_t)(word_at(ring, position + THREAD_IN_SAMPLE) >> 32), out))
         return NULL;
     counters->tally.samples += !counters->measures_waits || counter->event != 0;
     counters->tally.first_kept += counter->event == 0;
@@ -239,9 +227,9 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
         !counters->follows(counters->follower, (uint32_t)(type == RECORD_FORK ? pids >> 32 : pids)))
         return false;
     if (counters->may_have_duplicates) {
-        int32_t tid = (int32_t)(word_at(ring, end - TRAILER_SIZE) >> 32);
-        if (us_is_duplicate(
-                counters, us_counter_of(counters, word_at(ring, end - sizeof(uint64_t))), tid, out))
+        int32_t tid = (int32_t)(word_at(ring, end - THREAD_FROM_END) >> 32);
+        if (us_is_duplicate(counters, us_counter_of(counters, word_at(ring, end - ID_FROM_END)),
+                            tid, out))
             return false;
         if (type == RECORD_EXIT)
             us_note_exit(counters, tid, out);
@@ -250,8 +238,8 @@ static bool admit_side_band(struct counters *counters, struct ring *origin, stru
         return true;
     add_part(ring, position, size, &counters->changes);
     counters->tally.forks += type == RECORD_FORK && !counters->is_delayed;
-    tally_execs(&counters->tally, origin, header, word_at(ring, end - TRAILER_SIZE),
-                word_at(ring, end - TRAILER_SIZE + sizeof(uint64_t)));
+    tally_execs(&counters->tally, origin, header, word_at(ring, end - THREAD_FROM_END),
+                word_at(ring, end - TIME_FROM_END));
     return true;
 }
 
@@ -293,7 +281,7 @@ bool us_peek_at_sample(const struct counters *counters, const struct ring *ring,
         *position += MAX((size_t)(header >> 48), RECORD_HEADER_SIZE);
         if ((uint32_t)header != RECORD_SAMPLE)
             continue;
-        uint32_t event = us_counter_of(counters, word_at(view, start + RECORD_HEADER_SIZE))->event;
+        uint32_t event = us_counter_of(counters, word_at(view, start + ID_IN_SAMPLE))->event;
         if (peek(&counters->events.items[event].attribute, view, start, sample))
             return true;
     }

@@ -39,22 +39,16 @@ static bool is_in(const struct go_state *go, uint64_t return_address, const char
            strcmp(function.name, name) == 0;
 }
 
-static uint64_t word_by(unspool_read_fn *read, const struct runtime_memory *memory,
-                        uint64_t address)
-{
-    uint8_t bytes[WORD];
-    struct cursor cursor = cursor_over((struct bytes){bytes, WORD});
-    return read(memory->context, address, bytes, WORD) ? cursor_u64(&cursor) : 0;
-}
-
 static uint64_t sampled_word(const struct go_state *go, uint64_t address)
 {
-    return word_by(go->memory->read_exact, go->memory, address);
+    struct runtime_memory exact = {go->memory->read_exact, NULL, go->memory->context};
+    return runtime_word(&exact, address);
 }
 
 static uint64_t present_word(const struct go_state *go, uint64_t address)
 {
-    return word_by(go->memory->read_later, go->memory, address);
+    struct runtime_memory later = {NULL, go->memory->read_later, go->memory->context};
+    return runtime_word(&later, address);
 }
 
 /* `frames` ends with that of asmcgocall. */

@@ -2,6 +2,7 @@
 #include <unspool/symbolize.h>
 
 #include "base/text.h"
+#include "base/words.h"
 #include "runtimes/go/go.h"
 
 struct level {
@@ -18,11 +19,6 @@ struct place {
 
 /* ---- Names ---- */
 
-static bool begins_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_capital(char letter)
 {
     return letter >= 'A' && letter <= 'Z';
@@ -37,10 +33,10 @@ static bool is_internal(const char *name)
         if (strcmp(name, shown[i]) == 0)
             return false;
     }
-    if (!begins_with(name, "runtime."))
+    if (!string_begins_with(name, "runtime."))
         return !strchr(name, '.');
     const char *first = name + strlen("runtime.");
-    first += begins_with(first, "(*") ? strlen("(*") : 0;
+    first += string_begins_with(first, "(*") ? strlen("(*") : 0;
     return !is_capital(*first) || !is_capital(strrchr(name, '.')[1]);
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "object/elf/elf.h"
 #include "object/module.h"
 #include "runtimes/hotspot/exits.h"
@@ -15,7 +16,7 @@ enum {
 
 static bool is_in(unspool_module *module, const char *path)
 {
-    return strncmp(us_path_base_name(path), "libjvm.so", strlen("libjvm.so")) == 0 &&
+    return string_begins_with(us_path_base_name(path), "libjvm.so") &&
            module->binary->format == &us_elf_format &&
            us_elf_find_symbol(module->binary, us_jvm_exports[EXPORT_FIELDS]);
 }

@@ -1,6 +1,6 @@
 #include "runtimes/hotspot/methods.h"
 
-#include "base/text.h"
+#include "base/utf8.h"
 
 enum {
     HAS_LINE_TABLE = 1,
@@ -68,9 +68,7 @@ static bool add_surrogate_pair(struct text *text, struct cursor *cursor)
         return false;
     uint32_t code = 0x10000 + ((b[1] & 0xfU) << 16 | (b[2] & 0x3fU) << 10 | (b[4] & 0xfU) << 6 |
                                (b[5] & 0x3fU));
-    text_add_char(text, (char)(0xf0 | code >> 18));
-    for (int shift = 12; shift >= 0; shift -= 6)
-        text_add_char(text, (char)(0x80 | (code >> shift & 0x3f)));
+    text_add_utf8(text, code);
     cursor_skip(cursor, pair.size);
     return true;
 }

@@ -1,5 +1,7 @@
 #include "runtimes/hotspot/sites.h"
 
+#include "runtimes/hotspot/decoding.h"
+
 static bool describe_nmethod(struct jvm *jvm, uint64_t offset, unspool_address_kind kind,
                              struct site *site)
 {
@@ -46,8 +48,7 @@ static struct site *read_site(struct jvm *jvm, struct blob *blob, uint64_t addre
 {
     struct site site = {.blob = blob};
     uint64_t offset = address - site.blob->code_start;
-    site.follows_call =
-        us_arch(UNSPOOL_ARCH_X86_64)->ends_with_call(bytes_slice(site.blob->code, 0, offset));
+    site.follows_call = x86_64()->ends_with_call(bytes_slice(site.blob->code, 0, offset));
     bool is_described = is_nmethod(site.blob) ? describe_nmethod(jvm, offset, kind, &site)
                                               : describe_stub(jvm, offset, kind, &site);
     return is_described ? us_jvm_keep(jvm, &site, sizeof site) : NULL;

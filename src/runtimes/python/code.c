@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sort.h"
+#include "base/utf8.h"
 #include "object/module.h"
 
 enum {
@@ -86,19 +87,14 @@ uint32_t us_python_line(const struct python_code *code, int32_t offset)
 
 /* ---- Strings ---- */
 
-static void add_utf8(struct text *text, uint32_t character)
+static void add_character(struct text *text, uint32_t character)
 {
+    bool is_valid = character && character >> 11 != 0x1b && character <= 0x10ffff;
     /* A path that is not UTF-8 has each stray byte as a lone surrogate. */
-    bool is_stray_byte = character >= 0xdc80 && character <= 0xdcff;
-    if (!is_stray_byte && (!character || character >> 11 == 0x1b || character > 0x10ffff))
-        character = 0xfffd;
-    unsigned more = is_stray_byte || character < 0x80 ? 0
-                    : character < 0x800               ? 1
-                    : character < 0x10000             ? 2
-                                                      : 3;
-    text_add_char(text, (char)(more ? 0xff80U >> more | character >> 6 * more : character));
-    while (more--)
-        text_add_char(text, (char)(0x80 | (character >> 6 * more & 63)));
+    if (character >= 0xdc80 && character <= 0xdcff)
+        text_add_char(text, (char)character);
+    else
+        text_add_utf8(text, is_valid ? character : 0xfffd);
 }
 
 /* One attempt to read a code object, from memory of one age. */
@@ -149,7 +145,7 @@ static const char *read_string(struct reading *reading, enum code_part part)
         return NULL;
     codes->decoded.size = 0;
     for (struct cursor units = cursor_over(text_bytes(&codes->raw)); cursor_left(&units);)
-        add_utf8(&codes->decoded, (uint32_t)cursor_uint(&units, unit_size));
+        add_character(&codes->decoded, (uint32_t)cursor_uint(&units, unit_size));
     const struct dict_entry *entry = us_dict_intern(&codes->strings, text_bytes(&codes->decoded));
     codes->is_out_of_memory |= !entry;
     return entry ? entry->key : NULL;

@@ -2,6 +2,7 @@
 #include "runtimes/python/versions.h"
 
 #include "base/file.h"
+#include "base/words.h"
 #include "object/elf/elf.h"
 
 enum {
@@ -15,8 +16,7 @@ enum {
 bool us_is_named_like_python(const char *path)
 {
     const char *name = us_path_base_name(path);
-    return strncmp(name, "python", strlen("python")) == 0 ||
-           strncmp(name, "libpython", strlen("libpython")) == 0;
+    return string_begins_with(name, "python") || string_begins_with(name, "libpython");
 }
 
 bool us_holds_python(const struct object *binary, const char *path)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "procfs/tasks.h"
 #include "sampler/bpf/kernels.h"
 #include "sampler/bpf/waits.h"
 
@@ -64,10 +65,8 @@ static bool check_events(const struct counters *counters, unspool_error *error)
 /* offset_of_clock() needs the kernel's own clocks, which a time namespace shifts for us. */
 static bool check_clock(const struct counters *counters, unspool_error *error)
 {
-    const ino_t first_namespace = 0xeffffffa; /* PROC_TIME_INIT_INO */
-    struct stat ours;
-    return counters->clock == CLOCK_MONOTONIC || stat("/proc/self/ns/time", &ours) != 0 ||
-           ours.st_ino == first_namespace ||
+    return counters->clock == CLOCK_MONOTONIC ||
+           is_in_first_namespace("time", FIRST_TIME_NAMESPACE) ||
            us_fail(error, UNSPOOL_ERROR_UNSUPPORTED,
                    "in a time namespace it has only the monotonic clock");
 }

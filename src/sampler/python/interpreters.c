@@ -8,10 +8,10 @@
 #include "procfs/maps.h"
 #include "runtimes/python/versions.h"
 #include "runtimes/runtime.h"
+#include "sampler/record_layout.h"
 
 enum {
     MOST_FILES = 1 << 14,
-    TIME_FROM_END = 3 * sizeof(uint64_t), /* The processor and the id follow a record's time. */
 };
 
 struct process_change {

@@ -1,7 +1,6 @@
 #include "sampler/python/tracer.h"
 
 #include <stdlib.h>
-#include <sys/uio.h>
 
 #include "runtimes/python/chain.h"
 #include "sampler/held_pieces.h"
@@ -21,15 +20,16 @@ struct known_thread {
     uint64_t near_pthread, state;
 };
 
-/* One that has been sent. */
+/* A code object that has been sent. */
 struct known_code {
     uint64_t hash; /* Of its process and its address. */
     uint64_t since, length;
     uint32_t key;
 };
 
+/* A frame whose code object was taken to be unchanged, without being read. */
 struct doubt {
-    int32_t pid, tid;
+    int32_t pid;
     struct python_entry frame;
     size_t trace_offset;
 };
@@ -60,10 +60,7 @@ struct python_tracer {
 static bool read_thread(void *context, uint64_t address, void *out, size_t size)
 {
     const struct python_tracer *tracer = context;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is an address in the other process. */
-    struct iovec ours = {out, size}, theirs = {(void *)(uintptr_t)address, size};
-    return address == (uintptr_t)address &&
-           process_vm_readv(tracer->sample.tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+    return read_memory_of(tracer->sample.tid, address, out, size) == size;
 }
 
 static bool read_through_pages(void *context, uint64_t address, void *out, size_t size)
@@ -102,14 +99,6 @@ struct python_tracer *us_init_python_tracer(void *zeros)
 
 /* ---- Pieces. perf/pieces.h has their layout. ---- */
 
-static size_t begin_piece(const struct python_tracer *tracer, uint64_t address, struct text *out)
-{
-    size_t start = begin_held_piece(out);
-    text_add_u64(out, tracer->sample.is_cut);
-    text_add_u64(out, address);
-    return start;
-}
-
 static void add_object(struct python_tracer *tracer, uint64_t address, uint64_t exact_size,
                        struct text *out)
 {
@@ -117,7 +106,8 @@ static void add_object(struct python_tracer *tracer, uint64_t address, uint64_t 
     if (exact_size > LARGEST_CODE_PART ||
         (tracer->sample.must_not_grow && out->capacity - out->size < reserved))
         return;
-    size_t size = ((size_t)exact_size + 7) / 8 * 8, start = begin_piece(tracer, address, out);
+    size_t size = ((size_t)exact_size + 7) / 8 * 8;
+    size_t start = begin_held_piece_at(address, tracer->sample.is_cut, out);
     if (size && text_reserve(out, size) &&
         read_thread(tracer, address, out->data + out->size, size)) {
         out->size += size;
@@ -165,8 +155,7 @@ static bool take_code(struct python_tracer *tracer, uint64_t address, struct tex
         walk->last_code = address;
         walk->last_key = known->key;
         walk->code_length = known->length;
-        struct doubt doubt = {tracer->sample.pid, tracer->sample.tid,
-                              .frame = {address, .key = known->key}};
+        struct doubt doubt = {tracer->sample.pid, .frame = {address, .key = known->key}};
         text_add(tracer->sample.doubts, &doubt, sizeof doubt);
         return true;
     }
@@ -322,7 +311,8 @@ void us_hold_python_trace(struct python_tracer *tracer, const struct traced_samp
     struct python_trace *heading = &tracer->trace.heading;
     heading->is_late =
         !sample->is_held || (sample->stack.size && !has_stood_still(tracer, position));
-    size_t start = begin_piece(tracer, PYTHON_TRACE_ADDRESS, out), offset = out->size;
+    size_t start = begin_held_piece_at(PYTHON_TRACE_ADDRESS, tracer->sample.is_cut, out);
+    size_t offset = out->size;
     text_add(out, &tracer->trace, sizeof *heading + heading->count * sizeof *tracer->trace.entries);
     end_record(out, start);
     for (size_t at = first_doubt; sample->doubts && at < sample->doubts->size;

@@ -1,6 +1,4 @@
 /* Copying a waiting thread's stack from outside its process. */
-#include <sys/uio.h>
-
 #include "base/sort.h"
 #include "procfs/maps.h"
 #include "procfs/tasks.h"
@@ -86,22 +84,14 @@ void us_clear_copier(struct outside_copier *copier)
 /* Returns how many bytes it could read. */
 static size_t hold_piece(int32_t tid, uint64_t address, size_t size, bool is_cut, struct text *held)
 {
-    size_t start = begin_held_piece(held);
-    text_add_u64(held, is_cut);
-    text_add_u64(held, address);
+    size_t start = begin_held_piece_at(address, is_cut, held);
     if (!text_reserve(held, size))
         return 0;
-    struct iovec ours = {held->data + held->size, size};
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    struct iovec theirs = {(void *)(uintptr_t)address, size};
-    ssize_t count = address <= UINTPTR_MAX ? process_vm_readv(tid, &ours, 1, &theirs, 1, 0) : 0;
-    if (count <= 0) {
-        held->size = start;
-        return 0;
-    }
-    held->size += (size_t)count;
-    end_record(held, start);
-    return (size_t)count;
+    size_t count = read_memory_of(tid, address, held->data + held->size, size);
+    held->size = count ? held->size + count : start;
+    if (count)
+        end_record(held, start);
+    return count;
 }
 
 bool us_copy_stack_from_outside(const struct counters *counters, struct outside_copier *copier,

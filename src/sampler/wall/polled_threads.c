@@ -7,15 +7,13 @@
 #include "perf/wall_events.h"
 #include "sampler/held_pieces.h"
 #include "sampler/python/watch.h"
+#include "sampler/record_layout.h"
 
 enum {
     LONG_WAIT_TICKS = 4,
     MOST_OWED_TICKS = 32,
     MOST_OWED_PERIODS = 4,
     SHARE_OF_ARREARS = 4, /* A short wait's sample takes so small a part of what else is owed. */
-    ID_OFFSET = RECORD_HEADER_SIZE,
-    TIME_OFFSET = ID_OFFSET + 3 * sizeof(uint64_t),
-    PERIOD_OFFSET = ID_OFFSET + 5 * sizeof(uint64_t),
 };
 
 static bool admits_sample(struct span_writer *writer, enum wall_event state, uint64_t weight)
@@ -111,13 +109,13 @@ static void add_copy_of_sample(struct span_writer *writer, struct polled_thread 
     thread->owed[state] -= weight;
     if (!admits_sample(writer, state, weight))
         return;
-    struct cursor time = cursor_at(record, TIME_OFFSET);
+    struct cursor time = cursor_at(record, TIME_IN_SAMPLE);
     us_add_python_pieces(writer->counters->python, thread->tid, cursor_u64(&time), writer->out);
     size_t start = writer->out->size;
     text_add(writer->out, record.data, record.size);
-    text_patch(writer->out, start + ID_OFFSET, writer->counters->events.items[state].ids.items,
+    text_patch(writer->out, start + ID_IN_SAMPLE, writer->counters->events.items[state].ids.items,
                sizeof(uint64_t));
-    text_patch(writer->out, start + PERIOD_OFFSET, &weight, sizeof weight);
+    text_patch(writer->out, start + PERIOD_IN_SAMPLE, &weight, sizeof weight);
 }
 
 /*
@@ -127,7 +125,7 @@ static void add_copy_of_sample(struct span_writer *writer, struct polled_thread 
 void us_take_clock_sample(struct span_writer *writer, struct polled_thread *thread,
                           struct bytes record, uint64_t time)
 {
-    struct cursor field = cursor_at(record, PERIOD_OFFSET);
+    struct cursor field = cursor_at(record, PERIOD_IN_SAMPLE);
     uint64_t period = cursor_u64(&field);
     if (thread->state != WALL_RUNNING) {
         thread->counted_until = thread->has_switched ? time : thread->counted_until;

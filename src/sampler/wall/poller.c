@@ -5,23 +5,14 @@
 
 #include "base/sort.h"
 #include "procfs/tasks.h"
+#include "sampler/record_layout.h"
 #include "sampler/wall/polled_threads.h"
-
-/* The kernel's numbers of sp and the pc, which are all the registers that /proc shows. */
-#if defined(__aarch64__)
-#define SP_AND_PC (UINT64_C(3) << 31)
-#elif defined(__arm__)
-#define SP_AND_PC (1 << 13 | 1 << 15)
-#else
-#define SP_AND_PC (3 << 7)
-#endif
 
 enum {
     USUAL_TICK = MILLISECOND,
     REST_PER_WORK = 10, /* Ticks come less often if looks take more than this share of the time. */
     LARGEST_COPY = 8 << 20,
     ROOM_FOR_STEP = 256, /* More than a switch, birth, exit or exec needs in a ring. */
-    TRAILER_SIZE = 4 * sizeof(uint64_t),
 };
 
 /* A record that bears on a thread's state. */
@@ -64,7 +55,9 @@ struct poller *us_poller_new(struct counters *counters, const unspool_sampler_op
     poller->writer = (struct span_writer){counters, .mean_tick = USUAL_TICK};
     poller->copy_limit = options->stack_copy_size ? options->stack_copy_size : LARGEST_COPY;
     counters->events.items[WALL_RUNNING].attribute.context_switch = true;
-    counters->events.items[WALL_BLOCKED].attribute.sample_regs_user = SP_AND_PC;
+    /* These two are all the registers that /proc shows. */
+    counters->events.items[WALL_BLOCKED].attribute.sample_regs_user =
+        UINT64_C(1) << SP_REGISTER | UINT64_C(1) << PC_REGISTER;
     return poller;
 }
 
@@ -210,12 +203,11 @@ static bool is_of_clock(const struct counters *counters, struct bytes sample)
     return us_counter_of(counters, cursor_u64(&fields))->event == WALL_RUNNING;
 }
 
-/* A sample's thread and time follow its id and pc. Other records end with theirs. */
 static struct step step_of(struct record record, size_t offset)
 {
     struct cursor fields =
-        cursor_at(record.body, record.type == RECORD_SAMPLE ? 2 * sizeof(uint64_t)
-                                                            : record.body.size - TRAILER_SIZE);
+        cursor_at(record.body, record.type == RECORD_SAMPLE ? THREAD_IN_SAMPLE - RECORD_HEADER_SIZE
+                                                            : record.body.size - THREAD_FROM_END);
     struct step step = {.offset = offset, .pid = (int32_t)cursor_u32(&fields)};
     step.tid = (int32_t)cursor_u32(&fields);
     step.time = cursor_u64(&fields);

@@ -19,7 +19,6 @@ enum {
     /* Of 100 MB, the standard error is then at most 3%, however the stacks are interleaved. */
     DEFAULT_INTERVAL = 96 << 10,
     MOST_NOTICES_IN_ROUND = 4096,
-    MOST_COMPLAINTS = 20,
 };
 
 struct hooked_process {
@@ -33,74 +32,38 @@ struct hooked_process {
 
 /* ---- Warnings ---- */
 
-/* Returns the warning, or NULL if there are too many. Each is kept once. */
-static struct dict_entry *complain(struct alloc_source *source, const char *program,
-                                   const char *reason, struct text *out)
-{
-    if (source->complaints.by_hash.count == MOST_COMPLAINTS)
-        return NULL;
-    struct text warning = {0};
-    text_add_string(&warning, "allocations of ");
-    us_text_add_printable(&warning, program);
-    us_text_format(&warning, " are not seen: %s", reason);
-    struct dict_entry *entry =
-        warning.failed ? NULL : us_dict_intern(&source->complaints, text_bytes(&warning));
-    out->failed |= !entry;
-    us_text_free(&warning);
-    return entry;
-}
-
-static struct dict_entry *note_obstacle(struct alloc_source *source, const char *program,
-                                        const char *reason, struct text *out)
-{
-    struct dict_entry *entry = complain(source, program, reason, out);
-    if (entry && !source->first_obstacle)
-        source->first_obstacle = entry->key;
-    return entry;
-}
-
-static void note_troubles(struct alloc_source *source, const struct hooked_process *process,
-                          struct text *out)
+static void note_troubles(struct alloc_source *source, const struct hooked_process *process)
 {
     uint32_t troubles = process->ring->troubles;
     if (troubles & TROUBLE_BYPASSED)
-        note_obstacle(source, process->name,
-                      "it has an allocator linked in, whose malloc cannot be hooked", out);
+        us_note_obstacle(&source->complaints, process->name,
+                         "it has an allocator linked in, whose malloc cannot be hooked");
     if (troubles & TROUBLE_UNREACHABLE)
-        note_obstacle(source, "a child",
-                      "it could not reach the recorder, being in another network namespace or out "
-                      "of descriptors",
-                      out);
+        us_note_obstacle(
+            &source->complaints, "a child",
+            "it could not reach the recorder, being in another network namespace or out "
+            "of descriptors");
     if (troubles & (TROUBLE_NO_MEMORY | TROUBLE_GAVE_UP))
-        complain(source, process->name, "it ran out of room for some of its samples", out);
+        us_complain(&source->complaints, process->name,
+                    "it ran out of room for some of its samples");
     if (process->is_damaged)
-        complain(source, process->name,
-                 "it overwrote its buffer of samples, so its later ones are left out", out);
+        us_complain(&source->complaints, process->name,
+                    "it overwrote its buffer of samples, so its later ones are left out");
 }
 
 const char *us_alloc_failure(const struct alloc_source *source)
 {
     if (source->translator.allocation_count)
         return NULL;
-    return source->first_obstacle || source->hooked_count
-               ? source->first_obstacle
+    return source->complaints.first_obstacle || source->hooked_count
+               ? source->complaints.first_obstacle
                : "allocations are not seen: the command did not load the preloaded library, or "
                  "could not share memory with the recorder";
 }
 
-static void warn_from_oldest(const struct alloc_source *source, const struct dict_entry *complaint,
-                             const struct warner *warner)
-{
-    if (!complaint)
-        return;
-    warn_from_oldest(source, complaint->older, warner);
-    if (!complaint->value.number && complaint->key != us_alloc_failure(source))
-        us_warn(warner, "%s", complaint->key);
-}
-
 void us_alloc_warn(const struct alloc_source *source, const struct warner *warner)
 {
-    warn_from_oldest(source, source->complaints.newest, warner);
+    us_give_complaints(&source->complaints, us_alloc_failure(source), warner);
     if (!source->translator.allocation_count && !us_alloc_failure(source))
         us_warn(warner,
                 "no allocation was sampled: one is taken in every %zu bytes, and "
@@ -179,7 +142,7 @@ static uint64_t remove_process(struct alloc_source *source, size_t index, bool h
     if (has_exited)
         us_end_heap(&source->translator, &process->owner, exit_time ? exit_time : UINT64_MAX, out);
     uint64_t last_time = process->owner.last_time;
-    note_troubles(source, process, out);
+    note_troubles(source, process);
     release(process);
     *process = source->processes.items[--source->processes.count];
     return last_time;
@@ -209,7 +172,8 @@ static void add_process(struct alloc_source *source, const struct notice *notice
     }
     out->failed |= !vec_reserve(&source->processes, 1);
     if (out->failed || !(process.ring = map_ring(memory))) {
-        complain(source, process.name, "the recorder could not map its buffer of samples", out);
+        us_complain(&source->complaints, process.name,
+                    "the recorder could not map its buffer of samples");
         return;
     }
     process.watched = watch(pid);
@@ -240,8 +204,8 @@ static void inspect_program(struct alloc_source *source, int file, bool can_prel
     const char *reason = can_preload ? us_find_obstacle(link).reason
                                      : "its user or its root folder has no way to the library";
     if (reason)
-        note_obstacle(source, readlink(link, path, sizeof path - 1) > 0 ? path : "a child", reason,
-                      out);
+        us_note_obstacle(&source->complaints,
+                         readlink(link, path, sizeof path - 1) > 0 ? path : "a child", reason);
 }
 
 /* Returns false if none is waiting. */
@@ -273,8 +237,8 @@ static bool take_notice(struct alloc_source *source, struct text *out)
     if (is_ours && notice.kind == NOTICE_RING)
         add_process(source, &notice, sender.pid, descriptor, out);
     else if (is_ours && notice.kind == NOTICE_NO_RING)
-        note_obstacle(source, notice.name,
-                      "it could not make 4 MB of shared memory; see 'ulimit -f'", out);
+        us_note_obstacle(&source->complaints, notice.name,
+                         "it could not make 4 MB of shared memory; see 'ulimit -f'");
     else if (is_ours && (notice.kind == NOTICE_PROGRAM || notice.kind == NOTICE_UNPRELOADED))
         inspect_program(source, descriptor, notice.kind == NOTICE_PROGRAM, out);
     close_if_open(descriptor);
@@ -308,6 +272,7 @@ bool us_alloc_drain(struct alloc_source *source, size_t limit, bool is_last, str
         else
             drain_ring(source, process, out);
     }
+    out->failed |= source->complaints.is_out_of_memory;
     if (is_whole) {
         source->round_ends[1] = source->round_ends[0];
         source->round_ends[0] = time_by_clock(source->translator.clock);
@@ -343,15 +308,14 @@ static bool check_program(struct alloc_source *source, const unspool_sampler_opt
     if (name && us_find_on_path(name, &path))
         obstacle = us_find_obstacle(us_text_string(&path));
     struct dict_entry *warning =
-        obstacle.reason ? note_obstacle(source, name, obstacle.reason, &path) : NULL;
-    bool has_memory = !path.failed;
+        obstacle.reason ? us_note_obstacle(&source->complaints, name, obstacle.reason) : NULL;
+    bool has_memory = !path.failed && !source->complaints.is_out_of_memory;
     us_text_free(&path);
     if (!warning)
         return has_memory || us_fail_memory(error);
     if (obstacle.is_total)
         return us_fail(error, UNSPOOL_ERROR_UNSUPPORTED, "%s", warning->key);
-    us_warn(&(struct warner){options->warn, options->warn_context}, "%s", warning->key);
-    warning->value.number = 1;
+    us_give_complaint(warning, &(struct warner){options->warn, options->warn_context});
     return true;
 }
 
@@ -430,7 +394,7 @@ void us_alloc_free(struct alloc_source *source)
         us_text_free(&source->variables[i]);
     us_text_free(&source->messages);
     us_dict_free(&source->seen_programs);
-    us_dict_free(&source->complaints);
+    us_dict_free(&source->complaints.warnings);
     free(source->translator.frames.items);
     free(source->processes.items);
     free(source);

@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_SAMPLER_ALLOC_SOURCE_H
 #define UNSPOOL_SAMPLER_ALLOC_SOURCE_H
 
+#include "sampler/alloc/complaints.h"
 #include "sampler/alloc/messages.h"
 #include "sampler/sampler.h"
 
@@ -23,9 +24,8 @@ struct alloc_source {
     struct text messages;
     uint64_t round_ends[2]; /* Of the last round, and of the one before. */
     uint64_t hooked_count;
-    struct dict seen_programs;  /* By device and inode. */
-    struct dict complaints;     /* The keys are warnings, and a value is 1 once it is given. */
-    const char *first_obstacle; /* The first complaint of a program that cannot be hooked. */
+    struct dict seen_programs; /* By device and inode. */
+    struct complaints complaints;
 };
 
 /* Returns NULL on failure. `has_counters` if perf events tell of threads and mappings. */

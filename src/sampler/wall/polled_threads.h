@@ -2,14 +2,7 @@
 #ifndef UNSPOOL_SAMPLER_WALL_POLLED_THREADS_H
 #define UNSPOOL_SAMPLER_WALL_POLLED_THREADS_H
 
-#include "sampler/wall/wall.h"
-
-/* What a look at a blocked thread found. */
-struct look {
-    uint64_t began, ended; /* 0 if there is none. */
-    uint64_t sp, pc;
-    struct text pieces;
-};
+#include "sampler/wall/looks.h"
 
 struct polled_thread {
     int32_t pid, tid;

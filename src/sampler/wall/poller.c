@@ -1,10 +1,9 @@
 #include "sampler/wall/poller.h"
 
-#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include "base/sort.h"
-#include "procfs/tasks.h"
 #include "sampler/record_layout.h"
 #include "sampler/wall/polled_threads.h"
 
@@ -32,8 +31,7 @@ struct poller {
     VEC(struct step) steps;
     uint64_t start_time; /* 0 before the first tick that counts. */
     uint64_t last_tick, next_tick, next_report, next_restart;
-    uint64_t refusal_count;
-    bool may_have_lost_steps, has_finished;
+    bool may_have_lost_steps, was_refused, has_finished;
 };
 
 struct poller *us_poller_new(struct counters *counters, const unspool_sampler_options *options,
@@ -278,51 +276,14 @@ static uint64_t take_records(struct poller *poller)
 
 /* ---- Looks ---- */
 
-enum sighting {
-    SIGHTING_NONE, /* The thread runs, or may not be looked at. */
-    SIGHTING_BLOCKED,
-    SIGHTING_GONE, /* It has exited, though it may still be a zombie. */
-};
-
-/* The file ends with sp and the pc, unless it says "running". See proc_pid_syscall(5). */
-static enum sighting read_position(struct poller *poller, int32_t tid, struct look *look)
+static enum sighting look_at(struct poller *poller, struct polled_thread *thread)
 {
-    char text[256];
-    (void)snprintf(text, sizeof text, "/proc/%" PRId32 "/syscall", tid);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file < 0 ? -1 : read(file, text, sizeof text);
-    poller->refusal_count += size < 0 && (errno == EACCES || errno == EPERM);
-    bool is_gone = size < 0 && (errno == ENOENT || errno == ESRCH);
-    if (file >= 0)
-        close(file);
-    struct cursor line = cursor_over((struct bytes){(uint8_t *)text, (size_t)MAX(size - 1, 0)});
-    bool is_outside_call = bytes_equal(cursor_word(&line), bytes_of_string("-1"));
-    look->sp = look->pc = 0;
-    while (cursor_left(&line)) {
-        look->sp = look->pc;
-        look->pc = cursor_hex(&line);
-    }
-    if (is_gone || (is_outside_call && !look->sp && !look->pc))
-        return SIGHTING_GONE;
-    return look->sp && !line.failed ? SIGHTING_BLOCKED : SIGHTING_NONE;
-}
-
-/* Returns false if the thread is gone. */
-static bool look_at(struct poller *poller, struct polled_thread *thread)
-{
-    const struct counters *counters = poller->writer.counters;
-    struct look *look = &thread->look;
-    uint64_t began = record_time(counters);
-    enum sighting sighting = read_position(poller, thread->tid, look);
-    bool is_seen = sighting == SIGHTING_BLOCKED &&
-                   us_copy_stack_from_outside(counters, &poller->copier,
-                                              (struct waiting_thread){thread->pid, thread->tid,
-                                                                      look->sp, &thread->mapping},
-                                              poller->copy_limit, &look->pieces);
-    poller->writer.out->failed |= look->pieces.failed;
-    look->began = is_seen ? began : 0;
-    look->ended = record_time(counters);
-    return sighting != SIGHTING_GONE;
+    struct waiting_thread waiting = {thread->pid, thread->tid, .mapping = &thread->mapping};
+    enum sighting sighting = us_look_at(poller->writer.counters, &poller->copier, waiting,
+                                        poller->copy_limit, &thread->look);
+    poller->writer.out->failed |= thread->look.pieces.failed;
+    poller->was_refused |= sighting == SIGHTING_REFUSED;
+    return sighting;
 }
 
 /* A thread that is still blocked stays on the list until a look at it has succeeded. */
@@ -334,15 +295,16 @@ static void look_at_threads(struct poller *poller, uint64_t horizon)
         struct polled_thread *thread = us_map_get(&poller->threads, (uint32_t)tid);
         if (!thread)
             continue;
-        uint64_t refusals = poller->refusal_count;
+        enum sighting sighting =
+            has_seen_wait(thread, horizon) ? SIGHTING_BLOCKED : look_at(poller, thread);
         /* No record may come to end a thread that had exited before we knew its state. */
-        if (!has_seen_wait(thread, horizon) && !look_at(poller, thread) && !thread->has_switched) {
+        if (sighting == SIGHTING_GONE && !thread->has_switched) {
             free_thread(us_map_remove(&poller->threads, (uint32_t)tid));
             continue;
         }
         thread->awaits_look = thread->state == WALL_BLOCKED && !thread->look.began &&
-                              refusals == poller->refusal_count &&
-                              horizon - MIN(horizon, thread->since) < OPEN_WAIT_INTERVAL;
+                              sighting != SIGHTING_REFUSED &&
+                              time_between(thread->since, horizon) < OPEN_WAIT_INTERVAL;
         if (thread->awaits_look)
             poller->tids_to_look_at.items[kept++] = tid;
     }
@@ -419,7 +381,7 @@ uint64_t us_poller_finish(struct poller *poller, struct text *out)
 
 void us_poller_warn(const struct poller *poller, const struct warner *warner)
 {
-    if (poller->refusal_count)
+    if (poller->was_refused)
         us_warn(warner, "some waits have no stacks, as the kernel lets us read those only of a "
                         "process that we may trace; start the command from unspool, or see "
                         "kernel.yama.ptrace_scope");

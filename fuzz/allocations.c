@@ -9,8 +9,8 @@
 
 void fuzz_ring(struct bytes input)
 {
-    struct translator translator = {1 + input.size % 3 * 1000, CLOCK_MONOTONIC,
-                                    .adds_side_band = true, .latest_time = UINT32_MAX};
+    struct heap_translator translator = {1 + input.size % 3 * 1000, CLOCK_MONOTONIC,
+                                         .adds_side_band = true, .latest_time = UINT32_MAX};
     struct heap_owner owner = {.pid = 7};
     struct text out = {0};
     text_add_string(&out, "PERFILE2");

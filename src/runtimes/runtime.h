@@ -41,8 +41,7 @@ struct runtime_stack {
     const unspool_registers *registers;
     uint64_t thread_id; /* As the host knows it, which a container's own processes may not. */
     bool is_sample;     /* Otherwise all memory is exact. */
-    /* A sample's time, and the present one, by our monotonic clock if `read_later` is set.
-     * Otherwise 0. */
+    /* The sample's time and the present one, by our monotonic clock. 0 without `read_later`. */
     uint64_t time, time_now;
     uint64_t (*read_clock)(void); /* Gives a newer `time_now`. May be NULL. */
     /* Leaf first, without the kernel's. They are not set during `walk`. */
@@ -87,8 +86,8 @@ struct runtime {
      */
     void *(*open)(const struct runtime_image *image);
     void (*close)(void *state);
-    size_t (*size)(
-        const void *state); /* The bytes of heap that it holds. Called for each sample. */
+    /* The bytes of heap that the state holds. Called for each sample. */
+    size_t (*size)(const void *state);
 
     /* The rest are optional. A profiler opens only runtimes that have `walk` or `find_frames`. */
 

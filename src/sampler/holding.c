@@ -19,8 +19,8 @@ static const char marks[2];
 /* Returns false if memory ran out. */
 static bool note_mapper(struct map *mappers, const struct record *record)
 {
-    struct cursor body =
-        cursor_over(record->body); /* An exit has its pid, its parent's, its tid. */
+    /* An exit's record begins with the pid, the parent's pid and the tid. */
+    struct cursor body = cursor_over(record->body);
     uint32_t pid = (uint32_t)cursor_u64(&body);
     if (record->type == RECORD_EXIT && cursor_u32(&body) == pid)
         return us_map_put(mappers, pid, HAS_EXITED);
@@ -47,7 +47,7 @@ bool us_note_changes(struct holding *holding, struct bytes records)
     return true;
 }
 
-/* The files of such a process must be opened soon: they may be in a container, or be deleted. */
+/* New files must be opened while their process lives: they may be deleted, or in a container. */
 static bool has_living_mapper(struct map *mappers)
 {
     bool has_any = false;

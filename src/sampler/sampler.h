@@ -100,7 +100,7 @@ struct counters {
     int cgroup;      /* The descriptor of its folder, in SCOPE_CGROUP. */
     VEC(int) cpus;   /* Those to sample. One that is offline gives ENODEV for a CPU-wide event. */
     clockid_t clock; /* Of all the records' times. */
-    bool is_from_exec, is_unhurried;
+    bool is_from_exec, is_unhurried; /* UNSPOOL_SAMPLER_FROM_EXEC and UNSPOOL_SAMPLER_UNHURRIED. */
     bool is_delayed; /* The events are off until us_tend_counters() finds the delay over. */
     /*
      * Set before opening if the samples come from elsewhere. Then a dummy takes the place of the
@@ -111,9 +111,8 @@ struct counters {
     bool measures_waits, skips_running;
     uint64_t clock_shift; /* How far our time namespace's clock is ahead of the records'. */
     /*
-     * A thread's own counters slow each of its switches, so a source that follows processes by
-     * itself may set this. The trackers are then the processors', and `follows` picks their
-     * records.
+     * A source that follows processes by itself may set this, to spare threads their own counters.
+     * The trackers then belong to the processors, and `follows` picks from their records.
      */
     bool tracks_processors;
     bool (*follows)(void *context, uint32_t pid);
@@ -193,13 +192,13 @@ void us_add_tracepoint_folder(const struct live_event *event, struct text *folde
 bool us_open_counters(struct counters *counters, const unspool_sampler_options *options,
                       unspool_error *error);
 
-/* The trackers stay on. */
+/* Switches the events on or off. The trackers stay on. */
 void us_switch_counters(const struct counters *counters, bool are_on);
 
 /* Call it before each round of draining. It ends the delay when that is due. */
 void us_tend_counters(struct counters *counters);
 
-/* The kernel reports a loss with a ring's next record, which may never come. 0 before Linux 6.0. */
+/* Losses that wait for a ring's next record to be reported. Always 0 before Linux 6.0. */
 uint64_t us_unreported_losses(const struct counters *counters);
 void us_close_counters(struct counters *counters);
 

@@ -208,8 +208,8 @@ static bool check_proc(struct counters *counters, unspool_error *error)
 {
     struct text contents = {0};
     struct bytes status = read_proc_file("/proc/self/status", &contents);
-    struct cursor pids =
-        find_status_field(status, "NSpid:"); /* A pid for each level from /proc's. */
+    /* The field has our pid in each namespace, from that of /proc down to our own. */
+    struct cursor pids = find_status_field(status, "NSpid:");
     cursor_word(&pids);
     counters->has_foreign_proc = !status.size || cursor_word(&pids).size;
     bool has_memory = !contents.failed;

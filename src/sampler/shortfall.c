@@ -56,7 +56,7 @@ void us_take_baseline(struct counters *counters)
     counters->ticks_at_start = read_ticks(counters);
 }
 
-/* For processes that have no counters. One that has gone counts as busy, as nothing says. */
+/* For processes that have no counters. If one has gone, its time is unknown and counts as busy. */
 static uint64_t estimate_running_time(const struct counters *counters)
 {
     struct ticks now = read_ticks(counters), before = counters->ticks_at_start;

@@ -166,8 +166,7 @@ bool us_jvm_start(struct jvm *jvm)
 {
     if (!us_jvm_is_readable(jvm, &jvm->stack->memory))
         return false;
-    /* The call stub is made after the code heaps and the counters, and before any Java code runs.
-     */
+    /* The JVM makes its call stub after the code heaps and counters, and before any Java runs. */
     if (jvm->state == JVM_STARTING &&
         (jvm->call_stub_return = jvm_field(jvm, 0, JVM_CALL_STUB_RETURN, JVM_WORD))) {
         find_code_heaps(jvm);

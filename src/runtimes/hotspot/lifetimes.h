@@ -32,7 +32,7 @@ struct unloadings {
     struct period periods[REMEMBERED_UNLOADINGS];
 };
 
-/* Reads the count, unless that has just been done, and after the sample. */
+/* Reads the count, unless its last reading is both recent and later than the sample. */
 void us_jvm_watch_unloadings(struct unloadings *unloadings, const struct runtime_stack *stack);
 
 /* For when a method is seen to have been replaced, at some time within `period`. */

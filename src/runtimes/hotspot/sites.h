@@ -8,8 +8,8 @@
 struct site {
     struct blob *blob;
     struct frame_exit exit;
-    const struct scope
-        *scopes; /* A stub has one, with no file. There are none if their class has gone. */
+    /* A stub has one scope, with no file. There are none if their class has gone. */
+    const struct scope *scopes;
     uint8_t scope_count;
     uint8_t phase;         /* An enum interpreter_phase, in the interpreter. */
     bool is_estimate;      /* As in struct scopes. */

@@ -42,8 +42,7 @@ enum {
     PYTHON_ANCHOR = -(1 << 30),
 };
 
-/* A frame, or else an anchor: an address in the stack frame of the C call that runs those before.
- */
+/* A frame, or an anchor: an address on the stack of the C call that runs the frames before it. */
 struct python_entry {
     uint64_t address; /* Of the code object. */
     uint32_t key;     /* Tells apart the code objects that an address has had. */

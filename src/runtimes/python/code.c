@@ -50,8 +50,7 @@ static int64_t read_change_of_line(struct cursor *table)
     return value & 1 ? -(int64_t)(value >> 1) : (int64_t)(value >> 1);
 }
 
-/* From 3.11, an entry's first byte alone has its top bit set. It has a kind, and a size less one.
- */
+/* From 3.11, only an entry's first byte has its top bit set. It holds a kind and a size. */
 static void decode_locations(struct python_codes *codes, struct cursor table, int64_t line)
 {
     enum {
@@ -105,7 +104,7 @@ struct reading {
     bool has_failed;
 };
 
-/* A program cannot read a page of its own binary that it has not touched. The file has it. */
+/* BPF cannot copy a page of the binary that the process has not touched, but the file has it. */
 static void read_part_bytes(struct reading *reading, uint64_t address, void *out, size_t size)
 {
     const struct runtime_image *image = reading->codes->image;

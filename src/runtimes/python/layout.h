@@ -26,8 +26,7 @@ struct python_layout {
     uint64_t image_start, image_end; /* Objects in the binary itself are never freed. */
 
     uint32_t runtime_interpreters, interpreter_next, interpreter_threads;
-    /* The GIL lies in the runtime until 3.11. An interpreter points to it in 3.12, and then has it.
-     */
+    /* The GIL lies in the runtime until 3.11, behind a pointer in 3.12, then in the interpreter. */
     uint32_t interpreter_gil, gil_holder, gil_locked, gil_enabled;
 
     uint8_t minor;   /* Of the version. */

@@ -176,8 +176,7 @@ static bool add_entries(struct python *python, struct runtime_stack *stack)
         native_index = fits ? found : native_index;
         place_frames(stack, &unplaced, native_index);
     }
-    /* 3.10 pairs frames and calls by counting, which is wrong if a call has yet to get its frame.
-     */
+    /* In 3.10 we pair frames and calls by counting, which fails if a call has no frame yet. */
     if (python->layout.linkage == CFRAME_FOR_EACH_FRAME && python->trace.end == PYTHON_WHOLE)
         fits &=
             frame_of_anchor(python, stack, 0, python->trace.last_cframe) == BEYOND_NATIVE_FRAMES;
@@ -234,7 +233,7 @@ static void add_trace(struct python *python, struct runtime_stack *stack)
         stack->frames.items[i].may_be_stale = !is_sound || python->trace.is_late;
 }
 
-/* Returns false if it is NULL. */
+/* Returns false if `state` is NULL. */
 static bool add_thread_state(struct python *python, struct runtime_stack *stack,
                              const struct python_thread *state)
 {
@@ -273,8 +272,7 @@ static void hide_if_in_interpreter(const struct python *python, struct runtime_s
         us_set_native_role(stack, index, NATIVE_INTERNAL);
 }
 
-/* In a program that has Python linked into it, only the calls that run frames are surely Python's.
- */
+/* In a program with Python linked in, only the calls that run frames are surely Python's. */
 static void hide_interpreter(const struct python *python, struct runtime_stack *stack)
 {
     for (size_t i = 0; python->is_embedded && i < stack->frames.count; i++)

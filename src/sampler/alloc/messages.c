@@ -19,7 +19,7 @@ enum {
 /* No address space is larger. */
 #define LARGEST_SIZE MIN((UINT64_C(1) << 48) - 1, SIZE_MAX)
 
-void us_add_heap_events(const struct translator *translator, struct text *out)
+void us_add_heap_events(const struct heap_translator *translator, struct text *out)
 {
     for (enum heap_event kind = HEAP_ALLOC_BYTES; kind < HEAP_EVENT_COUNT; kind++) {
         uint64_t id = FIRST_ID + kind;
@@ -45,7 +45,8 @@ void us_add_heap_events(const struct translator *translator, struct text *out)
 
 /* ---- Records ---- */
 
-static void advance(const struct translator *translator, struct heap_owner *owner, uint64_t time)
+static void advance(const struct heap_translator *translator, struct heap_owner *owner,
+                    uint64_t time)
 {
     time = MAX(MIN(time, translator->latest_time), translator->earliest_time);
     owner->last_time = MAX(owner->last_time, time);
@@ -91,8 +92,8 @@ static void add_name(struct heap_owner *owner, int32_t tid, struct bytes field, 
     out->failed |= !us_map_put(&owner->named_threads, (uint32_t)tid, out);
 }
 
-void us_begin_heap(const struct translator *translator, struct heap_owner *owner, uint64_t time,
-                   struct bytes name, struct text *out)
+void us_begin_heap(const struct heap_translator *translator, struct heap_owner *owner,
+                   uint64_t time, struct bytes name, struct text *out)
 {
     advance(translator, owner, time);
     if (translator->adds_side_band)
@@ -100,7 +101,7 @@ void us_begin_heap(const struct translator *translator, struct heap_owner *owner
     add_change(owner, HEAP_BEGAN, 0, out);
 }
 
-void us_end_heap(const struct translator *translator, struct heap_owner *owner, uint64_t time,
+void us_end_heap(const struct heap_translator *translator, struct heap_owner *owner, uint64_t time,
                  struct text *out)
 {
     advance(translator, owner, time);
@@ -131,7 +132,7 @@ static uint64_t round_at_random(double value, uint64_t seed)
     return whole + ((double)(hash_mix(hash_mix(seed)) >> 32) < (value - (double)whole) * 0x1p32);
 }
 
-static bool read_frames(struct translator *translator, struct cursor *body, size_t count,
+static bool read_frames(struct heap_translator *translator, struct cursor *body, size_t count,
                         struct text *out)
 {
     struct cursor addresses = cursor_take(body, count * sizeof(uint64_t));
@@ -155,7 +156,7 @@ static bool read_frames(struct translator *translator, struct cursor *body, size
 }
 
 /* Takes what follows the frames of a thread that runs Python. */
-static bool add_python_pieces(struct translator *translator, const struct heap_owner *owner,
+static bool add_python_pieces(struct heap_translator *translator, const struct heap_owner *owner,
                               struct cursor body, struct text *out)
 {
     const size_t smallest_piece = 3 * sizeof(uint64_t);
@@ -173,7 +174,7 @@ static bool add_python_pieces(struct translator *translator, const struct heap_o
     return !body.failed;
 }
 
-static bool add_allocation(struct translator *translator, const struct heap_owner *owner,
+static bool add_allocation(struct heap_translator *translator, const struct heap_owner *owner,
                            struct cursor body, struct text *out)
 {
     struct allocation_message message;
@@ -227,7 +228,7 @@ static bool add_mapping(const struct heap_owner *owner, struct cursor body, stru
     return true;
 }
 
-static bool translate(struct translator *translator, struct heap_owner *owner, uint32_t kind,
+static bool translate(struct heap_translator *translator, struct heap_owner *owner, uint32_t kind,
                       struct cursor body, struct text *out)
 {
     if (kind == MESSAGE_ALLOCATION)
@@ -246,7 +247,7 @@ static bool translate(struct translator *translator, struct heap_owner *owner, u
     return true;
 }
 
-bool us_translate_messages(struct translator *translator, struct heap_owner *owner,
+bool us_translate_messages(struct heap_translator *translator, struct heap_owner *owner,
                            struct bytes messages, struct text *out)
 {
     for (struct cursor rest = cursor_over(messages); cursor_left(&rest);) {

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "base/vec.h"
 
-/* A zeroed one needs its first three fields, and the times. */
-struct translator {
+/* To start, zero it and set the first three fields. Set the two times before each use. */
+struct heap_translator {
     size_t interval;
     clockid_t clock;
     bool adds_side_band; /* There are no perf events to tell of threads and mappings. */
@@ -31,18 +31,18 @@ struct heap_owner {
 /* In all of these, memory that runs out marks `out` as failed. */
 
 /* The attributes and names of the events, for the header of a pipe. */
-void us_add_heap_events(const struct translator *translator, struct text *out);
+void us_add_heap_events(const struct heap_translator *translator, struct text *out);
 
 /* Any earlier heap of this pid is gone. */
-void us_begin_heap(const struct translator *translator, struct heap_owner *owner, uint64_t time,
-                   struct bytes name, struct text *out);
+void us_begin_heap(const struct heap_translator *translator, struct heap_owner *owner,
+                   uint64_t time, struct bytes name, struct text *out);
 
 /* Stops, and returns false, at a message that is damaged. */
-bool us_translate_messages(struct translator *translator, struct heap_owner *owner,
+bool us_translate_messages(struct heap_translator *translator, struct heap_owner *owner,
                            struct bytes messages, struct text *out);
 
 /* The process has exited. */
-void us_end_heap(const struct translator *translator, struct heap_owner *owner, uint64_t time,
+void us_end_heap(const struct heap_translator *translator, struct heap_owner *owner, uint64_t time,
                  struct text *out);
 
 #endif

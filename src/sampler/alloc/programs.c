@@ -12,7 +12,7 @@
 #include "sampler/alloc/foreign.h"
 
 enum {
-    MOST_INTERPRETERS = 4, /* As the kernel allows. */
+    MOST_NESTED_SCRIPTS = 4, /* As the kernel allows. */
     PT_INTERP = 3,
     DT_SONAME = 14,
 };
@@ -41,7 +41,7 @@ static bool is_static(const struct object *program)
            !us_elf_dynamic(program, DT_SONAME);
 }
 
-/* One that takes malloc()'s own name is found when the program runs. */
+/* An allocator that defines malloc() itself is found later, when the program runs. */
 static bool has_private_allocator(const struct object *program)
 {
     static const char *const names[] = {"_rjem_malloc", "_rjem_mallocx", "je_malloc",
@@ -95,7 +95,7 @@ static struct obstacle obstacle_in(const char *path, unsigned depth)
 {
     struct stat file;
     struct obstacle obstacle = {0};
-    if (depth > MOST_INTERPRETERS || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+    if (depth > MOST_NESTED_SCRIPTS || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return obstacle;
     uint8_t buffer[PROGRAM_START_SIZE];
     struct bytes start = read_start(path, buffer);

@@ -14,7 +14,7 @@ struct alloc_source {
     const char *environment[3]; /* Ends with NULL. */
 
     /* Only the sampler's thread touches the rest while it runs. */
-    struct translator translator;
+    struct heap_translator translator;
     struct watched_process {
         int32_t pid;
         int descriptor; /* A pidfd, or -1. */

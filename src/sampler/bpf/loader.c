@@ -58,7 +58,7 @@ static int descriptor_of_map(const struct loaded_program *program, const char *n
     return program->libbpf.bpf_map__fd(map_named(program, name));
 }
 
-/* What only waits need takes time to verify, and memory. */
+/* Leaves out the programs and maps for waits unless they are needed: they take time and memory. */
 static bool choose_parts(const struct loaded_program *program, uint32_t buffer_size)
 {
     static const char *const for_waits[] = {"on_timed_sample", "on_switch", "on_resume",
@@ -140,7 +140,7 @@ bool us_follow_processes(struct loaded_program *program, unspool_error *error)
 {
     static const char *const hooks[][2] = {{"sched_process_fork", "on_fork"},
                                            {"sched_process_exec", "on_exec"}};
-    for (size_t i = 0; i < sizeof hooks / sizeof *hooks; i++) {
+    for (size_t i = 0; i < COUNT_OF(hooks); i++) {
         int link = program->libbpf.bpf_raw_tracepoint_open(hooks[i][0],
                                                            descriptor_of(program, hooks[i][1]));
         if (!keep_link(program, link, error))
@@ -197,7 +197,8 @@ void us_list_threads(const struct loaded_program *program, struct text *listing)
     for (ssize_t count = 1; count && !listing->failed && text_reserve(listing, LISTING_STEP);) {
         count = read(file, listing->data + listing->size, LISTING_STEP);
         listing->size += (size_t)MAX(count, 0);
-        listing->failed |= count < 0 && errno != EAGAIN; /* It has passed a million other tasks. */
+        /* EAGAIN means that the iterator has passed a million other tasks, and can go on. */
+        listing->failed |= count < 0 && errno != EAGAIN;
     }
     close(file);
 }

@@ -6,7 +6,7 @@
 #include "sampler/held_pieces.h"
 
 /* The pieces so far of a message's sample. A lost sample's are dropped. NULL if memory ran out. */
-static struct text *pieces_of(struct translator *translator, struct bpf_message message)
+static struct text *pieces_of(struct bpf_translator *translator, struct bpf_message message)
 {
     size_t sender = (size_t)message.cpu * HOOKS + message.hook;
     while (translator->by_sender.count <= sender) {
@@ -68,7 +68,7 @@ static void add_registers(const struct bpf_sample *sample, struct text *out)
 #endif
 }
 
-static void name_kernel_frames(struct translator *translator, const struct whole_sample *sample)
+static void name_kernel_frames(struct bpf_translator *translator, const struct whole_sample *sample)
 {
     us_name_kernel_address(&translator->namer, sample->head.ip, translator->out);
     struct cursor chain = cursor_over(sample->chain);
@@ -76,7 +76,7 @@ static void name_kernel_frames(struct translator *translator, const struct whole
         us_name_kernel_address(&translator->namer, cursor_u64(&chain), translator->out);
 }
 
-void us_add_bpf_sample(struct translator *translator, const struct whole_sample *whole)
+void us_add_bpf_sample(struct bpf_translator *translator, const struct whole_sample *whole)
 {
     const struct bpf_sample *sample = &whole->head;
     const struct live_event *event = &translator->counters->events.items[sample->event_index];
@@ -121,7 +121,7 @@ struct whole_sample us_read_bpf_sample(struct cursor *cursor, struct text *piece
     return sample;
 }
 
-bool us_gather_message(struct translator *translator, struct bytes bytes,
+bool us_gather_message(struct bpf_translator *translator, struct bytes bytes,
                        struct whole_sample *sample)
 {
     struct cursor body = cursor_over(bytes), whole = body;
@@ -141,7 +141,7 @@ bool us_gather_message(struct translator *translator, struct bytes bytes,
     return false;
 }
 
-void us_translator_free(struct translator *translator)
+void us_translator_free(struct bpf_translator *translator)
 {
     for (size_t i = 0; i < translator->by_sender.count; i++)
         us_text_free(&translator->by_sender.items[i].records);

@@ -11,7 +11,7 @@ struct held_pieces {
     uint32_t sample_number;
 };
 
-struct translator {
+struct bpf_translator {
     const struct counters *counters;
     VEC(struct held_pieces) by_sender;
     struct kernel_namer namer;
@@ -30,14 +30,14 @@ struct whole_sample {
 };
 
 /* Returns true if the message completes a sample, which lasts until the next call. */
-bool us_gather_message(struct translator *translator, struct bytes message,
+bool us_gather_message(struct bpf_translator *translator, struct bytes message,
                        struct whole_sample *sample);
 
 struct whole_sample us_read_bpf_sample(struct cursor *cursor, struct text *pieces);
 
 /* Adds its records to `out`. */
-void us_add_bpf_sample(struct translator *translator, const struct whole_sample *sample);
+void us_add_bpf_sample(struct bpf_translator *translator, const struct whole_sample *sample);
 
-void us_translator_free(struct translator *translator);
+void us_translator_free(struct bpf_translator *translator);
 
 #endif

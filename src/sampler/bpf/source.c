@@ -23,7 +23,7 @@ enum {
 struct bpf_source {
     struct counters *counters;
     struct loaded_program program;
-    struct translator translator;
+    struct bpf_translator translator;
     struct bpf_waits waits;
     VEC(int) descriptors; /* Of the counters that run the program. */
     bool is_on, has_lost_python;
@@ -121,7 +121,10 @@ static void follow_task(void *context, const struct task *task)
                           __ATOMIC_RELAXED);
 }
 
-/* Programs whose waits are of interest switch the most. Their end is found through pidfds. */
+/*
+ * A thread's own counters slow each of its switches, and programs that wait switch the most. With
+ * no such counters to hang up, pidfds must tell when the processes have ended.
+ */
 static bool should_track_processors(const struct counters *counters)
 {
     if (!counters->measures_waits || counters->scope != SCOPE_PROCESSES ||
@@ -265,8 +268,7 @@ bool us_bpf_start(struct bpf_source *source, unspool_error *error)
     return true;
 }
 
-/* A whole machine, or a recording without end, would meet more addresses than kallsyms has lines.
- */
+/* A whole machine, or an endless recording, meets so many addresses that kallsyms is cheaper. */
 void us_bpf_offer_kernel_names(struct bpf_source *source, uint64_t start_of_code, struct text *out)
 {
     if (follows_tasks(source->counters) && !source->counters->is_unhurried)
@@ -315,7 +317,7 @@ static uint64_t offset_of_clock(clockid_t clock)
 
 uint64_t us_bpf_drain(struct bpf_source *source, size_t most_size, bool is_last, struct text *out)
 {
-    struct translator *translator = &source->translator;
+    struct bpf_translator *translator = &source->translator;
     translator->clock_offset = offset_of_clock(source->counters->clock);
     translator->out = out;
     translator->most_size = most_size;

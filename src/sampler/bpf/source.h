@@ -29,7 +29,7 @@ void us_bpf_switch(struct bpf_source *source, bool is_on);
 /* This becomes readable when the buffer is filling, and at an exec while dozing. */
 int us_bpf_descriptor(const struct bpf_source *source);
 
-/* Returns whether the next round may be a long one. If so, an exec will end it at once. */
+/* Returns whether the sampler may sleep longer before its next round. An exec then wakes it. */
 bool us_bpf_doze(struct bpf_source *source, bool is_quiet);
 
 /* Moves the new samples to `out` while that is under `most_size`. Returns how many were lost. */

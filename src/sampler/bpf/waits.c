@@ -14,10 +14,12 @@ enum {
     BYTES_PER_COST = 32 << 10,
     SECONDS_OF_SAVINGS = 4, /* A burst or a short recording may use so many seconds' allowance. */
     PACING_INTERVAL = 50 * MILLISECOND,
-    REST_PER_LISTING = 100,
-    SHARE_OF_ARREARS = 8, /* A running sample makes up for so small a part of its thread's error. */
+    REST_PER_LISTING = 100, /* The gap between listings is at least so many times their work. */
+    /* A running sample makes up for one part in so many of its thread's unsampled time. */
+    SHARE_OF_ARREARS = 8,
 };
 
+/* What has been reported of one thread's time. */
 struct account {
     struct timesheet sheet;
     int64_t unsampled_run_time;

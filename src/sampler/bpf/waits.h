@@ -9,7 +9,7 @@
 /* To start, zero it and set the first two fields. */
 struct bpf_waits {
     struct loaded_program *program;
-    struct translator *translator;
+    struct bpf_translator *translator;
 
     struct map accounts; /* By tid. */
     struct map wakers;   /* By the address of the task that each woke, until that one runs. */

@@ -25,7 +25,7 @@ struct interpreters {
 
     pthread_mutex_t lock; /* Guards changes of `by_pid` against us_find_interpreter(). */
     struct map by_pid;
-    uint64_t last_start; /* When one was last mapped, by monotonic_time(). */
+    uint64_t last_start; /* When an interpreter was last mapped, by monotonic_time(). */
     bool has_met_runtime;
     struct dict files;
     VEC(struct process_change) changes;

@@ -35,8 +35,7 @@ struct traced_sample {
     struct text *doubts;
 };
 
-/* Adds held pieces (see held_pieces.h) with a trace and its new code, if the thread runs a frame.
- */
+/* If the thread runs a frame, adds held pieces (see held_pieces.h) with its trace and new code. */
 void us_hold_python_trace(struct python_tracer *tracer, const struct traced_sample *sample,
                           struct text *out);
 

@@ -10,7 +10,7 @@ enum {
     START_OF_COMMAND = 30 * MILLISECOND,
     /* Where one Python has just started, others tend to follow. */
     TIME_OF_EXPECTING = 200 * MILLISECOND,
-    GENERATION = 50 * MILLISECOND,
+    GENERATION = 50 * MILLISECOND, /* A trace is kept for its sample for one to two of these. */
 };
 
 /* What the catchers have handed over. */

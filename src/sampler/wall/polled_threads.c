@@ -13,7 +13,8 @@ enum {
     LONG_WAIT_TICKS = 4,
     MOST_OWED_TICKS = 32,
     MOST_OWED_PERIODS = 4,
-    SHARE_OF_ARREARS = 4, /* A short wait's sample takes so small a part of what else is owed. */
+    /* A short wait's sample also takes one part in so many of the blocked time that is owed. */
+    SHARE_OF_ARREARS = 4,
 };
 
 static bool admits_sample(struct span_writer *writer, enum wall_event state, uint64_t weight)

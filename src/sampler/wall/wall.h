@@ -12,7 +12,7 @@ enum {
 
 /* ---- setup.c ---- */
 
-/* Refuses what cannot go with waits, and finds how this process's clock differs from records'. */
+/* Refuses the options that cannot go with waits, and marks the counters as measuring them. */
 bool us_prepare_for_waits(struct counters *counters, const unspool_sampler_options *options,
                           unspool_error *error);
 
@@ -70,7 +70,7 @@ struct outside_copier {
     struct map by_pid; /* Each process's mappings, as thousands of threads may need them. */
 };
 
-/* Frees what it remembers. It is still ready. */
+/* Frees the mappings that the copier remembers. It can still be used. */
 void us_clear_copier(struct outside_copier *copier);
 
 struct waiting_thread {

@@ -179,9 +179,9 @@ __attribute__((constructor)) static void start_library(void)
     errno = saved_errno;
 }
 
-/* ---- Ending. The recorder would notice, but too late to put the end among others' samples. ----
- */
+/* ---- Ending ---- */
 
+/* The recorder would notice the exit too late to put it in order among others' samples. */
 __attribute__((destructor)) static void note_exit(void)
 {
     if (us_process && us_process->ring && us_process->pid == getpid()) /* Not after a vfork(). */

@@ -172,7 +172,7 @@ static __noinline __u64 hash_of_process(struct task_struct *task, __u32 pid)
                              BPF_CORE_READ(task, self_exec_id));
 }
 
-/* The sampler hears of a fork only at its next round. */
+/* A new child has its parent's layout, as the sampler hears of the fork only at its next round. */
 static __noinline const struct python_layout *layout_of(const struct bpf_control *control,
                                                         struct task_struct *task, __u32 pid)
 {

@@ -191,6 +191,8 @@ static void explain_no_samples(const struct counters *counters, struct totals to
         us_warn(warner, "no samples: the recording ended before the delay did");
     else if (counters->skips_running)
         us_warn(warner, "no samples: the target never waited");
+    else if (!totals.running_time && counters->tracks_processors) /* It is known only in ticks. */
+        us_warn(warner, "no samples: the target ran too briefly for one, and never waited");
     else if (!totals.running_time && totals.tracked_time && counters->scope == SCOPE_PROCESSES &&
              counters->cpus.count < counters->rings.count)
         us_warn(warner, "no samples: the target ran only on other processors than those of -C");

@@ -72,6 +72,12 @@ def test_a_process_that_never_ran(source):
     assert "no samples: the target never ran on a processor" in messages
 
 
+def test_a_brief_command_is_not_said_never_to_have_run(source):
+    """It may wait for a processor, and then it has a sample."""
+    for _ in range(5):
+        assert "never ran" not in unspool("record", source, "--wall", "-F", 1, "true").stderr
+
+
 def test_a_process_that_ran_on_another_processor(source):
     own, other = two_cpus()
     with waiting("taskset", "-c", str(own), "sh", "-c", "echo; read _") as shell:

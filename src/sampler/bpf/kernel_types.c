@@ -162,21 +162,32 @@ static bool write_extract(struct bytes kernel, struct text *out)
 
 /* ---- The files ---- */
 
+/* Empty before Linux 6.16. us_file_map() asks for a page past the end, which this file refuses. */
+static struct bytes map_kernel_types(void)
+{
+    uint64_t size;
+    int file = us_file_open(KERNEL_BTF_PATH, &size, NULL);
+    if (file < 0)
+        return (struct bytes){0};
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    return data == MAP_FAILED ? (struct bytes){0} : (struct bytes){data, size};
+}
+
 int us_extract_kernel_types(void)
 {
-    struct bytes mapped = {0};
+    struct bytes mapped = map_kernel_types();
     struct text copy = {0}, extract = {0};
-    /* The file can be mapped from Linux 6.16 on. */
-    bool is_done = us_file_map(KERNEL_BTF_PATH, &mapped, NULL)
-                       ? write_extract(mapped, &extract)
-                       : us_file_read(KERNEL_BTF_PATH, INT32_MAX, &copy, NULL) &&
-                             write_extract(text_bytes(&copy), &extract);
+    bool is_done = mapped.size ? write_extract(mapped, &extract)
+                               : us_file_read(KERNEL_BTF_PATH, INT32_MAX, &copy, NULL) &&
+                                     write_extract(text_bytes(&copy), &extract);
     int file = is_done ? memfd_create("kernel types", MFD_CLOEXEC) : -1;
     if (file >= 0 && !us_write_at(file, text_bytes(&extract), 0)) {
         close(file);
         file = -1;
     }
-    us_file_unmap(mapped);
+    if (mapped.size)
+        munmap((void *)mapped.data, mapped.size);
     us_text_free(&copy);
     us_text_free(&extract);
     return file;

@@ -26,8 +26,8 @@ void show_progress(void *context, uint64_t done, uint64_t total)
 
     double megabytes = (double)done / 1e6, share = done < total ? (double)done / (double)total : 1;
     if (total)
-        fprintf(stderr, "\r[%-*.*s] %3.0f%%  %.0f MB", BAR_WIDTH, (int)(share * BAR_WIDTH), full,
-                share * 100, megabytes);
+        fprintf(stderr, "\r[%-*.*s] %3.0f%%  %.0f MB", BAR_WIDTH, (int)(share * (double)BAR_WIDTH),
+                full, share * 100, megabytes);
     else
         fprintf(stderr, "\r%.0f MB", megabytes);
     is_showing = true;

@@ -7,10 +7,7 @@
 
 #include "reading.h"
 
-enum {
-    NANOSECONDS = 1000000000,
-};
-
+#define NANOSECONDS 1000000000
 #define LAST_SECOND (INT64_MAX / NANOSECONDS - 1)
 
 static const char *after_blanks(const char *text)

@@ -165,7 +165,7 @@ static uint32_t colour_of_change(const struct painter *painter, const struct fla
     double change = change_of(box);
     double size = percent(change < 0 ? -change : change, MAX(painter->layout.all.old_weight, 1));
     return blend(UNCHANGED_COLOUR, change < 0 ? SHRANK_COLOUR : GREW_COLOUR,
-                 MIN(size / FULL_COLOUR_PERCENT, 1));
+                 MIN(size / (double)FULL_COLOUR_PERCENT, 1));
 }
 
 /* A function has the same shade wherever it is. */
@@ -211,7 +211,7 @@ static void begin_text(struct text *out, unsigned left, unsigned top)
 static unsigned tenths_of(const struct painter *painter, uint64_t weight)
 {
     double share = MIN(percent((double)weight, painter->layout.all.width) / 100, 1);
-    return (unsigned)(share * GRAPH_WIDTH * TENTHS + 0.5);
+    return (unsigned)(share * (double)GRAPH_WIDTH * (double)TENTHS + 0.5);
 }
 
 /* Where threads wait, a box is split by their states, from left to right. */

@@ -2,11 +2,12 @@
 #include "procfs/tasks.h"
 #include "sampler/sampler.h"
 
+/* Less than any of these is not worth a warning. */
+#define LEAST_MISSED_PERCENT 10.0
+#define LEAST_MISSED_PERIODS 5.0
+#define LEAST_MISSED_TIME (40 * (double)MILLISECOND)
+
 enum {
-    /* Less than any of these is not worth a warning. */
-    LEAST_MISSED_PERCENT = 10,
-    LEAST_MISSED_PERIODS = 5,
-    LEAST_MISSED_TIME = 40 * MILLISECOND,
     MOST_IDLE_PERCENT = 2, /* Of one processor. */
     CHANCE_DEVIATIONS = 4, /* A count of samples strays by fewer standard deviations than this. */
     ROUND_PERIOD = MILLISECOND / 4, /* Programs' own timers tend to be multiples of it. */
@@ -17,7 +18,7 @@ static const char remedy_for_brief_threads[] =
 
 static double milliseconds(double nanoseconds)
 {
-    return nanoseconds / MILLISECOND;
+    return nanoseconds / (double)MILLISECOND;
 }
 
 /* In the event's unit. 0 if the kernel varies it to keep a frequency. */
@@ -25,7 +26,7 @@ static double period_of(const struct perf_event_attr *attribute)
 {
     if (!attribute->freq)
         return (double)attribute->sample_period;
-    return is_clock(attribute) ? 1000.0 * MILLISECOND / (double)attribute->sample_freq : 0;
+    return is_clock(attribute) ? (double)SECOND / (double)attribute->sample_freq : 0;
 }
 
 /* ---- What was counted ---- */
@@ -139,7 +140,7 @@ static void warn_of_lockstep(const struct counters *counters, struct totals tota
         counters->is_tracking_only && follows_tasks(counters) && counters->events.count == 1 &&
         is_clock(attribute) && !attribute->exclude_kernel && !attribute->exclude_user &&
         !counters->may_have_duplicates && !tally->has_scaled && !tally->privileged_execs;
-    if (!is_comparable || period < ROUND_PERIOD || (uint64_t)period % ROUND_PERIOD)
+    if (!is_comparable || period < (double)ROUND_PERIOD || (uint64_t)period % ROUND_PERIOD)
         return;
     double expected = (double)totals.running_time / period, taken = (double)tally->samples;
     /* The kernel's count may end before an exit does. */

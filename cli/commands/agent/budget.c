@@ -6,11 +6,12 @@
 
 #include "agent.h"
 
+/* Time that was not used is saved up for so many seconds, to pay for reading new binaries. */
+#define SECONDS_OF_SAVINGS 60.0
+#define SECONDS_BETWEEN_RELIEFS 5.0
+
+/* Of the most memory. The rest is for what happens between two checks. */
 enum {
-    /* Time that was not used is saved up for so many seconds, to pay for reading new binaries. */
-    SECONDS_OF_SAVINGS = 60,
-    SECONDS_BETWEEN_RELIEFS = 5,
-    /* Of the most memory. The rest is for what happens between two checks. */
     PERCENT_TO_WATCH = 65,
     PERCENT_TO_FREE = 80,
     PERCENT_TO_SHED = 90,

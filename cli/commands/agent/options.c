@@ -32,7 +32,7 @@ enum {
 static double duration_argument(const char *option, const char *text)
 {
     double seconds;
-    if (!parse_duration(text, &seconds) || seconds < 0.1 || seconds > 36500.0 * DAY)
+    if (!parse_duration(text, &seconds) || seconds < 0.1 || seconds > 36500 * (double)DAY)
         exit(usage_error(&agent_command,
                          "%s takes a time from 0.1 s to 100 years, such as 60, 10m or 1d, not '%s'",
                          option, text));

@@ -1,9 +1,10 @@
 /* Keeping the agent's log short. Every interval would otherwise repeat the profiler's warnings. */
 #include "agent.h"
 
+#define HOUR 3600.0
+
 enum {
     MOST_IN_AN_HOUR = 64,
-    HOUR = 3600,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

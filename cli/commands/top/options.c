@@ -18,7 +18,7 @@ enum {
 static double seconds_argument(const char *option, const char *text)
 {
     double seconds;
-    if (!parse_duration(text, &seconds) || seconds < 0.05 || seconds > MOST_SECONDS)
+    if (!parse_duration(text, &seconds) || seconds < 0.05 || seconds > (double)MOST_SECONDS)
         exit(usage_error(&top_command, "%s takes seconds from 0.05 to %d, not '%s'", option,
                          MOST_SECONDS, text));
     return seconds;

@@ -40,7 +40,7 @@ static _Thread_local struct fetch *current_fetch;
 
 static double now(void)
 {
-    return (double)monotonic_time() / SECOND;
+    return (double)monotonic_time() / (double)SECOND;
 }
 
 static int stop_if_late(client *session, long done, long total)

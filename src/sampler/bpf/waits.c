@@ -8,16 +8,18 @@ enum {
     /* The bounds on the shortest wait that is always kept. */
     FINEST_STRETCH = MILLISECOND / 50,
     COARSEST_STRETCH = 100 * MILLISECOND,
-    WAITS_PER_CLOCK_SAMPLE = 3,
-    /* On processors that the target keeps busy, each sample takes time from it. */
-    MOST_SURCHARGE = 6,
-    BYTES_PER_COST = 32 << 10,
-    SECONDS_OF_SAVINGS = 4, /* A burst or a short recording may use so many seconds' allowance. */
     PACING_INTERVAL = 50 * MILLISECOND,
     REST_PER_LISTING = 100, /* The gap between listings is at least so many times their work. */
     /* A running sample makes up for one part in so many of its thread's unsampled time. */
     SHARE_OF_ARREARS = 8,
 };
+
+#define WAITS_PER_CLOCK_SAMPLE 3.0
+/* On processors that the target keeps busy, each sample takes time from it. */
+#define MOST_SURCHARGE 6.0
+#define BYTES_PER_COST 32768.0
+/* A burst or a short recording may use so many seconds' allowance. */
+#define SECONDS_OF_SAVINGS 4.0
 
 /* What has been reported of one thread's time. */
 struct account {
@@ -190,7 +192,8 @@ void us_take_wall_sample(struct bpf_waits *waits, struct whole_sample *sample)
 static double allowance_of(const struct counters *counters)
 {
     const struct perf_event_attr *clock = &counters->events.items[WALL_RUNNING].attribute;
-    double rate = clock->freq ? (double)clock->sample_freq : SECOND / (double)clock->sample_period;
+    double rate =
+        clock->freq ? (double)clock->sample_freq : (double)SECOND / (double)clock->sample_period;
     return rate * (double)counters->cpus.count * WAITS_PER_CLOCK_SAMPLE;
 }
 
@@ -211,17 +214,18 @@ void us_pace_waits(struct bpf_waits *waits)
     double allowance = allowance_of(counters),
            rate = MAX(allowance + waits->savings, allowance / 4);
     uint64_t now = record_time(counters);
-    double seconds = (double)(now - waits->paced_at) / SECOND;
-    bool is_far_over = waits->cost > rate * PACING_INTERVAL / SECOND;
+    double seconds = (double)(now - waits->paced_at) / (double)SECOND;
+    bool is_far_over = waits->cost > rate * (double)PACING_INTERVAL / (double)SECOND;
     if (!waits->paced_at || (now - waits->paced_at < PACING_INTERVAL && !is_far_over))
         return;
     __u32 *stretch = &waits->program->control->shortest_kept_wait;
     double wanted = *stretch * MAX(MIN(waits->cost / seconds / rate, 8), 0.5);
-    __atomic_store_n(stretch, (__u32)MAX(MIN(wanted, COARSEST_STRETCH), FINEST_STRETCH),
+    __atomic_store_n(stretch,
+                     (__u32)MAX(MIN(wanted, (double)COARSEST_STRETCH), (double)FINEST_STRETCH),
                      __ATOMIC_RELAXED);
     waits->savings += allowance * seconds - waits->cost;
     waits->savings = MAX(MIN(waits->savings, allowance * SECONDS_OF_SAVINGS), -allowance);
-    double capacity = seconds * SECOND * (double)counters->cpus.count;
+    double capacity = seconds * (double)SECOND * (double)counters->cpus.count;
     waits->busy_share = (waits->busy_share + MIN(waits->run_time / capacity, 1)) / 2;
     waits->cost = waits->run_time = 0;
     waits->paced_at = now;

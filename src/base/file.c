@@ -26,7 +26,7 @@ int us_file_open(const char *path, uint64_t *size, unspool_error *error)
 {
     int descriptor = us_open_regular_file(path, size);
     if (descriptor == OPEN_NOT_REGULAR)
-        us_fail(error, UNSPOOL_ERROR_IO, "%s" NOT_A_REGULAR_FILE, path);
+        us_fail(error, UNSPOOL_ERROR_IO, "%s: not a regular file", path);
     else if (descriptor == OPEN_FAILED)
         us_fail_errno(error, path);
     return descriptor;

@@ -10,12 +10,10 @@ struct file_status {
     uint64_t device, inode, size;
     uint64_t written, changed; /* Nanoseconds since 1970. A move or a link is a change too. */
     uint64_t link_count;
+    bool is_regular; /* Not a FIFO, a device or a folder. */
 };
 
 bool us_file_status(const char *path, struct file_status *status);
-
-/* How the message about a FIFO, a device or a folder ends. */
-#define NOT_A_REGULAR_FILE ": not a regular file"
 
 /* Gives a descriptor for reading, or a negative one. A FIFO, a device or a folder is not opened. */
 int us_file_open(const char *path, uint64_t *size, unspool_error *error);

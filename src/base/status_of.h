@@ -14,7 +14,8 @@ static inline struct file_status status_of(const struct stat *status)
                                (uint64_t)status->st_size,
                                (uint64_t)MAX(status->st_mtime, 0) * second,
                                (uint64_t)MAX(status->st_ctime, 0) * second,
-                               (uint64_t)status->st_nlink};
+                               (uint64_t)status->st_nlink,
+                               S_ISREG(status->st_mode)};
 #if defined(__linux__)
     file.written += (uint64_t)status->st_mtim.tv_nsec;
     file.changed += (uint64_t)status->st_ctim.tv_nsec;

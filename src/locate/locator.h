@@ -35,6 +35,7 @@ struct unspool_locator {
     void *fetch_context;
     struct debuginfod *debuginfod; /* NULL unless it was asked for. */
     _Atomic(struct kept_binary *) kept;
+    atomic_bool has_warned_of_cache; /* That a folder of the build id cache cannot be entered. */
 };
 
 /* Returns false if memory ran out. Thread-safe. */

@@ -26,13 +26,18 @@ void us_add_build_id_path(struct text *path, const char *folder, struct bytes bu
     us_text_add_hex_bytes(path, bytes_slice(build_id, 1, build_id.size - 1));
 }
 
-static void note_attempt(struct search *search, const char *path, const char *fault)
+/* `fault` is NULL for a file that is not there. */
+static void list_as_tried(struct search *search, const char *path, const char *fault)
 {
     us_text_format(&search->tried, "%s%s", search->tried.size ? ", " : "", path);
-    if (!fault)
-        return;
-    us_text_format(&search->tried, " (%s)", fault);
-    if (search->warns_of_rejects)
+    if (fault)
+        us_text_format(&search->tried, " (%s)", fault);
+}
+
+static void note_attempt(struct search *search, const char *path, const char *fault)
+{
+    list_as_tried(search, path, fault);
+    if (fault && search->warns_of_rejects)
         us_warn(&search->warner, "%s: not used: %s", path, fault);
 }
 
@@ -102,6 +107,35 @@ static struct guard guard_for(const struct search *search, const char *path)
     return is_offered ? with_our_rights(guard) : guard;
 }
 
+/* Every search looks into the cache, so a cache that is closed to us is reported only once. */
+static void note_closed_cache(struct search *search, const char *path, const char *cause)
+{
+    unspool_locator *locator = (unspool_locator *)search->locator;
+    list_as_tried(search, path, cause);
+    if (search->warns_of_rejects && search->warner.warn &&
+        !atomic_exchange(&locator->has_warned_of_cache, true))
+        us_warn(&search->warner, "%s: perf's cache of binaries cannot be searched: %s",
+                locator->build_id_cache, cause);
+}
+
+/* For a path that could not be opened, though not for lack of a file. */
+static void note_failure(struct search *search, const char *path, const struct guard *guard,
+                         const unspool_error *error)
+{
+    const char *colon = strrchr(error->message, ':');
+    const char *cause = colon && colon[1] ? colon + 2 : error->message;
+    struct file_status file;
+    bool is_visible = us_guarded_status(guard, path, &file);
+    if (!is_visible && is_below(path, search->locator->build_id_cache)) {
+        note_closed_cache(search, path, cause);
+        return;
+    }
+    note_attempt(search, path, cause);
+    /* A symbol store has a folder with each binary's name, which is no damaged binary. */
+    if (!is_visible || file.is_regular || error->status != UNSPOOL_ERROR_IO)
+        note_status(search, error->status);
+}
+
 static void try_guarded(struct search *search, const char *path, struct guard guard)
 {
     unspool_error error;
@@ -118,11 +152,7 @@ static void try_guarded(struct search *search, const char *path, struct guard gu
     } else if (error.status == UNSPOOL_ERROR_NO_FILE) {
         note_attempt(search, path, NULL);
     } else {
-        const char *cause = strrchr(error.message, ':');
-        note_attempt(search, path, cause && cause[1] ? cause + 2 : error.message);
-        /* A symbol store has a folder with each binary's name, which is no damaged binary. */
-        if (!strstr(error.message, NOT_A_REGULAR_FILE))
-            note_status(search, error.status);
+        note_failure(search, path, &guard, &error);
     }
 }
 

@@ -163,7 +163,8 @@ def test_the_states_of_symbols(tmp_path, program):
 @pytest.mark.parametrize("platform", MODULES)
 def test_the_states_of_symbols_in_a_store(tmp_path, platform):
     dump = dump_of_stack(tmp_path / "a.dmp", platform, "x86_64", BASE + 0x1004, [0])
-    folder = tmp_path / "store" / ("app.pdb" if platform == "windows" else "app")
+    store = tmp_path / "store: not a regular file"  # Words in a path must not pass for a cause.
+    folder = store / ("app.pdb" if platform == "windows" else "app")
     other_id = ID.replace("F0", "F1", 1)
 
     def state():

@@ -211,7 +211,7 @@ static bool fail(unspool_error *error, const char *path, int failure)
 {
     switch (failure) {
     case NOT_REGULAR:
-        return us_fail(error, UNSPOOL_ERROR_IO, "%s" NOT_A_REGULAR_FILE, path);
+        return us_fail(error, UNSPOOL_ERROR_IO, "%s: not a regular file", path);
     case NOT_ENTITLED:
         return us_fail(error, UNSPOOL_ERROR_IO, "%s: the user who led us to it may not read it",
                        path);

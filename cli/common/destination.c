@@ -12,6 +12,7 @@
 
 enum {
     PIPE_CAPACITY = 1 << 20,
+    MOST_LINKS = 40, /* As in Linux. */
     LONGEST_TEMPORARY_STEM = NAME_MAX + 1 - sizeof ".XXXXXX",
 };
 
@@ -43,6 +44,42 @@ static bool refuse(const char *name)
     return false;
 }
 
+/* False unless `path` is a symlink of ours or of root's. One descriptor serves for both checks. */
+static bool read_trusted_link(const char *path, char target[PATH_MAX])
+{
+    int link = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (link < 0)
+        return false;
+    struct stat status;
+    bool is_trusted = fstat(link, &status) == 0 && (!status.st_uid || status.st_uid == geteuid());
+    ssize_t size = is_trusted ? readlinkat(link, "", target, PATH_MAX - 1) : -1;
+    close(link);
+    if (size > 0)
+        target[size] = '\0';
+    return size > 0;
+}
+
+/*
+ * Where a file that does not exist yet is to be made. Symlinks are followed as by a shell, but
+ * another user's is itself replaced, so that nobody can have root create a file of their choosing.
+ * The caller frees the result. Returns NULL on failure, and sets errno.
+ */
+static char *path_of_new_file(const char *given)
+{
+    char *path = strdup(given), target[PATH_MAX];
+    for (int count = 0; path && read_trusted_link(path, target); count++) {
+        int folder_size = *target == '/' ? 0 : (int)(basename(path) - path);
+        char *next = NULL;
+        if (count == MOST_LINKS)
+            errno = ELOOP;
+        else if (asprintf(&next, "%.*s%s", folder_size, path, target) < 0)
+            next = NULL;
+        free(path);
+        path = next;
+    }
+    return path;
+}
+
 bool find_destination(struct destination *destination, const char *path)
 {
     struct stat status;
@@ -59,7 +96,7 @@ bool find_destination(struct destination *destination, const char *path)
         mode_t mask = umask(0);
         umask(mask);
         destination->mode = 0666 & ~mask;
-        destination->final_path = *path ? strdup(path) : NULL;
+        destination->final_path = *path ? path_of_new_file(path) : NULL;
     } else if (!S_ISREG(status.st_mode)) {
         destination->descriptor = open(path, O_WRONLY | O_CLOEXEC);
     } else if (access(path, W_OK) == 0) {

@@ -1,6 +1,9 @@
 /* The options that all commands share, and opening binaries as those say. */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -67,8 +70,25 @@ int next_option(const struct command *command, int argc, char **argv, const char
     }
 }
 
+/* This is no error: scripts may name a folder that only some machines have. */
+static void warn_if_not_folder(const struct shared_options *shared, const char *option,
+                               const char *path)
+{
+    if (!path || !*path)
+        return;
+    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (folder < 0 || fstatat(folder, ".", &status, 0) != 0) /* That needs the right to enter. */
+        warn_user(shared, "%s %s: %s", option, path, strerror(errno));
+    if (folder >= 0)
+        close(folder);
+}
+
 unspool_locator *make_locator(const struct shared_options *shared)
 {
+    warn_if_not_folder(shared, "--symfs", shared->symfs);
+    for (size_t i = 0; i < shared->debug_dir_count; i++)
+        warn_if_not_folder(shared, "--debug-dir", shared->debug_dirs[i]);
     unspool_locator_options options = {
         .size = sizeof options,
         .symfs = shared->symfs,

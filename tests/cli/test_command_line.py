@@ -1,5 +1,6 @@
 """Usage, failures, damaged recordings and the ways out of the program."""
 
+import errno
 import os
 import pty
 import random
@@ -15,6 +16,7 @@ from perf_data import Recording
 from recordings import (
     AS_IT_COMES,
     DWARF,
+    need_sampling,
     parse,
     record,
     record_command,
@@ -189,6 +191,38 @@ def test_an_output_in_a_missing_folder_stops_all_work(tmp_path, plain_recording,
     done = unspool(command, "-o", "no folder/out.svg", *operands, status=1, cwd=tmp_path)
     assert done.stderr == "unspool: no folder/out.svg: No such file or directory\n"
     assert (done.stdout, os.listdir(tmp_path)) == ("", [])
+
+
+@pytest.mark.parametrize("command", ["export", "record"])
+def test_an_output_goes_through_dangling_links(tmp_path, plain_recording, command):
+    (tmp_path / "links").mkdir()
+    first, second = tmp_path / "out.svg", tmp_path / "links/next"
+    first.symlink_to(second)
+    second.symlink_to("../new file")
+    if command == "record":
+        need_sampling()
+    unspool(command, "-o", first, *(["true"] if command == "record" else ["-i", plain_recording]))
+    assert "<svg" in (tmp_path / "new file").read_text()
+    assert first.is_symlink() and second.is_symlink()
+
+
+@pytest.mark.parametrize(("target", "cause"), [("out.svg", errno.ELOOP), ("no/such", errno.ENOENT)])
+def test_an_output_whose_link_leads_nowhere(tmp_path, plain_recording, target, cause):
+    link = tmp_path / "out.svg"
+    link.symlink_to(target)
+    done = unspool("export", "-i", plain_recording, "-o", link, status=1)
+    assert (done.stderr, link.is_symlink()) == (f"unspool: {link}: {os.strerror(cause)}\n", True)
+
+
+@pytest.mark.parametrize("option", ["--symfs", "--debug-dir"])
+def test_a_mistyped_folder_gets_one_warning(tmp_path, plain_recording, option):
+    def warnings(path, *more):
+        messages = script(plain_recording, option, path, *more).stderr
+        return re.findall(f"(?m)^unspool: warning: {option} (.*)", messages)
+
+    assert warnings(tmp_path / "typo") == [f"{tmp_path}/typo: No such file or directory"]
+    assert warnings(plain_recording) == [f"{plain_recording}: Not a directory"]
+    assert warnings(tmp_path) == warnings(tmp_path / "typo", "--quiet") == []
 
 
 def test_an_output_with_the_longest_name(tmp_path, plain_recording):

@@ -4,6 +4,7 @@ The recordings are made up, so each has just the sample that its test needs.
 """
 
 import os
+import shutil
 import struct
 import sys
 import tempfile
@@ -282,6 +283,26 @@ def test_our_own_debug_folders_serve_every_user(folder, program):
     (folder / "debug").mkdir(0o700)
     (folder / "secret").rename(folder / "debug" / "secret")
     assert Here().in_binary(path, program).read("--debug-dir", folder / "debug") == ("hot", "")
+
+
+def test_another_users_dangling_link_does_not_choose_where_root_writes(folder):
+    output = link(folder / "out.svg", folder / "chosen")
+    Here().in_generated_code().pipe_to(UNSPOOL, "export", "-i-", "-o", output)
+    assert (os.listdir(folder), output.is_symlink()) == (["out.svg"], False)
+
+
+def test_a_closed_cache_gets_one_warning(folder, program):
+    (folder / "home").mkdir(0o700)
+    recording = Here()
+    for copy in (program, build(folder, "-no-pie -DOTHER -O1", "other")):
+        recording.in_binary(stripped(copy, folder / f"{copy.name}-stripped"), copy)
+    user = ["env", f"HOME={folder}/home", *as_user(NOBODY)]
+    command = [shutil.copy(UNSPOOL, folder), "script", "-i-"]
+    warnings = recording.pipe_to(*user, *command)[1]
+    assert [line for line in warnings.splitlines() if "/.debug" in line] == [
+        f"unspool: warning: {folder}/home/.debug: perf's cache of binaries cannot be searched: "
+        "Permission denied"
+    ]
 
 
 def test_split_dwarf_has_the_rights_of_its_binarys_owner(folder):

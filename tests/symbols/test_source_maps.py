@@ -97,6 +97,7 @@ def test_a_trace_from_node(stored):
 def test_where_a_map_is_found(stored):
     module, own_map = stored / "optimised.wasm", stored / "optimised.wasm.map"
     code, text, expected = module.read_bytes(), own_map.read_bytes(), places(module)
+    (stored / "store").mkdir()
     for url, path in [
         ("https://app.invalid/static/my%20app.map?v=2", "my app.map"),
         ("maps/app.map?v=2", "maps/app.map"),

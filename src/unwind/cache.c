@@ -16,7 +16,7 @@ enum {
 /*
  * Addresses of a space whose entries have one key. In a module's mapping, entries go by link-time
  * address, so they outlive a change of mappings and serve every process. Elsewhere they go by
- * run-time address, and the key is the space's stamp.
+ * run-time address, and the key is key_of_space().
  */
 struct scope {
     uint64_t space_stamp;
@@ -108,7 +108,7 @@ static struct step step_of_row(const struct arch *arch, const struct row *row)
 static uint64_t stamp_of(const struct arch *arch, const struct region *region)
 {
     if (region && region->code)
-        return region->code->stamp;
+        return region->code->stamp + arch->key;
     bool has_module = region && region->module && us_arch(region->module->binary->arch) == arch;
     return has_module ? region->module->stamp : 0;
 }
@@ -203,10 +203,11 @@ static struct tag_start *chosen_tag(const struct rule_cache *cache, const struct
 }
 
 /* What identifies the entries by link-time address of a region that has a module or code. */
-static uint64_t stamp_of_entries(const struct rule_cache *cache, const struct region *region)
+static uint64_t stamp_of_entries(const struct rule_cache *cache, const struct arch *arch,
+                                 const struct region *region)
 {
     if (region->code)
-        return region->code->stamp;
+        return stamp_of(arch, region);
     return cache->choose_tag ? ((const struct tag_group *)region->tag)->stamp
                              : region->module->stamp;
 }
@@ -218,7 +219,7 @@ static const struct cache_entry *link_time_entry(struct rule_cache *cache, const
                                                  unspool_address_kind kind)
 {
     uint64_t address = runtime_address - region->load_bias;
-    uint64_t key = stamp_of_entries(cache, region) + kind;
+    uint64_t key = stamp_of_entries(cache, arch, region) + kind;
     const struct cache_entry *found = probe(cache, address, key);
     if (found)
         return found;
@@ -244,7 +245,7 @@ add_run_time_entry(struct rule_cache *cache, const unspool_space *space, const s
         entry.tag = chosen_tag(cache, region, runtime_address, kind);
     }
     entry.address = runtime_address;
-    entry.key = space->stamp + kind;
+    entry.key = key_of_space(space, arch) + kind;
     entry.tag = entry.tag || !region ? entry.tag : region->tag;
     return insert(cache, entry);
 }
@@ -272,13 +273,13 @@ static NOINLINE struct scope find_scope(const struct rule_cache *cache, const un
     if (!stamp_of(arch, region) ||
         us_space_overlap(space, LAYER_CODE, region->start, region->end - 1))
         return (struct scope){space->stamp, arch, address - address % SCOPE_GRAIN, SCOPE_GRAIN,
-                              .key = space->stamp};
+                              .key = key_of_space(space, arch)};
     return (struct scope){.space_stamp = space->stamp,
                           .arch = arch,
                           .start = region->start,
                           .size = region->end - region->start,
                           .load_bias = region->load_bias,
-                          .key = stamp_of_entries(cache, region),
+                          .key = stamp_of_entries(cache, arch, region),
                           .tag = region->tag};
 }
 
@@ -308,11 +309,11 @@ void us_cache_look_up(struct rule_cache *cache, const unspool_space *space, cons
     if (UNLIKELY(!found)) {
         cache->misses++;
         const struct region *region = us_space_region(space, instruction);
-        found = scope->key == space->stamp
+        found = scope->key == key_of_space(space, arch)
                     ? add_run_time_entry(cache, space, arch, region, runtime_address, kind)
                     : link_time_entry(cache, arch, region, runtime_address, kind);
     }
-    *entry = (struct cache_entry){runtime_address, space->stamp + kind,
+    *entry = (struct cache_entry){runtime_address, key_of_space(space, arch) + kind,
                                   found->tag ? found->tag : scope->tag, found->step};
 }
 
@@ -320,7 +321,8 @@ const struct cache_entry *us_cache_entry(struct rule_cache *cache, const unspool
                                          const struct arch *arch, uint64_t runtime_address,
                                          unspool_address_kind kind)
 {
-    return cache_entry_of_frame(cache, space, arch, runtime_address, kind, 0);
+    return cache_entry_of_frame(cache, space, arch, key_of_space(space, arch), runtime_address,
+                                kind, 0);
 }
 
 void us_cache_prefetch(const struct rule_cache *cache, const unspool_space *space, uint64_t pc)

@@ -38,7 +38,7 @@ union step_bits {
 
 struct cache_entry {
     uint64_t address;
-    uint64_t key; /* A space's or a module's stamp, plus the kind of address. */
+    uint64_t key; /* A module's stamp or a key_of_space(), plus the kind of address. */
     const void *tag;
     struct step step;
 };
@@ -89,6 +89,12 @@ struct rule_cache {
 bool us_cache_init(struct rule_cache *cache, size_t entry_count);
 void us_cache_free(struct rule_cache *cache);
 
+/* For entries by run-time address. A process may run code of two architectures, as Wine's do. */
+static inline uint64_t key_of_space(const unspool_space *space, const struct arch *arch)
+{
+    return space->stamp + arch->key;
+}
+
 /* Fills in the entry for a run-time address. */
 void us_cache_look_up(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
                       uint64_t runtime_address, unspool_address_kind kind,
@@ -97,13 +103,15 @@ void us_cache_look_up(struct rule_cache *cache, const unspool_space *space, cons
 /*
  * The entry for a frame, which lasts until the next call. Outer frames mostly lie where those of an
  * earlier sample did. Found by sp, their entries need not wait for the load of a return address.
+ * `space_key` is key_of_space(), which a loop can then work out once.
  */
 static inline const struct cache_entry *
 cache_entry_of_frame(struct rule_cache *cache, const unspool_space *space, const struct arch *arch,
-                     uint64_t runtime_address, unspool_address_kind kind, uint64_t sp)
+                     uint64_t space_key, uint64_t runtime_address, unspool_address_kind kind,
+                     uint64_t sp)
 {
     struct cache_entry *entry = &cache->frames[sp / 16 % CACHED_FRAMES];
-    if (entry->address != runtime_address || entry->key != space->stamp + kind)
+    if (entry->address != runtime_address || entry->key != space_key + kind)
         us_cache_look_up(cache, space, arch, runtime_address, kind, entry);
     return entry;
 }

@@ -83,8 +83,10 @@ void unspool_walk_begin(unspool_walker *walker, const unspool_snapshot *given)
 static bool take_frame(unspool_walker *walker, unspool_frame *frame)
 {
     const struct position *at = &walker->at;
-    const struct cache_entry *entry = cache_entry_of_frame(&walker->cache, walker->snapshot.space,
-                                                           walker->arch, at->pc, at->kind, at->sp);
+    const unspool_space *space = walker->snapshot.space;
+    const struct cache_entry *entry =
+        cache_entry_of_frame(&walker->cache, space, walker->arch, key_of_space(space, walker->arch),
+                             at->pc, at->kind, at->sp);
     walker->lookups++;
     if (entry->step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
         walker->end = us_try_step_again(walker) ? UNSPOOL_END_NONE : UNSPOOL_END_BAD_DATA;
@@ -116,14 +118,15 @@ static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *
     const uint8_t *stack = snapshot->stack;
     const uint64_t origin = snapshot->stack_address, last = snapshot->stack_size - sizeof(uint64_t);
     const uint64_t word_mask = arch_word_mask(walker->arch), pc_mask = snapshot->address_mask;
+    const uint64_t space_key = key_of_space(snapshot->space, walker->arch);
 
     /* sp and fp count from the start of the copy here. */
     uint64_t pc = at->pc, sp = at->sp - origin, fp = at->fp - origin;
     uint8_t kind = at->kind, method = at->method;
     unspool_frame *frame = first;
     for (; frame < limit; frame++) {
-        const struct cache_entry *entry = cache_entry_of_frame(&walker->cache, snapshot->space,
-                                                               walker->arch, pc, kind, sp + origin);
+        const struct cache_entry *entry = cache_entry_of_frame(
+            &walker->cache, snapshot->space, walker->arch, space_key, pc, kind, sp + origin);
         if (UNLIKELY(entry->step.kind > STEP_FROM_FP))
             break;
         const struct step *step = &entry->step;

@@ -32,7 +32,11 @@ struct clone_call {
     bool is_thumb;
 };
 
+/* Added to a stamp, it keeps the architectures apart in a cache. No stamp grows so large. */
+#define ARCH_KEY(id) ((uint64_t)(id) << 56)
+
 struct arch {
+    uint64_t key; /* ARCH_KEY() of its id. */
     enum frame_record frame_record;
     uint8_t word_size;
     uint8_t pc, sp, fp;    /* DWARF numbers. */

@@ -141,6 +141,7 @@ static const struct clone_call clone_calls[] = {
 };
 
 const struct arch us_arch_aarch64 = {
+    .key = ARCH_KEY(UNSPOOL_ARCH_AARCH64),
     .word_size = 8,
     .pc = UNSPOOL_AARCH64_PC,
     .sp = SP,

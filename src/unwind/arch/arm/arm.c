@@ -65,6 +65,7 @@ static const struct clone_call clone_calls[] = {
 };
 
 const struct arch us_arch_arm = {
+    .key = ARCH_KEY(UNSPOOL_ARCH_ARM),
     .word_size = 4,
     .pc = PC,
     .sp = SP,

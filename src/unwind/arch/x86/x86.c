@@ -59,6 +59,7 @@ static const struct clone_call clone_calls_64[] = {
 };
 
 const struct arch us_arch_x86_64 = {
+    .key = ARCH_KEY(UNSPOOL_ARCH_X86_64),
     .word_size = 8,
     .pc = UNSPOOL_X86_64_RIP,
     .sp = UNSPOOL_X86_64_RSP,
@@ -104,6 +105,7 @@ static const struct clone_call clone_calls_32[] = {
 };
 
 const struct arch us_arch_x86 = {
+    .key = ARCH_KEY(UNSPOOL_ARCH_X86),
     .word_size = 4,
     .pc = UNSPOOL_X86_EIP,
     .sp = UNSPOOL_X86_ESP,

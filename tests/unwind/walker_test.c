@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "profile/splice.h"
 #include "self/shared_steps.h"
+#include "unwind/lookup.h"
 #include "unwind/space.h"
 
 enum {
@@ -280,18 +281,44 @@ TEST(a_modules_mappings_share_its_rules_but_not_their_tags)
     assert_int_equal(stats.cache_misses, 3);
 }
 
-TEST(a_walk_of_another_architecture_neither_uses_nor_spoils_a_modules_rules)
+static size_t walk_as_x86(uint64_t pc)
 {
-    EXPECT(2, ROOT, WALK(PLAIN, 0, ROOT + 4));
     unspool_registers registers = {1 << UNSPOOL_X86_EIP | 1 << UNSPOOL_X86_ESP,
-                                   {[UNSPOOL_X86_EIP] = PUSHES_RBX, [UNSPOOL_X86_ESP] = STACK}};
+                                   {[UNSPOOL_X86_EIP] = pc, [UNSPOOL_X86_ESP] = STACK}};
     const uint64_t stack[] = {0, ROOT + 4};
     unspool_snapshot snapshot = {sizeof snapshot, UNSPOOL_ARCH_X86,      space, &registers, stack,
                                  sizeof stack,    .stack_address = STACK};
-    EXPECT(1, NO_RULE, unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end));
+    return unspool_walk(walker, &snapshot, frames, COUNT_OF(frames), &end);
+}
 
-    assert_true(unspool_space_unmap(space, JIT, JIT + 0x100, NULL));
-    EXPECT(2, ROOT, WALK(PUSHES_RBX, 0, 0, ROOT + 4));
+static void walk_as_both_in_turn(void)
+{
+    for (int turn = 0; turn < 2; turn++) {
+        EXPECT(1, NO_RULE, walk_as_x86(PUSHES_RBX));
+        EXPECT(2, ROOT, WALK(PUSHES_RBX, 0, 0, ROOT + 4));
+    }
+}
+
+TEST(a_walk_of_another_architecture_neither_uses_nor_spoils_a_modules_rules)
+{
+    walk_as_both_in_turn();
+    /* With generated code inside it, a module's entries go by run-time address. */
+    unspool_code code = {sizeof code, NO_TABLE, NO_TABLE + FUNCTION_SIZE, "over", .tag = "code"};
+    assert_true(unspool_space_add_code(space, &code, NULL));
+    walk_as_both_in_turn();
+}
+
+TEST(a_row_keeps_no_flag_of_the_one_that_it_replaces)
+{
+    uint64_t link_address;
+    unspool_module *module = unspool_space_find(space, PLAIN, &link_address);
+    struct row fresh, reused;
+    memset(&fresh, 0, sizeof fresh);
+    memset(&reused, true, sizeof reused);
+    assert_int_equal(us_find_table_row(module, link_address, &fresh), LOOKUP_FOUND);
+    assert_int_equal(us_find_table_row(module, link_address, &reused), LOOKUP_FOUND);
+    assert_false(reused.has_left_stack);
+    assert_memory_equal(&fresh, &reused, sizeof fresh);
 }
 
 TEST(generated_code_hides_the_rules_of_a_module_under_it)
@@ -389,6 +416,7 @@ int main(void)
         WITH_MODULE(a_removed_module_leaves_no_rule_behind),
         WITH_MODULE(a_modules_mappings_share_its_rules_but_not_their_tags),
         WITH_MODULE(a_walk_of_another_architecture_neither_uses_nor_spoils_a_modules_rules),
+        WITH_MODULE(a_row_keeps_no_flag_of_the_one_that_it_replaces),
         WITH_MODULE(generated_code_hides_the_rules_of_a_module_under_it),
         WITH_MODULE(every_function_of_a_large_table_is_found),
         cmocka_unit_test(spaces_and_their_copies_behave_like_arrays),

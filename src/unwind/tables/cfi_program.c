@@ -267,16 +267,13 @@ static bool take_row(const struct machine *machine, uint64_t end, struct row *ro
     row->function_start = machine->fde->start;
     row->function_end = machine->fde->end;
     row->expressions = machine->section->bytes;
-    row->has_postfix_expressions = false;
     row->cfa = now->cfa_expression.kind ? now->cfa_expression : now->cfa;
     memcpy(row->registers, now->registers, sizeof row->registers);
+    /* All after the rules is cleared, as clearing the whole row would slow each first lookup. */
+    memset(&row->return_column, 0, sizeof *row - offsetof(struct row, return_column));
     row->return_column = machine->fde->return_column;
     row->method =
         machine->section->is_eh_frame ? UNSPOOL_METHOD_EH_FRAME : UNSPOOL_METHOD_DEBUG_FRAME;
-    row->end_of_walk = UNSPOOL_END_NONE;
-    row->crossing = CROSSING_NONE;
-    row->is_rough = row->holds_only_at_calls = row->has_signed_pointers = row->follows_clone =
-        false;
     row->is_signal_frame = machine->fde->is_signal_frame;
     return !machine->code.failed;
 }

@@ -10,6 +10,12 @@ static inline unspool_end memory_ran_out(const unspool_walker *walker)
     return walker->has_left_stack ? UNSPOOL_END_OTHER_STACK : UNSPOOL_END_STACK_COPY;
 }
 
+/* True of dumps and stopped processes. Unlike a recording, they also have every mapping. */
+static inline bool reads_all_memory(const unspool_walker *walker)
+{
+    return walker->snapshot.read && !walker->reads_only_stacks;
+}
+
 static inline bool read_word(const unspool_walker *walker, uint64_t address, uint64_t *value)
 {
     return snapshot_read(&walker->snapshot, address, walker->arch->word_size, value);

@@ -16,12 +16,6 @@ struct excerpt {
     uint8_t copy[BYTES_BEFORE + BYTES_AFTER];
 };
 
-/* True of dumps and stopped processes. Unlike a recording, they also have every mapping. */
-static bool reads_all_memory(const unspool_walker *walker)
-{
-    return walker->snapshot.read && !walker->reads_only_stacks;
-}
-
 /* Memory ends at pages, so if the whole cannot be read, the part in the address's page may. */
 static void copy_excerpt(const unspool_snapshot *snapshot, uint64_t address,
                          struct excerpt *excerpt)

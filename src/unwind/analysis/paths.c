@@ -239,7 +239,7 @@ static void overlook_call_to_helper(struct path_search *search, uint64_t return_
         search->tracker->sp_at_call = earlier_sp_at_call;
 }
 
-bool us_paths_follow(struct path_search *search, uint16_t last_block)
+static bool follow_path(struct path_search *search, uint16_t last_block)
 {
     struct instruction *last = &search->scratch->followed;
     *last = (struct instruction){0};
@@ -270,7 +270,7 @@ bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind
     }
     if (kind == UNSPOOL_ADDRESS_RETURN && search->callees)
         us_track_return(search->callees, search->origin, false, tracker);
-    return us_paths_follow(search, block);
+    return follow_path(search, block);
 }
 
 /* Returns false if the jump has no table that can be read. */
@@ -323,7 +323,7 @@ bool us_paths_follow_to_goal(struct path_search *search, unspool_address_kind ki
         if (next == search->goal &&
             last->flow == (kind == UNSPOOL_ADDRESS_PC ? FLOW_NEXT : FLOW_CALL)) {
             us_tracker_begin(search->tracker, search->arch);
-            return us_paths_follow(search, index);
+            return follow_path(search, index);
         }
         us_paths_add_successors(search, index, last, next);
     }

@@ -43,10 +43,10 @@ uint16_t us_paths_explore(struct path_search *search, struct instruction *last, 
 void us_paths_add_successors(struct path_search *search, uint16_t index,
                              const struct instruction *last, uint64_t next);
 
-/* Takes the tracker on through this block. Returns false if the budget ran out on the way. */
-bool us_paths_follow(struct path_search *search, uint16_t last_block);
-
-/* Takes a new tracker from the origin, which is an address of this kind, through this block. */
+/*
+ * Takes a new tracker from the origin, which is an address of this kind, through this block.
+ * Returns false if the budget ran out on the way.
+ */
 bool us_paths_follow_ahead(struct path_search *search, unspool_address_kind kind, uint16_t block);
 
 /* Sets the lowest bit of an address in Thumb code. Returns false if nothing shows whether it is. */

@@ -25,7 +25,7 @@ static bool decode_next(struct look_ahead *ahead)
 {
     const unspool_snapshot *snapshot = &ahead->walker->snapshot;
     uint8_t copy[LONGEST_INSTRUCTION];
-    if (!snapshot->read || ahead->walker->reads_only_stacks ||
+    if (!reads_all_memory(ahead->walker) ||
         !snapshot->read(snapshot->read_context, ahead->address, copy, sizeof copy))
         return false;
     struct cursor code = cursor_over((struct bytes){copy, sizeof copy});

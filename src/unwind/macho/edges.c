@@ -37,8 +37,7 @@ static bool has_taken_frame_down(const struct inquiry *inquiry)
 
 static bool follow(struct path_search *search, uint16_t last_block)
 {
-    us_tracker_begin(search->tracker, search->arch);
-    return us_paths_follow(search, last_block);
+    return us_paths_follow_ahead(search, UNSPOOL_ADDRESS_PC, last_block);
 }
 
 static bool analyse_to_call(struct path_search *search, uint16_t block, uint64_t return_address,

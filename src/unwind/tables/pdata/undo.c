@@ -92,11 +92,7 @@ enum lookup us_pdata_row(const struct pe_image *image, struct pe_function functi
 
 static bool needs_frame(const struct arch *arch, const struct instruction *instruction)
 {
-    uint64_t changed = instruction->clobbered;
-    for (size_t i = 0; i < instruction->effect_count; i++) {
-        if (instruction->effects[i].kind != EFFECT_STORE)
-            changed |= UINT64_C(1) << instruction->effects[i].reg;
-    }
+    uint64_t changed = changed_registers(instruction);
     return instruction->flow == FLOW_CALL || changed >> arch->sp & 1 ||
            changed >> arch->return_column & 1;
 }

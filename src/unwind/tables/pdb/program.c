@@ -1,6 +1,6 @@
 #include "unwind/tables/pdb/program.h"
 
-#include "unwind/analysis/tracker.h"
+#include "unwind/analysis/values.h"
 
 enum {
     WORD = 4,
@@ -9,8 +9,6 @@ enum {
     MOST_VARIABLES = REGISTER_COUNT + 12,
     MOST_OPERANDS = 8,
 };
-
-static const struct value unknown = {REGISTER_UNKNOWN, false, 0};
 
 struct variable {
     struct bytes name;
@@ -98,22 +96,22 @@ static struct operand pop(struct machine *machine)
 }
 
 /* No rule can hold the result of another operator, such as '@', which aligns. */
-static struct value combine(uint8_t operator, struct value left, struct value right)
+static struct value combine(uint8_t sign, struct value left, struct value right)
 {
-    bool swaps = operator== '+' && left.base == REGISTER_ZERO;
+    bool swaps = sign == '+' && left.base == REGISTER_ZERO;
     struct value result = swaps ? right : left, addend = swaps ? left : right;
-    if ((operator!= '+' && operator!= '-') || result.is_loaded || addend.base != REGISTER_ZERO)
+    if ((sign != '+' && sign != '-') || result.is_loaded || addend.base != REGISTER_ZERO)
         return unknown;
     uint32_t amount = (uint32_t)addend.offset;
-    result.offset = (int32_t)((uint32_t)result.offset + (operator== '+' ? amount : - amount));
+    result.offset = (int32_t)((uint32_t)result.offset + (sign == '+' ? amount : -amount));
     return result;
 }
 
 static void run_token(struct machine *machine, struct bytes token)
 {
-    uint8_t operator= token.size == 1 ? token.data[0] : 0;
+    uint8_t sign = token.size == 1 ? token.data[0] : 0;
     struct operand result = {unknown, NULL};
-    if (operator== '=') {
+    if (sign == '=') {
         struct value value = pop(machine).value;
         struct variable *variable = pop(machine).variable;
         if (variable)
@@ -121,13 +119,13 @@ static void run_token(struct machine *machine, struct bytes token)
         machine->failed |= !variable;
         return;
     }
-    if (operator== '^') {
+    if (sign == '^') {
         struct value address = pop(machine).value;
         if (!address.is_loaded && address.base < REGISTER_COUNT)
             result.value = (struct value){address.base, true, address.offset};
-    } else if (operator&& strchr("+-*/%@", operator)) {
+    } else if (sign && strchr("+-*/%@", sign)) {
         struct value right = pop(machine).value;
-        result.value = combine(operator, pop(machine).value, right);
+        result.value = combine(sign, pop(machine).value, right);
     } else {
         result = read_operand(machine, token);
     }
@@ -156,7 +154,7 @@ bool us_run_frame_program(struct bytes program, struct frame_sizes sizes, struct
     struct machine machine = {sizes, .variable_count = REGISTER_COUNT};
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         machine.variables[number] =
-            (struct variable){bytes_of_string(names[number]), {(uint8_t)number, false, 0}};
+            (struct variable){bytes_of_string(names[number]), initial(number)};
     run(&machine, program);
 
     /* Some programs also pop the parameters. Our sp is the caller's at its call. */

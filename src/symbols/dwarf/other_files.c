@@ -57,12 +57,13 @@ static struct dwarf_file *open_supplement(struct dwarf *dwarf)
     if (!object && *query.name)
         us_warn(&referrer->warner, "%s: some names are missing: %s", referrer->path, error.message);
     struct dwarf_file *file = object ? us_dwarf_file_new(dwarf, object, "") : NULL;
+    if (object && (!file || !us_list_units(file)))
+        us_object_lacks_memory(referrer, "its debug info");
     if (!file) {
         us_object_close(object);
         return NULL;
     }
     file->own_object = object;
-    us_list_units(file);
     us_dwarf_file_count(file);
     return file;
 }
@@ -82,6 +83,8 @@ const struct dwarf_file *us_supplement(struct dwarf *dwarf)
 static bool adopt(struct unit *skeleton, struct dwarf_file *file)
 {
     bool is_listed = file && us_list_units(file);
+    if (!is_listed)
+        us_unit_lacks_memory(skeleton);
     for (size_t i = 0; is_listed && i < file->units.count; i++)
         file->units.items[i].skeleton = skeleton;
     for (size_t i = 0; is_listed && i < file->units.count; i++) {
@@ -181,6 +184,8 @@ static void find_split_unit(struct unit *skeleton)
         skeleton->split_file->own_object = object;
         return;
     }
+    if (skeleton->miss == UNSPOOL_MISS_NO_MEMORY)
+        return;
     skeleton->miss = error.status == UNSPOOL_ERROR_WRONG_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID
                                                                   : UNSPOOL_MISS_NO_FILE;
     if (!atomic_exchange(&dwarf->has_warned_of_split, true))

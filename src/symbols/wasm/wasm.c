@@ -1,5 +1,4 @@
-/* Wasm as a source for the symbolizer: it leads the DWARF reader to each core module, or else reads
- * its source map. */
+/* Wasm as a source for the symbolizer: each core module's DWARF, or else its source map. */
 #include "object/wasm/wasm.h"
 
 #include <stdlib.h>
@@ -48,11 +47,15 @@ static unspool_miss find_debug_file(const unspool_module *module, const struct w
         .accept_context = (void *)core,
     };
     unspool_error error = {.status = UNSPOOL_ERROR_NO_FILE};
-    *found = module->finder ? module->finder->find(module->finder, &query, &error) : NULL;
+    if (path.failed)
+        us_fail_memory(&error);
+    *found = module->finder && !path.failed ? module->finder->find(module->finder, &query, &error)
+                                            : NULL;
     if (!*found && query.name && *error.message)
         us_warn(&module->binary->warner, "%s", error.message);
     us_text_free(&path);
     return *found                                         ? UNSPOOL_MISS_NONE
+           : error.status == UNSPOOL_ERROR_NO_MEMORY      ? UNSPOOL_MISS_NO_MEMORY
            : error.status == UNSPOOL_ERROR_WRONG_BUILD_ID ? UNSPOOL_MISS_WRONG_BUILD_ID
            : core->debug_url.size                         ? UNSPOOL_MISS_NO_FILE
                                                           : UNSPOOL_MISS_NO_DEBUG_INFO;

@@ -1,5 +1,4 @@
-/* A wasm module's source map (ECMA-426). It has one line, whose columns are offsets in the module.
- */
+/* A wasm module's source map (ECMA-426). The columns of its one line are offsets in the module. */
 #ifndef UNSPOOL_SYMBOLS_WASM_SOURCE_MAP_SOURCE_MAP_H
 #define UNSPOOL_SYMBOLS_WASM_SOURCE_MAP_SOURCE_MAP_H
 

@@ -77,6 +77,24 @@ static void name_generated_code(struct self *self, const struct region *region, 
     }
 }
 
+/* `*symbolizer` is NULL if there is no file. Returns false if memory ran out. */
+static bool open_symbolizer(struct self *self, unspool_module *module, const char *path,
+                            unspool_symbolizer **symbolizer)
+{
+    struct found_binary found = {0};
+    bool has_memory = true;
+    if (module->binary->is_loaded)
+        has_memory = us_open_library_file(self, path, module->binary, &found);
+    else
+        found.module = us_module_hold(module);
+    unspool_module *file = module_for_names(&found);
+    unspool_symbolizer_options options = {sizeof options, self->options.demangle,
+                                          self->options.demangle_context, 1};
+    *symbolizer = unspool_symbolizer_new(file, &options, NULL);
+    unspool_module_close(file);
+    return *symbolizer || (has_memory && !file);
+}
+
 /* One for each file, and for each object of a JIT. NULL if there is no file. */
 static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *module,
                                          const char *path, unspool_miss *miss)
@@ -91,19 +109,17 @@ static unspool_symbolizer *symbolizer_of(struct self *self, unspool_module *modu
     }
     struct bytes key = {(uint8_t *)identity, sizeof identity};
     self->free_symbolizer = unspool_symbolizer_free;
-    size_t known_count = self->symbolizers.by_hash.count;
-    struct dict_entry *entry = us_dict_intern(&self->symbolizers, key);
-    *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
-    if (entry && self->symbolizers.by_hash.count != known_count) {
-        unspool_module *file = binary->is_loaded ? us_open_library_file(self, path, binary, true)
-                                                 : us_module_hold(module);
-        unspool_symbolizer_options options = {sizeof options, self->options.demangle,
-                                              self->options.demangle_context, 1};
-        entry->value.pointer = unspool_symbolizer_new(file, &options, NULL);
-        if (file && !entry->value.pointer)
-            *miss = UNSPOOL_MISS_NO_MEMORY;
-        unspool_module_close(file);
+    struct dict_entry *entry = us_dict_find(&self->symbolizers, key);
+    unspool_symbolizer *opened;
+    /* A lack of memory leaves no entry, so that the next call tries again. */
+    if (!entry && open_symbolizer(self, module, path, &opened)) {
+        entry = us_dict_intern(&self->symbolizers, key);
+        if (entry)
+            entry->value.pointer = opened;
+        else
+            unspool_symbolizer_free(opened);
     }
+    *miss = entry ? UNSPOOL_MISS_NO_FILE : UNSPOOL_MISS_NO_MEMORY;
     return entry ? entry->value.pointer : NULL;
 }
 

@@ -19,21 +19,17 @@ struct self *us_self_lock(unspool_error *error)
     return self;
 }
 
-unspool_module *us_self_locate_file(struct self *self, struct wanted_binary wanted, bool for_names)
+bool us_self_locate_file(struct self *self, struct wanted_binary wanted, struct found_binary *found)
 {
+    *found = (struct found_binary){0};
     if (!self->options.locator)
         self->options.locator = self->own_locator = unspool_locator_new(NULL, NULL);
     if (!self->options.locator)
-        return NULL;
+        return false;
     wanted.evidence.build_id = wanted.loaded->build_id;
     wanted.arch = NATIVE_ARCH;
     wanted.warner = (struct warner){self->options.warn, self->options.warn_context};
-    struct found_binary found;
-    us_find_binary(self->options.locator, &wanted, &found);
-    if (for_names)
-        return module_for_names(&found);
-    unspool_module_close(found.debug_only);
-    return found.module;
+    return us_find_binary(self->options.locator, &wanted, found);
 }
 
 static void free_self(struct self *self)

@@ -91,11 +91,9 @@ struct self *us_self_new(const unspool_self_options *options, set_up_fn *set_up,
 /* Takes the lock, unless backtraces are not set up. */
 struct self *us_self_lock(unspool_error *error);
 
-/*
- * With the lock held: the file of a binary that is loaded in this process, or NULL. `for_names`
- * accepts its debug file alone.
- */
-unspool_module *us_self_locate_file(struct self *self, struct wanted_binary wanted, bool for_names);
+/* With the lock held: us_find_binary(), for a binary that is loaded in this process. */
+bool us_self_locate_file(struct self *self, struct wanted_binary wanted,
+                         struct found_binary *found);
 
 /* ---- code_maps.c ---- */
 
@@ -167,8 +165,8 @@ void us_copy_library_path(struct found_region found, bool is_shown, char *path, 
 /* Whether cached steps of a library may lie here, though the map does not have it. */
 bool us_is_in_library(const struct self *self, uint64_t address);
 
-/* The file that a library was loaded from, or NULL. As us_self_locate_file(). */
-unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded, bool for_names);
+/* Seeks the file that a library was loaded from. Returns false if memory ran out. */
+bool us_open_library_file(struct self *self, const char *path, const struct object *loaded,
+                          struct found_binary *found);
 
 #endif

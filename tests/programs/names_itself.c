@@ -1,5 +1,9 @@
-/* Uses each call of backtrace.h that allocates, and prints its stack and some generated code. */
+/*
+ * Uses each call of backtrace.h that allocates, and prints its stack and some generated code. An
+ * argument is the uid of a user to give its perf map to.
+ */
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 #include <unspool/backtrace.h>
 
@@ -23,6 +27,11 @@ static void print_frame(const unspool_frame *frame)
     if (info.miss == UNSPOOL_MISS_NO_MEMORY)
         warn(NULL, "out of memory");
     printf("%s:%u\n", info.symbol ? info.symbol : "", info.frame_count ? info.frames->line : 0);
+
+    /* A lack of memory must not be remembered as the lack of a file. */
+    unspool_self_symbolize(frame, UNSPOOL_WANT_SYMBOL, &source, 1, &info);
+    if (info.miss == UNSPOOL_MISS_NO_FILE)
+        abort();
 }
 
 static bool print_frames(unspool_error *error)
@@ -44,13 +53,13 @@ static bool print_frames(unspool_error *error)
     return true;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     char path[64];
     snprintf(path, sizeof path, "/tmp/perf-%d.map", (int)getpid());
     unlink(path); /* An earlier process with this pid may have left one. */
     FILE *map = fopen(path, "wx");
-    if (!map) {
+    if (!map || (argc > 1 && fchown(fileno(map), (uid_t)strtoul(argv[1], NULL, 10), 0) != 0)) {
         perror(path);
         return 1;
     }

@@ -164,8 +164,8 @@ void us_free_library_list(struct library_list *list)
     free(list->libraries.items);
 }
 
-unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded, bool for_names)
+bool us_open_library_file(struct self *self, const char *path, const struct object *loaded,
+                          struct found_binary *found)
 {
     struct wanted_binary wanted = {.path = path, .system = SYSTEM_LINUX, .loaded = loaded};
     /* The program's debug file may lie beside it, so its real path is better than the link. */
@@ -182,7 +182,7 @@ unspool_module *us_open_library_file(struct self *self, const char *path,
                          sizeof resolved);
         wanted.path = resolved;
     }
-    return us_self_locate_file(self, wanted, for_names);
+    return us_self_locate_file(self, wanted, found);
 }
 
 /* The file that an earlier refresh opened. */
@@ -208,10 +208,12 @@ static unspool_module *file_of(struct self *self, const struct library *library)
     unspool_module *file = known_file(self, library);
     if (file)
         return file;
-    file = us_open_library_file(self, loaded->path, loaded, false);
-    if (file)
-        unspool_module_prepare(file);
-    return file;
+    struct found_binary found;
+    us_open_library_file(self, loaded->path, loaded, &found);
+    unspool_module_close(found.debug_only);
+    if (found.module)
+        unspool_module_prepare(found.module);
+    return found.module;
 }
 
 static bool map_library(const struct library *library, unspool_module *module, unspool_space *space)

@@ -98,17 +98,18 @@ bool us_is_in_library(const struct self *self, uint64_t address)
 }
 
 /* Many DLLs have no build id, and a loaded file can be renamed and another put at its path. */
-unspool_module *us_open_library_file(struct self *self, const char *path,
-                                     const struct object *loaded, bool for_names)
+bool us_open_library_file(struct self *self, const char *path, const struct object *loaded,
+                          struct found_binary *found)
 {
     struct pe_identity identity;
+    *found = (struct found_binary){0};
     if (!us_pe_identity(loaded, &identity))
-        return NULL;
+        return true;
     struct wanted_binary wanted = {
         .path = path,
         .evidence = {.time_stamp = identity.time_stamp, .image_size = identity.image_size},
         .system = SYSTEM_WINDOWS,
         .loaded = loaded,
     };
-    return us_self_locate_file(self, wanted, for_names);
+    return us_self_locate_file(self, wanted, found);
 }

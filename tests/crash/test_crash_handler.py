@@ -102,6 +102,11 @@ def test_the_core_is_as_it_would_have_been(tmp_path, scene):
     assert death() == death("bare")
 
 
+def test_a_rarer_code_has_its_name():
+    (report,) = read_reports(run(PROGRAM, "protection_key", status=-SIGSEGV).stderr)
+    assert report.reason == "SIGSEGV (SEGV_PKUERR) at address 0x0"
+
+
 def test_an_ignored_signal_stays_ignored():
     printed, (report,) = next(plays("ignored"))
     assert printed == "went on\n" and own_names(report) == [*FAULT, "ignored", *MAIN]

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
@@ -273,6 +274,30 @@ def test_node(tmp_path, flag):
         "",
     ]
     assert (functions(main)[-1], main["end"]) == ("_start", "root")
+
+
+# Maps each argument as a runtime maps its jitdump, and then calls pause() from generated code.
+MAPS_JITDUMPS = """
+import ctypes, mmap, os, sys
+runnable = mmap.PROT_READ | mmap.PROT_EXEC
+dumps = [mmap.mmap(os.open(path, os.O_RDONLY), 0, prot=runnable) for path in sys.argv[1:]]
+code = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, runnable | mmap.PROT_WRITE)
+code.write(bytes.fromhex("b822000000 0f05 c3"))
+pause = ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))
+print(flush=True)
+pause()
+"""
+
+
+@pytest.mark.parametrize("count", [16, 17])
+def test_jitdumps_past_the_limit_get_a_warning(tmp_path, count):
+    dumps = [tmp_path / f"jit-{number}.dump" for number in range(count)]
+    for dump in dumps:
+        dump.write_bytes(bytes(64))
+    with running(sys.executable, "-Sc", MAPS_JITDUMPS, *dumps, states="S") as process:
+        warnings = unspool("stack", "--no-lines", "-p", process.pid).stderr
+    assert warnings.count("not a little-endian jitdump") == 16
+    assert ("only its first 16 jitdumps are read" in warnings) == (count == 17)
 
 
 @pytest.mark.slow

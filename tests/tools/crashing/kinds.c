@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "crashing.h"
@@ -45,6 +46,14 @@ FRAME void sent(void)
     kill(getpid(), SIGSEGV);
 }
 
+/* A thread may send itself any code, so this needs no processor with protection keys. */
+FRAME void protection_key(void)
+{
+    install();
+    siginfo_t fault = {.si_signo = SIGSEGV, .si_code = 4}; /* SEGV_PKUERR */
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), getpid(), SIGSEGV, &fault);
+}
+
 FRAME void ignored(void)
 {
     signal(SIGSEGV, SIG_IGN);
@@ -63,7 +72,6 @@ FRAME void twice_installed(void)
 }
 
 const struct scene kind_scenes[] = {
-    SCENE(plain),     SCENE(aborts),          SCENE(traps),
-    SCENE(read_only), SCENE(past_file),       SCENE(sent),
-    SCENE(ignored),   SCENE(twice_installed), {0},
+    SCENE(plain), SCENE(aborts),  SCENE(traps),           SCENE(read_only),      SCENE(past_file),
+    SCENE(sent),  SCENE(ignored), SCENE(twice_installed), SCENE(protection_key), {0},
 };

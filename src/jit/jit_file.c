@@ -19,14 +19,61 @@ void us_warn_of_jit_file(struct jit_file *file, const char *trouble)
     file->has_warned = true;
 }
 
+#ifdef _WIN32
+bool us_trust_owner_of(struct jit_file *file, const char *path)
+{
+    (void)file, (void)path;
+    return false;
+}
+
+bool us_is_strangers_log(const struct jit_file *file, const char *path)
+{
+    (void)file, (void)path;
+    return false;
+}
+#else
+/* Root's recordings and dumps are of everyone's processes. */
+bool us_trust_owner_of(struct jit_file *file, const char *path)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    file->other_owner = geteuid() == 0 ? ANY_USER : exists ? status.st_uid : TRUSTED_USER;
+    return exists;
+}
+
+/* As /tmp is. A file in any other folder was put there by someone whom the user relies on. */
+static bool is_in_shared_folder(const char *path)
+{
+    struct text folder = {0};
+    us_text_format(&folder, "%.*s.", (int)(us_path_base_name(path) - path), path);
+    struct stat status;
+    bool is_shared = folder.failed || stat(us_text_string(&folder), &status) != 0 ||
+                     ((status.st_mode & S_ISVTX) && (status.st_mode & S_IWOTH));
+    us_text_free(&folder);
+    return is_shared;
+}
+
+bool us_is_strangers_log(const struct jit_file *file, const char *path)
+{
+    struct stat status;
+    return !file->guard.is_on && file->other_owner != ANY_USER && lstat(path, &status) == 0 &&
+           status.st_uid != 0 && status.st_uid != geteuid() && status.st_uid != file->other_owner &&
+           is_in_shared_folder(path);
+}
+#endif
+
+/* Anyone can put a file with the pid of another's process in /tmp, or leave an old one there. */
 bool us_open_jit_file(struct jit_file *file, const char *path, struct guarded_file *opened,
                       unspool_error *error)
 {
+    file->is_unusable = us_is_strangers_log(file, path);
+    if (file->is_unusable)
+        return us_fail(error, UNSPOOL_ERROR_IO,
+                       "%s: it belongs to another user, so it may be of another process", path);
     if (!us_guarded_open(&file->guard, path, file->done_size, opened, error))
         return false;
     const struct file_facts *facts = &opened->facts;
     file->author = facts->author;
-    /* Anyone can put a file with the pid of another's process in /tmp. */
     if (!file->has_writer || facts->is_contained || facts->owner == TRUSTED_USER ||
         facts->owner == file->guard.user)
         return true;
@@ -96,7 +143,8 @@ bool us_read_jit_file(struct jit_file *file, bool is_finished, struct text *rest
 {
     unspool_error error;
     bool is_read = file->is_too_large || open_and_read(file, is_finished, rest, &error);
-    file->is_unusable = file->guard.is_on && !is_read && error.status != UNSPOOL_ERROR_NO_FILE;
+    file->is_unusable = !is_read && (file->is_unusable || file->guard.is_on) &&
+                        error.status != UNSPOOL_ERROR_NO_FILE;
     if (is_read || error.status == UNSPOOL_ERROR_NO_FILE)
         return true;
     if (error.status == UNSPOOL_ERROR_NO_MEMORY)

@@ -14,6 +14,8 @@ struct jit_file {
     uint64_t size; /* As of the last reading. */
     bool has_warned;
     bool has_hex_prefixes; /* A perf map's first line begins with "0x". */
+    bool is_unusable;      /* As of the last reading. */
+    uint32_t other_owner;  /* With the guard off: who may own it in /tmp, beside us and root. */
 
     /* The rest matters only if the guard is on. Its memory limit is for all that the file gives. */
     struct guard guard;
@@ -21,9 +23,17 @@ struct jit_file {
     const int *held; /* If not NULL, this descriptor from us_open_jit_file() is read. */
     uint32_t author;
     uint64_t reread_size;
-    bool is_unusable;  /* As of the last reading. */
     bool is_too_large; /* It is read no more. */
 };
+
+/*
+ * Lets the log belong to the owner of `path`: its process's folder in /proc, or the recording or
+ * the dump that it is for. Returns false if there is no such path.
+ */
+bool us_trust_owner_of(struct jit_file *file, const char *path);
+
+/* Whether the guard is off, and the file at this path would be refused for its owner. */
+bool us_is_strangers_log(const struct jit_file *file, const char *path);
 
 /* The caller closes the descriptor. */
 bool us_open_jit_file(struct jit_file *file, const char *path, struct guarded_file *opened,

@@ -107,11 +107,21 @@ static void hold_folder(struct jit_logs *logs, struct jit_log *log, const char *
     us_text_free(&folder);
 }
 
+/* The log may be of another user's process, if that still runs, or of another user's recording. */
+static void trust_likely_owner(const struct sample_source *source, struct jit_log *log)
+{
+    char process[32];
+    (void)snprintf(process, sizeof process, "/proc/%" PRId32, log->pid);
+    if (source->kernel != RECORDED_KERNEL_OURS || !us_trust_owner_of(&log->dump.file, process))
+        us_trust_owner_of(&log->dump.file, source->name);
+}
+
 void us_find_log_file(struct jit_logs *logs, struct jit_log *log)
 {
     const struct sample_source *source = logs->binaries->source;
     const char *path = log->binary->path, *symfs = logs->binaries->options->locator->symfs;
     struct text folder = {0}, inner = {0};
+    trust_likely_owner(source, log);
     if (*symfs) {
         try_path(log, symfs, path);
         try_path(log, symfs, us_path_base_name(path));
@@ -129,7 +139,8 @@ void us_find_log_file(struct jit_logs *logs, struct jit_log *log)
                 hold_folder(logs, log, us_text_string(&folder), own);
         }
     }
-    try_path(log, "", path);
+    if (!us_is_strangers_log(&log->dump.file, path))
+        try_path(log, "", path);
     folder.size = 0;
     text_add(&folder, source->name, (size_t)(us_path_base_name(source->name) - source->name));
     text_add_char(&folder, '.');

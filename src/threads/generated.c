@@ -42,8 +42,12 @@ static const char *find_log(struct target *target, const char *path)
 
 static struct jit_file log_at(const struct target *target, const char *path)
 {
-    return (struct jit_file){
+    struct jit_file file = {
         .path = path, .warner = target->warner, .guard = target->guard, .has_writer = true};
+    char process[32];
+    (void)snprintf(process, sizeof process, "/proc/%" PRId32, target->pid);
+    us_trust_owner_of(&file, target->pid ? process : target->name);
+    return file;
 }
 
 static void add_jitdump(struct target *target, const char *path)

@@ -3,7 +3,7 @@
 import struct
 
 THREADS, MODULES, MEMORY, EXCEPTION, SYSTEM, FUNCTION_TABLES, NAMES = 3, 4, 5, 6, 7, 13, 24
-CRASHPAD_INFO, LINUX_MAPS = 0x43500001, 0x47670009
+CRASHPAD_INFO, LINUX_STATUS, LINUX_MAPS = 0x43500001, 0x47670004, 0x47670009
 PLATFORMS = {"windows": 2, "macos": 0x8101, "linux": 0x8201, "android": 0x8203}
 
 # The processor's number, its context's size, and the places of sp, fp and pc in that.

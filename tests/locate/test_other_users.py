@@ -14,17 +14,30 @@ from pathlib import Path
 import perf_data as data
 import pytest
 from binaries import build, build_id, debug_file, stripped
-from live_targets import IN_USER_CODE, as_user, need_root, waiting
+from live_targets import IN_USER_CODE, as_user, need_root, public_folder, waiting
+from minidump import LINUX_STATUS, Minidump
 from perf_data import Recording, pack, padded, words
 from profiles import TOOLS, parse_profiles
 from recordings import need_sampling, parse
-from support import PROGRAMS, UNSPOOL, run, symbol_address, unavailable, unspool
+from support import (
+    BUILD,
+    PROGRAMS,
+    ROOT,
+    UNSPOOL,
+    compile_program,
+    run,
+    symbol_address,
+    unavailable,
+    unspool,
+)
 
 NOBODY, OTHER, GONE = 65534, 65533, 5_000_000
 BASE, HOSTNAME = 0x400000, 3
 ENABLE_ON_EXEC, USE_CLOCK, MONOTONIC, HAS_BUILD_ID = 1 << 12, 1 << 25, 1, 1 << 14
 REFUSED = "the user who led us to it may not read it"
+OF_A_STRANGER = "it belongs to another user"
 UNKNOWN = "[unknown]"
+AS_NOBODY = pytest.mark.unsanitized(reason="another user cannot write a sanitizer's reports")
 
 
 class Here(Recording):
@@ -173,6 +186,88 @@ def test_a_perf_map_that_another_user_planted(folder):
         given(log, OTHER)
         name, warnings = Here(pid).in_generated_code().read("--symfs", folder)
     assert name == UNKNOWN and f"{log}: it belongs to another user than the process" in warnings
+
+
+@pytest.fixture
+def shared():
+    """A folder like /tmp, with a copy of unspool."""
+    with public_folder() as folder:
+        folder.chmod(0o1777)
+        yield folder
+
+
+def log_of(uid, folder, pid, name):
+    log = folder / f"perf-{pid}.map"
+    log.unlink(missing_ok=True)
+    log.write_text(entry(pid, name))
+    log.chmod(0o644)
+    return given(log, uid)
+
+
+def read_by_nobody(shared, recording, *options, owner=NOBODY):
+    """As Here.read(), for a recording that is saved in `shared`."""
+    path = shared / "perf.data"
+    path.write_bytes(recording.start + b"".join(recording.records))
+    given(path, owner).chmod(0o644)
+    done = run(*as_user(NOBODY), shared / "unspool", "script", "-i", path, *options)
+    return parse(done.stdout)[-1].frames[0].name, done.stderr.removesuffix("unspool: 1 sample\n")
+
+
+@AS_NOBODY
+def test_an_ordinary_user_takes_no_strangers_map_from_a_shared_folder(shared):
+    recording = Here().in_generated_code()
+    for uid in (NOBODY, 0):
+        log_of(uid, shared, GONE, "true")
+        assert read_by_nobody(shared, recording) == ("true", "")
+    log_of(OTHER, shared, GONE, "theirs")
+    name, warnings = read_by_nobody(shared, recording)
+    assert name == UNKNOWN and f"perf-{GONE}.map: {OF_A_STRANGER}" in warnings
+
+    assert read_by_nobody(shared, recording, owner=OTHER) == ("theirs", "")
+    shared.chmod(0o755)
+    assert read_by_nobody(shared, recording) == ("theirs", "")
+
+
+@AS_NOBODY
+def test_an_ordinary_user_takes_the_map_of_the_user_that_runs_the_process(shared):
+    with process(uid=OTHER) as pid:
+        log_of(OTHER, shared, pid, "theirs")
+        assert read_by_nobody(shared, Here(pid).in_generated_code()) == ("theirs", "")
+
+
+@AS_NOBODY
+def test_a_strangers_map_does_not_hide_the_one_beside_the_recording(shared):
+    with process() as pid:
+        log_of(NOBODY, shared, pid, "copied")
+        stale = log_of(OTHER, Path("/tmp"), pid, "false")
+        try:
+            assert read_by_nobody(shared, Here(pid).in_generated_code()) == ("copied", "")
+        finally:
+            stale.unlink()
+
+
+@AS_NOBODY
+def test_a_strangers_map_beside_a_dump(shared):
+    dump = Minidump()
+    dump.set_system("linux", "x86_64")
+    dump.streams[LINUX_STATUS] = f"Tgid:\t{GONE}\n".encode()
+    dump.add_thread(1, 0x100000, [address_in(GONE)])
+    path = dump.save(shared / "a.dmp")
+    path.chmod(0o644)
+    log_of(OTHER, shared, GONE, "theirs")
+    command = [shared / "unspool", "stack", path]
+    refused = run(*as_user(NOBODY), *command)
+    assert "theirs" not in refused.stdout and OF_A_STRANGER in refused.stderr
+    assert "theirs" in run(*command).stdout
+    given(path, OTHER)
+    assert "theirs" in run(*as_user(NOBODY), *command).stdout
+
+
+@pytest.mark.unsanitized(reason="gcc links the program with no sanitizer")
+def test_a_process_takes_no_strangers_map_for_its_own(folder):
+    link = f"-I{ROOT}/include -Wl,--no-as-needed -L{BUILD}/src -lunspool -Wl,-rpath,{BUILD}/src"
+    done = run(compile_program(folder, "names_itself.c", f"gcc -g {link}"), OTHER)
+    assert done.stdout.endswith("registered:7\n:0\n") and OF_A_STRANGER in done.stderr
 
 
 def test_a_file_that_is_mounted_over_a_perf_map(folder):

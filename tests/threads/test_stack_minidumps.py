@@ -11,7 +11,7 @@ from operator import xor
 from pathlib import Path
 
 import pytest
-from minidump import MEMORY, MODULES, THREADS, Minidump
+from minidump import LINUX_STATUS, MEMORY, MODULES, THREADS, Minidump
 from support import ROOT, line_of, run, unavailable, unspool
 from wine import MINGW, WINE_DLLS, clang_for_windows
 
@@ -340,7 +340,7 @@ def test_a_thread_with_no_context(tmp_path):
 
 def test_a_perf_map_beside_the_dump(tmp_path):
     dump = two_threads("linux")
-    dump.streams[0x47670004] = b"Name:\tjit\nTgid:\t77\n"
+    dump.streams[LINUX_STATUS] = b"Name:\tjit\nTgid:\t77\n"
     dump.add_thread(3, STACK + 8192, [BASE + 1, 0x500010, BASE + 2])
     (tmp_path / "perf-77.map").write_bytes(b"500000 20 compiled\r\n")
     thread = threads_of(dump.save(tmp_path / "a.dmp"))[2]

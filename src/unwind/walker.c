@@ -118,15 +118,17 @@ static unspool_frame *take_simple_frames(unspool_walker *walker, unspool_frame *
     const uint8_t *stack = snapshot->stack;
     const uint64_t origin = snapshot->stack_address, last = snapshot->stack_size - sizeof(uint64_t);
     const uint64_t word_mask = arch_word_mask(walker->arch), pc_mask = snapshot->address_mask;
-    const uint64_t space_key = key_of_space(snapshot->space, walker->arch);
+    const unspool_space *space = snapshot->space;
+    const struct arch *arch = walker->arch;
+    const uint64_t space_key = key_of_space(space, arch);
 
     /* sp and fp count from the start of the copy here. */
     uint64_t pc = at->pc, sp = at->sp - origin, fp = at->fp - origin;
     uint8_t kind = at->kind, method = at->method;
     unspool_frame *frame = first;
     for (; frame < limit; frame++) {
-        const struct cache_entry *entry = cache_entry_of_frame(
-            &walker->cache, snapshot->space, walker->arch, space_key, pc, kind, sp + origin);
+        const struct cache_entry *entry =
+            cache_entry_of_frame(&walker->cache, space, arch, space_key, pc, kind, sp + origin);
         if (UNLIKELY(entry->step.kind > STEP_FROM_FP))
             break;
         const struct step *step = &entry->step;

@@ -66,20 +66,18 @@ bool us_is_strangers_log(const struct jit_file *file, const char *path)
 bool us_open_jit_file(struct jit_file *file, const char *path, struct guarded_file *opened,
                       unspool_error *error)
 {
-    file->is_unusable = us_is_strangers_log(file, path);
-    if (file->is_unusable)
-        return us_fail(error, UNSPOOL_ERROR_IO,
-                       "%s: it belongs to another user, so it may be of another process", path);
     if (!us_guarded_open(&file->guard, path, file->done_size, opened, error))
         return false;
     const struct file_facts *facts = &opened->facts;
     file->author = facts->author;
-    if (!file->has_writer || facts->is_contained || facts->owner == TRUSTED_USER ||
-        facts->owner == file->guard.user)
+    bool is_of_third_user = file->has_writer && !facts->is_contained &&
+                            facts->owner != TRUSTED_USER && facts->owner != file->guard.user;
+    file->is_unusable = is_of_third_user || us_is_strangers_log(file, path);
+    if (!file->is_unusable)
         return true;
     us_close_file(opened->descriptor);
-    return us_fail(error, UNSPOOL_ERROR_IO, "%s: it belongs to another user than the process",
-                   path);
+    return us_fail(error, UNSPOOL_ERROR_IO, "%s: it belongs to another user%s", path,
+                   is_of_third_user ? " than the process" : ", so it may be of another process");
 }
 
 /* Another user's log gets only half of the room, so that some is left for the rest. */

@@ -35,11 +35,17 @@ const char *us_header_add_build_id(struct perf_header *header, const struct reco
 
     struct dict_entry *entry = us_dict_intern(&header->build_ids, path);
     if (entry && !entry->value.pointer)
-        entry->value.pointer = us_arena_alloc(&header->arena, sizeof(struct build_id));
+        entry->value.pointer =
+            us_arena_copy(&header->arena, &(struct build_id){0}, sizeof(struct build_id));
     if (!entry || !entry->value.pointer)
         return NULL;
     struct build_id *id = entry->value.pointer;
-    id->size = record->misc & MISC_BUILD_ID_SIZE ? MIN(size, sizeof id->data) : sizeof id->data;
+    uint8_t new_size =
+        record->misc & MISC_BUILD_ID_SIZE ? MIN(size, sizeof id->data) : sizeof id->data;
+    /* A pipe gives each id just before the samples that need it, so there the newest counts. */
+    id->is_ambiguous |= !header->is_pipe_form && id->size &&
+                        memcmp(id->data, data.data, MIN(id->size, new_size)) != 0;
+    id->size = new_size;
     memcpy(id->data, data.data, sizeof id->data);
     return entry->key;
 }
@@ -231,10 +237,46 @@ bool us_header_read_file(struct perf_header *header, struct stream *stream, uint
 
 /* ---- Questions ---- */
 
-struct bytes us_header_build_id(const struct perf_header *header, const char *path)
+static struct build_id *find_build_id(const struct perf_header *header, const char *path)
 {
     const struct dict_entry *entry = us_dict_find(&header->build_ids, bytes_of_string(path));
-    return entry && entry->value.pointer ? build_id_bytes(entry->value.pointer) : (struct bytes){0};
+    return entry ? entry->value.pointer : NULL;
+}
+
+struct bytes us_header_build_id(const struct perf_header *header, const char *path)
+{
+    const struct build_id *id = find_build_id(header, path);
+    return id && !id->is_ambiguous ? build_id_bytes(id) : (struct bytes){0};
+}
+
+struct bytes us_header_build_id_of_mapping(struct perf_header *header, const char *path,
+                                           uint64_t inode)
+{
+    struct build_id *id = find_build_id(header, path);
+    if (!id)
+        return (struct bytes){0};
+    id->inode = id->inode ? id->inode : inode;
+    id->is_doubted |= id->is_ambiguous || (!header->is_pipe_form && inode && inode != id->inode);
+    return id->is_ambiguous ? (struct bytes){0} : build_id_bytes(id);
+}
+
+void us_warn_of_doubted_build_ids(const struct perf_header *header, const char *name,
+                                  const struct warner *warner)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    for (const struct dict_entry *entry = header->build_ids.newest; entry; entry = entry->older) {
+        const struct build_id *id = entry->value.pointer;
+        if (id && id->is_doubted) {
+            first = entry->key;
+            count++;
+        }
+    }
+    if (count)
+        us_warn(warner,
+                "%s: several files had the path %s%s, so some frames may have the names of another "
+                "build; record with --buildid-mmap",
+                name, first, count > 1 ? ", among others" : "");
 }
 
 struct bytes us_header_string(const struct perf_header *header, enum feature feature)

@@ -26,6 +26,9 @@ struct perf_header {
 struct build_id {
     uint8_t size;
     uint8_t data[BUILD_ID_FIELD_SIZE];
+    bool is_ambiguous; /* A file's header lists another for the same path, so neither is used. */
+    bool is_doubted;   /* Mappings that rely on it may be of other files, as in containers. */
+    uint64_t inode;    /* Of the first such mapping, or 0. */
 };
 
 static inline struct bytes build_id_bytes(const struct build_id *id)
@@ -46,6 +49,12 @@ bool us_header_add_record(struct perf_header *header, const struct record *recor
 
 /* Takes note of a build id, and gives its path; NULL if memory ran out. */
 const char *us_header_add_build_id(struct perf_header *header, const struct record *record);
+
+/* us_header_build_id() for a mapping that has none of its own. It notes any cause for doubt. */
+struct bytes us_header_build_id_of_mapping(struct perf_header *header, const char *path,
+                                           uint64_t inode);
+void us_warn_of_doubted_build_ids(const struct perf_header *header, const char *name,
+                                  const struct warner *warner);
 
 /* These give nothing where the recording does not say. */
 struct bytes us_header_build_id(const struct perf_header *header, const char *path);

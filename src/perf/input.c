@@ -302,10 +302,12 @@ void us_input_allow_interruption(struct perf_input *input, const atomic_bool *in
 
 void us_input_check_mappings(struct perf_input *input)
 {
-    for (size_t i = 0; i < input->lanes.count; i++) {
-        const struct stream *stream = &input->lanes.items[i].stream;
-        if (!us_stream_is_intact(stream))
-            fail_as_changed(stream, &input->failure);
+    /* Each check is a system call, and a large machine has hundreds of files. */
+    for (size_t left = input->has_ended && !order_has_next(&input->order) ? input->lanes.count : 1;
+         left--;) {
+        const struct lane *lane = &input->lanes.items[input->check_count++ % input->lanes.count];
+        if (!us_stream_is_intact(&lane->stream))
+            fail_as_changed(&lane->stream, &input->failure);
     }
 }
 
@@ -341,6 +343,7 @@ void us_input_warn(const struct perf_input *input, const struct warner *warner)
     if (input->header.stored.has_damage && !is_cut)
         us_warn(warner, "%s: some of its stored names are damaged or too many, and left out",
                 input->name);
+    us_warn_of_doubted_build_ids(&input->header, input->name, warner);
     if (input->order.late_count)
         us_warn(warner, "%s: %" PRIu64 " records were stored too late to be put in time order",
                 input->name, input->order.late_count);

@@ -23,6 +23,7 @@ struct perf_input {
     VEC(struct lane) lanes; /* The main file, and one for each thread of `--threads`. */
     struct lane *lane;
     uint64_t size_in_turn, size_in_round;
+    size_t check_count; /* Of lanes, by us_input_check_mappings(). */
     struct order order;
     bool header_is_complete; /* Records that add to the header are skipped from now on. */
     bool must_not_wait; /* The caller may set it: a pipe with nothing to read then interrupts. */
@@ -52,7 +53,10 @@ bool us_input_next(struct perf_input *input, struct stored_record *stored);
 /* From now on, us_input_next() does not wait for more input while `*interruption` is set. */
 void us_input_allow_interruption(struct perf_input *input, const atomic_bool *interruption);
 
-/* Sets `failure` if a mapped file has shrunk, as the records that were taken may then be zeros. */
+/*
+ * Sets `failure` if a mapped file has shrunk, as the records that were taken may then be zeros.
+ * Each call checks the next of a folder's files, and a call after the last record checks them all.
+ */
 void us_input_check_mappings(struct perf_input *input);
 
 /* See us_stream_read_ahead(). */

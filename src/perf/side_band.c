@@ -101,7 +101,8 @@ static bool report_mapping(struct perf_source *source, struct processes *process
     }
     bool needs_file = mapping->kind == BINARY_FILE && mapping->is_code;
     if (needs_file && !mapping->build_id.size && !mapping->fingerprint.is_known)
-        mapping->build_id = us_header_build_id(perf_source_header(source), mapping->path);
+        mapping->build_id = us_header_build_id_of_mapping(&source->reader.input.header,
+                                                          mapping->path, mapping->inode);
     if (needs_file && !mapping->build_id.size)
         mapping->mapped_at = us_time_of_day(source, time);
     return us_processes_map(processes, mapping, time);

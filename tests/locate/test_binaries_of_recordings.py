@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
+import struct
 
 import pytest
 from binaries import WHOLE, build, build_id, debug_file, loader_of, patched, shifted, stripped
-from perf_data import Recording
+from perf_data import BUILD_ID, IN_USER, MMAP2, Recording, pack, padded, words
 from recordings import (
     DWARF,
     names,
@@ -254,6 +255,45 @@ def test_a_binary_that_is_replaced_while_perf_records(tmp_path, flags):
     path = record(tmp_path, "sh", "-c", command, options=UNCACHED, cwd=tmp_path)
     assert "it was replaced while recording" in script(path).stderr
     assert flags == "" or leaves(path) == ["[unknown]"]
+
+
+def test_a_stored_file_does_not_give_a_replaced_binary_its_successors_names(tmp_path):
+    build(tmp_path, "-DHOT=old")
+    build(tmp_path, "-DHOT=new", "next")
+    command = f"./program {MILLISECONDS}; mv next program; ./program {MILLISECONDS}"
+    path = record(tmp_path, "sh", "-c", command, options=f"{UNCACHED} -B", cwd=tmp_path)
+    unspool("export", "-i", path, "-o", stored := tmp_path / "stored.data")
+    assert leaves(path) == ["[unknown]", "new"]
+    assert re.search("/program: .*(inode|replaced)", script(stored).stderr)
+
+
+def with_files_at_one_path(folder, path, files, listed):
+    """Each file is run at `path`, with its own inode. The header lists the ids of `listed`."""
+    made = Recording()
+    for pid, file in enumerate(files, 7):
+        body = struct.pack("<ii", pid, pid) + words(0x401000, 0x8000, 0x1000, 0, file.stat().st_ino)
+        made.add(MMAP2, body + struct.pack("<QII", 0, 5, 2) + padded(str(path)), pid=pid)
+        made.sample(symbol_address(file, file.name) + 1, pid=pid)
+    saved = made.save_as_file(folder, 128)
+    contents = bytearray(saved.read_bytes())
+    contents[72] = 1 << 2  # The feature of build ids.
+    fields = [struct.pack("<i24s", -1, bytes.fromhex(build_id(file))) for file in listed]
+    ids = b"".join(pack(BUILD_ID, field + padded(str(path)), IN_USER) for field in fields)
+    saved.write_bytes(contents + words(len(contents) + 16, len(ids)) + ids)
+    return saved
+
+
+def test_one_path_with_other_files_in_containers(tmp_path):
+    ours, theirs = (build(tmp_path, f"-no-pie -DHOT={name}", name) for name in ("ours", "theirs"))
+
+    def read(files, listed):
+        done = script(with_files_at_one_path(tmp_path, ours, files, listed))
+        return names(parse(done.stdout)[0]), f"several files had the path {ours}," in done.stderr
+
+    assert read([ours, ours], listed=[ours, ours]) == (["ours"], False)
+    assert read([ours, theirs], listed=[ours, theirs]) == (["ours"], True)
+    # Once the container has gone, perf reads the host's file for both.
+    assert read([ours, theirs], listed=[ours, ours]) == (["ours"], True)
 
 
 def once_opened(command):

@@ -42,19 +42,42 @@ static void add_event_names(const struct data_request *request, struct text *out
     }
 }
 
+/*
+ * A reader gives the header's build id to each mapping of that path that has nothing of its own.
+ * This finds the paths where that would misname a file that was never identified, such as one that
+ * was replaced. Returns false if memory ran out.
+ */
+static bool find_unidentified_paths(const struct data_request *request, struct dict *paths)
+{
+    const struct binaries *binaries = &request->profiler->binaries;
+    for (size_t i = 0; i < binaries->list.count; i++) {
+        const struct binary *binary = binaries->list.items[i];
+        bool is_identified = binary->build_id.size || binary->fingerprint.is_known;
+        if (binary->kind == BINARY_FILE && binary->was_sampled && !is_identified &&
+            !us_header_build_id(perf_source_header(request->source), binary->path).size &&
+            !us_dict_intern(paths, bytes_of_string(binary->path)))
+            return false;
+    }
+    return true;
+}
+
 static void add_build_ids(const struct data_request *request, struct text *out)
 {
     struct bytes kernel = kernel_build_id(&request->source->kernel);
     if (kernel.size)
         add_build_id_record(out, true, kernel, KERNEL_PATH);
+    struct dict unidentified = {0};
+    out->failed |= !find_unidentified_paths(request, &unidentified);
     const struct binaries *binaries = &request->profiler->binaries;
     for (size_t i = binaries->list.count; i--;) {
         const struct binary *binary = binaries->list.items[i];
         /* An archive's libraries all have its path, so no one build id stands for that. */
         bool is_in_archive = binary->file && binary->file->module->binary->image_offset;
-        if (!is_in_archive && binary->build_id.size && binary->was_sampled)
+        if (!is_in_archive && binary->build_id.size && binary->was_sampled &&
+            !us_dict_find(&unidentified, bytes_of_string(binary->path)))
             add_build_id_record(out, false, binary->build_id, binary->path);
     }
+    us_dict_free(&unidentified);
 }
 
 static void add_feature(const struct data_request *request, const struct data_totals *totals,

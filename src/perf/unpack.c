@@ -88,6 +88,8 @@ static bool add_stored(const struct raw_sample *raw, size_t max_frames, struct b
     capture->end = stack.end;
     capture->is_unwound = stack.is_unwound;
     capture->was_copy_full = stack.was_copy_full;
+    if (UNLIKELY(capture->is_in_virtual_machine) && !stack.is_unwound)
+        return true; /* The chain has only the sample's own pc. */
     unspool_frame frame = {0};
     size_t depth = 0;
     for (; cursor_left(&chain) && depth < max_frames; depth++) {
@@ -131,6 +133,7 @@ bool us_unpack_stack(const struct raw_sample *raw, unspool_arch machine, size_t 
     memset(capture, 0, offsetof(struct capture, registers)); /* The registers are large. */
     capture->has_stack = max_frames && event_has_stacks(raw->leader);
     capture->is_in_kernel = raw->mode == MISC_MODE_KERNEL;
+    capture->is_in_virtual_machine = raw->mode > MISC_MODE_USER;
     capture->was_copy_full = raw->stack_is_full;
     if (!capture->has_stack)
         return true;

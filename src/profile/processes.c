@@ -99,7 +99,8 @@ static const struct dict_entry *intern_name(struct processes *processes, struct 
 struct thread *us_processes_thread(struct processes *processes, int32_t pid, int32_t tid)
 {
     struct thread *thread = find_thread(processes, tid);
-    if (LIKELY(thread && (thread->process->pid == pid || pid == -1 || tid == -1)))
+    /* The kernel gives -1 for any task that it has released, so that tid is no one process's. */
+    if (LIKELY(thread && (thread->process->pid == pid || (pid == -1 && tid != -1))))
         return thread;
     const struct dict_entry *name = tid ? NULL : intern_name(processes, bytes_of_string("swapper"));
     return new_thread(processes, tid, process_of(processes, pid), name);

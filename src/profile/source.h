@@ -22,8 +22,9 @@ struct profiler;
 struct capture {
     bool has_stack; /* If false, there is only the sample's own pc. */
     bool is_in_kernel;
-    bool lacks_registers;     /* User registers were asked for, but the thread had none. */
-    bool may_be_exec_or_exit; /* The registers suggest that the thread is in exec or exit. */
+    bool is_in_virtual_machine; /* Then its pc is no address of its process or our kernel. */
+    bool lacks_registers;       /* User registers were asked for, but the thread had none. */
+    bool may_be_exec_or_exit;   /* The registers suggest that the thread is in exec or exit. */
 
     /* Of the frames that `unpack` adds itself. */
     size_t kernel_frame_count;

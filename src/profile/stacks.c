@@ -108,13 +108,12 @@ static void locate_frames(struct unwinder *unwinder, const struct sample *sample
 static bool add_lone_frame(struct unwinder *unwinder, struct batch *batch, struct sample *sample,
                            const struct capture *capture)
 {
-    if (!vec_push(&batch->frames, (unspool_frame){.address = sample->pc}))
-        return false;
+    enum location_kind kind = capture->has_stack ? LOCATION_RECORDED_PC : LOCATION_LONE_PC;
+    unspool_frame frame = {.address = sample->pc, .tag = &unwinder->profiler->unmapped[kind]};
     sample->kernel_frame_count = capture->is_in_kernel;
-    locate_frames(unwinder, sample, capture->is_in_kernel,
-                  capture->has_stack ? LOCATION_RECORDED_PC : LOCATION_LONE_PC,
-                  batch->frames.items + sample->first_frame, 1);
-    return true;
+    if (!capture->is_in_virtual_machine)
+        locate_frames(unwinder, sample, capture->is_in_kernel, kind, &frame, 1);
+    return vec_push(&batch->frames, frame);
 }
 
 /* ---- Copies of user stacks ---- */

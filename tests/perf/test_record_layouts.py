@@ -243,3 +243,22 @@ def test_a_hidden_or_foreign_kallsyms_names_nothing(tmp_path, table, cause):
     found, messages = kernel_names(tmp_path, table, TEXT + 0x108)
     assert found == ["[unknown]"]
     assert cause in messages
+
+
+def test_a_released_thread_has_the_mappings_of_its_own_process(tmp_path, program, chain):
+    made = with_program(program)
+    for pid in (7, 8, 7, -1):
+        made.sample(chain[0], pid=pid, tid=-1)
+    leaves = [names(sample) for sample in samples_of(made.save(tmp_path))]
+    assert leaves == [["leaf"], ["[unknown]"], ["leaf"], ["[unknown]"]]
+
+
+@pytest.mark.parametrize("mode", [4, 5], ids=["kernel", "user"])
+def test_a_virtual_machines_address_is_not_its_hosts(tmp_path, program, chain, mode):
+    made = with_program(program)
+    made.sample(chain[0])
+    body = words(1, chain[0]) + struct.pack("<ii", 7, 7) + words(made.tick(), 1, 0)
+    made.records.append(pack(data.SAMPLE, body, mode))
+    unspool("export", "-i", path := made.save(tmp_path), "-o", stored := tmp_path / "stored.data")
+    for each in (path, stored):
+        assert [names(sample) for sample in samples_of(each)] == [["leaf"], ["[unknown]"]]

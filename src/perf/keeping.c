@@ -52,7 +52,6 @@ static bool take_continuation(struct perf_reader *reader, struct batch *batch,
         struct text whole = {0};
         us_add_labels_with_continuation(&whole, raw->labels, depth,
                                         text_bytes(&reader->continuation));
-        reader->continuation.size = 0;
         raw->labels = text_bytes(&whole);
         bool is_kept = !whole.failed && keep_payload(batch->source_data, &raw->labels);
         us_text_free(&whole);

@@ -41,7 +41,7 @@ struct perf_reader {
     struct waiting_pieces pieces;
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
-    struct text continuation;   /* What notes have brought for the next sample that is continued. */
+    struct text continuation;   /* What notes have brought for the next sample. */
     struct text language_steps; /* The same for the next sample, if it has this time. */
     uint64_t language_steps_time;
     uint64_t lost_records, lost_samples;

@@ -125,7 +125,7 @@ static bool add_item(struct perf_source *source, struct profiler *profiler, stru
             return is_added;
         if (source->reader.pieces.list.count)
             us_pieces_drop(&source->reader.pieces);
-        source->reader.language_steps.size = 0;
+        source->reader.language_steps.size = source->reader.continuation.size = 0;
         return is_added;
     }
     source->is_after_waker = false;

@@ -50,8 +50,8 @@ def continuation(steps, first_sp, end=ROOT):
 class DeepRecording(Recording):
     """Of one process, whose code is FUNCTIONS. Stacks are given leaf first."""
 
-    def __init__(self, folder):
-        super().__init__(more_fields=RAW)
+    def __init__(self, folder, **options):
+        super().__init__(more_fields=RAW, **options)
         # perf warns of a recording that may have samples of the kernel, but no mapping of it.
         self.start = self.start.replace(words(SAMPLE_ID_ALL), words(SAMPLE_ID_ALL | EXCLUDE_KERNEL))
         self.name("deep")
@@ -59,17 +59,17 @@ class DeepRecording(Recording):
         lines = [f"{address_of(name) - 1:x} 10 {name}\n" for name in FUNCTIONS]
         (folder / "perf-7.map").write_text("".join(lines))
 
-    def stack(self, chain, end=ROOT, rest=None, in_notes=None, first_sp=FRAME_SIZE):
+    def stack(self, chain, end=ROOT, rest=None, in_notes=None, first_sp=FRAME_SIZE, payload=b""):
         """`rest` is the continuation. `in_notes` has what notes carry of it, as (offset, piece)."""
         time = self.tick()
         flags = 1 | (0 if rest is None else 4 if in_notes is None else 12)
-        raw = bytes([end if rest is None else DEPTH_LIMIT, flags, 0]) + uleb(first_sp)
+        raw = payload + bytes([end if rest is None else DEPTH_LIMIT, flags, 0]) + uleb(first_sp)
         raw += bytes([CALLER, FRAME_SIZE]) * (len(chain) - 1)
         if rest is not None:
             raw += words(hashed(rest)) + uleb(len(rest)) + (rest if in_notes is None else b"")
         for offset, piece in in_notes or []:
             self.records.append(note(CONTINUATION, uleb(offset) + piece, time))
-        raw += bytes((4 - len(raw)) % 8) + struct.pack("<HH4s", 0, 1, b"UNSP")
+        raw += bytes((4 - len(raw)) % 8) + struct.pack("<HH4s", len(payload), 1, b"UNSP")
         self.sample(*map(address_of, chain), more=struct.pack("<I", len(raw)) + raw, time=time)
 
     def recursion(self, depth, outermost=("main",)):

@@ -6,6 +6,7 @@ import random
 import re
 
 import pytest
+from perf_data import words
 from profiles import TOOLS, profiles
 from recordings import DWARF, ROOT_FRAMES, folded, record, script
 from stored_data import COPY_RAN_OUT, FRAME_SIZE, DeepRecording, continuation
@@ -109,6 +110,15 @@ def test_stacks_with_no_cycle_go_in_notes(tmp_path):
     assert 2 * 65536 < stored.stat().st_size < 300_000
     assert list(folded(stored)) == [line(stack) for stack in stacks]
     assert perf_reads(stored, 4) == [256, 256, 256, 6021]
+
+
+def test_every_event_of_an_allocation_gets_the_frames_in_its_notes(tmp_path):
+    made = DeepRecording(tmp_path, events=("alloc-bytes", "live-bytes", "heap-changes"))
+    rest = continuation(["odd", "main"], 4 * FRAME_SIZE)
+    made.stack(CHAIN, rest=rest, in_notes=[(0, rest)], payload=words(0x5000, 1))
+    stored = export(made.save(tmp_path), "stored.data")
+    for event in ("alloc-bytes", "live-bytes"):
+        assert folded(stored, "--event", event) == {line([*CHAIN, "odd", "main"]): 1}
 
 
 GOOD = continuation(["even", "odd", (1000, 2), "odd"], 4 * FRAME_SIZE)

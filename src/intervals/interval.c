@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/decompress.h"
+#include "base/guard.h"
 #include "base/words.h"
 
 bool us_parse_interval_header(const char *name, struct bytes bytes, struct interval_header *header,
@@ -76,7 +77,9 @@ static void read_names(struct cursor *body, struct model *model)
     for (uint64_t count = read_row_count(body); has_row(body, model, &count);)
         model->is_out_of_memory = !vec_push(&model->strings, cursor_string(body));
     for (uint64_t count = read_row_count(body); has_row(body, model, &count);) {
-        struct model_binary binary = {.path = read_below(body, model->strings.count)};
+        /* An interval does not say whose binary named its source files. */
+        struct model_binary binary = {.path = read_below(body, model->strings.count),
+                                      .author = ANY_USER};
         binary.build_id = read_below(body, model->strings.count);
         model->is_out_of_memory = !vec_push(&model->binaries, binary);
     }

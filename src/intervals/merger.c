@@ -138,7 +138,7 @@ static uint32_t copy_thread(const struct copier *copier, uint32_t id)
 
 /* ---- Samples ---- */
 
-/* Also cuts a span's weight to the chosen times. */
+/* Also cuts a span to the chosen times. */
 static bool is_chosen(const struct copier *copier, struct model_sample *stored)
 {
     const struct filter *filter = copier->merger->filter;
@@ -149,8 +149,11 @@ static bool is_chosen(const struct copier *copier, struct model_sample *stored)
     struct sample sample = {stored->time,           {stored->weights[WEIGHT_OWN]},
                             .pid = thread->pid,     .tid = thread->tid,
                             .state = stored->state, .is_span = has_spans(copier->model->event)};
-    if (sample.is_span)
-        stored->weights[WEIGHT_OWN] = us_filter_part_of_span(filter, &sample);
+    if (sample.is_span) {
+        struct time_span part = us_filter_part_of_span(filter, &sample);
+        stored->time = part.end;
+        stored->weights[WEIGHT_OWN] = part.length;
+    }
     return us_filter_passes(filter, &sample,
                             us_dict_find(&filter->comms, bytes_of_string(strings[thread->name]))) &&
            us_filter_passes_labels(

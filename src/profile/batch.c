@@ -45,8 +45,11 @@ bool us_batch_add(struct batch *batch, struct profiler *profiler, const struct s
         !vec_push(&batch->samples, *sample))
         return false;
     struct sample *added = &batch->samples.items[batch->samples.count - 1];
-    if (is_filtered && sample->is_span)
-        added->weights[WEIGHT_OWN] = us_filter_part_of_span(&profiler->filter, sample);
+    if (is_filtered && sample->is_span) {
+        struct time_span part = us_filter_part_of_span(&profiler->filter, sample);
+        added->time = part.end;
+        added->weights[WEIGHT_OWN] = part.length;
+    }
     if (UNLIKELY(thread->process->exec_stage) &&
         us_space_region(thread->process->space, sample->pc))
         thread->process->exec_stage = EXEC_DONE;

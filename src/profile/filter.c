@@ -160,16 +160,17 @@ static bool holds_time(const struct filter *filter, uint64_t time)
            !(filter->omits_last_time && time == us_filter_time_bounds(filter).last);
 }
 
-uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample *sample)
+struct time_span us_filter_part_of_span(const struct filter *filter, const struct sample *sample)
 {
-    uint64_t weight = sample->weights[WEIGHT_OWN], part = 0;
-    uint64_t end = sample->time, start = end - MIN(end, weight);
+    struct time_span whole = {sample->time, sample->weights[WEIGHT_OWN]}, part = {whole.end, 0};
+    uint64_t start = whole.end - MIN(whole.end, whole.length);
     for (size_t i = 0; i < filter->times.ranges.count; i++) {
         struct number_range range = filter->times.ranges.items[i];
-        uint64_t first = MAX(start, range.first), last = MIN(end, range.last);
-        part += last - MIN(first, last);
+        uint64_t first = MAX(start, range.first), last = MIN(whole.end, range.last);
+        if (first < last)
+            part = (struct time_span){last, part.length + last - first};
     }
-    return filter->times.ranges.count ? part : weight;
+    return filter->times.ranges.count ? part : whole;
 }
 
 bool us_filter_passes(const struct filter *filter, const struct sample *sample,
@@ -179,7 +180,7 @@ bool us_filter_passes(const struct filter *filter, const struct sample *sample,
            holds(&filter->tids, (uint32_t)sample->tid) &&
            holds(&filter->cpus, (uint32_t)sample->cpu) && (filter->states >> sample->state & 1) &&
            (holds_time(filter, sample->time) ||
-            (sample->is_span && us_filter_part_of_span(filter, sample))) &&
+            (sample->is_span && us_filter_part_of_span(filter, sample).length)) &&
            (!filter->comms.newest ||
             (thread_name && us_dict_find(&filter->comms, bytes_of_string(thread_name->key))));
 }

@@ -39,8 +39,13 @@ bool us_filter_passes_labels(const struct filter *filter, const char *executable
 /* From the earliest chosen time to the latest. */
 struct number_range us_filter_time_bounds(const struct filter *filter);
 
-/* How much of a span's weight lies within the chosen times. */
-uint64_t us_filter_part_of_span(const struct filter *filter, const struct sample *sample);
+/* A stretch of a thread's time. */
+struct time_span {
+    uint64_t end, length;
+};
+
+/* How much of a span lies within the chosen times, and where the last of that ends. */
+struct time_span us_filter_part_of_span(const struct filter *filter, const struct sample *sample);
 
 void us_filter_free(struct filter *filter);
 

@@ -9,7 +9,6 @@
 #include "profile/wakers.h"
 
 enum {
-    DEFAULT_MAX_FRAMES = 1 << 20,
     SMALLEST_HEADROOM = 64 << 10,
     FEW_BATCHES = 16,
     SMALLEST_MEMORY_LIMIT = 32 << 20, /* Of a guard. */

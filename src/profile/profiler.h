@@ -14,6 +14,7 @@
 
 enum {
     DEFAULT_MEMORY_BUDGET = 1 << 30,
+    DEFAULT_MAX_FRAMES = 1 << 20,
 };
 
 /* What one thread has for rendering. */

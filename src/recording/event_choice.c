@@ -92,6 +92,10 @@ const unspool_event *us_choose_event(unspool_recording *recording, const char *n
                                           ? strcmp(event->name, chosen->name) == 0
                                           : source->events[i].leader == leader ||
                                                 bytes_equal(counter_of(event), counter_of(chosen));
+        /* Wakers belong to the waits that they ended, even if only those are named. */
+        source->events[i].is_wanted |= recording->profiler.wakers &&
+                                       source->events[i].role == ROLE_WAKER &&
+                                       source->events[i].leader == leader;
     }
     return &leader->shown;
 }

@@ -42,6 +42,10 @@ static bool is_in_chosen_time(const unspool_recording *recording, const struct c
 static bool check_options(const unspool_recording *recording, unspool_error *error)
 {
     const unspool_recording_options *options = &recording->profiler.options;
+    if (options->max_frames < DEFAULT_MAX_FRAMES)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
+                       "%s: --max-stack cannot cut the stacks of the agent's intervals",
+                       recording->intervals->name);
     const char *lack = options->cpus                                       ? "processors"
                        : options->flags & UNSPOOL_RECORDING_STITCH         ? "stacks to stitch"
                        : options->flags & UNSPOOL_RECORDING_WAKERS         ? "wakers"

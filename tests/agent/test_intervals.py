@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 from interval_files import BLOCKED, SECOND, Sample, interval
+from live_targets import public_folder
 from recordings import folded, parse_folded
 from support import ROOT, unspool
 
@@ -153,6 +154,23 @@ def test_a_wait_is_cut_to_the_range(tmp_path):
     assert folded(tmp_path, "--until=2024-03-02 00:00:45") == {"app;sleep": 15 * SECOND}
     assert folded(tmp_path, "--since=2024-03-02 00:00:45") == {"app;sleep": 25 * SECOND}
     assert folded(tmp_path, "--state=running") == {}
+    listing = unspool("script", "-i", tmp_path, "--until=2024-03-02 00:00:45").stdout
+    assert f" {MIDNIGHT // SECOND + 45}.000000: {15 * SECOND} " in listing
+
+
+def test_stacks_are_not_left_whole_in_silence(tmp_path):
+    done = export(save(tmp_path, marked_minute(0)), "--max-stack=1", status=2)
+    assert "--max-stack cannot cut" in done.stderr
+
+
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_as_root_a_page_has_only_sources_that_everyone_may_read(tmp_path, mode):
+    with public_folder() as folder:
+        (folder / "app.c").write_text("a line of the source\n" * 20)
+        (folder / "app.c").chmod(mode)
+        save(tmp_path, marked_minute(0, source=str(folder / "app.c")))
+        page = export(tmp_path, "--format=html").stdout
+    assert ("a line of the source" in page) == (mode == 0o644)
 
 
 def test_events_are_not_mixed(tmp_path):

@@ -39,7 +39,7 @@ class Sample:
     is_guessed: bool = False
 
 
-def interval(start, end, samples, event="cpu-clock", lost=0, version=1):
+def interval(start, end, samples, event="cpu-clock", lost=0, version=1, source="app.c"):
     """Each frame has a function, a location and a node of its own, which readers must merge."""
     strings, functions, threads, locations, nodes, rows = [""], [], [], [], [], []
     last = {"name": 0, "pid": 0, "function": 0, "location": 0, "time": start, "node": 0}
@@ -58,7 +58,7 @@ def interval(start, end, samples, event="cpu-clock", lost=0, version=1):
             levels = []
             for name in place.split("/"):
                 levels += [step_to("function", len(functions)), 10 + len(name)]
-                functions.append((step_to("name", string(name)), string("app.c"), 1, 0))
+                functions.append((step_to("name", string(name)), string(source), 1, 0))
             nodes.append((min(depth, 1) << 2 | sample.is_guessed, step_to("location", len(nodes))))
             locations.append((0x1000 + len(place), len(levels) // 2, *levels))
         name = sample.executable.rpartition("/")[2]

@@ -80,6 +80,12 @@ def test_a_range_of_time_takes_its_part_of_a_wait(wall):
     assert milliseconds(wall, "--time=1.2,", "--state=blocked") == {"thread7;main;lock": 2}
 
 
+def test_the_part_of_a_wait_lies_within_the_range(wall, tmp_path):
+    unspool("export", "-i", wall, "--time=1.1,1.15", "-o", path := tmp_path / "out.json")
+    [thread] = json.loads(path.read_text())["threads"]
+    assert (thread["samples"]["time"], thread["samples"]["weight"]) == ([0, 0, 48], [2, 0, 48])
+
+
 def test_wakers(wall, tmp_path):
     joined = {
         "thread7;main;work": 2,
@@ -88,6 +94,8 @@ def test_wakers(wall, tmp_path):
     }
     assert milliseconds(wall, "--wakers") == milliseconds(wall, "--wakers", "--tid=7") == joined
     assert milliseconds(wall, "--wakers", "--tid=8") == {}
+    blocked = {stack: weight for stack, weight in joined.items() if "woken" in stack}
+    assert milliseconds(wall, "--wakers", "--event=wall:blocked") == blocked
     assert milliseconds(wall, "--wakers", "--state=runnable") == {"thread7;main;lock": 3}
     unspool("export", "-i", wall, "-o", tmp_path / "again.data")
     assert milliseconds(tmp_path / "again.data", "--wakers") == joined

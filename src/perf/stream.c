@@ -250,7 +250,7 @@ static bool take_attached_data(struct stream *stream, const struct record *recor
         stream->stored.taken += part;
         left -= part;
         if (!left)
-            return true;
+            return !stream->attached.failed || us_fail_memory(&stream->trouble);
         if (!read_more(stream))
             return false;
     }
@@ -277,7 +277,7 @@ bool us_stream_next(struct stream *stream, struct stored_record *stored)
                    (record->type == RECORD_TRACING_DATA && !unwrap_tracing_data(&stored->record))) {
             goes_on = take_attached_data(stream, record);
             stored->record.body = text_bytes(&stream->attached);
-            if (goes_on && stream->attached.size && !stream->attached.failed)
+            if (goes_on && stream->attached.size)
                 return true;
         } else {
             return true;

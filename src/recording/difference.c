@@ -261,6 +261,7 @@ bool unspool_difference_write(unspool_difference *shown, const char *format,
                               unspool_write_fn *write, void *context, unspool_error *error)
 {
     struct difference *difference = (struct difference *)shown;
+    format = format ? format : "";
     profile_writer_fn *write_format = us_find_format(format);
     if (write_format != us_write_html && write_format != us_write_svg)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a difference cannot be written as '%s'",

@@ -15,7 +15,7 @@ struct unspool_profiler {
     VEC(struct model) intervals; /* Those set aside, the oldest first. */
     struct model_builder builder;
     struct sink sink;
-    bool warns_of_other_events;
+    bool is_writable, warns_of_other_events;
     uint64_t lost_before_reset;
 };
 
@@ -46,6 +46,7 @@ unspool_profiler *unspool_profiler_new(unspool_recording *recording,
                   .has_timeline = is_writable},
         .builder = {&profiler->model, .profiler = &recording->profiler},
         .sink = us_model_sink(&profiler->builder),
+        .is_writable = is_writable,
         .warns_of_other_events = !options.event,
     };
     if (!us_guests_init(&recording->profiler.processes.jit_logs.guests, options.guests,
@@ -193,7 +194,7 @@ bool unspool_profiler_write(const unspool_profiler *profiler, const unspool_prof
     if (!write_format)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "a profiler cannot write the format '%s'",
                        options.format);
-    if (!profiler->model.has_timeline)
+    if (!profiler->is_writable)
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "writing needs UNSPOOL_PROFILER_WRITABLE");
     struct model copy; /* A writer may add to its model. */
     us_sum_models(&copy, profiler->intervals.items, profiler->intervals.count, &profiler->model);

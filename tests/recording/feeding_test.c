@@ -178,6 +178,27 @@ TEST(a_window_keeps_the_last_intervals_and_can_be_written)
     close_live(&live);
 }
 
+TEST(a_profiler_of_folded_stacks_can_be_written)
+{
+    static const char stacks[] = "main;work 3\n";
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_int_equal(write(ends[1], stacks, strlen(stacks)), strlen(stacks));
+    close(ends[1]);
+    unspool_recording *recording = unspool_recording_from_descriptor("pipe", ends[0], NULL, NULL);
+    unspool_profiler_options options = {sizeof options, .flags = UNSPOOL_PROFILER_WRITABLE};
+    unspool_profiler *profiler = unspool_profiler_new(recording, &options, NULL);
+    assert_int_equal(unspool_profiler_feed(profiler, 0, NULL), UNSPOOL_FEEDING_ENDED);
+
+    struct text folded = {0};
+    assert_true(unspool_profiler_write(profiler, NULL, append, &folded, NULL));
+    assert_string_equal(us_text_string(&folded), stacks);
+    us_text_free(&folded);
+    unspool_profiler_free(profiler);
+    unspool_recording_close(recording);
+    close(ends[0]);
+}
+
 TEST(what_a_profiler_has_not_kept_is_refused)
 {
     struct live live;
@@ -218,6 +239,7 @@ int main(void)
         cmocka_unit_test(another_thread_ends_a_wait_and_feeding_goes_on_within_a_record),
         cmocka_unit_test(a_cancellation_before_a_feeding_stops_only_that_one),
         cmocka_unit_test(a_window_keeps_the_last_intervals_and_can_be_written),
+        cmocka_unit_test(a_profiler_of_folded_stacks_can_be_written),
         cmocka_unit_test(what_a_profiler_has_not_kept_is_refused),
         cmocka_unit_test(samples_come_before_the_recording_ends_and_it_is_used_only_once),
     };

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/temporary.h"
 #include "locate/locator.h"
 #include "perf/data/data.h"
 #include "profile/binary_files.h"
@@ -37,9 +38,9 @@ static bool write_copy(const char *path, const struct object *original)
     /* As our own file, it would have the paths in it followed with our rights. */
     if (descriptor >= 0 && author != TRUSTED_USER && geteuid() == 0)
         (void)!fchown(descriptor, author == ANY_USER ? NOBODY : author, (gid_t)-1);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
-    bool is_written = file && fwrite(contents.data, contents.size, 1, file) == 1;
-    is_written = file && fclose(file) == 0 && is_written && rename(temporary, path) == 0;
+    bool is_written = descriptor >= 0 && us_write_at(descriptor, contents, 0);
+    is_written =
+        descriptor >= 0 && close(descriptor) == 0 && is_written && rename(temporary, path) == 0;
     int cause = errno;
     if (!is_written && descriptor >= 0)
         unlink(temporary);

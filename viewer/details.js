@@ -41,7 +41,7 @@ function lineCells(view, tally) {
     weightCell(view, (weights) => tally.self(weights)),
     weightCell(view, (weights) => tally.total(weights)),
     cell("place", place, file && `${file}:${line}`),
-    cell("source", file ? text : "no debug info", text),
+    cell("source", file ? text || (line ? "source not available" : "") : "no debug info", text),
   ];
 }
 

@@ -5,7 +5,7 @@ import { freshContext } from "./dom.js";
 import { ROW } from "./flame_layout.js";
 import { grouped } from "./format.js";
 import { fitted } from "./names.js";
-import { GROUP, MARKER } from "./profile.js";
+import { GROUP, LANGUAGE, MARKER } from "./profile.js";
 import { changeOf } from "./view.js";
 
 /** @typedef {import("./flame_layout.js").Shape} Shape */
@@ -111,7 +111,8 @@ export class FlamePainter {
     context.lineWidth = box === view.cursor ? 2 : 0.75;
     if (box.parent && (box === view.cursor || box.func === view.state.func)) context.stroke();
     const style = category === GROUP ? "600" : isInlined ? "italic" : "";
-    if (width >= NARROWEST_LABELLED) this.label(name, style, left, top, width);
+    if (width >= NARROWEST_LABELLED)
+      this.label(name, style, left, top, width, category === LANGUAGE);
   }
 
   /** @param {Shape} shape @param {number} category @param {number} variety @param {boolean} isInlined */
@@ -133,11 +134,11 @@ export class FlamePainter {
   }
 
   /** @param {string} text @param {string} style @param {number} left @param {number} top @param {number} width */
-  label(text, style, left, top, width) {
+  label(text, style, left, top, width, isOfLanguage = false) {
     const { context } = this;
     context.font = `${style} 12px system-ui, sans-serif`;
     context.fillStyle = this.ink;
-    const shown = fitted(text, width - 10, (part) => context.measureText(part).width);
+    const shown = fitted(text, width - 10, (part) => context.measureText(part).width, isOfLanguage);
     context.fillText(shown, left + 5, top + ROW / 2, width - 8);
   }
 }

@@ -1,4 +1,4 @@
-// Making long names fit. What tells one C++ or Rust function from another is mostly at its end.
+// Making long names fit. What tells one function with scopes from another is mostly at its end.
 
 const CLOSERS = new Map([
   ["<", ">"],
@@ -10,6 +10,10 @@ const LONGEST_PLAIN_NAME = 48;
 const SHORTEST_WITH_END = 14;
 /** The functions of a stripped binary, such as "postgres+0x4a2f10", differ only in this. */
 const ADDRESS_IN_BINARY = /\+0x[0-9a-f]+$/;
+/** Go's names, as in "net/http.Serve" and "main.(*T).run". A dot in C's begins a suffix: "f.cold". */
+const GO_NAME = /^[\w.~-]+(?:\/[\w.~%-]+)+\.|^\w+\.\(|^runtime\./;
+/** After a slash or a dot, but not in a package's path, nor before a suffix such as "func1". */
+const AFTER_DOTTED_SCOPE = /(?<=\/)|(?<=\.)(?![\w.~-]{0,64}\/|(?:func|gowrap|deferwrap|abi)?\d)/g;
 const OPERATOR_OR_BRACKET = /operator ?(?:<=>|<<=?|>>=?|[<>]=?|->\*?|\(\))|->|[<>()]/g;
 
 /** Where each outermost list of template arguments or parameters opens and closes. @param {string} name */
@@ -39,11 +43,11 @@ export function abbreviated(name) {
   return result + name.slice(copied);
 }
 
-/** The index of each "::" that is in no brackets. @param {string} name */
-export function scopeEnds(name) {
+/** Where each scope that is in no brackets ends. @param {string} name @param {RegExp} separator */
+export function scopeEnds(name, separator = /::/g) {
   const pairs = outerBrackets(name);
   let next = 0;
-  return [...name.matchAll(/::/g)]
+  return [...name.matchAll(separator)]
     .map(({ index }) => index)
     .filter((index) => {
       while (pairs[next]?.[1] < index) next++;
@@ -58,19 +62,24 @@ export function elided(text, length, headShare = 0.3) {
   return `${text.slice(0, head)}…${text.slice(text.length - Math.max(length - 1 - head, 0))}`;
 }
 
-/** @param {string} name @param {number} width @param {(text: string) => number} measure */
-export function fitted(name, width, measure) {
+/**
+ * @param {string} name @param {number} width @param {(text: string) => number} measure
+ * @param {boolean} isOfLanguage such as Java or Python, whose scopes end in dots
+ */
+export function fitted(name, width, measure, isOfLanguage) {
   // No letter is narrower than two pixels, so a huge name need not be measured.
   if (2 * name.length < width && measure(name) <= width) return name;
-  const short = elided(abbreviated(name), Math.ceil(width / 2));
+  const whole = abbreviated(name);
+  const short = elided(whole, Math.ceil(width / 2));
   const full = measure(short);
   if (full <= width) return short;
   const room = Math.max(Math.floor((short.length * width) / full), 2);
   // Outer scopes go first.
-  const scopes = scopeEnds(short);
-  const kept = scopes.find((index) => short.length - index < room);
-  if (kept) return `…${short.slice(kept)}`;
-  const own = short.slice((scopes.at(-1) ?? -2) + 2);
+  const isDotted = isOfLanguage || GO_NAME.test(name);
+  const scopes = scopeEnds(whole, isDotted ? AFTER_DOTTED_SCOPE : undefined);
+  const kept = scopes.find((index) => whole.length - index < room);
+  if (kept) return `…${whole.slice(kept)}`;
+  const own = whole.slice(scopes.at(-1)).replace(/^::/, "");
   if (ADDRESS_IN_BINARY.test(own)) return elided(own, room, 0);
   return elided(own, room, room < SHORTEST_WITH_END ? 1 : 0.5);
 }

@@ -129,7 +129,7 @@ function stateFields(profile) {
     func,
     search: { initial: "", write: (text) => text, read: (text) => text },
     sort: wordField(SORT_COLUMNS.flatMap((column) => [column, `-${column}`])),
-    tab: wordField(["auto", "source", "callers", "callees"]),
+    tab: wordField(["auto", ...(isDifference ? [] : ["source"]), "callers", "callees"]),
     theme: wordField(["auto", "light", "dark"]),
   };
 }

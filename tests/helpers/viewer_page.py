@@ -150,6 +150,13 @@ class Viewer:
         values = self.tab.evaluate(f"{DRAWN}.then(() => [...{read}.data])")
         return [tuple(values[at : at + 4]) for at in range(0, len(values), 4)]
 
+    def labels(self, keys):
+        """The texts that the graph draws when these keys are pressed in it."""
+        record = "CanvasRenderingContext2D.prototype.fillText = (text) => labels.push(text)"
+        self.tab.evaluate(f"(() => {{ window.labels = []; {record} }})()")
+        self.press(keys, on="#flame")
+        return set(self.tab.evaluate(f"{DRAWN}.then(() => labels)"))
+
     def color(self, share, depth):
         """Of a frame, above its text."""
         return self.pixels("flame", share)[depth * ROW + 2]

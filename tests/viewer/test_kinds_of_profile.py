@@ -72,6 +72,9 @@ def test_a_line_number_is_never_clipped(viewer, tmp_path):
     assert viewer.rows("#lines")[0][2:] == [f"{source.name}:123456", "int main(void) { return 0; }"]
     whole = "[e.textContent, e.scrollWidth <= e.clientWidth]"
     assert viewer.one("#lines .tail", whole) == [":123456", True]
+    source.unlink()
+    viewer.open(page_of(made.save(tmp_path)))
+    assert viewer.rows("#lines")[0][3] == "source not available"
     assert viewer.is_in_sight("#lines .tail")
 
 
@@ -140,7 +143,8 @@ def test_a_difference_has_the_functions_of_both_profiles(viewer, tmp_path):
     old.write_text("main;steady 400\nmain;grows 100\nmain;shrinks 300\nmain;gone 200\n")
     new.write_text("main;steady 400\nmain;grows 1000\nmain;shrinks 200\nmain;fresh 400\n")
     unspool("diff", "-o", page, old, new)
-    viewer.open(page)
+    viewer.open(page, "tab=source")  # A difference has no source, but a link may be older.
+    assert viewer.is_in_sight("#callers-panel")
     assert viewer.text("#summary").endswith("(+100.0%)")
     assert [row[:5] for row in viewer.rows()] == [
         ["+900", "+900", "100", "1,000", "grows"],

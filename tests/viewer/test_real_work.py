@@ -198,14 +198,21 @@ def test_a_pattern_that_backtracks_is_stopped(viewer, server):
 # ---- Long names ----
 
 
+def test_a_go_name_loses_its_package_first_and_a_c_name_keeps_its_start(viewer, tmp_path):
+    made = NamedRecording()
+    made.process(7, "server")
+    made.stack(f"main;example.com/{'long' * 50}/{'wide' * 50}.(*Server).serve")
+    made.stack(f"main;runtime.sweep_{'long' * 100}.func1")
+    made.stack(f"main;parse_{'long' * 100}.cold")
+    viewer.open(made.export(tmp_path))
+    labels = viewer.labels("ArrowDown")
+    assert "…(*Server).serve" in labels
+    assert {"parse_", "sweep_"} <= {label[:6] for label in labels}
+
+
 def test_a_long_name_keeps_its_end_and_its_share(viewer, server):
     viewer.open(server)
-    record = "const draw = CanvasRenderingContext2D.prototype.fillText; window.labels = [];"
-    record += "CanvasRenderingContext2D.prototype.fillText = (text) => labels.push(text)"
-    viewer.tab.evaluate(f"(() => {{ {record} }})()")
-    viewer.press("ArrowDown ArrowDown", on="#flame")
-    viewer.color(0, 0)
-    assert {"std::table<…>::insert", "std::table<…>::erase"} <= set(viewer.tab.evaluate("labels"))
+    assert {"std::table<…>::insert", "std::table<…>::erase"} <= viewer.labels("ArrowDown ArrowDown")
     assert viewer.text("#status").startswith(f"{INSERT} — 25 samples, 25.0%")
     assert all(map(viewer.is_in_sight, ["#status .tail", "#status .facts", "#function .tail"]))
     assert viewer.text("#status .tail").endswith("::insert")

@@ -65,8 +65,8 @@ void choose_format(struct profile_choice *choice, const struct command *command,
     if (!format && !otherwise)
         exit(usage_error(
             command,
-            "'%s' does not end in .folded, .html, .svg, .pb.gz, .json, .json.gz, .otlp or .data, "
-            "so give --format",
+            "'%s' does not end in .folded, .html, .svg, .pb.gz, .json, .json.gz, .otlp, "
+            ".otlp.gz, .interval or .data, so give --format",
             choice->output));
     choice->options.size = sizeof choice->options;
     choice->options.format = format ? format : otherwise;

@@ -9,16 +9,17 @@
 #include <unistd.h>
 
 /* "running,blocked" */
+const char *const thread_state_names[] = {"running", "runnable", "blocked"};
+
 static uint64_t states_of(const struct command *command, const char *list)
 {
-    static const char *const names[] = {"running", "runnable", "blocked"};
-    const size_t count = sizeof names / sizeof *names;
+    const size_t count = sizeof thread_state_names / sizeof *thread_state_names;
     uint64_t states = 0;
     const char *word = list;
     do {
         word += strspn(word, " ");
         size_t size = strcspn(word, ", "), state = 0;
-        while (state < count && !spells_word(word, size, names[state]))
+        while (state < count && !spells_word(word, size, thread_state_names[state]))
             state++;
         if (state == count)
             exit(usage_error(

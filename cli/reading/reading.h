@@ -8,6 +8,9 @@
 
 /* ---- reading.c ---- */
 
+/* By unspool_thread_state. */
+extern const char *const thread_state_names[];
+
 enum {
     LARGEST_PERF_COPY = 65528, /* Of a stack, in bytes. */
     LARGEST_BPF_COPY = 8 << 20,

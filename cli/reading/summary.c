@@ -87,10 +87,19 @@ static void print_times(const unspool_recording_summary *summary)
                      times[UNSPOOL_THREAD_BLOCKED];
     if (!total)
         return;
-    fprintf(stderr, "unspool: over all threads, %s running, %s runnable and %s blocked\n",
-            format_weight(times[UNSPOOL_THREAD_RUNNING], "nanoseconds").text,
-            format_weight(times[UNSPOOL_THREAD_RUNNABLE], "nanoseconds").text,
-            format_weight(times[UNSPOOL_THREAD_BLOCKED], "nanoseconds").text);
+    /* A state with no time goes unmentioned, as --state or --off-cpu may have left it out. */
+    const char *separator = "unspool: over all threads, ";
+    uint64_t rest = total;
+    for (size_t state = 0; rest; state++) {
+        if (!times[state])
+            continue;
+        if (rest != total)
+            separator = rest == times[state] ? " and " : ", ";
+        fprintf(stderr, "%s%s %s", separator, format_weight(times[state], "nanoseconds").text,
+                thread_state_names[state]);
+        rest -= times[state];
+    }
+    fputc('\n', stderr);
     if (summary->time_without_stack)
         fprintf(stderr,
                 "  %5.1f%% of that time has no stack: it fell between two looks at its thread\n",

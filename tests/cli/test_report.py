@@ -141,6 +141,12 @@ def test_perfs_spellings(alone, options, expected):
     assert "warning" not in done.stderr
 
 
+@pytest.mark.parametrize(("option", "name"), [("--dsos", "perf-7.map"), ("--symbols", "walk")])
+def test_part_of_a_name_leaves_no_row_and_says_why(alone, option, name):
+    assert "take whole names" in report(*alone, option, name[:-1]).stderr
+    assert "take whole names" not in report(*alone, option, name).stderr
+
+
 def test_a_separator_is_only_between_fields(alone):
     lines = report(*alone, "-t", ",").stdout.splitlines()
     assert lines[2] == "70.00%,700,70.00%,700,perf-7.map,lex"

@@ -73,6 +73,16 @@ def test_states_are_one_event_and_a_filter(wall):
     assert "not a list of the states" in script(wall, "--state=", status=2).stderr
 
 
+def test_the_summary_claims_nothing_of_a_state_that_was_left_out(wall):
+    def times(*options):
+        summary = unspool("export", "-i", wall, "-o-", *options).stderr
+        return re.search("over all threads, (.*)", summary)[1]
+
+    assert times() == "2.00ms running, 3.00ms runnable and 100ms blocked"
+    assert times("--state=running,blocked") == "2.00ms running and 100ms blocked"
+    assert times("--state=runnable") == "3.00ms runnable"
+
+
 def test_a_range_of_time_takes_its_part_of_a_wait(wall):
     assert milliseconds(wall, "--time=1.15,1.16") == {"thread7;main;lock": 10}
     overlapping = "--time=1.18,1.19 1.155,1.17 1.15,1.16 1.151,1.152"

@@ -139,6 +139,15 @@ def test_options(process):
     assert reader("--max-stack", len(physical)) == whole
 
 
+def test_processes_of_one_program_share_a_warning(tmp_path, program):
+    shipped = tmp_path / "shipped"
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={program}", program, shipped)
+    with running(shipped, "wait") as first, running(shipped, "wait") as second:
+        alone = unspool("stack", "-p", first.pid).stderr
+        assert f"{shipped}: its debug file was not found" in alone
+        assert unspool("stack", "-p", first.pid, second.pid).stderr == alone
+
+
 def test_names_stay_text(tmp_path, program):
     odd = shutil.copy(program, os.fsdecode(bytes(tmp_path) + b'/a"\x1b[2J\xff\\ b'))
     with running(odd, "wait") as process:

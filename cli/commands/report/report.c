@@ -154,6 +154,9 @@ static int print_report(const struct report *report)
           : function    ? choose_calls(&rows, report->profile, function, view, most)
                         : choose_rows(&rows, report->profile, view, most)))
         return fail("out of memory");
+    if (!name && !rows.count && report->profile->total && (view->modules || view->functions))
+        inform_user(&report->reading.shared,
+                    "no row is left; --dsos and --symbols take whole names, as the table has them");
 
     bool is_printed = true;
     if (report->is_json)

@@ -2,6 +2,8 @@
 #include "stack.h"
 
 #include <inttypes.h>
+#include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -131,6 +133,26 @@ static void read_request(struct request *request, int argc, char **argv)
 
 /* ---- Reading and printing ---- */
 
+static int compare_messages(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+/* An unspool_warn_fn for several processes, which often run one program and so lack one file. */
+static void print_warning_once(void *context, const char *message)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static void *printed; /* A tree of messages, which lasts until the exit. */
+    pthread_mutex_lock(&lock);
+    if (!tfind(message, &printed, compare_messages)) {
+        print_warning(context, message);
+        char *copy = strdup(message);
+        if (copy && !tsearch(copy, &printed, compare_messages))
+            free(copy);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 /* Gives no threads after printing why. */
 static struct subject read_subject(const struct request *request, size_t index)
 {
@@ -189,6 +211,8 @@ static int run(int argc, char **argv)
         .style.folds = true,
     };
     read_request(&request, argc, argv);
+    if (request.pid_count > 1)
+        request.options.warn = print_warning_once;
     request.options.locator = make_locator(&request.shared);
     int status = request.options.locator ? show(&request) : EXIT_FAILED;
     unspool_locator_free(request.options.locator);

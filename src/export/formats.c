@@ -4,6 +4,7 @@
 
 #include "export/gzip.h"
 #include "profile/model_builder.h"
+#include "profile/model_dates.h"
 #include "profile/shaping/shape.h"
 
 static const struct {

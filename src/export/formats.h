@@ -67,7 +67,7 @@ struct model_format {
                       struct text *out);
 };
 
-/* Adds the source's samples, unshaped, to a model that has only its first four fields set. */
+/* Adds the source's samples, unshaped, to an empty model. */
 bool us_build_model(const struct export_request *request, struct model *model,
                     unspool_error *error);
 

@@ -116,13 +116,12 @@ static void add_event(struct model *model, const unspool_event *event, struct te
 {
     const char *unit =
         model->weight == WEIGHT_COUNT ? "samples" : event->weight_types[model->weight].unit;
-    /* Such a sample stands for as much time as it weighs, up to its own time. */
-    bool has_spans = strcmp(event->name, "wall") == 0 && strcmp(unit, UNIT_NANOSECONDS) == 0;
+    bool weighs_spans = has_spans(event) && strcmp(unit, UNIT_NANOSECONDS) == 0;
     uint32_t name = us_model_string(model, bytes_of_string(event->name));
     text_add_char(out, '{');
     json_string_member(out, "name", model->strings.items[name]);
     json_string_member(out, "unit", unit);
-    json_member(out, "hasSpans", has_spans ? "true" : "false");
+    json_member(out, "hasSpans", weighs_spans ? "true" : "false");
     text_add_char(out, '}');
 }
 

@@ -35,10 +35,4 @@ enum {
 /* The file holds these as the numbers that they are today. */
 _Static_assert(CATEGORY_LANGUAGE == 4 && TRUST_JOINED == 2, "add new values at the end");
 
-/* Whether each sample's own weight is a stretch of its thread's time, which ends at its time. */
-static inline bool has_spans(const unspool_event *event)
-{
-    return strcmp(event->name, "wall") == 0;
-}
-
 #endif

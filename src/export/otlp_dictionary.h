@@ -7,7 +7,7 @@
 
 #include "profile/model.h"
 
-/* Each is its field's number. */
+/* Each table's value is the number of its field in the ProfilesDictionary. */
 enum otlp_table {
     TABLE_MAPPINGS = 1,
     TABLE_LOCATIONS,

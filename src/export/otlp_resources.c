@@ -70,7 +70,7 @@ static void add_service(struct otlp_resources *resources, const struct model_thr
     us_text_free(&name);
 }
 
-/* Also finishes the resource of a process. */
+/* us_otlp_process_resource() ends here too, after it has added a process's attributes. */
 const struct dict_entry *us_otlp_host_resource(struct otlp_resources *resources, uint32_t host)
 {
     struct text *resource = &resources->resource;

@@ -28,18 +28,12 @@ static uint32_t copy_string(const struct copier *copier, uint32_t id)
 
 static uint32_t copy_binary(const struct copier *copier, uint32_t id)
 {
-    struct model *model = copier->model;
     if (id == NO_ID)
         return NO_ID;
     struct model_binary binary = copier->tables->binaries.items[id];
     binary.path = copy_string(copier, binary.path);
     binary.build_id = copy_string(copier, binary.build_id);
-    id = us_model_intern(model, &copier->merger->binary_ids,
-                         (struct bytes){(const uint8_t *)&binary, sizeof binary},
-                         model->binaries.count);
-    if (id == model->binaries.count)
-        model->is_out_of_memory |= !vec_push(&model->binaries, binary);
-    return id;
+    return us_model_binary(copier->model, &copier->merger->binary_ids, binary);
 }
 
 static uint32_t copy_function(const struct copier *copier, uint32_t id)
@@ -92,14 +86,9 @@ static uint32_t copy_node(const struct copier *copier, uint32_t parent, struct m
     uint32_t id = id_in_map(&copier->merger->nodes_by_edge, edge);
     if (id != NO_ID || model->is_out_of_memory)
         return id;
-    for (uint32_t level = 0; level < model->frames.items[first].level_count; level++) {
-        model->is_out_of_memory |=
-            model->nodes.count >= NO_ID ||
-            !vec_push(&model->nodes, (struct model_node){parent, first + level, node.trust});
-        parent = (uint32_t)model->nodes.count - 1;
-    }
-    model->is_out_of_memory |= !put_id_in_map(&copier->merger->nodes_by_edge, edge, parent);
-    return parent;
+    id = add_nodes_of_address(model, parent, first, node.trust);
+    model->is_out_of_memory |= !put_id_in_map(&copier->merger->nodes_by_edge, edge, id);
+    return id;
 }
 
 static struct copy copy_stack(const struct copier *copier, uint32_t leaf)
@@ -127,12 +116,7 @@ static uint32_t copy_thread(const struct copier *copier, uint32_t id)
         return copy->id;
     struct model_thread thread = us_model_copy_thread(model, copier->tables, id);
     copy->is_made = true;
-    copy->id = us_model_intern(model, &copier->merger->thread_ids,
-                               (struct bytes){(const uint8_t *)&thread, sizeof thread},
-                               model->threads.count);
-    if (copy->id == model->threads.count)
-        model->is_out_of_memory |=
-            copy->id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread);
+    copy->id = us_model_thread(model, &copier->merger->thread_ids, thread);
     return copy->id;
 }
 

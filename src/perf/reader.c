@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "jit/paths.h"
 #include "perf/continuation.h"
 #include "perf/fingerprints.h"
@@ -25,8 +26,8 @@ static enum binary_kind kind_of(const struct mapping *mapping, bool is_kernel)
         return mapping->is_jitdump || us_names_anonymous_memory(path, mapping->build_id.size)
                    ? BINARY_ANONYMOUS
                    : BINARY_FILE;
-    bool is_module = path[0] == '[' ? strncmp(path, KERNEL_PATH, strlen(KERNEL_PATH)) != 0
-                                    : strstr(path, ".ko") != NULL;
+    bool is_module =
+        path[0] == '[' ? !string_begins_with(path, KERNEL_PATH) : strstr(path, ".ko") != NULL;
     return is_module ? BINARY_KERNEL_MODULE : BINARY_KERNEL;
 }
 

@@ -42,7 +42,7 @@ struct perf_reader {
     struct raw_sample group; /* A sample of which some counters are still to be reported. */
     struct dict last_counts;
     struct text continuation;   /* What notes have brought for the next sample. */
-    struct text language_steps; /* The same for the next sample, if it has this time. */
+    struct text language_steps; /* Likewise, but only for a sample at the time below. */
     uint64_t language_steps_time;
     uint64_t lost_records, lost_samples;
     uint64_t new_lost_records, throttle_count, unreadable_count; /* Since the last warnings. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/words.h"
 #include "perf/fingerprints.h"
 #include "perf/origin.h"
 #include "perf/writing.h"
@@ -79,7 +80,7 @@ static bool keep_side_band(const struct perf_source *source, struct profiler *pr
 static void identify_kernel(struct kernel_identity *kernel, const struct mapping *mapping,
                             bool is_simpleperf)
 {
-    if (strncmp(mapping->path, KERNEL_PATH, strlen(KERNEL_PATH)) != 0)
+    if (!string_begins_with(mapping->path, KERNEL_PATH))
         return;
     (void)snprintf(kernel->anchor, sizeof kernel->anchor, "%s",
                    mapping->path + strlen(KERNEL_PATH));

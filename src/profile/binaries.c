@@ -207,9 +207,8 @@ static void warn_of(struct binaries *binaries, struct binary *binary)
         return;
     binary->was_warned_of = true;
     if (binaries->warned_count++ < MOST_FILES_WARNED_OF)
-        us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
-                "%s%s%s", is_anonymous ? binary->name : "", is_anonymous ? ": " : "",
-                binary->trouble);
+        us_warn(binaries->warner, "%s%s%s", is_anonymous ? binary->name : "",
+                is_anonymous ? ": " : "", binary->trouble);
 }
 
 void us_binaries_warn(struct binaries *binaries)
@@ -217,8 +216,8 @@ void us_binaries_warn(struct binaries *binaries)
     for (size_t i = binaries->list.count; i--;)
         warn_of(binaries, binaries->list.items[i]);
     if (binaries->warned_count > MOST_FILES_WARNED_OF)
-        us_warn(&(struct warner){binaries->options->warn, binaries->options->warn_context},
-                "and %zu more binaries like these", binaries->warned_count - MOST_FILES_WARNED_OF);
+        us_warn(binaries->warner, "and %zu more binaries like these",
+                binaries->warned_count - MOST_FILES_WARNED_OF);
     binaries->warned_count = 0;
 }
 

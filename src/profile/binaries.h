@@ -91,6 +91,7 @@ static inline size_t size_of_locations(const struct binary *binary)
 /* Only the thread that is reading the source changes the tables. */
 struct binaries {
     const unspool_recording_options *options;
+    const struct warner *warner;
     const struct sample_source *source;
     VEC(struct binary *) list;                 /* Oldest first. */
     struct map by_identity, files_by_build_id; /* Both by hash. */

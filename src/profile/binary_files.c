@@ -96,7 +96,7 @@ static bool locate(const struct binaries *binaries, const struct binary *binary,
         .mapping = file_mapping_of(mapping),
         .pid = pid_to_look_through(binaries, mapping),
         .recording = &origin,
-        .warner = {options->warn, options->warn_context},
+        .warner = *binaries->warner,
         .guard = binaries->guard,
     };
     find_user_of(binaries, mapping->pid, &wanted.guard.user);

@@ -56,7 +56,7 @@ static bool read_list(struct number_set *set, const char *what, const char *list
     return true;
 }
 
-/* So that no part of a span counts twice. */
+/* Sorts the ranges and joins those that overlap, so that no part of a span counts twice. */
 static bool merge_overlaps(struct number_set *set, unspool_error *error)
 {
     struct number_range *ranges = set->ranges.items;

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/words.h"
 #include "object/wasm/wasm.h"
 #include "profile/batch.h"
 #include "profile/locations.h"
@@ -34,15 +35,10 @@ bool us_guests_init(struct guests *guests, const unspool_module *const *modules,
     return guests->are_found || us_fail_memory(error);
 }
 
-static bool begins_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Wasmtime demangles in its own way, and even takes "f" for "float". */
 static bool may_be_demangled(const char *name)
 {
-    return strlen(name) <= 2 || begins_with(name, "_Z") || begins_with(name, "_R");
+    return strlen(name) <= 2 || string_begins_with(name, "_Z") || string_begins_with(name, "_R");
 }
 
 /* An entry has the function's name, or else "wasm[0]::function[3]::name". */
@@ -50,16 +46,17 @@ static bool is_entry_of(const char *entry, size_t core_module, uint64_t index, c
 {
     char symbol[64];
     snprintf(symbol, sizeof symbol, "wasm[%zu]::function[%" PRIu64 "]", core_module, index);
-    if (begins_with(entry, "wasm["))
-        return begins_with(entry, symbol) && (entry[strlen(symbol)] != '\0') == (name != NULL);
+    if (string_begins_with(entry, "wasm["))
+        return string_begins_with(entry, symbol) &&
+               (entry[strlen(symbol)] != '\0') == (name != NULL);
     return name && (strcmp(entry, name) == 0 || may_be_demangled(name));
 }
 
 /* In a component, the adapters that Wasmtime writes come first. */
 static bool follows_functions(const char *entry, const struct wasm_file *file)
 {
-    if (!begins_with(entry, "wasm["))
-        return begins_with(entry, "signatures[");
+    if (!string_begins_with(entry, "wasm["))
+        return string_begins_with(entry, "signatures[");
     return !strstr(entry, "]::function[") ||
            strtoul(entry + strlen("wasm["), NULL, 10) >= file->core_count;
 }
@@ -88,7 +85,7 @@ bool us_may_list_guests(const struct jit_changes *log)
 {
     for (size_t i = 0; i < log->list.count; i++) {
         const char *name = log->list.items[i].code->name;
-        if (begins_with(name, "wasm[") || begins_with(name, "signatures["))
+        if (string_begins_with(name, "wasm[") || string_begins_with(name, "signatures["))
             return true;
     }
     return false;

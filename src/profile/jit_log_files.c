@@ -35,7 +35,7 @@ static bool hold(struct jit_logs *logs, struct jit_log *log, int *place, int des
     return descriptor >= 0;
 }
 
-/* A copy would not grow, and the file itself might not answer. */
+/* A remote file is not held: our copy of it would not grow, and the file might not answer. */
 static void hold_file(struct jit_logs *logs, struct jit_log *log, const char *path)
 {
     struct guarded_file opened;

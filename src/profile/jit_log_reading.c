@@ -45,8 +45,7 @@ static bool may_copy_changes(struct jit_logs *logs, size_t count)
     logs->copied_count += count;
     if (logs->copied_count <= MOST_COPIED_CHANGES)
         return true;
-    const unspool_recording_options *options = logs->binaries->options;
-    us_warn(&(struct warner){options->warn, options->warn_context},
+    us_warn(logs->binaries->warner,
             "%s: too many of its processes have the same pid, so later ones get no stored names",
             logs->binaries->source->name);
     return false;
@@ -60,10 +59,8 @@ static bool read_stored_log(struct jit_logs *logs, struct jit_log *log)
         !may_copy_changes(logs, stored->list.count - known_count))
         return true;
     /* A jitdump with another clock was stored without its times. */
-    const unspool_recording_options *options = logs->binaries->options;
     if (log->is_dump && !known_count && !stored->list.items[0].time)
-        warn_of_other_clock(&(struct warner){options->warn, options->warn_context},
-                            log->stored->path);
+        warn_of_other_clock(logs->binaries->warner, log->stored->path);
     while (log->changes.list.count < stored->list.count) {
         struct jit_change change = stored->list.items[log->changes.list.count];
         us_code_hold(change.code);

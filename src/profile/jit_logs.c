@@ -63,9 +63,8 @@ static struct jit_log *new_log_of_file(struct jit_logs *logs, const struct mappi
         return NULL;
     const struct stored_log *stored = stored_copy_of(logs, log);
     log->is_replaced = stored && stored->is_closed;
-    const unspool_recording_options *options = logs->binaries->options;
-    log->dump.file = (struct jit_file){.warner = {options->warn, options->warn_context},
-                                       .guard = logs->binaries->guard};
+    log->dump.file =
+        (struct jit_file){.warner = *logs->binaries->warner, .guard = logs->binaries->guard};
     if (!log->is_replaced)
         us_find_log_file(logs, log);
     log->dump.file.path = us_text_string(&log->path);
@@ -81,7 +80,7 @@ static bool has_jitdump(const struct process_jit *jit, const char *path)
     return false;
 }
 
-/* Each is looked at for every batch. */
+/* The number is limited, as each jitdump of a live process is read again for every batch. */
 static bool has_too_many_jitdumps(const struct jit_logs *logs, const struct process_jit *jit)
 {
     size_t count = 0;

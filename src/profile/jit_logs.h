@@ -34,7 +34,7 @@ struct jit_log {
 
     int held_file, held_folder; /* Descriptors, or -1. See jit_log_files.h. */
     struct text path_in_held_folder;
-    bool is_remote; /* Then the file is not held. */
+    bool is_remote; /* It lies on FUSE or a network, so it is not held. */
 
     uint64_t last_read; /* A batch's number. A live source's logs are read again for each batch. */
     uint64_t read_at;   /* By CLOCK_MONOTONIC, if the source is being recorded by that clock. */

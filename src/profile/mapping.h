@@ -26,12 +26,12 @@ struct mapping {
     const char *path;
     struct bytes build_id;     /* Empty if it is unknown. */
     uint64_t inode;            /* 0 if it is unknown. */
-    uint32_t inode_generation; /* The same. A new file may get the inode of a deleted one. */
+    uint32_t inode_generation; /* Or 0. A new file may get the inode of a deleted one. */
     uint64_t mapped_at;        /* Nanoseconds since 1970, at the latest. 0 if it is unknown. */
     struct fingerprint fingerprint;
     bool is_code;              /* Other memory only removes the code that it replaces. */
     bool is_in_64_bit_process; /* The profiler sets this, where other mappings show it. */
-    int32_t elder_pid;         /* And this, from the process's. */
+    int32_t elder_pid;         /* The profiler copies this from the struct process. */
     bool is_jitdump;           /* A runtime maps its jitdump only to have the path recorded. */
 
     struct recorded_symbols symbols;

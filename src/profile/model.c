@@ -45,6 +45,24 @@ uint32_t us_model_function(struct model *model, struct dict *ids, struct model_f
     return id;
 }
 
+uint32_t us_model_binary(struct model *model, struct dict *ids, struct model_binary binary)
+{
+    uint32_t id = us_model_intern(model, ids, (struct bytes){(uint8_t *)&binary, sizeof binary},
+                                  model->binaries.count);
+    if (id == model->binaries.count)
+        model->is_out_of_memory |= !vec_push(&model->binaries, binary);
+    return id;
+}
+
+uint32_t us_model_thread(struct model *model, struct dict *ids, struct model_thread thread)
+{
+    uint32_t id = us_model_intern(model, ids, (struct bytes){(uint8_t *)&thread, sizeof thread},
+                                  model->threads.count);
+    if (id == model->threads.count)
+        model->is_out_of_memory |= id >= MOST_MODEL_THREADS || !vec_push(&model->threads, thread);
+    return id;
+}
+
 struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
                                          uint32_t id)
 {
@@ -88,6 +106,5 @@ void us_model_clear(struct model *model)
     free(model->samples.items);
     us_dict_free(&model->string_ids);
     us_text_free(&model->scratch);
-    *model = (struct model){model->event, model->weight, model->has_lines,
-                            .has_timeline = model->has_timeline};
+    *model = empty_model_like(model);
 }

@@ -27,7 +27,7 @@ enum trust {
 struct model_binary {
     uint32_t path, build_id; /* Strings. The build id is in hexadecimal. */
     uint32_t author;         /* The user who chose the paths of its source files. See guard.h. */
-    uint32_t lacks_file;     /* Then the author is only presumed. */
+    uint32_t lacks_file;     /* No file was opened, so the author is only presumed. */
 };
 
 struct model_function {
@@ -78,8 +78,10 @@ struct model {
     const unspool_event *event;
     size_t weight;  /* The index of the weight that outputs show. */
     bool has_lines; /* If not, a frame stands for every address that has its functions. */
-    /* Without a timeline, samples with the same event, thread, state and stack are added up.
-     * With no lines either, that may leave two of them. */
+    /*
+     * Without a timeline, samples with the same event, thread, state and stack are added up. If
+     * there are no lines either, a stack's first sample stays apart from its later ones.
+     */
     bool has_timeline;
     bool is_by_program; /* Each stack's root is its thread's program. */
     bool is_difference; /* Its two events are the new profile and the old. */
@@ -116,6 +118,9 @@ uint32_t us_model_string(struct model *model, struct bytes string);
 /* The id of a function, which is added if `ids` lacks it. */
 uint32_t us_model_function(struct model *model, struct dict *ids, struct model_function function);
 
+/* The same for a binary and a thread, whose strings must be this model's. */
+uint32_t us_model_binary(struct model *model, struct dict *ids, struct model_binary binary);
+uint32_t us_model_thread(struct model *model, struct dict *ids, struct model_thread thread);
 /* A thread of another model, with its strings added to this one. */
 struct model_thread us_model_copy_thread(struct model *model, const struct model *other,
                                          uint32_t id);
@@ -131,7 +136,14 @@ static inline struct bytes lost_host_of(const struct model *model)
 void us_model_add_sample(struct model *model, struct map *by_stack,
                          const struct model_sample *sample, bool adds_up);
 
-/* Frees the tables, and keeps only the first four fields. */
+/* An empty model with the same event, weight and detail. */
+static inline struct model empty_model_like(const struct model *model)
+{
+    return (struct model){model->event, model->weight, model->has_lines,
+                          .has_timeline = model->has_timeline};
+}
+
+/* Frees the tables, and leaves empty_model_like() it. */
 void us_model_clear(struct model *model);
 
 /* For a map whose values are ids. The first gives NO_ID for a key that it lacks. */
@@ -145,6 +157,20 @@ static inline bool put_id_in_map(struct map *map, uint64_t key, size_t id)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return id < NO_ID && us_map_put(map, key, (void *)(uintptr_t)(id + 1));
+}
+
+/* Adds a node for each frame of one address, from `first` on. Gives that of the innermost. */
+static inline uint32_t add_nodes_of_address(struct model *model, uint32_t parent, uint32_t first,
+                                            uint8_t trust)
+{
+    for (uint32_t frame = first, end = first + model->frames.items[first].level_count; frame < end;
+         frame++) {
+        model->is_out_of_memory |=
+            model->nodes.count >= NO_ID ||
+            !vec_push(&model->nodes, (struct model_node){parent, frame, trust});
+        parent = (uint32_t)model->nodes.count - 1;
+    }
+    return parent;
 }
 
 static inline const struct model_function *function_of_frame(const struct model *model,

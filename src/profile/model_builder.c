@@ -1,49 +1,12 @@
+/* Commits rendered batches in order, so that ids do not depend on the number of threads. */
 #include "profile/model_builder.h"
 
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/posix/clock.h"
 #include "profile/language_locations.h"
+#include "profile/model_rendering.h"
 #include "profile/wakers.h"
-
-/*
- * A sample is rendered as a heading, and then a token for each frame from the root on. A token is a
- * location's address with an enum trust in its low bits, or else a marker: a small number. Once a
- * location has its frames, the id of the first takes its place, so that committing need not read
- * it.
- */
-struct heading {
-    struct model_sample sample;
-    struct thread_id thread;
-    const struct dict_entry *thread_name, *cgroup;
-    const struct binary *program;
-    size_t token_count;
-};
-
-/*
- * A batch is rendered as the size of its samples, the samples, and then a description of each
- * location that it was the first to meet: this, and for each frame from the outermost on its line,
- * its function and its file.
- */
-struct description {
-    const struct location *location;
-    size_t frame_count, size_of_frames;
-};
-
-typedef uintptr_t token;
-
-_Static_assert(_Alignof(struct location) >= 8, "a token has three flags");
-
-enum {
-    TRUST_BITS = 2,
-    TRUST_MASK = (1 << TRUST_BITS) - 1,
-    TOKEN_IS_FRAME = 1 << TRUST_BITS,
-    FRAME_SHIFT = TRUST_BITS + 1,
-    /* A cut stack's marker is its unspool_end. A stack that reaches its root is not cut. */
-    MARKER_JOINED = UNSPOOL_END_ROOT,
-    LAST_MARKER = LAST_END,
-};
 
 /*
  * Each stack that differs near its root adds a node for every frame, and a stored file holds a
@@ -54,120 +17,10 @@ enum {
     DEEPEST_STACK_IN_FULL_TREE = 1 << 14,
 };
 
-/* A location's rendering is not a pointer here, but one of these numbers. */
-enum {
-    RENDERING_PREPARED = 1, /* Some batch describes it. */
-    RENDERING_FIRST_FRAME,  /* Plus the id of its outermost frame. */
-};
-
 struct path_entry {
     token token;
     uint32_t node;
 };
-
-/* ---- Rendering, in parallel ---- */
-
-static enum trust trust_of(const unspool_frame *frame)
-{
-    if (frame->method == UNSPOOL_METHOD_JOINED)
-        return TRUST_JOINED;
-    return is_guessed(frame) && location_is_unwound(frame->tag) ? TRUST_GUESSED : TRUST_EXACT;
-}
-
-static void describe(const struct model_builder *builder, const struct location *location,
-                     struct location_names *names, struct text *out)
-{
-    us_name_location(builder->profiler, location, builder->model->has_lines, names);
-    struct description description = {location, names->frame_count, 0};
-    size_t start = out->size;
-    text_add(out, &description, sizeof description);
-    for (size_t depth = 0; depth < names->frame_count; depth++) {
-        const unspool_source_frame *source = &names->frames[names->frame_count - 1 - depth];
-        text_add_u32(out, builder->model->has_lines ? source->line : 0);
-        if (source->function)
-            text_add_string(out, source->function);
-        else
-            us_add_stand_in_name(location, depth > 0, out);
-        text_add_char(out, '\0');
-        text_add_string(out, source->file ? source->file : "");
-        text_add_char(out, '\0');
-    }
-    description.size_of_frames = out->size - start - sizeof description;
-    text_patch(out, start, &description, sizeof description);
-}
-
-/* Naming is slow, so it is done here and not by the one thread that commits. */
-static void prepare(const struct model_builder *builder, struct location *location,
-                    struct workspace *workspace)
-{
-    const void *none = NULL;
-    if (atomic_compare_exchange_strong(&location->rendering, &none,
-                                       number_as_pointer(RENDERING_PREPARED)))
-        describe(builder, location, &workspace->names, &workspace->scratch);
-}
-
-static void add_token(struct text *out, token value)
-{
-    text_add(out, &value, sizeof value);
-}
-
-/* An unlisted event is a hybrid processor's for another kind of core, and counts as the first. */
-static uint8_t index_of_event(const struct model *model, const unspool_event *event)
-{
-    for (size_t i = 1; i < model->events.count; i++) {
-        if (model->events.items[i] == event)
-            return (uint8_t)i;
-    }
-    return 0;
-}
-
-static void render(void *context, const struct batch *batch, struct workspace *workspace,
-                   struct text *out)
-{
-    struct text *descriptions = &workspace->scratch;
-    descriptions->size = 0;
-    text_add_u64(out, 0);
-    for (size_t i = 0; i < batch->samples.count; i++) {
-        const struct sample *sample = &batch->samples.items[i];
-        const unspool_frame *frames = frames_of_sample(batch, sample);
-        struct heading heading = {
-            .sample = {sample->time, .state = sample->state & 7U, .end = sample->end & 15U},
-            .thread = {sample->pid, sample->tid},
-            .thread_name = sample->thread_name,
-            .cgroup = sample->cgroup,
-            .program = sample->program,
-        };
-        heading.sample.event =
-            index_of_event(((const struct model_builder *)context)->model, sample->event);
-        memcpy(heading.sample.weights, sample->weights, sizeof sample->weights);
-        size_t start = out->size;
-        text_add(out, &heading, sizeof heading);
-        if (sample->end > UNSPOOL_END_ROOT)
-            add_token(out, (token)sample->end << FRAME_SHIFT);
-        for (size_t depth = sample->frame_count; depth--;) {
-            struct location *location = (struct location *)frames[depth].tag;
-            uintptr_t rendering = (uintptr_t)location_rendering(location);
-            if (UNLIKELY(!rendering))
-                prepare(context, location, workspace);
-            token place = rendering < RENDERING_FIRST_FRAME
-                              ? (token)location
-                              : (rendering - RENDERING_FIRST_FRAME) << FRAME_SHIFT | TOKEN_IS_FRAME;
-            add_token(out, place | trust_of(&frames[depth]));
-            if (UNLIKELY(is_last_joined(frames, depth))) {
-                add_token(out, MARKER_JOINED << FRAME_SHIFT);
-                heading.sample.is_joined = true;
-            }
-        }
-        heading.token_count = (out->size - start - sizeof heading) / sizeof(token);
-        text_patch(out, start, &heading, sizeof heading);
-    }
-    text_patch(out, 0, &(uint64_t){out->size - sizeof(uint64_t)}, sizeof(uint64_t));
-    if (descriptions->size)
-        text_add(out, descriptions->data, descriptions->size);
-    out->failed |= descriptions->failed;
-}
-
-/* ---- Committing, in order, so that ids do not depend on the number of threads ---- */
 
 static uint32_t string_of(struct model *model, const char *string)
 {
@@ -259,7 +112,7 @@ static struct cursor find_description(struct model_builder *builder,
         *left = rest;
     }
     builder->own_description.size = 0;
-    describe(builder, location, &builder->names, &builder->own_description);
+    us_describe_location(builder, location, &builder->names, &builder->own_description);
     builder->model->is_out_of_memory |= builder->own_description.failed;
     struct cursor own = cursor_over(text_bytes(&builder->own_description));
     cursor_copy(&own, description, sizeof *description);
@@ -358,15 +211,10 @@ static uint32_t child_of(struct model_builder *builder, uint32_t parent, token n
         if (node != NO_ID)
             return node;
     }
-    for (uint32_t level = 0; level < level_count; level++) {
-        model->is_out_of_memory |=
-            model->nodes.count >= NO_ID ||
-            !vec_push(&model->nodes, (struct model_node){parent, first + level, trust});
-        parent = (uint32_t)model->nodes.count - 1;
-    }
+    uint32_t added = add_nodes_of_address(model, parent, first, trust);
     if (has_others)
-        model->is_out_of_memory |= !put_id_in_map(&builder->nodes_by_edge, edge, parent);
-    return parent;
+        model->is_out_of_memory |= !put_id_in_map(&builder->nodes_by_edge, edge, added);
+    return added;
 }
 
 /* Takes a sample's tokens, and gives the node of its leaf. */
@@ -483,23 +331,7 @@ static bool commit(void *context, struct bytes rendered, unspool_error *error)
 
 struct sink us_model_sink(struct model_builder *builder)
 {
-    return (struct sink){builder, render, .commit = commit};
-}
-
-void us_date_model(struct model *model, const struct sample_source *source)
-{
-    const struct recording_origin *origin = &source->origin;
-    if (origin->is_watched) {
-        model->end_time = monotonic_time();
-        model->unix_time_offset = time_by_clock(CLOCK_REALTIME) - model->end_time;
-        if (!model->start_time)
-            model->start_time = MIN(origin->began - model->unix_time_offset, model->end_time);
-    } else if (model->last_time) {
-        model->start_time = model->first_time;
-        model->end_time = model->last_time;
-        model->unix_time_offset =
-            (origin->ended ? origin->ended : time_by_clock(CLOCK_REALTIME)) - model->last_time;
-    }
+    return (struct sink){builder, us_render_for_model, .commit = commit};
 }
 
 void us_model_builder_clear(struct model_builder *builder)

@@ -25,12 +25,6 @@ struct model_builder {
 
 struct sink us_model_sink(struct model_builder *builder);
 
-/*
- * After feeding: sets the model's start, end and Unix time. A live source is sampled up to now. A
- * file's last sample is taken to be from when the file was last written.
- */
-void us_date_model(struct model *model, const struct sample_source *source);
-
 /* Frees the builder's indexes. It can then build an empty model again, if the profiler is reset. */
 void us_model_builder_clear(struct model_builder *builder);
 

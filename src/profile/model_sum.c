@@ -11,15 +11,11 @@ struct adder {
 
 static void add_binaries(struct adder *adder, const struct model *part)
 {
-    struct model *sum = adder->sum;
     for (size_t i = 0; i < part->binaries.count; i++) {
         struct model_binary binary = part->binaries.items[i];
         binary.path = adder->strings[binary.path];
         binary.build_id = adder->strings[binary.build_id];
-        struct bytes key = {(const uint8_t *)&binary, sizeof binary};
-        adder->binaries[i] = us_model_intern(sum, &adder->binary_ids, key, sum->binaries.count);
-        if (adder->binaries[i] == sum->binaries.count)
-            sum->is_out_of_memory |= !vec_push(&sum->binaries, binary);
+        adder->binaries[i] = us_model_binary(adder->sum, &adder->binary_ids, binary);
     }
 }
 
@@ -37,14 +33,9 @@ static void add_functions(struct adder *adder, const struct model *part)
 static void add_threads(struct adder *adder, const struct model *part)
 {
     struct model *sum = adder->sum;
-    for (uint32_t i = 0; i < part->threads.count; i++) {
-        struct model_thread thread = us_model_copy_thread(sum, part, i);
-        struct bytes key = {(const uint8_t *)&thread, sizeof thread};
-        adder->threads[i] = us_model_intern(sum, &adder->thread_ids, key, sum->threads.count);
-        if (adder->threads[i] == sum->threads.count)
-            sum->is_out_of_memory |= !vec_push(&sum->threads, thread);
-    }
-    sum->is_out_of_memory |= sum->threads.count > MOST_MODEL_THREADS;
+    for (uint32_t i = 0; i < part->threads.count; i++)
+        adder->threads[i] =
+            us_model_thread(sum, &adder->thread_ids, us_model_copy_thread(sum, part, i));
 }
 
 static void add_stacks(const struct adder *adder, const struct model *part)
@@ -115,8 +106,7 @@ static void add_part(struct adder *adder, const struct model *part)
 void us_sum_models(struct model *sum, const struct model *earlier, size_t earlier_count,
                    const struct model *last)
 {
-    *sum = (struct model){last->event, last->weight, last->has_lines,
-                          .has_timeline = last->has_timeline};
+    *sum = empty_model_like(last);
     struct adder adder = {.sum = sum};
     for (size_t i = 0; i < earlier_count; i++)
         add_part(&adder, &earlier[i]);

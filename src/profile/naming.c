@@ -1,6 +1,7 @@
 #include "profile/naming.h"
 
 #include "base/file.h"
+#include "base/words.h"
 #include "names/frames.h"
 #include "profile/language_locations.h"
 #include "profile/profiler.h"
@@ -156,8 +157,7 @@ struct bytes us_binary_of_stand_in(const char *name)
     if (*name == '[' && name[whole.size - 1] == ']')
         return bytes_slice(whole, 1, whole.size - 2);
     const char *plus = strrchr(name, '+');
-    const char *digits =
-        plus && strncmp(plus, "+0x", strlen("+0x")) == 0 ? plus + strlen("+0x") : "";
+    const char *digits = plus && string_begins_with(plus, "+0x") ? plus + strlen("+0x") : "";
     bool has_address = *digits && !digits[strspn(digits, "0123456789abcdef")];
     return bytes_slice(whole, 0, has_address ? (size_t)(plus - name) : 0);
 }

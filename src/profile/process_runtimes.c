@@ -27,13 +27,11 @@ enum {
 static void warn_once(void *context, const char *message)
 {
     struct runtime_host *host = context;
-    const unspool_recording_options *options = host->binaries->options;
     pthread_mutex_lock(&host->lock);
     if (!us_dict_find(&host->warnings, bytes_of_string(message)) &&
         host->warnings.by_hash.count < MOST_WARNINGS) {
         us_dict_intern(&host->warnings, bytes_of_string(message));
-        struct warner usual = {options->warn, options->warn_context};
-        us_warn(host->late_warner ? host->late_warner : &usual, "%s", message);
+        us_warn(host->late_warner ? host->late_warner : host->binaries->warner, "%s", message);
     }
     pthread_mutex_unlock(&host->lock);
 }
@@ -145,7 +143,7 @@ bool us_read_runtime_memory(const struct process_runtime *runtime, uint64_t addr
 }
 
 #ifdef __linux__
-/* If it started later, the pid has been given to another process. */
+/* Whether the process is older than a sample's `delay`. If not, its pid has been used again. */
 static bool had_started(int32_t pid, uint64_t delay)
 {
     struct text contents = {0};
@@ -156,7 +154,7 @@ static bool had_started(int32_t pid, uint64_t delay)
            started + delay <= time_by_clock(CLOCK_BOOTTIME);
 }
 
-/* If it is not, the process has called exec since. */
+/* Whether the runtime's binary is where it was. If not, the process has called exec since. */
 static bool is_still_mapped(const struct process_runtime *runtime)
 {
     const struct object *object = runtime->image.module->binary;

@@ -33,12 +33,12 @@ struct process_runtime {
     char path[];
 };
 
-/* Only the thread that is reading the source calls these. Two give false without memory. */
+/* Only the thread that is reading the source calls these. */
 
-/* Adds the runtime in a region of code to a process's list, unless the list has it. */
+/* Adds a region's runtime to a process's list, unless that has it. False if memory ran out. */
 bool us_add_process_runtime(struct runtime_host *host, struct process_runtime **list,
                             const struct runtime *runtime, const struct region *region);
-/* Gives a child of fork() runtimes of its own. */
+/* Gives a child of fork() runtimes of its own. Returns false if memory ran out. */
 bool us_inherit_runtimes(struct process_runtime **child, const struct process_runtime *parent);
 /* Opens the process's memory, if it is still the one that was sampled at `time`. */
 void us_seek_runtime_memory(struct process_runtime *list, int32_t pid, uint64_t time);

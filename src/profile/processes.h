@@ -42,14 +42,14 @@ struct processes {
     struct jit_logs jit_logs;
     struct runtime_host runtime_host;
     struct map threads_by_tid, by_pid;
-    struct dict thread_names; /* And the labels of cgroups. */
+    struct dict thread_names; /* It holds the labels of cgroups too. */
     struct process kernel;
     bool reads_cgroups;        /* Only for a source that is watched. */
-    VEC(int32_t) new_programs; /* Then the pids that have called exec in this batch. */
+    VEC(int32_t) new_programs; /* If so, the pids that have called exec in this batch. */
 
     /* The kernel goes on sampling a thread for a moment after it reports the thread's exit. */
     int32_t exited_tids[EXITED_THREADS_KEPT];
-    bool keeps_exited; /* All of them, until their tids are used again. */
+    bool keeps_exited; /* No exited thread is freed until its tid is used again. */
     uint64_t exit_count;
 };
 

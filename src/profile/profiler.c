@@ -25,6 +25,7 @@ bool us_profiler_init(struct profiler *profiler, const unspool_recording_options
     profiler->binaries.guard = us_new_guard();
     us_profiler_set_budget(profiler, UINT64_MAX);
     profiler->binaries.options = &profiler->options;
+    profiler->binaries.warner = &profiler->warner;
     profiler->binaries.source = source;
     profiler->binaries.unmapped = (struct binary){.rendering_lock = PTHREAD_MUTEX_INITIALIZER};
     profiler->processes.binaries = profiler->processes.jit_logs.binaries = &profiler->binaries;

@@ -33,8 +33,8 @@ struct sink {
     bool (*commit)(void *context, struct bytes rendered, unspool_error *error);
 
     bool skips_stacks;   /* The output shows only each sample's own address. */
-    bool skips_names;    /* So the kernel's symbols are not loaded. */
-    bool stores_names;   /* So they are after all, but with no warning if they cannot be. */
+    bool skips_names;    /* The output has no names, so the kernel's symbols are not loaded. */
+    bool stores_names;   /* It stores those symbols, so they are loaded, with no warning. */
     bool keeps_steps;    /* A language's frames are not merged with the native ones. */
     bool lists_binaries; /* The output lists all binaries at the end, so none may be forgotten. */
 };

@@ -4,6 +4,8 @@
 
 #include <unspool/samples.h>
 
+#include <string.h>
+
 #include "base/map.h"
 
 #define UNIT_NANOSECONDS "nanoseconds"
@@ -25,6 +27,12 @@ static inline const char *name_of_state(unsigned state)
 {
     static const char *const names[STATE_COUNT] = {"running", "runnable", "blocked"};
     return names[state];
+}
+
+/* Whether each sample's own weight is a stretch of its thread's time, which ends at its time. */
+static inline bool has_spans(const unspool_event *event)
+{
+    return strcmp(event->name, "wall") == 0;
 }
 
 /* How far a process is through an exec. Its registers are the old program's until the very end. */

@@ -46,6 +46,14 @@ static inline bool has_captured_memory(const struct capture *capture)
     return capture->has_copy || capture->pieces.count;
 }
 
+static inline size_t size_of_copy(const struct capture *capture)
+{
+    size_t size = capture->stack.size;
+    for (size_t i = 0; i < capture->pieces.count; i++)
+        size += capture->pieces.items[i].bytes.size;
+    return size;
+}
+
 enum recorded_kernel {
     RECORDED_KERNEL_UNKNOWN,
     RECORDED_KERNEL_OURS, /* The recorded kernel has the release of the running one. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "profile/freed_stacks.h"
 #include "profile/skid.h"
 #include "profile/splice.h"
 #include "profile/stitch.h"
@@ -118,15 +119,7 @@ static bool add_lone_frame(struct unwinder *unwinder, struct batch *batch, struc
 
 /* ---- Copies of user stacks ---- */
 
-static size_t size_of_copy(const struct capture *capture)
-{
-    size_t size = capture->stack.size;
-    for (size_t i = 0; i < capture->pieces.count; i++)
-        size += capture->pieces.items[i].bytes.size;
-    return size;
-}
-
-/* The reach grows at once, and shrinks slowly. */
+/* `reach` says how much of a stack to prefetch. It grows at once, and shrinks slowly. */
 static void note_reach(struct unwinder *unwinder, const unspool_frame *frames, size_t count)
 {
     uint64_t depth = count ? frames[count - 1].sp - frames[0].sp : 0;
@@ -234,52 +227,6 @@ static void count_span(unspool_recording_summary *counts, const struct sample *s
         counts->time_without_stack += sample->weights[WEIGHT_OWN];
 }
 
-/* ---- Samples in the kernel, of threads whose memory is gone ---- */
-
-static bool is_mapped(const unspool_frame *frame)
-{
-    return ((const struct location *)frame->tag)->binary != NULL;
-}
-
-/*
- * Whether the user's frames came from the registers of the program before an exec. No record marks
- * the moment when those are replaced, and the old pc may happen to lie in the new program.
- */
-static bool are_from_before_exec(const struct sample *sample, const struct capture *capture,
-                                 const unspool_frame *frames, size_t count)
-{
-    if (sample->exec_stage == EXEC_DONE || !count)
-        return false;
-    if (!is_mapped(&frames[0]))
-        return true;
-    if ((count > 1 && is_mapped(&frames[1])) || sample->end == UNSPOOL_END_ROOT ||
-        sample->end == UNSPOOL_END_DEPTH_LIMIT)
-        return false;
-    return sample->exec_stage == EXEC_MAPPING ||
-           (capture->may_be_exec_or_exit &&
-            (!size_of_copy(capture) || sample->end == UNSPOOL_END_BAD_DATA));
-}
-
-/* A kernel thread never had a user stack, and is left as it is. */
-static bool is_stack_freed(const struct sample *sample, const struct capture *capture)
-{
-    if (capture->lacks_registers)
-        return us_space_region_from(sample->space, LAYER_MAPPINGS, 0) != NULL;
-    return capture->has_copy && !size_of_copy(capture) &&
-           (capture->may_be_exec_or_exit || sample->has_exited);
-}
-
-static void check_user_stack(struct batch *batch, struct sample *sample,
-                             const struct capture *capture, size_t first_user_frame)
-{
-    bool are_stale = are_from_before_exec(sample, capture, batch->frames.items + first_user_frame,
-                                          batch->frames.count - first_user_frame);
-    if (are_stale)
-        batch->frames.count = first_user_frame;
-    if (are_stale || is_stack_freed(sample, capture))
-        sample->end = UNSPOOL_END_NO_USER_STACK;
-}
-
 /* ---- Languages ---- */
 
 static void note_named_code(const struct batch *batch, const struct sample *sample)
@@ -354,7 +301,7 @@ static bool add_stack(struct unwinder *unwinder, struct batch *batch, size_t ind
     if (capture.has_copy && !add_walk(unwinder, batch, sample, &capture))
         return false;
     if (capture.is_in_kernel)
-        check_user_stack(batch, sample, &capture, first_user_frame);
+        us_check_user_stack(batch, sample, &capture, first_user_frame);
     if (UNLIKELY(sample->runtimes) && has_captured_memory(&capture) &&
         !us_find_language_steps(&unwinder->languages, batch, sample, &capture))
         return false;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "base/words.h"
 #include "perf/heap_events.h"
 #include "recording/recording.h"
 
@@ -9,8 +10,8 @@
 static struct bytes counter_of(const struct event *event)
 {
     struct cursor name = cursor_over(bytes_of_string(event->name));
-    if (strchr(event->name, '/') && (strncmp(event->name, "cpu_", strlen("cpu_")) == 0 ||
-                                     strncmp(event->name, "armv", strlen("armv")) == 0))
+    if (strchr(event->name, '/') &&
+        (string_begins_with(event->name, "cpu_") || string_begins_with(event->name, "armv")))
         cursor_until(&name, '/');
     return cursor_rest(&name);
 }

@@ -5,6 +5,7 @@
 #include "export/formats.h"
 #include "profile/call_graph.h"
 #include "profile/model_builder.h"
+#include "profile/model_dates.h"
 #include "profile/model_sum.h"
 #include "profile/shaping/shape.h"
 #include "recording/recording.h"
@@ -237,8 +238,9 @@ bool unspool_profiler_set_aside(unspool_profiler *profiler, size_t max_intervals
         keep_last_intervals(profiler, max_intervals - 1);
         if (!vec_push(&profiler->intervals, *model))
             return us_fail_memory(error);
-        *model = (struct model){model->event, model->weight, model->has_lines,
-                                .has_timeline = model->has_timeline, .end_time = model->end_time};
+        uint64_t end_time = model->end_time;
+        *model = empty_model_like(model);
+        model->end_time = end_time;
     }
     keep_last_intervals(profiler, max_intervals);
     unspool_profiler_reset(profiler);

@@ -11,10 +11,11 @@ struct unspool_recording {
     struct profiler profiler;
     VEC(const unspool_event *) sampled_events;
     bool is_used;
-    struct folded_file
-        *folded; /* If not NULL, this is all that there is, and `source` is not open. */
-    struct catalog *intervals;        /* The same. */
     struct sample_iterator *iterator; /* NULL unless its samples are taken one at a time. */
+
+    /* For an input that is not perf's, one of these is set, and `source` is not open. */
+    struct folded_file *folded;
+    struct catalog *intervals;
 
     /* What the profiler points to. */
     unspool_locator *own_locator;

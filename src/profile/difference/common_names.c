@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "profile/difference/difference.h"
 #include "profile/name_tree.h"
 #include "profile/naming.h"
@@ -43,7 +44,7 @@ static void add_lasting_name(struct text *out, const char *name)
     for (size_t i = 1; i < size; i++) {
         const char *rest = name + i;
         /* A symbol's version, gcc's and LLVM's clones, and stackcollapse's marks such as "_[k]". */
-        if (starts_version(rest) || strncmp(rest, " [clone ", strlen(" [clone ")) == 0 ||
+        if (starts_version(rest) || string_begins_with(rest, " [clone ") ||
             (*rest == '.' && starts_clone_suffix(rest)) ||
             (size - i == strlen("_[k]") && strncmp(rest, "_[", 2) == 0 && rest[3] == ']'))
             size = i;

@@ -1,15 +1,11 @@
 #include "profile/shaping/short_names.h"
 
+#include "base/words.h"
 #include "profile/shaping/pattern.h"
 
 enum {
     RUST_HASH_DIGITS = 16,
 };
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
 
 static bool is_in_identifier(char byte)
 {
@@ -19,7 +15,7 @@ static bool is_in_identifier(char byte)
 size_t us_size_without_rust_hash(const char *name)
 {
     size_t size = strlen(name), hash_size = strlen("::h") + RUST_HASH_DIGITS;
-    bool has_hash = size > hash_size && starts_with(name + size - hash_size, "::h") &&
+    bool has_hash = size > hash_size && string_begins_with(name + size - hash_size, "::h") &&
                     strspn(name + size - RUST_HASH_DIGITS, "0123456789abcdef") == RUST_HASH_DIGITS;
     return has_hash ? size - hash_size : size;
 }
@@ -29,10 +25,10 @@ static size_t size_of_operator(const char *name, const char *at)
 {
     static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "<<", ">>",
                                         "<=",  ">=",  "->",  "()",  "<",  ">"};
-    if (!starts_with(at, "operator") || (at > name && is_in_identifier(at[-1])))
+    if (!string_begins_with(at, "operator") || (at > name && is_in_identifier(at[-1])))
         return 0;
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
-        if (starts_with(at + strlen("operator"), signs[i]))
+        if (string_begins_with(at + strlen("operator"), signs[i]))
             return strlen("operator") + strlen(signs[i]);
     }
     return 0;
@@ -63,8 +59,8 @@ static const char *skip_group(const char *name, const char *at)
 /* Rust's arguments, as in "collect::<Vec<u8>>". Its impl blocks and Java's constructors are not. */
 static bool is_turbofish(const char *at)
 {
-    return starts_with(at, "::<") && !starts_with(at, "::<impl ") && !starts_with(at, "::<init>") &&
-           !starts_with(at, "::<clinit>");
+    return string_begins_with(at, "::<") && !string_begins_with(at, "::<impl ") &&
+           !string_begins_with(at, "::<init>") && !string_begins_with(at, "::<clinit>");
 }
 
 /* Where the arguments or parameters that begin at `at` have their bracket; or else NULL. */
@@ -72,7 +68,8 @@ static const char *start_of_arguments(const char *name, const char *at, bool fol
 {
     if (is_turbofish(at))
         return at + strlen("::");
-    if (follows_name && starts_with(at, " <") && at[-1] == '<') /* As in "operator<< <char>". */
+    if (follows_name && string_begins_with(at, " <") &&
+        at[-1] == '<') /* As in "operator<< <char>". */
         return at + 1;
     /* A Rust type such as "fn(u8)" keeps nothing either. An ABI tag ends in a ']'. */
     bool may_have_some = follows_name || (at > name && (is_in_identifier(at[-1]) || at[-1] == ']'));
@@ -83,7 +80,7 @@ static const char *skip_qualifiers(const char *at)
 {
     static const char *const qualifiers[] = {" const", " volatile", " &&", " &"};
     for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
-        at += starts_with(at, qualifiers[i]) ? strlen(qualifiers[i]) : 0;
+        at += string_begins_with(at, qualifiers[i]) ? strlen(qualifiers[i]) : 0;
     return at;
 }
 
@@ -104,7 +101,7 @@ static bool shorten(struct text *out, const char *name)
             if (!(at = skip_group(name, bracket)))
                 return false;
             at = *bracket == '(' ? skip_qualifiers(at) : at;
-        } else if (depth && starts_with(at, "::") && is_in_identifier(at[-1]) &&
+        } else if (depth && string_begins_with(at, "::") && is_in_identifier(at[-1]) &&
                    is_in_identifier(at[2])) {
             while (out->size > start && is_in_identifier(out->data[out->size - 1]))
                 out->size--;

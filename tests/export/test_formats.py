@@ -154,7 +154,9 @@ def test_odd_names_stay_text_in_every_format(tmp_path, odd_recording):
 @pytest.mark.parametrize("ending", ["folded", "html", "pb.gz", "json.gz", "data"])
 def test_a_profile_of_no_samples(tmp_path, plain_recording, ending):
     done = unspool("export", "-i", plain_recording, "-o", tmp_path / f"none.{ending}", "--tid", "1")
-    assert done.stderr == "unspool: 0 samples\n"
+    count = len(samples_of(plain_recording))
+    remark = f"the filters left out all samples, of which there are {count}"
+    assert done.stderr == f"unspool: 0 samples\n  {remark}\n"
 
 
 # ---- Choosing samples, and showing other records ----

@@ -75,8 +75,11 @@ static bool take_sample(struct perf_source *source, struct profiler *profiler, s
         source->is_after_waker = false;
         return true;
     }
-    if (UNLIKELY(event->role == ROLE_WAKER) && !source->has_perf_sink && !profiler->wakers)
-        return true;
+    if (UNLIKELY(event->role == ROLE_WAKER)) {
+        source->base.has_wakers = true;
+        if (!source->has_perf_sink && !profiler->wakers)
+            return true;
+    }
     if (UNLIKELY(event->role == ROLE_SWITCH) && !source->has_perf_sink) {
         /* The idle task waits for nothing, and a thread's last switch has no return. */
         const struct thread *thread = us_processes_thread(&profiler->processes, raw->pid, raw->tid);

@@ -123,6 +123,10 @@ static void finish(struct profiler *profiler)
     }
 
     warn_of_new_troubles(profiler);
+    if (profiler->wakers && !profiler->source->has_wakers)
+        us_warn(&profiler->warner,
+                "%s: it has no wakers, which only record --wall through BPF finds",
+                profiler->source->name);
     us_warn_of_absent_guests(&profiler->processes.jit_logs.guests, &profiler->warner);
 }
 

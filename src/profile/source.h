@@ -76,6 +76,7 @@ struct sample_source {
 
     /* `fill` keeps these up to date. */
     uint64_t lost_count; /* Samples that were taken but dropped. Nothing says whose they were. */
+    bool has_wakers;
     bool has_ended;
 
     /*

@@ -111,6 +111,14 @@ def test_wakers(wall, tmp_path):
     assert milliseconds(tmp_path / "again.data", "--wakers") == joined
 
 
+def test_asking_for_wakers_that_were_not_recorded(wall, tmp_path):
+    assert "no wakers" not in unspool("export", "-i", wall, "--wakers", "-o-").stderr
+    made = Recording()
+    made.sample(work)
+    done = unspool("export", "-i", made.save(tmp_path), "--wakers", "-o-")
+    assert "it has no wakers, which only record --wall through BPF finds" in done.stderr
+
+
 def test_a_waker_accounts_for_all_the_parts_of_a_long_wait(tmp_path):
     later, earlier = 1, 2
     made = with_code(Recording(["wall:blocked", "wall:waker"], more_fields=RAW), tmp_path, 7, 8)

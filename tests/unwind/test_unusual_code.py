@@ -78,3 +78,12 @@ def test_rare_writes_on_the_way_to_a_return_are_seen(tmp_path, code):
     source.write_text(f"{code}; ret\n")
     run("gcc", *BARE.split(), "-s", "-Wl,-Ttext=0x10000,--entry=0", source, "-o", program)
     assert "no rule" in unspool("rules", program, "0x10000", status=None).stdout
+
+
+def test_a_return_address_is_followed_past_popped_arguments(tmp_path):
+    """V8 calls into C++ through such code, which has no symbol in Debian's node."""
+    source, program = tmp_path / "pops.s", tmp_path / "pops"
+    source.write_text("mov 8(%rbp), %rcx; mov (%rbp), %rbp; lea 8(%r15), %rsp; push %rcx; ret\n")
+    run("gcc", *BARE.split(), "-s", "-Wl,-Ttext=0x10000,--entry=0", source, "-o", program)
+    rules = unspool("rules", program, "0x10000").stdout.split()[2:]
+    assert rules == ["cfa=r15+8", "rbp=[rbp]", "ra=[rbp+8]"]

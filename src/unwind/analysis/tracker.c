@@ -21,8 +21,11 @@ static void store(struct tracker *tracker, struct value address, struct value va
 {
     size_t index = find_slot(tracker, address);
     const struct arch *arch = tracker->arch;
+    /* Code that pops its arguments may set sp from any register, and push its return address. */
+    struct value sp = tracker->registers[arch->sp];
     bool is_in_frame =
         counts_from(address, arch->sp) || counts_from(address, BASE_REALIGNED) ||
+        (counts_from_register(sp) && counts_from(address, sp.base)) ||
         (counts_from(address, arch->fp) && !tracker->has_called && counts_from_register(value));
     if (index == MOST_TRACKED_SLOTS || (!is_in_frame && index == tracker->slot_count))
         return;

@@ -192,7 +192,9 @@ def test_a_startup_snapshot_still_loads():
     assert "node is not asked to name its code: saved code" in done.stderr
 
     Path("start").write_text(shlex.join(map(str, command)))
-    assert "use --no-jit-names" in record("sh", "start", status=None).stderr
+    # node 18 refuses a snapshot with the exit status of any other failure.
+    is_recognisable = not run("node", "--version").stdout.startswith("v18.")
+    assert ("use --no-jit-names" in record("sh", "start", status=None).stderr) == is_recognisable
     assert record("--no-jit-names", "sh", "start").stdout == "loaded\n"
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import resource
 from collections import Counter, namedtuple
 
 from support import run, unavailable, unspool
@@ -26,7 +27,7 @@ BUSY_FRAMES = ["leaf", "inner", "outer"]
 def refusal(*options):
     """Why perf cannot record in this way here, or None."""
     done = run(*PERF_RECORD, "-o", "-", *options, "true", status=None, text=False)
-    return done.stderr.decode() if done.returncode else None
+    return (done.stderr.decode() or "it gives no reason") if done.returncode else None
 
 
 def need_sampling(*options):
@@ -60,6 +61,8 @@ def need_source(source):
 
 def buffers_of(megabytes):
     """The option of `unspool record` for so much room in all, however many processors share it."""
+    if os.geteuid() and 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < megabytes << 20:
+        unavailable(f"it needs root, or a `ulimit -l` of {megabytes} MB")
     return ["-m", f"{max(megabytes // os.cpu_count(), 16)}M"]
 
 
@@ -71,7 +74,9 @@ def record_command(output, options):
     rate = [] if "-F " in options or "-c " in options else ["-F", "997"]
     # A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
     room = [] if "-m " in options or refusal("-e", "cpu-clock:u", *ROOMY) else ROOMY
-    return [*prefix, *PERF_RECORD, *event, *rate, *room, *options.split(), "-o", output]
+    # Some kernels refuse an ordinary user's chains unless they exclude the kernel's frames.
+    chains = ["--user-callchains"] if refusal("-e", "cpu-clock:u", "-g") else []
+    return [*prefix, *PERF_RECORD, *event, *rate, *room, *chains, *options.split(), "-o", output]
 
 
 def record(folder, *command, options=DWARF, name="perf.data", piped=False, **run_options):

@@ -17,7 +17,7 @@ from live_targets import (
     two_cpus,
     waiting,
 )
-from recordings import need_sampling, refusal
+from recordings import need_kernel_samples, need_sampling, refusal
 from support import UNSPOOL, compile_program, run, unspool
 from waiting import wait_until
 
@@ -32,6 +32,8 @@ pytestmark = pytest.mark.usefixtures("in_own_folder")
 @pytest.mark.parametrize("event", ["cpu-clock", "cpu-clock:u"])
 def test_brief_threads_are_reported_with_the_time_that_they_took(tmp_path, event):
     two_cpus()
+    if event == "cpu-clock":
+        need_kernel_samples()
     command = [comes_and_goes(tmp_path), "brief"]
     messages = unspool("record", PERF_EVENTS, "-e", event, "-F", 250, *command, input="").stderr
     missed, total, threads = map(int, MISSED.search(messages).groups())

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from live_targets import PERF_EVENTS, as_user, own_cgroup, public_folder, waiting
+from live_targets import PERF_EVENTS, as_user, need_root, own_cgroup, public_folder, waiting
 from recordings import buffers_of, folded, need_source, parse_folded, perf_script, script
 from support import UNSPOOL, compile_program, run, unavailable, unspool
 from waiting import HANG_SECONDS, await_sampling, wait_until
@@ -267,7 +267,8 @@ def test_a_recording_holds_the_last_descendant_and_nothing_of_neighbours(waits, 
 
 
 def test_a_program_that_gains_privileges_has_its_own_names(waits):
-    need_source(BPF)
+    need_root()
+    need_source("bpf")
     os.chown(shutil.copy(waits, "waits"), 65534, 65534)
     os.chmod("waits", 0o4755)
     elapsed, _, summary = record(BPF, "--wall", "sh", "-c", "./waits long_sleep; true")

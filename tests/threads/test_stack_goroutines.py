@@ -170,12 +170,13 @@ def test_text_and_options(pure):
 
     number = next(n for n, (_, calls, _) in process.truth.items() if calls[-1][0] == "main.receive")
     place = {name: f"{SOURCE}:{line_of(SOURCE, name)}" for name in ("inlined()", "receive()")}
+    parent = " in goroutine 1" if process.truth[number][2][3] else ""  # Known since Go 1.21.
     assert (
         f"\nGoroutine {number} [chan receive]\n"
         f"  #0   main.inlined at {place['inlined()']} ([go], inlined)\n"
         f"  #1   main.receive at {place['receive()']} ([go], runtime)\n"
         "  end: root\n"
-        f"  created by main.start at {SOURCE}:{line_of(SOURCE, 'go receive()')} in goroutine 1\n"
+        f"  created by main.start at {SOURCE}:{line_of(SOURCE, 'go receive()')}{parent}\n"
     ) in re.sub("0x[0-9a-f]{12} ", "", text)
     names = next(functions(each) for each in whole if each["id"] == number)
     assert (names[0], names[-1]) == ("runtime.gopark", "runtime.goexit")

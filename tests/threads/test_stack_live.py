@@ -11,7 +11,8 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, UNSPOOL, compile_program, line_of, need, run, unavailable, unspool
+from live_targets import need_root
+from support import PROGRAMS, UNSPOOL, compile_program, line_of, need, run, unspool
 
 from threads import (
     PARK,
@@ -50,11 +51,6 @@ def signals_taken(process):
     """It answers only if it runs."""
     process.stdin.write(b"?")
     return int(process.stdout.readline())
-
-
-def need_root():
-    if os.geteuid():
-        unavailable("this needs root")
 
 
 def named(threads, name):

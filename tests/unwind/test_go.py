@@ -49,7 +49,9 @@ def test_stacks_are_whole_or_end_at_a_switch(tmp_path, flags):
 @pytest.mark.parametrize("arch", ["amd64", "arm64", "386"])
 def test_a_stripped_program_has_the_lines_and_inline_chains_of_its_dwarf(tmp_path, arch):
     binary = build(tmp_path, "allocate", arch=arch)
-    run("llvm-objcopy", "--strip-all", binary, tmp_path / "stripped")
+    # llvm-objcopy garbles the names of sections in Go 1.19's programs for 386.
+    strip = "aarch64-linux-gnu-strip" if arch == "arm64" else "strip"
+    run(strip, binary, "-o", tmp_path / "stripped")
     addresses = [*random_addresses(binary, 5000), symbol_address(binary, "main.allocate")]
     with_dwarf, stripped = chains(binary, addresses), chains(tmp_path / "stripped", addresses)
     assert stripped[-1][0].function == "main.allocate"

@@ -64,6 +64,10 @@ def record(*arguments, **options):
     return unspool("record", *IN_USER_CODE, "-N", *arguments, **options)
 
 
+def is_node_18():
+    return run("node", "--version").stdout.startswith("v18.")
+
+
 def take_files_of(pid):
     """Removes what the process has left in /tmp, and gives the names."""
     files = [Path(f"/tmp/{name}") for name in (f"perf-{pid}.map", f"jit-{pid}.dump")]
@@ -91,7 +95,8 @@ def test_node_is_named_when_a_script_starts_it_elsewhere(tmp_path, node, source)
     assert take_files_of(int(done.stdout)) == []
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.data", "app", "other"]
     assert "perf map" not in done.stderr
-    check_javascript(folded("a.data"))
+    if not is_node_18():  # It empties its map when a worker starts.
+        check_javascript(folded("a.data"))
 
 
 @pytest.mark.slow
@@ -193,8 +198,7 @@ def test_a_startup_snapshot_still_loads():
 
     Path("start").write_text(shlex.join(map(str, command)))
     # node 18 refuses a snapshot with the exit status of any other failure.
-    is_recognisable = not run("node", "--version").stdout.startswith("v18.")
-    assert ("use --no-jit-names" in record("sh", "start", status=None).stderr) == is_recognisable
+    assert "use --no-jit-names" in record("sh", "start", status=None).stderr or is_node_18()
     assert record("--no-jit-names", "sh", "start").stdout == "loaded\n"
 
 

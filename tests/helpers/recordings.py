@@ -16,7 +16,6 @@ FRAME = re.compile(r"\t *([0-9a-f]+) (.*?(?=\+0x[0-9a-f]+ \()|.*?)(?:\+0x[0-9a-f
 DWARF = "--call-graph dwarf"
 # To follow BPF programs, perf starts a thread that takes a second to end.
 PERF_RECORD = ["perf", "record", "-q", "--no-bpf-event"]
-ROOMY = ["-m", "16M"]
 AS_IT_COMES = "--no-buffering"  # Otherwise perf writes only when half of its buffer is full.
 ROOT_FRAMES = ["main", "__libc_start_call_main", "__libc_start_main", "_start"]
 SOURCES = ["bpf", "perf"]
@@ -66,14 +65,22 @@ def buffers_of(megabytes):
     return ["-m", f"{max(megabytes // os.cpu_count(), 16)}M"]
 
 
+def roomy_buffers():
+    """A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
+
+    An ordinary user may lock less memory.
+    """
+    sizes = (["-m", size] for size in ("16M", "4M", "2M"))
+    return next((size for size in sizes if not refusal("-e", "cpu-clock:u", *size)), [])
+
+
 def record_command(output, options):
     """Only a recording that names its event is sure to hold the kernel's mapping."""
     need_sampling()
     prefix = [] if "-e " in options else hiding_the_kernels_symbols()
     event = [] if "-e " in options else ["-e", "cpu-clock:u"]
     rate = [] if "-F " in options or "-c " in options else ["-F", "997"]
-    # A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
-    room = [] if "-m " in options or refusal("-e", "cpu-clock:u", *ROOMY) else ROOMY
+    room = [] if "-m " in options else roomy_buffers()
     # Some kernels refuse an ordinary user's chains unless they exclude the kernel's frames.
     chains = ["--user-callchains"] if refusal("-e", "cpu-clock:u", "-g") else []
     return [*prefix, *PERF_RECORD, *event, *rate, *room, *chains, *options.split(), "-o", output]

@@ -10,6 +10,7 @@ import pytest
 from java import VERSIONS, build_programs, java_command, jdk, judge, sources_of
 from live_targets import IN_USER_CODE, as_user, in_time_namespace, public_folder
 from profiles import events_and_samples
+from recordings import refusal_of_bpf
 from store import built_once
 from support import UNSPOOL, run, symbol_address, unspool
 from waiting import HANG_SECONDS, until_it_has_worked
@@ -61,7 +62,9 @@ def check_none_is_wrong(samples):
 def check_exact(samples):
     verdicts = check_none_is_wrong(samples)
     assert verdicts.total() > 300
-    assert verdicts["exact"] >= 0.99 * verdicts.total(), verdicts
+    # Without BPF, a copy ends at the first page of the stack that was never touched.
+    honest = verdicts["exact"] + (verdicts["short"] if refusal_of_bpf() else 0)
+    assert honest >= 0.99 * verdicts.total(), verdicts
 
 
 def names_in(samples):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from agents import intervals_in, running_agent
 from live_targets import as_user, need_root, own_cgroup, public_folder, waiting
-from recordings import folded, need_sampling
+from recordings import folded, need_sampling, sizes_of_rings
 from support import compile_program, run, unavailable, unspool
 
 CONTAINER = "0123abcd" * 8
@@ -229,6 +229,22 @@ def test_an_ordinary_user_gets_a_folder_in_their_home():
             unavailable("ordinary users may not sample here")
         assert agent.returncode == 0, first_line
         assert numbers_in(home / ".local/state/unspool") == [1]
+
+
+@pytest.mark.unsanitized(reason="another user cannot write a sanitizer's reports")
+def test_an_ordinary_users_buffers_fit_the_limit_on_locked_memory():
+    """The kernel allows a little more, but any other profiler of that user's may have taken it."""
+    need_root()
+    limit = os.cpu_count() << 20
+    user = ["prlimit", f"--memlock={limit}", *as_user(65534)]
+    with public_folder() as home, shell(*as_user(65534)) as target:
+        program = home / "unspool"
+        with running_agent(home / "profiles", target.pid, prefix=user, program=program) as agent:
+            assert (
+                0
+                < sum(sizes_of_rings(Path(f"/proc/{agent.process.pid}/maps").read_text()))
+                <= limit
+            )
 
 
 @pytest.mark.parametrize(

@@ -53,10 +53,10 @@ class Agent:
 
 
 @contextmanager
-def running_agent(folder, pid, *options, prefix=(), env=None):
+def running_agent(folder, pid, *options, prefix=(), env=None, program=UNSPOOL):
     """No interval ends by the clock, and nothing is shed. At the end it gets SIGKILL."""
     need_sampling()
-    command = [*prefix, UNSPOOL, "agent", f"-p{pid}", f"--dir={folder}", "--source=perf"]
+    command = [*prefix, program, "agent", f"-p{pid}", f"--dir={folder}", "--source=perf"]
     command += ["--interval=36500d", "--max-cpu=100", "--max-memory=8G", *options]
     env = env or {name: value for name, value in os.environ.items() if "OTEL_" not in name}
     pipes = {"stderr": subprocess.PIPE, "text": True, "env": sanitizers.watched(env)}

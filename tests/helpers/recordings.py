@@ -65,12 +65,18 @@ def buffers_of(megabytes):
     return ["-m", f"{max(megabytes // os.cpu_count(), 16)}M"]
 
 
+def sizes_of_rings(maps):
+    """Of the kernel's buffers, by the text of a recorder's /proc/PID/maps."""
+    ranges = re.findall(r"(?m)^(\w+)-(\w+) .*\[perf_event\]", maps)
+    return [int(end, 16) - int(start, 16) for start, end in ranges]
+
+
 def roomy_buffers():
     """A buffer that holds a whole recording loses nothing, however long perf waits for a processor.
 
     An ordinary user may lock less memory.
     """
-    sizes = (["-m", size] for size in ("16M", "4M", "2M"))
+    sizes = (["-m", size] for size in ("16M", "2M"))
     return next((size for size in sizes if not refusal("-e", "cpu-clock:u", *size)), [])
 
 

@@ -1,7 +1,6 @@
 """The options of unspool record that choose what is sampled, when, and by which clock."""
 
 import os
-import re
 import time
 
 import pytest
@@ -132,10 +131,9 @@ def test_user_code_only(tmp_path, source):
 def test_the_size_of_the_buffers(size):
     """The command looks at its parent's buffers, which have one more page for their header."""
     maps = unspool("record", PERF_EVENTS, "-m", size, "sh", "-c", "cat /proc/$PPID/maps").stdout
-    ranges = re.findall(r"(?m)^(\w+)-(\w+) .*\[perf_event\]", maps)
     page = os.sysconf("SC_PAGESIZE")
     expected = 16 * page if size.isdigit() else 65536
-    assert {int(end, 16) - int(start, 16) for start, end in ranges} == {expected + page}
+    assert set(sizes_of_rings(maps)) == {expected + page}
 
 
 @pytest.mark.parametrize(

@@ -87,9 +87,11 @@ static void take_option(struct agent_options *options, int option)
 static size_t buffer_size_for(uint64_t most_memory, uint64_t cpu_count)
 {
     uint64_t total = most_memory / 24;
+    uint64_t headers = cpu_count * (uint64_t)getpagesize(); /* These are locked too. */
     struct rlimit locked;
-    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 && locked.rlim_cur < total)
-        total = locked.rlim_cur;
+    if (geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 &&
+        locked.rlim_cur < total + headers)
+        total = locked.rlim_cur > headers ? locked.rlim_cur - headers : 0;
     size_t size = SMALLEST_BUFFER;
     while (2 * size * cpu_count <= total && size < LARGEST_BPF_COPY)
         size *= 2;

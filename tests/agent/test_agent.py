@@ -240,11 +240,8 @@ def test_an_ordinary_users_buffers_fit_the_limit_on_locked_memory():
     with public_folder() as home, shell(*as_user(65534)) as target:
         program = home / "unspool"
         with running_agent(home / "profiles", target.pid, prefix=user, program=program) as agent:
-            assert (
-                0
-                < sum(sizes_of_rings(Path(f"/proc/{agent.process.pid}/maps").read_text()))
-                <= limit
-            )
+            maps = Path(f"/proc/{agent.process.pid}/maps").read_text()
+    assert 0 < sum(sizes_of_rings(maps)) <= limit
 
 
 @pytest.mark.parametrize(

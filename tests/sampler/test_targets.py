@@ -26,6 +26,7 @@ from recordings import (
     perf_script,
     samples_of,
     script,
+    sizes_of_rings,
     stacks_ending_in,
 )
 from support import UNSPOOL, compile_program, run, unspool

@@ -59,12 +59,13 @@ def check_none_is_wrong(samples):
     return verdicts
 
 
-def check_exact(samples):
+def check_exact(samples, has_bpf=True):
     verdicts = check_none_is_wrong(samples)
+    if not has_bpf or refusal_of_bpf():
+        # A copy then ends at the first page of the stack that was never touched.
+        verdicts = judge(sample for sample in samples if sample.end != "stack copy ran out")
     assert verdicts.total() > 300
-    # Without BPF, a copy ends at the first page of the stack that was never touched.
-    honest = verdicts["exact"] + (verdicts["short"] if refusal_of_bpf() else 0)
-    assert honest >= 0.99 * verdicts.total(), verdicts
+    assert verdicts["exact"] >= 0.99 * verdicts.total(), verdicts
 
 
 def names_in(samples):
@@ -135,7 +136,7 @@ def test_an_ordinary_user_samples_their_own_jvm():
         record_java(
             command, "-F", "1999", *IN_USER_CODE, output=folder / "perf.data", recorder=recorder
         )
-        check_exact(samples_in(folder / "perf.data"))
+        check_exact(samples_in(folder / "perf.data"), has_bpf=False)
 
 
 @pytest.fixture

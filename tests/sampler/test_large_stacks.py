@@ -6,7 +6,7 @@ import re
 import pytest
 from go_runtime import OLD_GO
 from large_stacks import FIBER, MAIN, SIGNAL, THREAD, THROUGH_C, shortened
-from recordings import buffers_of, folded, need_source, whole_share
+from recordings import buffers_of, folded, need_source, parse_folded, whole_share
 from support import PROGRAMS, compile_program, run, unspool
 
 pytestmark = pytest.mark.slow
@@ -20,8 +20,22 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def cuts_at_absent_pages(summary):
+    """A page of a stack is absent for a moment while the kernel moves it, to compact memory."""
+    found = re.search(r"\((\d+)\) stack copy ran out: the kernel met a page", summary)
+    return int(found[1]) if found else 0
+
+
 def stacks_in(function):
-    return shortened(folded("perf.data", "--no-inline"), function)
+    """Leaves out a sample or two that say that they were cut at an absent page."""
+    done = unspool("export", "-o", "-", "--no-inline", "--weight=count")
+    counts = shortened(parse_folded(done.stdout), function)
+    excused = min(cuts_at_absent_pages(done.stderr), 2)
+    return {
+        stack: weight
+        for stack, weight in shortened(folded("perf.data", "--no-inline"), function).items()
+        if not stack.startswith("[cut: stack copy ran out]") or counts[stack] > excused
+    }
 
 
 def record_path(folder, path, *options, compiler=GCC):
@@ -123,7 +137,8 @@ def test_compilers_at_work_on_templates(tmp_path, compiler):
     )
     options = ["-e", "cpu-clock:u", "-m", "64M"]
     done = unspool("record", "--source=bpf", *options, compiler, "-fsyntax-only", source)
-    assert "stack copy ran out" not in done.stderr and whole_share(done.stderr) > 99, done.stderr
+    cuts = sum(map(int, re.findall(r"\((\d+)\) stack copy ran out", done.stderr)))
+    assert cuts == cuts_at_absent_pages(done.stderr) and whole_share(done.stderr) > 99, done.stderr
     assert max(stack.count(";") for stack in folded("perf.data", "--no-inline")) > 1000
 
 

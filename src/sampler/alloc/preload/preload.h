@@ -62,8 +62,8 @@ struct process_state {
     atomic_bool has_stopped;
     uint32_t known_tail; /* The ring's, which is slow to read while the recorder works. */
 
-    _Atomic(struct block_table *) blocks;
     atomic_uint blocks_version; /* Odd during a change. */
+    _Atomic(struct block_table *) blocks;
     size_t last_serial;
 
     char *python_memory; /* NULL until the first trace. */

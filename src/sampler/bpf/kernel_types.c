@@ -6,9 +6,14 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "base/prefetch.h"
 #include "base/temporary.h"
 #include "base/vec.h"
 #include "sampler/btf.h"
+
+enum {
+    PREFETCH_DISTANCE = 2048,
+};
 
 /* All that program/kernel.h declares, as a test checks. Their members' types come with them. */
 static const char *const wanted_names[] = {
@@ -69,6 +74,8 @@ static bool choose_by_name(struct extract *extract)
 {
     struct cursor types = cursor_over(extract->kernel.types);
     while (cursor_left(&types)) {
+        /* Each entry's size leads to the next, through megabytes that are not in the cache. */
+        prefetch_bytes(bytes_slice(cursor_rest(&types), PREFETCH_DISTANCE, 1));
         if (!vec_push(&extract->offsets, (uint32_t)cursor_offset(&types, extract->kernel.types)))
             return false;
         if (is_wanted(extract->kernel, cursor_btf_entry(&types).head))

@@ -34,6 +34,12 @@ static bool check_options(const unspool_recording *recording, unspool_error *err
         return us_fail(error, UNSPOOL_ERROR_ARGUMENT,
                        "%s: it holds folded stacks, which have no samples to choose or stitch",
                        file->name);
+    if (profiler->options.max_frames < DEFAULT_MAX_FRAMES)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: --max-stack cannot cut folded stacks",
+                       file->name);
+    if (profiler->wakers)
+        return us_fail(error, UNSPOOL_ERROR_ARGUMENT, "%s: folded stacks keep no wakers",
+                       file->name);
     return !shape || !(shape->flags & UNSPOOL_SHAPE_BY_PROGRAM) || file->has_threads ||
            us_fail(error, UNSPOOL_ERROR_ARGUMENT,
                    "%s: its folded stacks do not name their programs", file->name);

@@ -116,6 +116,8 @@ def test_a_guessed_count_of_samples_is_called_so(tmp_path, command):
         ("script", 1, "folded stacks"),
         ("export -o out.data", 1, "folded stacks"),
         ("export -o- --pid 7", 2, "no samples to choose"),
+        ("export -o- --max-stack 2", 2, "--max-stack cannot cut folded stacks"),
+        ("export -o- --wakers", 2, "keep no wakers"),
         ("export -o- --stitch", 2, "no samples to choose or stitch"),
         ("report --event cycles", 2, "name no event"),
         ("report --sort line", 2, "in.folded: folded stacks have no files or lines"),

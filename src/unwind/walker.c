@@ -89,7 +89,7 @@ static bool take_frame(unspool_walker *walker, unspool_frame *frame)
                              at->pc, at->kind, at->sp);
     walker->lookups++;
     if (entry->step.kind == STEP_UNMAPPED && at->kind == UNSPOOL_ADDRESS_RETURN) {
-        walker->end = us_try_step_again(walker) ? UNSPOOL_END_NONE : UNSPOOL_END_BAD_DATA;
+        walker->end = us_try_step_again(walker);
         return false;
     }
     *frame = (unspool_frame){at->pc, at->sp, entry->tag, at->kind, at->method, {0}};

@@ -98,3 +98,18 @@ def test_a_fiber_of_boost_context(tmp_path):
         "work;in_fiber;make_fcontext;root",
         "in_fiber;make_fcontext;root",
     }
+
+
+@pytest.mark.parametrize(
+    "first, gap, end",
+    [
+        ("endless", 0, "root"),
+        ("endless", 16, "bad data"),
+        ("returning", 0, "bad data"),
+        ("jumping", 0, "bad data"),
+    ],
+)
+def test_a_zero_is_a_root_only_at_the_top_of_a_function_with_no_way_out(tmp_path, first, gap, end):
+    build = f"gcc -O2 -no-pie -fno-shrink-wrap -DFIRST={first} -DGAP={gap}"
+    program = compile_program(tmp_path, "unusual/zero_fiber.c", build)
+    assert set(stacks_from(["work"], program)) == {f"work;{first};{end}", f"{first};{end}"}

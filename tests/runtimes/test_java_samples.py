@@ -63,7 +63,9 @@ def check_exact(samples, has_bpf=True):
     verdicts = check_none_is_wrong(samples)
     if not has_bpf or refusal_of_bpf():
         # A copy then ends at the first page of the stack that was never touched.
-        verdicts = judge(sample for sample in samples if sample.end != "stack copy ran out")
+        uncut = [sample for sample in samples if sample.end != "stack copy ran out"]
+        assert len(uncut) >= 0.8 * verdicts.total()
+        verdicts = judge(uncut)
     assert verdicts.total() > 300
     assert verdicts["exact"] >= 0.99 * verdicts.total(), verdicts
 

@@ -51,8 +51,10 @@ static bool add_object(struct gdb_reader *reader, const struct jit_entry *entry,
             : NULL;
     if (!object) {
         us_arena_free(&arena);
-        if (error.status && error.status != UNSPOOL_ERROR_NO_MEMORY)
-            us_warn(&reader->warner, "%s", error.message);
+        if (error.status && error.status != UNSPOOL_ERROR_NO_MEMORY && !reader->has_warned) {
+            us_warn(&reader->warner, "%s; all unreadable ones are left out", error.message);
+            reader->has_warned = true;
+        }
         return error.status != UNSPOOL_ERROR_NO_MEMORY;
     }
     object->image_memory = arena;

@@ -11,6 +11,7 @@ struct gdb_reader {
     struct warner warner;
     uint64_t bytes_left; /* Of all that may be copied. */
     bool prepares_modules;
+    bool has_warned; /* Erlang lists hundreds of objects, all in a format of its own. */
 };
 
 /*

@@ -88,7 +88,8 @@ void us_seek_generated_code(struct target *target)
                 MOST_JITDUMPS);
     for (size_t i = 0; i < MIN(target->jitdump_paths.count, MOST_JITDUMPS); i++)
         add_jitdump(target, target->jitdump_paths.items[i]);
-    struct gdb_reader reader = {us_read_target, target, target->warner, target->copy_budget, false};
+    struct gdb_reader reader = {us_read_target, target, target->warner,
+                                .bytes_left = target->copy_budget};
     allocated(target, us_add_gdb_objects(&reader, target->space));
     target->copy_budget = reader.bytes_left;
 }

@@ -331,6 +331,14 @@ def test_the_gdb_jit_interface_live_and_in_a_core(tmp_path):
         assert (functions(thread)[-1], thread["end"]) == ("_start", "root")
 
 
+def test_unreadable_objects_of_the_gdb_jit_interface_get_one_warning(tmp_path):
+    program = compile_program(tmp_path, "runtimes/foreign_objects.c", "gcc -O2")
+    with running(program) as process:
+        result = unspool("stack", "-p", process.pid)
+    assert result.stderr.count("GDB JIT interface") == 1
+    assert "wait_for_input" in result.stdout
+
+
 # ---- Refusals ----
 
 

@@ -31,6 +31,7 @@ bool us_add_announced_code(const struct self *self, unspool_space *space)
     if (!add_perf_map(space, first_pid, warner) ||
         (getpid() != first_pid && !add_perf_map(space, getpid(), warner)))
         return false;
-    struct gdb_reader reader = {read_own_memory, NULL, warner, UINT64_MAX, true};
+    struct gdb_reader reader = {read_own_memory, NULL, warner, UINT64_MAX,
+                                .prepares_modules = true};
     return us_add_gdb_objects(&reader, space);
 }

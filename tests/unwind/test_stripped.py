@@ -37,6 +37,19 @@ def test_functions_that_never_return(tmp_path, compiler, removed):
     assert len(result.short) < (0.25 if removed else 0.05) * len(result.same)
 
 
+@pytest.mark.parametrize("objcopy", ["objcopy", "llvm-objcopy"])
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_header_that_outlived_its_table_is_ignored(tmp_path, linker, objcopy):
+    """bun is shipped so."""
+    build = f"clang -O2 -g -fPIC -shared -nostartfiles -fuse-ld={linker}"
+    library = compile_program(tmp_path, "dead_ends.c", build)
+    run(objcopy, "-R", ".eh_frame", library, tmp_path / "header")
+    run(objcopy, *TABLES, library, tmp_path / "none")
+    with_header, with_none = (compare_rules(tmp_path / n, library) for n in ("header", "none"))
+    assert with_header.wrong == []
+    assert len(with_header.same) == len(with_none.same) > 150
+
+
 @pytest.mark.slow
 def test_a_thumb_library_that_debian_ships(tmp_path):
     """The sanitizer has its symbols and .debug_frame, and is full of checks that never return."""

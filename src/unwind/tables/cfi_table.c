@@ -246,7 +246,12 @@ static void read_eh_frame_header(struct cfi_table *table, struct section *found)
     if (version != 1 || cursor.failed)
         return;
     if (!table->section.bytes.size) {
-        table->section.bytes = us_object_bytes_at(table->file, frame_address);
+        /* `strip -R .eh_frame` leaves the header, which then points to zeros or to nothing. */
+        struct bytes frames = us_object_bytes_at(table->file, frame_address);
+        struct cursor first_length = cursor_over(frames);
+        if (!cursor_u32(&first_length))
+            return;
+        table->section.bytes = frames;
         table->section.link_address = frame_address;
     }
     if (count_encoding != DW_EH_PE_omit && entry_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {

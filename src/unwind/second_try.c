@@ -11,8 +11,9 @@ static bool overrule_table(unspool_walker *walker, unspool_module *module, uint6
 }
 
 /*
- * On x86, Ruby starts a fiber in an ordinary function, and pushes a zero for its return address. A
- * wrong table finds zeros too, so this one must end a page, and the function must have no way out.
+ * On x86, Ruby and D start a fiber in an ordinary function, with a zero for its return address. A
+ * wrong table finds zeros too, so this one must end a page. The function must also have no way out,
+ * or be D's, which ends with a tail call.
  */
 static bool is_first_function_of_fiber(unspool_walker *walker, const struct position *caller)
 {
@@ -26,7 +27,8 @@ static bool is_first_function_of_fiber(unspool_walker *walker, const struct posi
     if (!region || !region->module)
         return false;
     const struct row *row = us_cache_row(&walker->cache, walker->arch, region, at->pc, at->kind);
-    return row && us_never_leaves(region->module, walker->arch, row);
+    return row && (us_never_leaves(region->module, walker->arch, row) ||
+                   us_is_in_function(region->module, row->function_start, "fiber_entryPoint"));
 }
 
 unspool_end us_try_step_again(unspool_walker *walker)

@@ -107,9 +107,10 @@ def test_a_fiber_of_boost_context(tmp_path):
         ("endless", 16, "bad data"),
         ("returning", 0, "bad data"),
         ("jumping", 0, "bad data"),
+        ("fiber_entryPoint", 0, "root"),
     ],
 )
-def test_a_zero_is_a_root_only_at_the_top_of_a_function_with_no_way_out(tmp_path, first, gap, end):
+def test_a_zero_is_a_root_only_at_the_top_of_a_fiber(tmp_path, first, gap, end):
     build = f"gcc -O2 -no-pie -fno-shrink-wrap -DFIRST={first} -DGAP={gap}"
     program = compile_program(tmp_path, "unusual/zero_fiber.c", build)
     assert set(stacks_from(["work"], program)) == {f"work;{first};{end}", f"{first};{end}"}

@@ -30,6 +30,14 @@ void jumping(void)
     elsewhere();
 }
 
+/* D's has this name. */
+void fiber_entryPoint(void)
+{
+    while (sink > -2)
+        work();
+    elsewhere();
+}
+
 int main(void)
 {
     static _Alignas(4096) char stack[1 << 16];

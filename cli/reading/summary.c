@@ -48,7 +48,8 @@ static void print_copy_shares(const struct reading *reading,
     print_share(summary->ends[UNSPOOL_END_STACK_COPY] - summary->short_copies, summary->unwound,
                 cause, advice);
     print_share(summary->short_copies, summary->unwound, cause,
-                "the kernel met a page of the stack that was not in memory");
+                "the kernel met a page of the stack that was not in memory, or the "
+                "callers are on another stack");
 }
 
 static void print_shares(const struct reading *reading, const unspool_recording_summary *summary)

@@ -3,6 +3,7 @@
 #include "jit/code.h"
 #include "object/elf/elf.h"
 #include "object/pe/pe.h"
+#include "symbols/symbol_extents.h"
 #include "symbols/symbolizer.h"
 #include "unwind/lookup.h"
 
@@ -104,7 +105,8 @@ bool us_is_stripped_at(unspool_module *module, uint64_t link_address)
 {
     if (!is_elf(module->binary) || !us_object_is_code(module->binary, link_address))
         return false;
-    return !us_symbol_at(us_module_symbols(module), link_address) &&
+    const struct symbol *symbol = us_symbol_at(us_module_symbols(module), link_address);
+    return !(symbol && us_symbol_extends_to(module, symbol, link_address)) &&
            !us_object_section(module->binary, ".debug_info") &&
            !us_object_section(us_module_debug_file(module), ".debug_info");
 }

@@ -4,8 +4,8 @@
 
 #include "base/jobs.h"
 #include "object/thunks.h"
+#include "symbols/symbol_extents.h"
 #include "symbols/symbol_names.h"
-#include "unwind/lookup.h"
 
 /* In order of preference. */
 static const struct debug_source *const sources[SOURCE_COUNT] = {
@@ -74,18 +74,6 @@ void us_symbolizer_read_ahead(unspool_symbolizer *symbolizer, unsigned want)
     }
     if (want & (UNSPOOL_WANT_SYMBOL | UNSPOOL_WANT_FUNCTIONS))
         us_module_symbols(symbolizer->module);
-}
-
-/* A symbol with no size must not name the stripped functions that follow it. */
-static bool lies_in_later_function(unspool_module *module, const struct symbol *symbol,
-                                   uint64_t link_address)
-{
-    struct row row;
-    if (us_find_table_row(module, link_address, &row) == LOOKUP_FOUND)
-        return row.function_start > symbol->link_address;
-    /* musl's signal trampoline has no table, and follows setjmp. Its frame is a byte before it. */
-    return us_is_in_signal_trampoline(module, link_address + 1) &&
-           !us_is_in_signal_trampoline(module, symbol->link_address + 1);
 }
 
 /* Returns false if there is no name. */
@@ -166,7 +154,7 @@ static bool find_symbol(unspool_symbol_cursor *cursor, uint64_t link_address)
     if (has_thunks(module->binary) && !(is_named && us_thunk_target_name(symbol).size) &&
         find_thunk(cursor, link_address))
         return true;
-    return is_named && !lies_in_later_function(module, symbol, link_address) &&
+    return is_named && us_symbol_extends_to(module, symbol, link_address) &&
            take_symbol(cursor, symbol);
 }
 

@@ -104,27 +104,6 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
            (row_end_of_walk(scratch) == UNSPOOL_END_ROOT || begins_with_new_stack(arch, code));
 }
 
-bool us_never_leaves(const unspool_module *module, const struct arch *arch, const struct row *row)
-{
-    enum {
-        LARGEST_FUNCTION = 1024
-    };
-    uint64_t start = row->function_start, size = row->function_end - start;
-    if (size > LARGEST_FUNCTION)
-        return false;
-    struct bytes bytes = bytes_slice(us_object_bytes_at(module->binary, start), 0, size);
-    struct instruction next = {0};
-    for (struct cursor code = cursor_over(bytes); cursor_left(&code);) {
-        next = (struct instruction){0};
-        arch->decode(&code, start + cursor_offset(&code, bytes), &next);
-        bool is_jump = next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH;
-        if (is_jump ? next.target - start >= size
-                    : next.flow != FLOW_NEXT && next.flow != FLOW_CALL)
-            return false;
-    }
-    return next.flow == FLOW_CALL || next.flow == FLOW_JUMP;
-}
-
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
                          unspool_address_kind kind, bool is_inside_row, struct row *scratch)
 {

@@ -8,9 +8,6 @@
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,
                          unspool_address_kind kind, bool is_inside_row, struct row *scratch);
 
-/* Whether the row's function, on x86, has no return and no jump to other code. False if large. */
-bool us_never_leaves(const unspool_module *module, const struct arch *arch, const struct row *row);
-
 bool us_is_in_function(unspool_module *module, uint64_t link_address, const char *name);
 
 static inline void describe_root(const struct arch *arch, uint64_t instruction, struct row *row)

@@ -3,6 +3,7 @@
 #include "self/quick_walk.h"
 #include "self/self.h"
 #include "unwind/evaluate.h"
+#include "unwind/roots.h"
 
 enum {
     /* An address further than this above sp is not taken for part of the stack. */
@@ -16,6 +17,7 @@ struct walk {
     struct self *self;
     struct position at;
     unspool_end end;
+    unspool_frame last;      /* Of those that take_frames() has given. */
     struct window own_stack; /* From the walk's own frame up, if that is on the thread's stack. */
     struct window stack;     /* `own_stack`, or the last page probed on another stack. */
     uint64_t native_salt, registered_salt;
@@ -236,6 +238,11 @@ static size_t take_frames(struct walk *walk, unspool_frame *frames, size_t capac
         else
             frame += take_frame(walk, cached.bits, frame);
     }
+    if (frame != frames)
+        walk->last = frame[-1];
+    if (UNLIKELY(walk->end == UNSPOOL_END_BAD_DATA) && walk->workspace &&
+        us_starts_fiber(&walk->workspace->walker, &walk->last, &walk->at))
+        walk->end = UNSPOOL_END_ROOT;
     return capacity ? (size_t)(frame - frames) : 0;
 }
 

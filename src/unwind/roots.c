@@ -1,5 +1,6 @@
 #include "unwind/roots.h"
 
+#include "unwind/careful_step.h"
 #include "unwind/lookup.h"
 
 bool us_is_in_function(unspool_module *module, uint64_t link_address, const char *name)
@@ -102,6 +103,30 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
     return us_find_table_row(module, return_address, scratch) == LOOKUP_FOUND &&
            scratch->function_start == return_address &&
            (row_end_of_walk(scratch) == UNSPOOL_END_ROOT || begins_with_new_stack(arch, code));
+}
+
+/*
+ * On x86, Ruby and D start a fiber in an ordinary function, with a zero for its return address. A
+ * wrong table finds zeros too, and an overrun buffer leaves them. So this zero must end a page, and
+ * the rest of its frame must be saved registers.
+ */
+bool us_starts_fiber(unspool_walker *walker, const unspool_frame *frame,
+                     const struct position *caller)
+{
+    enum {
+        SMALLEST_PAGE = 4096
+    };
+    const struct arch *arch = walker->arch;
+    if (caller->pc || caller->sp % SMALLEST_PAGE || caller->method != UNSPOOL_METHOD_EH_FRAME ||
+        arch_has_link_register(arch))
+        return false;
+    const struct region *region = walker_region(walker, frame->address, frame->kind);
+    const struct row *row =
+        region ? us_cache_row(&walker->cache, arch, region, frame->address, frame->kind) : NULL;
+    uint64_t saved_count = 0;
+    for (unsigned number = 0; row && number < ROW_REGISTERS; number++)
+        saved_count += row->registers[number].kind == RULE_AT_CFA;
+    return saved_count > 1 && caller->sp - frame->sp == saved_count * arch->word_size;
 }
 
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,

@@ -10,27 +10,6 @@ static bool overrule_table(unspool_walker *walker, unspool_module *module, uint6
                              &walker->cache.room.analysis, better);
 }
 
-/*
- * On x86, Ruby and D start a fiber in an ordinary function, with a zero for its return address. A
- * wrong table finds zeros too, so this one must end a page. The function must also have no way out,
- * or be D's, which ends with a tail call.
- */
-static bool is_first_function_of_fiber(unspool_walker *walker, const struct position *caller)
-{
-    enum {
-        SMALLEST_PAGE = 4096
-    };
-    const struct position *at = &walker->at;
-    if (caller->pc || caller->sp % SMALLEST_PAGE || arch_has_link_register(walker->arch))
-        return false;
-    const struct region *region = walker_region(walker, at->pc, at->kind);
-    if (!region || !region->module)
-        return false;
-    const struct row *row = us_cache_row(&walker->cache, walker->arch, region, at->pc, at->kind);
-    return row && (us_never_leaves(region->module, walker->arch, row) ||
-                   us_is_in_function(region->module, row->function_start, "fiber_entryPoint"));
-}
-
 unspool_end us_try_step_again(unspool_walker *walker)
 {
     struct position failed = walker->at;
@@ -41,7 +20,7 @@ unspool_end us_try_step_again(unspool_walker *walker)
     walker->at = walker->checkpoint;
     if (us_try_mended_row(walker, MENDING_WRONG_TABLE, overrule_table))
         return UNSPOOL_END_NONE;
-    bool is_root = is_first_function_of_fiber(walker, &failed);
+    unspool_frame last = {walker->at.pc, walker->at.sp, .kind = walker->at.kind};
     walker->at = failed;
-    return is_root ? UNSPOOL_END_ROOT : UNSPOOL_END_BAD_DATA;
+    return us_starts_fiber(walker, &last, &failed) ? UNSPOOL_END_ROOT : UNSPOOL_END_BAD_DATA;
 }

@@ -73,8 +73,7 @@ static inline bool walker_lacks_sp(const unspool_walker *walker)
 /* Moves `walker->at` to its caller, by any kind of step, or says why there is none. */
 unspool_end us_careful_step(unspool_walker *walker, struct step step);
 
-/* For when `walker->at` is not in code. Moves it to a likelier caller, or says how the walk ends.
- */
+/* For when `walker->at` is not in code. Moves it to a likelier caller, or gives the end. */
 unspool_end us_try_step_again(unspool_walker *walker);
 
 /* Gives what can be known of the caller of a function that has switched stacks. */

@@ -7,7 +7,7 @@ import pytest
 from rule_comparison import instructions_of
 from stepping import stacks_from
 from stopped_threads import StoppedThreads
-from support import compile_program, library, run, symbol_address
+from support import compile_program, library, run, symbol_address, unspool
 
 AARCH64, ARM, X86 = "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc", "i686-linux-gnu-gcc"
 CALL = re.compile(r"(call|blr?\s|blx\s)")
@@ -102,15 +102,15 @@ def test_a_fiber_of_boost_context(tmp_path):
 
 @pytest.mark.parametrize(
     "first, gap, end",
-    [
-        ("endless", 0, "root"),
-        ("endless", 16, "bad data"),
-        ("returning", 0, "bad data"),
-        ("jumping", 0, "bad data"),
-        ("fiber_entryPoint", 0, "root"),
-    ],
+    [("saving", 0, "root"), ("saving", 16, "bad data"), ("smashed", 0, "bad data")],
 )
 def test_a_zero_is_a_root_only_at_the_top_of_a_fiber(tmp_path, first, gap, end):
-    build = f"gcc -O2 -no-pie -fno-shrink-wrap -DFIRST={first} -DGAP={gap}"
+    build = f"gcc -O2 -no-pie -DFIRST={first} -DGAP={gap}"
     program = compile_program(tmp_path, "unusual/zero_fiber.c", build)
     assert set(stacks_from(["work"], program)) == {f"work;{first};{end}", f"{first};{end}"}
+
+    # Allocations are walked inside the process.
+    program = compile_program(tmp_path, "unusual/zero_fiber.c", f"{build} -DALLOCATES")
+    stacks = unspool("record", "-N", "--alloc", "-o", "-", "--format", "folded", program).stdout
+    start = "" if end == "root" else f"[cut: {end}];"
+    assert f"zero_fiber;{start}{first};work" in stacks

@@ -6,6 +6,9 @@
 #define LEAST_MISSED_PERCENT 10.0
 #define LEAST_MISSED_PERIODS 5.0
 #define LEAST_MISSED_TIME (40 * (double)MILLISECOND)
+/* The scheduler's account is in ticks, and so is rougher. */
+#define LEAST_KERNEL_PERCENT 25.0
+#define LEAST_KERNEL_TIME (100 * (double)MILLISECOND)
 
 enum {
     MOST_IDLE_PERCENT = 2, /* Of one processor. */
@@ -125,6 +128,24 @@ static bool warn_of_brief_threads(const struct counters *counters, struct totals
                 "each counts %.0f before its first; lower -c",
                 is_known ? "about" : "up to", missed, total, event->name, tally->forks, period);
     return true;
+}
+
+/* ---- Time in the kernel ---- */
+
+static void warn_of_kernel_time(const struct counters *counters, struct totals totals,
+                                const struct warner *warner)
+{
+    const struct live_event *event = counters->events.items;
+    double total = (double)totals.running_time, share;
+    if (!event->may_drop_kernel || !event->attribute.exclude_kernel || counters->measures_waits ||
+        counters->is_unhurried || !find_sampled_share(counters, total, &share))
+        return;
+    double missed = total * (1 - share);
+    if (missed >= LEAST_KERNEL_TIME && missed >= total * LEAST_KERNEL_PERCENT / 100)
+        us_warn(warner,
+                "about %.0f%% of the processor time was spent in the kernel, and is left out; to "
+                "sample it, be root, or set kernel.perf_event_paranoid to 1",
+                100 * (1 - share));
 }
 
 /* ---- Work in step with the timer ---- */
@@ -273,6 +294,7 @@ void us_warn_of_shortfall(const struct counters *counters, const struct warner *
     if (!warn_of_brief_threads(counters, totals, warner) && !counters->tally.samples &&
         !totals.lost && !privileged && !counters->is_unhurried)
         explain_no_samples(counters, totals, warner);
+    warn_of_kernel_time(counters, totals, warner);
     warn_of_lockstep(counters, totals, warner);
     warn_of_older_children(counters, totals, warner);
 }

@@ -42,6 +42,21 @@ def test_brief_threads_are_reported_with_the_time_that_they_took(tmp_path, event
     assert missed + 4 * counts_by("pid").total() == pytest.approx(total, abs=2)
 
 
+def test_time_in_a_kernel_that_may_not_be_sampled_is_reported():
+    program = (
+        "import os\nrandom = os.open('/dev/urandom', 0)\n"
+        "while (times := os.times()).system < 0.4 + times.user: os.read(random, 1 << 20)"
+    )
+    warning = "of the processor time was spent in the kernel"
+    with public_folder() as folder:
+        record = [*as_user(4321), folder / "unspool", "record", "-N", "-o", folder / "perf.data"]
+        command = ["/usr/bin/python3", "-Sc", program]
+        messages = run(*record, *command).stderr
+        is_left_out = "cpu-clock:u" in unspool("report", "-i", folder / "perf.data").stdout
+        assert (warning in messages) == is_left_out
+        assert warning not in run(*record, "-e", "cpu-clock:u", *command).stderr
+
+
 def test_time_in_system_calls_is_not_blamed_on_brief_threads(tmp_path):
     command = [comes_and_goes(tmp_path), "calls"]
     messages = unspool("record", PERF_EVENTS, "-e", "cpu-clock:u", *command, input="").stderr

@@ -12,7 +12,7 @@ enum {
     MOST_UNPACKED = 16 << 20,
 };
 
-unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line)
+unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line, struct bytes build_id)
 {
     struct text view = {0};
     unspool_module *module = NULL;
@@ -22,10 +22,16 @@ unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line)
     for (unsigned i = 0; !module && i < VIEWS_OF_MAPPED_FILE; i++) {
         const char *path = path_of_mapped_file(&view, i, pid, line.start, line.end, line.path);
         struct file_status status;
-        if (i != VIEW_OF_PROGRAM ||
+        if (i != VIEW_OF_PROGRAM || build_id.size ||
             (us_guarded_status(&any.guard, path, &status) && status.inode == line.inode))
             module =
                 us_module_new(us_object_open(path, &any, (struct warner){0}, NULL), NULL, NULL);
+        /* The process may have called exec since, or the path may have another file. */
+        if (module &&
+            !bytes_equal(build_id, bytes_surviving(module->binary->build_id, 0, build_id.size))) {
+            unspool_module_close(module);
+            module = NULL;
+        }
     }
     us_text_free(&view);
     return module;
@@ -37,7 +43,8 @@ static void add_mapping(const struct counters *counters, int32_t pid, struct map
     if (!line.is_executable || line.path.size > LONGEST_PATH)
         return;
     struct bytes path = line.path.size ? line.path : bytes_of_string("//anon");
-    unspool_module *module = *path.data == '/' ? us_open_mapped_file(pid, line) : NULL;
+    unspool_module *module =
+        *path.data == '/' ? us_open_mapped_file(pid, line, (struct bytes){0}) : NULL;
     struct bytes id = module ? module->binary->build_id : (struct bytes){0};
     id.size = MIN(id.size, BUILD_ID_FIELD_SIZE);
 

@@ -218,6 +218,24 @@ def test_attaching_to_a_running_process(source):
     assert any(python_names(stack)[-3:] == ["<module>", "later", "spin"] for stack in stacks_in())
 
 
+def test_an_ordinary_user_attaches_to_a_deleted_interpreter():
+    def has_python_frames():
+        command = [folder / "unspool", "record", "-N", "-p", process.pid, "sleep", 0.2]
+        run(*as_user(4321), *command, cwd=folder)
+        return any("spin" in python_names(stack) for stack in stacks_in(folder / "perf.data"))
+
+    lets_any_trace = "import ctypes; ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(-1))"
+    program = f"{SPIN}\n{lets_any_trace}\nprint(); spin(3600)"
+    with public_folder() as folder:
+        copy = shutil.copy(python(), folder)
+        with waiting(*as_user(4321), copy, "-Suc", program) as process:
+            try:
+                os.unlink(copy)
+                wait_until(has_python_frames)
+            finally:
+                process.kill()
+
+
 def test_a_program_with_dot_so_inside_its_name():
     need_source("bpf")
     program = saved(f"{SPIN}\nprint(); open(0).read(); spin(0.1)")

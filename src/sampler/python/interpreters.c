@@ -113,10 +113,8 @@ static bool find_file(struct interpreters *interpreters, int32_t pid, struct map
     text_add(key, line.path.data, line.path.size);
     struct dict_entry *entry = us_dict_find(&interpreters->files, text_bytes(key));
     bool has_memory = !key->failed;
-    unspool_module *module = entry || !has_memory ? NULL : us_open_mapped_file(pid, line);
-    /* The process may have called exec since, or the path may have another file. */
-    if (module &&
-        bytes_equal(build_id, bytes_surviving(module->binary->build_id, 0, build_id.size))) {
+    unspool_module *module = entry || !has_memory ? NULL : us_open_mapped_file(pid, line, build_id);
+    if (module) {
         if (interpreters->files.by_hash.count == MOST_FILES)
             us_dict_free(&interpreters->files);
         entry = us_dict_intern(&interpreters->files, text_bytes(key));

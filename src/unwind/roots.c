@@ -105,10 +105,42 @@ static bool is_fiber_root(unspool_module *module, const struct arch *arch, uint6
            (row_end_of_walk(scratch) == UNSPOOL_END_ROOT || begins_with_new_stack(arch, code));
 }
 
+/* Whether the row's function, on x86, has no return and no jump to other code. False if large. */
+static NOINLINE bool never_leaves(const struct object *binary, const struct arch *arch,
+                                  const struct row *row)
+{
+    enum {
+        LARGEST_FUNCTION = 1024
+    };
+    uint64_t start = row->function_start, size = row->function_end - start;
+    if (size > LARGEST_FUNCTION)
+        return false;
+    struct bytes bytes = bytes_slice(us_object_bytes_at(binary, start), 0, size);
+    struct instruction next = {0};
+    for (struct cursor code = cursor_over(bytes); cursor_left(&code);) {
+        next = (struct instruction){0};
+        arch->decode(&code, start + cursor_offset(&code, bytes), &next);
+        bool is_jump = next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH;
+        if (is_jump ? next.target - start >= size
+                    : next.flow != FLOW_NEXT && next.flow != FLOW_CALL)
+            return false;
+    }
+    return next.flow == FLOW_CALL || next.flow == FLOW_JUMP;
+}
+
+static bool holds_only_registers(const struct arch *arch, const struct row *row,
+                                 uint64_t frame_size)
+{
+    uint64_t saved_count = 0;
+    for (unsigned number = 0; number < ROW_REGISTERS; number++)
+        saved_count += row->registers[number].kind == RULE_AT_CFA;
+    return frame_size == saved_count * arch->word_size;
+}
+
 /*
  * On x86, Ruby and D start a fiber in an ordinary function, with a zero for its return address. A
  * wrong table finds zeros too, and an overrun buffer leaves them. So this zero must end a page, and
- * the rest of its frame must be saved registers.
+ * the function must have no buffer and no way out, or be D's, which ends with a tail call.
  */
 bool us_starts_fiber(unspool_walker *walker, const unspool_frame *frame,
                      const struct position *caller)
@@ -121,12 +153,12 @@ bool us_starts_fiber(unspool_walker *walker, const unspool_frame *frame,
         arch_has_link_register(arch))
         return false;
     const struct region *region = walker_region(walker, frame->address, frame->kind);
-    const struct row *row =
-        region ? us_cache_row(&walker->cache, arch, region, frame->address, frame->kind) : NULL;
-    uint64_t saved_count = 0;
-    for (unsigned number = 0; row && number < ROW_REGISTERS; number++)
-        saved_count += row->registers[number].kind == RULE_AT_CFA;
-    return saved_count > 1 && caller->sp - frame->sp == saved_count * arch->word_size;
+    if (!region || !region->module)
+        return false;
+    const struct row *row = us_cache_row(&walker->cache, arch, region, frame->address, frame->kind);
+    return row && ((holds_only_registers(arch, row, caller->sp - frame->sp) &&
+                    never_leaves(region->module->binary, arch, row)) ||
+                   us_is_in_function(region->module, row->function_start, "fiber_entryPoint"));
 }
 
 bool us_is_unmarked_root(unspool_module *module, const struct arch *arch, uint64_t link_address,

@@ -102,14 +102,22 @@ def test_a_fiber_of_boost_context(tmp_path):
 
 @pytest.mark.parametrize(
     "first, gap, end",
-    [("saving", 0, "root"), ("saving", 16, "bad data"), ("smashed", 0, "bad data")],
+    [
+        ("endless", 0, "root"),
+        ("endless", 16, "bad data"),
+        ("returning", 0, "bad data"),
+        ("jumping", 0, "bad data"),
+        ("smashed", 0, "bad data"),
+        ("fiber_entryPoint", 0, "root"),
+    ],
 )
 def test_a_zero_is_a_root_only_at_the_top_of_a_fiber(tmp_path, first, gap, end):
     build = f"gcc -O2 -no-pie -DFIRST={first} -DGAP={gap}"
     program = compile_program(tmp_path, "unusual/zero_fiber.c", build)
     assert set(stacks_from(["work"], program)) == {f"work;{first};{end}", f"{first};{end}"}
 
-    # Allocations are walked inside the process.
+    # Allocations are walked inside the process, which reads no symbols.
+    end = "bad data" if first == "fiber_entryPoint" else end
     program = compile_program(tmp_path, "unusual/zero_fiber.c", f"{build} -DALLOCATES")
     stacks = unspool("record", "-N", "--alloc", "-o", "-", "--format", "folded", program).stdout
     start = "" if end == "root" else f"[cut: {end}];"

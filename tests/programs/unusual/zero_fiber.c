@@ -8,24 +8,46 @@ __attribute__((noinline)) void work(long step)
     sink += step;
 #ifdef ALLOCATES
     void *volatile block = malloc(1 << 20);
-    exit(!block);
+    if (block)
+        exit(0);
 #endif
 }
 
 /* gcc would see through a direct call, and save no register. */
 static void (*volatile call)(long) = work;
 
-void saving(void)
+void endless(void)
 {
-    for (long step = sink; step >= 0;)
+    for (long step = sink;;)
         call(step);
+}
+
+void returning(void)
+{
+    for (long step = sink; sink >= 0;)
+        call(step);
+}
+
+void jumping(void)
+{
+    for (long step = sink; sink >= 0;)
+        call(step);
+    work(0);
+}
+
+/* D's has this name. */
+void fiber_entryPoint(void)
+{
+    for (long step = sink; sink >= 0;)
+        call(step);
+    work(1);
 }
 
 /* As if it had overrun its buffer with zeros. */
 void smashed(void)
 {
     volatile char buffer[16] = {0};
-    for (long step = sink; step >= 0;)
+    for (long step = sink;;)
         call(step + buffer[0]);
 }
 

@@ -19,10 +19,13 @@ static NOINLINE bool has_path_to(unspool_module *module, const struct arch *arch
     struct instruction *last = &room.scratch.explored;
     uint64_t start = symbol->link_address, next;
     init_search(search, module, arch, &room);
-    us_paths_begin(search, start + symbol->is_thumb, start + symbol->size, 0);
+    us_paths_begin(search, start + symbol->is_thumb, start + symbol->size,
+                   link_address | symbol->is_thumb);
     for (uint16_t index; (index = us_paths_explore(search, last, &next)) != NO_BLOCK;) {
-        if (link_address >= start + (uint64_t)room.blocks[index].offset &&
-            link_address < without_mode(arch, next))
+        /* The address may lie inside an instruction, and then the block runs past it. */
+        bool is_passed = link_address >= start + (uint64_t)room.blocks[index].offset &&
+                         link_address < without_mode(arch, next);
+        if (is_passed || (next == search->goal && last->flow == FLOW_NEXT))
             return true;
         if (last->flow != FLOW_INDIRECT)
             us_paths_add_successors(search, index, last, next);

@@ -9,7 +9,8 @@ def test_an_export_names_only_the_code_that_it_leads_to(tmp_path, compiler):
     """x264 exports such a function, with 225 KB of assembly after it."""
     library = compile_program(tmp_path, "unusual/unsized.S", f"{compiler} -shared -nostdlib")
     run("llvm-objcopy", "--strip-all", library, tmp_path / "stripped")
-    start, end = (symbol_address(library, name) & ~1 for name in ("exported", "private"))
+    thumb_bit = int(compiler.startswith("arm"))
+    start, end = (symbol_address(library, name) & ~thumb_bit for name in ("exported", "private"))
     addresses = [hex(address) for address in range(start, end + 2)]
 
     def names(binary):

@@ -322,7 +322,9 @@ void us_describe_event(const struct live_event *event, size_t index, struct text
 uint64_t us_add_kernel_mappings(const struct counters *counters, struct text *out);
 void us_add_kernel_programs(const struct counters *counters, struct text *out);
 
-/* The file that a process maps there, or NULL. With an empty `build_id`, it may be another by now.
+/*
+ * The file that a process maps there, or NULL. It must have `build_id`; if that is empty, the file
+ * may be another by now.
  */
 unspool_module *us_open_mapped_file(int32_t pid, struct maps_line line, struct bytes build_id);
 

@@ -52,6 +52,7 @@ def test_time_in_a_kernel_that_may_not_be_sampled_is_reported():
         record = [*as_user(4321), folder / "unspool", "record", "-N", "-o", folder / "perf.data"]
         command = ["/usr/bin/python3", "-Sc", program]
         messages = run(*record, *command).stderr
+        # Where any user may sample the kernel, there must be no warning.
         is_left_out = "cpu-clock:u" in unspool("report", "-i", folder / "perf.data").stdout
         assert (warning in messages) == is_left_out
         assert warning not in run(*record, "-e", "cpu-clock:u", *command).stderr

@@ -113,6 +113,24 @@ bool us_apply_perf_map(unspool_space *space, const struct jit_changes *changes, 
     return is_whole;
 }
 
+bool us_settle_perf_map_times(struct jit_changes *changes)
+{
+    size_t count = changes->list.count;
+    struct jit_change *entries = changes->list.items;
+    struct turn *turns = calloc(2 * count + 1, sizeof *turns);
+    bool has_memory = turns && order_turns(entries, count, turns);
+    uint64_t first_time = 0;
+    for (size_t i = 0; has_memory && i < count; i++) {
+        uint64_t *time = &entries[turns[i].index].time;
+        if (!i || turns[i].address != turns[i - 1].address)
+            first_time = *time;
+        if (*time == first_time)
+            *time = 0;
+    }
+    free(turns);
+    return has_memory;
+}
+
 bool us_add_perf_map(unspool_space *space, struct jit_file file)
 {
     struct jit_changes changes = {0};

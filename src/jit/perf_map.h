@@ -17,4 +17,10 @@ bool us_add_perf_map(unspool_space *space, struct jit_file file);
 /* Where a process has its map, given its /proc/PID/status. */
 void us_add_perf_map_path(struct text *path, struct bytes status);
 
+/*
+ * For entries whose times say when the map did not have them yet. A runtime may write late, so only
+ * those that replace code from an earlier time keep theirs. Returns false if memory ran out.
+ */
+bool us_settle_perf_map_times(struct jit_changes *changes);
+
 #endif

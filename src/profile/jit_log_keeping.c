@@ -3,6 +3,21 @@
 #include "profile/jit_log_files.h"
 #include "profile/jit_log_reading.h"
 
+/* A map that was written anew gets no times. */
+static void carry_times_over(const struct jit_log *log, struct jit_changes *afresh)
+{
+    const struct jit_change *known = log->changes.list.items;
+    struct jit_change *entries = afresh->list.items;
+    size_t known_count = log->changes.list.count;
+    for (size_t i = 0; i < known_count; i++) {
+        if (i == afresh->list.count || entries[i].start != known[i].start ||
+            entries[i].size != known[i].size)
+            return;
+    }
+    for (size_t i = 0; i < afresh->list.count; i++)
+        entries[i].time = i < known_count ? known[i].time : log->read_at;
+}
+
 /* A live perf map is read afresh, as it may have been written anew since. */
 static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_changes *afresh)
 {
@@ -11,7 +26,10 @@ static bool read_to_end(struct jit_logs *logs, struct jit_log *log, struct jit_c
     if (log->is_dump || !log->dump.file.done_size || !us_reach_log_file(logs, log))
         return us_refresh_log(logs, log, true);
     log->dump.file.done_size = log->dump.file.size = 0;
-    return us_read_perf_map(&log->dump.file, log->is_final, afresh);
+    if (!us_read_perf_map(&log->dump.file, log->is_final, afresh))
+        return false;
+    carry_times_over(log, afresh);
+    return true;
 }
 
 /* A jitdump that no sample needed is stored empty, so that a later reading does not miss it. */
@@ -42,8 +60,9 @@ bool us_keep_jit_log(struct jit_logs *logs, struct jit_log *log)
         .is_snapshot = !log->is_final && log->dump.file.has_hex_prefixes,
         .changes = afresh.list.count ? afresh : log->changes,
     };
-    for (size_t i = 0; !log->is_timed && i < kept.changes.list.count; i++)
+    for (size_t i = 0; log->is_dump && !log->is_timed && i < kept.changes.list.count; i++)
         kept.changes.list.items[i].time = 0;
+    has_memory = has_memory && (log->is_dump || us_settle_perf_map_times(&kept.changes));
     /* Nothing is stored of a process with no names, so a later reading still seeks its logs. */
     if (has_memory && (kept.changes.list.count ||
                        (log->is_final && log->has_other_logs && !stored_copy_of(logs, log))))

@@ -118,10 +118,15 @@ bool us_refresh_log(struct jit_logs *logs, struct jit_log *log, bool must_read)
     if (!must_read && log->last_read && (log->last_read == batch_number || !logs_are_live(logs)))
         return true;
     log->last_read = batch_number;
+    uint64_t last_read_at = log->read_at;
+    size_t known_count = log->changes.list.count;
     if (logs->binaries->source->origin.is_watched)
         log->read_at = present_time_of(logs->binaries->source);
     if (!read_log(logs, log))
         return false;
+    /* A perf map has no times, but its new entries were not there at the last reading. */
+    for (size_t i = known_count; !log->is_dump && !log->stored && i < log->changes.list.count; i++)
+        log->changes.list.items[i].time = last_read_at;
     count_log(logs, log);
     log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
     return true;

@@ -251,6 +251,10 @@ def test_a_recording_against_its_own_folded_stacks(tmp_path, weight):
         ("main;memcpy@@GLIBC_2.14;fault_[k]", "main;memcpy;fault"),
         ("main;nanosleep@GLIBC_2.2.5", "main;nanosleep@@GLIBC_2.17"),
         ("<module> (a.py:9);work (a.py:3)", "<module> (a.py:11);work (a.py:5)"),
+        ("main;JS:~work a.js:3:14", "main;JS:o*work a.js:4:14"),
+        ("main;JS:^ a.js:3:1", "main;JS:*' a.js:9:5"),
+        ("main;A$$Lambda/0x00007f0370000a08.run", "main;A$$Lambda/0x000000001f040210.run"),
+        ("main;A$$Lambda$14/0x0000000800c01200.run", "main;A$$Lambda$15/0x0000000800c01408.run"),
         ("main;app+0x1200", "main;app+0x1240"),
         ("main;libz.so.1.2+0x30", "main;libz.so.1.3+0x90"),
     ],
@@ -258,6 +262,19 @@ def test_a_recording_against_its_own_folded_stacks(tmp_path, weight):
 def test_what_differs_between_builds_is_no_change(tmp_path, old, new):
     outcome = diff_of(tmp_path, {old: 5000}, {new: 5000})
     assert outcome.rows and {row.change for row in outcome.rows.values()} == {"0"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("JS:*work a.js:3:14", "JS:*work b.js:3:14"),
+        ("JS:pen a.js:3:14", "JS:open a.js:3:14"),
+        ("A$$Lambda/0x00007f0370000a08.run", "A$$Lambda/0x00007f0370000a08.get"),
+    ],
+)
+def test_other_functions_of_a_runtime_stay_apart(tmp_path, old, new):
+    outcome = diff_of(tmp_path, {f"main;{old}": 5000}, {f"main;{new}": 5000})
+    assert sum(row.change != "0" for row in outcome.rows.values()) == 2
 
 
 def test_a_stub_is_no_version_of_its_function(tmp_path):

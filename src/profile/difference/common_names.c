@@ -38,8 +38,52 @@ static bool starts_version(const char *rest)
                                                  !rest[1 + strspn(rest + 1, VERSION_CHARACTERS)]));
 }
 
+/* The size of a name's first `size` bytes, without an ending such as ":14". */
+static size_t size_without_number(const char *name, size_t size)
+{
+    size_t kept = size;
+    while (kept && strchr(DIGITS, name[kept - 1]))
+        kept--;
+    return kept && kept < size && name[kept - 1] == ':' ? kept - 1 : size;
+}
+
+/* V8's "JS:*work app.js:3:14" has a mark for the tier that compiled it, a line and a column. */
+static bool add_javascript_name(struct text *out, const char *name)
+{
+    static const char *const kinds[] = {"JS:", "LazyCompile:", "Function:", "Script:", "Eval:"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (!string_begins_with(name, kinds[i]))
+            continue;
+        const char *rest = name + strlen(kinds[i]);
+        rest += rest[0] == 'o' && (rest[1] == '*' || rest[1] == '+'); /* On-stack replacement. */
+        rest += strspn(rest, "~^+*'");
+        text_add_string(out, kinds[i]);
+        text_add(out, rest, size_without_number(rest, size_without_number(rest, strlen(rest))));
+        return true;
+    }
+    return false;
+}
+
+/* Java's "App$$Lambda$14/0x00007f0370000a08.run" has the class's address, and until 21 a count. */
+static bool add_hidden_class_name(struct text *out, const char *name)
+{
+    enum {
+        ADDRESS_DIGITS = 16
+    };
+    const char *address = strstr(name, "/0x");
+    if (!address || strspn(address + strlen("/0x"), DIGITS "abcdef") != ADDRESS_DIGITS)
+        return false;
+    const char *lambda = strstr(name, "$$Lambda$");
+    const char *end = lambda && lambda < address ? lambda + strlen("$$Lambda") : address;
+    text_add(out, name, (size_t)(end - name));
+    text_add_string(out, address + strlen("/0x") + ADDRESS_DIGITS);
+    return true;
+}
+
 static void add_lasting_name(struct text *out, const char *name)
 {
+    if (add_javascript_name(out, name) || add_hidden_class_name(out, name))
+        return;
     size_t size = us_size_without_rust_hash(name);
     for (size_t i = 1; i < size; i++) {
         const char *rest = name + i;

@@ -65,6 +65,7 @@ enum ring_trouble {
     TROUBLE_UNREACHABLE = 1 << 1, /* The recorder could not be told of a child. */
     TROUBLE_NO_MEMORY = 1 << 2,   /* A sample was dropped. */
     TROUBLE_GAVE_UP = 1 << 3,     /* The ring was full, and the recorder seemed to have gone. */
+    TROUBLE_PYTHON_HEAP = 1 << 4, /* CPython takes its objects from its own copy of mimalloc. */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its own cache line. */

@@ -38,6 +38,10 @@ static void note_troubles(struct alloc_source *source, const struct hooked_proce
     if (troubles & TROUBLE_BYPASSED)
         us_note_obstacle(&source->complaints, process->name,
                          "it has an allocator linked in, whose malloc cannot be hooked");
+    if (troubles & TROUBLE_PYTHON_HEAP)
+        us_note_obstacle(
+            &source->complaints, process->name,
+            "its Python objects come from a built-in mimalloc, which cannot be hooked");
     if (troubles & TROUBLE_UNREACHABLE)
         us_note_obstacle(
             &source->complaints, "a child",

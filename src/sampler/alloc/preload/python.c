@@ -1,4 +1,7 @@
 /* The Python frames of an allocation, if the program starts with an interpreter loaded. */
+#include <stdlib.h>
+
+#include "base/words.h"
 #include "runtimes/python/versions.h"
 #include "sampler/alloc/preload/originals.h"
 #include "sampler/python/tracer.h"
@@ -27,6 +30,13 @@ void us_find_python(void)
         .description = {runtime, DESCRIPTION_SIZE},
     };
     has_interpreter = us_lay_out_python(&build, &interpreter.layout, NULL);
+}
+
+bool us_python_uses_mimalloc(void)
+{
+    const char *choice = has_interpreter ? getenv("PYTHONMALLOC") : NULL;
+    bool is_free_threaded = has_interpreter && interpreter.layout.gil_enabled;
+    return is_free_threaded || (choice && string_begins_with(choice, "mimalloc"));
 }
 
 /* The tracer reads through a system call, so no state of the interpreter can make it crash. */

@@ -174,6 +174,8 @@ __attribute__((constructor)) static void start_library(void)
         restore_environment();
     if (us_process && !is_malloc_ours())
         us_report_trouble(TROUBLE_BYPASSED);
+    if (us_process && us_python_uses_mimalloc())
+        us_report_trouble(TROUBLE_PYTHON_HEAP);
     us_thread.is_busy = false;
     us_thread.countdown = countdown;
     errno = saved_errno;

@@ -102,13 +102,12 @@ bool us_take_changes(unspool_sampler *sampler)
 {
     struct counters *counters = &sampler->counters;
     struct bytes changes = text_bytes(&counters->changes);
-    bool has_memory = !counters->changes.failed &&
-                      us_update_python_watch(counters->python, changes) &&
-                      us_note_changes(&sampler->holding, changes);
+    bool has_memory =
+        us_update_python_watch(counters) && us_note_changes(&sampler->holding, changes);
     sampler->holding.has_runtime |= us_has_met_runtime(counters->python);
     if (changes.size)
         us_map_free(&counters->stack_tops);
-    counters->changes.size = 0;
+    counters->changes.size = counters->watched_size = 0;
     return has_memory;
 }
 

@@ -120,6 +120,7 @@ struct counters {
     void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
+    size_t watched_size;         /* Of those `changes` that the Python watch has had. */
     struct text changes;         /* This round's records of mappings, forks, execs and exits. */
 
     VEC(struct live_event) events;

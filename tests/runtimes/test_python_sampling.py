@@ -288,6 +288,20 @@ for _ in range(2): napper()"""
     assert blocked_time_in("napper") > 0.05e9
 
 
+def test_a_child_that_waits_as_soon_as_it_is_forked(source):
+    program = f"""{SPIN}
+def in_child(): time.sleep(0.1); os._exit(0)
+await_recorder()
+for _ in range(4): os.fork() or in_child()
+for _ in range(4): os.wait()"""
+
+    def sleeps():
+        unspool("record", source, "--wall", "--", python(), "-S", saved(program))
+        return [stack for stack in folded("perf.data", "--state=blocked") if "nanosleep" in stack]
+
+    assert all("in_child" in stack for stack in wait_until(sleeps))
+
+
 def test_a_wait_that_is_still_open_at_the_end(source):
     program = "def reader(): open(0).read()\nprint(flush=True); reader()"
     with waiting(python(), "-S", "-c", program) as process:
@@ -351,3 +365,13 @@ def test_allocations_have_python_frames(version):
 
     assert megabytes_by_chain("alloc-bytes") == {"keep": 40, "waste": 30, "in_child;waste": 10}
     assert megabytes_by_chain("live-bytes") == {"keep": 40}
+
+
+@pytest.mark.parametrize(
+    "version, allocator, is_hidden",
+    [("3.14t", "default", True), ("3.14", "mimalloc", True), ("3.14", "default", False)],
+)
+def test_allocations_that_a_built_in_mimalloc_hides_are_warned_of(version, allocator, is_hidden):
+    command = ["env", f"PYTHONMALLOC={allocator}", python(version), "-Sc", "bytearray(1 << 20)"]
+    messages = unspool("record", "--alloc", "--alloc-interval=1000", "--", *command).stderr
+    assert ("built-in mimalloc" in messages) == is_hidden

@@ -94,10 +94,14 @@ static void forget_old_catches(struct python_watch *watch, uint64_t now)
     watch->newer_since = now;
 }
 
-bool us_update_python_watch(struct python_watch *watch, struct bytes changes)
+bool us_update_python_watch(struct counters *counters)
 {
+    struct python_watch *watch = counters->python;
     struct interpreters *interpreters = &watch->interpreters;
-    watch->is_out_of_memory |= !us_watch_interpreters(interpreters, changes);
+    struct cursor news = cursor_at(text_bytes(&counters->changes), counters->watched_size);
+    counters->watched_size = counters->changes.size;
+    watch->is_out_of_memory |=
+        counters->changes.failed || !us_watch_interpreters(interpreters, cursor_rest(&news));
     if (LIKELY(!interpreters->last_start) || watch->is_out_of_memory)
         return !watch->is_out_of_memory;
     watch->expected_until = interpreters->last_start + TIME_OF_EXPECTING;

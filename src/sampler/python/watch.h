@@ -13,11 +13,9 @@ void us_python_watch_free(struct python_watch *watch);
 
 /* ---- Finding interpreters ---- */
 
-/*
- * Takes a round's records of mappings, forks, execs and exits. Returns false if memory has run out
- * in any of these functions.
+/* Takes what is new in `counters->changes`. False if memory has run out in any of these functions.
  */
-bool us_update_python_watch(struct python_watch *watch, struct bytes changes);
+bool us_update_python_watch(struct counters *counters);
 
 /* Rounds should be brief for now, as a new interpreter has no frames until it is found. */
 bool us_expects_python(const struct python_watch *watch);

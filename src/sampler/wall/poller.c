@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "base/sort.h"
+#include "sampler/python/watch.h"
 #include "sampler/record_layout.h"
 #include "sampler/wall/polled_threads.h"
 
@@ -365,6 +366,8 @@ uint64_t us_poller_tick(struct poller *poller, size_t most_size, struct text *ou
         restart(poller, horizon);
     else if (horizon >= poller->next_report)
         report_open_spans(poller, horizon, false);
+    /* A wait is looked at only once, so a new child must be known as an interpreter by then. */
+    out->failed |= !us_update_python_watch(poller->writer.counters);
     look_at_threads(poller, horizon);
     plan_next_tick(poller, horizon);
     return poller->writer.dropped_count;

@@ -120,8 +120,8 @@ struct counters {
     void *follower;                                            /* The context of those two. */
 
     struct python_watch *python; /* Set once they are open. */
-    size_t watched_size;         /* Of those `changes` that the Python watch has had. */
     struct text changes;         /* This round's records of mappings, forks, execs and exits. */
+    size_t watched_size;         /* How much of that the Python watch has taken. */
 
     VEC(struct live_event) events;
     VEC(struct task) tasks;     /* Empty for a cgroup and for the machine. */

@@ -13,7 +13,9 @@ void us_python_watch_free(struct python_watch *watch);
 
 /* ---- Finding interpreters ---- */
 
-/* Takes what is new in `counters->changes`. False if memory has run out in any of these functions.
+/*
+ * Takes the records that are new in `counters->changes`. Returns false if memory has run out in any
+ * of these functions.
  */
 bool us_update_python_watch(struct counters *counters);
 

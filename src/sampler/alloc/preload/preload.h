@@ -163,7 +163,7 @@ void us_report_trouble(enum ring_trouble trouble);
 /* At the start, as it takes the loader's lock. */
 void us_find_python(void);
 
-/* A free-threaded interpreter always does, and others if PYTHONMALLOC asks for it. */
+/* True of every free-threaded interpreter, and of others if PYTHONMALLOC asks for mimalloc. */
 bool us_python_uses_mimalloc(void);
 
 /* With the lock: held pieces with this thread's trace, if it has one. They last until the next. */

@@ -2,7 +2,6 @@
  * A JIT that puts new code where old code was, and says so in its perf map. Each function runs
  * until the recording, which is the argument, has its name.
  */
-#define _GNU_SOURCE
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>

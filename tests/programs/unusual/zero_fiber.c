@@ -1,6 +1,11 @@
 /* Starts a fiber as Ruby does, with a zero for its return address. GAP and FIRST vary that. */
 #include <stdlib.h>
 
+#ifndef FIRST
+#define FIRST endless
+#define GAP 0
+#endif
+
 static volatile long sink;
 
 __attribute__((noinline)) void work(long step)

@@ -8,7 +8,7 @@ from support import compile_program, unspool
 
 def test_samples_keep_the_name_that_their_address_had(tmp_path):
     need_sampling()
-    jit = compile_program(tmp_path, "reusing_jit.c", "gcc -O0 -D_GNU_SOURCE")
+    jit = compile_program(tmp_path, "reusing_jit.c", "gcc -O0")
     data, copy = tmp_path / "perf.data", tmp_path / "copy.data"
     done = unspool("record", "-N", "-e", "cpu-clock:u", "-o", data, jit, data)
     Path(done.stdout.strip()).unlink()

@@ -2,6 +2,7 @@
  * A JIT that puts new code where old code was, and says so in its perf map. Each function runs
  * until the recording, which is the argument, has its name.
  */
+#define _GNU_SOURCE 1 /* NOLINT(bugprone-reserved-identifier) */
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>

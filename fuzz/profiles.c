@@ -3,6 +3,7 @@
 
 #include <unspool/difference.h>
 
+#include "base/system.h"
 #include "fuzz.h"
 #include "profile/shaping/pattern.h"
 #include "profile/shaping/short_names.h"
@@ -21,7 +22,8 @@ void fuzz_folded(struct bytes input)
         .kallsyms = "/dev/null",
         .warn = use_message,
         .jobs = 1,
-        .max_frames = 256,
+        /* Folded stacks and intervals refuse a limit, and a compressed recording needs one. */
+        .max_frames = us_bytes_contain(input, bytes_of_string("PERFILE")) ? 256 : 0,
         .shape = shape,
     };
     unspool_error error = {0};

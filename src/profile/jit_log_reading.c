@@ -71,7 +71,7 @@ static bool read_stored_log(struct jit_logs *logs, struct jit_log *log)
     return sort_changes_from(log, known_count);
 }
 
-static bool read_log(struct jit_logs *logs, struct jit_log *log)
+static bool read_log(struct jit_logs *logs, struct jit_log *log, uint64_t last_read_at)
 {
     if (log->is_replaced)
         return true;
@@ -84,8 +84,13 @@ static bool read_log(struct jit_logs *logs, struct jit_log *log)
     size_t limit = logs->binaries->guard.memory_limit, of_others = logs->size - log->counted_size;
     log->dump.file.guard.memory_limit = limit - MIN(limit - 1, of_others);
     log->exists |= us_reach_log_file(logs, log);
-    if (!log->is_dump)
-        return us_read_perf_map(&log->dump.file, is_finished, changes);
+    if (!log->is_dump) {
+        bool has_memory = us_read_perf_map(&log->dump.file, is_finished, changes);
+        /* A perf map has no times, but its new entries were not there at the last reading. */
+        for (size_t i = known_count; i < changes->list.count; i++)
+            changes->list.items[i].time = last_read_at;
+        return has_memory;
+    }
     if (!us_read_jitdump(&log->dump, is_finished, changes))
         return false;
     if (changes->list.count == known_count)
@@ -119,14 +124,10 @@ bool us_refresh_log(struct jit_logs *logs, struct jit_log *log, bool must_read)
         return true;
     log->last_read = batch_number;
     uint64_t last_read_at = log->read_at;
-    size_t known_count = log->changes.list.count;
     if (logs->binaries->source->origin.is_watched)
         log->read_at = present_time_of(logs->binaries->source);
-    if (!read_log(logs, log))
+    if (!read_log(logs, log, last_read_at))
         return false;
-    /* A perf map has no times, but its new entries were not there at the last reading. */
-    for (size_t i = known_count; !log->is_dump && !log->stored && i < log->changes.list.count; i++)
-        log->changes.list.items[i].time = last_read_at;
     count_log(logs, log);
     log->searched_count = us_mark_guests(&logs->guests, &log->changes, log->searched_count);
     return true;

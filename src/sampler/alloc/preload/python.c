@@ -34,8 +34,10 @@ void us_find_python(void)
 
 bool us_python_uses_mimalloc(void)
 {
-    const char *choice = has_interpreter ? getenv("PYTHONMALLOC") : NULL;
-    bool is_free_threaded = has_interpreter && interpreter.layout.gil_enabled;
+    if (!has_interpreter)
+        return false;
+    const char *choice = getenv("PYTHONMALLOC");
+    bool is_free_threaded = interpreter.layout.gil_enabled;
     return is_free_threaded || (choice && string_begins_with(choice, "mimalloc"));
 }
 

@@ -23,6 +23,8 @@
 
 #define CACHE_LINE 64 /* A wrong size costs only speed. */
 
+#define SMALLEST_PAGE 4096 /* Of any supported system. */
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

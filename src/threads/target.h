@@ -14,7 +14,6 @@
 #include "unwind/space.h"
 
 enum {
-    SMALLEST_PAGE = 4096,
     LONGEST_PATH = 4096,
     MOST_THREADS = 1 << 18,
 };

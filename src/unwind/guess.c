@@ -6,7 +6,6 @@ enum {
     BYTES_BEFORE = 8, /* A signal trampoline may have begun so far back. */
     BYTES_AFTER = 64,
     USUAL_RUN_AFTER_CALL = 256, /* Bytes of code from a call to a later pc in its function. */
-    SMALLEST_PAGE = 4096,
 };
 
 /* The code around an address. */

@@ -145,9 +145,6 @@ static bool holds_only_registers(const struct arch *arch, const struct row *row,
 bool us_starts_fiber(unspool_walker *walker, const unspool_frame *frame,
                      const struct position *caller)
 {
-    enum {
-        SMALLEST_PAGE = 4096
-    };
     const struct arch *arch = walker->arch;
     if (caller->pc || caller->sp % SMALLEST_PAGE || caller->method != UNSPOOL_METHOD_EH_FRAME ||
         arch_has_link_register(arch))

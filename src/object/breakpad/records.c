@@ -8,7 +8,6 @@ enum {
     LONGEST_RECORD = 64 << 10, /* A name is cut here. */
     LONGEST_INTEGER = 18,
     MOST_NESTED_RECORDS = 64,
-    SMALLEST_PAGE = 4096,
 };
 
 struct cursor us_next_line(struct cursor *text)

@@ -18,7 +18,6 @@ enum file_type {
 
 enum {
     PROTECTION_JIT_METHOD = 0x4000, /* Marks the mapping that simpleperf makes up for a method. */
-    SMALLEST_PAGE = 4096,
 };
 
 #define UNKNOWN_OFFSET UINT64_MAX

@@ -4,7 +4,6 @@ enum {
     MOST_ENTRIES = 4096,
     LARGEST_ENTRY = 128,
     LONGEST_NAME = 64,
-    SMALLEST_PAGE = 4096,
 };
 
 #define NOT_FOUND UINT64_MAX
